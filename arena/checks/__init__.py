@@ -1,0 +1,1 @@
+"""The conformance check, the comparison of two bots, and verification."""

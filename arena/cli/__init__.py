@@ -1,0 +1,80 @@
+"""The `arena` command. Each subcommand is a module here, imported only when it is run."""
+
+import importlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from arena import __version__
+from arena.errors import ArenaError
+from arena.text import printable_lines
+
+FAILED, BAD_INPUT, NO_RESULT_YET, INTERRUPTED = 1, 2, 3, 130
+
+_SECTIONS = {
+    "Hold a tournament": {
+        "demo": "Play the sample bots against each other, and publish.",
+        "init": "Write a commented tournament file that runs as it is.",
+        "variants": "List the preset variants.",
+        "run": "Play the games that the store lacks, then publish.",
+        "leaderboard": "Print the standings so far.",
+        "serve": "Serve the live site.",
+        "teams": "Manage the teams that entered themselves.",
+    },
+    "Settle a dispute": {
+        "replay": "Show a game, move by move.",
+        "faults": "List faults, with their requests and replies.",
+        "redo": "Void games, so that the next run plays them again.",
+        "verify": "Check a published folder: seeds, deals, moves, standings.",
+    },
+    "Write a bot": {
+        "new": "Write a starter bot.",
+        "bot": "Serve a sample bot, or your own.",
+        "check": "Test that a bot is present and makes no fault.",
+        "compare": "Find out whether one bot is stronger than another.",
+    },
+}
+_COMMANDS = [name for section in _SECTIONS.values() for name in section]
+
+
+def say(message: str) -> None:
+    """Progress and warnings go to standard error, and results to standard output."""
+    click.echo(printable_lines(message), err=True)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(11), text) for name, text in commands.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ArenaError as error:
+            say(f"Error: {error}")
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            ctx.exit(INTERRUPTED)
+
+
+@click.group("arena", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="skipbo-arena")
+def main() -> None:
+    """A bot arena for Skip-Bo and Skip-Bo Junior. Start with `arena demo`."""
+    for stream in (sys.stdout, sys.stderr):
+        # A name that the console cannot show must not end the run.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

@@ -1,0 +1,21 @@
+"""The error that people are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ArenaError(Exception):
+    """Bad input or a bad environment. The message names the cause and the fix.
+
+    The command line prints it without a traceback. Any other exception is a bug of ours.
+    """
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or else lists them."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    if close:
+        return f'Did you mean "{by_lower_case[close[0]]}"?'
+    listed = list(by_lower_case.values())
+    return f"Choose from: {', '.join(listed[:20])}{', ...' if len(listed) > 20 else ''}."

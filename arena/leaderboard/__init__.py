@@ -1,0 +1,1 @@
+"""The standings, and everything that is published from them."""

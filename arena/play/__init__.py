@@ -1,0 +1,1 @@
+"""Playing one game over HTTP: connections, bot processes, the clock, the referee."""

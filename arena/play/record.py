@@ -1,0 +1,74 @@
+"""What is known of a game once it is over."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from arena.protocol.messages import FaultKind
+from arena.rules import Ending
+
+_BUCKETS_PER_E = 32  # about 3% a bucket
+
+
+class Fault(Struct, frozen=True):
+    """The part of a fault that may be published."""
+
+    seat: int
+    step: int  # the step at which the referee stood in, or the seat forfeited
+    kind: FaultKind
+
+
+class Evidence(Struct, frozen=True):
+    """The private part of a fault: what was asked, what came back, and what to change."""
+
+    seat: int
+    step: int  # the request's
+    kind: FaultKind
+    detail: str
+    elapsed_ms: int
+    request: bytes
+    reply: bytes  # its start
+
+
+class GameResult(Struct, frozen=True, kw_only=True):
+    """Everything here is public, and goes by seat."""
+
+    ending: Ending
+    winners: tuple[int, ...]
+    points: int
+    stock_sizes: tuple[int, ...]
+    absent: tuple[int, ...]  # out from the start
+    forfeits: tuple[int, ...]  # out at the end, so absent seats too
+    faults: tuple[Fault, ...]
+
+
+class GameRecord(Struct, frozen=True, kw_only=True):
+    result: GameResult
+    moves: str  # in the rules' notation
+    latency: tuple[dict[int, int], ...]  # a histogram for each seat
+    evidence: tuple[Evidence, ...]
+    asked_again: int  # requests repeated because the referee itself stalled
+
+
+def latency_histogram(seconds: Iterable[float]) -> dict[int, int]:
+    """Counts by logarithmic bucket. Histograms add up, so percentiles need no list of samples."""
+    return dict(Counter([int(math.log1p(each * 1e6) * _BUCKETS_PER_E) for each in seconds]))
+
+
+def _bucket_ms(bucket: int) -> float:
+    return math.expm1((bucket + 0.5) / _BUCKETS_PER_E) / 1000
+
+
+def total_ms(histogram: Mapping[int, int]) -> float:
+    return sum(_bucket_ms(bucket) * count for bucket, count in histogram.items())
+
+
+def percentile_ms(histogram: Mapping[int, int], fraction: float) -> float | None:
+    remaining = fraction * sum(histogram.values())
+    for bucket in sorted(histogram):
+        remaining -= histogram[bucket]
+        if remaining <= 0:
+            return round(_bucket_ms(bucket), 2)
+    return None

@@ -1,0 +1,99 @@
+"""Every message of the protocol. The JSON Schema is generated from these types."""
+
+from functools import lru_cache
+from typing import Annotated, Literal, TypeAlias, get_args
+
+from msgspec import Meta, Struct
+
+from arena.rules.moves import Discard, Move, Pass, Play
+from arena.rules.view import TableView
+
+PROTOCOL = 1
+PRACTICE_PREFIX = "practice-"
+
+FaultKind = Literal["timeout", "unreachable", "http_status", "bad_reply", "illegal_move"]
+FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+
+
+class PastPlay(Play, frozen=True, kw_only=True, tag="play"):
+    """A play that `seat` made."""
+
+    seat: int
+
+
+class PastDiscard(Discard, frozen=True, kw_only=True, tag="discard"):
+    """A discard that `seat` made."""
+
+    seat: int
+
+
+class PastPass(Pass, frozen=True, kw_only=True, tag="pass"):
+    """A pass that `seat` made."""
+
+    seat: int
+
+
+PastMove: TypeAlias = PastPlay | PastDiscard | PastPass
+
+
+@lru_cache(maxsize=8192)
+def past_move(seat: int, move: Move) -> PastMove:
+    if isinstance(move, Play):
+        return PastPlay(move.source, move.card, move.pile, move.from_pile, seat=seat)
+    if isinstance(move, Discard):
+        return PastDiscard(move.card, move.pile, seat=seat)
+    return PastPass(seat=seat)
+
+
+class LastFault(Struct, frozen=True):
+    """What was wrong with the reply to this seat's previous request, the one at `step`."""
+
+    kind: str  # not a FaultKind, because later versions may add kinds
+    detail: str
+    step: int
+    elapsed_ms: int
+
+
+class MoveRequest(TableView, kw_only=True, tag_field="type", tag="move"):
+    """The referee asks for a move, and shows the whole table as the seat sees it."""
+
+    protocol: int
+    game: str
+    move_ms: int
+    bank_ms: int
+    history: list[PastMove]
+    last_fault: LastFault | None
+
+
+class GameOver(Struct, kw_only=True, tag_field="type", tag="game_over"):
+    """The closing message, for bots whose hello asked for it. Its reply is ignored."""
+
+    protocol: int
+    game: str
+    seat: int
+    ending: str  # not an Ending, because later versions may add endings
+    winners: list[int]
+    stock_sizes: list[int]
+    history: list[PastMove]
+    last_fault: LastFault | None
+
+
+class Hello(Struct, frozen=True):
+    """A bot's optional answer to GET."""
+
+    protocol: int = PROTOCOL
+    version: str | None = None
+    concurrency: Annotated[int, Meta(ge=1)] = 1
+    game_over: bool = False
+
+
+class MoveReply(Struct):
+    """One move, or its index in legal_moves."""
+
+    move: Move | Annotated[int, Meta(ge=0)]
+
+
+class PlanReply(Struct):
+    """Several moves of one turn, made in order."""
+
+    moves: Annotated[list[Move], Meta(min_length=1)]

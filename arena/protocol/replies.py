@@ -1,0 +1,112 @@
+"""Reads what bots send back. Shapes are checked here; legality is the rules' business."""
+
+import json
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from arena.protocol.messages import PROTOCOL, Hello
+from arena.rules.moves import PASS, Discard, Move, Play
+from arena.text import printable, shorten
+
+# An index into legal_moves, or the moves to make.
+Choice: TypeAlias = int | tuple[Move, ...]
+
+_SHAPES = 'answer {"move": MOVE}, {"move": INDEX} or {"moves": [MOVE, ...]}'
+_CACHED_BYTES = 128
+
+
+class BadReply(Exception):
+    """A body that is no reply. The message says what to change."""
+
+
+def parse_reply(body: bytes) -> Choice:
+    # Bots send the same few short bodies again and again.
+    return _parse_short_reply(body) if len(body) <= _CACHED_BYTES else _parse_reply(body)
+
+
+def _parse_reply(body: bytes) -> Choice:
+    reply = _decode(body)
+    if not isinstance(reply, dict):
+        raise BadReply(f"the body is {_shown(reply)}, not a JSON object: {_SHAPES}")
+    move, plan = reply.get("move"), reply.get("moves")
+    if move is not None and plan is not None:
+        raise BadReply('the reply has both "move" and "moves": send only one')
+    if move is not None:
+        return move if type(move) is int else (_parse_move(move, "move"),)
+    if plan is None:
+        raise BadReply(f'the reply has neither "move" nor "moves": {_SHAPES}')
+    if not isinstance(plan, list):
+        raise BadReply(f'"moves" must be a list of moves, not {_shown(plan)}')
+    if not plan:
+        raise BadReply('"moves" is empty: a plan needs at least one move')
+    return tuple(_parse_move(each, f"moves[{index}]") for index, each in enumerate(plan))
+
+
+_parse_short_reply = lru_cache(maxsize=4096)(_parse_reply)
+
+
+def _decode(body: bytes) -> Any:
+    # The standard library's parser also takes a BOM and UTF-16, as httpx does.
+    try:
+        return json.loads(body)
+    except RecursionError:
+        raise BadReply(f"the JSON is nested too deeply: {_SHAPES}") from None
+    except ValueError as error:
+        problem = f"not JSON ({printable(shorten(str(error), 90))})" if body.strip() else "empty"
+        raise BadReply(f"the body is {problem}: {_SHAPES}") from None
+
+
+def _parse_move(move: Any, where: str) -> Move:
+    if not isinstance(move, dict):
+        raise BadReply(f'"{where}" must be an object like those in legal_moves, not {_shown(move)}')
+    action = _word(move, "action", ("play", "discard", "pass"), where)
+    if action == "pass":
+        return PASS
+    if action == "discard":
+        return Discard(_integer(move, "card", where), _integer(move, "pile", where))
+    source = _word(move, "from", ("stock", "hand", "discard"), where)
+    from_pile = _integer(move, "from_pile", where) if source == "discard" else None
+    return Play(source, _integer(move, "card", where), _integer(move, "pile", where), from_pile)
+
+
+def _word(move: dict[str, Any], key: str, words: tuple[str, str, str], where: str) -> Any:
+    if (value := move.get(key)) not in words:
+        raise _wrong_key(key, value, '"{}", "{}" or "{}"'.format(*words), where)
+    return value
+
+
+def _integer(move: dict[str, Any], key: str, where: str) -> int:
+    if type(value := move.get(key)) is not int:
+        raise _wrong_key(key, value, "an integer", where)
+    return value
+
+
+def _wrong_key(key: str, value: Any, wanted: str, where: str) -> BadReply:
+    if value is None:
+        return BadReply(f'{where} lacks "{key}", which must be {wanted}')
+    return BadReply(f'"{key}" in {where} must be {wanted}, not {_shown(value)}')
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    return shorten(json.dumps(value), 40)
+
+
+def parse_hello(body: bytes) -> Hello:
+    """The hello in the body of a 200. Whatever is missing or mistyped gets its default."""
+    try:
+        hello = _decode(body)
+    except BadReply:
+        return Hello()
+    if not isinstance(hello, dict):
+        return Hello()
+    protocol, version, concurrency = map(hello.get, ("protocol", "version", "concurrency"))
+    return Hello(
+        protocol=protocol if type(protocol) in (int, float) else PROTOCOL,  # type: ignore[arg-type]
+        version=shorten(printable(version), 200) if isinstance(version, str) else None,
+        concurrency=min(concurrency, 1 << 16)
+        if type(concurrency) is int and concurrency > 0
+        else 1,
+        game_over=hello.get("game_over") is True,
+    )

@@ -1,0 +1,251 @@
+"""One game: its state, its legal moves, and what a move does."""
+
+from collections.abc import Collection
+from enum import StrEnum
+from typing import Self
+
+from msgspec import Struct
+
+from arena.rules.explain import why_illegal
+from arena.rules.moves import PASS, WILD, Discard, Move, Play, move_table
+from arena.rules.shuffle import shuffled
+from arena.rules.table import Table
+from arena.rules.variants import Rules
+
+MAX_MOVES = 20_000
+
+
+class Ending(StrEnum):
+    STOCK_EMPTY = "stock_empty"
+    FORFEIT = "forfeit"
+    BLOCKED = "blocked"
+    TURN_LIMIT = "turn_limit"
+
+
+class Outcome(Struct, frozen=True):
+    """How a game ended. Several winners share a draw; only a sole winner earns `points`."""
+
+    ending: Ending
+    winners: tuple[int, ...]
+    points: int
+
+
+class IllegalMove(ValueError):
+    """A move that the rules do not allow now. The message says why."""
+
+
+class Game(Table):
+    """A game in progress, hidden cards included. In every pile the top card is last.
+
+    Read its attributes freely, and change it only through `apply` and `forfeit`.
+    """
+
+    def __init__(self, rules: Rules, key: bytes, *, absent: Collection[int] = ()) -> None:
+        """Deals a game. `key` decides every shuffle; `absent` seats are out from the start."""
+        self._lay_out(rules, key)
+        self.draw_pile = shuffled(rules.deck(), key, 0)
+        for seat in range(rules.players):
+            self.stocks[seat] = self.draw_pile[-rules.stock :]
+            del self.draw_pile[-rules.stock :]
+            self.out[seat] = seat in absent
+        if self.out.count(False) <= 1:
+            self._finish(Ending.FORFEIT)
+        else:
+            self.seat = self.out.index(False)
+            self._start_turn()
+
+    def _lay_out(self, rules: Rules, key: bytes) -> None:
+        seats = range(rules.players)
+        self.rules = rules
+        self.stocks = [[] for _ in seats]
+        self.hands = [[] for _ in seats]
+        self.discards = [[[] for _ in range(rules.discard_piles)] for _ in seats]
+        self.building = [[] for _ in range(rules.building_piles)]
+        self.draw_pile = []
+        self.set_aside = [0] * (rules.top + 1)
+        self.out = [False for _ in seats]
+        self.seat = 0
+        self.step = 0
+        self.turns = 0
+        self.outcome: Outcome | None = None
+        self._discarding = False
+        self._key = key
+        self._reshuffles = 0
+        self._card_moved = False
+        self._idle_seats: frozenset[int] = frozenset()
+        self._table = move_table(rules.building_piles, rules.discard_piles)
+        self._legal: tuple[Move, ...] | None = None
+
+    @classmethod
+    def _in_mid_turn(cls, rules: Rules, key: bytes, *, discarding: bool = False) -> Self:
+        """An empty table, for code that places the cards itself."""
+        game = cls.__new__(cls)
+        game._lay_out(rules, key)
+        game._discarding = discarding
+        return game
+
+    def copy(self) -> Self:
+        """An independent game in the same state."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        twin.stocks = [stock[:] for stock in self.stocks]
+        twin.hands = [hand[:] for hand in self.hands]
+        twin.discards = [[pile[:] for pile in piles] for piles in self.discards]
+        twin.building = [pile[:] for pile in self.building]
+        twin.draw_pile = self.draw_pile[:]
+        twin.set_aside = self.set_aside[:]
+        twin.out = self.out[:]
+        return twin
+
+    def legal_moves(self) -> tuple[Move, ...]:
+        """The moves of the seat to play, in the protocol's order. Empty once the game is over."""
+        if self._legal is None:
+            self._legal = tuple(self._list_moves())
+        return self._legal
+
+    def _list_moves(self) -> list[Move]:
+        rules, table, seat = self.rules, self._table, self.seat
+        cards = dict.fromkeys(self.hands[seat])
+        if WILD in cards:
+            cards[WILD] = cards.pop(WILD)  # wilds go last
+        moves: list[Move] = []
+        if not self._discarding:
+            needs = [len(pile) + 1 for pile in self.building]
+            playable = {WILD, *needs}
+            if (card := self.stocks[seat][-1]) in playable:
+                _add_plays(moves, table.from_stock[card], card, needs)
+                if rules.stock_first:
+                    return moves
+            for card in cards:
+                if card in playable:
+                    _add_plays(moves, table.from_hand[card], card, needs)
+            for number, pile in enumerate(self.discards[seat]):
+                if pile and (card := pile[-1]) in playable:
+                    _add_plays(moves, table.from_discard[number][card], card, needs)
+            if moves and rules.must_play:
+                return moves
+        for card in cards:
+            moves += table.discards[card]
+        if not cards:
+            moves.append(PASS)
+        return moves
+
+    def apply(self, move: Move) -> None:
+        """Makes `move` for the seat to play, or raises `IllegalMove` and changes nothing."""
+        if move not in (self._legal or self.legal_moves()):
+            raise IllegalMove(why_illegal(self, move, self.legal_moves(), self._discarding))
+        self._legal = None
+        self.step += 1
+        if isinstance(move, Play):
+            self._play(move)
+        elif isinstance(move, Discard):
+            self._discard(move)
+        else:
+            self._end_turn()
+        if self.step >= MAX_MOVES and self.outcome is None:
+            self._finish(Ending.TURN_LIMIT)
+
+    def forfeit(self) -> None:
+        """Puts the seat to play out of the game. Its cards stay where they lie."""
+        if self.outcome is not None:
+            raise IllegalMove("the game is over")
+        self._legal = None
+        self.out[self.seat] = True
+        self._end_turn()
+
+    def _play(self, move: Play) -> None:
+        seat = self.seat
+        if move.from_pile is not None:
+            self.discards[seat][move.from_pile].pop()
+        elif move.source == "hand":
+            self.hands[seat].remove(move.card)
+        else:
+            self.stocks[seat].pop()
+        self._card_moved = True
+        pile = self.building[move.pile]
+        pile.append(move.card)
+        if len(pile) == self.rules.top:
+            for card in pile:
+                self.set_aside[card] += 1
+            pile.clear()
+        if not self.stocks[seat]:
+            self._finish(Ending.STOCK_EMPTY)
+        elif not self.hands[seat]:
+            self._fill_hand()
+
+    def _discard(self, move: Discard) -> None:
+        hand = self.hands[self.seat]
+        hand.remove(move.card)
+        self.discards[self.seat][move.pile].append(move.card)
+        self._card_moved = True
+        if hand and self.rules.style == "discard-all":
+            self._discarding = True
+        else:
+            self._end_turn()
+
+    def _end_turn(self) -> None:
+        self.turns += 1
+        self._discarding = False
+        self._idle_seats = frozenset() if self._card_moved else self._idle_seats | {self.seat}
+        out = self.out
+        if out.count(False) == 1:
+            self._finish(Ending.FORFEIT)
+        elif self._idle_seats and self._idle_seats.issuperset(self._seats_in()):
+            self._finish(Ending.BLOCKED)
+        elif self.turns >= self.rules.max_turns or self.step >= MAX_MOVES:
+            self._finish(Ending.TURN_LIMIT)
+        else:
+            seat = (self.seat + 1) % len(out)
+            while out[seat]:
+                seat = (seat + 1) % len(out)
+            self.seat = seat
+            self._start_turn()
+
+    def _start_turn(self) -> None:
+        self._card_moved = False
+        if self.rules.style == "stacks":
+            stacks = self.discards[self.seat]
+            for stack, card in zip(stacks, self._draw(len(stacks)), strict=False):
+                stack.append(card)
+        else:
+            self._fill_hand()
+
+    def _fill_hand(self) -> None:
+        hand = self.hands[self.seat]
+        hand += self._draw(self.rules.hand - len(hand))
+        hand.sort()
+
+    def _draw(self, count: int) -> list[int]:
+        """Up to `count` cards, in the order drawn."""
+        drawn = self.draw_pile[: -count - 1 : -1]
+        del self.draw_pile[len(self.draw_pile) - len(drawn) :]
+        if len(drawn) < count and any(self.set_aside):
+            self._reshuffles += 1
+            cards = [card for card, copies in enumerate(self.set_aside) for _ in range(copies)]
+            self.draw_pile = shuffled(cards, self._key, self._reshuffles)
+            self.set_aside = [0] * len(self.set_aside)
+            drawn += self._draw(count - len(drawn))
+        if drawn:
+            self._card_moved = True
+        return drawn
+
+    def _seats_in(self) -> list[int]:
+        return [seat for seat, out in enumerate(self.out) if not out]
+
+    def _finish(self, ending: Ending) -> None:
+        sizes = [len(stock) for stock in self.stocks]
+        seats = self._seats_in()
+        fewest = min((sizes[seat] for seat in seats), default=0)
+        winners = tuple(seat for seat in seats if sizes[seat] == fewest)
+        points = 25 + 5 * (sum(sizes) - fewest) if len(winners) == 1 else 0
+        self.outcome = Outcome(ending, winners, points)
+        self._legal = ()
+
+
+def _add_plays(moves: list[Move], by_pile: tuple[Play, ...], card: int, needs: list[int]) -> None:
+    if card == WILD:
+        moves += by_pile
+    elif needs.count(card) == 1:
+        moves.append(by_pile[needs.index(card)])
+    else:
+        moves += [play for play in by_pile if needs[play.pile] == card]

@@ -1,0 +1,46 @@
+"""A game's moves as short text, for the store and the published games."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from arena.rules.game import Game, IllegalMove
+from arena.rules.moves import PASS, Discard, Move, Play
+
+FORFEIT = "f"
+_TOKEN = re.compile(r"(?:([shx])|d(\d{1,4})\.)(\d{1,4}):(\d{1,4})", re.ASCII)
+
+
+@lru_cache(maxsize=4096)
+def to_token(move: Move) -> str:
+    if isinstance(move, Play):
+        source = move.source[0] if move.from_pile is None else f"d{move.from_pile}."
+        return f"{source}{move.card}:{move.pile}"
+    return f"x{move.card}:{move.pile}" if isinstance(move, Discard) else "p"
+
+
+@lru_cache(maxsize=4096)
+def from_token(token: str) -> Move:
+    if token == "p":
+        return PASS
+    match = _TOKEN.fullmatch(token)
+    if not match:
+        raise IllegalMove(f"{token[:20]!r} is not a move")
+    letter, card, pile = match[1], int(match[3]), int(match[4])
+    if letter == "x":
+        return Discard(card, pile)
+    if letter is None:
+        return Play("discard", card, pile, int(match[2]))
+    return Play("stock" if letter == "s" else "hand", card, pile)
+
+
+def replay(game: Game, moves: str) -> Iterator[tuple[int, Move | None]]:
+    """Makes each of `moves` on `game`, then yields its seat and the move (None for a forfeit)."""
+    for token in moves.split():
+        seat = game.seat
+        if token == FORFEIT:
+            game.forfeit()
+            yield seat, None
+        else:
+            game.apply(move := from_token(token))
+            yield seat, move

@@ -1,0 +1,43 @@
+"""Keeps other people's text from acting as anything but text."""
+
+import hashlib
+import re
+
+# Control codes, line separators, direction overrides and lone surrogates.
+_ACTIVE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with every character that a terminal would act on spelt out."""
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    """Like `printable`, but line breaks stay."""
+    return "\n".join(printable(line.removesuffix("\r")) for line in text.split("\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def file_stem(name: str) -> str:
+    """A file name for `name` that is safe on every system and differs for different names."""
+    readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:32].rstrip("-")
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:10]
+    return f"{readable}-{digest}" if readable else digest
+
+
+def counted(number: int, noun: str) -> str:
+    """ "1 game", "1,200 games"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
