@@ -89,7 +89,8 @@ def _not_in_hand(table: Table, card: int) -> str:
     hand = table.hands[table.seat]
     if card in hand:
         return ""
-    return f"{a_card(card)} is not in your hand, which is {shorten(str(hand), 80) if hand else 'empty'}"
+    holding = shorten(str(hand), 80) if hand else "empty"
+    return f"{a_card(card)} is not in your hand, which is {holding}"
 
 
 def _no_such_pile(kind: str, pile: int, piles: int) -> str:

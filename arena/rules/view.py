@@ -38,7 +38,7 @@ class TableView(Struct, kw_only=True):
 _View = TypeVar("_View", bound=TableView)
 
 
-def view_of(game: Game, kind: type[_View], **more_fields: Any) -> _View:
+def view_of(game: Game, kind: type[_View], /, **more_fields: Any) -> _View:
     """The view of the seat to play. This is the one place that decides what a bot may see."""
     return kind(
         step=game.step,

@@ -1,0 +1,149 @@
+"""Ratings: a seat's chance to win is a softmax of the strengths at its table."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+MEAN_RATING = 1500.0
+PRIOR_SD = 400.0
+Z_95 = 1.959964
+# The shares of one game. It divides evenly among any number of winners up to six.
+WHOLE_GAME = 60
+
+_ELO_PER_LOGIT = 400 / math.log(10)
+_PRIOR_PRECISION = (_ELO_PER_LOGIT / PRIOR_SD) ** 2
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+class DealResult(NamedTuple):
+    """What each bot at a table won from one deal: one game, or all rotations of a paired deal."""
+
+    bots: tuple[str, ...]
+    shares: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """Ratings on the Elo scale, with what is needed to tell two of them apart."""
+
+    index: Mapping[str, int]
+    values: Floats
+    # More than one when the error has several estimates, of which the largest counts.
+    covariances: tuple[Floats, ...]
+
+    def rating(self, bot: str) -> float:
+        return float(self.values[self.index[bot]])
+
+    def margin(self, bot: str) -> float:
+        """Half the width of the 95% interval."""
+        i = self.index[bot]
+        return _margin([matrix[i, i] for matrix in self.covariances])
+
+    def too_close_to_call(self, one: str, other: str) -> bool:
+        i, j = self.index[one], self.index[other]
+        margin = _margin([each[i, i] + each[j, j] - 2 * each[i, j] for each in self.covariances])
+        return abs(self.rating(one) - self.rating(other)) <= margin
+
+
+def _margin(variances: Sequence[float]) -> float:
+    return Z_95 * math.sqrt(max(0.0, *variances))
+
+
+class _Tables:
+    """All results at tables of one size, as arrays with a row for each distinct result."""
+
+    def __init__(self, rows: Sequence[tuple[DealResult, int]], index: Mapping[str, int]) -> None:
+        self.bots = np.array([[index[bot] for bot in deal.bots] for deal, _ in rows])
+        self.wins = np.array([deal.shares for deal, _ in rows]) / WHOLE_GAME
+        self.games = self.wins.sum(axis=1, keepdims=True)
+        self.times = np.array([[times] for _, times in rows], dtype=float)
+
+    def chances(self, strengths: Floats) -> Floats:
+        seated = strengths[self.bots]
+        weights = np.exp(seated - seated.max(axis=1, keepdims=True))
+        chances: Floats = weights / weights.sum(axis=1, keepdims=True)
+        return chances
+
+    def add_outer_products(self, matrix: Floats, left: Floats, right: Floats) -> None:
+        cells = (self.bots[:, :, None], self.bots[:, None, :])
+        np.add.at(matrix, cells, left[:, :, None] * right[:, None, :])
+
+
+def fit_ratings(
+    bots: Sequence[str], results: Mapping[DealResult, int], *, paired: bool = False
+) -> Ratings:
+    """The most probable ratings, given how often each result occurred.
+
+    A weak prior keeps them finite whatever the results, and the order of games does not matter.
+    """
+    index = {bot: position for position, bot in enumerate(bots)}
+    size = len(index)
+    if not size:
+        return Ratings(index, np.zeros(0), (np.zeros((0, 0)),))
+    by_size = defaultdict(list)
+    for row in sorted(results.items()):
+        by_size[len(row[0].bots)].append(row)
+    groups = [_Tables(rows, index) for rows in by_size.values()]
+
+    strengths = np.zeros(size)
+    for _ in range(200):
+        gradient, information = _derivatives(groups, strengths)
+        step = np.linalg.solve(information, gradient)
+        longest = float(np.abs(step).max())
+        strengths += step / max(1.0, longest)  # a full Newton step can overshoot
+        if longest < 1e-9:
+            break
+
+    # Only differences are measured, so the error is that of a rating less the mean of all.
+    centre = np.eye(size) - 1 / size
+    inverse = np.linalg.inv(information)
+    covariances = [centre @ inverse @ centre]
+    if paired:
+        # Games of one deal are not independent. This estimate alone collapses for an unbeaten bot.
+        covariances.append(centre @ inverse @ _scatter(groups, strengths) @ inverse @ centre)
+    return Ratings(
+        index,
+        MEAN_RATING + _ELO_PER_LOGIT * (strengths - strengths.mean()),
+        tuple(_ELO_PER_LOGIT**2 * matrix for matrix in covariances),
+    )
+
+
+def _derivatives(groups: Sequence[_Tables], strengths: Floats) -> tuple[Floats, Floats]:
+    """The log posterior's gradient, and its negated Hessian."""
+    gradient = -_PRIOR_PRECISION * strengths
+    information = _PRIOR_PRECISION * np.eye(len(strengths))
+    for tables in groups:
+        chances = tables.chances(strengths)
+        expected = tables.times * tables.games * chances
+        np.add.at(gradient, tables.bots, tables.times * tables.wins - expected)
+        np.add.at(information, (tables.bots, tables.bots), expected)
+        tables.add_outer_products(information, -expected, chances)
+    return gradient, information
+
+
+def _scatter(groups: Sequence[_Tables], strengths: Floats) -> Floats:
+    scatter = np.zeros((len(strengths), len(strengths)))
+    for tables in groups:
+        surprise = tables.wins - tables.games * tables.chances(strengths)
+        tables.add_outer_products(scatter, tables.times * surprise, surprise)
+    return scatter
+
+
+def mean_ratings(parts: Sequence[Ratings]) -> Ratings:
+    """Each bot's mean over the independent `parts` that rate it."""
+    index = {bot: i for i, bot in enumerate(sorted({bot for part in parts for bot in part.index}))}
+    size = len(index)
+    totals, counts, covariance = np.zeros(size), np.zeros(size), np.zeros((2, size, size))
+    for part in parts:
+        rows = np.array([index[bot] for bot in part.index], dtype=int)
+        totals[rows] += part.values
+        counts[rows] += 1
+        covariance[0][np.ix_(rows, rows)] += part.covariances[0]
+        covariance[1][np.ix_(rows, rows)] += part.covariances[-1]
+    return Ratings(index, totals / counts, tuple(covariance / np.outer(counts, counts)))
