@@ -1,0 +1,24 @@
+"""Write a bot as one function from a view to a move, then serve it or play it in-process."""
+
+from arena.protocol.messages import GameOver
+from arena.rules.view import unseen_cards
+from arena.sdk.app import make_app
+from arena.sdk.bot import Bot, Choice, View
+from arena.sdk.local import play_game, play_out
+from arena.sdk.server import serve
+from arena.sdk.turn import Stop, Turn, deal
+
+__all__ = [
+    "Bot",
+    "Choice",
+    "GameOver",
+    "Stop",
+    "Turn",
+    "View",
+    "deal",
+    "make_app",
+    "play_game",
+    "play_out",
+    "serve",
+    "unseen_cards",
+]

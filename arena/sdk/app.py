@@ -1,0 +1,101 @@
+"""Makes a Flask app of a bot."""
+
+import logging
+import operator
+from collections.abc import Callable
+
+import msgspec
+from flask import Flask, Response, request
+
+from arena.protocol.messages import GameOver, Hello, MoveReply, PlanReply
+from arena.rules.moves import Move
+from arena.sdk.bot import Bot, View, checked
+from arena.sdk.token import guarded
+from arena.text import printable, shorten
+
+# Far above any real request: a history of 20,000 moves takes under 2 MiB.
+MAX_REQUEST_BYTES = 8 << 20
+# Where `app.extensions` keeps the hello of an app made here.
+HELLO_KEY = "arena.hello"
+
+_log = logging.getLogger("arena.sdk")
+_decoder: msgspec.json.Decoder[View | GameOver] = msgspec.json.Decoder(View | GameOver)
+# Search bots often take a card or a pile number out of a NumPy array.
+_encoder = msgspec.json.Encoder(enc_hook=operator.index)
+
+
+class _AnyMessage(msgspec.Struct):
+    type: str
+
+
+def make_app(
+    bot: Bot,
+    *,
+    version: str | None = None,
+    concurrency: int = 1,
+    on_game_over: Callable[[GameOver], object] | None = None,
+    token: str | None = None,
+) -> Flask:
+    """A Flask app that plays `bot` at the path "/".
+
+    `version` is recorded with the results. Up to `concurrency` threads may be in `bot` at once.
+    `on_game_over` gets each closing message. `token` defaults to $BOT_TOKEN.
+    """
+    if not callable(bot):
+        raise TypeError(f"bot must be a function that takes the view, not {bot!r}")
+    if type(concurrency) is not int or concurrency < 1:
+        raise ValueError(f"concurrency must be a whole number from 1 up, not {concurrency!r}")
+    if not isinstance(version, str | None):
+        raise TypeError(f"version must be text, not {version!r}")
+    hello = Hello(version=version, concurrency=concurrency, game_over=on_game_over is not None)
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    app.extensions[HELLO_KEY] = hello
+    app.add_url_rule("/", "hello", lambda: _json(hello))
+    app.add_url_rule(
+        "/", "message", lambda: _answer(request.get_data(), bot, on_game_over), methods=["POST"]
+    )
+    app.wsgi_app = guarded(app.wsgi_app, token)  # type: ignore[method-assign, assignment]
+    return app
+
+
+def _answer(body: bytes, bot: Bot, on_game_over: Callable[[GameOver], object] | None) -> Response:
+    try:
+        message = _read(body)
+    except (ValueError, RecursionError) as error:
+        return _text(400, f"This is no message of the arena's protocol: {error}")
+    try:
+        if isinstance(message, View):
+            return _json(_reply(checked(bot(message))))
+        if message is not None and on_game_over is not None:
+            on_game_over(message)
+    except (Exception, SystemExit) as error:
+        assert message is not None
+        where = f"step {message.step}" if isinstance(message, View) else "the end"
+        _log.exception("The bot failed at %s of game %s:", where, printable(message.game))
+        return _text(500, f"{type(error).__name__}: {error}")
+    return _json({})
+
+
+def _read(body: bytes) -> View | GameOver | None:
+    """The message, or None for a type that a later version of the protocol added."""
+    try:
+        return _decoder.decode(body)
+    except msgspec.ValidationError:
+        if msgspec.json.decode(body, type=_AnyMessage).type in ("move", "game_over"):
+            raise
+        return None
+
+
+def _reply(choice: int | list[Move]) -> MoveReply | PlanReply:
+    if isinstance(choice, int):
+        return MoveReply(choice)
+    return MoveReply(choice[0]) if len(choice) == 1 else PlanReply(choice)
+
+
+def _json(content: object) -> Response:
+    return Response(_encoder.encode(content), content_type="application/json")
+
+
+def _text(status: int, text: str) -> Response:
+    return Response(printable(shorten(text, 300)) + "\n", status, mimetype="text/plain")

@@ -1,0 +1,63 @@
+"""Whole games between bot functions, in this process, with no HTTP and no clock."""
+
+import hashlib
+from collections.abc import Sequence
+
+from arena.errors import did_you_mean
+from arena.protocol.transcript import Transcript
+from arena.rules import PRESETS, Game, IllegalMove, Move, Outcome, Rules, RulesError
+from arena.sdk.bot import Bot, checked
+
+# What the views say of the clock: the referee's defaults.
+_MOVE_MS, _BANK_MS = 1000, 3000
+
+
+def key_from(seed: int | str) -> bytes:
+    return hashlib.sha256(str(seed).encode()).digest()
+
+
+def play_game(bots: Sequence[Bot], rules: Rules | str = "classic", *, seed: int | str) -> Outcome:
+    """Deals a game from `seed` and plays it. `rules` may be the name of a preset."""
+    if isinstance(rules, str):
+        if rules not in PRESETS:
+            raise RulesError(f'"{rules}" is no preset. {did_you_mean(rules, PRESETS)}')
+        rules = PRESETS[rules]
+    key = key_from(seed)
+    return _play(Transcript(Game(rules, key), hashlib.sha256(key).hexdigest()[:16]), bots)
+
+
+def play_out(game: Game, bots: Sequence[Bot]) -> Outcome:
+    """Plays `game` from where it stands to its end, changing it. `bots` go by seat."""
+    return _play(Transcript(game, "local"), bots)
+
+
+def _play(transcript: Transcript, bots: Sequence[Bot]) -> Outcome:
+    game = transcript.game
+    if len(bots) != game.rules.players:
+        raise ValueError(
+            f'"{game.rules.name}" has {game.rules.players} seats, so it takes as many bots, '
+            f"not {len(bots)}. arena.rules.custom_rules makes other tables."
+        )
+    while game.outcome is None:
+        seat, turn = game.seat, game.turns
+        try:
+            for move in _next_moves(transcript, bots[seat]):
+                transcript.apply(move)
+                if game.turns != turn or game.outcome is not None:
+                    break
+        except Exception as error:
+            error.add_note(f"It was the move of seat {seat}, at step {game.step}.")
+            raise
+    return game.outcome
+
+
+def _next_moves(transcript: Transcript, bot: Bot) -> Sequence[Move]:
+    legal = transcript.game.legal_moves()
+    if len(legal) == 1:
+        return legal
+    choice = checked(bot(transcript.move_request(_MOVE_MS, _BANK_MS)))
+    if not isinstance(choice, int):
+        return choice
+    if not 0 <= choice < len(legal):
+        raise IllegalMove(f"there is no move {choice}: they are numbered 0 to {len(legal) - 1}")
+    return [legal[choice]]

@@ -1,0 +1,93 @@
+"""Serves a bot on waitress."""
+
+import errno
+import inspect
+import logging
+import os
+import socket
+import sys
+from typing import cast
+from wsgiref.types import WSGIApplication
+
+from flask import Flask
+from waitress.server import create_server
+
+from arena.errors import ArenaError
+from arena.sdk.app import HELLO_KEY, make_app
+from arena.sdk.bot import Bot
+from arena.sdk.token import guarded
+from arena.text import printable
+
+_DEFAULT_PORT = 8000
+_FEWEST_THREADS, _MOST_THREADS = 4, 256
+# Waitress stops accepting at 100 connections unless told otherwise. Windows can watch only 512.
+_CONNECTIONS = 500 if sys.platform == "win32" else 2000
+
+
+def serve(bot: Bot | WSGIApplication, *, host: str = "127.0.0.1", port: int | None = None) -> None:
+    """Serves a bot function, an app from `make_app` or any other WSGI app, until interrupted.
+
+    `port` defaults to $PORT, or else 8000. Port 0 picks a free one.
+    """
+    app, concurrency = _as_app(bot)
+    # More requests than threads is an ordinary load here, and no cause for a warning each time.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    with _listen(host, _port_from_environment() if port is None else port) as listener:
+        server = create_server(
+            app,
+            sockets=[listener],
+            threads=min(max(concurrency, _FEWEST_THREADS), _MOST_THREADS),
+            connection_limit=_CONNECTIONS,
+            asyncore_use_poll=True,
+        )
+        address = f"[{host}]" if ":" in host else host
+        url = f"http://{address}:{listener.getsockname()[1]}/"
+        print(f"Serving the bot at {url} (Ctrl+C stops it)", file=sys.stderr, flush=True)
+        server.run()
+
+
+def _as_app(bot: Bot | WSGIApplication) -> tuple[WSGIApplication, int]:
+    """An app that checks the token, and the concurrency that it is known to advertise."""
+    if _accepts(bot, arguments=1):
+        bot = make_app(cast(Bot, bot))
+    if isinstance(bot, Flask) and HELLO_KEY in bot.extensions:
+        return bot, bot.extensions[HELLO_KEY].concurrency
+    if _accepts(bot, arguments=2):
+        return guarded(cast(WSGIApplication, bot)), 16
+    raise ArenaError(
+        f"cannot serve {printable(getattr(bot, '__name__', type(bot).__name__))}: "
+        "give a function that takes the view as its one argument, or a WSGI app"
+    )
+
+
+def _accepts(function: object, *, arguments: int) -> bool:
+    if not callable(function):
+        return False
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _port_from_environment() -> int:
+    text = os.environ.get("PORT", "").strip()
+    try:
+        return int(text or _DEFAULT_PORT)
+    except ValueError:
+        raise ArenaError(f'PORT must be a port number, not "{printable(text)}"') from None
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port <= 65535:
+        raise ArenaError(f"the port must be from 0 to 65535, not {port}")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            raise ArenaError(
+                f"port {port} is taken: stop the program that has it, or choose another port"
+            ) from None
+        cause = getattr(error, "strerror", None) or error
+        raise ArenaError(printable(f"cannot listen on {host}, port {port}: {cause}")) from None
