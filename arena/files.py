@@ -37,6 +37,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 partial.unlink()
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes, *, durable: bool = False) -> None:
+    """`durable` also guards against a power cut, at the price of waiting for the disk."""
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())

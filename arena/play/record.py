@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from arena.protocol.messages import FaultKind
-from arena.rules import Ending
+from arena.rules import Ending, Game
 
 _BUCKETS_PER_E = 32  # about 3% a bucket
 
@@ -42,6 +42,19 @@ class GameResult(Struct, frozen=True, kw_only=True):
     absent: tuple[int, ...]  # out from the start
     forfeits: tuple[int, ...]  # out at the end, so absent seats too
     faults: tuple[Fault, ...]
+
+    @staticmethod
+    def of(game: Game, absent: Iterable[int], faults: Iterable[Fault]) -> "GameResult":
+        assert game.outcome is not None
+        return GameResult(
+            ending=game.outcome.ending,
+            winners=game.outcome.winners,
+            points=game.outcome.points,
+            stock_sizes=tuple(map(len, game.stocks)),
+            absent=tuple(absent),
+            forfeits=tuple(seat for seat, out in enumerate(game.out) if out),
+            faults=tuple(faults),
+        )
 
 
 class GameRecord(Struct, frozen=True, kw_only=True):

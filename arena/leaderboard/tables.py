@@ -1,0 +1,110 @@
+"""The standings as text: for a terminal, and as Markdown."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from tabulate import tabulate
+
+from arena.leaderboard.model import Leaderboard, Row
+from arena.markup import markdown_text
+from arena.text import counted, printable
+
+_HEADERS = (
+    "#",
+    "Bot",
+    "Rating",
+    "95% interval",
+    "Score",
+    "W-D-L",
+    "Points",
+    "Faults",
+    "ms p50/p99",
+)
+_NO_DATA = "-"
+_NAMED_PAIRS = 5
+
+Escape = Callable[[str], str]
+
+
+def terminal_text(board: Leaderboard, variant: str | None = None) -> str:
+    parts = [f"{printable(board.name)}: {progress_in_words(board)}"]
+    for title, rows in _sections(board, variant):
+        parts.append(f"{printable(title)}\n{_table(rows, printable, 'simple')}")
+        if close := _close_calls(rows, printable):
+            parts[-1] += f"\n{close}"
+    return "\n\n".join(parts) + "\n"
+
+
+def markdown(board: Leaderboard, variant: str | None = None) -> str:
+    parts = [f"# {markdown_text(board.name)}", f"{progress_in_words(board).capitalize()}."]
+    for title, rows in _sections(board, variant):
+        parts += [f"## {markdown_text(title)}", _table(rows, markdown_text, "pipe")]
+        parts.append(_close_calls(rows, markdown_text))
+    if board.voids:
+        by_reason = defaultdict(list)
+        for void in board.voids:
+            by_reason[void.reason].append(f"`{void.game}`")
+        parts.append("## Voided games")
+        parts += [
+            f"- Reason: {markdown_text(why)} ({', '.join(ids)})" for why, ids in by_reason.items()
+        ]
+    if board.seeds:
+        parts += ["## Seeds", "`arena verify` checks this folder against these SHA-256 hashes."]
+        states = [
+            (seed.sha256, "still secret" if seed.seed is None else "revealed")
+            for seed in board.seeds
+        ]
+        parts.append("\n".join(f"- `{hashed}`, {state}" for hashed, state in states))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def progress_in_words(board: Leaderboard) -> str:
+    if board.finished:
+        return f"finished, {counted(board.games_played, 'game')}"
+    return f"not finished, {board.games_played:,} of {counted(board.games_planned, 'game')} played"
+
+
+def _sections(board: Leaderboard, variant: str | None) -> list[tuple[str, list[Row]]]:
+    if variant is not None:
+        return [(variant, board.variants[variant])]
+    overall = [("Overall", board.overall)] if len(board.variants) > 1 else []
+    return [*overall, *board.variants.items()]
+
+
+def _table(rows: Sequence[Row], escape: Escape, style: str) -> str:
+    if not rows:
+        return "No bots have entered yet."
+    return tabulate(
+        [_cells(row, escape) for row in rows],
+        _HEADERS,
+        tablefmt=style,
+        disable_numparse=True,
+        colalign=["left" if header == "Bot" else "right" for header in _HEADERS],
+    )
+
+
+def _cells(row: Row, escape: Escape) -> list[str]:
+    p50, p99 = row.latency_ms.p50, row.latency_ms.p99
+    return [
+        str(row.rank),
+        escape(row.bot),
+        _NO_DATA if row.rating is None else f"{row.rating:.0f}",
+        _NO_DATA if row.rating is None else f"{row.rating_low:.0f} to {row.rating_high:.0f}",
+        _NO_DATA if row.score is None else f"{row.score:.1%}",
+        f"{row.wins}-{row.draws}-{row.losses}",
+        f"{row.points:,}",
+        f"{sum(row.faults.values()):,}",
+        _NO_DATA if p50 is None else f"{p50:.1f}/{p99:.1f}",
+    ]
+
+
+def _close_calls(rows: Sequence[Row], escape: Escape) -> str:
+    pairs = [
+        f"{escape(row.bot)} and {escape(below.bot)}"
+        for row, below in itertools.pairwise(rows)
+        if row.too_close_to_call
+    ]
+    if len(pairs) > _NAMED_PAIRS + 1:
+        pairs[_NAMED_PAIRS:] = [f"and {len(pairs) - _NAMED_PAIRS} more pairs of neighbours"]
+    return f"Too close to call: {'; '.join(pairs)}." if pairs else ""

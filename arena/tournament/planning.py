@@ -1,0 +1,72 @@
+"""Reconciles a tournament file with what its store already holds."""
+
+import math
+
+from arena.errors import ArenaError
+from arena.rules import Rules
+from arena.rules.variants import SETTINGS
+from arena.tournament.deals import seed_hash
+from arena.tournament.model import Tournament
+from arena.tournament.plan import Members, Plan, VariantPlan
+from arena.tournament.store import Store
+from arena.tournament.tables import select_tables
+
+
+def make_plan(tournament: Tournament, store: Store) -> Plan:
+    """Where the file contradicts played games the store wins, so that they can still be shown."""
+    bots = tuple(sorted(bot.name for bot in tournament.bots))
+    variants = {}
+    for written in tournament.variants:
+        rules = store.played_rules(written.name) or written
+        variants[rules.name] = VariantPlan(
+            rules=rules,
+            games=math.ceil(tournament.games / rules.players) * rules.players,
+            tables=_tables(rules, bots, tournament.max_tables, store),
+        )
+    deals = store.setting("deals") if store.last_serial() else tournament.deals
+    return Plan(name=tournament.name, deals=deals, bots=bots, variants=variants)
+
+
+def _tables(
+    rules: Rules, bots: tuple[str, ...], max_tables: int, store: Store
+) -> tuple[Members, ...] | None:
+    if rules.players == 2 or math.comb(len(bots), rules.players) <= max_tables:
+        return None
+    chosen = store.selection(rules.name)
+    wanted = (bots, max_tables, rules.players)
+    if chosen and (chosen.bots, chosen.max_tables, len(chosen.tables[0])) == wanted:
+        return chosen.tables
+    entered = set(bots)
+    played = [table for table in store.played_tables(rules.name) if entered.issuperset(table)]
+    return select_tables(bots, rules.players, max_tables, played)
+
+
+def refuse_contradictions(tournament: Tournament, store: Store) -> None:
+    """Games that were played under other terms must not share a table with new ones."""
+    if change := _contradiction(tournament, store):
+        raise ArenaError(
+            f"{tournament.path}: {change} since games were played. Change it back, or start "
+            "over with --fresh, which keeps the old store under another name."
+        )
+
+
+def _contradiction(tournament: Tournament, store: Store) -> str | None:
+    if not store.last_serial():
+        return None
+    if (deals := store.setting("deals")) != tournament.deals:
+        return f'deals has changed from "{deals}" to "{tournament.deals}"'
+    before = store.setting("seed_sha256")
+    now = None if tournament.seed is None else seed_hash(tournament.seed)
+    if before != now:
+        return (
+            f"seed has {'changed' if before and now else 'been added' if now else 'been removed'}"
+        )
+    for rules in tournament.variants:
+        played = store.played_rules(rules.name) or rules
+        if changes := [
+            f"{setting} from {getattr(played, setting)} to {getattr(rules, setting)}".lower()
+            for setting in SETTINGS
+            if getattr(played, setting) != getattr(rules, setting)
+        ]:
+            return f'the rules of variant "{rules.name}" have changed ({", ".join(changes)})'
+    return None

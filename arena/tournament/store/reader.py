@@ -1,0 +1,185 @@
+"""Reading the store. Games are streamed, never loaded all at once."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from arena.errors import ArenaError
+from arena.play.record import Evidence, GameResult
+from arena.rules import Rules
+from arena.text import shorten
+from arena.tournament.plan import Members
+from arena.tournament.played import PlayedGame, Seed, Void
+from arena.tournament.store.database import empty_database, explaining_store_errors, open_to_read
+
+_GAMES = """
+SELECT games.serial, id, variant, seats, number, attempt, sha256, key, result, moves, latency,
+    void_reason
+FROM games JOIN seeds ON seed = seeds.serial
+"""
+_names = msgspec.json.Decoder(tuple[str, ...]).decode
+_result = msgspec.json.Decoder(GameResult).decode
+_latency = msgspec.msgpack.Decoder(tuple[dict[int, int], ...]).decode
+
+
+class StoredGame(NamedTuple):
+    serial: int  # its place in the order of storing
+    game: PlayedGame
+    latency: tuple[dict[int, int], ...]  # a histogram for each seat
+    void_reason: str | None
+
+
+class StoredFault(NamedTuple):
+    bot: str
+    game: str
+    variant: str
+    evidence: Evidence
+
+
+class Selection(msgspec.Struct, frozen=True):
+    """The tables chosen for a variant, and what they were chosen for."""
+
+    bots: tuple[str, ...]
+    max_tables: int
+    tables: tuple[Members, ...]
+
+
+class Store:
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self._database = database
+        self.path = path
+
+    def _rows(self, query: str, *values: object) -> Iterator[Any]:
+        with explaining_store_errors(self.path):
+            yield from self._database.execute(query, values)
+
+    def setting(self, name: str) -> Any:
+        for (value,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
+            return msgspec.json.decode(value)
+        return None
+
+    def last_serial(self) -> int:
+        return int(next(self._rows("SELECT coalesce(max(serial), 0) FROM games"))[0])
+
+    def played_rules(self, variant: str) -> Rules | None:
+        """The rules that the stored games of `variant` were played by, if it has any."""
+        for (rules,) in self._rows(
+            """SELECT rules FROM variants WHERE name = ?1 AND (
+                EXISTS (SELECT 1 FROM games WHERE variant = ?1 AND void_reason IS NULL)
+                OR EXISTS (SELECT 1 FROM games WHERE variant = ?1 AND void_reason IS NOT NULL))""",
+            variant,
+        ):
+            return msgspec.json.decode(rules, type=Rules)
+        return None
+
+    def selection(self, variant: str) -> Selection | None:
+        for (text,) in self._rows("SELECT selection FROM variants WHERE name = ?", variant):
+            return None if text is None else msgspec.json.decode(text, type=Selection)
+        return None
+
+    def played_tables(self, variant: str) -> list[Members]:
+        query = "SELECT DISTINCT members FROM games WHERE variant = ? AND void_reason IS NULL"
+        return sorted(_names(members) for (members,) in self._rows(query, variant))
+
+    def played_numbers(self, variant: str) -> Iterator[tuple[Members, int]]:
+        """The table and number of each standing game, each table's in ascending order."""
+        for members, number in self._rows(
+            "SELECT members, number FROM games WHERE variant = ? AND void_reason IS NULL "
+            "ORDER BY members, number",
+            variant,
+        ):
+            yield _names(members), number
+
+    def seeds(self) -> list[Seed]:
+        query = "SELECT sha256, secret, revealed FROM seeds ORDER BY serial"
+        return [Seed(hashed, seed if shown else None) for hashed, seed, shown in self._rows(query)]
+
+    def versions(self) -> dict[str, list[str]]:
+        """The versions that each bot's hellos gave, oldest first."""
+        versions: dict[str, list[str]] = {}
+        for bot, version in self._rows("SELECT bot, version FROM versions ORDER BY rowid"):
+            versions.setdefault(bot, []).append(version)
+        return versions
+
+    def games(self, after: int = 0) -> Iterator[StoredGame]:
+        """The standing games that were stored after the serial `after`, oldest first."""
+        return self._games("games.serial > ? AND void_reason IS NULL", after)
+
+    def voided_games(self) -> Iterator[StoredGame]:
+        return self._games("void_reason IS NOT NULL")
+
+    def void_count(self) -> int:
+        return int(next(self._rows("SELECT count(*) FROM games WHERE void_reason IS NOT NULL"))[0])
+
+    def voids(self) -> list[Void]:
+        return [
+            Void(
+                game=game.game,
+                variant=game.variant,
+                seats=game.seats,
+                number=game.number,
+                winners=game.winners,
+                reason=reason or "",
+            )
+            for _, game, _, reason in self.voided_games()
+        ]
+
+    def game(self, game_id: str) -> StoredGame:
+        """The game with this id, or the only one whose id starts so. It may be a voided one."""
+        start = game_id.strip().lower()
+        matches = self._games("id >= ?1 AND id < ?1 || '~'", start) if start.isalnum() else iter(())
+        found, other = next(matches, None), next(matches, None)
+        shown = shorten(game_id, 40)
+        if found is None:
+            raise ArenaError(
+                f'{self.path} has no game "{shown}". '
+                "Ids are in `arena faults`, on the bots' pages and in games.jsonl.gz."
+            )
+        if other is not None:
+            raise ArenaError(f'several games have an id that starts "{shown}": give more of it')
+        return found
+
+    def _games(self, condition: str, *values: object) -> Iterator[StoredGame]:
+        with explaining_store_errors(self.path):
+            for row in self._rows(f"{_GAMES} WHERE {condition} ORDER BY games.serial", *values):
+                serial, game_id, variant, seats, number, attempt, hashed, key, result = row[:9]
+                moves, latency, void_reason = row[9:]
+                game = PlayedGame(
+                    **msgspec.structs.asdict(_result(result)),
+                    game=game_id,
+                    variant=variant,
+                    seats=_names(seats),
+                    number=number,
+                    attempt=attempt,
+                    seed_sha256=hashed,
+                    key=key.hex(),
+                    moves=zlib.decompress(moves).decode(),
+                )
+                yield StoredGame(serial, game, _latency(latency), void_reason)
+
+    def faults(self, bot: str | None = None) -> Iterator[StoredFault]:
+        """The faults whose evidence is still kept, by bot and oldest first."""
+        with explaining_store_errors(self.path):
+            for name, game, variant, content in self._rows(
+                """SELECT bot, game, variant, content FROM evidence JOIN games ON id = game
+                WHERE (?1 IS NULL OR bot = ?1) AND void_reason IS NULL
+                ORDER BY bot, evidence.serial""",
+                bot,
+            ):
+                evidence = msgspec.msgpack.decode(zlib.decompress(content), type=Evidence)
+                yield StoredFault(name, game, variant, evidence)
+
+
+@contextmanager
+def read_store(path: Path) -> Iterator[Store]:
+    """The store as it stands at one moment, whatever a run adds meanwhile. No file: no games."""
+    with explaining_store_errors(path):
+        database = open_to_read(path) if path.exists() else empty_database()
+        with closing(database):
+            database.execute("BEGIN")
+            yield Store(database, path)
