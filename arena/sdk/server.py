@@ -1,10 +1,8 @@
 """Serves a bot on waitress."""
 
-import errno
 import inspect
 import logging
 import os
-import socket
 import sys
 from typing import cast
 from wsgiref.types import WSGIApplication
@@ -13,6 +11,7 @@ from flask import Flask
 from waitress.server import create_server
 
 from arena.errors import ArenaError
+from arena.listening import listen, url_of
 from arena.sdk.app import HELLO_KEY, make_app
 from arena.sdk.bot import Bot
 from arena.sdk.token import guarded
@@ -32,7 +31,7 @@ def serve(bot: Bot | WSGIApplication, *, host: str = "127.0.0.1", port: int | No
     app, concurrency = _as_app(bot)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    with _listen(host, _port_from_environment() if port is None else port) as listener:
+    with listen(host, _port_from_environment() if port is None else port) as listener:
         server = create_server(
             app,
             sockets=[listener],
@@ -40,8 +39,7 @@ def serve(bot: Bot | WSGIApplication, *, host: str = "127.0.0.1", port: int | No
             connection_limit=_CONNECTIONS,
             asyncore_use_poll=True,
         )
-        address = f"[{host}]" if ":" in host else host
-        url = f"http://{address}:{listener.getsockname()[1]}/"
+        url = url_of(listener, host)
         print(f"Serving the bot at {url} (Ctrl+C stops it)", file=sys.stderr, flush=True)
         server.run()
 
@@ -76,18 +74,3 @@ def _port_from_environment() -> int:
         return int(text or _DEFAULT_PORT)
     except ValueError:
         raise ArenaError(f'PORT must be a port number, not "{printable(text)}"') from None
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    if not 0 <= port <= 65535:
-        raise ArenaError(f"the port must be from 0 to 65535, not {port}")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family)
-    except (OSError, TypeError) as error:
-        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
-            raise ArenaError(
-                f"port {port} is taken: stop the program that has it, or choose another port"
-            ) from None
-        cause = getattr(error, "strerror", None) or error
-        raise ArenaError(printable(f"cannot listen on {host}, port {port}: {cause}")) from None
