@@ -1,0 +1,89 @@
+"""`arena init`: writes a commented tournament file."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from arena.errors import ArenaError
+from arena.files import explaining_write_errors
+from arena.text import printable
+
+TEMPLATE = """\
+# A skipbo-arena tournament. It runs as it is, with sample bots.
+# Remove the # before a setting to use it. Paths start from this file's folder.
+
+# name = "Winter Cup"         # default: this file's name
+variants = ["classic", "junior-2"]  # `arena variants` lists the presets
+games = 20                    # per table and variant; more games give tighter ratings
+# max_tables = 200            # tables of 3 or more seats: past this many, a balanced selection
+# deals = "paired"            # play each deal once per seat rotation; default "independent"
+# seed = "rehearsal"          # repeatable deals, but guessable, so not for contests
+# roster = "teams.csv"        # more bots, from the columns name, url and optionally token
+# bot_dirs = "submissions/*"  # more bots, one for each matching folder with a bot.toml
+# ca_file = "club-ca.pem"     # also trust your club's own certificate authority
+
+# A variant of your own. To play it, add its name to `variants` above.
+# [variant.three-way]
+# base = "classic"
+# players = 3
+# stock = 15
+
+[limits]
+move_ms = 1000                # the time for each request
+bank_ms = 3000                # extra time, per seat and game
+strikes = 3                   # this many faults in one game forfeit it
+startup_s = 60                # how long a bot may take to start or wake
+
+# Let teams enter themselves in the browser, while `arena serve` runs.
+# [registration]
+# join_code = "pick-your-own"          # or join_code_env; with neither, one is drawn for you
+# allow_networks = ["192.168.1.0/24"]  # bots may be here, as well as on public addresses
+# max_teams = 100
+# teams_file = "club.teams.db"         # rounds that name the same file share their teams
+
+[[bots]]
+name = "Planner"
+sample = "planner"            # random, greedy, planner or champion
+
+[[bots]]
+name = "Greedy"
+sample = "greedy"
+
+[[bots]]
+name = "Random"
+sample = "random"
+
+# A bot that its team hosts.
+# [[bots]]
+# name = "Otters"
+# url = "https://otters.example/bot"
+# token_env = "OTTERS_TOKEN"  # optional: the environment variable that holds its token
+# concurrency = 8             # optional: the most requests that it gets at once
+
+# A bot that the arena starts. It listens on 127.0.0.1:$PORT, and is not sandboxed.
+# [[bots]]
+# name = "night-owl"
+# command = "node bot.js"
+# cwd = "teams/night-owl"
+"""
+
+
+@click.command("init")
+@click.argument("file", type=click.Path(path_type=Path), default="cup.toml")
+def command(file: Path) -> None:
+    """Write a commented tournament file that runs as it is.
+
+    FILE is cup.toml by default. An existing file is never overwritten.
+    """
+    with explaining_write_errors(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with file.open("x", encoding="utf-8") as written:
+                written.write(TEMPLATE)
+        except FileExistsError:
+            raise ArenaError(
+                f"{file} exists already, and is left as it is. "
+                "Give another file name, as in: arena init round-2.toml"
+            ) from None
+    click.echo(printable(f"Wrote {file}. Play it with: arena run {shlex.quote(file.as_posix())}"))

@@ -1,0 +1,98 @@
+"""A file's text, whichever editor or spreadsheet saved it."""
+
+import codecs
+import re
+import stat
+from itertools import pairwise
+from pathlib import Path
+
+from arena.errors import ArenaError
+from arena.tournament.model import MAX_FILE_BYTES
+
+# The mark of UTF-32-LE begins with that of UTF-16-LE, so it goes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
+_SAVE_AS_UTF8 = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
+# What the letters of other code pages turn into when they are read as Western European text.
+_GARBLE = re.compile(r"[À-ž]{4}|[\x80-\U0010ffff]{5}|[ƒˆ˜¤¦¨¬¯¸]|[‚†‡‰£¥¶][^\W\d]|[a-z][‚‡‰]")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ArenaError("this is a folder or a device. Give the path of a file.")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise ArenaError("there is no such file. Check the path.") from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ArenaError(f"cannot read it: {cause}. Check the path and its permissions.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ArenaError("the file is over the limit of 1 MiB. Check that it is the right one.")
+    return data
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with "\\n" for every kind of line end."""
+    data = read_bytes(path)
+    if data.startswith(_DOCUMENTS):
+        raise ArenaError(f"this is a workbook or a document, not plain text. {_SAVE_AS_UTF8}")
+    text = _decode(data).rstrip("\0\x1a")
+    if "\0" in text:
+        raise ArenaError(f"this is not a text file, or it mixes encodings. {_SAVE_AS_UTF8}")
+    # Files that were joined have a byte-order mark where each one began.
+    return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r{1,2}\n|\r", "\n", text))
+
+
+def _decode(data: bytes) -> str:
+    encoding = _wide_encoding(data) or "utf-8"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        if encoding != "utf-8":
+            raise ArenaError(f"the {encoding.upper()} text is damaged. {_SAVE_AS_UTF8}") from None
+    lines = data.splitlines(keepends=True)
+    return "".join(_decode_line(line, number) for number, line in enumerate(lines, 1))
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
+    even, odd = data[:400:2].count(0), data[1:400:2].count(0)
+    if abs(even - odd) > len(data[:400]) // 8:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+def _decode_line(line: bytes, number: int) -> str:
+    """Line by line, because one tool may have added rows to another's file."""
+    for encoding in ("utf-8", "cp1252", "mac-roman"):
+        try:
+            text = line.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if encoding == "utf-8" or _reads_well(text, letters_only=encoding == "mac-roman"):
+            return text
+    raise ArenaError(f"line {number} is in an encoding that cannot be told. {_SAVE_AS_UTF8}")
+
+
+def _reads_well(text: str, *, letters_only: bool) -> bool:
+    """A wrong guess would publish a garbled name, so only a plausible reading counts."""
+    if _GARBLE.search(text):
+        return False
+    if letters_only and not all(each.isascii() or each.isalpha() for each in text):
+        return False
+    # Accented letters of a Mac come out as these capitals, in the middle of a word.
+    return not any(
+        letter in "ŠŒŽŸ" and before.isalpha() and (before.islower() or after.islower())
+        for (before, letter), (_, after) in pairwise(pairwise(f" {text} "))
+    )
