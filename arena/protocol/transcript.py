@@ -10,13 +10,13 @@ class Transcript:
     def __init__(self, game: Game, game_id: str) -> None:
         self.game = game
         self.game_id = game_id
-        self._moves: list[PastMove] = []
+        self.moves: list[PastMove] = []
         self._told = [0] * game.rules.players
 
     def apply(self, move: Move) -> None:
         seat = self.game.seat
         self.game.apply(move)
-        self._moves.append(past_move(seat, move))
+        self.moves.append(past_move(seat, move))
 
     def move_request(
         self, move_ms: int, bank_ms: int, last_fault: LastFault | None = None
@@ -48,6 +48,6 @@ class Transcript:
         )
 
     def _news_for(self, seat: int) -> list[PastMove]:
-        news = self._moves[self._told[seat] :]
-        self._told[seat] = len(self._moves)
+        news = self.moves[self._told[seat] :]
+        self._told[seat] = len(self.moves)
         return news

@@ -1,0 +1,157 @@
+"""Asks one bot, on the clock."""
+
+from collections.abc import Sequence
+
+import trio
+from msgspec import Struct
+
+from arena.errors import ArenaError
+from arena.play.capacity import Capacity, Gate
+from arena.play.faults import BotFault, timed_out
+from arena.play.http.line import Line, TransportFactory
+from arena.play.http.reply import ERROR_BODY_WAIT_S, ExchangeFailed, OutOfResources, Reply
+from arena.play.presence import Presence
+from arena.play.stalls import StallWatch
+
+# How long past its deadline a busy bot may take to finish, before it is asked the next thing.
+_GRACE_S = (3.0, 10.0)
+_ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
+_PAUSE_S = 1.0
+# A launched bot is quick once this many replies in a row took under this share of move_ms.
+_QUICK_STREAK, _QUICK_SHARE = 20, 0.05
+
+
+class Answer(Struct, gc=False):
+    outcome: Reply | BotFault
+    seconds: float  # on the bot's clock
+    asked_again: int = 0
+
+
+class BotClient:
+    """Has at most `slots` requests in flight, and as many connections open."""
+
+    def __init__(
+        self,
+        presence: Presence,
+        slots: int,
+        move_ms: int,
+        capacity: Capacity,
+        watch: StallWatch,
+        make_transport: TransportFactory,
+    ) -> None:
+        self.presence = presence
+        self._move_s, self._capacity, self._watch = move_ms / 1000, capacity, watch
+        self._make_transport = make_transport
+        self._now = trio.lowlevel.current_clock().current_time
+        self._idle_lines: list[Line] = []
+        self._worth_waiting_for = True
+        self._quick_replies = 0
+        # No bot may fill more than half of a shared gate, so a hung one holds up only itself.
+        own = Gate(min(slots, capacity.in_flight.places // 2))
+        self._thinking_gates = self._quick_gates = [own, capacity.in_flight]
+        if presence.launched:
+            share = Gate(capacity.thinking.places // 2)
+            self._thinking_gates = [own, share, capacity.thinking, capacity.in_flight]
+            self._quick_gates = [own, capacity.quick, capacity.in_flight]
+
+    async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
+        """Posts `body`. Unless it is `scored`, nothing is excused or waited for."""
+        gates = self._quick_gates if self._quick_replies >= _QUICK_STREAK else self._thinking_gates
+        thinks = len(gates) > len(self._quick_gates)
+        entered = 0
+        try:
+            for gate in gates:
+                if not gate.enter_nowait():
+                    await gate.enter()
+                entered += 1
+            if thinks:
+                self._capacity.make_room_for_thinkers()
+            line = self._idle_lines.pop() if self._idle_lines else self._new_line()
+            try:
+                answer = await self._ask_until_judged(line, body, deadline_s, scored)
+            finally:
+                self._idle_lines.append(line)
+        finally:
+            _leave(gates[:entered])
+            if thinks:
+                self._capacity.make_room_for_thinkers()
+        quick = answer.seconds < _QUICK_SHARE * self._move_s
+        self._quick_replies = self._quick_replies + 1 if quick else 0
+        return answer
+
+    def _new_line(self) -> Line:
+        return Line(self.presence.endpoint, self._make_transport)
+
+    async def _ask_until_judged(
+        self, line: Line, body: bytes, deadline_s: float, scored: bool
+    ) -> Answer:
+        asked_again = 0
+        while True:
+            patient = scored and self._worth_waiting_for
+            grace = min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1]) if patient else 0
+            outcome: Reply | ExchangeFailed | None = None
+            start = self._now()
+            with trio.CancelScope(deadline=start + deadline_s + grace):
+                try:
+                    outcome = await line.post(body)
+                except ExchangeFailed as failure:
+                    outcome = failure
+            seconds = self._now() - start
+            if type(outcome) is Reply and seconds <= self._move_s:
+                self._worth_waiting_for = True
+                return Answer(outcome, seconds, asked_again)
+            stalled = self._watch.stalled_since(start)
+            seconds = max(0.0, seconds - stalled)
+            if not (
+                scored
+                and await self._is_our_doing(outcome, seconds, deadline_s, stalled, asked_again)
+            ):
+                break
+            asked_again += 1
+        if scored:
+            self._worth_waiting_for = outcome is not None
+        if seconds > deadline_s:
+            await line.aclose()
+        return Answer(_judged(outcome, seconds, deadline_s), min(seconds, deadline_s), asked_again)
+
+    async def _is_our_doing(
+        self,
+        outcome: Reply | ExchangeFailed | None,
+        seconds: float,
+        deadline_s: float,
+        stalled: float,
+        asked_again: int,
+    ) -> bool:
+        """Whether the bot did not get a fair chance, and must be asked again."""
+        if isinstance(outcome, Reply):
+            return False
+        if isinstance(outcome, OutOfResources) or self._watch.just_woke():
+            if asked_again >= _ASKS_AFTER_SHORTAGE and outcome is not None:
+                raise ArenaError(f"{outcome.detail}. Mend that, then run the command again.")
+            await trio.sleep(_PAUSE_S)
+            return True
+        # A server may well hang up on a referee that froze in mid-request.
+        hindered = stalled > 0 if outcome is None else stalled > _PAUSE_S
+        return hindered and seconds < deadline_s and asked_again < _ASKS_AFTER_STALLS
+
+    async def aclose(self) -> None:
+        async with trio.open_nursery() as closing:
+            for line in self._idle_lines:
+                closing.start_soon(line.aclose)
+
+
+def _leave(gates: Sequence[Gate]) -> None:
+    for gate in gates:
+        gate.leave()
+
+
+def _judged(
+    outcome: Reply | ExchangeFailed | None, seconds: float, deadline_s: float
+) -> Reply | BotFault:
+    if isinstance(outcome, Reply):
+        # The wait for a refused reply's body was our choice, and makes no timeout of it.
+        allowed = deadline_s + (ERROR_BODY_WAIT_S if outcome.is_refused else 0)
+        return outcome if seconds <= allowed else timed_out(deadline_s, seconds)
+    if outcome is None or seconds > deadline_s:
+        return timed_out(deadline_s, None)
+    return BotFault(outcome.kind, outcome.detail, outcome.received)

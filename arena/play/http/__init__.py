@@ -1,0 +1,1 @@
+"""One HTTP exchange with a bot, in bounded memory. The caller bounds the time."""

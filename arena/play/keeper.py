@@ -1,0 +1,126 @@
+"""Runs one bot's command: keeps its log short, and ends its whole process tree.
+
+This is a process of its own. It reads its orders from standard input, and ends the bot when
+that closes, which happens even if the referee is killed outright.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+MAX_LOG_BYTES = 1 << 20
+CANNOT_START = 127
+# Descendants inherit it, so it finds even those that left the tree and the process group.
+_MARK = "ARENA_LAUNCH"
+_TERMINATE_S = 2.0
+
+
+def apart() -> dict[str, Any]:
+    """Options that keep a new process from getting the terminal's Ctrl-C."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+class _Log:
+    def __init__(self, path: str) -> None:
+        self._path = Path(path)
+
+    def write(self, data: bytes) -> None:
+        with suppress(OSError), self._path.open("a+b") as file:  # a full disk must not stop the bot
+            if file.tell() + len(data) > MAX_LOG_BYTES:
+                file.seek(-MAX_LOG_BYTES // 2, os.SEEK_END)
+                data = b"[earlier output was dropped]\n" + file.read() + data
+                file.truncate(0)
+            file.write(data)
+
+    def drain(self, output: IO[bytes]) -> None:
+        while data := os.read(output.fileno(), 1 << 16):
+            self.write(data)
+
+
+def main() -> int:
+    orders = json.loads(sys.stdin.buffer.readline() or "null")
+    if orders is None:
+        return 0
+    log, mark, ending = _Log(orders["log"]), uuid.uuid4().hex, threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: ending.set())
+    program, *arguments = orders["command"]
+    try:
+        os.chdir(orders["cwd"])
+        bot = subprocess.Popen(
+            [shutil.which(program) or program, *arguments],
+            env=os.environ | {_MARK: mark},
+            stdin=subprocess.PIPE,  # left open: some servers stop at the end of their input
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            **apart(),
+        )
+    except (OSError, ValueError) as error:
+        log.write(f"[cannot run {program}: {error}]\n".encode(errors="replace"))
+        return CANNOT_START
+
+    def end_after(wait: Any) -> None:
+        wait()
+        ending.set()
+
+    draining = threading.Thread(target=log.drain, args=[bot.stdout], daemon=True)
+    draining.start()
+    for wait in (bot.wait, lambda: os.read(0, 1)):
+        threading.Thread(target=end_after, args=[wait], daemon=True).start()
+    ending.wait()
+    code = bot.returncode
+    _end_tree(bot.pid, mark)
+    draining.join(timeout=1)
+    if code is not None:
+        log.write(f"[the command ended with code {code}]\n".encode())
+    return 0
+
+
+def _end_tree(group: int, mark: str) -> None:
+    import psutil
+
+    def survivors(known: set[psutil.Process]) -> set[psutil.Process]:
+        alive = set()
+        for process in known:
+            with suppress(psutil.Error):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.add(process)
+        return alive
+
+    def tree() -> set[psutil.Process]:
+        found = set(psutil.Process().children(recursive=True))
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                in_group = sys.platform != "win32" and os.getpgid(process.pid) == group
+                if in_group or process.environ().get(_MARK) == mark:
+                    found.add(process)
+        return found
+
+    doomed = survivors(tree())
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.terminate()
+    deadline = time.monotonic() + _TERMINATE_S
+    while (doomed := survivors(doomed)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    for _ in range(20):  # a process may fork while its parent is being ended
+        if not (doomed := survivors(doomed | tree())):
+            return
+        for process in doomed:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.01)
+
+
+if __name__ == "__main__":
+    os._exit(main())  # the threads may still be blocked in a read

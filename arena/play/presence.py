@@ -1,0 +1,121 @@
+"""Wakes a bot: the hello, then a practice request, again and again until it answers."""
+
+import secrets
+from collections.abc import Callable
+
+import msgspec
+import trio
+from msgspec import Struct
+
+from arena.play.entrant import Entrant, Limits
+from arena.play.faults import explain_status
+from arena.play.http.endpoint import Endpoint
+from arena.play.http.line import Line
+from arena.play.http.reply import ExchangeFailed, Reply
+from arena.protocol.messages import PRACTICE_PREFIX, PROTOCOL, Hello
+from arena.protocol.replies import parse_hello
+from arena.protocol.transcript import Transcript
+from arena.rules import PRESETS, Game, Rules
+from arena.text import shorten
+
+_HELLO_S = 2.0
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_LOCAL_PAUSE_S = 0.05, 1.0, 0.1
+
+
+class Presence(Struct, frozen=True, kw_only=True):
+    """A bot that is awake, and how to play it."""
+
+    name: str
+    endpoint: Endpoint
+    hello: Hello
+    concurrency: int
+    launched: bool
+
+
+class Absent(Exception):
+    """A bot could not be woken. The message says why."""
+
+
+def practice_game(rules: Rules) -> Transcript:
+    """A game that stands at a decision. Its cards have nothing to do with any secret."""
+    transcript = Transcript(Game(rules, b"practice"), PRACTICE_PREFIX + secrets.token_hex(4))
+    while len(legal := transcript.game.legal_moves()) == 1:
+        transcript.apply(legal[0])
+    return transcript if legal else practice_game(PRESETS["classic"])
+
+
+async def wake(
+    entrant: Entrant,
+    url: str,
+    rules: Rules,
+    limits: Limits,
+    on_failure: Callable[[str], object] = lambda _: None,
+) -> Presence:
+    """Tries for `limits.startup_s`, then raises `Absent`. `on_failure` hears why a try failed."""
+    endpoint = Endpoint(
+        url=url, token=entrant.token, ca_pem=entrant.ca_pem, allow_networks=entrant.allow_networks
+    )
+    launched = entrant.url is None
+    try:
+        line = Line(endpoint)
+    except ExchangeFailed as failure:
+        raise Absent(failure.detail) from None
+    try:
+        hello = await _keep_trying(line, rules, limits, launched, on_failure)
+    finally:
+        await line.aclose()
+    return Presence(
+        name=entrant.name,
+        endpoint=endpoint,
+        hello=hello,
+        concurrency=entrant.concurrency or hello.concurrency,
+        launched=launched,
+    )
+
+
+async def _keep_trying(
+    line: Line, rules: Rules, limits: Limits, launched: bool, on_failure: Callable[[str], object]
+) -> Hello:
+    give_up_at = trio.current_time() + limits.startup_s
+    move_s = max(_HELLO_S, (limits.move_ms + limits.bank_ms) / 1000)
+    # A waking host may swallow a request for good, so no one try may use up all the time.
+    patience, pause = min(move_s, limits.startup_s / 3), _FIRST_PAUSE_S
+    cause = "no reply came"
+    while (left := give_up_at - trio.current_time()) > 0:
+        hello = await _greet(line, min(_HELLO_S, left / 3))
+        practice = practice_game(rules).move_request(limits.move_ms, limits.bank_ms)
+        wait_s = min(patience, give_up_at - trio.current_time())
+        outcome = await _try(line, msgspec.json.encode(practice), wait_s)
+        if isinstance(outcome, Reply) and outcome.status == 200:
+            # What looked like no hello may have come from the host, while the bot slept.
+            return hello if hello != Hello() else await _greet(line, move_s)
+        if outcome is not None:
+            cause = explain_status(outcome) if isinstance(outcome, Reply) else outcome.detail
+        else:
+            patience *= 2
+        on_failure(cause)
+        await trio.sleep_until(min(give_up_at, trio.current_time() + pause))
+        pause = min(pause * 2, _LONGEST_LOCAL_PAUSE_S if launched else _LONGEST_PAUSE_S)
+    raise Absent(f"it was not present within {limits.startup_s:g} s: {cause}")
+
+
+async def _greet(line: Line, wait_s: float) -> Hello:
+    reply = await _try(line, None, wait_s)
+    hello = (
+        parse_hello(reply.body) if isinstance(reply, Reply) and not reply.is_refused else Hello()
+    )
+    if hello.protocol != PROTOCOL:
+        raise Absent(
+            f"its hello says protocol {shorten(str(hello.protocol), 20)}, "
+            f"and this referee speaks only protocol {PROTOCOL}"
+        )
+    return hello
+
+
+async def _try(line: Line, body: bytes | None, wait_s: float) -> Reply | ExchangeFailed | None:
+    with trio.move_on_after(max(0.0, wait_s)):
+        try:
+            return await line.send(body)
+        except ExchangeFailed as failure:
+            return failure
+    return None
