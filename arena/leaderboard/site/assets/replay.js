@@ -1,0 +1,186 @@
+// Steps through a game's frames (see frames.py), and runs the controls.
+"use strict";
+(() => {
+  const PASSED = -1;
+  const FORFEITED = -2;
+  const MOVE_MS = 800;
+  const byId = (id) => document.getElementById(id);
+  const { dataset } = byId("replay");
+  const { top, places, absent, frames, turns, faults } = JSON.parse(dataset.film);
+  const winners = byId("result").dataset.winners.split(" ").filter(Boolean).map(Number);
+  const players = [...byId("players").children];
+  const table = new CardTable(byId("table"), {
+    names: players.map((item) => item.textContent),
+    top,
+    piles: Number(dataset.piles),
+    stacks: dataset.style === "stacks",
+    placeCount: places.length,
+  });
+  const outAt = players.map((_, seat) => {
+    const index = frames.findIndex((frame) => frame[0] === seat && frame[1] === FORFEITED);
+    return absent.includes(seat) ? 0 : index + 1 || Infinity;
+  });
+  const calm = matchMedia("(prefers-reduced-motion: reduce)");
+  const undo = []; // one entry for each frame shown, so its length is the position
+  let timer = null;
+  let addressTimer = null;
+
+  function seek(position) {
+    while (undo.length < position) {
+      const changes = frames[undo.length].slice(4);
+      undo.push(changes.map(([place, kept, ...added]) => [place, kept, places[place].splice(kept, Infinity, ...added)]));
+    }
+    while (undo.length > position) {
+      for (const [place, kept, removed] of undo.pop()) places[place].splice(kept, Infinity, ...removed);
+    }
+  }
+
+  function inWords([, source, target, card]) {
+    if (source === PASSED) return " passes.";
+    if (source === FORFEITED) return " forfeits.";
+    const what = `${/^(8|11$|18$)/.test(card) ? "an" : "a"} ${CardTable.inWords(card)}`;
+    if (table.kindOf(target) !== "building") return ` discards ${what} onto ${table.nameOf(target)}.`;
+    const finished = places[target].length ? "" : ", which is now complete";
+    return ` plays ${what} from ${table.nameOf(source)} onto ${table.nameOf(target)}${finished}.`;
+  }
+
+  function caption(position) {
+    const frame = frames[position - 1];
+    const parts = frame ? [element("b", "", table.nameTag(frame[0])), inWords(frame)] : ["The cards are dealt."];
+    for (const fault of faults.filter((each) => each.position === position)) {
+      const standIn = frame[1] === FORFEITED ? "" : ", so the referee moves";
+      parts.unshift(element("span", "badge bad", `⚠ ${fault.kind}${standIn}`));
+    }
+    if (position === frames.length) parts.push(" ", ...byId("result").cloneNode(true).childNodes);
+    return parts;
+  }
+
+  function seatState(seat, position) {
+    if (position >= outAt[seat]) return ["out", absent.includes(seat) ? "absent" : "out"];
+    if (position < frames.length) return frames[position][0] === seat ? ["active", "to play"] : ["", ""];
+    return winners.includes(seat) ? ["winner", winners.length > 1 ? "★ draw" : "★ winner"] : ["", ""];
+  }
+
+  function show(wanted) {
+    const position = Math.max(0, Math.min(frames.length, wanted));
+    const flies = position === undo.length + 1 && !calm.matches;
+    seek(position);
+    table.clearHighlight();
+    table.draw(places);
+    players.forEach((_, seat) => {
+      const strikes = faults.filter((fault) => fault.seat === seat && fault.position <= position);
+      table.drawSeat(seat, ...seatState(seat, position), strikes.length);
+    });
+    const [, source, target] = frames[position - 1] ?? [];
+    if (source >= 0) table.highlight(source, target, flies ? Math.min(300, pause() * 0.6) : 0);
+    byId("caption").replaceChildren(...caption(position));
+    byId("cursor").setAttribute("transform", `translate(${position})`);
+    scrubber.value = position;
+    link.href = `#move=${position}`;
+    link.textContent = `Move ${position} of ${frames.length}`;
+    // Browsers limit how often the address may change, so it waits for a rest.
+    clearTimeout(addressTimer);
+    if (position || location.hash) addressTimer = setTimeout(() => history.replaceState(null, "", link.href), 350);
+  }
+
+  const pause = () => MOVE_MS / Number(speed.value);
+
+  function setPlaying(playing) {
+    clearTimeout(timer);
+    timer = playing ? setTimeout(advance, pause()) : null;
+    dress(buttons.play, ...(playing ? ["Pause", "M4 3h4v14H4zM12 3h4v14h-4z"] : ["Play", "M5 2l12 8-12 8z"]));
+    byId("caption").setAttribute("aria-live", playing ? "off" : "polite");
+  }
+
+  function advance() {
+    show(undo.length + 1);
+    setPlaying(undo.length < frames.length);
+  }
+
+  function goTo(position) {
+    setPlaying(false);
+    show(position);
+  }
+
+  const actions = {
+    start: () => goTo(0),
+    "turn-back": () => goTo(turns.findLast((start) => start < undo.length) ?? 0),
+    back: () => goTo(undo.length - 1),
+    play() {
+      if (timer !== null) return setPlaying(false);
+      if (undo.length === frames.length) show(0);
+      advance();
+    },
+    forward: () => goTo(undo.length + 1),
+    "turn-forward": () => goTo(turns.find((start) => start > undo.length) ?? frames.length),
+    end: () => goTo(frames.length),
+  };
+
+  function drawing(box, path) {
+    const [svg, shape] = ["svg", "path"].map((tag) => document.createElementNS(byId("chart").namespaceURI, tag));
+    svg.setAttribute("viewBox", box);
+    svg.setAttribute("aria-hidden", "true");
+    shape.setAttribute("d", path);
+    svg.append(shape);
+    return svg;
+  }
+
+  function dress(button, label, icon) {
+    if (button.title === label) return;
+    button.title = label;
+    button.setAttribute("aria-label", label);
+    button.replaceChildren(drawing("0 0 20 20", icon));
+  }
+
+  const buttons = {};
+  for (const [id, action] of Object.entries(actions)) {
+    buttons[id] = Object.assign(element("button", id === "play" ? "" : "secondary"), { id, onclick: action });
+  }
+  dress(buttons.start, "Start", "M3 4h3v12H3zM17 4v12l-10-6z");
+  dress(buttons["turn-back"], "Previous turn", "M10 4v12l-9-6zM19 4v12l-9-6z");
+  dress(buttons.back, "Previous move", "M12 3l2 2-5 5 5 5-2 2-7-7z");
+  dress(buttons.forward, "Next move", "M8 3L6 5l5 5-5 5 2 2 7-7z");
+  dress(buttons["turn-forward"], "Next turn", "M10 4v12l9-6zM1 4v12l9-6z");
+  dress(buttons.end, "End", "M14 4h3v12h-3zM3 4v12l10-6z");
+
+  const scrubber = Object.assign(element("input"), { id: "scrubber", type: "range", max: frames.length });
+  scrubber.setAttribute("aria-label", "Move");
+  scrubber.addEventListener("input", () => goTo(Number(scrubber.value)));
+  const marks = element("div", "marks");
+  marks.setAttribute("aria-hidden", "true");
+  for (const fault of faults.slice(0, 500)) {
+    marks.appendChild(element("span", "", "▼")).style.left = `${(100 * fault.position) / frames.length}%`;
+  }
+  const speed = element("select", "", ...[0.5, 1, 2, 4, 16].map((times) => new Option(`${times}×`, times, false, times === 1)));
+  speed.setAttribute("aria-label", "Speed");
+  const link = Object.assign(element("a"), { id: "link", title: "A link to this move" });
+  byId("controls").append(
+    ...Object.values(buttons),
+    element("div", "scrubber", scrubber, marks),
+    speed,
+    link,
+    element("p", "keys hint", "Space plays or pauses · ← → one move · with Shift, one turn · Home, End"),
+  );
+  for (const item of players) item.prepend(drawing("0 0 32 8", "M0 4H32"));
+
+  byId("chart").addEventListener("click", (event) => {
+    const box = byId("chart").getBoundingClientRect();
+    goTo(Math.round(((event.clientX - box.left) / box.width) * frames.length));
+  });
+
+  addEventListener("keydown", (event) => {
+    if (event.altKey || event.ctrlKey || event.metaKey || event.target === speed) return;
+    if (event.key === " " && event.target.matches("button")) return;
+    const prefix = event.shiftKey ? "turn-" : "";
+    const id = { ArrowLeft: `${prefix}back`, ArrowRight: `${prefix}forward`, Home: "start", End: "end", " ": "play" }[event.key];
+    if (!id) return;
+    event.preventDefault();
+    actions[id]();
+  });
+
+  function followAddress() {
+    goTo(Number(/^#move=(\d+)$/.exec(location.hash)?.[1] ?? undo.length));
+  }
+  addEventListener("hashchange", followAddress);
+  followAddress();
+})();

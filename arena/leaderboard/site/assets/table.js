@@ -1,0 +1,162 @@
+// Draws the card table from lists of numbers (see frames.py). It knows where cards lie, and no rule.
+"use strict";
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+class CardTable {
+  static FANNED = 4;
+
+  constructor(root, { names, top, piles, stacks, placeCount }) {
+    Object.assign(this, { names, top, stacks, perSeat: 2 + piles });
+    this.firstBuilding = names.length * this.perSeat;
+    this.countsPlace = placeCount - 1;
+    this.nodes = Array.from({ length: this.countsPlace }, (_, place) => {
+      const node = element("div", `pile ${this.kindOf(place)}`);
+      node.setAttribute("role", "img");
+      return node;
+    });
+    this.drawn = [];
+    this.seats = names.map((_, seat) => this.buildSeat(seat));
+    // Play goes clockwise: along the far side, and back along the near one.
+    const far = Math.ceil(names.length / 2);
+    root.replaceChildren(
+      element("div", "side", ...this.seats.slice(0, far)),
+      this.buildCentre(),
+      element("div", "side near", ...this.seats.slice(far)),
+    );
+  }
+
+  kindOf(place) {
+    if (place >= this.firstBuilding) return "building";
+    return ["stock", "hand"][place % this.perSeat] ?? "discards";
+  }
+
+  // Piles are numbered from 0, as in the protocol.
+  nameOf(place) {
+    const kind = this.kindOf(place);
+    if (kind === "building") return `building pile ${place - this.firstBuilding}`;
+    if (kind !== "discards") return kind;
+    return `${this.stacks ? "stack" : "discard pile"} ${(place % this.perSeat) - 2}`;
+  }
+
+  nameTag(seat) {
+    return element("bdi", "", this.names[seat]);
+  }
+
+  static group(label, ...children) {
+    return element("div", "group", element("small", "", ...label), ...children);
+  }
+
+  buildSeat(seat) {
+    const [stock, hand, ...discards] = this.nodes.slice(seat * this.perSeat, (seat + 1) * this.perSeat);
+    const cards = element(
+      "div",
+      "cards",
+      CardTable.group(["Stock"], stock, element("span", "left")),
+      CardTable.group([this.stacks ? "Stacks" : "Discards"], element("div", "piles", ...discards)),
+    );
+    if (!this.stacks) cards.append(CardTable.group(["Hand"], hand));
+    const header = element(
+      "header",
+      "",
+      element("span", "clip", this.nameTag(seat)),
+      element("span", "badge status"),
+      element("span", "badge strikes"),
+      element("small", "", `seat ${seat}`),
+    );
+    const panel = element("section", "seat", header, cards);
+    panel.dataset.seat = seat;
+    return panel;
+  }
+
+  buildCentre() {
+    this.heaps = [0, 1].map(() => ({ count: element("b"), pile: element("div", "pile") }));
+    const [draw, aside] = this.heaps;
+    const building = element("div", "piles", ...this.nodes.slice(this.firstBuilding));
+    return element(
+      "div",
+      "centre",
+      CardTable.group(["Draw ", draw.count], draw.pile),
+      CardTable.group(["Building piles"], building),
+      CardTable.group(["Set aside ", aside.count], aside.pile),
+    );
+  }
+
+  static inWords(card) {
+    if (card > 0) return String(card);
+    return card ? `wild as ${-card}` : "wild";
+  }
+
+  card(value) {
+    const colour = value > 0 ? ["low", "middle", "high"][Math.floor((3 * (value - 1)) / this.top)] : "wild";
+    const index = value > 0 ? String(value) : "★";
+    const face = value ? String(Math.abs(value)) : "★";
+    const card = element("div", `card ${colour}`, element("i", "", index), element("b", "", face));
+    card.classList.toggle("long", face.length > 2);
+    card.dataset.index = index;
+    return card;
+  }
+
+  drawPlace(place, cards) {
+    const node = this.nodes[place];
+    const kind = this.kindOf(place);
+    const shown = kind === "hand" ? cards : cards.slice(kind === "discards" ? -CardTable.FANNED : -1);
+    node.replaceChildren(...shown.map((value) => this.card(value)));
+    if (!cards.length) node.append(element("div", "slot"));
+    if (kind === "discards" && cards.length > shown.length) {
+      node.prepend(element("span", "buried", `+${cards.length - shown.length}`));
+    } else if (kind !== "hand" && shown.length < cards.length) {
+      node.lastChild.classList.add("thick");
+    }
+    if (kind === "stock") node.nextSibling.textContent = cards.length;
+    const listed = (kind === "stock" ? shown : cards).map(CardTable.inWords).join(", ");
+    node.title = `${this.nameOf(place)}: ${listed || "empty"}`;
+    node.setAttribute("aria-label", node.title);
+  }
+
+  draw(places) {
+    this.nodes.forEach((_, place) => {
+      const cards = places[place].join();
+      if (this.drawn[place] !== cards) this.drawPlace(place, places[place]);
+      this.drawn[place] = cards;
+    });
+    this.heaps.forEach(({ count, pile }, which) => {
+      const size = places[this.countsPlace][which];
+      count.textContent = size;
+      pile.replaceChildren(element("div", size ? "card back thick" : "slot"));
+    });
+  }
+
+  // `state` is "active", "winner", "out" or "".
+  drawSeat(seat, state, status, faults) {
+    const panel = this.seats[seat];
+    panel.className = `seat ${state}`;
+    panel.querySelector(".status").textContent = status;
+    panel.querySelector(".strikes").textContent = faults ? `⚠ ${faults}` : "";
+    panel.querySelector(".strikes").title = "Faults so far";
+  }
+
+  clearHighlight() {
+    this.marked?.forEach((node) => node.classList.remove("source", "moved"));
+  }
+
+  // Marks where a card came from and where it lies, and flies it there in `flightMs`.
+  highlight(source, target, flightMs) {
+    const from = this.nodes[source];
+    const card = this.nodes[target].lastChild;
+    from.classList.add("source");
+    card.classList.add("moved");
+    this.marked = [from, card];
+    if (!flightMs || !card.matches(".card")) return;
+    const [start, end] = [from.lastChild, card].map((node) => node.getBoundingClientRect());
+    card.animate(
+      { translate: [`${start.x - end.x}px ${start.y - end.y}px`, "0 0"], zIndex: [5, 5] },
+      { duration: flightMs, easing: "ease-out" },
+    );
+  }
+}

@@ -1,0 +1,32 @@
+// Light or dark follows the system until the visitor chooses. It runs before the first paint.
+"use strict";
+(() => {
+  const KEY = "arena-theme";
+  const root = document.documentElement;
+  try {
+    root.dataset.theme = localStorage.getItem(KEY) ?? "";
+  } catch {
+    // Storage is blocked, so the choice lasts for one page.
+  }
+
+  function toggle() {
+    const dark = root.dataset.theme
+      ? root.dataset.theme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
+    root.dataset.theme = dark ? "light" : "dark";
+    try {
+      localStorage.setItem(KEY, root.dataset.theme);
+    } catch {
+      // As above.
+    }
+  }
+
+  addEventListener("DOMContentLoaded", () => {
+    const button = document.createElement("button");
+    button.className = "theme";
+    button.title = "Switch between light and dark";
+    button.setAttribute("aria-label", button.title);
+    button.addEventListener("click", toggle);
+    document.querySelector("[data-theme-switch], .top")?.append(button);
+  });
+})();

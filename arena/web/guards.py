@@ -1,0 +1,60 @@
+"""What holds for every request: headers, a size limit, and errors that give nothing away."""
+
+import logging
+import re
+
+from flask import Flask, Response, abort, make_response, render_template, request
+from werkzeug.exceptions import HTTPException, InternalServerError
+
+MAX_REQUEST_BYTES = 16 * 1024
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_PRIVATE_PATH = re.compile(r"/team/\S+")
+_log = logging.getLogger(__name__)
+
+
+def guard(app: Flask) -> None:
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    app.before_request(_refuse_large_requests)
+    app.after_request(_add_headers)
+    app.register_error_handler(HTTPException, _error_page)
+    app.register_error_handler(Exception, _crash_page)
+    for logger in (_log, app.logger, logging.getLogger("waitress")):
+        logger.addFilter(_hide_private_links)
+
+
+def _refuse_large_requests() -> None:
+    if (request.content_length or 0) > MAX_REQUEST_BYTES:
+        abort(413)
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+def _error_page(error: HTTPException) -> Response:
+    response = make_response(render_template("error.html", error=error), error.code or 500)
+    response.headers.update([pair for pair in error.get_headers() if pair[0] != "Content-Type"])
+    return response
+
+
+def _crash_page(error: Exception) -> Response:
+    # Flask's own report would name the path, and a team's path is its password.
+    _log.error("Error in the view %s", request.endpoint, exc_info=error)
+    return _error_page(InternalServerError("The organiser's terminal shows what went wrong."))
+
+
+def _hide_private_links(record: logging.LogRecord) -> bool:
+    text = _PRIVATE_PATH.sub("/team/...", logging.Formatter().format(record))
+    record.msg, record.args, record.exc_info, record.exc_text = text, (), None, None
+    return True

@@ -1,0 +1,47 @@
+"""A real Chromium. Import both fixtures: `from tests.support.browser import browser, page`."""
+
+import os
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.tools import require
+
+_PATIENCE_MS = 60_000
+_NO_BACKGROUND_TRAFFIC = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
+
+
+# Playwright keeps an event loop running in the thread, which must not outlive the module.
+@pytest.fixture(scope="module")
+def browser():
+    chosen = os.environ.get("CHROMIUM")
+    path = require(chosen) if chosen else require("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=_PATIENCE_MS)
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=_NO_BACKGROUND_TRAFFIC)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A tab. Any console error fails the test, unless the test takes it out of `page.errors`."""
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.set_default_timeout(_PATIENCE_MS)
+    tab = context.new_page()
+    tab.errors = errors = []
+    tab.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    tab.on("pageerror", lambda error: errors.append(str(error)))
+    yield tab
+    seen = list(errors)
+    context.close()
+    assert seen == []
