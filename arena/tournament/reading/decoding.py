@@ -3,7 +3,7 @@
 import codecs
 import re
 import stat
-from itertools import pairwise
+from collections.abc import Callable
 from pathlib import Path
 
 from arena.errors import ArenaError
@@ -19,7 +19,7 @@ _MARKS = {
 _DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
 _SAVE_AS_UTF8 = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
 # What the letters of other code pages turn into when they are read as Western European text.
-_GARBLE = re.compile(r"[À-ž]{4}|[\x80-\U0010ffff]{5}|[ƒˆ˜¤¦¨¬¯¸]|[‚†‡‰£¥¶][^\W\d]|[a-z][‚‡‰]")
+_GARBLE = re.compile(r"[À-ž]{4}|[\x80-\U0010ffff]{5}|[ƒˆ˜¤¦¨¬¯¸\ufffd]|[‚†‡‰£¥¶][^\W\d]|[a-z][‚‡‰]")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -58,8 +58,7 @@ def _decode(data: bytes) -> str:
     except UnicodeDecodeError:
         if encoding != "utf-8":
             raise ArenaError(f"the {encoding.upper()} text is damaged. {_SAVE_AS_UTF8}") from None
-    lines = data.splitlines(keepends=True)
-    return "".join(_decode_line(line, number) for number, line in enumerate(lines, 1))
+    return _decode_code_page(data.splitlines(keepends=True))
 
 
 def _wide_encoding(data: bytes) -> str | None:
@@ -73,26 +72,33 @@ def _wide_encoding(data: bytes) -> str | None:
     return None
 
 
-def _decode_line(line: bytes, number: int) -> str:
-    """Line by line, because one tool may have added rows to another's file."""
-    for encoding in ("utf-8", "cp1252", "mac-roman"):
-        try:
-            text = line.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if encoding == "utf-8" or _reads_well(text, letters_only=encoding == "mac-roman"):
-            return text
-    raise ArenaError(f"line {number} is in an encoding that cannot be told. {_SAVE_AS_UTF8}")
-
-
-def _reads_well(text: str, *, letters_only: bool) -> bool:
+def _decode_code_page(lines: list[bytes]) -> str:
     """A wrong guess would publish a garbled name, so only a plausible reading counts."""
-    if _GARBLE.search(text):
-        return False
-    if letters_only and not all(each.isascii() or each.isalpha() for each in text):
-        return False
-    # Accented letters of a Mac come out as these capitals, in the middle of a word.
-    return not any(
-        letter in "ŠŒŽŸ" and before.isalpha() and (before.islower() or after.islower())
-        for (before, letter), (_, after) in pairwise(pairwise(f" {text} "))
+    doubtful_lines = []
+    for encoding, is_plausible in (("cp1252", _suits_windows), ("mac-roman", _suits_a_mac)):
+        # Line by line, because one tool may have added rows to another's file.
+        texts = [_decode_line(line, encoding, is_plausible) for line in lines]
+        if None not in texts:
+            return "".join(filter(None, texts))
+        doubtful_lines.append(texts.index(None) + 1)
+    raise ArenaError(
+        f"line {max(doubtful_lines)} is in an encoding that cannot be told. {_SAVE_AS_UTF8}"
     )
+
+
+def _decode_line(line: bytes, encoding: str, is_plausible: Callable[[str], bool]) -> str | None:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        text = line.decode(encoding, errors="replace")
+        return text if not _GARBLE.search(text) and is_plausible(text) else None
+
+
+def _suits_windows(text: str) -> bool:
+    # Accented letters of a Mac come out as these capitals, in the middle of a word.
+    return not re.search(r"[a-z][ŠŒŽŸ]|[A-Z][ŠŒŽŸ][a-z]", text)
+
+
+def _suits_a_mac(text: str) -> bool:
+    words = [word for word in re.findall(r"[^\0-@\[-`{-\x7f]+", text) if not word.isascii()]
+    return all(word.isalpha() and word[1:] == word[1:].lower() for word in words)

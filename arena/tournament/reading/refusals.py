@@ -14,7 +14,7 @@ def within(place: str | Path) -> Iterator[None]:
     try:
         yield
     except ArenaError as error:
-        raise ArenaError(f"{printable(str(place))}: {error}") from None
+        raise ArenaError(f"{printable(shorten(str(place), 400))}: {error}") from None
 
 
 def quoted(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from arena.tournament.reading.values import check_name, check_token, check_url, 
 _SEPARATORS = "\t;,|"
 _HEADER_WITHIN_ROWS = 50
 _END = "\x01"  # read after the last line: it is a row of its own unless a quote is still open
-_RULE = re.compile(r"[-=:+ ]*")
+_RULE = re.compile(r"[-=:+` ]*")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 
 
@@ -29,18 +30,21 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
+class _Header(NamedTuple):
+    line: int
+    cells: list[str]
+    separator: str
+    columns: Columns
+
+
 def read_roster(path: Path) -> list[tuple[str, Entrant]]:
     """Each bot, with the place where it was entered."""
     with within(path):
         text = read_text(path)
-        separator, header, columns = _find_header(text)
-        rows = [
-            row
-            for row in _rows(text, separator)
-            if row.line > header.line and _is_entry(row, header, columns)
-        ]
+        header = _find_header(text)
+        rows = [row for row in _rows(text, header.separator) if _is_entry(row, header)]
         check_bot_count(len(rows))
-        return [(f"{path.name} line {row.line}", _bot(row, header, columns)) for row in rows]
+        return [(f"{path.name} line {row.line}", _bot(row, header)) for row in rows]
 
 
 def _rows(text: str, separator: str) -> Iterator[_Row]:
@@ -65,9 +69,9 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
     )
 
 
-def _find_header(text: str) -> tuple[str, _Row, Columns]:
+def _find_header(text: str) -> _Header:
     """The separator is the one under which a header shows, so titles and data cannot mislead."""
-    found: list[tuple[str, _Row, Columns]] = []
+    found: list[_Header] = []
     refusal = None
     for separator in _SEPARATORS:
         try:
@@ -75,40 +79,51 @@ def _find_header(text: str) -> tuple[str, _Row, Columns]:
         except ArenaError as error:
             refusal = refusal or error
     if found:
-        # A title such as "Team names, bot URLs" can pass for a header, but the real one is lower.
-        return max(found, key=lambda each: (each[1].line, len(each[1].cells)))
+        return _below_the_titles(found, text)
     raise refusal or ArenaError(
         'no line has the headings "name" and "url". Put a line such as name,url,token above '
         "the bots, with commas, semicolons or tabs between the columns."
     )
 
 
-def _headers(text: str, separator: str) -> Iterator[tuple[str, _Row, Columns]]:
-    """The rows that read as a header, down to the first URL below one."""
-    seen = False
+def _headers(text: str, separator: str) -> Iterator[_Header]:
     for row in islice(_rows(text, separator), _HEADER_WITHIN_ROWS):
-        if seen and any("://" in cell for cell in row.cells):
-            return
         with within(f"line {row.line}"):
             columns = find_columns(row.cells)
         if columns:
-            seen = True
-            yield separator, row, columns
+            yield _Header(row.line, row.cells, separator, columns)
 
 
-def _is_entry(row: _Row, header: _Row, columns: Columns) -> bool:
+def _below_the_titles(headers: list[_Header], text: str) -> _Header:
+    """A title such as "Team names, bot URLs" passes for a header: take the last above any bot."""
+    top = min(header.line for header in headers)
+    below = enumerate(text.split("\n")[top:], top + 1)
+    first_bot = next((number for number, line in below if "://" in line), math.inf)
+    above_bots = [header for header in headers if header.line < first_bot]
+    return max(above_bots, key=lambda header: (header.line, len(header.cells)))
+
+
+def _is_entry(row: _Row, header: _Header) -> bool:
+    columns = header.columns
     name, url = _cell(row, columns.name), _cell(row, columns.url)
     if (name, url) == (header.cells[columns.name], header.cells[columns.url]):
-        return False  # exports that were joined repeat their header
+        return False  # the header, which exports that were joined repeat
+    if row.line < header.line:
+        return url.startswith(("http://", "https://")) and bool(name) and not name.endswith(":")
     if any("://" in cell for cell in row.cells):
         return True
     is_comment = row.cells[0].startswith("# ")
     return bool(name or url) and not is_comment
 
 
-def _bot(row: _Row, header: _Row, columns: Columns) -> Entrant:
-    name, url, token = (_cell(row, column) for column in columns)
+def _bot(row: _Row, header: _Header) -> Entrant:
+    name, url, token = (_cell(row, column) for column in header.columns)
     with within(f"line {row.line}"):
+        if row.line < header.line:
+            raise ArenaError(
+                f"this looks like a bot, but is above the header on line {header.line}. "
+                "Move it below, or delete it."
+            )
         if any(row.cells[len(header.cells) :]):
             raise ArenaError(
                 f"the row has more cells than the header on line {header.line}. Put a value that "
@@ -116,6 +131,8 @@ def _bot(row: _Row, header: _Row, columns: Columns) -> Entrant:
             )
         if "\n" in name and "://" in name:
             raise ArenaError('a " in the name swallows the next rows. Remove or close it.')
+        if row.cells[0].startswith("# "):
+            raise ArenaError("a roster cannot comment out a bot. Delete the row, or the #.")
         if not url:
             raise ArenaError("the row has no URL. Fill it in, or delete the row.")
         if _ROUNDED_NUMBER.fullmatch(token):

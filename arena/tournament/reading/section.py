@@ -9,6 +9,7 @@ from typing import Any
 from arena.errors import ArenaError, did_you_mean
 from arena.tournament.reading.refusals import quoted, within
 from arena.tournament.reading.toml import BACKSLASH_HINT
+from arena.tournament.reading.values import name_key
 
 TOP_KEYS = (
     *("name", "variants", "games", "max_tables", "deals", "seed", "roster", "bot_dirs", "ca_file"),
@@ -112,8 +113,11 @@ class Section:
             return None
 
     def mistyped(self, key: str, wanted: str, example: str) -> ArenaError:
-        found = _kind(self.values[key])
-        return ArenaError(f"{key} must be {wanted}, not {found}. Write it like {key} = {example}")
+        value = self.values[key]
+        how = "without quotes, like" if isinstance(value, str) else "like"
+        return ArenaError(
+            f"{key} must be {wanted}, not {_kind(value)}. Write it {how} {key} = {example}"
+        )
 
 
 def below_a_table(values: Any, keys: Collection[str]) -> Section:
@@ -124,7 +128,7 @@ def below_a_table(values: Any, keys: Collection[str]) -> Section:
 
 def choose(word: str, choices: Collection[str]) -> str:
     """The choice that `word` spells, whatever its case and separators."""
-    spelt = re.sub(r"[\s_\u2010-\u2015-]+", "-", word.strip().lower())
+    spelt = re.sub(r"[\s_\u2010-\u2015-]+", "-", name_key(word))
     if spelt not in choices:
         raise ArenaError(f"{quoted(word)} is unknown. {did_you_mean(spelt[:80], choices)}")
     return spelt

@@ -25,7 +25,7 @@ _HINTS = {
     r"(?i)=\s*(true|false|yes|no|on|off)\s*(#|$)": "Write true or false, in lower case.",
     r"^\s*(;|//)": "Start a comment with #.",
     r"^\s*[\w-]+\s*:": "Write key = value, with = and no colon.",
-    r"=\s*[\d.,' ]+\w{0,7}\s*(#|$)": "Write a plain number, such as 1000, or put text in quotes.",
+    r"=\s*\d[\d.,' ]*\w{0,7}\s*(#|$)": "Write a plain number, such as 1000, or put text in quotes.",
     r"=\s*\[?\s*[^\s\"'\[{#]": 'Put text in quotes, as in name = "Otters".',
     r"=\s*(#|$)": "Give the key a value, or remove the line.",
 }

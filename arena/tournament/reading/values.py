@@ -68,7 +68,7 @@ def _check_address(url: str) -> None:
         sound = bool(parsed.host) and (b":" in host or bool(_HOST_NAME.fullmatch(host)))
     except (httpx.InvalidURL, ValueError):
         sound, port = False, None
-    if not sound:
+    if not sound or host in (b"http", b"https"):  # the scheme was pasted twice
         raise ArenaError(f"the URL has no valid host and port. Write them {_EXAMPLE}")
     if port is not None and not 0 < port < 65536:
         raise ArenaError("the URL's port must be from 1 to 65535. Correct it.")

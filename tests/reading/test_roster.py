@@ -1,0 +1,145 @@
+import csv
+import io
+import unicodedata
+
+import pytest
+
+HEADER = ("name", "url", "token")
+BOTS = [
+    ("Café Zoë", "https://zoe.example/bot?a=1,2;3", "0042"),
+    ('Müller, "Night"; Owls', "http://192.168.1.20:8000/", None),
+]
+OTTERS = ("Otters", "http://otters.example", None)
+
+
+def table(rows, separator=",", line_end="\r\n", **options):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=line_end, **options).writerows(rows)
+    return text.getvalue()
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_any_separator_and_line_end(folder, separator, line_end):
+    assert folder.roster(table([HEADER, *BOTS], separator, line_end)) == BOTS
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "mac-roman"]
+)
+def test_any_usual_encoding(folder, encoding):
+    assert folder.roster(table([HEADER, *BOTS], quoting=csv.QUOTE_ALL).encode(encoding)) == BOTS
+
+
+@pytest.mark.parametrize(
+    "name", ["Šimon’s Œufs", "Ação ¡Olé!", "Þórður™", "Größe «10°»", "ÅSA – £5…", "ŠKODA"]
+)
+def test_western_names_from_windows_are_not_taken_for_garble(folder, name):
+    assert folder.roster(f"name,url\n{name},http://o.example".encode("cp1252"))[0][0] == name
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Выдры", "cp1251"), ("カワウソ", "shift-jis"), ("水獭队", "gbk"), ("Łukasz", "cp1250")],
+)
+def test_another_code_page_is_refused_rather_than_garbled(folder, name, encoding):
+    message = folder.roster_refusal(f"name,url\n{name},http://o.example".encode(encoding))
+    assert "line 2 is in an encoding" in message and "CSV UTF-8" in message
+
+
+def test_exports_that_were_joined(folder):
+    first, second = (table([HEADER, bot]) for bot in BOTS)
+    assert folder.roster(first.encode("cp1252") + second.encode("utf-8-sig")) == BOTS
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ("NAME", " Url ", "Token"),
+        ("Team name", "Bot URL", "Bot token (optional)"),
+        ("team_name", "bot_url", "auth_token"),
+        ("TeamName", "BotURL", "BearerToken"),
+        ("Team", "Endpoint", "API token"),
+        ("Bot", "Link", "Token, if any"),
+        ("What is your team's name? *", "Bot URL (https://...)", "Token\n(keep it secret)"),
+        ("Name of your bot", "Your bot’s address", "token"),
+    ],
+)
+def test_headings_as_people_word_them(folder, header):
+    assert folder.roster(table([header, *BOTS])) == BOTS
+
+
+def test_a_sign_up_form_with_many_other_columns(folder):
+    others = ["Timestamp", "Email address", "Your name", "Team captain name", "GitHub URL"]
+    others += ["GitHub token", "Team size", "Notes"]
+    filler = ["2026-01-02", "a@b.example", "x", "y", "https://git.example", "z", "3", 'a,\n"b"']
+    rows = [[*others, "Bot URL", "Team name"], [*filler, OTTERS[1], OTTERS[0]]]
+    assert folder.roster(table(rows)) == [OTTERS]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Winter Cup, round 1\n\nname;url\nOtters;http://otters.example\n",
+        "Team names, bot URLs\nname;url\nOtters;http://otters.example",
+        "Sign up at https://club.example,\nname,url\nOtters,http://otters.example",
+        "Form:,https://club.example\nname,url\nOtters,http://otters.example",
+        "name;url;note\nOtters;http://otters.example;our bot name, url\n",
+        "sep=;\nname;url\nOtters;http://otters.example",
+        ",,,\n,name,url,\n,,,\n,Otters,http://otters.example,a note\n,,,\n\n\x1a",
+        'name , url , token\n  "Otters" ,\u00a0http://otters.example\u200b \n',
+        "name,url,paid\nOtters,http://otters.example,TRUE\n,,FALSE\n",
+        "name,url\n# not yet confirmed\nOtters,http://otters.example,,\n",
+        "| name | url |\n|---|---|\n| Otters | http://otters.example |\n",
+    ],
+)
+def test_titles_blank_rows_and_stray_spaces(folder, text):
+    assert folder.roster(text) == [OTTERS]
+
+
+def test_a_name_is_the_same_however_its_accents_and_spaces_were_saved(folder):
+    name = unicodedata.normalize("NFD", "Café \u00a0Zoë")
+    assert folder.roster(f"name,url\n{name},http://o.example")[0][0] == "Café Zoë"
+
+
+def test_a_bot_that_sounds_like_a_heading_is_a_bot(folder):
+    bots = [("Team Name", "http://bot/url", None), ("#1", "http://url", "token")]
+    assert folder.roster(table([HEADER, *bots])) == bots
+
+
+def test_a_roster_may_have_no_bots_yet(folder):
+    assert folder.roster("name,url\n") == []
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("", 'no line has the headings "name" and "url"'),
+        ("Otters,http://o.example", "Put a line such as name,url,token"),
+        ("\nTeam name,Bot name,URL", 'line 2: the columns "Team name" and "Bot name" could both'),
+        ("name,url,Bot URL", "could both be the bot's url"),
+        ("Auks,http://a\nname,url\nOwls,http://o", "line 1: this looks like a bot, but is above"),
+        ("name,url,token_env", "cannot name environment variables"),
+        ("name,url\n\nOtters,\n", "line 3: the row has no URL"),
+        ("name,url\n,http://o.example", "line 2: the name is empty"),
+        ('name,url,x\nA,http://a,"1\n2"\nB,b.example/s3cret', "line 4: the URL must start with"),
+        ("name,url\nOtters,http://o.example/?a=1,s3cret", "line 2: the row has more cells"),
+        ("name,url\nOtters;http://o.example/s3cret", "line 2: the row has no URL"),
+        ("name,url\n# Otters,http://o.example", "line 2: a roster cannot comment out a bot"),
+        ("name,url,token\nOtters,http://o.example,1.23457E+15", "rounded the token"),
+        ('name,url,x\nA,http://a,"oops\nB,http://b,\n', 'line 2: a cell starts with a "'),
+        ('name,url\n"A,http://s3cret\n"B,http://b\n', 'line 2: a " in the name'),
+        (
+            "name,url\nOwls,http://a\nOWLS,http://b",
+            'teams.csv line 2 and "OWLS" in teams.csv line 3',
+        ),
+        (b"PK\x03\x04\x14\x00", "this is a workbook"),
+        (b"\xff\xfen\x00a", "UTF-16 text is damaged"),
+        pytest.param("name,url\n" + "a,http://a\n" * 1001, "limit is 1,000 bots", id="bots"),
+        pytest.param("name,url" + "\n" * 2**20, "limit of 1 MiB", id="size"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_refused_with_its_line(folder, content, complaint):
+    message = folder.roster_refusal(content)
+    assert complaint in message and "teams.csv" in message
+    assert "s3cret" not in message
