@@ -1,10 +1,39 @@
 """A tournament with all of its bots: those of the file, and the teams that entered themselves."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from arena.errors import ArenaError
+from arena.text import printable
 from arena.tournament.model import Tournament
-from arena.tournament.reading import read_tournament
+from arena.tournament.reading import check_size, name_key, read_tournament
+from arena.tournament.teams import Team, entrant_of, reading_teams
 
 
 def load_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
-    return read_tournament(path, need_secrets=need_secrets)
+    """Commands that play nothing pass `need_secrets=False`, and may get too few bots to play."""
+    tournament = read_tournament(path, need_secrets=need_secrets)
+    if tournament.registration is None:
+        return tournament
+    with reading_teams(tournament.registration.teams_path) as register:
+        teams = [team for team in register.teams() if team.state == "entered"]
+    refuse_shared_names(tournament, teams)
+    entrants = (entrant_of(team, tournament) for team in teams)
+    tournament = replace(tournament, bots=(*tournament.bots, *entrants))
+    if need_secrets:
+        check_size(tournament)
+    return tournament
+
+
+def refuse_shared_names(as_written: Tournament, teams: Iterable[Team]) -> None:
+    in_file = {name_key(bot.name) for bot in as_written.bots}
+    for team in teams:
+        if name_key(team.name) in in_file:
+            raise ArenaError(
+                printable(
+                    f'{as_written.path}: a bot in this file has the name of the team "{team.name}"'
+                    ", which entered itself. Rename the bot, or remove the team with "
+                    f"`arena teams FILE remove --number {team.number}`."
+                )
+            )

@@ -1,0 +1,107 @@
+"""What a team may enter from the web, and the bot that its entry becomes."""
+
+import socket
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from arena.errors import ArenaError
+from arena.play.entrant import SAMPLE_BOTS, Entrant
+from arena.play.http.addresses import is_allowed, is_loopback
+from arena.text import printable
+from arena.tournament.model import Tournament
+from arena.tournament.reading import check_name, check_url, name_key
+from arena.tournament.store.database import explaining_store_errors, open_to_read
+from arena.tournament.teams.register import Team, name_taken
+
+_LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")
+# Split in two so that each half has an index.
+_TABLES_PLAYED = """
+SELECT DISTINCT members FROM games WHERE void_reason IS NULL
+UNION SELECT members FROM games WHERE void_reason IS NOT NULL
+"""
+
+
+def entrant_of(team: Team, tournament: Tournament) -> Entrant:
+    """Always a URL and never a command, and always under the address rule."""
+    registration = tournament.registration
+    return Entrant(
+        name=team.name,
+        url=team.url,
+        token=team.token,
+        ca_pem=tournament.ca_pem,
+        allow_networks=registration.allow_networks if registration else (),
+    )
+
+
+def check_team_name(name: str, tournament: Tournament) -> str:
+    """A bot is its name, so a team gets none that a bot has, or has played under."""
+    name = check_name(name)
+    if printable(name) != name:
+        raise ArenaError("the name holds a control character. Retype it.")
+    if name_key(name) in SAMPLE_BOTS:
+        raise ArenaError("that name belongs to a sample bot. Choose another.")
+    if name_key(name) in {name_key(bot.name) for bot in tournament.bots}:
+        raise name_taken()
+    return name
+
+
+def has_played(name: str, store: Path) -> bool:
+    """Whether the store has games under `name`, even in a variant that was since dropped."""
+    if not store.exists():
+        return False
+    names: set[str] = set()
+    with explaining_store_errors(store), closing(open_to_read(store)) as database:
+        for (members,) in database.execute(_TABLES_PLAYED):
+            names.update(msgspec.json.decode(members, type=list[str]))
+    return name_key(name) in set(map(name_key, names))
+
+
+def check_team_url(url: str, networks: Sequence[str]) -> str:
+    """Refuses what plainly cannot be reached. The rule itself is applied to each connection."""
+    url = check_url(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise ArenaError("the URL has no valid host. Check its spelling.") from None
+    if "@" in parts.netloc:
+        raise ArenaError(
+            "the URL holds a user name or a password. Leave it out: the referee sends your token."
+        )
+    host = (parts.hostname or "").rstrip(".")
+    address = _address_in(host)
+    if is_loopback(host):
+        if not any(is_allowed(each, networks) for each in _loopback_addresses(address)):
+            raise ArenaError(
+                "to the referee, that address means the organiser's computer and not yours. "
+                + _where_bots_may_be(networks)
+            )
+    elif not (is_allowed(address, networks) if address else networks or _may_be_public(host)):
+        raise ArenaError(f"that address is not public. {_where_bots_may_be(networks)}")
+    return url
+
+
+def _address_in(host: str) -> str | None:
+    with suppress(ValueError):
+        return str(ip_address(host))
+    with suppress(OSError, ValueError):
+        return socket.inet_ntoa(socket.inet_aton(host))  # short forms, such as 10.1
+    return None
+
+
+def _loopback_addresses(address: str | None) -> list[str]:
+    return [address] if address else ["127.0.0.1", "::1"]
+
+
+def _may_be_public(host: str) -> bool:
+    return "." in host and not host.endswith(_LOCAL_SUFFIXES)
+
+
+def _where_bots_may_be(networks: Sequence[str]) -> str:
+    if networks:
+        return f"Give a public address, or one in {' or '.join(networks)}."
+    return "Host the bot publicly, or ask the organiser to add your network to allow_networks."
