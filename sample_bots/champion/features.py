@@ -1,0 +1,209 @@
+"""Describes positions as rows of numbers, for the network to value.
+
+Ranks are counted from a stock card, since turning the whole circle of numbers changes nothing.
+A *gap* is how many cards a seat lacks, wilds aside, to build up to a rank.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from arena.rules import WILD, PlayerView
+from arena.sdk import Stop, View
+from sample_bots.champion.cards import (
+    BIT_COUNT,
+    BITS,
+    HORIZON,
+    RUN_LENGTHS,
+    Array,
+    Piles,
+    circle_of,
+    read_hands,
+    read_piles,
+)
+from sample_bots.champion.search import Position
+
+_AROUND = np.arange(-8, 4)  # the ranks around a stock card that get columns of their own
+_LEVELS = np.arange(6)
+_STOPS = {stop: number for number, stop in enumerate(Stop)}
+
+
+def rivals_of(view: View) -> list[PlayerView]:
+    """The other seats that are still in, from the next to play."""
+    others = view.players[view.seat + 1 :] + view.players[: view.seat]
+    return [player for player in others if not player.out] or others
+
+
+def describe(view: View, positions: Sequence[Position]) -> Array:
+    """One row for each of `positions`, all of which have a `stop`."""
+    table = _Table(view, positions)
+    blocks = [*table.my_cards(), *table.my_stock(), *table.threats(), *table.race()]
+    columns = [block[:, None] if block.ndim == 1 else block for block in blocks]
+    return np.concatenate(columns, axis=1, dtype=np.float32)
+
+
+class _Table:
+    """The positions as arrays. An array's first axis is the position, unless it is marked."""
+
+    def __init__(self, view: View, positions: Sequence[Position]) -> None:
+        self.view, self.me, self.rivals = view, view.players[view.seat], rivals_of(view)
+        self.circle = circle = circle_of(view.rules.top)
+        self.rows = np.arange(len(positions))
+        self.stop = np.array([_STOPS[each.stop or Stop.TURN_OVER] for each in positions])
+        self.scored = self.stop == _STOPS[Stop.STOCK_PLAYED]
+        self.needs = np.array([each.needs for each in positions]).T - 1  # building pile first
+        self.needed = circle.one_hot[self.needs + 1].sum(axis=0)[:, 1:]
+        self.hand, hand_runs = read_hands([each.hand for each in positions], circle)
+
+        theirs = [[*map(tuple, rival.discards)] for rival in self.rivals]
+        piles = read_piles([*(each.piles for each in positions), *theirs], circle)
+        self.piles = Piles(*(column[: len(positions)] for column in piles))
+        self.rival_piles = Piles(*(column[len(positions) :] for column in piles))
+
+        self.wilds = self.hand[:, WILD] + self.piles.showing[:, WILD]
+        self.held = self.hand.sum(axis=1)
+        self.runs = hand_runs | self.piles.runs  # by starting rank
+        # Building pile first: what it lacks on the way to each rank.
+        self.missing = ~self.runs[self.rows, self.needs][:, :, None] & circle.path[self.needs]
+        self.pile_gaps = BIT_COUNT.take(self.missing)
+        self.gaps = self.pile_gaps.min(axis=0)
+        rival_missing = ~self.rival_piles.runs[0][:, None] & circle.path
+        self.rival_gaps = BIT_COUNT.take(rival_missing)[self.needs].min(axis=0)
+
+        unseen = _count_unseen(view)
+        self.odds = unseen / max(unseen.sum(), 1)  # by card, for any one hidden card
+        self.plenty = self.odds[1:] * circle.top - 1 + self.odds[WILD]  # by rank; 0 is average
+
+    def my_cards(self) -> list[Array]:
+        """What my cards are worth, whatever my stock card is."""
+        numbers, showing = self.hand[:, 1:], self.piles.showing[:, 1:]
+        held = numbers > 0
+        spare = self.gaps - self.wilds[:, None]
+        free, near = self.gaps == 0, self.gaps == 1
+        lengths = RUN_LENGTHS.take(self.runs.T, axis=1).sum(axis=1) / self.circle.top
+        by_rank = np.stack(
+            [
+                *(numbers * free, numbers * near, numbers - held, held * showing),
+                *(showing * free, showing * near, showing > 1, self.piles.buried[:, 1:] * free),
+                *(held | (showing > 0), self.needed > 0, held * np.minimum(self.gaps, 4) / 2),
+            ]
+        )
+        in_reach = np.stack([free, near, spare <= 0, spare <= 1, spare <= 2])
+        return [
+            self.stop[:, None] == np.arange(len(Stop)),
+            self.held[:, None] > _LEVELS[:5],
+            self.wilds[:, None] > _LEVELS[:4],
+            np.minimum(self.piles.showing[:, WILD], 2),
+            np.minimum(self.piles.buried[:, WILD], 2),
+            self.piles.shape,
+            lengths.T / 2 - _LEVELS[:3],
+            np.minimum(by_rank.sum(axis=2).T, 10) / 3,
+            (held * self.gaps).sum(axis=1)[:, None] <= self.hand[:, :1] + _LEVELS[:2],
+            (in_reach * self.odds[1:]).sum(axis=2).T * 2,
+        ]
+
+    def my_stock(self) -> list[Array]:
+        """How near my stock card is. All zero once it is played, as the next one is unknown."""
+        stock, top = self.me.stock_top - 1, self.circle.top
+        around = (stock + _AROUND) % top
+        gaps = self.pile_gaps[:, :, stock]
+        nearest = gaps.argmin(axis=0)
+        short = self.gaps[:, stock] - self.wilds
+        ahead = (self.needs[nearest, self.rows][:, None] + np.arange(HORIZON)) % top
+        wanted = BITS[self.missing[nearest, self.rows, stock]]
+        # The others will move the building piles, so every starting rank counts for something.
+        paths = self.circle.path[:, stock]
+        from_any = BIT_COUNT.take(~self.runs & paths) - self.wilds[:, None]
+        in_plain_view = BIT_COUNT.take(~self.piles.runs & paths)[self.rows, self.needs].min(axis=0)
+        draws = np.clip(self.view.rules.hand - self.held, 0, 6) / 4
+        rival = self.rivals[0].stock_top - 1
+        blocks = [
+            np.minimum(self.hand[:, around + 1], 2),
+            np.minimum(self.piles.showing[:, around + 1], 2),
+            np.minimum(self.piles.buried[:, around + 1], 2),
+            np.minimum(self.needed[:, around], 2),
+            self.gaps[:, stock, None] > _LEVELS[:5],
+            short[:, None] > _LEVELS - 2,
+            np.minimum((gaps - self.wilds <= 1).sum(axis=0), 4)[:, None] / 2,
+            (short[:, None] == _LEVELS[1:4]) * draws[:, None],
+            (from_any <= _LEVELS[:3, None, None]).sum(axis=2).T * (2 / top),
+            from_any[:, (rival + 1) % top, None] <= _LEVELS[:3],  # once the next seat has scored
+            in_plain_view[:, None] <= _LEVELS[:3],
+            self.rival_gaps[:, (stock + 1) % top, None] <= _LEVELS[:2],  # it can build past me
+            (wanted * self.plenty[ahead]).sum(axis=1, keepdims=True).clip(-2, 2),
+            self._for_all(around == rival),
+        ]
+        known = ~self.scored & (self.me.stock_top != WILD)
+        return [np.concatenate(blocks, axis=1, dtype=np.float32) * known[:, None]]
+
+    def threats(self) -> list[Array]:
+        """How near the building piles bring the rivals to their stock cards."""
+        circle, piles = self.circle, self.rival_piles
+        stocks = np.array([rival.stock_top - 1 for rival in self.rivals])
+        missing = ~piles.runs & circle.path[:, stocks].T  # rival first, then the starting rank
+        short = (BIT_COUNT.take(missing) - piles.showing[:, :1]) * (stocks[:, None] >= 0)
+        nearest = short[:, self.needs].min(axis=1)  # rival first
+        before = short[0, [len(pile) for pile in self.view.building]].min()
+
+        # The chance that the next seat holds each card that it lacks, or a wild in its place.
+        draws = min(self.view.rules.hand or self.view.rules.discard_piles, 8)
+        holds = 1 - np.prod([1 - self.odds[1:] - self.odds[WILD]] * draws, axis=0)
+        ahead = (np.arange(circle.top)[:, None] + np.arange(HORIZON)) % circle.top
+        chances = np.where(BITS[missing[0]], holds[ahead], 1).prod(axis=1)[self.needs]
+
+        free = self.rival_gaps == 0
+        around = (stocks[0] + _AROUND) % circle.top
+        return [
+            nearest[0][:, None] > _LEVELS,
+            nearest[0] < before,  # a seat that could not get there before may be able to now
+            nearest[1:].min(axis=0, initial=3)[:, None] <= _LEVELS[:3],
+            chances.max(axis=0) * 2,
+            np.minimum(chances.sum(axis=0), 2),
+            np.minimum(self.needed[:, around], 2),
+            (self.hand + self.piles.showing)[:, around[5:10] + 1] > 0,
+            (self.gaps[:, (stocks[0] + 1) % circle.top] - self.wilds)[:, None] > _LEVELS[:2],
+            (free * self.odds[1:]).sum(axis=1) * 2,
+            ((self.rival_gaps <= 1) * self.odds[1:]).sum(axis=1) * 2,
+            np.minimum((free * piles.showing[0, 1:]).sum(axis=1), 4) / 2,
+        ]
+
+    def race(self) -> list[Array]:
+        """The score, and what no move of mine can change."""
+        view, rival, piles = self.view, self.rivals[0], self.rival_piles
+        mine = self.me.stock_size - self.scored
+        theirs = min(each.stock_size for each in self.rivals)
+        lead = (theirs - mine) / np.sqrt(theirs + mine)
+        supply = view.draw_size + sum(view.set_aside)
+        around = (rival.stock_top - 1 + _AROUND[3:10]) % self.circle.top
+        lengths = RUN_LENGTHS[:2, piles.runs[0]].mean(axis=1)
+        fixed = [
+            *(1 / theirs, 1 / rival.stock_size, min(theirs, 30) / 30),
+            *(min(rival.hand_size, 5) / 4, len(self.rivals) > 1, len(self.rivals) / 4),
+            *(min(supply, 40) / 40, min(supply, 10) / 10, min(view.draw_size, 20) / 20),
+            min(self.odds[WILD] * 10, 3) - 1,
+            min(view.set_aside[WILD] / max(supply, 1) * 5, 2),
+            *(piles.showing[0, around + 1] > 0),
+            *(lengths / 2),
+            min(piles.buried[0, WILD] + piles.showing[0, WILD], 2),
+            *piles.shape[0, [-4, -1]],
+        ]
+        return [
+            1 / np.maximum(mine, 1),
+            np.minimum(mine, 30) / 30,
+            lead / np.sqrt(1 + lead * lead),
+            self._for_all(np.array(fixed)),
+        ]
+
+    def _for_all(self, row: Array) -> Array:
+        return row[None].repeat(len(self.rows), axis=0)
+
+
+def _count_unseen(view: View) -> Array:
+    rules = view.rules
+    seen = view.hand + [player.stock_top for player in view.players]
+    for piles in (view.building, *(player.discards for player in view.players)):
+        for pile in piles:
+            seen += pile
+    deck = np.array([rules.wilds, *[rules.copies] * rules.top])
+    unseen: Array = deck - view.set_aside - np.bincount(seen, minlength=rules.top + 1)
+    return unseen.clip(0)

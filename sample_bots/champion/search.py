@@ -1,0 +1,168 @@
+"""The ways to play a turn, on a model of the rules that is many times quicker than `Turn`."""
+
+import heapq
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from arena.rules import WILD, Discard, Move, Pass, Play
+from arena.sdk import Stop, View
+from sample_bots.greedy import harm
+
+Cards = tuple[int, ...]
+
+STOCK, HAND = -1, -2  # where a played card comes from, if not from a discard pile
+# The search tries the cheapest plans first, so a long run on one pile is found however it is cut.
+_WILD_COST, _NEW_PILE_COST = 1, 3
+_MOST_CARDS_TO_ARRANGE = 3  # in a discard-all turn; three cards go onto three piles in 60 ways
+
+
+class Position(NamedTuple):
+    """Your cards and the building piles, after some moves of this turn."""
+
+    hand: Cards
+    piles: tuple[Cards, ...]
+    needs: Cards  # ascending, because it does not matter which building pile needs what
+    stop: Stop | None = None
+    plays: tuple[tuple[int, int, int], ...] = ()  # each is (source, card, the need that it meets)
+    discards: tuple[tuple[int, int], ...] = ()  # each is (card, pile)
+
+
+def explore(view: View, limit: int) -> tuple[list[Position], list[Position]]:
+    """Where plays can lead: the positions that reveal a card, and those that may end the turn.
+
+    The search stops branching after `limit` positions.
+    """
+    me, rules = view.players[view.seat], view.rules
+    needs = tuple(sorted(len(pile) + 1 for pile in view.building))
+    start = Position(tuple(view.hand), tuple(map(tuple, me.discards)), needs)
+    if not isinstance(view.legal_moves[0], Play):
+        return [], [start]
+    revealing: list[Position] = []
+    resting: list[Position] = []
+    seen = {start[:4]}
+    queue = [(0, 0, start)]
+    while queue:
+        cost, _, position = heapq.heappop(queue)
+        plays = _stock_plays(position, me.stock_top)
+        forced = rules.must_play or (rules.stock_first and bool(plays))
+        # Any other play can wait until the next stock card is known.
+        plays = plays or _other_plays(position)
+        if not (forced and plays):
+            resting.append(position)
+        run = position.plays[-1][2] % rules.top + 1 if position.plays else None
+        for play in plays:
+            source, card, need = play
+            if len(seen) >= limit and source != STOCK:
+                break
+            later = _after_play(position, play, rules.top)
+            if (key := later[:4]) in seen:
+                continue
+            seen.add(key)
+            if later.stop:
+                revealing.append(later)
+            else:
+                extra = _WILD_COST * (card == WILD) + _NEW_PILE_COST * (need != run)
+                heapq.heappush(queue, (cost + extra, len(seen), later))
+    return revealing, resting
+
+
+def _stock_plays(position: Position, card: int) -> list[tuple[int, int, int]]:
+    if card == WILD:
+        return [(STOCK, card, need) for need in dict.fromkeys(position.needs)]
+    return [(STOCK, card, card)] if card in position.needs else []
+
+
+def _other_plays(position: Position) -> list[tuple[int, int, int]]:
+    sources = [(HAND, card) for card in dict.fromkeys(position.hand)]
+    sources += [(number, pile[-1]) for number, pile in enumerate(position.piles) if pile]
+    needs = dict.fromkeys(position.needs)
+    plays = [(source, card, card) for source, card in sources if card in needs]
+    plays += [(source, card, need) for source, card in sources if card == WILD for need in needs]
+    return plays
+
+
+def _after_play(position: Position, play: tuple[int, int, int], top: int) -> Position:
+    source, card, need = play
+    hand, piles, stop = position.hand, position.piles, None
+    if source == STOCK:
+        stop = Stop.STOCK_PLAYED
+    elif source == HAND:
+        hand = _without(hand, card)
+        stop = None if hand else Stop.CARDS_DRAWN
+    else:
+        piles = (*piles[:source], piles[source][:-1], *piles[source + 1 :])
+    needs = [*position.needs]
+    needs[needs.index(need)] = need % top + 1
+    needs.sort()
+    return Position(hand, piles, tuple(needs), stop, (*position.plays, play))
+
+
+def endings(position: Position, whole_hand: bool) -> list[Position]:
+    """Every way to end the turn here, by discarding one card or else the `whole_hand`."""
+    if not position.hand:
+        return [position._replace(stop=Stop.TURN_OVER)]
+    if not whole_hand:
+        return [*_each_discard(position)]
+    while len(position.hand) > _MOST_CARDS_TO_ARRANGE:
+        position = _plain_discard(position)
+    ends = [position]
+    for _ in position.hand:
+        ends = [*{later[:2]: later for end in ends for later in _each_discard(end)}.values()]
+    return ends
+
+
+def plain_ending(position: Position, whole_hand: bool) -> Position:
+    """One fair way to end the turn here, to tell whether the others are worth a look."""
+    if not position.hand:
+        return position._replace(stop=Stop.TURN_OVER)
+    for _ in position.hand if whole_hand else range(1):
+        position = _plain_discard(position)
+    return position
+
+
+def _each_discard(position: Position) -> Iterator[Position]:
+    numbers = [position.piles.index(pile) for pile in dict.fromkeys(position.piles)]
+    for card in dict.fromkeys(position.hand):
+        for number in numbers:
+            yield _after_discard(position, card, number)
+
+
+def _plain_discard(position: Position) -> Position:
+    harms = [_least_harm(position.hand, pile[-1:]) for pile in position.piles]
+    least = min(harms)
+    return _after_discard(position, -least[1], harms.index(least))
+
+
+@lru_cache(maxsize=4096)
+def _least_harm(hand: Cards, pile: Cards) -> tuple[int, int]:
+    return min([(harm(card, pile), -card) for card in hand])
+
+
+def _after_discard(position: Position, card: int, number: int) -> Position:
+    hand, piles, needs, _, plays, discards = position
+    piles = (*piles[:number], (*piles[number], card), *piles[number + 1 :])
+    discards = (*discards, (card, number))
+    return Position(_without(hand, card), piles, needs, Stop.TURN_OVER, plays, discards)
+
+
+def _without(cards: Cards, card: int) -> Cards:
+    place = cards.index(card)
+    return cards[:place] + cards[place + 1 :]
+
+
+def moves_to(position: Position, view: View) -> list[Move]:
+    """The plan that leads from `view` to `position`."""
+    needs = [len(pile) + 1 for pile in view.building]
+    moves: list[Move] = []
+    for source, card, need in position.plays:
+        pile = needs.index(need)
+        needs[pile] = need % view.rules.top + 1
+        if source >= 0:
+            moves.append(Play("discard", card, pile, source))
+        else:
+            moves.append(Play("stock" if source == STOCK else "hand", card, pile))
+    moves += [Discard(card, pile) for card, pile in position.discards]
+    if position.stop == Stop.TURN_OVER and not position.discards:
+        moves.append(Pass())
+    return moves
