@@ -10,6 +10,8 @@ from arena.leaderboard.site.rendering import ASSET_FOLDER, FILTERS, TEMPLATE_FOL
 from arena.web.context import FILE_KEY, page_frame
 from arena.web.current import TournamentFile
 from arena.web.guards import guard
+from arena.web.live import LiveSite
+from arena.web.views import LIVE_KEY, views
 
 
 def create_app(path: Path, *, interval_s: float = 1.0) -> Flask:
@@ -19,6 +21,8 @@ def create_app(path: Path, *, interval_s: float = 1.0) -> Flask:
     app.jinja_loader = FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER])
     app.jinja_env.filters.update(FILTERS)
     app.context_processor(page_frame)
-    app.extensions[FILE_KEY] = TournamentFile(path, interval_s)
+    app.extensions[FILE_KEY] = file = TournamentFile(path, interval_s)
+    app.extensions[LIVE_KEY] = LiveSite(file, interval_s)
+    app.register_blueprint(views)
     guard(app)
     return app

@@ -1,0 +1,47 @@
+// Turns the projector's slides. live.js fetches whichever one the address names.
+"use strict";
+(() => {
+  const SLIDE_MS = 12000;
+  const byId = (id) => document.getElementById(id);
+  let held = false;
+  let timer = null;
+
+  function rewind() {
+    clearTimeout(timer);
+    if (!held) timer = setTimeout(() => turn("next"), SLIDE_MS);
+  }
+
+  function turn(direction) {
+    if (byId(direction)) {
+      history.replaceState(null, "", byId(direction).href);
+      dispatchEvent(new Event("arena:refresh"));
+    }
+    rewind();
+  }
+
+  const actions = {
+    previous: () => turn("previous"),
+    next: () => turn("next"),
+    hold() {
+      held = !held;
+      byId("hold").textContent = held ? "Resume" : "Pause";
+      rewind();
+    },
+    full: () => (document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen()),
+  };
+  const KEYS = { ArrowLeft: "previous", PageUp: "previous", ArrowRight: "next", PageDown: "next", " ": "hold", f: "full" };
+
+  function act(event, name) {
+    if (!Object.hasOwn(actions, name)) return;
+    event.preventDefault();
+    actions[name]();
+  }
+
+  addEventListener("click", (event) => act(event, event.target.id));
+  addEventListener("keydown", (event) => {
+    const pressesButton = event.key === " " && event.target.matches("button");
+    if (!(event.altKey || event.ctrlKey || event.metaKey || pressesButton)) act(event, KEYS[event.key]);
+  });
+  byId("full").hidden = !document.fullscreenEnabled;
+  rewind();
+})();
