@@ -120,6 +120,18 @@ def test_exactly_the_listed_moves_are_accepted(rules, seed):
         assert snapshot(game) == before
 
 
+@seeded(40)
+@given(custom_variants(), seeds)
+def test_playing_on_a_copy_leaves_the_game_alone(rules, seed):
+    *_, game = islice(random_play(rules, seed), 1 + seed % 20)
+    before, twin = snapshot(game), game.copy()
+    assert snapshot(twin) == before
+    *_, twin = islice(random_play(rules, seed, game=twin), 30)
+    if twin.outcome is None:
+        twin.forfeit()
+    assert snapshot(game) == before
+
+
 def with_hidden_cards_shuffled(game, rng):
     twin = game.copy()
     other_hands = [hand for seat, hand in enumerate(twin.hands) if seat != twin.seat]
