@@ -15,7 +15,7 @@ TEMPLATE = """\
 
 # name = "Winter Cup"         # default: this file's name
 variants = ["classic", "junior-2"]  # `arena variants` lists the presets
-games = 20                    # per table and variant; more games give tighter ratings
+games = 10                    # per table and variant; more games give tighter ratings
 # max_tables = 200            # tables of 3 or more seats: past this many, a balanced selection
 # deals = "paired"            # play each deal once per seat rotation; default "independent"
 # seed = "rehearsal"          # repeatable deals, but guessable, so not for contests
