@@ -1,3 +1,38 @@
-"""A bot arena for Skip-Bo and Skip-Bo Junior."""
+"""A bot arena for Skip-Bo and Skip-Bo Junior.
+
+The public API is the names here, `arena.rules` and `arena.sdk`. Every other module is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from arena.api import load_tournament, read_leaderboard, run_tournament
+    from arena.errors import ArenaError
+    from arena.leaderboard.model import Leaderboard, Row
+    from arena.tournament.model import Tournament
 
 __version__ = "0.1.0"
+__all__ = [
+    "ArenaError",
+    "Leaderboard",
+    "Row",
+    "Tournament",
+    "load_tournament",
+    "read_leaderboard",
+    "run_tournament",
+]
+
+_HOMES = {
+    "ArenaError": "errors",
+    "Leaderboard": "leaderboard.model",
+    "Row": "leaderboard.model",
+    "Tournament": "tournament.model",
+}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `arena --help` and a bot's start pay for none of it.
+    if name not in __all__:
+        raise AttributeError(f"module 'arena' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"arena.{_HOMES.get(name, 'api')}"), name)

@@ -1,7 +1,7 @@
 """The error that people are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class ArenaError(Exception):
@@ -9,6 +9,10 @@ class ArenaError(Exception):
 
     The command line prints it without a traceback. Any other exception is a bug of ours.
     """
+
+
+class Unfinished(ArenaError):
+    """Trouble that ended a run after some games were played. They are in the store."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -19,3 +23,15 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
         return f'Did you mean "{by_lower_case[close[0]]}"?'
     listed = list(by_lower_case.values())
     return f"Choose from: {', '.join(listed[:20])}{', ...' if len(listed) > 20 else ''}."
+
+
+def one_of(choices: Collection[str], word: str, lacking: str) -> str:
+    """The choice that `word` names, whatever its case. `lacking` starts the error's message."""
+    if word in choices:
+        return word
+    for choice in choices:
+        if choice.casefold() == word.strip().casefold():
+            return choice
+    raise ArenaError(
+        f'{lacking} "{word}". {did_you_mean(word, choices) if choices else ""}'.strip()
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from arena import __version__
-from arena.errors import ArenaError
+from arena.errors import ArenaError, Unfinished
 from arena.text import printable_lines
 
 FAILED, BAD_INPUT, NO_RESULT_YET, INTERRUPTED = 1, 2, 3, 130
@@ -64,7 +64,7 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except ArenaError as error:
             say(f"Error: {error}")
-            ctx.exit(BAD_INPUT)
+            ctx.exit(NO_RESULT_YET if isinstance(error, Unfinished) else BAD_INPUT)
         except KeyboardInterrupt:
             say("Interrupted.")
             ctx.exit(INTERRUPTED)

@@ -5,7 +5,7 @@ from collections import deque
 
 import trio
 
-_REFEREE_MS_PER_REQUEST = 0.15
+REFEREE_MS_PER_REQUEST = 0.15
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 128
 _QUICK_PER_CORE = 8
 
@@ -54,11 +54,11 @@ class Gate:
 class Capacity:
     def __init__(self, move_ms: int, cores: int) -> None:
         # If all replies arrive at once, the last is read within a tenth of the move's time.
-        timeable = int(move_ms / 10 / _REFEREE_MS_PER_REQUEST)
+        timeable = int(move_ms / 10 / REFEREE_MS_PER_REQUEST)
         self.in_flight = Gate(min(_MOST_IN_FLIGHT, max(_FEWEST_IN_FLIGHT, timeable)))
         # Launched bots share this machine. Each that thinks gets a core, and those that answer
         # at once may crowd in only while none is thinking.
-        self.thinking = Gate(max(2, cores))
+        self.thinking = Gate(cores)
         self.quick = Gate(_QUICK_PER_CORE * self.thinking.places)
 
     def make_room_for_thinkers(self) -> None:

@@ -24,7 +24,7 @@ _QUICK_STREAK, _QUICK_SHARE = 20, 0.05
 class Answer(Struct, gc=False):
     outcome: Reply | BotFault
     seconds: float  # on the bot's clock
-    asked_again: int = 0
+    excused: bool = False  # the referee stalled meanwhile
 
 
 class BotClient:
@@ -50,7 +50,7 @@ class BotClient:
         own = Gate(min(slots, capacity.in_flight.places // 2))
         self._thinking_gates = self._quick_gates = [own, capacity.in_flight]
         if presence.launched:
-            share = Gate(capacity.thinking.places // 2)
+            share = Gate(max(1, capacity.thinking.places // 2))
             self._thinking_gates = [own, share, capacity.thinking, capacity.in_flight]
             self._quick_gates = [own, capacity.quick, capacity.in_flight]
 
@@ -99,7 +99,7 @@ class BotClient:
             seconds = self._now() - start
             if type(outcome) is Reply and seconds <= self._move_s:
                 self._worth_waiting_for = True
-                return Answer(outcome, seconds, asked_again)
+                return Answer(outcome, seconds, asked_again > 0)
             stalled = self._watch.stalled_since(start)
             seconds = max(0.0, seconds - stalled)
             if not (
@@ -112,7 +112,8 @@ class BotClient:
             self._worth_waiting_for = outcome is not None
         if seconds > deadline_s:
             await line.aclose()
-        return Answer(_judged(outcome, seconds, deadline_s), min(seconds, deadline_s), asked_again)
+        excused = asked_again > 0 or (stalled > 0 and seconds <= deadline_s)
+        return Answer(_judged(outcome, seconds, deadline_s), min(seconds, deadline_s), excused)
 
     async def _is_our_doing(
         self,

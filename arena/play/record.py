@@ -62,7 +62,7 @@ class GameRecord(Struct, frozen=True, kw_only=True):
     moves: str  # in the rules' notation
     latency: tuple[dict[int, int], ...]  # a histogram for each seat
     evidence: tuple[Evidence, ...]
-    asked_again: int  # requests repeated because the referee itself stalled
+    excused: int  # requests that the referee's own stall made late, and that cost the bot nothing
 
 
 def latency_histogram(seconds: Iterable[float]) -> dict[int, int]:

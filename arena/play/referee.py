@@ -65,7 +65,7 @@ async def refereeing(
     limits: Limits, *, cores: int | None = None, make_transport: TransportFactory = best_transport
 ) -> AsyncIterator[Referee]:
     _allow_many_connections()
-    referee = Referee(limits, cores or usable_cores(), make_transport)
+    referee = Referee(limits, cores or max(2, usable_cores()), make_transport)
     async with trio.open_nursery() as background:
         background.start_soon(referee.watch.run)
         yield referee
@@ -81,6 +81,30 @@ def _allow_many_connections() -> None:
             resource.setrlimit(
                 resource.RLIMIT_NOFILE, (min(hard, 10_000) if hard > 0 else 10_000, hard)
             )
+
+
+def follow(answer: Answer, transcript: Transcript) -> None:
+    """Makes the moves of an answer, or raises `BotFault`. A plan's moves before the fault stand."""
+    game, reply = transcript.game, answer.outcome
+    if isinstance(reply, BotFault):
+        raise reply
+    choice = choice_in(reply)
+    if isinstance(choice, int):
+        legal = game.legal_moves()
+        if not 0 <= choice < len(legal):
+            detail = f"there is no move {shorten(str(choice), 20)}: legal_moves runs from 0 to"
+            raise BotFault("illegal_move", f"{detail} {len(legal) - 1}", reply.body)
+        transcript.apply(legal[choice])
+        return
+    turn = game.turns
+    for index, move in enumerate(choice):
+        try:
+            transcript.apply(move)
+        except IllegalMove as error:
+            where = f"moves[{index}] of the plan: " if len(choice) > 1 else ""
+            raise BotFault("illegal_move", f"{where}{error}", reply.body) from None
+        if game.turns != turn or game.outcome is not None:
+            return
 
 
 @dataclass(slots=True)
@@ -114,7 +138,7 @@ class _Match:
         self._faults: list[Fault] = []
         self._evidence: list[Evidence] = []
         self._forfeit_steps: list[int] = []
-        self._asked_again = 0
+        self._excused = 0
 
     async def play(self) -> GameRecord:
         game, transcript, move_ms = self._game, self._transcript, self._limits.move_ms
@@ -131,37 +155,15 @@ class _Match:
             answer = await seat.client.ask(request, move_s + seat.bank_s)
             seat.last_fault = None
             seat.seconds.append(answer.seconds)
-            self._asked_again += answer.asked_again
+            self._excused += answer.excused
             if answer.seconds > move_s:
                 seat.bank_s = max(0.0, seat.bank_s - (answer.seconds - move_s))
             try:
-                self._follow(answer)
+                follow(answer, transcript)
             except BotFault as fault:
                 self._strike(seat, fault, step, request, answer.seconds)
         await self._say_game_over()
         return self._record()
-
-    def _follow(self, answer: Answer) -> None:
-        game, reply = self._game, answer.outcome
-        if isinstance(reply, BotFault):
-            raise reply
-        choice = choice_in(reply)
-        if isinstance(choice, int):
-            legal = game.legal_moves()
-            if not 0 <= choice < len(legal):
-                detail = f"there is no move {shorten(str(choice), 20)}: legal_moves runs from 0 to"
-                raise BotFault("illegal_move", f"{detail} {len(legal) - 1}", reply.body)
-            self._transcript.apply(legal[choice])
-            return
-        turn = game.turns
-        for index, move in enumerate(choice):
-            try:
-                self._transcript.apply(move)
-            except IllegalMove as error:
-                where = f"moves[{index}] of the plan: " if len(choice) > 1 else ""
-                raise BotFault("illegal_move", f"{where}{error}", reply.body) from None
-            if game.turns != turn or game.outcome is not None:
-                return
 
     def _strike(self, seat: _Seat, fault: BotFault, step: int, request: bytes, took: float) -> None:
         game, presence = self._game, seat.client.presence
@@ -207,5 +209,5 @@ class _Match:
                 for number in range(self._game.rules.players)
             ),
             evidence=tuple(self._evidence),
-            asked_again=self._asked_again,
+            excused=self._excused,
         )

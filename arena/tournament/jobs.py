@@ -13,12 +13,7 @@ class Job(Struct, frozen=True, kw_only=True):
     number: int
     attempt: int
     key: bytes
-    absent: tuple[int, ...] = ()  # seats that forfeit without being asked
 
     @property
     def members(self) -> Members:
         return tuple(sorted(self.seats))
-
-    @property
-    def playing(self) -> list[str]:
-        return [bot for seat, bot in enumerate(self.seats) if seat not in self.absent]

@@ -40,6 +40,12 @@ class Tournament:
     registration: Registration | None = None
 
     @property
+    def secrets(self) -> list[str | None]:
+        """What a launched bot must not find in its environment, unless it is its own."""
+        join_code = self.registration.join_code if self.registration else None
+        return [join_code, *(bot.token for bot in self.bots)]
+
+    @property
     def store_path(self) -> Path:
         return self.path.with_name(f"{self.path.stem}.arena.db")
 

@@ -5,6 +5,7 @@ import math
 from arena.errors import ArenaError
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
+from arena.text import counted
 from arena.tournament.deals import seed_hash
 from arena.tournament.model import Tournament
 from arena.tournament.plan import Members, Plan, VariantPlan
@@ -39,6 +40,15 @@ def _tables(
     entered = set(bots)
     played = [table for table in store.played_tables(rules.name) if entered.issuperset(table)]
     return select_tables(bots, rules.players, max_tables, played)
+
+
+def unseated_warnings(plan: Plan) -> list[str]:
+    return [
+        f'Warning: "{name}" has too few tables to seat {counted(len(left_out), "bot")}. '
+        f"Raise max_tables to at least {math.ceil(len(plan.bots) / part.rules.players)}."
+        for name, part in plan.variants.items()
+        if part.tables and (left_out := set(plan.bots).difference(*part.tables))
+    ]
 
 
 def refuse_contradictions(tournament: Tournament, store: Store) -> None:

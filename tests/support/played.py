@@ -72,9 +72,9 @@ def _play(job, skill, faulty):
         tokens.append(to_token(move))
         game.apply(move)
     return GameRecord(
-        result=GameResult.of(game, job.absent, faults),
+        result=GameResult.of(game, (), faults),
         moves=" ".join(tokens),
         latency=tuple(map(latency_histogram, seconds)),
         evidence=(),
-        asked_again=0,
+        excused=0,
     )

@@ -176,10 +176,11 @@ class Store:
 
 
 @contextmanager
-def read_store(path: Path) -> Iterator[Store]:
+def read_store(path: Path | None) -> Iterator[Store]:
     """The store as it stands at one moment, whatever a run adds meanwhile. No file: no games."""
+    exists, path = path is not None and path.exists(), path or Path("an empty store")
     with explaining_store_errors(path):
-        database = open_to_read(path) if path.exists() else empty_database()
+        database = open_to_read(path) if exists else empty_database()
         with closing(database):
             database.execute("BEGIN")
             yield Store(database, path)

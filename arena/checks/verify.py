@@ -1,0 +1,170 @@
+"""Checks a published folder against nothing but itself."""
+
+import gzip
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from arena.checks.verify_game import Mismatch, check_deal, check_moves
+from arena.errors import ArenaError
+from arena.leaderboard.data import csv_text
+from arena.leaderboard.game_log import GAMES_FILE, LoggedGame
+from arena.leaderboard.model import FORMAT, Leaderboard, Row
+from arena.leaderboard.publisher import LEADERBOARD_FILE, PLAN_FILE, PlanFile
+from arena.leaderboard.tally import Tally
+from arena.text import counted, shorten
+from arena.tournament.deals import seed_hash
+from arena.tournament.plan import Members, Plan
+
+_LONGEST_LINE = 4 << 20
+# Another machine's arithmetic may round a rating's last digit the other way.
+_TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 1e-9}
+
+_Content = TypeVar("_Content")
+_Slot = tuple[str, Members, int]
+
+
+@dataclass
+class Verified:
+    board: Leaderboard
+    games: int = 0
+    unproven: Counter[str] = field(default_factory=Counter)  # games, by their secret seed's hash
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+def verify(folder: Path) -> Verified:
+    """Raises `Mismatch` with the first thing that is wrong."""
+    if not (folder / LEADERBOARD_FILE).is_file():
+        raise ArenaError(
+            f"{folder} has no {LEADERBOARD_FILE}: give the folder that a run published"
+        )
+    board = _read(folder / LEADERBOARD_FILE, Leaderboard)
+    plan = _read(folder / PLAN_FILE, PlanFile).plan
+    seeds = {seed.sha256: seed.seed for seed in board.seeds}
+    for hashed, seed in seeds.items():
+        if seed is not None and seed_hash(seed) != hashed:
+            raise Mismatch(f'the seed "{shorten(seed, 70)}" does not have its SHA-256, {hashed}')
+    voids = Counter((void.variant, tuple(sorted(void.seats)), void.number) for void in board.voids)
+    result, tally, lines = Verified(board), Tally(plan), dict[_Slot, int]()
+    for line, game in _games(folder / GAMES_FILE):
+        slot = (game.variant, game.members, game.number)
+        try:
+            if not plan.includes(game.variant, game.seats, game.number):
+                raise Mismatch(f"it is none of the games in {PLAN_FILE}")
+            if lines.setdefault(slot, line) != line:
+                raise Mismatch(f"it is doubled: line {lines[slot]} is the same game")
+            if game.seed_sha256 not in seeds:
+                raise Mismatch(f"its seed's hash is not in {LEADERBOARD_FILE}")
+            check_deal(game, seeds[game.seed_sha256], voids[slot], paired=plan.deals == "paired")
+            check_moves(game, plan.variants[game.variant].rules)
+        except Mismatch as error:
+            raise Mismatch(f"game {game.game} ({GAMES_FILE}, line {line}): {error}") from None
+        result.games += 1
+        if seeds[game.seed_sha256] is None:
+            result.unproven[game.seed_sha256] += 1
+        # In mid-run the games are written a moment before the standings that count them.
+        if tally.games < board.games_played:
+            tally.add(game)
+    _check_counts(board, plan, lines)
+    _check_standings(board, tally)
+    _check_copies(board, folder)
+    return result
+
+
+def _read(path: Path, kind: type[_Content]) -> _Content:
+    try:
+        content = path.read_bytes()
+        if (found := msgspec.json.decode(content, type=_Format).format) > FORMAT:
+            raise ArenaError(f"{path} has format {found}, from a newer skipbo-arena: upgrade")
+        return msgspec.json.decode(content, type=kind)
+    except (OSError, ValueError, RecursionError) as error:
+        raise Mismatch(f"{path.name} cannot be read: {error}") from None
+
+
+def _games(path: Path) -> Iterator[tuple[int, LoggedGame]]:
+    decode, number = msgspec.json.Decoder(LoggedGame).decode, 1
+    try:
+        with gzip.open(path) as file:
+            while line := file.readline(_LONGEST_LINE):
+                if line.strip():
+                    yield number, decode(line)
+                number += 1
+    except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
+        raise Mismatch(f"{path.name} cannot be read at line {number}: {error}") from None
+
+
+def _check_counts(board: Leaderboard, plan: Plan, lines: dict[_Slot, int]) -> None:
+    if len(lines) < board.games_played:
+        raise Mismatch(
+            f"{counted(board.games_played - len(lines), 'game')} missing from {GAMES_FILE}: it has "
+            f"{len(lines):,}, and the standings count {board.games_played:,}."
+            + (_first_missing(plan, lines) if board.finished else "")
+        )
+    if board.games_planned != plan.games_planned:
+        raise Mismatch(f"games_planned is {board.games_planned}, not {plan.games_planned}")
+    if board.finished != (0 < plan.games_planned == board.games_played):
+        raise Mismatch(
+            f"finished is {str(board.finished).lower()}, but {board.games_played:,} of "
+            f"{plan.games_planned:,} games are counted.{_first_missing(plan, lines)}"
+        )
+    if board.name != plan.name:
+        raise Mismatch(f"the tournament's name differs between {LEADERBOARD_FILE} and {PLAN_FILE}")
+
+
+def _first_missing(plan: Plan, lines: dict[_Slot, int]) -> str:
+    for variant, part in plan.variants.items():
+        for members in plan.tables(variant):
+            for number in range(part.games):
+                if (variant, members, number) not in lines:
+                    table = " v ".join(members)
+                    return f" The first missing is number {number} of {table} in {variant}."
+    return ""
+
+
+def _check_standings(board: Leaderboard, tally: Tally) -> None:
+    overall, variants = tally.standings()
+    if board.variants.keys() != variants.keys():
+        raise Mismatch(f"the standings do not have the variants of {PLAN_FILE}")
+    _check_rows("overall", board.overall, overall)
+    for name, rows in variants.items():
+        _check_rows(name, board.variants[name], rows)
+
+
+def _check_rows(title: str, published: list[Row], computed: list[Row]) -> None:
+    by_bot = {row.bot: row for row in computed}
+    if sorted(row.bot for row in published) != sorted(by_bot):
+        raise Mismatch(f"the {title} standings do not list each bot of {PLAN_FILE} once")
+    for row in published:
+        for figure in Row.__struct_fields__:
+            said, true = getattr(row, figure), getattr(by_bot[row.bot], figure)
+            if figure != "latency_ms" and not _agree(figure, said, true):
+                raise Mismatch(
+                    f"the {title} standings give {row.bot} {figure} {said}, "
+                    f"but the games give {true}"
+                )
+    if [row.rank for row in published] != [row.rank for row in computed]:
+        raise Mismatch(f"the {title} standings are not in the order of their ranks")
+
+
+def _agree(figure: str, said: Any, true: Any) -> bool:
+    if figure in _TOLERANCE and None not in (said, true):
+        return math.isclose(said, true, abs_tol=_TOLERANCE[figure])
+    return bool(said == true)
+
+
+def _check_copies(board: Leaderboard, folder: Path) -> None:
+    """In mid-run the copies may be a refresh ahead."""
+    path = folder / "leaderboard.csv"
+    if not (board.finished and path.is_file()):
+        return
+    if path.read_bytes().splitlines() != csv_text(board).encode().splitlines():
+        raise Mismatch(f"{path.name} does not match {LEADERBOARD_FILE}")

@@ -1,0 +1,37 @@
+"""`arena demo`: the sample bots play across the presets."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from arena.api import conduct
+from arena.cli import NO_RESULT_YET, say
+from arena.cli.progress import progress_for_console
+from arena.cli.run import print_result
+from arena.play.entrant import SAMPLE_BOTS, Entrant
+from arena.rules import PRESETS, custom_rules
+from arena.tournament.model import Tournament
+from arena.tournament.runner import RunOptions
+
+
+@click.command("demo")
+@click.option(
+    "--out", type=Path, metavar="DIR", default=Path("leaderboards", "demo"), show_default=True
+)
+def command(out: Path) -> None:
+    """Play the sample bots over HTTP across the presets, and publish."""
+    say(f"Starting the sample bots: {', '.join(SAMPLE_BOTS)}.")
+    with tempfile.TemporaryDirectory(prefix="arena-demo-") as private:
+        tournament = Tournament(
+            path=Path(private, "demo.toml"),
+            name="Demo Cup",
+            variants=(*PRESETS.values(), custom_rules("four-seats", "short", players=4)),
+            bots=tuple(Entrant(name=name, sample=name) for name in SAMPLE_BOTS),
+            games=4,
+            seed="demo",
+        )
+        board, _ = conduct(tournament, out, RunOptions(), progress_for_console(), fresh=False)
+    print_result(board, out)
+    if not board.finished:
+        raise SystemExit(NO_RESULT_YET)

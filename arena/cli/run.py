@@ -1,0 +1,66 @@
+"""`arena run`: plays the games that the store lacks, then publishes."""
+
+from pathlib import Path
+
+import click
+
+from arena.api import conduct
+from arena.cli import INTERRUPTED, NO_RESULT_YET, say
+from arena.cli.progress import progress_for_console
+from arena.leaderboard.model import Leaderboard
+from arena.leaderboard.tables import terminal_text
+from arena.text import counted, printable
+from arena.tournament.loading import load_tournament
+from arena.tournament.runner import RunOptions
+
+
+@click.command("run")
+@click.argument("file", type=Path)
+@click.option("--out", type=Path, metavar="DIR", help="[default: leaderboards/NAME beside FILE]")
+@click.option("--dry-run", is_flag=True, help="Play nothing; estimate the games and the time.")
+@click.option("--fresh", is_flag=True, help="Start over. The old store is renamed.")
+@click.option("--forfeit-absent", is_flag=True, help="Absent bots forfeit the games that are left.")
+@click.option("--workers", type=int, metavar="N", help="Referee processes. [default: to suit]")
+@click.option("--dask", metavar="ADDRESS", help="Play on the Dask cluster with this scheduler.")
+def command(
+    file: Path,
+    out: Path | None,
+    dry_run: bool,
+    fresh: bool,
+    forfeit_absent: bool,
+    workers: int | None,
+    dask: str | None,
+) -> None:
+    """Play the games of the tournament FILE that its store lacks, then publish.
+
+    Exits with 3 if games are left because a bot was absent.
+    """
+    options = RunOptions(forfeit_absent=forfeit_absent, workers=workers, dask=dask)
+    tournament = load_tournament(file)
+    if dry_run:
+        from arena.cli.forecast import print_forecast
+
+        print_forecast(tournament, options, fresh=fresh)
+        return
+    folder = out or tournament.published_folder
+    try:
+        board, summary = conduct(tournament, folder, options, progress_for_console(), fresh=fresh)
+    except KeyboardInterrupt:
+        say("Interrupted. Finished games are stored, and the same command resumes.")
+        raise SystemExit(INTERRUPTED) from None
+    print_result(board, folder)
+    if any(sum(row.faults.values()) for row in board.overall):
+        say(f"Some bots made faults. `arena faults {printable(str(file))}` explains them.")
+    if not board.finished:
+        causes = [f"  {bot}: {why.splitlines()[0]}" for bot, why in summary.absent.items()]
+        say(
+            f"Not finished: {counted(board.games_planned - board.games_played, 'game')} to go. "
+            + "\n".join(["These bots were absent:", *causes])
+            + "\nRun again when they are back, or with --forfeit-absent."
+        )
+        raise SystemExit(NO_RESULT_YET)
+
+
+def print_result(board: Leaderboard, folder: Path) -> None:
+    click.echo(terminal_text(board))
+    click.echo(f"The page is {printable(str((folder / 'index.html').absolute()))}")

@@ -1,0 +1,42 @@
+"""`arena verify`: checks a published folder."""
+
+from pathlib import Path
+
+import click
+
+from arena.checks.verify import verify
+from arena.checks.verify_game import Mismatch
+from arena.cli import FAILED
+from arena.leaderboard.tables import progress_in_words
+from arena.text import counted, printable
+
+
+@click.command("verify")
+@click.argument("folder", metavar="DIR", type=Path)
+def command(folder: Path) -> None:
+    """Check a published folder: its seeds, deals, every move, and the standings.
+
+    It needs nothing but DIR. Exits with 1 at the first thing that is wrong.
+    """
+    try:
+        result = verify(folder)
+    except Mismatch as error:
+        click.echo(printable(f"FAILED: {error}"))
+        raise SystemExit(FAILED) from None
+    board = result.board
+    lines = [
+        f"Verified {board.name} ({progress_in_words(board)}).",
+        f"Replayed {counted(result.games, 'game')} move by move, and recomputed the standings.",
+    ]
+    for seed in board.seeds:
+        if seed.seed is not None:
+            lines.append(f"Seed {seed.sha256} is revealed, matches its hash, and dealt its games.")
+        else:
+            lines.append(
+                f"Not checked: seed {seed.sha256} is still secret, so nothing yet shows that its "
+                f"{counted(result.unproven[seed.sha256], 'game')} were dealt from it."
+            )
+    if board.voids:
+        lines.append(f"The organiser voided {counted(len(board.voids), 'game')}, giving reasons.")
+    lines.append("Compare each hash with the one announced before play. Latency cannot be checked.")
+    click.echo("\n".join(map(printable, lines)))

@@ -1,0 +1,139 @@
+"""A worker: it referees the games that it is sent, and reports each."""
+
+import socket
+import traceback
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import trio
+
+from arena.errors import ArenaError
+from arena.play.client import BotClient
+from arena.play.http.connection import connect
+from arena.play.http.reply import ExchangeFailed
+from arena.play.loop import run_loop
+from arena.play.presence import Presence
+from arena.play.referee import Referee, refereeing
+from arena.tournament.child import Parent
+from arena.tournament.workers.messages import (
+    HEARTBEAT_S,
+    BotDown,
+    Failed,
+    Finished,
+    Order,
+    Outbox,
+    Play,
+    Probe,
+    Probed,
+    Ready,
+    Report,
+    Setup,
+)
+
+_PROBE_S = 5.0
+
+
+def this_machine() -> str:
+    """Equal for processes that share 127.0.0.1, which containers on one host do not."""
+    try:
+        kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{kernel} {Path('/proc/self/ns/net').readlink()}"
+    except OSError:
+        return socket.gethostname()
+
+
+async def work(
+    next_orders: Callable[[], Awaitable[list[Order]]], report: Callable[[Report], object]
+) -> NoReturn:
+    orders: list[Order] = []
+    while not orders:
+        orders = await next_orders()
+    setup = orders.pop(0)
+    assert isinstance(setup, Setup)
+    async with refereeing(setup.limits, cores=setup.cores) as referee, trio.open_nursery() as tasks:
+        games = _Games(referee, report)
+        report(Ready(this_machine()))
+        while True:
+            for order in orders:
+                if isinstance(order, Play):
+                    tasks.start_soon(games.play, order)
+                elif isinstance(order, Probe):
+                    tasks.start_soon(_probe, order.presence, report)
+            orders = await next_orders()
+
+
+class _Games:
+    def __init__(self, referee: Referee, report: Callable[[Report], object]) -> None:
+        self._referee, self._report = referee, report
+        self._clients: dict[str, tuple[BotClient, int]] = {}
+        self._open: Counter[str] = Counter()
+
+    async def play(self, order: Play) -> None:
+        job = order.job
+        clients = {presence.name: self._client(presence, slots) for presence, slots in order.bots}
+        self._open.update(clients.keys())
+        try:
+            record = await self._referee.play(
+                job.game,
+                job.rules,
+                job.key,
+                [clients.get(name) for name in job.seats],
+                lambda name: self._report(BotDown(name)),
+            )
+        finally:
+            self._open.subtract(clients.keys())
+            # After its last game here, a bot's slots may go to another worker.
+            for name, client in clients.items():
+                if not self._open[name]:
+                    await client.aclose()
+        self._report(Finished(job.game, record))
+
+    def _client(self, presence: Presence, slots: int) -> BotClient:
+        client, held = self._clients.get(presence.name, (None, 0))
+        if client is None or held != slots or client.presence != presence:
+            client = self._referee.client(presence, slots)
+            self._clients[presence.name] = client, slots
+        return client
+
+
+async def _probe(presence: Presence, report: Callable[[Report], object]) -> None:
+    problem: str | None = "no connection came about"
+    with trio.move_on_after(_PROBE_S):
+        try:
+            if not presence.endpoint.proxy:
+                await (await connect(presence.endpoint)).aclose()
+            problem = None
+        except ExchangeFailed as failure:
+            problem = failure.detail.partition(":")[0]
+    report(Probed(presence.name, problem))
+
+
+def work_apart(receive: Callable[[], list[Order]], send: Callable[[list[Report]], object]) -> None:
+    """Works for a coordinator elsewhere, until `receive` raises `EOFError`. Both calls block."""
+
+    async def main() -> None:
+        outbox: Outbox[Report] = Outbox()
+
+        async def keep_reporting() -> None:
+            while True:
+                await trio.to_thread.run_sync(send, await outbox.take(HEARTBEAT_S))
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_reporting)
+            await work(lambda: trio.to_thread.run_sync(receive, abandon_on_cancel=True), outbox.put)
+
+    try:
+        with suppress(EOFError, KeyboardInterrupt):
+            run_loop(main)
+    except ArenaError as error:
+        send([Failed(str(error), is_bug=False)])
+    except Exception:
+        send([Failed(traceback.format_exc(), is_bug=True)])
+
+
+if __name__ == "__main__":
+    coordinator: Parent[list[Order]] = Parent(list[Order])
+    work_apart(coordinator.receive, coordinator.send)
