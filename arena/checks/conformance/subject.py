@@ -1,0 +1,108 @@
+"""The bot under test: asks it, times it, and turns its faults into findings."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import trio
+
+from arena.checks.conformance.model import Finding, Latency
+from arena.checks.conformance.probes import Question
+from arena.checks.players import Contender
+from arena.play.client import Answer
+from arena.play.faults import BotFault, choice_in
+from arena.play.host import Host
+from arena.play.http.reply import Reply
+from arena.play.record import Evidence
+from arena.play.referee import Referee
+from arena.rules import Game, IllegalMove
+from arena.text import printable, shorten
+
+_LOG_LINES, _LOG_BYTES = 15, 1 << 16
+_LOG_LAG_S = 0.1
+_ACCESS_LINE = re.compile(r'HTTP/1\.[01]\S*" 200\b')
+
+
+class Subject(Contender):
+    def __init__(self, host: Host, referee: Referee) -> None:
+        super().__init__(host, referee)
+        self.limits = referee.limits
+        self.deadline_s = (self.limits.move_ms + self.limits.bank_ms) / 1000
+        self._seconds: list[float] = []
+
+    async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
+        answer = await super().ask(body, deadline_s, scored=scored)
+        if scored and isinstance(answer.outcome, Reply):
+            self._seconds.append(answer.seconds)
+        return answer
+
+    async def first_fault(self, questions: Sequence[Question], fix: str) -> Finding | None:
+        for each in questions:
+            answer = await self.ask(each.body, self.deadline_s)
+            try:
+                _judge(answer, each.game.copy())
+            except BotFault as fault:
+                seat, step = each.game.seat, each.game.step
+                evidence = Evidence(
+                    seat, step, fault.kind, fault.detail, 0, each.body, fault.received
+                )
+                return failure(evidence, each.game.rules.name, fix)
+        return None
+
+    def latency(self) -> Latency | None:
+        if not (ordered := sorted(self._seconds)):
+            return None
+        figures = [ordered[math.ceil(share * len(ordered)) - 1] for share in (0.5, 0.99, 1)]
+        return Latency(len(ordered), *(round(1000 * each, 2) for each in figures))
+
+    def log_size(self) -> int:
+        try:
+            return self.host.log.stat().st_size
+        except OSError:
+            return 0
+
+    async def log_since(self, size: int) -> str | None:
+        """The end of what a launched bot has printed since its log was `size` bytes long."""
+        if self.host.entrant.url is not None:
+            return None
+        await trio.sleep(_LOG_LAG_S)
+        try:
+            printed = self.host.log.read_bytes()
+        except OSError:
+            return None
+        news = printed[size:] if size <= len(printed) else printed
+        lines = news[-_LOG_BYTES:].decode(errors="replace").splitlines()
+        lines = [line for line in lines if line.strip() and not _ACCESS_LINE.search(line)]
+        return "\n".join(printable(shorten(line, 300)) for line in lines[-_LOG_LINES:]) or None
+
+
+def failure(evidence: Evidence, where: str, fix: str) -> Finding:
+    place = f"{where}, seat {evidence.seat}, step {evidence.step}"
+    return Finding(
+        "fail",
+        f"{evidence.kind} in {place}: {evidence.detail}",
+        fix,
+        evidence.kind,
+        evidence.request.decode(),
+        evidence.reply.decode(errors="replace") or None,
+    )
+
+
+def _judge(answer: Answer, game: Game) -> None:
+    """Raises the fault that the referee would find in `answer`."""
+    if isinstance(reply := answer.outcome, BotFault):
+        raise reply
+    choice, turn, count = choice_in(reply), game.turns, len(game.legal_moves())
+    if isinstance(choice, int):
+        if 0 <= choice < count:
+            return
+        detail = f"there is no move {shorten(str(choice), 20)}: legal_moves runs from 0 to"
+        raise BotFault("illegal_move", f"{detail} {count - 1}", reply.body)
+    for index, move in enumerate(choice):
+        try:
+            game.apply(move)
+        except IllegalMove as error:
+            where = f"moves[{index}] of the plan: " if len(choice) > 1 else ""
+            raise BotFault("illegal_move", f"{where}{error}", reply.body) from None
+        if game.turns != turn or game.outcome is not None:
+            return

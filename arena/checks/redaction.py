@@ -1,0 +1,35 @@
+"""Keeps secrets out of reports. Error pages and logs like to repeat a request's headers."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from arena.play.entrant import Entrant
+from arena.play.http.endpoint import Endpoint
+
+# Text gets shortened on its way here, so this much of a secret counts as the secret.
+_PIECE = 8
+
+
+def secrets_of(entrant: Entrant) -> list[str]:
+    secrets = [entrant.token or ""]
+    if entrant.url is not None:
+        endpoint = Endpoint(url=entrant.url)
+        login = endpoint.request(None).headers.get("Authorization", "").partition(" ")[2]
+        values = [value for _, value in endpoint.parsed.params.multi_items()]
+        secrets += [login, endpoint.parsed.password, *(v for v in values if len(v) >= _PIECE)]
+    return [secret for secret in secrets if secret]
+
+
+def redacted(text: str, secrets: Iterable[str]) -> str:
+    hidden = bytearray(len(text))
+    for secret in secrets:
+        for form in (secret, json.dumps(secret)[1:-1]):
+            size = min(_PIECE, len(form))
+            pieces = {form[start : start + size] for start in range(len(form) - size + 1)}
+            for start in range(len(text) - size + 1):
+                if text[start : start + size] in pieces:
+                    hidden[start : start + size] = b"\1" * size
+    for run in reversed([*re.finditer(rb"\x01+", hidden)]):
+        text = f"{text[: run.start()]}[token]{text[run.end() :]}"
+    return text
