@@ -13,8 +13,8 @@ from arena.sdk.bot import Bot, View, checked
 from arena.sdk.token import guarded
 from arena.text import printable, shorten
 
-# Far above any real request: a history of 20,000 moves takes under 2 MiB.
-MAX_REQUEST_BYTES = 8 << 20
+# Above any real request: a variant with 1,000 piles can list some 35 MB of legal moves.
+MAX_REQUEST_BYTES = 64 << 20
 # Where `app.extensions` keeps the hello of an app made here.
 HELLO_KEY = "arena.hello"
 
