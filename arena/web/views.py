@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from flask import Blueprint, abort, current_app, redirect, render_template, request, send_file
 from werkzeug import Response
@@ -54,10 +54,9 @@ def _store() -> Iterator[Store]:
 
 
 def _game(store: Store, game_id: str) -> StoredGame:
-    try:
+    with suppress(ArenaError):
         return store.game(game_id)
-    except ArenaError:
-        abort(404, "No finished game has this id.")
+    abort(404, "No finished game has this id. If you gave only its start, give more of it.")
 
 
 @views.get("/")
@@ -92,12 +91,12 @@ def replays() -> Response:
         with _store() as store:
             last = min(before - 1, store.last_serial()) if before else store.last_serial()
             after = max(0, last - _GAMES_PER_PAGE)
-            window = itertools.takewhile(lambda each: each.serial <= last, store.games(after))
-            games = [
-                Summary.of(game)
-                for _, game, _, _ in window
-                if pages.plan.includes(game.variant, game.seats, game.number)
-            ]
+            window = list(itertools.takewhile(lambda each: each.serial <= last, store.games(after)))
+        games = [
+            Summary.of(game)
+            for _, game, _, _ in window
+            if pages.plan.includes(game.variant, game.seats, game.number)
+        ]
         return pages.replay_list(games[::-1], before=before, older=after and after + 1)
 
     return _shared(render, before)

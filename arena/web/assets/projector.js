@@ -42,6 +42,10 @@
     const pressesButton = event.key === " " && event.target.matches("button");
     if (!(event.altKey || event.ctrlKey || event.metaKey || pressesButton)) act(event, KEYS[event.key]);
   });
+  // The laptop should not dim in mid-tournament. Browsers grant this on localhost and HTTPS.
+  const stayAwake = () => navigator.wakeLock?.request().catch(() => {});
+  document.addEventListener("visibilitychange", stayAwake);
+  stayAwake();
   byId("full").hidden = !document.fullscreenEnabled;
   rewind();
 })();

@@ -154,13 +154,7 @@
   const speed = element("select", "", ...[0.5, 1, 2, 4, 16].map((times) => new Option(`${times}×`, times, false, times === 1)));
   speed.setAttribute("aria-label", "Speed");
   const link = Object.assign(element("a"), { id: "link", title: "A link to this move" });
-  byId("controls").append(
-    ...Object.values(buttons),
-    element("div", "scrubber", scrubber, marks),
-    speed,
-    link,
-    element("p", "keys hint", "Space plays or pauses · ← → one move · with Shift, one turn · Home, End"),
-  );
+  byId("controls").append(...Object.values(buttons), element("div", "scrubber", scrubber, marks), speed, link);
   for (const item of players) item.prepend(drawing("0 0 32 8", "M0 4H32"));
 
   byId("chart").addEventListener("click", (event) => {

@@ -64,7 +64,7 @@ class CardTable {
     const header = element(
       "header",
       "",
-      element("span", "clip", this.nameTag(seat)),
+      element("span", "clip name", this.nameTag(seat)),
       element("span", "badge status"),
       element("span", "badge strikes"),
       element("small", "", `seat ${seat}`),

@@ -1,0 +1,93 @@
+import random
+
+import pytest
+
+from arena.leaderboard.site.frames import FORFEITED, film_of, stock_plays
+from arena.play.record import Fault, GameResult
+from arena.rules import PRESETS, Game, custom_rules
+from arena.rules.notation import FORFEIT, replay, to_token
+from arena.tournament.played import PlayedGame
+
+VARIANTS = [
+    *PRESETS.values(),
+    custom_rules("six", "classic", players=6, max_turns=120),
+    custom_rules("three", "junior-2", players=3),
+    custom_rules("tiny", "short", top=1, copies=40, wilds=9, building_piles=1, discard_piles=1),
+]
+
+
+def recorded(game, tokens, absent=(), faults=()):
+    result = GameResult.of(game, absent, faults)
+    return PlayedGame(
+        **{field: getattr(result, field) for field in result.__struct_fields__},
+        game="0" * 16,
+        variant=game.rules.name,
+        seats=tuple("abcdef"[: game.rules.players]),
+        number=0,
+        attempt=0,
+        seed_sha256="",
+        key=b"key".hex(),
+        moves=" ".join(tokens),
+    )
+
+
+def random_game(rules, seed):
+    dice = random.Random(seed)
+    absent = (0,) if rules.players > 2 and seed % 2 else ()
+    game, tokens = Game(rules, b"key", absent=absent), []
+    while game.outcome is None:
+        if dice.random() < 0.003:
+            game.forfeit()
+            tokens.append(FORFEIT)
+        else:
+            move = dice.choice(game.legal_moves()[: dice.choice([1, 1, 9])])
+            game.apply(move)
+            tokens.append(to_token(move))
+    return recorded(game, tokens, absent)
+
+
+def places_of(game):
+    seats = zip(game.stocks, game.hands, game.discards, strict=True)
+    return [
+        *(pile for stock, hand, discards in seats for pile in (stock, hand, *discards)),
+        *([card or -value for value, card in enumerate(pile, 1)] for pile in game.building),
+        [len(game.draw_pile), sum(game.set_aside)],
+    ]
+
+
+@pytest.mark.parametrize("rules", VARIANTS, ids=lambda rules: rules.name)
+@pytest.mark.parametrize("seed", range(4))
+def test_frames_rebuild_the_engines_table_after_every_move(rules, seed):
+    played = random_game(rules, seed)
+    film, game = film_of(played, rules), played.dealt(rules)
+    places = film.places
+    assert places == places_of(game)
+    for frame, (seat, move) in zip(film.frames, replay(game, played.moves), strict=True):
+        assert frame[0] == seat
+        assert (frame[1] == FORFEITED) == (move is None)
+        if frame[1] >= 0:
+            assert max(frame[3], 0) == move.card
+            assert move.card in places[frame[1]]
+        for place, kept, *added in frame[4:]:
+            places[place][kept:] = added
+        assert places == places_of(game)
+    left = [rules.stock - len(plays) for plays in stock_plays(film, rules)]
+    assert tuple(left) == played.stock_sizes
+    seats = [frame[0] for frame in film.frames]
+    assert film.turns == [0, *(at for at in range(1, len(seats)) if seats[at] != seats[at - 1])]
+
+
+def test_faults_at_one_step_go_to_their_own_seats_frames():
+    rules = custom_rules("three", "short", players=3)
+    game = Game(rules, b"key")
+    game.forfeit()
+    game.apply(stand_in := game.legal_moves()[0])
+    last = game.seat
+    game.forfeit()
+    faults = [Fault(0, 0, "timeout"), Fault(1, 0, "bad_reply"), Fault(last, 1, "unreachable")]
+    film = film_of(recorded(game, [FORFEIT, to_token(stand_in), FORFEIT], (), faults), rules)
+    assert [(fault.position, fault.kind) for fault in film.faults] == [
+        (1, "timeout"),
+        (2, "bad_reply"),
+        (3, "unreachable"),
+    ]
