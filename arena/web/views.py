@@ -54,9 +54,10 @@ def _store() -> Iterator[Store]:
 
 
 def _game(store: Store, game_id: str) -> StoredGame:
-    with suppress(ArenaError):
-        return store.game(game_id)
-    abort(404, "No finished game has this id. If you gave only its start, give more of it.")
+    found = None
+    with suppress(ArenaError):  # its message names the store
+        found = store.game(game_id)
+    return found or abort(404, "No finished game has this id, or several start with it.")
 
 
 @views.get("/")
