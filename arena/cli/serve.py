@@ -10,6 +10,7 @@ from arena.cli import say
 from arena.listening import listen, url_of
 from arena.web.app import create_app
 from arena.web.guards import MAX_REQUEST_BYTES
+from arena.web.teams.announcing import announce
 
 _THREADS = 16
 _CONNECTIONS = 500  # Windows can watch only 512
@@ -41,5 +42,6 @@ def command(file: Path, host: str, port: int) -> None:
             # The app refuses less than this with a proper page. Waitress would buffer a gigabyte.
             max_request_body_size=16 * MAX_REQUEST_BYTES,
         )
-        say(f"Serving the site at {url_of(listener, host)} (Ctrl+C stops it)")
+        site = url_of(listener, host)
+        say("\n".join([f"Serving the site at {site} (Ctrl+C stops it)", *announce(file, site)]))
         server.run()

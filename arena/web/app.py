@@ -11,6 +11,7 @@ from arena.web.context import FILE_KEY, page_frame
 from arena.web.current import TournamentFile
 from arena.web.guards import guard
 from arena.web.live import LiveSite
+from arena.web.teams import add_team_pages
 from arena.web.views import LIVE_KEY, views
 
 
@@ -24,5 +25,6 @@ def create_app(path: Path, *, interval_s: float = 1.0) -> Flask:
     app.extensions[FILE_KEY] = file = TournamentFile(path, interval_s)
     app.extensions[LIVE_KEY] = LiveSite(file, interval_s)
     app.register_blueprint(views)
+    add_team_pages(app)
     guard(app)
     return app

@@ -39,15 +39,21 @@ def entrant_of(team: Team, tournament: Tournament) -> Entrant:
 
 
 def check_team_name(name: str, tournament: Tournament) -> str:
-    """A bot is its name, so a team gets none that a bot has, or has played under."""
+    """A bot is its name. Other teams' names, and those in the store, are checked on entry."""
     name = check_name(name)
     if printable(name) != name:
         raise ArenaError("the name holds a control character. Retype it.")
     if name_key(name) in SAMPLE_BOTS:
         raise ArenaError("that name belongs to a sample bot. Choose another.")
-    if name_key(name) in {name_key(bot.name) for bot in tournament.bots}:
+    if file_has_name(name, tournament):
         raise name_taken()
     return name
+
+
+def file_has_name(name: str, tournament: Tournament) -> bool:
+    """Whether one of the organiser's own bots, which are under no address rule, has `name`."""
+    key = name_key(name)
+    return any(bot.allow_networks is None and name_key(bot.name) == key for bot in tournament.bots)
 
 
 def has_played(name: str, store: Path) -> bool:

@@ -1,0 +1,74 @@
+"""What every form shares: a guard against forgery, and refusals shown beside their fields."""
+
+import hmac
+import re
+import secrets
+from collections.abc import Callable
+
+from flask import Response, abort, g, request
+
+from arena.errors import ArenaError
+
+_COOKIE, _FIELD = "arena_form", "form_token"
+_TOKEN = re.compile(r"[0-9a-f]{32}")
+
+
+class Refused(Exception):
+    """A form is shown again, with `problems` by field name. The key "" is the whole form."""
+
+    def __init__(self, problems: dict[str, str], status: int = 400, wait_s: int = 0) -> None:
+        super().__init__(problems)
+        self.problems, self.status = problems, status
+        self.headers = {"Retry-After": str(wait_s)} if wait_s else {}
+
+
+def checked_fields(**checks: Callable[[str], str]) -> dict[str, str]:
+    """Each field's value after its check. Raises `Refused` with all the problems at once."""
+    values, problems = {}, {}
+    for name, check in checks.items():
+        try:
+            values[name] = check(request.form.get(name, ""))
+        except ArenaError as error:
+            problems[name] = sentence(error)
+    if problems:
+        raise Refused(problems)
+    return values
+
+
+def sentence(message: object) -> str:
+    text = str(message)
+    return text[:1].upper() + text[1:]
+
+
+def form_token() -> str:
+    """A form must send back this browser's cookie, which another site can neither read nor send."""
+    if _FIELD not in g:
+        g.form_token = _cookie() or secrets.token_hex(16)
+    return str(g.form_token)
+
+
+def keep_token(response: Response) -> Response:
+    if _FIELD in g and g.form_token != _cookie():
+        response.set_cookie(
+            _COOKIE, g.form_token, httponly=True, samesite="Lax", secure=request.is_secure
+        )
+    return response
+
+
+def refuse_forgeries() -> None:
+    if request.method != "POST":
+        return
+    cookie, sent = _cookie(), request.form.get(_FIELD, "")
+    # Cookies are shared between the ports of a host, so heed the browser too when it can tell.
+    from_here = request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
+    if not (from_here and cookie and _TOKEN.fullmatch(sent) and hmac.compare_digest(cookie, sent)):
+        abort(
+            403,
+            "This form did not come from this site, or your browser dropped its cookie. Nothing "
+            "was changed. Allow cookies, go back, reload the page and try again.",
+        )
+
+
+def _cookie() -> str | None:
+    cookie = request.cookies.get(_COOKIE, "")
+    return cookie if _TOKEN.fullmatch(cookie) else None
