@@ -54,6 +54,7 @@ class Contender:
     def __init__(self, host: Host, referee: Referee) -> None:
         self.host = host
         self.stop_at = math.inf  # from this time on, `ask` raises `Stopped`
+        self.version: str | None = None
         self._referee = referee
         self._client: BotClient | None = None
 
@@ -70,6 +71,7 @@ class Contender:
     async def connect(self, presence: Presence, **changes: object) -> None:
         await self.aclose()
         self.presence = replace(presence, **changes)
+        self.version = presence.hello.version
         self._client = self._referee.client(self.presence)
 
     async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer:

@@ -1,0 +1,118 @@
+"""What `check` and `compare` are told on the command line: bots, variants and limits."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from arena.errors import ArenaError, did_you_mean
+from arena.play.entrant import SAMPLE_BOTS, Entrant, Limits
+from arena.play.http.endpoint import Endpoint
+from arena.rules import PRESETS, Rules
+from arena.text import shorten
+from arena.tournament.reading import (
+    check_token,
+    check_url,
+    name_key,
+    preset_named,
+    read_bot_folder,
+    read_tournament,
+    split_command,
+)
+
+_BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+|\[[\da-f:]+\]):\d+(/\S*)?")
+_RUNNERS = {".py": "python", ".js": "node", ".mjs": "node"}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    variants: tuple[Rules, ...]  # none, if none were chosen
+    limits: Limits
+    ca_pem: str | None = None
+    secrets: tuple[str, ...] = ()
+
+
+def read_conditions(
+    file: Path | None, names: Sequence[str], move_ms: int | None, startup_s: float | None
+) -> Conditions:
+    """The tournament file's, with what the options override."""
+    base = Conditions((), Limits())
+    if file is not None:
+        cup = read_tournament(file, need_secrets=False)
+        join_code = cup.registration.join_code if cup.registration else None
+        secrets = filter(None, [join_code, *(bot.token for bot in cup.bots)])
+        base = Conditions(cup.variants, cup.limits, cup.ca_pem, tuple(secrets))
+    variants = tuple(dict.fromkeys(_variant(name, base.variants) for name in names))
+    given = {"move_ms": move_ms, "startup_s": startup_s}
+    limits = replace(base.limits, **{key: v for key, v in given.items() if v is not None})
+    return Conditions(variants or base.variants, limits, base.ca_pem, base.secrets)
+
+
+def _variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
+    for rules in of_the_file:
+        if name_key(rules.name) == name_key(name):
+            return rules
+    if of_the_file and name_key(name) not in PRESETS:
+        choices = [*(rules.name for rules in of_the_file), *PRESETS]
+        raise ArenaError(
+            f'--variant "{shorten(name, 80)}" is no preset, and the tournament does not play it. '
+            + did_you_mean(name[:80], choices)
+        )
+    return preset_named(name)
+
+
+def read_bot(text: str, ca_pem: str | None, token_env: str | None = None) -> Entrant:
+    """A URL, `sample:NAME`, a folder with a bot.toml, or a command line."""
+    return replace(_entrant(text), ca_pem=ca_pem, token=_token(token_env), token_env=token_env)
+
+
+def _entrant(text: str) -> Entrant:
+    if re.match(r"\s*[A-Za-z][\w+.-]+://", text):
+        parsed = Endpoint(url=(url := check_url(text))).parsed
+        # The rest of a URL may hold a key.
+        return Entrant(name=f"{parsed.scheme}://{parsed.netloc.decode()}", url=url)
+    if text.lower().startswith("sample:"):
+        if (name := text.lower().removeprefix("sample:")) not in SAMPLE_BOTS:
+            raise ArenaError(f'"{text}" is no sample bot. {did_you_mean(name, SAMPLE_BOTS)}')
+        return Entrant(name=f"sample:{name}", sample=name)
+    path = Path(text)
+    if path.name == "bot.toml" and os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return read_bot_folder(path.parent)
+    if text and os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return read_bot_folder(path)
+    command = split_command(text)
+    if len(command) == 1:
+        _refuse_slips(command[0])
+    return Entrant(name=shorten(text.strip(), 80), command=command)
+
+
+def _refuse_slips(word: str) -> None:
+    """One word that cannot be a command was meant as something else."""
+    if _BARE_ADDRESS.fullmatch(word):
+        raise ArenaError("a bot's URL must start with http:// or https://. Add that.")
+    if shutil.which(word):
+        return
+    if word.lower() in SAMPLE_BOTS:
+        raise ArenaError(f'there is no folder "{word}". For the sample bot, give sample:{word}')
+    if os.path.isfile(word) and (runner := _RUNNERS.get(Path(word).suffix)):  # noqa: PTH113
+        raise ArenaError(f'give the command that starts {word}, in quotes: "{runner} {word}"')
+    raise ArenaError(
+        f'"{shorten(word, 200)}" is no folder and no program. Give a URL, sample:NAME, a folder '
+        'with a bot.toml, or a command in quotes, such as "node bot.js".'
+    )
+
+
+def _token(variable: str | None) -> str | None:
+    if variable is None:
+        return None
+    # The message leaves the name out, because the usual slip is to give the token itself.
+    if not (token := os.environ.get(variable, "")).strip():
+        raise ArenaError(
+            "the environment variable for the token is not set, or is empty. Set it, and give "
+            "the option its name, without a $."
+        )
+    return check_token(token)

@@ -1,0 +1,116 @@
+"""`arena check`: the gate that a bot passes if it is present and makes no fault."""
+
+import math
+import os
+from functools import partial
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from arena.checks.arguments import read_bot, read_conditions
+from arena.checks.conformance import Report, Settings, Step, StrengthFloor, check_bot
+from arena.checks.reports import github
+from arena.checks.reports.junit import junit_xml
+from arena.checks.reports.text import step_lines, verdict_line
+from arena.cli import FAILED, _trials, say
+from arena.markup import readable_json
+from arena.play.loop import run_loop
+from arena.tournament.model import MAX_GAMES
+
+# One cause often fails many steps, and a few examples of it are enough.
+_MOST_EVIDENCE = 3
+
+
+@click.command("check")
+@click.argument("bot")
+@_trials.condition_options
+@click.option(
+    "--games",
+    type=click.IntRange(1, MAX_GAMES),
+    metavar="N",
+    help="Games per variant, however long they take.  [default: 4, and 100 for --against]",
+)
+@click.option(
+    "--seed",
+    default=Settings().seed,
+    callback=_trials.check_seed,
+    metavar="S",
+    help="Other deals and positions than the usual ones.",
+)
+@click.option("--token-env", metavar="VAR", help="The environment variable with the bot's token.")
+@click.option("--junit", type=_trials.REPORT_FILE, help="Write a JUnit XML report here.")
+@click.option("--json", type=_trials.REPORT_FILE, help="Write a JSON report here.")
+@click.option("--against", metavar="BOT", help="An opponent for --min-score.")
+@click.option(
+    "--min-score", type=_trials.Number(0, 1), metavar="X", help="The least score that passes."
+)
+@_trials.inert_errors()
+def command(
+    bot: str,
+    tournament: Path | None,
+    variants: tuple[str, ...],
+    move_ms: int | None,
+    startup_s: float | None,
+    games: int | None,
+    seed: str,
+    token_env: str | None,
+    junit: Path | None,
+    json: Path | None,
+    against: str | None,
+    min_score: float | None,
+) -> None:
+    """Test that a bot is present and makes no fault.
+
+    BOT is a URL, sample:NAME, a folder with a bot.toml, or a command line in quotes. It gets
+    awkward positions, then whole games of every preset unless you choose variants.
+
+    Exits with 0 if it passes, and with 1 if it fails. Warnings do not fail it.
+    """
+    if (against is None) != (min_score is None):
+        raise click.UsageError(
+            "--against and --min-score go together, as in: --against sample:greedy --min-score 0.6"
+        )
+    conditions = read_conditions(tournament, variants, move_ms, startup_s)
+    entrant = read_bot(bot, conditions.ca_pem, token_env)
+    settings = Settings(
+        variants=conditions.variants,
+        limits=conditions.limits,
+        seed=seed,
+        secrets=conditions.secrets,
+    )
+    if games is not None:
+        settings = replace(settings, games=games, time_limit_s=math.inf)
+    if against is not None and min_score is not None:
+        floor = StrengthFloor(against=read_bot(against, conditions.ca_pem), min_score=min_score)
+        settings = replace(settings, floor=replace(floor, games=games or floor.games))
+    _trials.prepare_to_write(junit, json)
+
+    show, waiting = partial(_show, []), _trials.waiting_notice()
+    report = run_loop(lambda: check_bot(entrant, settings, on_step=show, on_waiting=waiting))
+    click.echo(verdict_line(report))
+    _tell_github(report)
+    if junit:
+        _trials.write_report(junit, junit_xml(report))
+    if json:
+        _trials.write_report(json, readable_json(report))
+    if not report.passed:
+        raise SystemExit(FAILED)
+
+
+def _show(failed: list[Step], step: Step) -> None:
+    if step.status == "fail":
+        failed.append(step)
+    click.echo(step_lines(step, with_evidence=len(failed) <= _MOST_EVIDENCE))
+
+
+def _tell_github(report: Report) -> None:
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        for line in github.annotations(report):
+            click.echo(line)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(path).open("a", encoding="utf-8") as summary:
+                summary.write(github.step_summary(report))
+        except OSError as error:
+            say(f"Warning: cannot write the step summary: {error.strerror}")

@@ -1,0 +1,119 @@
+"""`arena compare`: a sequential test of whether one bot is stronger than another."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from arena.checks.arguments import read_bot, read_conditions
+from arena.checks.comparison import Terms, compare_bots
+from arena.checks.reports.text import comparison_text
+from arena.cli import FAILED, NO_RESULT_YET, _trials, say
+from arena.markup import readable_json
+from arena.play.loop import run_loop
+from arena.rules import PRESETS
+from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
+from arena.tournament.model import MAX_GAMES
+
+_EXIT_CODES = {"stronger": 0, "not_stronger": FAILED, "inconclusive": NO_RESULT_YET}
+_ELO = _trials.Number(-1000, 1000)
+_FIRST_LINE_S, _SLOWEST_LINES_S = 5.0, 60.0
+
+
+@click.command("compare", context_settings={"show_default": True})
+@click.argument("new")
+@click.argument("old")
+@_trials.condition_options
+@click.option("--elo0", type=_ELO, default=0, metavar="N", help="A lead this small should fail.")
+@click.option("--elo1", type=_ELO, default=20, metavar="N", help="A lead this large should pass.")
+@click.option(
+    "--max-games",
+    type=click.IntRange(2, MAX_GAMES),
+    default=10_000,
+    metavar="N",
+    help="Give up after this many games.",
+)
+@click.option(
+    "--seed", default="compare", callback=_trials.check_seed, metavar="S", help="Sets the deals."
+)
+@click.option("--new-token-env", metavar="VAR", help="The environment variable with NEW's token.")
+@click.option("--old-token-env", metavar="VAR", help="The environment variable with OLD's token.")
+@click.option("--json", type=_trials.REPORT_FILE, help="Write a JSON report here.")
+@_trials.inert_errors()
+def command(
+    new: str,
+    old: str,
+    tournament: Path | None,
+    variants: tuple[str, ...],
+    move_ms: int | None,
+    startup_s: float | None,
+    elo0: float,
+    elo1: float,
+    max_games: int,
+    seed: str,
+    new_token_env: str | None,
+    old_token_env: str | None,
+    json: Path | None,
+) -> None:
+    """Find out whether one bot is stronger than another.
+
+    NEW and OLD are each a URL, sample:NAME, a folder with a bot.toml, or a command line in quotes.
+    They play each deal from both sides, in classic unless you choose variants, until the answer
+    is known.
+
+    Exits with 0 if NEW is stronger, with 1 if it is not, and with 3 if there is no answer yet.
+    """
+    if elo0 >= elo1:
+        raise click.UsageError(f"--elo0 ({elo0:g}) must be less than --elo1 ({elo1:g}).")
+    conditions = read_conditions(tournament, variants, move_ms, startup_s)
+    new_bot = read_bot(new, conditions.ca_pem, new_token_env)
+    old_bot = read_bot(old, conditions.ca_pem, old_token_env)
+    terms = Terms(
+        variants=conditions.variants or (PRESETS["classic"],),
+        limits=conditions.limits,
+        elo0=elo0,
+        elo1=elo1,
+        max_games=max_games,
+        seed=seed,
+        secrets=conditions.secrets,
+    )
+    _trials.prepare_to_write(json)
+
+    waiting = _trials.waiting_notice()
+    with _progress() as show:
+        result = run_loop(
+            lambda: compare_bots(new_bot, old_bot, terms, on_progress=show, on_waiting=waiting)
+        )
+    click.echo(comparison_text(result))
+    if json:
+        _trials.write_report(json, readable_json(result))
+    raise SystemExit(_EXIT_CODES[result.verdict])
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[SequentialTest], None]]:
+    """A live line on a terminal, and elsewhere plain lines that grow rarer."""
+    start, due = time.monotonic(), 0.0
+    shape = "{desc} [{elapsed}]"
+    with tqdm(desc="Starting", bar_format=shape, leave=False, disable=None) as line:
+
+        def show(test: SequentialTest) -> None:
+            nonlocal due
+            if (elapsed := time.monotonic() - start) < due:
+                return
+            text = (
+                f"{2 * sum(test.counts):,} games: NEW scores {estimate(test.counts).score:.1%}; "
+                f"evidence {test.llr:+.2f}, and ±{LLR_BOUND:.2f} decides"
+            )
+            if sys.stderr.isatty():
+                line.set_description_str(text)
+                due = elapsed + 0.1
+            else:
+                say(text)
+                due = elapsed + min(max(elapsed, _FIRST_LINE_S), _SLOWEST_LINES_S)
+
+        yield show

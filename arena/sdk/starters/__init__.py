@@ -1,0 +1,76 @@
+"""The starter bots that `arena new` writes."""
+
+import os
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Template
+
+from arena.errors import ArenaError
+from arena.files import explaining_write_errors
+
+
+class Language(NamedTuple):
+    program: str
+    command: str
+    extras: tuple[str, ...] = ()
+
+
+LANGUAGES = {
+    "python": Language("bot.py", "python bot.py", ("requirements.txt",)),
+    "javascript": Language("bot.js", "node bot.js"),
+}
+_COMMON = ("bot.toml", "README.md", ".github/workflows/check.yml")
+
+
+def starter_files(language: str) -> dict[str, str]:
+    """Each file's text, by its path in the bot's folder."""
+    chosen = LANGUAGES[language]
+    return {
+        path: _template(path).render(language=language, **chosen._asdict())
+        for path in (chosen.program, *chosen.extras, *_COMMON)
+    }
+
+
+def _template(path: str) -> Template:
+    source = files(__name__) / "templates" / f"{Path(path).name}.jinja"
+    # Workflows have a use of their own for double braces.
+    template: Template = Template(
+        source.read_text(encoding="utf-8"),
+        variable_start_string="<<",
+        variable_end_string=">>",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return template
+
+
+def write_starter(folder: Path, language: str) -> list[Path]:
+    """Writes all of the files, or none."""
+    texts = {folder / path: text for path, text in starter_files(language).items()}
+    if obstacles := dict.fromkeys(str(each) for path in texts for each in _in_the_way_of(path)):
+        raise ArenaError(
+            f"nothing was written, because this is in the way: {', '.join(obstacles)}. "
+            "Give a new folder, as in: arena new my-bot"
+        )
+    written: list[Path] = []
+    try:
+        for path, text in texts.items():
+            with explaining_write_errors(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("x", encoding="utf-8", newline="\n") as file:
+                    written.append(path)
+                    file.write(text)
+    except BaseException:
+        for path in written:
+            with suppress(OSError):
+                path.unlink()
+        raise
+    return written
+
+
+def _in_the_way_of(path: Path) -> list[Path]:
+    no_folders = [each for each in path.parents if not os.path.isdir(each)]  # noqa: PTH112
+    return [each for each in (path, *no_folders) if os.path.lexists(each)]
