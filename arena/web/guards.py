@@ -1,6 +1,7 @@
 """What holds for every request: headers, a size limit, and errors that give nothing away."""
 
 import logging
+import mimetypes
 import re
 
 from flask import Flask, Response, abort, make_response, render_template, request
@@ -17,12 +18,16 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+_ASSET_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _PRIVATE_PATH = re.compile(r"/team/\S+")
 _log = logging.getLogger(__name__)
 
 
 def guard(app: Flask) -> None:
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    # Windows' registry may call these text/plain, which a browser then refuses to use.
+    for suffix, kind in _ASSET_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     app.before_request(_refuse_large_requests)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, _error_page)

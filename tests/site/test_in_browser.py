@@ -4,9 +4,14 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from msgspec.structs import asdict, replace
 from playwright.sync_api import expect
 
 from arena.leaderboard.site.addresses import game_address
+from arena.leaderboard.site.rendering import Site
+from arena.leaderboard.site.replay import replay_page
+from arena.play.record import GameResult
+from arena.rules import Game
 from arena.rules.notation import replay
 from tests.support.browser import browser, page
 from tests.support.pages import AWKWARD_NAMES, publish, stored_games, write_tournament
@@ -58,6 +63,7 @@ def assert_table_shows(page, engine):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_stepping_from_disk_ends_in_the_recorded_result(page, cup, variant):
+    page.emulate_media(reduced_motion="reduce")  # flying cards need a layout for each move
     game, rules = open_replay(page, cup, lambda game: game.variant == variant)
     moves = len(game.moves.split())
     assert_table_shows(page, game.dealt(rules))
@@ -104,6 +110,19 @@ def test_a_fault_is_marked_where_it_happened(page, cup):
     expect(page.locator("#caption")).to_contain_text(
         f"timeout, so the referee moves{game.seats[game.faults[0].seat]}"
     )
+
+
+@pytest.mark.parametrize(("absent", "result"), [((0,), "wins"), ((0, 1), "Nobody wins")])
+def test_a_game_that_absence_decided_has_a_replay_too(page, cup, absent, result):
+    rules, model = cup.variants[0], stored_games(cup)[0]
+    outcome = GameResult.of(Game(rules, bytes.fromhex(model.key), absent=absent), absent, ())
+    game = replace(model, **asdict(outcome), moves="")
+    path = cup.published_folder / game_address("absent")
+    path.write_text(replay_page(Site("Cup"), game, rules), encoding="utf-8")
+    page.goto(path.as_uri())
+    page.keyboard.press("Space")
+    expect(page.locator("#caption")).to_contain_text(result)
+    expect(page.locator(".seat.out")).to_have_count(len(absent))
 
 
 @pytest.fixture
