@@ -105,7 +105,8 @@ def is_being_played(store: Path) -> bool:
     uri = f"{store.resolve().with_suffix('.lock').as_uri()}?mode=ro"
     try:
         with closing(sqlite3.connect(uri, uri=True, timeout=0)) as lock:
-            lock.execute("PRAGMA schema_version")
+            # As a script, it lets go of the lock again without first waiting for the GIL.
+            lock.executescript("PRAGMA schema_version")
     except sqlite3.DatabaseError as error:
         return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
     return False

@@ -83,7 +83,6 @@ def _page(link: str, problems: dict[str, str]) -> str:
     return render_template(
         "teams/team.html",
         link=link,
-        team=team,
         done=None if problems else request.args.get("done"),
         problems=problems,
         typed_url=request.form.get("url", team.url),
@@ -101,6 +100,7 @@ def _test_values(team: Team) -> dict[str, Any]:
     under_way = trial is not None and not trial.over.is_set()
     game = trial.practice if trial else None
     return {
+        "team": team,
         "trial": trial,
         "under_way": under_way,
         "practice": game,

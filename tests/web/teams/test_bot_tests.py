@@ -1,0 +1,164 @@
+"""The button "Test my bot": what it does, and what bounds it."""
+
+import threading
+
+import pytest
+import trio
+
+from arena.play.entrant import Entrant
+from arena.tournament.loading import load_tournament
+from arena.tournament.store import write_store
+from arena.web.teams import trial as trials
+from arena.web.teams.bench import AT_ONCE, Bench, is_being_played
+from arena.web.teams.trial import Trial
+from tests.support.club import PATIENCE_S, first_move
+
+
+def run_test(club, visitor, url):
+    page = visitor.join("Otters", url)
+    assert visitor.post(page, do="test").status_code == 303
+    return page, club.finished_test("Otters")
+
+
+@pytest.fixture
+def hold(bot):
+    """Has `bot` keep its reply to a request back, and returns the event of its being asked."""
+    released = threading.Event()
+
+    def start(held=lambda request: True):
+        asked = threading.Event()
+
+        def answer(request):
+            if held(request):
+                asked.set()
+                released.wait(PATIENCE_S)
+            return first_move(request)
+
+        bot.answer = answer
+        return asked
+
+    yield start
+    released.set()
+
+
+def test_a_good_bot_passes_the_steps_and_gets_a_replay(club, visitor, bot):
+    page, trial = run_test(club, visitor, bot.url)
+    assert {"present", "first-move", "games-tiny"} <= {step.name for step in trial.steps}
+    assert "Your bot passed" in visitor.read(page)
+    assert trial.practice.game.game in visitor.read(f"{page}/practice")
+    assert {header for header, _ in bot.seen} == {f"Bearer {club.teams()['Otters'].token}"}
+
+
+def test_practice_touches_no_store_and_owes_nothing_to_the_seed(club, visitor, bot):
+    club.write(top='seed = "fixed"')
+    page, first = run_test(club, visitor, bot.url)
+    visitor.post(page, do="test")
+    assert club.finished_test("Otters").practice.game.key != first.practice.game.key
+    assert sorted(each.name for each in club.file.parent.iterdir()) == ["cup.teams.db", "cup.toml"]
+
+
+def test_practice_fills_a_larger_table(club, visitor, bot):
+    club.file.write_text(club.file.read_text().replace("stock = 3", "stock = 3\nplayers = 3"))
+    page, _ = run_test(club, visitor, bot.url)
+    assert "greedy 2" in visitor.read(f"{page}/practice")
+
+
+def test_a_faulty_bot_is_shown_what_to_mend(club, visitor, bot):
+    bot.answer = lambda _: b'{"move": 999}'
+    page, trial = run_test(club, visitor, bot.url)
+    text = visitor.read(page)
+    for part in ("Your bot failed", "there is no move 999", "legal_moves", "curl ", "forfeited"):
+        assert part in text
+    assert trial.practice.game.forfeits == (0,)
+
+
+def test_an_absent_bot_fails_and_has_no_replay(club, visitor, bot):
+    club.write(startup_s=0.5)
+    page, _ = run_test(club, visitor, bot.url.replace("http:", "https:"))
+    assert "not present within" in visitor.read(page)
+    assert visitor.client.get(f"{page}/practice").status_code == 404
+
+
+def test_a_team_has_one_test_at_a_time_and_can_stop_it(club, visitor, bot, hold):
+    asked, page = hold(), visitor.join("Otters", bot.url)
+    visitor.post(page, do="test")
+    trial = club.bench.latest("Otters")
+    assert asked.wait(PATIENCE_S)
+    visitor.post(page, do="test")
+    assert club.bench.latest("Otters") is trial
+    visitor.post(visitor.join("Badgers"), do="stop")
+    assert "Stop the test" in visitor.read(page)
+    visitor.post(page, do="stop")
+    club.finished_test("Otters")
+    assert "You stopped the test" in visitor.read(page)
+
+
+def test_a_new_url_ends_the_test_of_the_old_one(club, visitor, bot, hold):
+    hold()
+    page = visitor.join("Otters", bot.url)
+    visitor.post(page, do="test")
+    visitor.post(page, do="url", url="https://otters.example/")
+    club.finished_test("Otters")
+    assert "earlier URL" in visitor.read(page)
+
+
+@pytest.mark.parametrize("limit", ["STEPS_S", "PRACTICE_S"])
+def test_a_bot_that_hangs_runs_out_of_time(club, visitor, bot, hold, monkeypatch, limit):
+    monkeypatch.setattr(trials, limit, 0.2)
+    hold(lambda _: limit == "STEPS_S" or "practice" in club.bench.latest("Otters").doing)
+    page, _ = run_test(club, visitor, bot.url)
+    assert "No result" in visitor.read(page)
+    assert "took over 0.2 s" in visitor.read(page)
+
+
+def test_tests_make_way_for_a_run(club, visitor, bot, hold):
+    asked, page = hold(), visitor.join("Otters", bot.url)
+    visitor.post(page, do="test")
+    assert asked.wait(PATIENCE_S)
+    store = club.file.with_name("cup.arena.db")
+    with write_store(store):
+        trial = club.finished_test("Otters")
+        assert "made way" in trial.stopped
+        assert visitor.post(page, do="test").status_code == 409
+        assert club.bench.latest("Otters") is trial
+    assert not is_being_played(store)
+    bot.answer = first_move
+    visitor.post(page, do="test")
+    assert club.finished_test("Otters").practice is not None
+
+
+def trials_of(club, count):
+    tournament = load_tournament(club.file, need_secrets=False)
+    return [Trial(Entrant(name=f"Team {number}"), tournament) for number in range(count)]
+
+
+def test_a_few_tests_run_at_once_and_the_rest_wait_in_line(club):
+    started = threading.Semaphore(0)
+
+    async def work(_trial):
+        started.release()
+        await trio.sleep_forever()
+
+    bench, everyone = Bench(work), trials_of(club, AT_ONCE + 2)
+    for trial in everyone:
+        bench.submit(trial)
+    assert all(started.acquire(timeout=PATIENCE_S) for _ in range(AT_ONCE))
+    assert [bench.place_in_queue(trial) for trial in everyone] == [None] * AT_ONCE + [1, 2]
+    bench.stop("Team 0", "enough")
+    assert started.acquire(timeout=PATIENCE_S)
+    assert [bench.place_in_queue(trial) for trial in everyone[-2:]] == [None, 1]
+    for trial in everyone:
+        bench.stop(trial.bot.name, "enough")
+    assert all(trial.over.wait(PATIENCE_S) for trial in everyone)
+
+
+def test_a_bug_of_ours_is_logged_and_blames_no_bot(club, caplog):
+    async def work(_trial):
+        raise KeyError("ours")
+
+    bench, everyone = Bench(work), trials_of(club, AT_ONCE + 1)
+    for trial in everyone:
+        bench.submit(trial)
+    assert all(trial.over.wait(PATIENCE_S) for trial in everyone)
+    assert all("not through your bot" in trial.stopped for trial in everyone)
+    assert "KeyError" in caplog.text
