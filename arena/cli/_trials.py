@@ -75,7 +75,7 @@ def inert_errors() -> Iterator[None]:
 
 def waiting_notice() -> Callable[[str], None]:
     """Says why a bot is not present yet, once for each cause, when the wait gets noticeable."""
-    start, told = time.monotonic(), set()
+    start, told = time.monotonic(), set[str]()
 
     def notice(cause: str) -> None:
         if cause not in told and len(told) < 3 and time.monotonic() - start > _PATIENCE_S:

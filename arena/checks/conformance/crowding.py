@@ -1,6 +1,7 @@
 """Sends a bot as many requests at once as it says it can take."""
 
 import math
+import statistics
 
 import trio
 
@@ -13,7 +14,7 @@ from arena.rules import Rules
 
 _MOST_AT_ONCE, _ROUNDS = 32, 3
 # Quicker replies than this lose nothing by waiting in line.
-_SLOW_MS = 20
+_SLOW_S = 0.02
 _FIX = (
     "Keep no game's state in globals, and serve connections side by side (in http.server, use "
     "ThreadingHTTPServer). Or advertise less concurrency."
@@ -21,46 +22,62 @@ _FIX = (
 
 
 async def concurrency(subject: Subject, rules: Rules, settings: Settings) -> Finding:
-    presence, latency = subject.presence, subject.latency()
-    count = min(presence.concurrency, _MOST_AT_ONCE)
-    if count == 1 or latency is None:
+    presence = subject.presence
+    if (count := min(presence.concurrency, _MOST_AT_ONCE)) == 1:
         return Finding("skipped", "the bot takes one request at a time")
-    if presence.launched:
-        # The referee never gives a launched bot more work than this machine can do in time.
-        count = min(count, max(2, int(subject.deadline_s * 500 / max(latency.p99, 1))))
-    quickest, fault = math.inf, None
+    rounds = _Rounds(subject, rules, settings)
+    # The referee would queue a launched bot's requests, and then they would never meet.
     await subject.connect(presence, launched=False)
     try:
-        for round_number in range(_ROUNDS):
-            labels = [f"concurrency {round_number} {number}" for number in range(count)]
-            games = [find(MIDGAME, rules, settings.seed, label) for label in labels]
-            questions = [question(game, settings.limits) for game in games if game]
-            start = trio.current_time()
-            if fault := await _all_at_once(subject, questions):
-                return fault
-            quickest = min(quickest, trio.current_time() - start)
+        alone = await rounds.seconds(1)
+        if presence.launched:  # nor would it send more than this machine can work off in time
+            count = min(count, max(2, int(subject.deadline_s / 2 / max(*alone, _SLOW_S))))
+        together = min(await rounds.seconds(count))
     except* Stopped:
         raise Stopped from None
     finally:
         # After a fault it gets one request at a time, so that later steps fail on their own.
-        await subject.connect(presence, concurrency=1 if fault else presence.concurrency)
-    if latency.p50 > _SLOW_MS and quickest * 1000 > 0.85 * count * latency.p50:
+        await subject.connect(presence, concurrency=1 if rounds.fault else presence.concurrency)
+    if rounds.fault:
+        return rounds.fault
+    if min(alone) > _SLOW_S and together > (usual := statistics.median(alone)) * (1 + count) / 2:
         return Finding(
             "warning",
-            f"{count} requests at once took {quickest * 1000:.0f} ms and one takes "
-            f"{latency.p50:.0f} ms, so the bot advertises more concurrency than it serves",
+            f"{count} requests at once took {together * 1000:.0f} ms and one takes "
+            f"{usual * 1000:.0f} ms, so the bot advertises more concurrency than it serves",
             "Advertise only as many as it works on at once: waiting in its queue is on its clock.",
         )
     return Finding("pass", f"{count} requests at once")
 
 
-async def _all_at_once(subject: Subject, questions: list[Question]) -> Finding | None:
-    findings: list[Finding | None] = [None] * len(questions)
+class _Rounds:
+    def __init__(self, subject: Subject, rules: Rules, settings: Settings) -> None:
+        self.fault: Finding | None = None
+        self._subject, self._rules, self._settings = subject, rules, settings
 
-    async def ask(number: int) -> None:
-        findings[number] = await subject.first_fault([questions[number]], _FIX)
+    async def seconds(self, count: int) -> list[float]:
+        """How long `count` requests at once take, in each of a few rounds. A fault ends them."""
+        times = [math.inf] * _ROUNDS
+        for number in range(_ROUNDS):
+            if self.fault is None:
+                questions = self._questions(f"concurrency {count} {number}", count)
+                start = trio.current_time()
+                self.fault = await self._all_at_once(questions)
+                times[number] = trio.current_time() - start
+        return times
 
-    async with trio.open_nursery() as asking:
-        for number in range(len(questions)):
-            asking.start_soon(ask, number)
-    return next(filter(None, findings), None)
+    def _questions(self, label: str, count: int) -> list[Question]:
+        seed, limits = self._settings.seed, self._settings.limits
+        games = [find(MIDGAME, self._rules, seed, f"{label} {each}") for each in range(count)]
+        return [question(game, limits) for game in games if game]
+
+    async def _all_at_once(self, questions: list[Question]) -> Finding | None:
+        findings: list[Finding | None] = [None] * len(questions)
+
+        async def ask(number: int) -> None:
+            findings[number] = await self._subject.first_fault([questions[number]], _FIX)
+
+        async with trio.open_nursery() as asking:
+            for number in range(len(questions)):
+                asking.start_soon(ask, number)
+        return next(filter(None, findings), None)

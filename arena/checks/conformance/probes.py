@@ -11,6 +11,7 @@ from arena.play.entrant import Limits
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
 from arena.rules import Game, Rules
+from arena.rules.variants import Style
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Probe:
     fix: str
     searches: tuple[Search, ...]
     script: Callable[[Transcript, Limits], Iterator[Question]] = _once
+    style: Style | None = None  # the style that this step is about
 
     def questions(self, variants: Sequence[Rules], seed: str, limits: Limits) -> list[Question]:
         found = [
@@ -76,6 +78,20 @@ FIRST_MOVE = Probe(
     (positions.OPENING,),
 )
 PROBES = (
+    Probe(
+        "junior-stacks",
+        "Junior Level 1: stacks, no hand",
+        "In the stacks style the hand is empty, and you must play from your stock or discards.",
+        (positions.STACKS,),
+        style="stacks",
+    ),
+    Probe(
+        "junior-discard-all",
+        "Junior Level 2: amid the discards",
+        "In the discard-all style the turn goes on after a discard, with only discards legal.",
+        (positions.DISCARD_ALL,),
+        style="discard-all",
+    ),
     Probe(
         "empty-hand",
         "An empty hand",
@@ -123,18 +139,6 @@ PROBES = (
         "A seat that is out",
         'A seat that forfeited stays in players, with "out": true, and its turns are skipped.',
         (positions.SEAT_OUT,),
-    ),
-    Probe(
-        "junior-stacks",
-        "Junior Level 1: stacks, no hand",
-        "In the stacks style the hand is empty, and you must play from your stock or discards.",
-        (positions.STACKS,),
-    ),
-    Probe(
-        "junior-discard-all",
-        "Junior Level 2: amid the discards",
-        "In the discard-all style the turn goes on after a discard, with only discards legal.",
-        (positions.DISCARD_ALL,),
     ),
     Probe(
         "unknown-field",

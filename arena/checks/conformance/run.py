@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import textwrap
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,10 @@ from arena.play.referee import Referee, refereeing
 from arena.rules import PRESETS, Rules, custom_rules
 from arena.text import counted
 
-_SIX_SEATS = custom_rules("six-seats", "classic", players=6)
+_USUAL_TABLES = (
+    *(PRESETS[name] for name in ("classic", "junior-1", "junior-2")),
+    custom_rules("six-seats", "classic", players=6),
+)
 _MOST_SILENCES = 3
 _RECOVERY_S = 10.0
 
@@ -86,8 +90,7 @@ class _Check:
         await self._step("connection", "The connection", partial(traps.connection, subject, rules))
         # Only whole games show whether the bank lasts, so half of the time is kept for them.
         subject.stop_at = start + settings.time_limit_s / 2
-        for probe in PROBES:
-            await self._probe(probe, settings.variants or (*self._variants, _SIX_SEATS))
+        await self._probe_all(settings.variants or _USUAL_TABLES)
         closing = partial(games.closing_message, subject, rules, settings)
         await self._step("game-over", "The closing message", closing)
         crowd = partial(crowding.concurrency, subject, rules, settings)
@@ -111,11 +114,19 @@ class _Check:
             )
         except Absent as absence:
             self._why_stopped = "the bot is not present"
-            detail, _, log = str(absence).partition(". Its log ends:\n")
+            detail, _, tail = str(absence).partition(". Its log ends:\n")
+            log = textwrap.dedent(tail) or None
             first = "Check that it runs at that URL" if entrant.url else "Listen on 127.0.0.1:$PORT"
-            return Finding("fail", detail, f"{first}, and answer POST with a 200.", log=log or None)
+            return Finding("fail", detail, f"{first}, and answer POST with a 200.", log=log)
         self._presence = self.subject.presence
         return Finding("pass", "reached" if entrant.url else "started")
+
+    async def _probe_all(self, variants: Sequence[Rules]) -> None:
+        for probe in PROBES:
+            await self._probe(probe, variants)
+            if self._steps[-1].status == "fail":
+                # A bot that cannot play a style would fail every step, and get the wrong advice.
+                variants = [rules for rules in variants if rules.style != probe.style] or variants
 
     async def _probe(self, probe: Probe, variants: Sequence[Rules]) -> None:
         async def ask() -> Finding:

@@ -10,12 +10,12 @@ from arena.checks.conformance.model import Finding, Latency
 from arena.checks.conformance.probes import Question
 from arena.checks.players import Contender
 from arena.play.client import Answer
-from arena.play.faults import BotFault, choice_in
+from arena.play.faults import BotFault
 from arena.play.host import Host
 from arena.play.http.reply import Reply
 from arena.play.record import Evidence
-from arena.play.referee import Referee
-from arena.rules import Game, IllegalMove
+from arena.play.referee import Referee, follow
+from arena.protocol.transcript import Transcript
 from arena.text import printable, shorten
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
@@ -40,7 +40,7 @@ class Subject(Contender):
         for each in questions:
             answer = await self.ask(each.body, self.deadline_s)
             try:
-                _judge(answer, each.game.copy())
+                follow(answer, Transcript(each.game.copy(), ""))
             except BotFault as fault:
                 seat, step = each.game.seat, each.game.step
                 evidence = Evidence(
@@ -86,23 +86,3 @@ def failure(evidence: Evidence, where: str, fix: str) -> Finding:
         evidence.request.decode(),
         evidence.reply.decode(errors="replace") or None,
     )
-
-
-def _judge(answer: Answer, game: Game) -> None:
-    """Raises the fault that the referee would find in `answer`."""
-    if isinstance(reply := answer.outcome, BotFault):
-        raise reply
-    choice, turn, count = choice_in(reply), game.turns, len(game.legal_moves())
-    if isinstance(choice, int):
-        if 0 <= choice < count:
-            return
-        detail = f"there is no move {shorten(str(choice), 20)}: legal_moves runs from 0 to"
-        raise BotFault("illegal_move", f"{detail} {count - 1}", reply.body)
-    for index, move in enumerate(choice):
-        try:
-            game.apply(move)
-        except IllegalMove as error:
-            where = f"moves[{index}] of the plan: " if len(choice) > 1 else ""
-            raise BotFault("illegal_move", f"{where}{error}", reply.body) from None
-        if game.turns != turn or game.outcome is not None:
-            return
