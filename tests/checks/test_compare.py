@@ -1,0 +1,127 @@
+"""`arena compare`."""
+
+import json
+import time
+from collections import defaultdict
+
+import pytest
+
+from tests.support.checked import (
+    ILLEGAL,
+    arena,
+    first_move,
+    never_plays,
+    refusing_url,
+    scripted,
+    tiny_cup,
+)
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def run(new, old, *options, players=2, **variables):
+        cup, report = tiny_cup(tmp_path, players), tmp_path / "report.json"
+        options = ["--tournament", cup, "--json", report, *options]
+        result = arena("compare", new, old, *options, **variables)
+        return result, json.loads(report.read_text())
+
+    return run
+
+
+@pytest.mark.parametrize("players", [2, 3])
+def test_the_stronger_bot_is_found_from_either_side(compare, players):
+    with scripted(first_move, {"version": "2"}) as strong, scripted(never_plays) as weak:
+        up, better = compare(strong.url, weak.url, "--elo1", 200, players=players)
+        down, worse = compare(weak.url, strong.url, "--elo1", 200, players=players)
+    assert (up.exit_code, better["verdict"], better["format"]) == (0, "stronger", 1)
+    assert up.stdout.endswith("NEW is stronger than OLD.\n")
+    assert "games: NEW scores" in up.stderr
+    assert (better["elo_low"] > 0, better["new"]["version"]) == (True, "2")
+    assert (down.exit_code, worse["verdict"], worse["elo_high"] < 0) == (1, "not_stronger", True)
+    assert worse["games"] == worse["new"]["wins"] + worse["draws"] + worse["old"]["wins"]
+
+
+@pytest.mark.parametrize("players", [2, 3, 6])
+def test_a_bot_against_itself_ends_level_and_within_its_concurrency(compare, players):
+    def dawdles(request):
+        time.sleep(0.001)
+        return {"move": 0}
+
+    with scripted(dawdles, {"concurrency": 2}) as bot:
+        result, report = compare(bot.url, bot.url.rstrip("/"), "--elo1", 100, players=players)
+    assert (result.exit_code, report["elo"]) == (1, 0)
+    assert report["pairs"] == [0, 0, report["games"] // 2, 0, 0]
+    assert report["elo_low"] < 0 < report["elo_high"]
+    assert bot.busiest <= 2
+
+
+def test_each_bot_holds_each_seat_of_a_deal_once(compare):
+    with scripted() as new, scripted() as old:
+        result, report = compare(new.url, old.url, "--max-games", 5, players=3)
+    assert (result.exit_code, report["verdict"], report["games"]) == (3, "inconclusive", 4)
+    assert "--max-games" in result.stdout
+    views = defaultdict(list)
+    for side, bot in enumerate((new, old)):
+        for request in bot.requests:
+            if not request.pop("game").startswith("practice-"):
+                views[side].append(json.dumps(request))
+    assert sorted(views[0]) == sorted(views[1])
+
+
+def test_the_result_does_not_depend_on_which_games_finish_first(compare):
+    def fickle(request):
+        return never_plays(request) if request["step"] % 3 == 0 else {"move": 0}
+
+    def erratic(request):
+        time.sleep(0.01 if request["game"] < "3" else 0)
+        return fickle(request)
+
+    results = []
+    for script, concurrency in ((fickle, 1), (erratic, 6)):
+        hello = {"concurrency": concurrency}
+        with scripted(script, hello) as new, scripted(hello=hello) as old:
+            _, report = compare(new.url, old.url, "--elo1", 150)
+        results.append((report["pairs"], report["llr"]))
+    assert results[0] == results[1]
+
+
+def test_faults_are_shown_and_each_token_goes_to_its_bot(compare):
+    options = ["--max-games", 2, "--old-token-env", "OLD"]
+    with scripted(lambda _: ILLEGAL) as new, scripted(lambda _: {"move": "swordfish"}) as old:
+        result, report = compare(new.url, old.url, *options, OLD="swordfish")
+    assert report["new"]["faults"]["illegal_move"] > 0 == report["old"]["faults"]["illegal_move"]
+    assert "illegal_move. The first: " in result.stdout
+    assert "swordfish" not in result.output + json.dumps(report)
+    assert (new.logins, old.logins) == ({None}, {"Bearer swordfish"})
+
+
+def test_an_absent_bot_gives_no_verdict(compare):
+    with scripted() as new, refusing_url() as url:
+        result, report = compare(new.url, url, "--startup-s", 2)
+    assert (result.exit_code, report["games"], report["elo"]) == (3, 0, None)
+    assert "OLD is absent" in result.stdout
+
+
+def test_a_bot_that_goes_down_hands_the_other_no_win(compare):
+    def goes_down(request):
+        return {"move": 0} if len(old.requests) < 60 else (503, b"")
+
+    with scripted() as new, scripted(goes_down, practice=True) as old:
+        result, report = compare(new.url, old.url, "--startup-s", 2)
+    assert (result.exit_code, report["score"]) == (3, 0.5)
+    assert "status 503" in report["old"]["absent"]
+
+
+def test_a_bot_that_errs_but_stays_up_loses(compare):
+    with scripted(lambda _: (500, b"")) as new, scripted() as old:
+        result, report = compare(new.url, old.url, "--elo1", 200)
+    assert (result.exit_code, report["new"]["absent"]) == (1, None)
+
+
+@pytest.mark.parametrize(
+    "options", [["--elo0", 20], ["--elo1", "inf"], ["--elo1", "nan"], ["--max-games", 1]]
+)
+def test_bad_usage(options):
+    result = arena("compare", "sample:greedy", "sample:random", *options)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert options[0] in result.stderr

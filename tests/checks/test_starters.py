@@ -1,0 +1,77 @@
+"""`arena new`, and the bots that it writes."""
+
+import pytest
+import trio
+from msgspec.structs import replace
+
+from arena.play.host import hosting
+from arena.play.presence import Absent, wake
+from arena.rules import PRESETS
+from arena.tournament.reading import read_bot_folder
+from tests.support.checked import PATIENT, arena, check, named
+from tests.support.tools import require
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture(params=["python", "javascript"])
+def starter(request, tmp_path):
+    if request.param == "javascript":
+        require("node")
+    assert arena("new", tmp_path / "my bot", "--lang", request.param).exit_code == 0
+    return tmp_path / "my bot"
+
+
+def test_a_starter_passes_as_written(starter):
+    result = arena("check", starter, "--games", 1, "--move-ms", 20000)
+    assert (result.exit_code, "WARN" in result.stdout) == (0, False), result.stdout
+    assert "concurrency 4" in result.stdout
+
+
+def test_a_starter_turns_away_other_tokens(starter, tmp_path):
+    entrant = replace(read_bot_folder(starter), token="right")
+
+    async def knock():
+        async with hosting([entrant], tmp_path) as (host,):
+            url = (await host.wake(PRESETS["short"], PATIENT)).endpoint.url
+
+            def refused(cause):
+                raise Absent(cause)
+
+            for token in (None, "wrong"):
+                with pytest.raises(Absent, match="401"):
+                    await wake(
+                        replace(entrant, token=token), url, PRESETS["short"], PATIENT, refused
+                    )
+
+    trio.run(knock)
+
+
+def test_the_python_starter_needs_only_flask(tmp_path):
+    arena("new", tmp_path)
+    for module in ("waitress", "arena"):
+        (tmp_path / f"{module}.py").write_text("raise ImportError")
+    report = check(read_bot_folder(tmp_path))
+    assert (report.passed, named(report, "warning")) == (True, ["connection"])
+
+
+def test_the_javascript_starter_runs_inside_a_package_of_modules(tmp_path):
+    require("node")
+    arena("new", tmp_path, "--lang", "javascript")
+    (tmp_path / "package.json").write_text('{"type": "module"}')
+    assert check(read_bot_folder(tmp_path)).passed
+
+
+@pytest.mark.parametrize("obstacle", ["bot.py", "README.md", ".github"])
+@pytest.mark.parametrize("dangling_link", [False, True])
+def test_nothing_is_written_if_anything_is_in_the_way(tmp_path, obstacle, dangling_link):
+    if dangling_link:
+        (tmp_path / obstacle).symlink_to(tmp_path / "nowhere")
+    else:
+        (tmp_path / obstacle).write_text("mine")
+    before = snapshot(tmp_path)
+    result = arena("new", tmp_path)
+    assert (result.exit_code, snapshot(tmp_path)) == (2, before)
+    assert f"in the way: {tmp_path / obstacle}." in result.stderr
