@@ -1,0 +1,117 @@
+"""The workflows of docs/ci.md and of the starters are valid, and their scripts work."""
+
+import re
+import subprocess
+import textwrap
+
+import pytest
+
+from arena.sdk.starters import LANGUAGES, starter_files, write_starter
+from tests.support.doc_blocks import blocks, shell
+from tests.support.tools import require
+
+(CUP,) = [text for language, text in blocks("ci.md") if language == "toml"]
+GATE, WEEKLY = [text for language, text in blocks("ci.md") if language == "yaml"]
+WORKFLOWS = {"gate": GATE, "weekly": WEEKLY} | {
+    language: starter_files(language)[".github/workflows/check.yml"] for language in LANGUAGES
+}
+each_workflow = pytest.mark.parametrize("workflow", WORKFLOWS.values(), ids=WORKFLOWS)
+COMMIT = "git add -A && git -c user.name=t -c user.email=t@example.org commit -qm t --no-gpg-sign"
+
+
+@pytest.fixture(autouse=True)
+def _bash():
+    require("bash")
+
+
+def script(workflow, step):
+    pattern = rf"- name: {step}\n(?:.*\n)*? +run: \|\n((?: {{10}}.*\n)+)"
+    return textwrap.dedent(re.search(pattern, workflow)[1])
+
+
+def spy(folder, program, then=""):
+    """A stand-in for `program` that notes its arguments. Returns a function that reads them."""
+    folder.mkdir()
+    (notes := folder / "notes").touch()
+    (folder / program).write_text(f"#!/bin/sh\nprintf '%s\\0' \"$@\" >> '{notes}'\n{then}\n")
+    (folder / program).chmod(0o755)
+    return lambda: notes.read_text().split("\0")[:-1]
+
+
+@each_workflow
+def test_actionlint_accepts_it(workflow, tmp_path):
+    (file := tmp_path / "workflow.yml").write_text(workflow)
+    result = subprocess.run([require("actionlint"), file], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@each_workflow
+def test_contestants_code_meets_no_secret(workflow):
+    playing = workflow.partition("\n  publish:")[0]
+    assert not re.search(r"secrets\.|pull_request_target|: write", playing)
+    assert "persist-credentials: false" in playing
+
+
+@each_workflow
+def test_the_arena_comes_from_git_or_not_at_all(workflow, tmp_path):
+    install, calls = script(workflow, "Install the arena"), spy(tmp_path / "bin", "python")
+    status, output = shell(install, tmp_path, first_on_path=[tmp_path / "bin"], ARENA_SOURCE="")
+    assert (status != 0, calls()) == (True, [])
+    assert "ARENA_SOURCE: set this repository variable" in output
+    for source in ("file:///arena", "git+file:///arena"):
+        shell(install, tmp_path, first_on_path=[tmp_path / "bin"], ARENA_SOURCE=source)
+    assert calls() == ["-m", "pip", "install", "git+file:///arena"] * 2
+
+
+@pytest.fixture
+def club(tmp_path):
+    require("git")
+    for name in ("untouched", "deleted", "renamed", "trimmed"):
+        write_starter(tmp_path / "club/submissions" / name, "python")
+    quick = CUP.replace('"classic", ', "").replace("games = 20", "games = 2")
+    (tmp_path / "club/cup.toml").write_text(quick)
+    assert shell(f"git init -q && {COMMIT}", tmp_path / "club")[0] == 0
+    return tmp_path / "club"
+
+
+def gate(club, **options):
+    assert shell(COMMIT, club)[0] == 0
+    return shell(
+        script(GATE, "Check the changed folders"), club, RUNNER_TEMP=club.parent, **options
+    )
+
+
+def test_the_gate_checks_each_changed_folder_once_whatever_its_name(club, tmp_path):
+    odd = ["a b", "-rf", "$(touch pwned)", "*", "line\n::error::x", 'é "獺"', "a", "a.b"]
+    for name in odd:
+        write_starter(club / "submissions" / name, "javascript")
+    changes = "rm -r deleted trimmed/README.md; mv renamed moved; touch README.md ../other"
+    shell(changes, club / "submissions")
+    calls = spy(tmp_path / "bin", "arena", 'cat > /dev/null; [ "$2" != "submissions/-rf" ]')
+    status, output = gate(club, first_on_path=[tmp_path / "bin"])
+    expected = [f"submissions/{name}" for name in [*odd, "moved", "trimmed"]]
+    assert (status, sorted(calls()[1::4])) == (1, sorted(expected))
+    assert not re.search(r"(?m)^::", output)
+    assert not (club / "pwned").exists()
+
+
+def test_the_gate_passes_a_starter_by_the_base_branchs_file(club):
+    write_starter(club / "submissions/night owl", "python")
+    (club / "cup.toml").write_text("no tournament")
+    status, output = gate(club)
+    assert (status, output.count("Passed: night owl")) == (0, 1), output
+
+
+def test_the_gate_fails_a_folder_that_is_no_bot(club):
+    (club / "submissions/trimmed/bot.toml").unlink()
+    status, output = gate(club)
+    assert (status, "bot.toml" in output) == (1, True)
+
+
+def test_the_weekly_round_publishes_though_a_bot_is_broken(club, tmp_path):
+    shell("rm -r deleted renamed; echo 'raise SystemExit' > trimmed/bot.py", club / "submissions")
+    summary = tmp_path / "summary.md"
+    status, output = shell(script(WEEKLY, "Play the round"), club, GITHUB_STEP_SUMMARY=summary)
+    assert status == 0, output
+    assert (club / "site/index.html").exists()
+    assert "untouched" in summary.read_text()
