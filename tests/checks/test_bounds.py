@@ -112,6 +112,6 @@ def test_a_crashed_bot_shows_its_last_words_and_is_started_again(tmp_path):
     command = (sys.executable, str(tmp_path / "bot.py"))
     report = check(Entrant(name="Otters", command=command, token="swordfish"))
     assert named(report, "fail") == ["unknown-field"]
-    assert step_of(report, "unknown-field").log.startswith("what is this, [token]\n")
+    assert step_of(report, "unknown-field").log.splitlines()[0] == "what is this, [token]"
     assert step_of(report, "games-tiny").status == "pass"
     assert not [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == [*command]]

@@ -19,7 +19,8 @@ from arena.protocol.transcript import Transcript
 from arena.text import printable, shorten
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
-_LOG_LAG_S = 0.1
+# Another process copies the bot's output to the log, a moment later.
+_LOG_LAG_S, _LOG_LOOKS = 0.1, 5
 _ACCESS_LINE = re.compile(r'HTTP/1\.[01]\S*" 200\b')
 
 
@@ -65,7 +66,10 @@ class Subject(Contender):
         """The end of what a launched bot has printed since its log was `size` bytes long."""
         if self.host.entrant.url is not None:
             return None
-        await trio.sleep(_LOG_LAG_S)
+        for _ in range(_LOG_LOOKS):
+            await trio.sleep(_LOG_LAG_S)
+            if self.log_size() != size:
+                break
         try:
             printed = self.host.log.read_bytes()
         except OSError:
