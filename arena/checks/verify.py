@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -17,12 +18,14 @@ from arena.leaderboard.data import csv_text
 from arena.leaderboard.game_log import GAMES_FILE, LoggedGame
 from arena.leaderboard.model import FORMAT, Leaderboard, Row
 from arena.leaderboard.publisher import LEADERBOARD_FILE, PLAN_FILE, PlanFile
+from arena.leaderboard.tables import markdown
 from arena.leaderboard.tally import Tally
 from arena.text import counted, shorten
 from arena.tournament.deals import seed_hash
 from arena.tournament.plan import Members, Plan
 
 _LONGEST_LINE = 4 << 20
+_FIGURE = re.compile(rb"\d+")
 # Another machine's arithmetic may round a rating's last digit the other way.
 _TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 1e-9}
 
@@ -162,9 +165,9 @@ def _agree(figure: str, said: Any, true: Any) -> bool:
 
 
 def _check_copies(board: Leaderboard, folder: Path) -> None:
-    """In mid-run the copies may be a refresh ahead."""
-    path = folder / "leaderboard.csv"
-    if not (board.finished and path.is_file()):
-        return
-    if path.read_bytes().splitlines() != csv_text(board).encode().splitlines():
-        raise Mismatch(f"{path.name} does not match {LEADERBOARD_FILE}")
+    """The figures of the other tables. In mid-run they may be a refresh ahead."""
+    for name, write in (("leaderboard.csv", csv_text), ("leaderboard.md", markdown)):
+        if board.finished and (path := folder / name).is_file():
+            shown = _FIGURE.findall(path.read_bytes())
+            if shown != _FIGURE.findall(write(board).encode()):
+                raise Mismatch(f"the figures in {name} are not those of {LEADERBOARD_FILE}")

@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from arena.leaderboard.model import Leaderboard
 from arena.leaderboard.tally import Tally
 from arena.tournament.plan import Plan
+from arena.tournament.played import Void
 from arena.tournament.store import Store, StoredGame
+
+
+def _basis_of(store: Store) -> tuple[str, int]:
+    return store.setting("identity"), store.void_count()
 
 
 class Follower:
@@ -13,24 +18,19 @@ class Follower:
         self.plan = plan
         self.tally = Tally(plan)
         self._serial = 0
-        self._last_game: str | None = None
-        self._voids = 0
+        self._basis: tuple[str, int] | None = None
+        self._voids: list[Void] = []
 
     def can_follow(self, store: Store) -> bool:
         """False once games were voided or the store was replaced: then start a new follower."""
-        if self._last_game is None:
-            return True
-        last = next(store.games(after=self._serial - 1), None)
-        return bool(last and last.game.game == self._last_game) and (
-            store.void_count() == self._voids
-        )
+        return self._basis in (None, _basis_of(store)) and store.last_serial() >= self._serial
 
     def new_games(self, store: Store) -> Iterator[StoredGame]:
         """Tallies the planned games that were stored since the last call, and yields each."""
-        self._voids = store.void_count()
+        if self._basis is None:
+            self._basis, self._voids = _basis_of(store), store.voids()
         for stored in store.games(after=self._serial):
-            game = stored.game
-            self._serial, self._last_game = stored.serial, game.game
+            self._serial, game = stored.serial, stored.game
             if self.plan.includes(game.variant, game.seats, game.number):
                 self.tally.add(game, stored.latency)
                 yield stored
@@ -49,6 +49,6 @@ class Follower:
             seeds=store.seeds(),
             overall=overall,
             variants=variants,
-            voids=store.voids(),
+            voids=self._voids,
             versions={bot: versions[bot] for bot in plan.bots if bot in versions},
         )

@@ -136,9 +136,18 @@ class BotClient:
         return hindered and seconds < deadline_s and asked_again < _ASKS_AFTER_STALLS
 
     async def aclose(self) -> None:
+        """Closes the idle connections. Each keeps its slot until it is closed."""
+        own = self._quick_gates[0]
+
+        async def close(line: Line) -> None:
+            try:
+                await line.aclose()
+            finally:
+                own.leave()
+
         async with trio.open_nursery() as closing:
-            for line in self._idle_lines:
-                closing.start_soon(line.aclose)
+            while self._idle_lines and own.enter_nowait():
+                closing.start_soon(close, self._idle_lines.pop())
 
 
 def _leave(gates: Sequence[Gate]) -> None:

@@ -25,9 +25,8 @@ class StallWatch:
 
     async def run(self) -> NoReturn:
         while True:
-            self._due = trio.current_time() + _TICK_S
+            self._due = self._look() + _TICK_S
             await trio.sleep_until(self._due)
-            self._look()
 
     def _look(self) -> float:
         now = trio.current_time()

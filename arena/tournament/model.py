@@ -18,7 +18,9 @@ MAX_NAME_LENGTH = 64
 @dataclass(frozen=True, kw_only=True)
 class Registration:
     teams_path: Path
-    join_code: str | None = field(default=None, repr=False)  # None: one is drawn and stored
+    # With neither of these, a code is drawn and stored.
+    join_code: str | None = field(default=None, repr=False)
+    join_code_env: str | None = None
     allow_networks: tuple[str, ...] = ()
     max_teams: int = 100
 

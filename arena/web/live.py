@@ -3,7 +3,6 @@
 import hashlib
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from arena.leaderboard.site.results import Results
 from arena.tournament.model import Tournament
 from arena.tournament.plan import Plan
 from arena.tournament.planning import make_plan
-from arena.tournament.store import Store, StoredGame, read_store
+from arena.tournament.store import Store, read_store
 from arena.web.context import site_of
 from arena.web.current import TournamentFile, Trouble
 from arena.web.pace import Pace
@@ -30,32 +29,16 @@ class Rendered(NamedTuple):
 class _Totals:
     """What one store's games add up to under one plan."""
 
-    def __init__(self, plan: Plan, store: Store) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.follower = Follower(plan)
         self.results = Results()
-        self._file = _file_number(store.path)
-        self._last: StoredGame | None = None
 
     def still_hold(self, plan: Plan, store: Store) -> bool:
-        # With a seed in the file, a store that was started over has the same ids in it again.
-        last = self._last
-        return (
-            plan == self.follower.plan
-            and self._file == _file_number(store.path)
-            and self.follower.can_follow(store)
-            and (last is None or last == next(store.games(after=last.serial - 1), None))
-        )
+        return plan == self.follower.plan and self.follower.can_follow(store)
 
     def catch_up(self, store: Store) -> None:
         for stored in self.follower.new_games(store):
             self.results.add(stored.game)
-            self._last = stored
-
-
-def _file_number(path: Path) -> int | None:
-    with suppress(OSError):
-        return path.stat().st_ino
-    return None
 
 
 class LiveSite:
@@ -109,7 +92,7 @@ class LiveSite:
                 return
             plan = make_plan(tournament, store)
             if totals is None or not totals.still_hold(plan, store):
-                totals = _Totals(plan, store)
+                totals = _Totals(plan)
             totals.catch_up(store)
             board = totals.follower.leaderboard(store)
         self._pages = Pages(site_of(tournament), board, totals.follower.tally, totals.results)

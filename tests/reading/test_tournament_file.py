@@ -231,8 +231,8 @@ class TestRegistration:
 
     def test_the_join_code_may_come_from_the_environment(self, folder, monkeypatch):
         text = 'registration.join_code_env = "CUP_JOIN_CODE"'
-        assert "CUP_JOIN_CODE: this environment variable is not set" in folder.refusal(text)
-        assert folder.read(text, need_secrets=False).registration.join_code is None
+        unset = folder.read(text).registration
+        assert (unset.join_code, unset.join_code_env) == (None, "CUP_JOIN_CODE")
         monkeypatch.setenv("CUP_JOIN_CODE", "sesame")
         assert folder.read(text).registration.join_code == "sesame"
 

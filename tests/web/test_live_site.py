@@ -137,7 +137,7 @@ def test_a_refresh_does_not_read_old_games_again(tmp_path, monkeypatch):
     starts, games = [], Store.games
     monkeypatch.setattr(Store, "games", lambda s, after=0: starts.append(after) or games(s, after))
     assert board(client)["games_played"] == 8
-    assert min(starts) == 5
+    assert min(starts) == 6
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ _KEYS = ("join_code", "join_code_env", "allow_networks", "max_teams", "teams_fil
 _MAX_JOIN_CODE_LENGTH = 200
 
 
-def read_registration(values: Any, file: Path, *, need_secrets: bool) -> Registration:
+def read_registration(values: Any, file: Path) -> Registration:
     with within("[registration]"):
         table = below_a_table(values, _KEYS)
         teams = table.path("teams_file", file.parent) or file.with_name(f"{file.stem}.teams.db")
@@ -26,7 +26,9 @@ def read_registration(values: Any, file: Path, *, need_secrets: bool) -> Registr
             )
         return Registration(
             teams_path=Path(os.path.realpath(teams)),
-            join_code=table.secret("join_code", _check_join_code, needed=need_secrets),
+            # Only the site needs the code, and a run may well be started from another terminal.
+            join_code=table.secret("join_code", _check_join_code, needed=False),
+            join_code_env=table.text("join_code_env", trim),
             allow_networks=tuple(map(_check_network, table.texts("allow_networks"))),
             max_teams=table.integer("max_teams", Registration.max_teams, 1, MAX_BOTS),
         )

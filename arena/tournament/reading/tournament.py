@@ -33,9 +33,9 @@ _BELONGS_BELOW = {
 def read_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
     """The tournament that `path` describes, with every path made absolute.
 
-    Commands that play nothing pass `need_secrets=False`: then an unset `token_env` or
-    `join_code_env` is no error, and nor is a missing `cwd`. With a [registration] table there may
-    be too few bots yet, so call `check_size` once the teams are added.
+    Commands that play nothing pass `need_secrets=False`: then an unset `token_env` is no error,
+    and nor is a missing `cwd`. With a [registration] table there may be too few bots yet, so
+    call `check_size` once the teams are added.
     """
     with within(path):
         top = Section(read_toml(path), TOP_KEYS, _BELONGS_BELOW)
@@ -52,7 +52,7 @@ def _tournament(top: Section, file: Path, need_secrets: bool) -> Tournament:
     registration = None
     if "registration" in top:
         values = top.values["registration"]
-        registration = read_registration(values, file, need_secrets=need_secrets)
+        registration = read_registration(values, file)
     return Tournament(
         path=file,
         name=top.text("name", check_name) or shorten(printable(file.stem), MAX_NAME_LENGTH),

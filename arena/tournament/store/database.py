@@ -4,6 +4,7 @@ import itertools
 import os
 import sqlite3
 import time
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -135,6 +136,8 @@ def _create(path: Path) -> None:
     with explaining_write_errors(path), closing(empty_database()) as empty:
         for suffix in _SIDE_FILES:
             _side_file(path, suffix).unlink(missing_ok=True)
+        with empty:  # it tells a store from the one that replaced it, even under the same seed
+            empty.execute("INSERT INTO settings VALUES ('identity', ?)", (f'"{uuid.uuid4()}"',))
         write_atomically(path, empty.serialize(), durable=True)
         with suppress(OSError):  # some file systems have no permissions
             path.chmod(0o600)  # it holds the secret
@@ -161,11 +164,28 @@ def _side_file(path: Path, suffix: str) -> Path:
     return path.with_name(path.name + suffix)
 
 
+def _lock_file(path: Path) -> Path:
+    return path.resolve().with_suffix(".lock")
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a run is playing on the store. A crashed run holds no lock."""
+    uri = f"{_lock_file(path).as_uri()}?mode=ro"
+    try:
+        with closing(sqlite3.connect(uri, uri=True, timeout=0)) as lock:
+            # As a script, it lets go of the lock again without first waiting for the GIL.
+            lock.executescript("PRAGMA schema_version")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """SQLite's own lock works on every system, and ends with the process that holds it."""
     with explaining_store_errors(path):
-        lock = sqlite3.connect(path.resolve().with_suffix(".lock"), timeout=0, isolation_level=None)
+        # The wait is for `is_locked`, which holds the lock for an instant.
+        lock = sqlite3.connect(_lock_file(path), timeout=1, isolation_level=None)
     with closing(lock):
         with explaining_store_errors(path):
             try:

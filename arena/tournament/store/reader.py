@@ -56,7 +56,9 @@ class Store:
 
     def _rows(self, query: str, *values: object) -> Iterator[Any]:
         with explaining_store_errors(self.path):
-            yield from self._database.execute(query, values)
+            # Delegating would close the cursor of an abandoned query, maybe after its database.
+            for row in self._database.execute(query, values):  # noqa: UP028
+                yield row
 
     def setting(self, name: str) -> Any:
         for (value,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
@@ -86,6 +88,12 @@ class Store:
         query = "SELECT DISTINCT members FROM games WHERE variant = ? AND void_reason IS NULL"
         return sorted(_names(members) for (members,) in self._rows(query, variant))
 
+    def bot_names(self) -> set[str]:
+        """Every bot that has a game, even a voided one or one of a variant since dropped."""
+        query = """SELECT DISTINCT members FROM games WHERE void_reason IS NULL
+            UNION SELECT members FROM games WHERE void_reason IS NOT NULL"""  # each has an index
+        return {bot for (members,) in self._rows(query) for bot in _names(members)}
+
     def played_numbers(self, variant: str) -> Iterator[tuple[Members, int]]:
         """The table and number of each standing game, each table's in ascending order."""
         for members, number in self._rows(
@@ -110,9 +118,6 @@ class Store:
         """The standing games that were stored after the serial `after`, oldest first."""
         return self._games("games.serial > ? AND void_reason IS NULL", after)
 
-    def voided_games(self) -> Iterator[StoredGame]:
-        return self._games("void_reason IS NOT NULL")
-
     def void_count(self) -> int:
         return int(next(self._rows("SELECT count(*) FROM games WHERE void_reason IS NOT NULL"))[0])
 
@@ -126,7 +131,7 @@ class Store:
                 winners=game.winners,
                 reason=reason or "",
             )
-            for _, game, _, reason in self.voided_games()
+            for _, game, _, reason in self._games("void_reason IS NOT NULL")
         ]
 
     def game(self, game_id: str) -> StoredGame:

@@ -7,21 +7,17 @@ from pathlib import Path
 from arena.errors import ArenaError
 from arena.tournament.model import Registration
 from arena.tournament.reading import name_key
-from arena.tournament.reading.refusals import within
-from arena.tournament.reading.registration import read_registration
-from arena.tournament.reading.toml import read_toml
 from arena.tournament.teams.register import editing_teams, reading_teams
 
 
 def written_code(file: Path, registration: Registration) -> str | None:
     """The code that the file gives. An unset `join_code_env` is refused, never replaced."""
-    if registration.join_code is not None:
-        return registration.join_code
-    with within(file):
-        table = read_toml(file).get("registration")
-        if table is None:
-            raise ArenaError("it no longer has a [registration] table.")
-        return read_registration(table, file, need_secrets=True).join_code
+    if registration.join_code is None and registration.join_code_env is not None:
+        raise ArenaError(
+            f"{file}: [registration]: join_code_env {registration.join_code_env} is not set, or "
+            "holds no code that a team could type. Set it."
+        )
+    return registration.join_code
 
 
 def join_code(file: Path, registration: Registration) -> str:

@@ -2,12 +2,10 @@
 
 import socket
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
-
-import msgspec
 
 from arena.errors import ArenaError
 from arena.play.entrant import SAMPLE_BOTS, Entrant
@@ -15,15 +13,10 @@ from arena.play.http.addresses import is_allowed, is_loopback
 from arena.text import printable
 from arena.tournament.model import Tournament
 from arena.tournament.reading import check_name, check_url, name_key
-from arena.tournament.store.database import explaining_store_errors, open_to_read
+from arena.tournament.store import read_store
 from arena.tournament.teams.register import Team, name_taken
 
 _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")
-# Split in two so that each half has an index.
-_TABLES_PLAYED = """
-SELECT DISTINCT members FROM games WHERE void_reason IS NULL
-UNION SELECT members FROM games WHERE void_reason IS NOT NULL
-"""
 
 
 def entrant_of(team: Team, tournament: Tournament) -> Entrant:
@@ -58,13 +51,8 @@ def file_has_name(name: str, tournament: Tournament) -> bool:
 
 def has_played(name: str, store: Path) -> bool:
     """Whether the store has games under `name`, even in a variant that was since dropped."""
-    if not store.exists():
-        return False
-    names: set[str] = set()
-    with explaining_store_errors(store), closing(open_to_read(store)) as database:
-        for (members,) in database.execute(_TABLES_PLAYED):
-            names.update(msgspec.json.decode(members, type=list[str]))
-    return name_key(name) in set(map(name_key, names))
+    with read_store(store) as results:
+        return name_key(name) in set(map(name_key, results.bot_names()))
 
 
 def check_team_url(url: str, networks: Sequence[str]) -> str:

@@ -1,19 +1,17 @@
 """Runs teams' bot tests: off the request threads, a few at a time, and never beside a run."""
 
 import logging
-import sqlite3
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import trio
 
 from arena.errors import ArenaError
 from arena.play.loop import run_loop
 from arena.text import printable_lines
+from arena.tournament.store import is_locked
 from arena.web.teams.trial import Trial, carry_out
 
 AT_ONCE = 4
@@ -95,18 +93,6 @@ class Bench:
 
 
 def _must_stop(trial: Trial) -> bool:
-    if trial.stopped is None and is_being_played(trial.tournament.store_path):
+    if trial.stopped is None and is_locked(trial.tournament.store_path):
         trial.stopped = _RUN_STARTED
     return trial.stopped is not None
-
-
-def is_being_played(store: Path) -> bool:
-    """Whether a run holds the store's lock. A crashed run holds none."""
-    uri = f"{store.resolve().with_suffix('.lock').as_uri()}?mode=ro"
-    try:
-        with closing(sqlite3.connect(uri, uri=True, timeout=0)) as lock:
-            # As a script, it lets go of the lock again without first waiting for the GIL.
-            lock.executescript("PRAGMA schema_version")
-    except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-    return False

@@ -7,6 +7,7 @@ from typing import Any
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from arena.tournament.store import is_locked
 from arena.tournament.teams import (
     Register,
     Team,
@@ -17,7 +18,6 @@ from arena.tournament.teams import (
     reading_teams,
 )
 from arena.web.context import render_replay
-from arena.web.teams.bench import is_being_played
 from arena.web.teams.desk import current_round, desk
 from arena.web.teams.faults import ShownFault, own_faults
 from arena.web.teams.forms import Refused, checked_fields
@@ -107,7 +107,7 @@ def _test_values(team: Team) -> dict[str, Any]:
         "practice_faults": game and [ShownFault(each, game.rules.name) for each in game.evidence],
         "place": trial and desk().bench.place_in_queue(trial),
         "other_url": trial is not None and trial.bot.url != team.url,
-        "playing": is_being_played(current_round()[0].store_path),
+        "playing": is_locked(current_round()[0].store_path),
     }
 
 
@@ -154,7 +154,7 @@ def _return(link: str) -> None:
 
 def _test(link: str) -> None:
     team, (tournament, _) = _team(link), current_round()
-    if is_being_played(tournament.store_path):
+    if is_locked(tournament.store_path):
         raise Refused({"": "The tournament is playing. Test your bot when it is over."}, 409)
     desk().bench.submit(Trial(entrant_of(team, tournament), tournament))
 

@@ -7,9 +7,9 @@ import trio
 
 from arena.play.entrant import Entrant
 from arena.tournament.loading import load_tournament
-from arena.tournament.store import write_store
+from arena.tournament.store import is_locked, write_store
 from arena.web.teams import trial as trials
-from arena.web.teams.bench import AT_ONCE, Bench, is_being_played
+from arena.web.teams.bench import AT_ONCE, Bench
 from arena.web.teams.trial import Trial
 from tests.support.club import PATIENCE_S, first_move
 
@@ -121,7 +121,7 @@ def test_tests_make_way_for_a_run(club, visitor, bot, hold):
         assert "made way" in trial.stopped
         assert visitor.post(page, do="test").status_code == 409
         assert club.bench.latest("Otters") is trial
-    assert not is_being_played(store)
+    assert not is_locked(store)
     bot.answer = first_move
     visitor.post(page, do="test")
     assert club.finished_test("Otters").practice is not None

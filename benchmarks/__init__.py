@@ -1,0 +1,1 @@
+"""Measurements of speed and of strength. None of them is a test."""

@@ -1,0 +1,113 @@
+"""`python -m benchmarks`: the referee's cost, clocks and scale. It needs Node.js and POSIX."""
+
+import itertools
+import platform
+import random
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import click
+import trio
+from tabulate import tabulate
+
+from arena.play.capacity import usable_cores
+from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
+from arena.tournament.backlog import TableQueue
+from arena.tournament.dispatch import Assignment, Dispatcher
+from arena.tournament.lanes import Worker
+from arena.tournament.tables import select_tables
+from benchmarks import clients
+from benchmarks.rig import node_bots, run_arena
+
+_Rows = Iterator[tuple[str, str]]
+_ROUNDS = 3
+
+
+def _cost_at(concurrency: int, *, alone: bool) -> _Rows:
+    """Each round measures everything once, so that each ratio compares like with like."""
+    seconds, ratios = defaultdict(list), defaultdict(list)
+    with node_bots(2, concurrency) as urls:
+        for _ in range(_ROUNDS):
+            before = trio.run(clients.stock_httpx, urls, concurrency)
+            run = run_arena(urls, "games = 200")
+            baseline = (before + trio.run(clients.stock_httpx, urls, concurrency)) / 2
+            measured = {"stock httpx": baseline, "arena run": run.cpu_s / run.requests}
+            if not alone:
+                measured["bare trio socket"] = trio.run(clients.bare_socket, urls, concurrency)
+                measured["engine, one move"] = clients.engine()
+                if kaggle := clients.kaggle_environments(urls):
+                    measured["kaggle-environments"] = kaggle
+            for name, cpu in measured.items():
+                seconds[name].append(cpu)
+                ratios[name].append(cpu / baseline)
+    for name, own in ratios.items():
+        yield (
+            f"{name}, {2 * concurrency} connections",
+            f"{statistics.median(own):.3f} of stock httpx ({min(own):.3f} to {max(own):.3f}), "
+            f"{statistics.median(seconds[name]) * 1e6:,.1f} µs",
+        )
+
+
+def cost() -> _Rows:
+    yield from _cost_at(32, alone=False)
+    yield from _cost_at(1, alone=True)
+
+
+def clocks() -> _Rows:
+    with node_bots(8, concurrency=64, delay_ms=50) as urls:
+        run = run_arena(
+            urls, 'variants = ["short"]\ngames = 20\n[limits]\nmove_ms = 200\nbank_ms = 0'
+        )
+    rows = run.board["overall"]
+    yield "requests", f"{run.requests:,}, {run.requests / run.wall_s:,.0f} a second"
+    yield "faults", str(sum(sum(row["faults"].values()) for row in rows))
+    for part in ("p50", "p99"):
+        yield f"the worst bot's {part}", f"{max(row['latency_ms'][part] for row in rows):.1f} ms"
+
+
+def scale() -> _Rows:
+    with node_bots(2, concurrency=32) as urls:
+        small, big = (run_arena(urls, f'variants = ["short"]\ngames = {n}') for n in (5000, 50_000))
+    yield "50,000 over 5,000 games: time", f"{big.wall_s / small.wall_s:.1f} ({big.wall_s:.0f} s)"
+    yield "memory", f"{big.peak_mb / small.peak_mb:.2f} ({big.peak_mb:.0f} MB)"
+    yield "stored for a game", f"{big.store_bytes / 50_000:.0f} bytes"
+
+
+def field() -> _Rows:
+    bots, dice = [f"bot {number:03}" for number in range(300)], random.Random(0)
+    start = time.process_time()
+    select_tables(bots, 4, 200)
+    yield "300 bots: choosing 200 tables of four", f"{time.process_time() - start:.1f} s"
+
+    start, running, results = time.process_time(), list[Assignment](), Counter[DealResult]()
+    dispatcher = Dispatcher(TableQueue("v", pair, 2) for pair in itertools.combinations(bots, 2))
+    dispatcher.lanes.workers.append(Worker("", ""))
+    for bot in bots:
+        dispatcher.arrive(bot, 1)
+    while running := [*running, *dispatcher.assignments()]:
+        game = running.pop(dice.randrange(len(running)))
+        dispatcher.finish(game, dict.fromkeys(game.slots, 1.0))
+        results[DealResult(game.table.members, tuple(dice.sample([0, WHOLE_GAME], 2)))] += 1
+    yield f"scheduling all {results.total():,} games", f"{time.process_time() - start:.1f} s"
+
+    start = time.perf_counter()
+    fit_ratings(bots, results)
+    yield "rating them", f"{time.perf_counter() - start:.1f} s"
+
+
+PARTS = {part.__name__: part for part in (cost, clocks, scale, field)}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(parts: tuple[str, ...]) -> None:
+    """Run the named PARTS, or all of them, on an otherwise idle machine."""
+    click.echo(f"Python {platform.python_version()}, {usable_cores()} cores, {platform.machine()}")
+    for name in parts or PARTS:
+        click.echo(f"\n{name}\n{tabulate(PARTS[name](), disable_numparse=True)}")
+
+
+if __name__ == "__main__":
+    main()

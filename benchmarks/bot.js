@@ -1,0 +1,22 @@
+// A bot that costs next to nothing: it makes the first legal move, after an optional delay.
+// Usage: node bot.js CONCURRENCY DELAY_MS. It prints its port, and stops when its input closes.
+const http = require("node:http");
+
+const [concurrency, delayMs] = process.argv.slice(2).map(Number);
+let posts = 0;
+
+const server = http.createServer((request, response) => {
+  request.resume().on("end", () => {
+    if (request.method === "GET") {
+      response.end(JSON.stringify({ concurrency, posts }));
+      return;
+    }
+    posts += 1;
+    // "action" is what kaggle-environments reads. The arena ignores it.
+    const answer = () => response.end('{"move":0,"action":0}');
+    if (delayMs) setTimeout(answer, delayMs);
+    else answer();
+  });
+});
+server.listen(0, "127.0.0.1", () => console.log(server.address().port));
+process.stdin.resume().on("end", () => process.exit());

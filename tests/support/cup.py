@@ -1,0 +1,89 @@
+"""A tournament file in a folder, driven through the real command line."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+
+from click.testing import CliRunner
+
+from arena.cli import main
+from arena.tournament.store import read_store
+
+TINY = '[variant.tiny]\nbase = "short"\nstock = 2\n'
+
+
+def wait_until(condition, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def arena(*arguments):
+    """In this process. A bug's exception is raised, and so fails the test."""
+    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+
+class Cup:
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.path = folder, folder / "cup.toml"
+        self.store, self.out = folder / "cup.arena.db", folder / "leaderboards" / "cup"
+
+    def write(self, bots, *, tables=TINY, limits=(), **settings):
+        """Each bot is a URL or a dictionary of its keys."""
+        lines = [*_keys({"variants": ["tiny"], "games": 4} | settings), tables, "[limits]"]
+        lines += _keys({"move_ms": 30_000} | dict(limits))
+        for name, bot in bots.items():
+            keys = bot if isinstance(bot, dict) else {"url": bot}
+            lines += ["[[bots]]", *_keys({"name": name} | keys)]
+        self.path.write_text("\n".join(lines), encoding="utf-8")
+        return self
+
+    def run(self, *options, expect=0):
+        result = arena("run", self.path, *options)
+        assert result.exit_code == expect, result.output
+        return result
+
+    def start(self, *options, **popen):
+        command = [sys.executable, "-m", "arena", "run", self.path, *options]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(map(os.fspath, command), **pipes | popen)
+
+    def count(self):
+        with read_store(self.store) as store:
+            return store.last_serial()
+
+    def stored(self):
+        with read_store(self.store) as store:
+            return [stored.game for stored in store.games()]
+
+    @property
+    def board(self):
+        return json.loads((self.out / "leaderboard.json").read_text())
+
+    @property
+    def games(self):
+        with gzip.open(self.out / "games.jsonl.gz") as lines:
+            return sorted(map(json.loads, lines), key=lambda game: game["game"])
+
+    def row(self, bot):
+        return next(row for row in self.board["overall"] if row["bot"] == bot)
+
+    def results(self):
+        """All that a seed must repeat."""
+        rows = [row | {"latency_ms": None} for row in self.board["overall"]]
+        return self.games, rows, self.board["seeds"]
+
+    def assert_verifies(self):
+        result = arena("verify", self.out)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+
+def _keys(values):
+    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]

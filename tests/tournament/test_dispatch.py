@@ -1,0 +1,121 @@
+"""The dispatcher, driven by a simulation of how long games take."""
+
+import heapq
+import itertools
+import random
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arena.rules import PRESETS
+from arena.tournament.backlog import TableQueue
+from arena.tournament.dispatch import Dispatcher
+from arena.tournament.lanes import Worker
+from arena.tournament.plan import Plan, VariantPlan
+from arena.tournament.runner import default_workers
+from tests.support.strategies import seeded
+
+
+def dispatcher_for(concurrency, games, *, seats=2, workers=1, variants="v"):
+    combinations = list(itertools.combinations(sorted(concurrency), seats))
+    tables = [TableQueue(name, members, games) for name in variants for members in combinations]
+    dispatcher = Dispatcher(tables)
+    dispatcher.lanes.workers += [Worker(f"worker {number}", "here") for number in range(workers)]
+    for bot, slots in concurrency.items():
+        dispatcher.arrive(bot, slots)
+    return dispatcher
+
+
+def simulate(dispatcher, latency, *, watch=lambda _: None, loss=0.0):
+    """Returns each game with the time at which it finished."""
+    dice, serial, now, running, finished = random.Random(1), itertools.count(), 0, [], []
+    while True:
+        for game in dispatcher.assignments():
+            length = sum(latency[bot] for bot in game.slots) * dice.uniform(0.5, 1.5)
+            heapq.heappush(running, (now + length, next(serial), game))
+        if not running:
+            return finished
+        watch([game for _, _, game in running])
+        now, _, game = heapq.heappop(running)
+        if dice.random() < loss:
+            dispatcher.put_back(game)
+            dispatcher.stir_all()
+        else:
+            dispatcher.finish(game, {bot: latency[bot] for bot in game.slots})
+            finished.append((now, game))
+
+
+@seeded(60)
+@given(
+    st.lists(st.tuples(st.integers(1, 5), st.sampled_from([1, 2, 50])), min_size=4, max_size=6),
+    st.integers(2, 4),
+    st.integers(1, 3),
+)
+def test_every_game_is_played_once_within_each_bots_concurrency(bots, seats, workers):
+    concurrency = {f"bot {number}": slots for number, (slots, _) in enumerate(bots)}
+    latency = {f"bot {number}": time for number, (_, time) in enumerate(bots)}
+
+    def watch(running):
+        for bot, slots in concurrency.items():
+            own = [game for game in running if bot in game.slots]
+            assert len(own) <= 2 * slots
+            assert sum({game.worker: game.slots[bot] for game in own}.values()) <= slots
+
+    dispatcher = dispatcher_for(concurrency, 6, seats=seats, workers=workers)
+    finished = simulate(dispatcher, latency, watch=watch, loss=0.1)
+    assert sorted((game.table.members, game.number) for _, game in finished) == [
+        (members, number)
+        for members in itertools.combinations(concurrency, seats)
+        for number in range(6)
+    ]
+
+
+def test_tables_and_variants_advance_together():
+    bots = dict.fromkeys("abcdefgh", 1)
+    finished = simulate(dispatcher_for(bots, 20, variants="vw"), bots)
+    halfway = Counter(game.table for _, game in finished[: len(finished) // 2])
+    assert len(halfway) == 56
+    assert 7 <= min(halfway.values()) <= max(halfway.values()) <= 13
+
+
+def test_a_slow_bot_delays_only_its_own_games():
+    quick = dict.fromkeys("bcdef", 1)
+    alone = simulate(dispatcher_for(quick, 20, variants="vw"), quick)[-1][0]
+    beside = simulate(dispatcher_for(quick | {"a": 8}, 20, variants="vw"), quick | {"a": 1000})
+    assert max(time for time, game in beside if "a" not in game.slots) < 3 * alone
+
+
+def test_games_wait_for_a_bot_that_left_until_it_forfeits():
+    bots = dict.fromkeys("abc", 1)
+    dispatcher = dispatcher_for(bots, 10)
+    dispatcher.leave("c")
+    assert [game.table.members for _, game in simulate(dispatcher, bots)] == [("a", "b")] * 10
+    dispatcher.leave("c", forfeits=True)
+    rest = simulate(dispatcher, bots)
+    assert len(rest) == 20
+    assert not any("c" in game.slots for _, game in rest)
+
+
+def test_the_fallback_plays_only_what_no_other_worker_can():
+    bots = dict.fromkeys("abc", 2)
+    dispatcher = dispatcher_for(bots, 10)
+    dispatcher.lanes.workers[0].barred.add("c")
+    dispatcher.lanes.workers.append(Worker("home", "here", fallback=True))
+    finished = simulate(dispatcher, bots)
+    assert len(finished) == 30
+    assert all(game.worker.fallback == ("c" in game.slots) for _, game in finished)
+
+
+def test_the_default_workers_suit_the_machine_and_the_job():
+    def workers(games, cores):
+        part = VariantPlan(rules=PRESETS["classic"], games=games, tables=None)
+        plan = Plan(name="", deals="independent", bots=("a", "b"), variants={"v": part})
+        return default_workers(plan, [TableQueue("v", plan.bots, games)], cores)
+
+    assert [workers(100, 16), workers(100_000, 2), workers(100_000, 8), workers(1000, 16)] == [
+        1,
+        1,
+        4,
+        3,
+    ]
