@@ -4,7 +4,7 @@ The network learns the change in a seat's lead, in stock cards, by temporal diff
 of the cards drowns the difference between two decent plans, so each lesson is a pair: the chosen
 plan and another, both played on to the seat's next decision with the same hidden cards.
 
-The weights go to FOLDER/KIND.npz after each round. A later run goes on from what is in FOLDER.
+The weights go to FOLDER/STYLE.npz after each round. A later run goes on from what is in FOLDER.
 """
 
 import random
@@ -19,13 +19,13 @@ import click
 import numpy as np
 
 from arena.protocol.transcript import Transcript
-from arena.rules import PRESETS, Game, Move, Rules, custom_rules
+from arena.rules import Game, Move, Rules, custom_rules
 from arena.sdk import Bot, Stop, View
 from arena.sdk.bot import checked
 from benchmarks.opponents import OPPONENTS
 from sample_bots.champion.cards import Array
 from sample_bots.champion.network import Network
-from sample_bots.champion.search import moves_to
+from sample_bots.champion.search import Position, moves_to
 from sample_bots.champion.strategy import Effort, Options, rate_options
 
 
@@ -34,21 +34,18 @@ def _seats(base: str, *counts: int) -> list[Rules]:
 
 
 TABLES = {
-    "duel": [PRESETS["classic"]] * 4 + [PRESETS["short"]],
-    "crowd": _seats("classic", 3, 4, 4, 4, 5)
-    + _seats("short", 3, 4, 6)
-    + [custom_rules("four-way", "classic", players=4, stock=15)] * 2,
+    "discard-one": _seats("classic", *[2] * 12, 3, 4)
+    + _seats("short", 2, 2, 2, 4, 6)
+    + [custom_rules("four-way", "classic", players=4, stock=15)],
     "discard-all": _seats("junior-2", 2, 2, 2, 2, 3, 4),
     "stacks": _seats("junior-1", 2, 2, 2, 3, 4) + _seats("junior-96", 2),
 }
 FEATURES, HIDDEN = 200, (64, 32)
 EFFORT = Effort(positions=80, finalists=4)  # less than in earnest, for more games a minute
 SPARRING = 0.4  # the share of games with a rival from OPPONENTS or from an earlier round
-CURIOSITY = 0.1  # about how much worse than the best a plan may look, and still be tried
+CURIOSITY = 0.1  # the noise, in stock cards, on the scores that pick which other plan to try
 DISCOUNT = 0.98  # for each turn
 WIN_BONUS = 1.0  # in stock cards
-# How much more a pair's difference counts than its mean: the less luck is left in it, the more.
-SAME_PLAYS_WEIGHT, OTHER_PLAYS_WEIGHT = 10.0, 2.0
 BATCH, LEARNING_RATE = 256, 0.001
 
 
@@ -90,18 +87,22 @@ class Practice:
             if options and self._players[game.seat] is self._network:
                 chosen = self._follow(game, options, options.best, memo)
                 for number, weight in self._alternatives(options):
-                    other = self._follow(game, options, number, ChainMap({}, memo))
-                    yield chosen, other, weight
+                    yield chosen, self._follow(game, options, number, ChainMap({}, memo)), weight
             _make(moves, game)
 
     def _alternatives(self, options: Options) -> list[tuple[int, float]]:
-        """Up to two other discards after the same plays, and one plan with other plays."""
+        """Another discard after the same plays, and a plan with other plays, with their weights.
+
+        If no plan comes near the best, the best is paired with itself, to teach its value alone.
+        """
         whims = options.scores + self._dice.gumbel(0, CURIOSITY, len(options.scores))
-        order = [number for number in np.argsort(-whims).tolist() if number != options.best]
-        plays = options.positions[options.best].plays
-        same = [(n, SAME_PLAYS_WEIGHT) for n in order if options.positions[n].plays == plays]
-        other = [(n, OTHER_PLAYS_WEIGHT) for n in order if options.positions[n].plays != plays]
-        return same[:2] + other[:1]
+        best, floor = options.positions[options.best], options.scores.max() - 2 * CURIOSITY
+        found: dict[bool, tuple[int, float]] = {}
+        for number in np.argsort(-whims).tolist():
+            other = options.positions[number]
+            if other is not best and whims[number] > floor:
+                found.setdefault(other.plays == best.plays, (number, _weight(best, other)))
+        return [*found.values()] or [(options.best, 0)]
 
     def _follow(self, game: Game, options: Options, number: int, memo: Memo) -> Step:
         seat, row, position = game.seat, options.rows[number].copy(), options.positions[number]
@@ -127,6 +128,15 @@ class Practice:
         if (key := (game.turns, repr(cards))) not in memo:
             memo[key] = _ask(self._players[seat], _view(game))
         return memo[key]
+
+
+def _weight(one: Position, other: Position) -> float:
+    """How much the difference of two plans counts: 2 over the variance that luck leaves in it."""
+    if one.stop != other.stop:
+        return 0.5
+    if one.stop != Stop.TURN_OVER:
+        return 6
+    return 30 if one.needs == other.needs and len(one.hand) == len(other.hand) else 1.2
 
 
 def _ask(player: Network | Bot, view: View) -> Decision:
@@ -182,14 +192,14 @@ class Trainer:
         self._squares = [np.zeros_like(layer) for layer in self._layers]
         self._steps = 0
 
-    def study(self, rounds: Sequence[Lessons], dice: np.random.Generator) -> None:
+    def study(self, rounds: Sequence[Lessons], rate: float, dice: np.random.Generator) -> None:
         """One pass over `rounds`."""
         for lessons in rounds:
             order = dice.permutation(len(lessons.rows))
             for batch in np.array_split(order, max(1, len(order) // BATCH)):
-                self._step(Lessons(*(field[batch] for field in lessons)))
+                self._step(Lessons(*(field[batch] for field in lessons)), rate)
 
-    def _step(self, batch: Lessons) -> None:
+    def _step(self, batch: Lessons, rate: float) -> None:
         self._steps += 1
         ahead = _signals(self.average, batch.next_rows)[-1].reshape(-1, 2)
         signals = _signals(self._layers, batch.rows)
@@ -198,15 +208,16 @@ class Trainer:
         error = (shared / 4 + (error - shared) * batch.weights[:, None]).reshape(-1, 1) / BATCH
         for number in reversed(range(len(self._layers))):
             layer, signal = self._layers[number], signals[number]
-            gradient = np.vstack([signal.T @ error, error.sum(axis=0)])
+            # The two tiny constants keep out subnormal numbers, which are very slow.
+            gradient = np.vstack([signal.T @ error, error.sum(axis=0)]) + 1e-12
             if number:
                 error = (error @ layer[:-1].T) * (signal > 0)
             self._slopes[number] += 0.1 * (gradient - self._slopes[number])
             self._squares[number] += 0.01 * (gradient * gradient - self._squares[number])
             spread = np.sqrt(self._squares[number] / (1 - 0.99**self._steps)) + 1e-6
-            layer -= LEARNING_RATE * (self._slopes[number] / spread + self._decay * layer)
-            layer[np.abs(layer) < 1e-6] = 0  # or they decay into subnormal numbers, which are slow
-            self.average[number] += 0.005 * (layer - self.average[number])
+            layer -= rate * (self._slopes[number] / spread + self._decay * layer)
+            layer[np.abs(layer) < 1e-6] = 0
+            self.average[number] += 5 * rate * (layer - self.average[number])
 
 
 def _signals(layers: Sequence[Array], rows: Array) -> list[Array]:
@@ -224,25 +235,37 @@ def untrained(dice: np.random.Generator) -> Network:
 
 
 @click.command(help=__doc__)
-@click.argument("kind", type=click.Choice([*TABLES]))
+@click.argument("style", type=click.Choice([*TABLES]))
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--rounds", default=100, show_default=True)
-@click.option("--pairs", default=4000, show_default=True, help="How many a round adds.")
+@click.option("--rounds", type=click.IntRange(1), default=100, show_default=True)
+@click.option(
+    "--pairs",
+    type=click.IntRange(1),
+    default=4000,
+    show_default=True,
+    help="How many a round adds.",
+)
 @click.option("--decay", default=1.0, show_default=True, help="Less suits more pairs.")
-def main(kind: str, folder: Path, rounds: int, pairs: int, decay: float) -> None:
+def main(style: str, folder: Path, rounds: int, pairs: int, decay: float) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    weights, dice = folder / f"{kind}.npz", np.random.default_rng(0)
+    weights, dice = folder / f"{style}.npz", np.random.default_rng(0)
     selves = [Network.load(weights) if weights.exists() else untrained(dice)]
-    memory = [Lessons(**np.load(path)) for path in sorted(folder.glob(f"{kind}.*.npz"))]
+    memory = [Lessons(**np.load(path)) for path in sorted(folder.glob(f"{style}.*.npz"))]
     trainer = Trainer(selves[0].layers, decay)
-    for number in range(len(memory), len(memory) + rounds):
-        memory.append(play_round(TABLES[kind], selves, pairs, seed=number))
-        np.savez(folder / f"{kind}.{number:04}.npz", **memory[-1]._asdict())
-        # The oldest games were played worst.
-        trainer.study([memory[n] for n in dice.integers(number // 6, number + 1, 20)], dice)
+
+    def revise(count: int, rate: float) -> None:
+        # The oldest games were played worst, so they drop out.
+        picks = dice.integers(len(memory) // 8, len(memory), count)
+        trainer.study([memory[pick] for pick in picks], rate, dice)
         selves.append(Network(trainer.average))
         selves[-1].save(weights)
+
+    for number in range(len(memory), len(memory) + rounds):
+        memory.append(play_round(TABLES[style], selves, pairs, seed=number))
+        np.savez(folder / f"{style}.{number:04}.npz", **memory[-1]._asdict())
+        revise(20, LEARNING_RATE)
         click.echo(f"round {number + 1} done after {time.process_time():.0f} s of CPU", err=True)
+    revise(6 * len(memory), LEARNING_RATE / 5)  # small steps, to settle
 
 
 if __name__ == "__main__":

@@ -21,22 +21,15 @@ EFFORT = Effort(positions=600, finalists=12)
 # The work grows with all of these. Past them a turn could take too long, so greedy plays it.
 _MOST_PILES, _MOST_NUMBERS, _MOST_HAND_CARDS = 12, 40, 24
 
-_NETWORKS = {path.stem: Network.load(path) for path in WEIGHTS.glob("*.npz")}
+_NETWORKS = {path.stem: Network.load(path) for path in WEIGHTS.glob("*.npz")}  # by style
 
 
 def choose(view: View) -> Move | Sequence[Move]:
     if _can_search(view.rules):
-        options = rate_options(view, _NETWORKS[network_name(view.rules)], EFFORT)
+        options = rate_options(view, _NETWORKS[view.rules.style], EFFORT)
         if options:
             return moves_to(options.positions[options.best], view)
     return greedy.choose(view)
-
-
-def network_name(rules: Rules) -> str:
-    """Each kind of game has a network of its own."""
-    if rules.style == "discard-one":
-        return "duel" if rules.players == 2 else "crowd"
-    return rules.style
 
 
 def _can_search(rules: Rules) -> bool:

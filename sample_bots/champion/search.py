@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from arena.rules import WILD, Discard, Move, Pass, Play
+from arena.rules import WILD, Discard, Move, Pass, Play, Rules
 from arena.sdk import Stop, View
 from sample_bots.greedy import harm
 
@@ -55,7 +55,7 @@ def explore(view: View, limit: int) -> tuple[list[Position], list[Position]]:
             source, card, need = play
             if len(seen) >= limit and source != STOCK:
                 break
-            later = _after_play(position, play, rules.top)
+            later = _after_play(position, play, rules)
             if (key := later[:4]) in seen:
                 continue
             seen.add(key)
@@ -82,7 +82,7 @@ def _other_plays(position: Position) -> list[tuple[int, int, int]]:
     return plays
 
 
-def _after_play(position: Position, play: tuple[int, int, int], top: int) -> Position:
+def _after_play(position: Position, play: tuple[int, int, int], rules: Rules) -> Position:
     source, card, need = play
     hand, piles, stop = position.hand, position.piles, None
     if source == STOCK:
@@ -92,8 +92,10 @@ def _after_play(position: Position, play: tuple[int, int, int], top: int) -> Pos
         stop = None if hand else Stop.CARDS_DRAWN
     else:
         piles = (*piles[:source], piles[source][:-1], *piles[source + 1 :])
+        if rules.hand and not hand and need == rules.top:
+            stop = Stop.CARDS_DRAWN  # there was nothing to draw, until this pile was finished
     needs = [*position.needs]
-    needs[needs.index(need)] = need % top + 1
+    needs[needs.index(need)] = need % rules.top + 1
     needs.sort()
     return Position(hand, piles, tuple(needs), stop, (*position.plays, play))
 

@@ -19,7 +19,7 @@ def after_its_plan(game):
 
 @pytest.mark.parametrize("rules", varied_rules(25), ids=lambda rules: rules.name)
 def test_its_model_of_the_rules_agrees_with_the_engine(rules):
-    for _, view in positions(rules, every=13):
+    for _, view in positions(rules, every=3 if rules.cards < 20 else 13):
         revealing, resting = explore(view, 30)
         ends = [end for each in resting[-2:] for end in endings(each, rules.style == "discard-all")]
         for position in revealing[-5:] + ends[-5:]:
@@ -92,9 +92,16 @@ def test_it_plays_outsized_variants(settings):
 
 
 def test_a_value_does_not_depend_on_the_order_of_the_sums():
-    network = Network.load(champion.WEIGHTS / "duel.npz")
+    network = Network.load(champion.WEIGHTS / "discard-one.npz")
     first, *others = network.layers
     dice = np.random.default_rng(0)
     rows, order = dice.random((50, len(first) - 1)), dice.permutation(len(first) - 1)
     shuffled = Network([first[[*order, -1]], *others])
     assert network(rows).tolist() == shuffled(rows[:, order]).tolist()
+
+
+def test_its_plan_stops_when_a_finished_pile_refills_an_empty_hand():
+    game = staged(hand=[], stock=[7, 7], needs=[12, 3, 3, 3], discards=[[12]])
+    game.stocks[1][:0], game.draw_pile = game.draw_pile, []
+    revealing, _ = explore(view_of(game), 10)
+    assert [moves_to(each, view_of(game)) for each in revealing] == [[Play("discard", 12, 0, 0)]]

@@ -19,7 +19,7 @@ def test_the_trainer_learns_values_that_lie_two_steps_away():
         weights=np.ones(2),
     )
     trainer = tune_champion.Trainer([dice.normal(0, 0.3, size) for size in [(4, 16), (17, 1)]], 0)
-    trainer.study([lessons] * 2000, dice)
+    trainer.study([lessons] * 2000, 0.002, dice)
     values = Network(trainer.average)(np.vstack([first, second]))
     assert values == pytest.approx([0.5, -0.5, 1, -1], abs=0.05)
 

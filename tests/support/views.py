@@ -31,9 +31,10 @@ def random_rules(seed, **fixed):
 
 
 def varied_rules(count):
-    """The presets, cut short, and then `count` random variants."""
+    """The presets, cut short, then `count` random variants, and as many short of cards."""
     presets = [custom_rules(name, name, max_turns=24) for name in PRESETS]
-    return presets + [random_rules(seed) for seed in range(count)]
+    scarce = [random_rules(-1 - seed, top=3, copies=5, wilds=2, players=2) for seed in range(count)]
+    return presets + [random_rules(seed) for seed in range(count)] + scarce
 
 
 def view_of(game, game_id="test"):
