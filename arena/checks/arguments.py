@@ -20,7 +20,7 @@ from arena.tournament.reading import (
     name_key,
     preset_named,
     read_bot_folder,
-    read_tournament,
+    read_terms,
     split_command,
 )
 
@@ -42,7 +42,7 @@ def read_conditions(
     """The tournament file's, with what the options override."""
     base = Conditions((), Limits())
     if file is not None:
-        cup = read_tournament(file, need_secrets=False)
+        cup = read_terms(file)
         join_code = cup.registration.join_code if cup.registration else None
         secrets = filter(None, [join_code, *(bot.token for bot in cup.bots)])
         base = Conditions(cup.variants, cup.limits, cup.ca_pem, tuple(secrets))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import trio
 
-from arena.checks.players import Contender, Stopped, play
+from arena.checks.players import Contender, Stopped
 from arena.play.entrant import Entrant, Limits
 from arena.play.http.endpoint import Endpoint
 from arena.play.presence import Absent
@@ -110,7 +110,9 @@ class Pairs:
                 sides = tuple((seat + number) % 2 for seat in range(rules.players))
                 dealt = deal(self._seed, rules.name, ("one", "other"), number, 0, paired=True)
                 players = [self._sides[side] for side in sides]
-                record = await play(self._referee, dealt, rules, players, self._note_down)
+                record = await self._referee.play(
+                    dealt.game, rules, dealt.key, players, self._note_down
+                )
                 self._finished[number] = PairedGame(rules, sides, record)
                 self._hand_on()
 

@@ -1,8 +1,7 @@
 """Who can sit at a table: a bot over HTTP, or the house's stand-in."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Protocol, cast
+from collections.abc import Callable
 
 import msgspec
 import trio
@@ -13,33 +12,12 @@ from arena.play.entrant import Limits
 from arena.play.host import Host
 from arena.play.http.endpoint import Endpoint
 from arena.play.http.reply import Reply
-from arena.play.presence import Absent, Presence
-from arena.play.record import GameRecord
+from arena.play.presence import Presence
 from arena.play.referee import Referee
 from arena.protocol.messages import Hello, MoveReply
 from arena.rules import Rules
 from arena.sdk import View
-from arena.tournament.deals import Deal
 from sample_bots import greedy
-
-
-class Player(Protocol):
-    """As much of a `BotClient` as the referee uses."""
-
-    presence: Presence
-
-    async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer: ...
-
-
-async def play(
-    referee: Referee,
-    dealt: Deal,
-    rules: Rules,
-    players: Sequence[Player],
-    on_down: Callable[[str], object] = lambda _: None,
-) -> GameRecord:
-    clients = cast(Sequence[BotClient], players)
-    return await referee.play(dealt.game, rules, dealt.key, clients, on_down)
 
 
 class Stopped(Exception):
@@ -62,11 +40,7 @@ class Contender:
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object] = lambda _: None
     ) -> None:
         await self.aclose()
-        try:
-            await self.connect(await self.host.wake(rules, limits, on_failure))
-        except Absent as absence:
-            # The log is a temporary file, gone by the time anyone reads this.
-            raise Absent(str(absence).replace(f", {self.host.log},", "")) from None
+        await self.connect(await self.host.wake(rules, limits, on_failure))
 
     async def connect(self, presence: Presence, **changes: object) -> None:
         await self.aclose()

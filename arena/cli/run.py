@@ -52,7 +52,7 @@ def command(
     if any(sum(row.faults.values()) for row in board.overall):
         say(f"Some bots made faults. `arena faults {printable(str(file))}` explains them.")
     if not board.finished:
-        causes = [f"  {bot}: {why.splitlines()[0]}" for bot, why in summary.absent.items()]
+        causes = [f"  {bot}: {why}" for bot, why in summary.absent.items()]
         say(
             f"Not finished: {counted(board.games_planned - board.games_played, 'game')} to go. "
             + "\n".join(["These bots were absent:", *causes])

@@ -1,6 +1,7 @@
 """Asks one bot, on the clock."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import trio
 from msgspec import Struct
@@ -25,6 +26,14 @@ class Answer(Struct, gc=False):
     outcome: Reply | BotFault
     seconds: float  # on the bot's clock
     excused: bool = False  # the referee stalled meanwhile
+
+
+class Player(Protocol):
+    """Whoever sits at a table, as the referee sees it."""
+
+    presence: Presence
+
+    async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer: ...
 
 
 class BotClient:

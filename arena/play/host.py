@@ -58,7 +58,7 @@ class Host:
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
             await self._stop()
-            raise Absent(f"{absence}. {log_tail(self.log)}") from None
+            raise Absent(absence.cause, log_tail(self.log)) from None
 
     async def _start(
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]

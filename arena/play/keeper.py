@@ -19,6 +19,7 @@ from typing import IO, Any
 
 MAX_LOG_BYTES = 1 << 20
 CANNOT_START = 127
+STARTED = b"[the command starts]\n"
 # Descendants inherit it, so it finds even those that left the tree and the process group.
 _MARK = "ARENA_LAUNCH"
 _TERMINATE_S = 2.0
@@ -55,6 +56,7 @@ def main() -> int:
     log, mark, ending = _Log(orders["log"]), uuid.uuid4().hex, threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
     program, *arguments = orders["command"]
+    log.write(STARTED)
     try:
         os.chdir(orders["cwd"])
         bot = subprocess.Popen(

@@ -88,11 +88,10 @@ async def end(process: trio.Process) -> None:
 
 
 def log_tail(log: Path) -> str:
+    """The last lines since the command was last started."""
     try:
-        lines = log.read_bytes()[-8192:].decode(errors="replace").splitlines()
+        output = log.read_bytes()[-8192:].rpartition(keeper.STARTED)[2]
     except OSError:
-        lines = []
-    if not lines:
-        return "It printed nothing."
-    shown = "\n".join(f"    {printable(shorten(line, 300))}" for line in lines[-_TAIL_LINES:])
-    return f"Its log, {log}, ends:\n{shown}"
+        output = b""
+    lines = output.decode(errors="replace").splitlines()[-_TAIL_LINES:]
+    return "\n".join(printable(shorten(line, 300)) for line in lines)

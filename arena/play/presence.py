@@ -1,6 +1,7 @@
 """Wakes a bot: the hello, then a practice request, again and again until it answers."""
 
 import secrets
+import textwrap
 from collections.abc import Callable
 
 import msgspec
@@ -33,7 +34,12 @@ class Presence(Struct, frozen=True, kw_only=True):
 
 
 class Absent(Exception):
-    """A bot could not be woken. The message says why."""
+    """A bot could not be woken. `log` is the end of a launched bot's output, made printable."""
+
+    def __init__(self, cause: str, log: str | None = None) -> None:
+        tail = f". Its log ends:\n{textwrap.indent(log, '    ')}" if log else ""
+        super().__init__(cause + tail)
+        self.cause, self.log = cause, log
 
 
 def practice_game(rules: Rules) -> Transcript:

@@ -8,7 +8,7 @@ import msgspec
 import trio
 
 from arena.play.capacity import Capacity, usable_cores
-from arena.play.client import Answer, BotClient
+from arena.play.client import Answer, BotClient, Player
 from arena.play.entrant import Limits
 from arena.play.faults import BotFault, choice_in
 from arena.play.http.line import TransportFactory, best_transport
@@ -53,7 +53,7 @@ class Referee:
         game_id: str,
         rules: Rules,
         key: bytes,
-        clients: Sequence[BotClient | None],
+        clients: Sequence[Player | None],
         on_down: Callable[[str], object] = lambda _: None,
     ) -> GameRecord:
         """Plays one game. A seat with no client is absent. `on_down` hears who seems gone."""
@@ -109,7 +109,7 @@ def follow(answer: Answer, transcript: Transcript) -> None:
 
 @dataclass(slots=True)
 class _Seat:
-    client: BotClient
+    client: Player
     bank_s: float
     last_fault: LastFault | None = None
     seconds: list[float] = field(default_factory=list)
@@ -122,7 +122,7 @@ class _Match:
         game_id: str,
         rules: Rules,
         key: bytes,
-        clients: Sequence[BotClient | None],
+        clients: Sequence[Player | None],
         limits: Limits,
         on_down: Callable[[str], object],
     ) -> None:

@@ -136,7 +136,7 @@ class Coordinator:
                 tournament.variants[0], tournament.limits, tell_once
             )
         except Absent as absence:
-            self.absent[name] = str(absence)
+            self.absent[name] = absence.cause
             self._progress.say(f"{name} is absent: {absence}")
             self._dispatcher.leave(name, forfeits=self._forfeit_absent)
         else:

@@ -28,8 +28,9 @@ class Assignment(NamedTuple):
 @dataclass(slots=True, eq=False)
 class _Bot:
     name: str
-    tables: dict[TableQueue, None] = field(default_factory=dict)  # those with games left
-    tables_with: Counter[str] = field(default_factory=Counter)
+    # Its tables with games left, by how many games they have started.
+    levels: dict[int, dict[TableQueue, None]] = field(default_factory=dict)
+    tables_with: Counter[str] = field(default_factory=Counter)  # its own name counts them all
     open_with: Counter[str] = field(default_factory=Counter)
     open_games: int = 0
     concurrency: int = 0  # 0 while it is not present
@@ -37,6 +38,10 @@ class _Bot:
     latency: float | None = None
     keeps_pace: bool = False
     floor: float = math.inf  # games started at the least advanced table that it can count on
+
+    @property
+    def has_room(self) -> bool:
+        return self.forfeits or self.open_games < GAMES_PER_SLOT * self.concurrency
 
 
 class Dispatcher:
@@ -54,7 +59,7 @@ class Dispatcher:
         return list(self._bots)
 
     def has_games_left(self, bot: str) -> bool:
-        return bool(self._bots[bot].tables)
+        return bool(self._bots[bot].levels)
 
     def open_games(self, bot: str) -> int:
         return self._bots[bot].open_games
@@ -97,32 +102,56 @@ class Dispatcher:
     def put_back(self, game: Assignment) -> None:
         """The game was lost with its worker."""
         self.finish(game, {})
-        if not game.table.left:
-            self._list(game.table)
+        if game.table.left:
+            self._unlist(game.table)
         game.table.put_back(game.number)
+        self._list(game.table)
 
     def _list(self, table: TableQueue) -> None:
         for name in table.members:
             bot = self._bots.get(name) or self._bots.setdefault(name, _Bot(name))
-            bot.tables[table] = None
+            bot.levels.setdefault(table.started, {})[table] = None
             for other in table.members:
                 bot.tables_with[other] += 1
 
+    def _unlist(self, table: TableQueue) -> None:
+        started = table.started
+        for name in table.members:
+            bot = self._bots[name]
+            del bot.levels[started][table]
+            if not bot.levels[started]:
+                del bot.levels[started]
+            for other in table.members:
+                bot.tables_with[other] -= 1
+
     def _best_table(self, bot: _Bot) -> tuple[TableQueue, Worker] | None:
-        bots = self._bots
-        lagging = {name for name, each in bots.items() if not each.keeps_pace} - {bot.name}
-        dependable = (each.started for each in bot.tables if lagging.isdisjoint(each.members))
-        bot.floor = min(dependable, default=math.inf)
-        if not _has_room(bot):
+        """The least advanced of the bot's tables that can start a game."""
+        bots, levels = self._bots, sorted(bot.levels.items())
+        bot.floor = self._floor(bot, levels)
+        if not bot.has_room:
             return None
-        busy = {name for name, each in bots.items() if not _has_room(each)}
-        best, fewest = None, bot.floor + _LEAD + 1
-        for table in bot.tables:
-            if table.started < fewest and busy.isdisjoint(table.members):
-                playing = [name for name in table.members if not bots[name].forfeits]
-                if self._is_fair(table, playing) and (worker := self.lanes.worker_for(playing)):
-                    best, fewest = (table, worker), table.started
-        return best
+        for started, tables in levels:
+            if started > bot.floor + _LEAD:
+                break
+            for table in tables:
+                for name in table.members:
+                    if not bots[name].has_room:
+                        break
+                else:
+                    playing = [name for name in table.members if not bots[name].forfeits]
+                    if self._is_fair(table, playing) and (worker := self.lanes.worker_for(playing)):
+                        return table, worker
+        return None
+
+    def _floor(self, bot: _Bot, levels: list[tuple[int, dict[TableQueue, None]]]) -> float:
+        for started, tables in levels:
+            for table in tables:
+                for name in table.members:
+                    if not self._bots[name].keeps_pace and name != bot.name:
+                        break
+                else:
+                    return started
+        return math.inf
 
     def _is_fair(self, table: TableQueue, playing: list[str]) -> bool:
         members = [self._bots[name] for name in playing]
@@ -134,19 +163,18 @@ class Dispatcher:
                 if (
                     not other.keeps_pace
                     and bot.open_with[other.name] >= bot.concurrency
-                    and bot.tables_with[other.name] < len(bot.tables)
+                    and bot.tables_with[other.name] < bot.tables_with[bot.name]
                 ):
                     return False
         return True
 
     def _start(self, table: TableQueue, worker: Worker) -> Assignment:
         playing = [name for name in table.members if not self._bots[name].forfeits]
+        self._unlist(table)
         game = Assignment(table, table.take(), worker, self.lanes.open(playing, worker))
+        if table.left:
+            self._list(table)
         self._count(game, +1)
-        if not table.left:
-            for name in table.members:
-                del self._bots[name].tables[table]
-                self._bots[name].tables_with.subtract(table.members)
         return game
 
     def _count(self, game: Assignment, change: int) -> None:
@@ -171,7 +199,3 @@ class Dispatcher:
             bot.keeps_pace = keeps_pace
         if changed:
             self.stir_all()
-
-
-def _has_room(bot: _Bot) -> bool:
-    return bot.forfeits or bot.open_games < GAMES_PER_SLOT * bot.concurrency

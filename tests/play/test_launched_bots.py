@@ -74,7 +74,7 @@ def test_it_gets_its_port_and_its_own_token_only(cup_with, monkeypatch):
     monkeypatch.setenv("BOT_TOKEN", "stray")
     cup = cup_with("print(json.dumps([sys.argv[1], dict(os.environ)]))", bot={"token": "mine"})
     cup.run()
-    port, environment = json.loads(log_of(cup).read_text().splitlines()[0])
+    port, environment = json.loads(log_of(cup).read_text().splitlines()[1])
     assert (environment["PORT"], environment["BOT_TOKEN"]) == (port, "mine")
     assert "the-other-teams-token" not in str(environment)
 
@@ -103,7 +103,7 @@ def test_a_hung_process_is_restarted(cup_with):
 def test_the_end_of_the_log_is_shown_when_it_will_not_start(cup_with):
     result = cup_with("print('\\x1b[2Jhello'); import no_such_module").run(expect=3)
     assert "local is absent" in result.stderr
-    assert "No module named 'no_such_module'" in result.stderr
+    assert result.stderr.count("No module named 'no_such_module'") == 1
     assert "\\x1b[2Jhello" in result.stderr
 
 

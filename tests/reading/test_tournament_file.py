@@ -7,7 +7,7 @@ from arena.errors import ArenaError
 from arena.play.entrant import Entrant, Limits
 from arena.rules import PRESETS, custom_rules
 from arena.tournament.model import Registration
-from arena.tournament.reading import check_size, read_tournament
+from arena.tournament.reading import check_size, read_terms, read_tournament
 
 WHOLE = """
 name = "Café Cup"
@@ -264,3 +264,9 @@ class TestCaFile:
     def test_a_file_without_a_valid_certificate_is_refused(self, folder, content):
         folder.write("ca.pem", content)
         assert "no valid certificate" in folder.refusal('ca_file = "ca.pem"')
+
+
+def test_the_terms_can_be_read_without_the_field(tmp_path):
+    path = tmp_path / "cup.toml"
+    path.write_text('roster = "private.csv"\nbot_dirs = "gone/*"\n[limits]\nmove_ms = 250\n')
+    assert read_terms(path).limits.move_ms == 250

@@ -12,7 +12,8 @@ from arena.checks.conformance.positions import OPENING, eager, find
 from arena.checks.conformance.probes import question
 from arena.checks.conformance.subject import Subject, failure
 from arena.checks.pairs import PairedGame, Pairs, SideAbsent
-from arena.checks.players import Contender, House, Player, Stopped, play
+from arena.checks.players import Contender, House, Stopped
+from arena.play.client import Player
 from arena.play.faults import BotFault
 from arena.play.presence import practice_game
 from arena.play.record import GameRecord
@@ -37,7 +38,7 @@ async def whole_games(
                 players: list[Player] = [House() for _ in range(rules.players)]
                 players[number % rules.players] = subject
                 dealt = deal(settings.seed, rules.name, ("games",), number, 0, paired=False)
-                records[number] = await play(referee, dealt, rules, players)
+                records[number] = await referee.play(dealt.game, rules, dealt.key, players)
                 # Earlier games are left to finish, so the fault that is shown is always the same.
                 if any(record.evidence for record in records.values()):
                     return

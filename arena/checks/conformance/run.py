@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-import textwrap
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -114,10 +113,9 @@ class _Check:
             )
         except Absent as absence:
             self._why_stopped = "the bot is not present"
-            detail, _, tail = str(absence).partition(". Its log ends:\n")
-            log = textwrap.dedent(tail) or None
             first = "Check that it runs at that URL" if entrant.url else "Listen on 127.0.0.1:$PORT"
-            return Finding("fail", detail, f"{first}, and answer POST with a 200.", log=log)
+            fix = f"{first}, and answer POST with a 200."
+            return Finding("fail", absence.cause, fix, log=absence.log or None)
         self._presence = self.subject.presence
         return Finding("pass", "reached" if entrant.url else "started")
 

@@ -56,18 +56,12 @@ async def hello(subject: Subject) -> Finding:
     return Finding("pass", f"{version}concurrency {said.concurrency}")
 
 
-class _WatchedTransport(SlotTransport):
-    @property
-    def is_connected(self) -> bool:
-        return self._idle is not None
-
-
 async def connection(subject: Subject, rules: Rules) -> Finding:
     endpoint = subject.presence.endpoint
     if endpoint.proxy:
         return Finding("skipped", "a proxy hides the bot's connections")
     await subject.aclose()  # these connections count towards its concurrency too
-    transport = _WatchedTransport(endpoint)
+    transport = SlotTransport(endpoint)
     line = Line(endpoint, lambda _: transport)
 
     async def seconds(*, close: bool = False) -> float:

@@ -24,6 +24,10 @@ class SlotTransport(httpx.AsyncBaseTransport):
         del example.headers["Content-Length"]
         self._post_head = _head(example).replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%b"
 
+    @property
+    def is_connected(self) -> bool:
+        return self._idle is not None
+
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         reply = await self._exchange(_head(request) + b"\r\n" + await request.aread(), quick=False)
         return httpx.Response(

@@ -46,6 +46,15 @@ def read_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
         return tournament
 
 
+def read_terms(path: Path) -> Tournament:
+    """The tournament without its roster and bot folders, which a contestant may lack or break."""
+    with within(path):
+        top = Section(read_toml(path), TOP_KEYS, _BELONGS_BELOW)
+        for key in ("roster", "bot_dirs"):
+            top.values.pop(key, None)
+        return _tournament(top, path.parent.resolve() / path.name, need_secrets=False)
+
+
 def _tournament(top: Section, file: Path, need_secrets: bool) -> Tournament:
     ca_file = top.path("ca_file", file.parent)
     ca_pem = read_certificates(ca_file) if ca_file else None

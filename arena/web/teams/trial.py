@@ -8,7 +8,8 @@ import trio
 from msgspec.structs import asdict, replace
 
 from arena.checks.conformance import Settings, Step, check_bot
-from arena.checks.players import House, Player, play
+from arena.checks.players import House
+from arena.play.client import Player
 from arena.play.entrant import Entrant, Limits
 from arena.play.presence import Absent, wake
 from arena.play.record import Evidence
@@ -97,7 +98,7 @@ async def _practise(bot: Entrant, rules: Rules, limits: Limits) -> Practice:
         client = referee.client(await wake(bot, bot.url, rules, limits))
         players: list[Player] = [client, *(House() for _ in numbers)]
         try:
-            record = await play(referee, dealt, rules, players)
+            record = await referee.play(dealt.game, rules, dealt.key, players)
         finally:
             await client.aclose()
     game = PlayedGame(
