@@ -17,7 +17,7 @@ from sample_bots.champion.strategy import Effort, rate_options
 __all__ = ["app", "choose"]
 
 WEIGHTS = Path(__file__).parent / "weights"
-EFFORT = Effort(positions=600, finalists=12)
+EFFORT = Effort(positions=400, finalists=8)
 # The work grows with all of these. Past them a turn could take too long, so greedy plays it.
 _MOST_PILES, _MOST_NUMBERS, _MOST_HAND_CARDS = 12, 40, 24
 
