@@ -8,7 +8,7 @@ from arena.leaderboard.process import PublisherProcess
 from arena.play.loop import run_loop
 from arena.tournament import loading
 from arena.tournament.model import Tournament
-from arena.tournament.planning import make_plan, refuse_contradictions, unseated_warnings
+from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
 from arena.tournament.progress import Progress
 from arena.tournament.runner import Run, RunOptions, RunSummary
 from arena.tournament.store import read_store, write_store
@@ -57,8 +57,13 @@ def conduct(
     with write_store(tournament.store_path, fresh=fresh, on_retired=tell_of) as store:
         refuse_contradictions(tournament, store)
         plan = make_plan(tournament, store)
-        for warning in unseated_warnings(plan):
+        for warning in likely_mistakes(tournament, plan):
             progress.say(warning)
+        if tournament.path.resolve().is_relative_to(folder.resolve()):
+            progress.say(
+                f"Warning: {folder} also holds the tournament file and its store, which are "
+                "private. Do not put that folder on the web."
+            )
         publisher = PublisherProcess(plan, store.path, folder)
 
         async def run() -> RunSummary:

@@ -19,6 +19,12 @@ def printable_lines(text: str) -> str:
     return "\n".join(printable(line.removesuffix("\r")) for line in text.split("\n"))
 
 
+def log_lines(output: bytes) -> list[str]:
+    """A program's output as printable lines of bounded length, less its colours."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", output.decode(errors="replace"))
+    return [printable(shorten(line, 300)) for line in text.splitlines()]
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 

@@ -86,9 +86,10 @@ def field() -> _Rows:
     dispatcher.lanes.workers.append(Worker("", ""))
     for bot in bots:
         dispatcher.arrive(bot, 1)
+    dispatcher.note_latency(dict.fromkeys(bots, 1.0))
     while running := [*running, *dispatcher.assignments()]:
         game = running.pop(dice.randrange(len(running)))
-        dispatcher.finish(game, dict.fromkeys(game.slots, 1.0))
+        dispatcher.finish(game)
         results[DealResult(game.table.members, tuple(dice.sample([0, WHOLE_GAME], 2)))] += 1
     yield f"scheduling all {results.total():,} games", f"{time.process_time() - start:.1f} s"
 

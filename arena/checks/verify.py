@@ -1,6 +1,7 @@
 """Checks a published folder against nothing but itself."""
 
 import gzip
+import itertools
 import math
 import re
 import zlib
@@ -25,7 +26,7 @@ from arena.tournament.deals import seed_hash
 from arena.tournament.plan import Members, Plan
 
 _LONGEST_LINE = 4 << 20
-_FIGURE = re.compile(rb"\d+")
+_TABLE_ROW = re.compile(r"\| *\d")
 # Another machine's arithmetic may round a rating's last digit the other way.
 _TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 1e-9}
 
@@ -37,6 +38,7 @@ _Slot = tuple[str, Members, int]
 class Verified:
     board: Leaderboard
     games: int = 0
+    redealt: int = 0  # games with more attempts than voids
     unproven: Counter[str] = field(default_factory=Counter)  # games, by their secret seed's hash
 
 
@@ -72,6 +74,7 @@ def verify(folder: Path) -> Verified:
         except Mismatch as error:
             raise Mismatch(f"game {game.game} ({GAMES_FILE}, line {line}): {error}") from None
         result.games += 1
+        result.redealt += game.attempt > voids[slot]
         if seeds[game.seed_sha256] is None:
             result.unproven[game.seed_sha256] += 1
         # In mid-run the games are written a moment before the standings that count them.
@@ -165,9 +168,25 @@ def _agree(figure: str, said: Any, true: Any) -> bool:
 
 
 def _check_copies(board: Leaderboard, folder: Path) -> None:
-    """The figures of the other tables. In mid-run they may be a refresh ahead."""
-    for name, write in (("leaderboard.csv", csv_text), ("leaderboard.md", markdown)):
+    """In mid-run the other tables may be a refresh ahead."""
+    copies = (
+        ("leaderboard.csv", csv_text, _csv_rows),
+        ("leaderboard.md", markdown, _markdown_rows),
+    )
+    for name, write, rows in copies:
         if board.finished and (path := folder / name).is_file():
-            shown = _FIGURE.findall(path.read_bytes())
-            if shown != _FIGURE.findall(write(board).encode()):
-                raise Mismatch(f"the figures in {name} are not those of {LEADERBOARD_FILE}")
+            published = rows(path.read_text(encoding="utf-8", errors="replace"))
+            for said, true in itertools.zip_longest(published, rows(write(board))):
+                if said != true:
+                    raise Mismatch(
+                        f"{name} does not match {LEADERBOARD_FILE}: its row {said} is not {true}"
+                    )
+
+
+def _csv_rows(text: str) -> list[str]:
+    return text.splitlines()
+
+
+def _markdown_rows(text: str) -> list[str]:
+    rows = [line for line in text.splitlines() if _TABLE_ROW.match(line)]
+    return [" ".join(row.split()) for row in rows]

@@ -2,6 +2,8 @@
 
 import importlib
 import io
+import os
+import shutil
 import sys
 from typing import Any
 
@@ -41,7 +43,15 @@ _COMMANDS = [name for section in _SECTIONS.values() for name in section]
 
 def say(message: str) -> None:
     """Progress and warnings go to standard error, and results to standard output."""
-    click.echo(printable_lines(message), err=True)
+    try:
+        click.echo(printable_lines(message), err=True)
+    except OSError:  # nobody is listening any more, which is no reason to stop a tournament
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def output_columns() -> int:
+    """The terminal's width. A file or a pipe has room for anything."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
 
 
 class _LazyGroup(click.Group):

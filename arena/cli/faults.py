@@ -1,6 +1,6 @@
 """`arena faults`: lists faults, each with its request, its reply and a way to resend it."""
 
-import itertools
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import click
@@ -9,7 +9,7 @@ from arena.cli import say
 from arena.errors import one_of
 from arena.play.entrant import Entrant
 from arena.play.resend import resend_command
-from arena.text import counted, printable
+from arena.text import printable
 from arena.tournament.loading import load_tournament
 from arena.tournament.store import StoredFault, read_store
 from arena.tournament.store.writer import EVIDENCE_PER_BOT
@@ -17,8 +17,9 @@ from arena.tournament.store.writer import EVIDENCE_PER_BOT
 
 @click.command("faults")
 @click.argument("file", type=Path)
-@click.option("--bot", metavar="NAME", help="Only this bot's faults.")
-def command(file: Path, bot: str | None) -> None:
+@click.option("--bot", metavar="NAME", help="Only this bot's faults. Part of its name will do.")
+@click.option("--game", metavar="ID", help="Only this game's faults.")
+def command(file: Path, bot: str | None, game: str | None) -> None:
     """List the faults in the tournament FILE, with each one's request and reply.
 
     The output holds bots' URLs, so give each team only its own part.
@@ -26,17 +27,20 @@ def command(file: Path, bot: str | None) -> None:
     tournament = load_tournament(file, need_secrets=False)
     entrants = {entrant.name: entrant for entrant in tournament.bots}
     if bot is not None:
-        bot = one_of(entrants, bot, f"{file} has no bot")
-    found = False
+        holding = [name for name in entrants if bot.casefold() in name.casefold()]
+        bot = holding[0] if len(holding) == 1 else one_of(entrants, bot, f"{file} has no bot")
+    listed: dict[str, Counter[str]] = defaultdict(Counter)
     with read_store(tournament.store_path) as store:
-        for name, group in itertools.groupby(store.faults(bot), key=lambda fault: fault.bot):
-            if name in entrants:
-                found, faults = True, list(group)
-                for fault in faults:
-                    click.echo(_described(fault, entrants[name]))
-                if len(faults) == EVIDENCE_PER_BOT:
-                    say(f"Only the latest {counted(len(faults), 'fault')} of {name} are kept.")
-    if not found:
+        game_id = game and store.game(game).game.game
+        for fault in store.faults(bot):
+            if fault.bot in entrants and game_id in (None, fault.game):
+                listed[fault.bot][fault.evidence.kind] += 1
+                click.echo(_described(fault, entrants[fault.bot]))
+    for name, kinds in listed.items():
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+        capped = f" (only the latest {EVIDENCE_PER_BOT} are kept)"
+        say(printable(f"{name}: {counts}{capped if kinds.total() == EVIDENCE_PER_BOT else ''}"))
+    if not listed:
         click.echo("No faults.")
 
 

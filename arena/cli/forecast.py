@@ -14,7 +14,7 @@ from arena.tournament.backlog import TableQueue, backlog
 from arena.tournament.forecast import Forecast, forecast
 from arena.tournament.model import Tournament
 from arena.tournament.plan import Plan
-from arena.tournament.planning import make_plan, refuse_contradictions, unseated_warnings
+from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
 from arena.tournament.runner import RunOptions, default_workers
 from arena.tournament.store import read_store
 
@@ -24,7 +24,7 @@ def print_forecast(tournament: Tournament, options: RunOptions, *, fresh: bool) 
         refuse_contradictions(tournament, store)
         plan = make_plan(tournament, store)
         tables = backlog(plan, store)
-    for warning in unseated_warnings(plan):
+    for warning in likely_mistakes(tournament, plan):
         say(warning)
     to_play = sum(table.left for table in tables)
     click.echo(
@@ -38,6 +38,9 @@ def print_forecast(tournament: Tournament, options: RunOptions, *, fresh: bool) 
     expected = run_loop(partial(forecast, tournament, tables, workers))
     for bot, cause in expected.absent.items():
         say(f"{bot} is absent: {cause}")
+    for bot, pace in expected.paces.items():
+        if fault := pace.fault:
+            say(f"Warning: {printable(bot)} made a fault in practice. {fault.kind}: {fault.detail}")
     click.echo(f"\n{_variants_table(plan, tables, expected)}\n")
     if expected.paces:
         click.echo(f"{_bots_table(expected)}\n")

@@ -1,21 +1,23 @@
 """`arena leaderboard`: prints the standings so far."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
 from arena.api import read_leaderboard
+from arena.cli import output_columns
 from arena.errors import one_of
 from arena.leaderboard.data import csv_text, json_text
 from arena.leaderboard.tables import markdown, terminal_text
 
-_WRITERS = {"table": terminal_text, "markdown": markdown, "csv": csv_text, "json": json_text}
+_WRITERS = {"markdown": markdown, "csv": csv_text, "json": json_text}
 
 
 @click.command("leaderboard")
 @click.argument("file", type=Path)
 @click.option(
-    "--format", "style", type=click.Choice(list(_WRITERS)), default="table", show_default=True
+    "--format", "style", type=click.Choice(["table", *_WRITERS]), default="table", show_default=True
 )
 @click.option("--variant", metavar="V", help="Only this variant.")
 def command(file: Path, style: str, variant: str | None) -> None:
@@ -23,4 +25,5 @@ def command(file: Path, style: str, variant: str | None) -> None:
     board = read_leaderboard(file)
     if variant is not None:
         variant = one_of(board.variants, variant, f"{file} has no variant")
-    click.echo(_WRITERS[style](board, variant), nl=False)
+    writer = _WRITERS.get(style, partial(terminal_text, columns=output_columns()))
+    click.echo(writer(board, variant), nl=False)

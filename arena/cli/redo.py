@@ -12,13 +12,19 @@ from arena.tournament.redo import void_games
 @click.command("redo")
 @click.argument("file", type=Path)
 @click.option("--bot", metavar="NAME", help="Void every game of this bot.")
+@click.option("--only-forfeits", is_flag=True, help="With --bot: only the games that it forfeited.")
 @click.option("--game", metavar="ID", help="Void this game, and the rest of a paired deal.")
 @click.option("--reason", required=True, metavar="TEXT", help="Why. It is published.")
-def command(file: Path, bot: str | None, game: str | None, reason: str) -> None:
+def command(
+    file: Path, bot: str | None, only_forfeits: bool, game: str | None, reason: str
+) -> None:
     """Void games of the tournament FILE, so that the next run plays them with new cards."""
     if (bot is None) == (game is None):
         raise click.UsageError("Give either --bot or --game.")
-    voided = void_games(load_tournament(file, need_secrets=False), reason, bot=bot, game=game)
+    if only_forfeits and bot is None:
+        raise click.UsageError("--only-forfeits goes with --bot.")
+    tournament = load_tournament(file, need_secrets=False)
+    voided = void_games(tournament, reason, bot=bot, game=game, only_forfeits=only_forfeits)
     click.echo(
         f"Voided {counted(voided, 'game')}. "
         f"`arena run {printable(str(file))}` plays what is missing, and publishes the reason."

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from arena.api import conduct
-from arena.cli import INTERRUPTED, NO_RESULT_YET, say
+from arena.cli import INTERRUPTED, NO_RESULT_YET, output_columns, say
 from arena.cli.progress import progress_for_console
 from arena.leaderboard.model import Leaderboard
 from arena.leaderboard.tables import terminal_text
@@ -62,5 +62,5 @@ def command(
 
 
 def print_result(board: Leaderboard, folder: Path) -> None:
-    click.echo(terminal_text(board))
+    click.echo(terminal_text(board, columns=output_columns()))
     click.echo(f"The page is {printable(str((folder / 'index.html').absolute()))}")

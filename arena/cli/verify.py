@@ -30,13 +30,19 @@ def command(folder: Path) -> None:
     ]
     for seed in board.seeds:
         if seed.seed is not None:
-            lines.append(f"Seed {seed.sha256} is revealed, matches its hash, and dealt its games.")
+            lines.append(f"Hash {seed.sha256}: its seed is revealed, matches, and dealt its games.")
         else:
             lines.append(
-                f"Not checked: seed {seed.sha256} is still secret, so nothing yet shows that its "
+                f"Hash {seed.sha256}: its seed is still secret, so it was not checked that its "
                 f"{counted(result.unproven[seed.sha256], 'game')} were dealt from it."
             )
     if board.voids:
         lines.append(f"The organiser voided {counted(len(board.voids), 'game')}, giving reasons.")
-    lines.append("Compare each hash with the one announced before play. Latency cannot be checked.")
+    if result.redealt:
+        lines.append(
+            f"Note: {counted(result.redealt, 'game')} had a later deal than the first, with no "
+            "void. A lost worker causes that, but so would choosing deals. Ask the organiser."
+        )
+    lines.append("Compare each hash with the one announced before play.")
+    lines.append("Latency and the HTML pages are not checked.")
     click.echo("\n".join(map(printable, lines)))

@@ -5,33 +5,36 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from tabulate import tabulate
+from wcwidth import wcswidth
 
 from arena.leaderboard.model import Leaderboard, Row
 from arena.markup import markdown_text
 from arena.text import counted, printable
 
-_HEADERS = (
-    "#",
-    "Bot",
-    "Rating",
-    "95% interval",
-    "Score",
-    "W-D-L",
-    "Points",
-    "Faults",
-    "ms p50/p99",
-)
+_HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")
 _NO_DATA = "-"
 _NAMED_PAIRS = 5
+_FIGURES_WIDTH, _NARROWEST_NAME = 72, 16
 
 Escape = Callable[[str], str]
 
 
-def terminal_text(board: Leaderboard, variant: str | None = None) -> str:
+def terminal_text(board: Leaderboard, variant: str | None = None, columns: int = 1000) -> str:
+    """The overall table comes last, where it stays in view. Names are cut to fit `columns`."""
+
+    def fitted(name: str) -> str:
+        room = max(_NARROWEST_NAME, columns - _FIGURES_WIDTH)
+        shown = name = printable(name)
+        while wcswidth(shown) > room:
+            name = name[:-1]
+            shown = f"{name}..."
+        return shown
+
     parts = [f"{printable(board.name)}: {progress_in_words(board)}"]
-    for title, rows in _sections(board, variant):
-        parts.append(f"{printable(title)}\n{_table(rows, printable, 'simple')}")
-        if close := _close_calls(rows, printable):
+    overall, *others = _sections(board, variant)
+    for title, rows in [*others, overall]:
+        parts.append(f"{printable(title)}\n{_table(rows, fitted, 'simple')}")
+        if close := _close_calls(rows, fitted):
             parts[-1] += f"\n{close}"
     return "\n\n".join(parts) + "\n"
 
@@ -90,13 +93,17 @@ def _cells(row: Row, escape: Escape) -> list[str]:
         str(row.rank),
         escape(row.bot),
         _NO_DATA if row.rating is None else f"{row.rating:.0f}",
-        _NO_DATA if row.rating is None else f"{row.rating_low:.0f} to {row.rating_high:.0f}",
+        _NO_DATA if row.rating is None else f"{(row.rating_high or 0) - row.rating:.0f}",
         _NO_DATA if row.score is None else f"{row.score:.1%}",
         f"{row.wins}-{row.draws}-{row.losses}",
         f"{row.points:,}",
         f"{sum(row.faults.values()):,}",
-        _NO_DATA if p50 is None else f"{p50:.1f}/{p99:.1f}",
+        _NO_DATA if p50 is None else f"{_ms(p50)}/{_ms(p99 or 0)}",
     ]
+
+
+def _ms(latency: float) -> str:
+    return f"{latency:.1f}" if latency < 10 else f"{latency:.0f}"
 
 
 def _close_calls(rows: Sequence[Row], escape: Escape) -> str:

@@ -18,8 +18,10 @@ from arena.play.stalls import StallWatch
 _GRACE_S = (3.0, 10.0)
 _ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
 _PAUSE_S = 1.0
-# A launched bot is quick once this many replies in a row took under this share of move_ms.
-_QUICK_STREAK, _QUICK_SHARE = 20, 0.05
+# A launched bot is quick while its recent replies take under this share of move_ms.
+_QUICK_SHARE, _RECENT_WEIGHT = 0.05, 0.3
+# A reply that is dear to parse delays the bot's next request by this many times its cost.
+_DEAR_S, _REST_PER_PARSING = 0.002, 20
 
 
 class Answer(Struct, gc=False):
@@ -54,7 +56,10 @@ class BotClient:
         self._now = trio.lowlevel.current_clock().current_time
         self._idle_lines: list[Line] = []
         self._worth_waiting_for = True
-        self._quick_replies = 0
+        self._quick_s = _QUICK_SHARE * self._move_s
+        self._recent_s = 2 * self._quick_s  # it has yet to show that it is quick
+        self._asked, self._total_s = 0, 0.0
+        self._rest_until = 0.0
         # No bot may fill more than half of a shared gate, so a hung one holds up only itself.
         own = Gate(min(slots, capacity.in_flight.places // 2))
         self._thinking_gates = self._quick_gates = [own, capacity.in_flight]
@@ -65,7 +70,9 @@ class BotClient:
 
     async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
         """Posts `body`. Unless it is `scored`, nothing is excused or waited for."""
-        gates = self._quick_gates if self._quick_replies >= _QUICK_STREAK else self._thinking_gates
+        if self._rest_until and self._rest_until > self._now():
+            await trio.sleep_until(self._rest_until)
+        gates = self._quick_gates if self._recent_s < self._quick_s else self._thinking_gates
         thinks = len(gates) > len(self._quick_gates)
         entered = 0
         try:
@@ -84,12 +91,22 @@ class BotClient:
             _leave(gates[:entered])
             if thinks:
                 self._capacity.make_room_for_thinkers()
-        quick = answer.seconds < _QUICK_SHARE * self._move_s
-        self._quick_replies = self._quick_replies + 1 if quick else 0
+        self._recent_s += _RECENT_WEIGHT * (answer.seconds - self._recent_s)
+        self._asked += 1
+        self._total_s += answer.seconds
         return answer
 
+    def take_mean_latency(self) -> float | None:
+        """Of the requests since the last call, if there were any."""
+        asked, total_s, self._asked, self._total_s = self._asked, self._total_s, 0, 0.0
+        return total_s / asked if asked else None
+
+    def _pay_for_parsing(self, cpu_s: float) -> None:
+        if cpu_s > _DEAR_S:
+            self._rest_until = max(self._rest_until, self._now()) + _REST_PER_PARSING * cpu_s
+
     def _new_line(self) -> Line:
-        return Line(self.presence.endpoint, self._make_transport)
+        return Line(self.presence.endpoint, self._make_transport, self._pay_for_parsing)
 
     async def _ask_until_judged(
         self, line: Line, body: bytes, deadline_s: float, scored: bool

@@ -77,7 +77,10 @@ class Host:
             if process.returncode == CANNOT_START:
                 raise Absent("its command cannot be run")
             await trio.sleep(_RESTART_PAUSE_S)
-        raise Absent("its command keeps ending instead of listening on 127.0.0.1:$PORT")
+        raise Absent(
+            "its command keeps ending. It must listen on 127.0.0.1:$PORT, and survive both a GET "
+            "with no body and a practice request"
+        )
 
     async def _make_way(self, up: trio.Event) -> None:
         with trio.move_on_after(_HEAD_START_S):

@@ -32,6 +32,13 @@ def apart() -> dict[str, Any]:
     return {"start_new_session": True}
 
 
+def take_input() -> IO[bytes]:
+    """Standard input, moved aside: on Windows, a read that waits on it blocks loading libraries."""
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe
+
+
 class _Log:
     def __init__(self, path: str) -> None:
         self._path = Path(path)
@@ -50,7 +57,8 @@ class _Log:
 
 
 def main() -> int:
-    orders = json.loads(sys.stdin.buffer.readline() or "null")
+    pipe = take_input()
+    orders = json.loads(pipe.readline() or "null")
     if orders is None:
         return 0
     log, mark, ending = _Log(orders["log"]), uuid.uuid4().hex, threading.Event()
@@ -77,7 +85,7 @@ def main() -> int:
 
     draining = threading.Thread(target=log.drain, args=[bot.stdout], daemon=True)
     draining.start()
-    for wait in (bot.wait, lambda: os.read(0, 1)):
+    for wait in (bot.wait, pipe.read):
         threading.Thread(target=end_after, args=[wait], daemon=True).start()
     ending.wait()
     code = bot.returncode

@@ -15,7 +15,7 @@ import trio
 import arena
 from arena.play import keeper
 from arena.play.entrant import Entrant
-from arena.text import printable, shorten
+from arena.text import log_lines
 
 # As the working folder of our own Python processes, it keeps users' files from hiding modules.
 PACKAGE_ROOT = Path(arena.__file__).parent.parent
@@ -93,5 +93,4 @@ def log_tail(log: Path) -> str:
         output = log.read_bytes()[-8192:].rpartition(keeper.STARTED)[2]
     except OSError:
         output = b""
-    lines = output.decode(errors="replace").splitlines()[-_TAIL_LINES:]
-    return "\n".join(printable(shorten(line, 300)) for line in lines)
+    return "\n".join(log_lines(output)[-_TAIL_LINES:])

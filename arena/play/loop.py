@@ -8,6 +8,7 @@ from typing import TypeVar
 import trio
 
 from arena.errors import ArenaError
+from arena.play.http.lookups import LookupsApart
 
 _Result = TypeVar("_Result")
 # A terminal and a wrapper script may each pass on the same Ctrl-C.
@@ -30,6 +31,7 @@ def run_loop(main: Callable[[], Awaitable[_Result]]) -> _Result:
 
 
 async def _until_signalled(main: Callable[[], Awaitable[_Result]]) -> _Result:
+    trio.socket.set_custom_hostname_resolver(LookupsApart())
     if threading.current_thread() is not threading.main_thread():
         return await main()
     working = trio.CancelScope()

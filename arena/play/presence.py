@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from arena.play.entrant import Entrant, Limits
 from arena.play.faults import explain_status
+from arena.play.http.connection import REFUSED
 from arena.play.http.endpoint import Endpoint
 from arena.play.http.line import Line
 from arena.play.http.reply import ExchangeFailed, Reply
@@ -19,6 +20,7 @@ from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules
 from arena.text import shorten
 
+_SILENCE = "the practice request got no reply: check that the bot is not stuck, and the firewall"
 _HELLO_S = 2.0
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_LOCAL_PAUSE_S = 0.05, 1.0, 0.1
 
@@ -86,19 +88,25 @@ async def _keep_trying(
     move_s = max(_HELLO_S, (limits.move_ms + limits.bank_ms) / 1000)
     # A waking host may swallow a request for good, so no one try may use up all the time.
     patience, pause = min(move_s, limits.startup_s / 3), _FIRST_PAUSE_S
-    cause = "no reply came"
+    cause = _SILENCE
     while (left := give_up_at - trio.current_time()) > 0:
         hello = await _greet(line, min(_HELLO_S, left / 3))
         practice = practice_game(rules).move_request(limits.move_ms, limits.bank_ms)
         wait_s = min(patience, give_up_at - trio.current_time())
         outcome = await _try(line, msgspec.json.encode(practice), wait_s)
-        if isinstance(outcome, Reply) and outcome.status == 200:
+        if wait_s > 0 and line.status_seen == 200:
             # What looked like no hello may have come from the host, while the bot slept.
             return hello if hello != Hello() else await _greet(line, move_s)
-        if outcome is not None:
-            cause = explain_status(outcome) if isinstance(outcome, Reply) else outcome.detail
-        else:
+        if outcome is None:
+            # The last try may have had too little time to show anything.
+            cause = _SILENCE if wait_s == patience else cause
             patience *= 2
+        elif isinstance(outcome, Reply):
+            cause = explain_status(outcome)
+        elif launched and outcome.detail == REFUSED:
+            cause = f"nothing listens on 127.0.0.1:{line.endpoint.parsed.port}, its $PORT"
+        else:
+            cause = outcome.detail
         on_failure(cause)
         await trio.sleep_until(min(give_up_at, trio.current_time() + pause))
         pause = min(pause * 2, _LONGEST_LOCAL_PAUSE_S if launched else _LONGEST_PAUSE_S)

@@ -102,8 +102,9 @@ def parse_hello(body: bytes) -> Hello:
     if not isinstance(hello, dict):
         return Hello()
     protocol, version, concurrency = map(hello.get, ("protocol", "version", "concurrency"))
+    is_other = type(protocol) in (int, float) and protocol != PROTOCOL
     return Hello(
-        protocol=protocol if type(protocol) in (int, float) else PROTOCOL,  # type: ignore[arg-type]
+        protocol=protocol if is_other else PROTOCOL,  # type: ignore[arg-type]
         version=shorten(printable(version), 200) if isinstance(version, str) else None,
         concurrency=min(concurrency, 1 << 16)
         if type(concurrency) is int and concurrency > 0

@@ -6,6 +6,8 @@ from arena.rules.moves import WILD, Discard, Move, Pass, Play
 from arena.rules.table import Table
 from arena.text import shorten
 
+_WILD_HINT = ": a wild is always card 0, whatever it stands for"
+
 
 def a_card(card: int) -> str:
     if card == WILD:
@@ -70,7 +72,8 @@ def _not_at_source(table: Table, move: Play) -> str:
     if (move.source == "discard") != (move.from_pile is not None):
         return "from_pile goes with plays from a discard pile, and only with those"
     if move.source == "hand":
-        return _not_in_hand(table, move.card)
+        reason = _not_in_hand(table, move.card)
+        return reason + _WILD_HINT if reason and WILD in table.hands[table.seat] else reason
     if move.from_pile is None:
         name, pile = "your stock", table.stocks[table.seat]
     elif reason := _no_such_pile("discard", move.from_pile, table.rules.discard_piles):
@@ -81,7 +84,8 @@ def _not_at_source(table: Table, move: Play) -> str:
     if not pile:
         return f"{name} is empty"
     if pile[-1] != move.card:
-        return f"the top of {name} is {a_card(pile[-1])}, not {a_card(move.card)}"
+        hint = _WILD_HINT if pile[-1] == WILD else ""
+        return f"the top of {name} is {a_card(pile[-1])}, not {a_card(move.card)}{hint}"
     return ""
 
 

@@ -14,12 +14,21 @@ class TableQueue:
     variant: str
     members: Members
     games: int
+    paired: bool = False
     next: int = 0
     gaps: list[int] | None = None
 
     @property
     def started(self) -> int:
         return self.next - len(self.gaps or ())
+
+    @property
+    def level(self) -> int:
+        """How far on it is. A begun paired deal goes first, since it is stored only when whole."""
+        if not self.paired:
+            return self.started
+        deals, begun = divmod(self.started, len(self.members))
+        return 2 * deals - bool(begun)
 
     @property
     def left(self) -> int:
@@ -41,8 +50,10 @@ def backlog(plan: Plan, store: Store) -> list[TableQueue]:
 
 
 def _queues(plan: Plan, variant: str, store: Store) -> Iterator[TableQueue]:
-    games = plan.variants[variant].games
-    queues = {members: TableQueue(variant, members, games) for members in plan.tables(variant)}
+    games, paired = plan.variants[variant].games, plan.deals == "paired"
+    queues = {
+        members: TableQueue(variant, members, games, paired) for members in plan.tables(variant)
+    }
     for members, number in store.played_numbers(variant):
         if number < games and (queue := queues.get(members)):
             if number > queue.next:

@@ -1,10 +1,8 @@
-"""Messages to and from a process of ours, over its standard input and output."""
+"""Messages to and from a process that this one starts, over its standard input and output."""
 
 import os
-import queue
 import subprocess
 import sys
-import threading
 from typing import Any, Generic, Self, TypeVar
 
 import msgspec
@@ -13,14 +11,9 @@ import trio
 from arena.errors import ArenaError
 from arena.play.keeper import apart
 from arena.play.launch import PACKAGE_ROOT, end
+from arena.tournament.parent import SIZE_BYTES, framed
 
 _Message = TypeVar("_Message")
-_SIZE_BYTES = 4
-
-
-def _framed(message: object) -> bytes:
-    content = msgspec.msgpack.encode(message)
-    return len(content).to_bytes(_SIZE_BYTES) + content
 
 
 class Child(Generic[_Message]):
@@ -51,12 +44,12 @@ class Child(Generic[_Message]):
 
     async def send(self, message: object) -> None:
         try:
-            await self._input.send_all(_framed(message))
+            await self._input.send_all(framed(message))
         except trio.BrokenResourceError:
             raise EOFError from None
 
     async def receive(self) -> _Message:
-        size = int.from_bytes(await self._read(_SIZE_BYTES))
+        size = int.from_bytes(await self._read(SIZE_BYTES))
         return self._decoder.decode(await self._read(size))
 
     async def _read(self, size: int) -> bytearray:
@@ -72,30 +65,3 @@ class Child(Generic[_Message]):
         if at_once:
             self._process.kill()
         await end(self._process)
-
-
-class Parent(Generic[_Message]):
-    """The child's end, which blocks. The child exits the moment that its parent is gone."""
-
-    def __init__(self, kind: Any) -> None:
-        self._decoder: msgspec.msgpack.Decoder[_Message] = msgspec.msgpack.Decoder(kind)
-        self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._output, sys.stdout = sys.stdout.buffer, sys.stderr
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def _listen(self) -> None:
-        with open(0, "rb", closefd=False) as pipe:
-            while size := int.from_bytes(pipe.read(_SIZE_BYTES)):
-                if len(content := pipe.read(size)) == size:
-                    self._inbox.put(content)
-        os._exit(0)
-
-    def send(self, message: object) -> None:
-        try:
-            self._output.write(_framed(message))
-            self._output.flush()
-        except OSError:
-            os._exit(0)
-
-    def receive(self) -> _Message:
-        return self._decoder.decode(self._inbox.get())

@@ -7,7 +7,6 @@ import trio
 
 from arena.play.host import Host, hosting
 from arena.play.presence import Absent, Presence
-from arena.play.record import GameRecord, total_ms
 from arena.text import counted
 from arena.tournament.backlog import TableQueue
 from arena.tournament.deals import deal
@@ -19,7 +18,7 @@ from arena.tournament.progress import Progress
 from arena.tournament.recorder import Recorder
 from arena.tournament.store import Store
 from arena.tournament.workers.crew import Crew
-from arena.tournament.workers.messages import BotDown, Finished, Play
+from arena.tournament.workers.messages import BotDown, News, Paces, Play
 
 # Games wait for the last bot only while others keep arriving this closely.
 _GATHER_S = 2.0
@@ -88,7 +87,7 @@ class Coordinator:
                 return
 
     def _advance(self) -> None:
-        for name in [name for name in self._draining if not self._dispatcher.open_games(name)]:
+        for name in [name for name in self._draining if not self._dispatcher.has_open_games(name)]:
             if self._dispatcher.has_games_left(name) and name not in self._waking:
                 self._draining.remove(name)
                 self._start_waking(name)
@@ -195,20 +194,14 @@ class Coordinator:
         self._dispatcher.stir_all()
         self._advance()
 
-    def reported(self, report: Finished | BotDown) -> None:
+    def reported(self, report: News) -> None:
         if isinstance(report, BotDown):
             self._bot_down(report.bot)
+        elif isinstance(report, Paces):
+            self._dispatcher.note_latency(report.latency)
         else:
             job, game = self._open.pop(report.game)
             self.excused += report.record.excused
             self._recorder.add(job, report.record)
-            self._dispatcher.finish(game, _mean_latencies(job, report.record))
+            self._dispatcher.finish(game)
         self._advance()
-
-
-def _mean_latencies(job: Job, record: GameRecord) -> dict[str, float]:
-    return {
-        name: total_ms(histogram) / sum(histogram.values())
-        for name, histogram in zip(job.seats, record.latency, strict=True)
-        if histogram
-    }

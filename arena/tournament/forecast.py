@@ -30,6 +30,7 @@ class Pace:
     presence: Presence
     request_s: float
     decisions_per_request: float  # above 1 for a bot that sends plans
+    fault: BotFault | None  # its first in practice
 
 
 @dataclass
@@ -96,6 +97,7 @@ async def _practise(client: BotClient, referee: Referee, rules: Rules) -> Pace:
     """The bot plays every seat of a practice game, for a moment."""
     limits, transcript = referee.limits, practice_game(rules)
     game, seconds, moves = transcript.game, list[float](), 0
+    fault: BotFault | None = None
     while game.outcome is None and len(seconds) < _PRACTICE_REQUESTS and sum(seconds) < _PRACTICE_S:
         if len(legal := game.legal_moves()) == 1:
             transcript.apply(legal[0])
@@ -106,11 +108,13 @@ async def _practise(client: BotClient, referee: Referee, rules: Rules) -> Pace:
         seconds.append(answer.seconds)
         try:
             follow(answer, transcript)
-        except BotFault:
+        except BotFault as error:
+            fault = fault or error
             transcript.apply(game.legal_moves()[0])
         moves += game.step - step
     # The first request also opened the connection.
-    return Pace(client.presence, statistics.fmean(seconds[1:] or seconds), moves / len(seconds))
+    request_s = statistics.fmean(seconds[1:] or seconds)
+    return Pace(client.presence, request_s, moves / len(seconds), fault)
 
 
 def _decisions_per_seat(rules: Rules) -> float:

@@ -32,6 +32,7 @@ class Tournament:
     path: Path
     name: str
     variants: tuple[Rules, ...]
+    unplayed_variants: tuple[str, ...] = ()  # defined in the file, but not listed
     bots: tuple[Entrant, ...] = field(repr=False)
     games: int = 20
     max_tables: int = 200

@@ -1,11 +1,13 @@
 """Reconciles a tournament file with what its store already holds."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 
 from arena.errors import ArenaError
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
-from arena.text import counted
+from arena.text import counted, shorten
 from arena.tournament.deals import seed_hash
 from arena.tournament.model import Tournament
 from arena.tournament.plan import Members, Plan, VariantPlan
@@ -42,13 +44,23 @@ def _tables(
     return select_tables(bots, rules.players, max_tables, played)
 
 
-def unseated_warnings(plan: Plan) -> list[str]:
-    return [
-        f'Warning: "{name}" has too few tables to seat {counted(len(left_out), "bot")}. '
-        f"Raise max_tables to at least {math.ceil(len(plan.bots) / part.rules.players)}."
-        for name, part in plan.variants.items()
-        if part.tables and (left_out := set(plan.bots).difference(*part.tables))
-    ]
+def likely_mistakes(tournament: Tournament, plan: Plan) -> Iterator[str]:
+    """Warnings about what is allowed, but is seldom meant."""
+    for name in tournament.unplayed_variants:
+        yield f"Warning: [variant.{name}] is not played, because variants does not list it."
+    by_url = defaultdict(list)
+    for bot in tournament.bots:
+        by_url[bot.url].append(bot.name)
+    for url, names in by_url.items():
+        if url is not None and len(names) > 1:
+            shown = shorten(" and ".join(names), 200)
+            yield f"Warning: {shown} have the same URL. Each gets its own concurrency."
+    for name, part in plan.variants.items():
+        if part.tables and (left_out := set(plan.bots).difference(*part.tables)):
+            yield (
+                f'Warning: "{name}" has too few tables to seat {counted(len(left_out), "bot")}. '
+                f"Raise max_tables to at least {math.ceil(len(plan.bots) / part.rules.players)}."
+            )
 
 
 def refuse_contradictions(tournament: Tournament, store: Store) -> None:

@@ -12,6 +12,7 @@ from arena.play.capacity import usable_cores
 from arena.text import counted
 from arena.tournament.backlog import TableQueue, backlog
 from arena.tournament.coordinator import Coordinator
+from arena.tournament.deals import seed_hash
 from arena.tournament.model import Tournament
 from arena.tournament.plan import Plan
 from arena.tournament.progress import Progress
@@ -118,6 +119,8 @@ class Run:
                 starting = await self._start_workers(coordinator, nursery)
                 await self._publish(False)  # the secret's hash is out before its first game
                 self._is_published = True
+                if self._tournament.seed is None:
+                    progress.say(f"This run's secret has the SHA-256 hash {seed_hash(self._seed)}")
                 nursery.start_soon(self._keep_publishing)
                 for ready in starting:
                     await ready.wait()

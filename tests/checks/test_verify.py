@@ -115,3 +115,20 @@ def test_a_cut_file_fails(folder, name):
 def test_a_newer_format_and_a_wrong_folder_are_bad_input(folder, tmp_path):
     assert "newer" in forged(folder, lambda _, board: board.update(format=2)).stderr
     assert arena("verify", tmp_path).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("leaderboard.csv", '"{}"'), ("leaderboard.md", "| {} ")]
+)
+def test_a_table_with_another_winner_fails(folder, name, cell):
+    text = (folder / name).read_text()
+    (folder / name).write_text(text.replace(cell.format("a"), cell.format("b"), 1))
+    assert f"FAILED: {name} does not match" in arena("verify", folder).stdout
+
+
+def test_deals_that_no_void_explains_are_pointed_out(folder):
+    def hide(games, board):
+        board["seeds"][0]["seed"] = None
+        games[0]["attempt"] = 57
+
+    assert "1 game had a later deal than the first" in forged(folder, hide).stdout

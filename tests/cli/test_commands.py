@@ -92,6 +92,10 @@ def test_faults_can_be_read_resent_and_replayed(cup, steady, serve_bot, monkeypa
     assert (resent.target, resent.headers["authorization"]) == ("/a'b?c=[1]", "Bearer very-private")
     assert not (cup.folder / "hacked").exists()
 
+    of_one_game = arena("faults", cup.path, "--bot", "RUDE", "--game", resent.json["game"])
+    assert of_one_game.stdout.count("resend:") == 3
+    assert of_one_game.stderr.endswith(": 3 bad_reply\n")
+
     story = arena("replay", cup.path, resent.json["game"]).stdout
     assert resent.json["game"] in heading
     assert "FAULT, strike 3: bad_reply: the body is not JSON" in story

@@ -162,3 +162,12 @@ def test_a_follower_reads_each_game_once_and_notices_a_void(tmp_path):
         assert (list(follower.new_games(store)), follower.can_follow(store)) == ([], True)
         store.void([first.game.game], "reason")
         assert not follower.can_follow(store)
+
+
+def test_long_names_are_cut_to_fit_a_terminal(tmp_path):
+    tournament = tournament_of(tmp_path, ["水" * 60, "short"])
+    plan = fill_store(tournament)
+    with read_store(tournament.store_path) as store:
+        text = terminal_text(Follower(plan).leaderboard(store), columns=100)
+    assert max(map(wcswidth, text.splitlines())) <= 100
+    assert "水..." in text

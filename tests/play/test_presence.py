@@ -85,3 +85,21 @@ async def test_a_variant_with_no_decision_still_has_a_practice_request():
     with RawBot() as bot:
         await woken(bot.url, rules=forced)
     assert len(bot.requests[1].json["legal_moves"]) > 1
+
+
+@pytest.mark.parametrize("reply", [b"HTTP/1.1 200 OK\r\n\r\n{}", http(b"x" * 99_999), http()[:-3]])
+async def test_a_200_makes_it_present_whatever_the_body(reply, monkeypatch):
+    monkeypatch.setattr("arena.play.presence._HELLO_S", 0.2)
+    with RawBot(
+        on_other=lambda r: reply if r.method == "POST" else http({"concurrency": 3})
+    ) as bot:
+        entrant, limits = Entrant(name="bot", url=bot.url), Limits(move_ms=200, bank_ms=0)
+        assert (await wake(entrant, bot.url, PRESETS["classic"], limits)).concurrency == 3
+
+
+async def test_the_cause_is_the_latest_one():
+    def stuck_once_awake(request):
+        return http(b"", "503 Waking") if len(bot.requests) <= 2 else request.hang()
+
+    with RawBot(on_other=stuck_once_awake) as bot, pytest.raises(Absent, match="got no reply"):
+        await woken(bot.url, startup_s=3)

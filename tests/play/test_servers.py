@@ -4,15 +4,21 @@ import gzip
 import socket
 import ssl
 import struct
+import threading
 import time
 
 import pytest
+import trio
+import trio.testing
 import trustme
 
 from arena.play.entrant import Limits
+from arena.play.faults import choice_in
 from arena.play.http.line import best_transport, stock_transport
+from arena.play.loop import run_loop
+from arena.play.referee import refereeing
 from tests.support.raw_bot import FIRST_MOVE, HangUp, RawBot, http, refusing_url
-from tests.support.refereed import play, presence
+from tests.support.refereed import PATIENT, play, presence
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
@@ -255,3 +261,40 @@ async def test_a_proxy_serves_remote_hosts_and_never_loopback(steady, monkeypatc
     assert steady.moves
     for host in ("direct.test", "localhost", "127.0.0.2", "127.1", "[::1]", "a.localhost"):
         assert presence(f"http://{host}/").endpoint.proxy is None
+
+
+def test_a_host_whose_lookups_hang_holds_up_no_other(steady, monkeypatch):
+    lookup, answered = socket.getaddrinfo, threading.Event()
+
+    def resolver(host, port, family=0, type=0, proto=0, flags=0):
+        if host == b"stuck.test" and not flags & socket.AI_NUMERICHOST:
+            answered.wait()
+            raise socket.gaierror(socket.EAI_AGAIN, "no answer")
+        return lookup(host, port, family, type, proto, flags)
+
+    async def main():
+        async with trio.open_nursery() as nursery:
+            for _ in range(64):
+                nursery.start_soon(trio.socket.getaddrinfo, "stuck.test", 80)
+            await trio.testing.wait_all_tasks_blocked()
+            url = steady.url.replace("127.0.0.1", "localhost")
+            record = await play(url, url)
+            nursery.cancel_scope.cancel()
+        return record
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolver)
+    try:
+        assert not run_loop(main).result.faults
+    finally:
+        answered.set()
+
+
+async def test_a_reply_that_is_dear_to_parse_rests_its_bot_off_the_clock():
+    crumbs = b"".join(b"1\r\n%c\r\n" % byte for byte in FIRST_MOVE.ljust(4000))
+    with RawBot(lambda _: CHUNKED + crumbs + b"0\r\n\r\n") as bot:
+        async with refereeing(PATIENT) as referee:
+            client = referee.client(presence(bot.url))
+            answer = await client.ask(b'{"type": "move", "game": "x"}', 30)
+            assert choice_in(answer.outcome) == 0
+            assert client._rest_until > trio.current_time()
+            await client.aclose()

@@ -5,6 +5,7 @@ import itertools
 import random
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,9 +18,11 @@ from arena.tournament.runner import default_workers
 from tests.support.strategies import seeded
 
 
-def dispatcher_for(concurrency, games, *, seats=2, workers=1, variants="v"):
+def dispatcher_for(concurrency, games, *, seats=2, workers=1, paired=False, variants="v"):
     combinations = list(itertools.combinations(sorted(concurrency), seats))
-    tables = [TableQueue(name, members, games) for name in variants for members in combinations]
+    tables = [
+        TableQueue(name, members, games, paired) for name in variants for members in combinations
+    ]
     dispatcher = Dispatcher(tables)
     dispatcher.lanes.workers += [Worker(f"worker {number}", "here") for number in range(workers)]
     for bot, slots in concurrency.items():
@@ -31,9 +34,13 @@ def simulate(dispatcher, latency, *, watch=lambda _: None, loss=0.0):
     """Returns each game with the time at which it finished."""
     dice, serial, now, running, finished = random.Random(1), itertools.count(), 0, [], []
     while True:
-        for game in dispatcher.assignments():
-            length = sum(latency[bot] for bot in game.slots) * dice.uniform(0.5, 1.5)
-            heapq.heappush(running, (now + length, next(serial), game))
+        for _ in range(2):
+            for game in dispatcher.assignments():
+                length = sum(latency[bot] for bot in game.slots) * dice.uniform(0.5, 1.5)
+                heapq.heappush(running, (now + length, next(serial), game))
+            dispatcher.note_latency(
+                {bot: latency[bot] for *_, game in running for bot in game.slots}
+            )
         if not running:
             return finished
         watch([game for _, _, game in running])
@@ -42,7 +49,7 @@ def simulate(dispatcher, latency, *, watch=lambda _: None, loss=0.0):
             dispatcher.put_back(game)
             dispatcher.stir_all()
         else:
-            dispatcher.finish(game, {bot: latency[bot] for bot in game.slots})
+            dispatcher.finish(game)
             finished.append((now, game))
 
 
@@ -79,11 +86,31 @@ def test_tables_and_variants_advance_together():
     assert 7 <= min(halfway.values()) <= max(halfway.values()) <= 13
 
 
-def test_a_slow_bot_delays_only_its_own_games():
-    quick = dict.fromkeys("bcdef", 1)
+@pytest.mark.parametrize("slow", ["a", "ab"])
+def test_slow_bots_delay_only_their_own_games(slow):
+    quick = dict.fromkeys("cdefg", 1)
     alone = simulate(dispatcher_for(quick, 20, variants="vw"), quick)[-1][0]
-    beside = simulate(dispatcher_for(quick | {"a": 8}, 20, variants="vw"), quick | {"a": 1000})
-    assert max(time for time, game in beside if "a" not in game.slots) < 3 * alone
+    dispatcher = dispatcher_for(quick | dict.fromkeys(slow, 8), 20, variants="vw")
+    beside = simulate(dispatcher, quick | dict.fromkeys(slow, 1000))
+    assert max(time for time, game in beside if set(slow).isdisjoint(game.slots)) < 3 * alone
+
+
+def test_a_bot_that_turns_slow_in_mid_game_holds_up_no_other_table():
+    dispatcher, finished = dispatcher_for(dict.fromkeys("abs", 2), 50), 0
+    dispatcher.note_latency(dict.fromkeys("abs", 1))
+    started = list(dispatcher.assignments())
+    dispatcher.note_latency({"s": 800})
+    while started := [game for game in started if "s" not in game.slots]:
+        dispatcher.finish(started.pop())
+        started, finished = [*started, *dispatcher.assignments()], finished + 1
+    assert finished == 50
+
+
+def test_a_begun_paired_deal_goes_first():
+    bots = dict.fromkeys("abcdefghijklmnop", 1)
+    finished = simulate(dispatcher_for(bots, 4, paired=True), bots)
+    rotations = Counter((game.table, game.number // 2) for _, game in finished[:100])
+    assert list(rotations.values()).count(1) <= 10
 
 
 def test_games_wait_for_a_bot_that_left_until_it_forfeits():

@@ -1,5 +1,6 @@
 """Kills, full disks, and stores that must not be touched."""
 
+import os
 import shutil
 import sqlite3
 import sys
@@ -75,6 +76,20 @@ def test_a_full_disk_leaves_the_store_whole(cup, steady):
     cup.assert_verifies()
 
 
+def test_a_run_goes_on_when_nobody_reads_its_progress(cup, steady):
+    with cup.write({"a": steady.url, "b": steady.url}).start() as run:
+        run.stderr.close()
+        run.stdout.read()
+    assert (run.returncode, cup.board["finished"]) == (0, True)
+
+
+def test_a_stale_certificate_file_is_named(cup, steady):
+    cup.write({"a": steady.url.replace("http", "https"), "b": steady.url})
+    with cup.start(env=os.environ | {"SSL_CERT_FILE": "no-such-file"}) as run:
+        errors = run.communicate()[1]
+    assert (run.returncode, "SSL_CERT_FILE" in errors) == (2, True)
+
+
 def test_an_unwritable_folder_is_refused_before_any_game(cup, steady):
     (cup.folder / "leaderboards").write_text("a file, not a folder")
     errors = cup.write({"a": steady.url, "b": steady.url}).run(expect=2).stderr
@@ -93,6 +108,13 @@ def from_the_future(path):
         database.execute("PRAGMA user_version = 2")
 
 
+def garbled(path):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE variants SET rules = '{'")
+        database.execute("UPDATE games SET result = '{'")
+        database.execute("UPDATE evidence SET content = x'00'")
+
+
 def overwritten(path):
     content = path.read_bytes()
     path.write_bytes(content[:20_480] + b"\xff" * (len(content) - 20_480))
@@ -103,6 +125,7 @@ def overwritten(path):
     [
         (from_the_future, "newer version"),
         (overwritten, "damaged"),
+        (garbled, "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:10_000]), "damaged"),
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: path.write_text("my notes"), "damaged"),

@@ -35,7 +35,7 @@ def test_a_round_robin_over_variants(cup, bots):
         assert (len(chairs), set(chairs.values())) == (5 * seats, {each})
     (seed,) = board["seeds"]
     assert hashlib.sha256(seed["seed"].encode()).hexdigest() == seed["sha256"]
-    assert "Playing 60 games" in result.stderr
+    assert f"{seed['sha256']}\nPlaying 60 games" in result.stderr
     assert str(cup.out / "index.html") in result.stdout
     assert json.loads(arena("leaderboard", cup.path, "--format", "json").stdout) == board
     assert not [path for path in cup.out.rglob("*") if path.name.startswith(".arena")]
@@ -146,14 +146,20 @@ def test_an_absent_bot_leaves_the_others_to_play(cup, bots):
     assert [cup.row("gone")[key] for key in ("games", "losses", "forfeits")] == [8, 8, 8]
     assert cup.board["seeds"][0]["seed"] == "s"
     cup.assert_verifies()
+    cup.write(bots(["a", "b", "gone"]), seed="s", games=6).run()
+    assert (
+        "Voided 8 " in arena("redo", cup.path, "--bot=gone", "--only-forfeits", "--reason=x").stdout
+    )
 
 
 def test_an_outage_costs_only_the_games_in_progress(cup, steady, serve_bot):
+    hellos = []
+
     def host(request):
-        down = (
-            len(sleeper.moves) >= 20 and sum(each.method == "GET" for each in sleeper.requests) < 4
-        )
-        version = "before" if len(sleeper.moves) < 20 else "after"
+        if request.method == "GET":
+            hellos.append(request)
+        down = len(sleeper.requests) >= 20 and len(hellos) < 4
+        version = "before" if len(sleeper.requests) < 20 else "after"
         reply = {"concurrency": 2, "version": version} if request.method == "GET" else {"move": 0}
         return http(b"", "503 Asleep") if down else http(reply)
 
@@ -228,11 +234,14 @@ def test_the_hash_is_published_before_the_first_game(cup, serve_bot):
 def test_a_dry_run_plays_and_stores_nothing(cup, steady, serve_bot):
     def slowly(request):
         time.sleep(0.25 if request.method == "POST" else 0)
-        return http()
+        return http(b"{'move': 0}")
 
     slow = serve_bot(on_other=slowly)
     bots = {"quick": steady.url, "snail": slow.url, "swift": steady.url}
-    output = cup.write(bots, variants=["classic"], games=20).run("--dry-run").stdout
+    output = cup.write(bots, variants=["classic"], games=20).run("--dry-run").output
+    assert "snail made a fault in practice. bad_reply: the body is not JSON" in output
+    assert "quick and swift have the same URL" in output
+    assert "[variant.tiny] is not played" in output
     assert "3 bots, 60 games, 60 still to play" in output
     assert "limited by the bot snail" in output
     assert not steady.moves and not slow.moves
@@ -245,3 +254,4 @@ def test_out_may_be_any_folder_and_its_other_files_stay(cup, bots, tmp_path):
     (cup.out / "notes.txt").write_text("mine")
     cup.write(bots("ab")).run("--out", cup.out)
     assert (cup.board["finished"], (cup.out / "notes.txt").read_text()) == (True, "mine")
+    assert "Do not put that folder on the web" in cup.run("--out", cup.folder).stderr

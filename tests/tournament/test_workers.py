@@ -22,7 +22,9 @@ class Field:
         self.may_go_on, self.waiting = threading.Event(), []
         self.may_go_on.set()
         self.bots = {
-            name: stack.enter_context(RawBot(self._move, hello={"concurrency": slots}))
+            name: stack.enter_context(
+                RawBot(self._move, hello={"protocol": 1.0, "concurrency": slots})
+            )
             for name, slots in CONCURRENCY.items()
         }
         self.cup = Cup(folder).write(
@@ -116,8 +118,8 @@ def test_a_dask_cluster_repeats_it_though_a_worker_is_killed(field, in_one_proce
 def test_workers_get_keys_and_never_the_secret(cup, steady, monkeypatch):
     from arena.tournament import child
 
-    sent, framed = [], child._framed
-    monkeypatch.setattr(child, "_framed", lambda message: sent.append(framed(message)) or sent[-1])
+    sent, framed = [], child.framed
+    monkeypatch.setattr(child, "framed", lambda message: sent.append(framed(message)) or sent[-1])
     cup.write({"a": steady.url, "b": steady.url}).run("--workers", "2")
     assert all(bytes.fromhex(game["key"]) in b"".join(sent) for game in cup.games)
     assert cup.board["seeds"][0]["seed"].encode() not in b"".join(sent)

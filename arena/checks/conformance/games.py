@@ -23,7 +23,7 @@ from arena.text import counted
 from arena.tournament.deals import deal
 
 _MOST_AT_ONCE = 32
-_FIX = "Choose from legal_moves, within move_ms. Send the bot this request to see the fault again."
+_FIX = "Send the bot this request to see the fault again, and mend what its detail says."
 
 
 async def whole_games(

@@ -77,6 +77,7 @@ class _Check:
         self._presence: Presence | None = None
         self._why_stopped: str | None = None
         self._silences = 0
+        self._first_with: dict[str, str] = {}  # for each kind of fault, the first step to get it
 
     async def run(self, on_waiting: Callable[[str], object]) -> None:
         subject, settings, rules = self.subject, self._settings, self._variants[0]
@@ -164,6 +165,9 @@ class _Check:
             finding = Finding("skipped", "time ran out, as the bot is slow")
         if finding.request is not None:
             finding = replace(finding, log=await self.subject.log_since(log_size))
+        if finding.fault and (first := self._first_with.setdefault(finding.fault, name)) != name:
+            also = f'Mend "{first}" first, as this may be the same mistake. Otherwise:'
+            finding = replace(finding, fix=f"{also} {finding.fix}")
         fields = asdict(finding)
         for field in ("detail", "reply", "log"):
             fields[field] = fields[field] and redacted(fields[field], self._secrets)

@@ -16,7 +16,7 @@ from arena.play.http.reply import Reply
 from arena.play.record import Evidence
 from arena.play.referee import Referee, follow
 from arena.protocol.transcript import Transcript
-from arena.text import printable, shorten
+from arena.text import log_lines
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
 # Another process copies the bot's output to the log, a moment later.
@@ -75,9 +75,9 @@ class Subject(Contender):
         except OSError:
             return None
         news = printed[size:] if size <= len(printed) else printed
-        lines = news[-_LOG_BYTES:].decode(errors="replace").splitlines()
+        lines = log_lines(news[-_LOG_BYTES:])
         lines = [line for line in lines if line.strip() and not _ACCESS_LINE.search(line)]
-        return "\n".join(printable(shorten(line, 300)) for line in lines[-_LOG_LINES:]) or None
+        return "\n".join(lines[-_LOG_LINES:]) or None
 
 
 def failure(evidence: Evidence, where: str, fix: str) -> Finding:

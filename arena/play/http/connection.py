@@ -16,6 +16,8 @@ from arena.play.http.readers import QuickReader
 from arena.play.http.reply import ExchangeFailed, OutOfResources
 from arena.text import printable, shorten
 
+REFUSED = "the connection was refused: check that the bot is running, and on that port"
+
 # Small enough that parsing one read of a hostile reply holds nobody up.
 _READ_BYTES = 16 << 10
 _NEXT_ADDRESS_S = 0.5
@@ -131,7 +133,7 @@ def explain_connect_error(error: BaseException) -> ExchangeFailed:
         return OutOfResources("unreachable", f"this machine cannot connect: {_text(causes[0])}")
     cause = next((each for each in causes if isinstance(each, ConnectionRefusedError)), causes[0])
     if isinstance(cause, ConnectionRefusedError):
-        detail = "the connection was refused: check that the bot is running, and on that port"
+        detail = REFUSED
     elif isinstance(cause, socket.gaierror | UnicodeError):
         detail = "the host name was not found: check its spelling"
     elif isinstance(cause, ssl.SSLCertVerificationError):

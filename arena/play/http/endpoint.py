@@ -9,6 +9,7 @@ import httpx
 from msgspec import Struct
 
 from arena import __version__
+from arena.errors import ArenaError
 from arena.play.http.addresses import is_loopback
 
 
@@ -66,7 +67,12 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
 @lru_cache(maxsize=8)
 def _tls_context(ca_pem: str | None) -> ssl.SSLContext:
     """Shared, because making one takes some 50 ms."""
-    context = httpx.create_ssl_context()
+    try:
+        context = httpx.create_ssl_context()
+    except OSError as error:
+        raise ArenaError(
+            f"the trusted certificates cannot be read ({error}). Check SSL_CERT_FILE, or unset it."
+        ) from None
     if ca_pem:
         context.load_verify_locations(cadata=ca_pem)
     return context

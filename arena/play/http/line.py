@@ -37,22 +37,34 @@ def best_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
 
 class Line:
     def __init__(
-        self, endpoint: Endpoint, make_transport: TransportFactory = best_transport
+        self,
+        endpoint: Endpoint,
+        make_transport: TransportFactory = best_transport,
+        on_parsed: Callable[[float], object] = lambda _: None,
     ) -> None:
-        self._endpoint = endpoint
+        """`on_parsed` hears of the CPU seconds that each unusual reply took."""
+        self.endpoint = endpoint
         self._transport = transport = make_transport(endpoint)
         self._may_resend = False
+        self._status_seen: int | None = None
         self.post: Callable[[bytes], Awaitable[Reply]] = self.send
         if isinstance(transport, SlotTransport):
-            self.post = transport.post
+            self.post, transport.on_parsed = transport.post, on_parsed
         if endpoint.is_https:
             endpoint.tls  # noqa: B018, as it must be made before any clock runs
 
+    @property
+    def status_seen(self) -> int | None:
+        """The status that the last `send` got, even if its body never came whole."""
+        if isinstance(self._transport, SlotTransport):
+            return self._transport.status_seen
+        return self._status_seen
+
     async def send(self, body: bytes | None) -> Reply:
         """A POST of `body`, or a GET. Raises `ExchangeFailed` if no whole reply comes."""
-        may_resend, self._may_resend = self._may_resend, False
+        may_resend, self._may_resend, self._status_seen = self._may_resend, False, None
         try:
-            response = await self._transport.handle_async_request(self._endpoint.request(body))
+            response = await self._transport.handle_async_request(self.endpoint.request(body))
         except ExchangeFailed:
             raise
         except (httpx.TransportError, OSError) as error:
@@ -60,6 +72,7 @@ class Line:
             if may_resend and failure.kind == "unreachable":
                 return await self.send(body)
             raise failure from None
+        self._status_seen = response.status_code
         try:
             reply = await _read(response)
         finally:

@@ -4,6 +4,8 @@ httptools reads the ordinary reply quickly. Anything else goes to h11, which is 
 parser, so that whatever httpx accepts is accepted here.
 """
 
+import time
+
 import h11
 import httptools
 
@@ -79,7 +81,12 @@ class Reader:
         self._start, self._size, self._closed = b"", 0, False
         self._head: Reply | None = None
         self._body = bytearray()
+        self.cpu_s = 0.0
         self.keep_alive = False
+
+    @property
+    def status(self) -> int | None:
+        return self._head.status if self._head else None
 
     @property
     def refused(self) -> Reply | None:
@@ -97,6 +104,7 @@ class Reader:
             raise self._not_http('it must start with a status line, such as "HTTP/1.1 200 OK"')
         if data or self._closed:
             self._parser.receive_data(data)
+        started = time.thread_time()
         try:
             reply = self._read_events()
         except h11.RemoteProtocolError as error:
@@ -107,6 +115,8 @@ class Reader:
             if self._head is None and self._size > MAX_BYTES:
                 raise too_many_headers(self._start) from None
             raise self._not_http(printable(shorten(str(error), 100))) from None
+        finally:
+            self.cpu_s += time.thread_time() - started
         if reply is None and self._size > _MAX_WIRE_BYTES:
             raise ExchangeFailed("bad_reply", "the reply is far over 64 KiB", self._start)
         return reply

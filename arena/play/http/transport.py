@@ -1,6 +1,6 @@
 """An httpx transport that owns one connection, and has a short cut for posting moves."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 import httpx
 import trio
@@ -20,6 +20,8 @@ class SlotTransport(httpx.AsyncBaseTransport):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._idle: Connection | None = None
+        self.status_seen: int | None = None  # by `handle_async_request`, even if the body failed
+        self.on_parsed: Callable[[float], object] = lambda _: None
         example = endpoint.request(b"")
         del example.headers["Content-Length"]
         self._post_head = _head(example).replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%b"
@@ -29,6 +31,7 @@ class SlotTransport(httpx.AsyncBaseTransport):
         return self._idle is not None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        self.status_seen = None
         reply = await self._exchange(_head(request) + b"\r\n" + await request.aread(), quick=False)
         return httpx.Response(
             reply.status, headers=list(reply.headers), stream=httpx.ByteStream(reply.body)
@@ -56,13 +59,42 @@ class SlotTransport(httpx.AsyncBaseTransport):
             if quick and (body := connection.reader.feed(data)) is not None:
                 reply, keep_alive = Reply(200, body), connection.reader.keep_alive
             else:
-                reply, keep_alive = await _read_on(connection, data, quick=quick)
+                reply, keep_alive = await self._read_on(connection, data, quick=quick)
             if keep_alive:
                 connection, self._idle = None, connection
             return reply
         finally:
             if connection is not None:
                 connection.close()
+
+    async def _read_on(
+        self, connection: Connection, data: bytes, *, quick: bool
+    ) -> tuple[Reply, bool]:
+        """The rest of a reply that starts with `data`, and whether the connection can be kept."""
+        reader, last = Reader(), data
+        try:
+            try:
+                while quick and last and len(data) < _QUICK_BYTES and not connection.reader.gave_up:
+                    data += (last := await connection.receive())
+                    if (body := connection.reader.feed(last)) is not None:
+                        return Reply(200, body), connection.reader.keep_alive
+            except OSError:
+                reader.feed(data)
+                raise
+            connection.reader = QuickReader()
+            reply = reader.feed(data)
+            with trio.CancelScope() as patience:
+                while reply is None:
+                    if reader.refused:
+                        limit = trio.current_time() + ERROR_BODY_WAIT_S
+                        patience.deadline = min(patience.deadline, limit)
+                    reply = reader.feed(await connection.receive())
+        except OSError:
+            reply = None
+        finally:
+            self.status_seen = reader.status
+            self.on_parsed(reader.cpu_s)
+        return reply or reader.broken(), reader.keep_alive
 
     async def aclose(self) -> None:
         connection, self._idle = self._idle, None
@@ -82,28 +114,3 @@ async def _first_bytes(connection: Connection, request: bytes) -> bytes:
     except OSError:
         pass
     raise broke_off()
-
-
-async def _read_on(connection: Connection, data: bytes, *, quick: bool) -> tuple[Reply, bool]:
-    """The rest of a reply that starts with `data`, and whether the connection can be kept."""
-    reader, last = Reader(), data
-    try:
-        try:
-            while quick and last and len(data) < _QUICK_BYTES and not connection.reader.gave_up:
-                data += (last := await connection.receive())
-                if (body := connection.reader.feed(last)) is not None:
-                    return Reply(200, body), connection.reader.keep_alive
-        except OSError:
-            reader.feed(data)
-            raise
-        connection.reader = QuickReader()
-        reply = reader.feed(data)
-        with trio.CancelScope() as patience:
-            while reply is None:
-                if reader.refused:
-                    limit = trio.current_time() + ERROR_BODY_WAIT_S
-                    patience.deadline = min(patience.deadline, limit)
-                reply = reader.feed(await connection.receive())
-    except OSError:
-        reply = None
-    return reply or reader.broken(), reader.keep_alive

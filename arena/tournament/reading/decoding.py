@@ -30,7 +30,9 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except FileNotFoundError:
-        raise ArenaError("there is no such file. Check the path.") from None
+        meant = Path(f"{path}.toml")
+        hint = f"Did you mean {meant}?" if meant.is_file() else "Check the path."
+        raise ArenaError(f"there is no such file. {hint}") from None
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ArenaError(f"cannot read it: {cause}. Check the path and its permissions.") from None

@@ -19,7 +19,7 @@ from arena.tournament.reading.section import TOP_KEYS, Section, below_a_table
 from arena.tournament.reading.size import check_not_too_large, check_not_too_small
 from arena.tournament.reading.toml import read_toml
 from arena.tournament.reading.values import check_name, name_key
-from arena.tournament.reading.variants import read_variants
+from arena.tournament.reading.variants import read_variants, unplayed_variants
 
 _DAY_S = 86_400
 _BELONGS_BELOW = {
@@ -65,7 +65,8 @@ def _tournament(top: Section, file: Path, need_secrets: bool) -> Tournament:
     return Tournament(
         path=file,
         name=top.text("name", check_name) or shorten(printable(file.stem), MAX_NAME_LENGTH),
-        variants=read_variants(top),
+        variants=(variants := read_variants(top)),
+        unplayed_variants=unplayed_variants(top, variants),
         games=top.integer("games", Tournament.games, 1, MAX_GAMES),
         max_tables=top.integer("max_tables", Tournament.max_tables, 1, 2**63 - 1),
         deals=cast(Deals, top.choice("deals", get_args(Deals)) or Tournament.deals),

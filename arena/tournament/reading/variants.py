@@ -36,6 +36,11 @@ def read_variants(top: Section) -> tuple[Rules, ...]:
     return tuple(chosen.values())
 
 
+def unplayed_variants(top: Section, played: tuple[Rules, ...]) -> tuple[str, ...]:
+    custom = _custom_variants(top.values.get("variant", {}))
+    return tuple(rules.name for rules in custom.values() if rules not in played)
+
+
 def _variant_named(name: str, custom: Mapping[str, Rules]) -> Rules:
     if rules := custom.get(name_key(name)):
         return rules

@@ -60,9 +60,13 @@ class Store:
             for row in self._database.execute(query, values):  # noqa: UP028
                 yield row
 
+    def _decoded(self, text: str, kind: Any = Any) -> Any:
+        with explaining_store_errors(self.path):
+            return msgspec.json.decode(text, type=kind)
+
     def setting(self, name: str) -> Any:
         for (value,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
-            return msgspec.json.decode(value)
+            return self._decoded(value)
         return None
 
     def last_serial(self) -> int:
@@ -76,23 +80,25 @@ class Store:
                 OR EXISTS (SELECT 1 FROM games WHERE variant = ?1 AND void_reason IS NOT NULL))""",
             variant,
         ):
-            return msgspec.json.decode(rules, type=Rules)
+            played: Rules = self._decoded(rules, Rules)
+            return played
         return None
 
     def selection(self, variant: str) -> Selection | None:
         for (text,) in self._rows("SELECT selection FROM variants WHERE name = ?", variant):
-            return None if text is None else msgspec.json.decode(text, type=Selection)
+            chosen: Selection | None = text and self._decoded(text, Selection)
+            return chosen
         return None
 
     def played_tables(self, variant: str) -> list[Members]:
         query = "SELECT DISTINCT members FROM games WHERE variant = ? AND void_reason IS NULL"
-        return sorted(_names(members) for (members,) in self._rows(query, variant))
+        return sorted(self._decoded(members, Members) for (members,) in self._rows(query, variant))
 
     def bot_names(self) -> set[str]:
         """Every bot that has a game, even a voided one or one of a variant since dropped."""
         query = """SELECT DISTINCT members FROM games WHERE void_reason IS NULL
             UNION SELECT members FROM games WHERE void_reason IS NOT NULL"""  # each has an index
-        return {bot for (members,) in self._rows(query) for bot in _names(members)}
+        return {bot for (members,) in self._rows(query) for bot in self._decoded(members, Members)}
 
     def played_numbers(self, variant: str) -> Iterator[tuple[Members, int]]:
         """The table and number of each standing game, each table's in ascending order."""
@@ -101,7 +107,7 @@ class Store:
             "ORDER BY members, number",
             variant,
         ):
-            yield _names(members), number
+            yield self._decoded(members, Members), number
 
     def seeds(self) -> list[Seed]:
         query = "SELECT sha256, secret, revealed FROM seeds ORDER BY serial"

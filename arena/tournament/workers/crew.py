@@ -14,10 +14,9 @@ from arena.tournament.child import Child
 from arena.tournament.lanes import Worker
 from arena.tournament.workers.messages import (
     HEARTBEAT_S,
-    BotDown,
     Failed,
-    Finished,
     Link,
+    News,
     Order,
     Outbox,
     Probe,
@@ -37,7 +36,7 @@ class Listener(Protocol):
 
     def worker_lost(self, worker: Worker) -> None: ...
 
-    def reported(self, report: Finished | BotDown) -> None: ...
+    def reported(self, report: News) -> None: ...
 
 
 class Crew:

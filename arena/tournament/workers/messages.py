@@ -42,6 +42,10 @@ class BotDown(Struct, tag=True):
     bot: str
 
 
+class Paces(Struct, tag=True):
+    latency: dict[str, float]  # each bot's mean since the last such report
+
+
 class Probed(Struct, tag=True):
     bot: str
     problem: str | None
@@ -53,7 +57,8 @@ class Failed(Struct, tag=True):
 
 
 Order: TypeAlias = Setup | Play | Probe
-Report: TypeAlias = Ready | Finished | BotDown | Probed | Failed
+News: TypeAlias = Finished | BotDown | Paces
+Report: TypeAlias = News | Ready | Probed | Failed
 
 _Message = TypeVar("_Message")
 

@@ -17,7 +17,7 @@ from arena.play.http.reply import ExchangeFailed
 from arena.play.loop import run_loop
 from arena.play.presence import Presence
 from arena.play.referee import Referee, refereeing
-from arena.tournament.child import Parent
+from arena.tournament.parent import Parent
 from arena.tournament.workers.messages import (
     HEARTBEAT_S,
     BotDown,
@@ -25,6 +25,7 @@ from arena.tournament.workers.messages import (
     Finished,
     Order,
     Outbox,
+    Paces,
     Play,
     Probe,
     Probed,
@@ -33,7 +34,7 @@ from arena.tournament.workers.messages import (
     Setup,
 )
 
-_PROBE_S = 5.0
+_PROBE_S, _PACES_S = 5.0, 0.2
 
 
 def this_machine() -> str:
@@ -55,6 +56,7 @@ async def work(
     assert isinstance(setup, Setup)
     async with refereeing(setup.limits, cores=setup.cores) as referee, trio.open_nursery() as tasks:
         games = _Games(referee, report)
+        tasks.start_soon(games.keep_reporting_paces)
         report(Ready(this_machine()))
         while True:
             for order in orders:
@@ -90,6 +92,16 @@ class _Games:
                 if not self._open[name]:
                     await client.aclose()
         self._report(Finished(job.game, record))
+
+    async def keep_reporting_paces(self) -> NoReturn:
+        """A game can last minutes, which is too long to wait to learn that a bot is slow."""
+        while True:
+            await trio.sleep(_PACES_S)
+            means = {
+                name: client.take_mean_latency() for name, (client, _) in self._clients.items()
+            }
+            if latency := {name: mean for name, mean in means.items() if mean is not None}:
+                self._report(Paces(latency))
 
     def _client(self, presence: Presence, slots: int) -> BotClient:
         client, held = self._clients.get(presence.name, (None, 0))

@@ -77,7 +77,7 @@ def _check_code(visitor: str, tournament: Tournament, registration: Registration
     if wait_s := desk().wrong_codes.take(visitor):
         raise _too_many("wrong codes", wait_s)
     if not is_same_code(request.form.get("code", ""), join_code(tournament.path, registration)):
-        raise Refused({"code": "That is not the join code. The organiser has it."}, 403)
+        raise Refused({"code": "That is not the join code."}, 403)
     desk().wrong_codes.give_back(visitor)
 
 
