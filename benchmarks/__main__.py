@@ -22,7 +22,7 @@ from benchmarks import clients
 from benchmarks.rig import node_bots, run_arena
 
 _Rows = Iterator[tuple[str, str]]
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 def _cost_at(concurrency: int, *, alone: bool) -> _Rows:

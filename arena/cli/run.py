@@ -1,5 +1,6 @@
 """`arena run`: plays the games that the store lacks, then publishes."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -42,6 +43,7 @@ def command(
 
         print_forecast(tournament, options, fresh=fresh)
         return
+    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     folder = out or tournament.published_folder
     try:
         board, summary = conduct(tournament, folder, options, progress_for_console(), fresh=fresh)

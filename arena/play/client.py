@@ -5,6 +5,7 @@ from typing import Protocol
 
 import trio
 from msgspec import Struct
+from trio.lowlevel import cancel_shielded_checkpoint
 
 from arena.errors import ArenaError
 from arena.play.capacity import Capacity, Gate
@@ -18,6 +19,7 @@ from arena.play.stalls import StallWatch
 _GRACE_S = (3.0, 10.0)
 _ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
 _PAUSE_S = 1.0
+_CROWD = 8
 # A launched bot is quick while its recent replies take under this share of move_ms.
 _QUICK_SHARE, _RECENT_WEIGHT = 0.05, 0.3
 # A reply that is dear to parse delays the bot's next request by this many times its cost.
@@ -116,6 +118,10 @@ class BotClient:
             patient = scored and self._worth_waiting_for
             grace = min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1]) if patient else 0
             outcome: Reply | ExchangeFailed | None = None
+            # In a crowd, all send together, and all read and stop their clocks together. No game's
+            # work then falls on another's clock, and a busy server is woken less often.
+            if crowded := self._capacity.in_flight.taken > _CROWD:
+                await cancel_shielded_checkpoint()
             start = self._now()
             with trio.CancelScope(deadline=start + deadline_s + grace):
                 try:
@@ -123,6 +129,8 @@ class BotClient:
                 except ExchangeFailed as failure:
                     outcome = failure
             seconds = self._now() - start
+            if crowded:
+                await cancel_shielded_checkpoint()
             if type(outcome) is Reply and seconds <= self._move_s:
                 self._worth_waiting_for = True
                 return Answer(outcome, seconds, asked_again > 0)

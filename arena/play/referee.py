@@ -151,7 +151,9 @@ class _Match:
                 continue
             seat, step = self._seats[game.seat], game.step
             bank_ms = round(seat.bank_s * 1000)
-            request = _encode(transcript.move_request(move_ms, bank_ms, seat.last_fault))
+            request = _encode(
+                transcript.move_request(move_ms, bank_ms, seat.last_fault, copy=False)
+            )
             answer = await seat.client.ask(request, move_s + seat.bank_s)
             seat.last_fault = None
             seat.seconds.append(answer.seconds)

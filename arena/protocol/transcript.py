@@ -19,12 +19,13 @@ class Transcript:
         self.moves.append(past_move(seat, move))
 
     def move_request(
-        self, move_ms: int, bank_ms: int, last_fault: LastFault | None = None
+        self, move_ms: int, bank_ms: int, last_fault: LastFault | None = None, *, copy: bool = True
     ) -> MoveRequest:
         """The next request for the seat to play. Its history is not sent to that seat again."""
         return view_of(
             self.game,
             MoveRequest,
+            copy=copy,
             protocol=PROTOCOL,
             game=self.game_id,
             move_ms=move_ms,

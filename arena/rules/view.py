@@ -38,25 +38,34 @@ class TableView(Struct, kw_only=True):
 _View = TypeVar("_View", bound=TableView)
 
 
-def view_of(game: Game, kind: type[_View], /, **more_fields: Any) -> _View:
-    """The view of the seat to play. This is the one place that decides what a bot may see."""
+def view_of(game: Game, kind: type[_View], /, *, copy: bool = True, **more_fields: Any) -> _View:
+    """The view of the seat to play. This is the one place that decides what a bot may see.
+
+    Without `copy` it shares the game's own lists, which suits only encoding it at once.
+    """
+    hand, building, set_aside = game.hands[game.seat], game.building, game.set_aside
+    discards = game.discards
+    if copy:
+        hand, building, set_aside = hand[:], [*map(list, building)], set_aside[:]
+        discards = [[*map(list, piles)] for piles in discards]
     return kind(
         step=game.step,
         rules=game.rules,
         seat=game.seat,
-        hand=game.hands[game.seat][:],
-        building=[*map(list, game.building)],
-        players=[
-            PlayerView(len(stock), stock[-1], len(hand), [*map(list, discards)], out)
-            for stock, hand, discards, out in zip(
-                game.stocks, game.hands, game.discards, game.out, strict=True
-            )
-        ],
+        hand=hand,
+        building=building,
+        players=[*map(_player_view, game.stocks, game.hands, discards, game.out)],
         draw_size=len(game.draw_pile),
-        set_aside=game.set_aside[:],
+        set_aside=set_aside,
         legal_moves=[*game.legal_moves()],
         **more_fields,
     )
+
+
+def _player_view(
+    stock: list[int], hand: list[int], piles: list[list[int]], out: bool
+) -> PlayerView:
+    return PlayerView(len(stock), stock[-1], len(hand), piles, out)
 
 
 def unseen_cards(view: TableView) -> list[int]:

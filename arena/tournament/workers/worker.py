@@ -1,5 +1,6 @@
 """A worker: it referees the games that it is sent, and reports each."""
 
+import gc
 import socket
 import traceback
 from collections import Counter
@@ -147,5 +148,6 @@ def work_apart(receive: Callable[[], list[Order]], send: Callable[[list[Report]]
 
 
 if __name__ == "__main__":
+    gc.freeze()
     coordinator: Parent[list[Order]] = Parent(list[Order])
     work_apart(coordinator.receive, coordinator.send)
