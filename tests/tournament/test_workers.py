@@ -9,8 +9,13 @@ from contextlib import ExitStack, contextmanager
 import psutil
 import pytest
 
+from arena.tournament import child
+from arena.tournament.workers import crew
+from arena.tournament.workers.messages import Probed
+from arena.tournament.workers.worker import _probe
 from tests.support.cup import Cup, wait_until
 from tests.support.raw_bot import RawBot, http, refusing_url
+from tests.support.refereed import presence
 
 CONCURRENCY = {"a": 1, "b": 2, "c": 4, "d": 4}
 
@@ -116,8 +121,6 @@ def test_a_dask_cluster_repeats_it_though_a_worker_is_killed(field, in_one_proce
 
 
 def test_workers_get_keys_and_never_the_secret(cup, steady, monkeypatch):
-    from arena.tournament import child
-
     sent, framed = [], child.framed
     monkeypatch.setattr(child, "framed", lambda message: sent.append(framed(message)) or sent[-1])
     cup.write({"a": steady.url, "b": steady.url}).run("--workers", "2")
@@ -126,7 +129,7 @@ def test_workers_get_keys_and_never_the_secret(cup, steady, monkeypatch):
 
 
 def test_bots_that_remote_workers_cannot_reach_are_named_and_played_here(cup, steady, monkeypatch):
-    monkeypatch.setattr("arena.tournament.workers.crew.this_machine", lambda: "another machine")
+    monkeypatch.setattr(crew, "this_machine", lambda: "another machine")
     errors = (
         cup.write({"near": steady.url, "house": {"sample": "greedy"}}).run("--workers", "2").stderr
     )
@@ -146,3 +149,21 @@ def test_a_scheduler_that_is_not_there(cup, steady, monkeypatch):
         )
     assert f"no Dask scheduler answers at {address}" in errors
     assert not steady.moves
+
+
+def test_a_remote_worker_tries_a_bot_before_it_plays_it(cup, steady, monkeypatch):
+    monkeypatch.setattr(crew, "this_machine", lambda: "another machine")
+    monkeypatch.setattr(crew, "is_loopback", lambda _: False)
+    orders, order = [], crew.Crew.order
+    monkeypatch.setattr(crew.Crew, "order", lambda *call: orders.append(call[1:]) or order(*call))
+    errors = cup.write({"a": steady.url, "b": steady.url}).run("--workers", "2").stderr
+    assert "out of reach" not in errors
+    assert [type(each).__name__ for _, each in orders] == ["Probe"] * 2 + ["Play"] * 4
+    assert not any(worker.fallback for worker, _ in orders)
+
+
+async def test_a_probe_says_why_it_failed():
+    reports = []
+    with refusing_url() as url:
+        await _probe(presence(url), reports.append)
+    assert reports == [Probed("bot", "the connection was refused")]
