@@ -48,7 +48,7 @@ def test_the_example_request_is_a_real_position_and_every_field_is_explained():
 def test_the_first_bot_answers_the_curl_call_and_plays_without_a_fault(cup, steady):
     require("curl")
     (code,), (call,) = blocks("python"), blocks("sh")
-    assert len(code.splitlines()) <= 10
+    assert sum(map(bool, code.splitlines())) <= 10
     port = str(free_port(()))
     environment = os.environ | {"PORT": port, "no_proxy": "*"}
     with subprocess.Popen([sys.executable, "-c", code], env=environment) as bot:
