@@ -170,7 +170,7 @@ def _agree(figure: str, said: Any, true: Any) -> bool:
 def _check_copies(board: Leaderboard, folder: Path) -> None:
     """In mid-run the other tables may be a refresh ahead."""
     copies = (
-        ("leaderboard.csv", csv_text, _csv_rows),
+        ("leaderboard.csv", csv_text, str.splitlines),
         ("leaderboard.md", markdown, _markdown_rows),
     )
     for name, write, rows in copies:
@@ -181,10 +181,6 @@ def _check_copies(board: Leaderboard, folder: Path) -> None:
                     raise Mismatch(
                         f"{name} does not match {LEADERBOARD_FILE}: its row {said} is not {true}"
                     )
-
-
-def _csv_rows(text: str) -> list[str]:
-    return text.splitlines()
 
 
 def _markdown_rows(text: str) -> list[str]:

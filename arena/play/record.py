@@ -74,10 +74,6 @@ def _bucket_ms(bucket: int) -> float:
     return math.expm1((bucket + 0.5) / _BUCKETS_PER_E) / 1000
 
 
-def total_ms(histogram: Mapping[int, int]) -> float:
-    return sum(_bucket_ms(bucket) * count for bucket, count in histogram.items())
-
-
 def percentile_ms(histogram: Mapping[int, int], fraction: float) -> float | None:
     remaining = fraction * sum(histogram.values())
     for bucket in sorted(histogram):
