@@ -19,7 +19,7 @@ from arena.tournament.reading.section import TOP_KEYS, Section, below_a_table
 from arena.tournament.reading.size import check_not_too_large, check_not_too_small
 from arena.tournament.reading.toml import read_toml
 from arena.tournament.reading.values import check_name, name_key
-from arena.tournament.reading.variants import read_variants, unplayed_variants
+from arena.tournament.reading.variants import read_variants
 
 _DAY_S = 86_400
 _BELONGS_BELOW = {
@@ -62,11 +62,13 @@ def _tournament(top: Section, file: Path, need_secrets: bool) -> Tournament:
     if "registration" in top:
         values = top.values["registration"]
         registration = read_registration(values, file)
+    name = top.text("name", check_name) or shorten(printable(file.stem), MAX_NAME_LENGTH)
+    variants, unplayed_variants = read_variants(top)
     return Tournament(
         path=file,
-        name=top.text("name", check_name) or shorten(printable(file.stem), MAX_NAME_LENGTH),
-        variants=(variants := read_variants(top)),
-        unplayed_variants=unplayed_variants(top, variants),
+        name=name,
+        variants=variants,
+        unplayed_variants=unplayed_variants,
         games=top.integer("games", Tournament.games, 1, MAX_GAMES),
         max_tables=top.integer("max_tables", Tournament.max_tables, 1, 2**63 - 1),
         deals=cast(Deals, top.choice("deals", get_args(Deals)) or Tournament.deals),

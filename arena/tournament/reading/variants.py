@@ -19,8 +19,14 @@ def preset_named(name: str) -> Rules:
         return PRESETS[choose(name, PRESETS)]
 
 
-def read_variants(top: Section) -> tuple[Rules, ...]:
+def read_variants(top: Section) -> tuple[tuple[Rules, ...], tuple[str, ...]]:
+    """The variants to play, and the names of those that are defined but not listed."""
     custom = _custom_variants(top.values.get("variant", {}))
+    listed = _listed_variants(top, custom)
+    return listed, tuple(rules.name for rules in custom.values() if rules not in listed)
+
+
+def _listed_variants(top: Section, custom: Mapping[str, Rules]) -> tuple[Rules, ...]:
     if "variants" not in top:
         return (PRESETS["classic"],)
     names = top.texts("variants")
@@ -34,11 +40,6 @@ def read_variants(top: Section) -> tuple[Rules, ...]:
         if not chosen:
             raise ArenaError('the list is empty. Name at least one, as in variants = ["classic"]')
     return tuple(chosen.values())
-
-
-def unplayed_variants(top: Section, played: tuple[Rules, ...]) -> tuple[str, ...]:
-    custom = _custom_variants(top.values.get("variant", {}))
-    return tuple(rules.name for rules in custom.values() if rules not in played)
 
 
 def _variant_named(name: str, custom: Mapping[str, Rules]) -> Rules:
