@@ -102,12 +102,13 @@ class Store:
 
     def played_numbers(self, variant: str) -> Iterator[tuple[Members, int]]:
         """The table and number of each standing game, each table's in ascending order."""
-        for members, number in self._rows(
-            "SELECT members, number FROM games WHERE variant = ? AND void_reason IS NULL "
-            "ORDER BY members, number",
-            variant,
-        ):
-            yield self._decoded(members, Members), number
+        with explaining_store_errors(self.path):
+            for members, number in self._rows(
+                "SELECT members, number FROM games WHERE variant = ? AND void_reason IS NULL "
+                "ORDER BY members, number",
+                variant,
+            ):
+                yield _names(members), number
 
     def seeds(self) -> list[Seed]:
         query = "SELECT sha256, secret, revealed FROM seeds ORDER BY serial"
