@@ -11,7 +11,8 @@ from arena.checks.conformance import StrengthFloor
 from arena.play.entrant import Entrant, Limits
 from arena.rules import PRESETS
 from arena.sdk.starters import write_starter
-from tests.support.checked import ILLEGAL, check, named, refusing_url, scripted, step_of
+from tests.support.checked import ILLEGAL, check, named, scripted, step_of
+from tests.support.raw_bot import refusing_url
 
 
 def scored(bot):

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import pytest
 import trustme
 
-from tests.support.checked import arena, scripted, tiny_cup
+from tests.support.checked import scripted, tiny_cup
+from tests.support.cup import arena
 
 TOKEN = "tok_" + "Zq7Xw2Lp9Vb4" * 5
 NASTY = (

@@ -6,15 +6,9 @@ from collections import defaultdict
 
 import pytest
 
-from tests.support.checked import (
-    ILLEGAL,
-    arena,
-    first_move,
-    never_plays,
-    refusing_url,
-    scripted,
-    tiny_cup,
-)
+from tests.support.checked import ILLEGAL, first_move, never_plays, scripted, tiny_cup
+from tests.support.cup import arena
+from tests.support.raw_bot import refusing_url
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from arena.play.host import hosting
 from arena.play.presence import Absent, wake
 from arena.rules import PRESETS
 from arena.tournament.reading import read_bot_folder
-from tests.support.checked import PATIENT, arena, check, named
+from tests.support.checked import PATIENT, check, named
+from tests.support.cup import arena
 from tests.support.tools import require
 
 

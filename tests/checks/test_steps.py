@@ -18,10 +18,10 @@ from tests.support.checked import (
     first_move,
     named,
     never_plays,
-    refusing_url,
     scripted,
     step_of,
 )
+from tests.support.raw_bot import refusing_url
 
 VARIANTS = (
     custom_rules("six", "short", stock=2, players=6),

@@ -3,15 +3,10 @@ import subprocess
 import sys
 
 import trustme
-from click.testing import CliRunner
 
-from arena.cli import main
 from arena.rules import PRESETS
 from arena.tournament.reading import read_tournament
-
-
-def arena(*words):
-    return CliRunner().invoke(main, [*map(str, words)])
+from tests.support.cup import arena
 
 
 def test_init_writes_a_tournament_of_sample_bots(folder, monkeypatch):

@@ -1,23 +1,19 @@
 """Scripted bots on real sockets, and ways to check and compare them."""
 
 import json
-import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 import trio
-from click.testing import CliRunner
 
 from arena.checks.conformance import Settings, check_bot
-from arena.cli import main
 from arena.play.entrant import Entrant, Limits
 from arena.rules import custom_rules
 
 TINY = custom_rules("tiny", "short", stock=3)
 PATIENT = Limits(move_ms=20_000, bank_ms=0, startup_s=60)
 ILLEGAL = {"move": {"action": "discard", "card": 99, "pile": 0}}
-OUTSIDE_GITHUB = {"GITHUB_ACTIONS": None, "GITHUB_STEP_SUMMARY": None}
 
 
 def first_move(request):
@@ -86,14 +82,6 @@ def scripted(script=first_move, hello=(), *, threads=True, tls=None, practice=Fa
             thread.join()
 
 
-@contextmanager
-def refusing_url():
-    """The URL of a port that is ours, and on which nothing listens."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}/"
-
-
 def check(bot, **settings):
     entrant = bot if isinstance(bot, Entrant) else Entrant(name="Otters", url=bot.url)
     usual = {"variants": (TINY,), "limits": PATIENT, "games": 1, "time_limit_s": 1000}
@@ -106,11 +94,6 @@ def named(report, status):
 
 def step_of(report, name):
     return next(step for step in report.steps if step.name == name)
-
-
-def arena(*arguments, **variables):
-    env = OUTSIDE_GITHUB | variables
-    return CliRunner().invoke(main, [*map(str, arguments)], env=env, catch_exceptions=False)
 
 
 def tiny_cup(folder, players=2, top=""):

@@ -13,6 +13,7 @@ from arena.cli import main
 from arena.tournament.store import read_store
 
 TINY = '[variant.tiny]\nbase = "short"\nstock = 2\n'
+_OUTSIDE_GITHUB = {"GITHUB_ACTIONS": None, "GITHUB_STEP_SUMMARY": None}
 
 
 def wait_until(condition, timeout=120):
@@ -23,9 +24,10 @@ def wait_until(condition, timeout=120):
     return result
 
 
-def arena(*arguments):
+def arena(*arguments, **variables):
     """In this process. A bug's exception is raised, and so fails the test."""
-    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+    env = _OUTSIDE_GITHUB | variables
+    return CliRunner().invoke(main, [*map(str, arguments)], env=env, catch_exceptions=False)
 
 
 class Cup:

@@ -11,15 +11,14 @@ from pathlib import Path
 
 import pytest
 import trustme
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from arena.cli import main
 from arena.errors import ArenaError
 from arena.tournament.loading import load_tournament
 from arena.tournament.store import write_store
 from arena.tournament.teams import check_team_url, editing_teams, reading_teams
+from tests.support.cup import arena
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "teams-v1"
 HOUSE = '[[bots]]\nname = "House"\nsample = "greedy"\n'
@@ -52,7 +51,7 @@ def playing(cup):
 
 
 def teams(cup, *words, code=0):
-    result = CliRunner().invoke(main, ["teams", str(cup), *words], catch_exceptions=False)
+    result = arena("teams", cup, *words)
     assert result.exit_code == code, result.output
     return result.stderr if code else result.stdout
 

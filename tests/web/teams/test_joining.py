@@ -5,19 +5,18 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from click.testing import CliRunner
 
-from arena.cli import main
 from arena.tournament.loading import load_tournament
 from arena.tournament.store import write_store
 from arena.web.teams.announcing import announce
 from arena.web.teams.throttle import Throttle
 from tests.support.club import CODE
+from tests.support.cup import arena
 from tests.support.played import fill_store, tournament_of
 
 
 def organiser(club, *words):
-    result = CliRunner().invoke(main, ["teams", str(club.file), *words])
+    result = arena("teams", club.file, *words)
     assert result.exit_code == 0, result.output
     return result.stdout.strip()
 
