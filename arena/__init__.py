@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from arena.api import load_tournament, read_leaderboard, run_tournament
+    from arena.config.model import Tournament
     from arena.errors import ArenaError
-    from arena.leaderboard.model import Leaderboard, Row
-    from arena.tournament.model import Tournament
+    from arena.standings.model import Leaderboard, Row
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,9 +25,9 @@ __all__ = [
 
 _HOMES = {
     "ArenaError": "errors",
-    "Leaderboard": "leaderboard.model",
-    "Row": "leaderboard.model",
-    "Tournament": "tournament.model",
+    "Leaderboard": "standings.model",
+    "Row": "standings.model",
+    "Tournament": "config.model",
 }
 
 

@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from arena.leaderboard.model import Leaderboard
-from arena.leaderboard.process import PublisherProcess
-from arena.play.loop import run_loop
+from arena.config.model import Tournament
+from arena.event_loop import run_loop
+from arena.publishing.process import PublisherProcess
+from arena.standings.model import Leaderboard
+from arena.storage.results import read_store, write_store
 from arena.tournament import loading
-from arena.tournament.model import Tournament
 from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
 from arena.tournament.progress import Progress
-from arena.tournament.runner import Run, RunOptions, RunSummary
-from arena.tournament.store import read_store, write_store
+from arena.tournament.run import Run, RunOptions, RunSummary
 
 _Path = str | os.PathLike[str]
 
@@ -40,7 +40,7 @@ def run_tournament(
 
 def read_leaderboard(tournament: Tournament | _Path) -> Leaderboard:
     """The standings so far. It changes nothing, and works while a run is playing."""
-    from arena.leaderboard.follower import Follower  # a run does without NumPy
+    from arena.standings.tally import Follower
 
     if not isinstance(tournament, Tournament):
         tournament = loading.load_tournament(Path(tournament), need_secrets=False)

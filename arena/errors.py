@@ -1,7 +1,11 @@
 """The error that people are meant to read."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from arena.text import printable, shorten
 
 
 class ArenaError(Exception):
@@ -35,3 +39,16 @@ def one_of(choices: Collection[str], word: str, lacking: str) -> str:
     raise ArenaError(
         f'{lacking} "{word}". {did_you_mean(word, choices) if choices else ""}'.strip()
     )
+
+
+@contextmanager
+def within(place: str | Path) -> Iterator[None]:
+    """Puts `place` before the message of any refusal raised inside."""
+    try:
+        yield
+    except ArenaError as error:
+        raise ArenaError(f"{printable(shorten(str(place), 400))}: {error}") from None
+
+
+def quoted(text: str) -> str:
+    return f'"{printable(shorten(text, 80))}"'

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 # Control codes, line separators, direction overrides and lone surrogates.
 _ACTIVE = re.compile(
@@ -23,6 +24,13 @@ def log_lines(output: bytes) -> list[str]:
     """A program's output as printable lines of bounded length, less its colours."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", output.decode(errors="replace"))
     return [printable(shorten(line, 300)) for line in text.splitlines()]
+
+
+def name_key(name: str) -> str:
+    """What names share that differ only in case, Unicode form, spacing or invisible characters."""
+    visible = "".join(each for each in name if unicodedata.category(each) != "Cf")
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
+    return " ".join(folded.split())
 
 
 def shorten(text: str, limit: int) -> str:

@@ -12,12 +12,12 @@ import click
 import trio
 from tabulate import tabulate
 
-from arena.play.capacity import usable_cores
+from arena.formats.pairings import select_tables
+from arena.referee.admission import usable_cores
+from arena.runner.backlog import TableQueue
+from arena.runner.dispatch import Assignment, Dispatcher
+from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
-from arena.tournament.backlog import TableQueue
-from arena.tournament.dispatch import Assignment, Dispatcher
-from arena.tournament.lanes import Worker
-from arena.tournament.tables import select_tables
 from benchmarks import clients
 from benchmarks.rig import node_bots, run_arena
 

@@ -1,1 +1,1 @@
-"""The conformance check, the comparison of two bots, and verification."""
+"""`arena check` and `arena compare`."""

@@ -9,20 +9,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from arena.bots.entrant import SAMPLE_BOTS, Entrant, Hosted, Launched, Limits, Sample
+from arena.bots.http.endpoint import Endpoint
+from arena.config.bots import read_bot_folder
+from arena.config.commands import split_command
+from arena.config.tournament_file import read_terms
+from arena.config.values import check_token, check_url
+from arena.config.variants import preset_named
 from arena.errors import ArenaError, did_you_mean
-from arena.play.entrant import SAMPLE_BOTS, Entrant, Limits
-from arena.play.http.endpoint import Endpoint
 from arena.rules import PRESETS, Rules
-from arena.text import shorten
-from arena.tournament.reading import (
-    check_token,
-    check_url,
-    name_key,
-    preset_named,
-    read_bot_folder,
-    read_terms,
-    split_command,
-)
+from arena.text import name_key, shorten
 
 _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+|\[[\da-f:]+\]):\d+(/\S*)?")
 _RUNNERS = {".py": "python", ".js": "node", ".mjs": "node"}
@@ -67,18 +63,19 @@ def _variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
 
 def read_bot(text: str, ca_pem: str | None, token_env: str | None = None) -> Entrant:
     """A URL, `sample:NAME`, a folder with a bot.toml, or a command line."""
-    return replace(_entrant(text), ca_pem=ca_pem, token=_token(token_env), token_env=token_env)
+    entrant = replace(_entrant(text), token=_token(token_env), token_env=token_env)
+    return replace(entrant, ca_pem=ca_pem) if isinstance(entrant, Hosted) else entrant
 
 
 def _entrant(text: str) -> Entrant:
     if re.match(r"\s*[A-Za-z][\w+.-]+://", text):
         parsed = Endpoint(url=(url := check_url(text))).parsed
         # The rest of a URL may hold a key.
-        return Entrant(name=f"{parsed.scheme}://{parsed.netloc.decode()}", url=url)
+        return Hosted(name=f"{parsed.scheme}://{parsed.netloc.decode()}", url=url)
     if text.lower().startswith("sample:"):
         if (name := text.lower().removeprefix("sample:")) not in SAMPLE_BOTS:
             raise ArenaError(f'"{text}" is no sample bot. {did_you_mean(name, SAMPLE_BOTS)}')
-        return Entrant(name=f"sample:{name}", sample=name)
+        return Sample(name=f"sample:{name}", sample=name)
     path = Path(text)
     if path.name == "bot.toml" and os.path.isfile(path):  # noqa: PTH113 (never raises)
         return read_bot_folder(path.parent)
@@ -87,7 +84,7 @@ def _entrant(text: str) -> Entrant:
     command = split_command(text)
     if len(command) == 1:
         _refuse_slips(command[0])
-    return Entrant(name=shorten(text.strip(), 80), command=command)
+    return Launched(name=shorten(text.strip(), 80), command=command)
 
 
 def _refuse_slips(word: str) -> None:

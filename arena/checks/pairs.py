@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 import trio
 
+from arena.bots.entrant import Entrant, Hosted, Limits
+from arena.bots.http.endpoint import Endpoint
+from arena.bots.waking import Absent
 from arena.checks.players import Contender, Stopped
-from arena.play.entrant import Entrant, Limits
-from arena.play.http.endpoint import Endpoint
-from arena.play.presence import Absent
-from arena.play.record import GameRecord
-from arena.play.referee import Referee
+from arena.formats.deals import deal
+from arena.referee.record import GameRecord
+from arena.referee.referee import Referee
 from arena.rules import Rules
-from arena.tournament.deals import deal
 
 _MOST_GAMES_AT_ONCE = 64
 
@@ -50,7 +50,11 @@ def same_server(one: Entrant, other: Entrant) -> bool:
         host = "127.0.0.1" if parsed.host == "localhost" else parsed.host
         return parsed.scheme, host, parsed.port, parsed.raw_path
 
-    return one.url is not None and other.url is not None and address(one.url) == address(other.url)
+    return (
+        isinstance(one, Hosted)
+        and isinstance(other, Hosted)
+        and address(one.url) == address(other.url)
+    )
 
 
 class Pairs:

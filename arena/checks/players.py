@@ -7,14 +7,14 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from arena.play.client import Answer, BotClient
-from arena.play.entrant import Limits
-from arena.play.host import Host
-from arena.play.http.endpoint import Endpoint
-from arena.play.http.reply import Reply
-from arena.play.presence import Presence
-from arena.play.referee import Referee
+from arena.bots.entrant import Limits
+from arena.bots.http.endpoint import Endpoint
+from arena.bots.http.response import Response
+from arena.bots.supervisor import BotSupervisor
+from arena.bots.waking import ReadyBot
 from arena.protocol.messages import Hello, MoveReply
+from arena.referee.player import Answer, BotClient
+from arena.referee.referee import Referee
 from arena.rules import Rules
 from arena.sdk import View
 from sample_bots import greedy
@@ -27,9 +27,9 @@ class Stopped(Exception):
 class Contender:
     """A bot that keeps its place when it has to be woken or started again."""
 
-    presence: Presence
+    presence: ReadyBot
 
-    def __init__(self, host: Host, referee: Referee) -> None:
+    def __init__(self, host: BotSupervisor, referee: Referee) -> None:
         self.host = host
         self.stop_at = math.inf  # from this time on, `ask` raises `Stopped`
         self.version: str | None = None
@@ -42,7 +42,7 @@ class Contender:
         await self.aclose()
         await self.connect(await self.host.wake(rules, limits, on_failure))
 
-    async def connect(self, presence: Presence, **changes: object) -> None:
+    async def connect(self, presence: ReadyBot, **changes: object) -> None:
         await self.aclose()
         self.presence = replace(presence, **changes)
         self.version = presence.hello.version
@@ -63,11 +63,11 @@ class Contender:
 class House:
     """The greedy sample bot, in this process: it needs no server and cannot be late."""
 
-    presence = Presence(
+    presence = ReadyBot(
         name="house", endpoint=Endpoint(url=""), hello=Hello(), concurrency=1, launched=False
     )
 
     async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
         await trio.lowlevel.checkpoint()
         move = greedy.choose(msgspec.json.decode(body, type=View))
-        return Answer(Reply(200, msgspec.json.encode(MoveReply(move))), 0.0)
+        return Answer(Response(200, msgspec.json.encode(MoveReply(move))), 0.0)

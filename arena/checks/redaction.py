@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
-from arena.play.entrant import Entrant
-from arena.play.http.endpoint import Endpoint
+from arena.bots.entrant import Entrant, Hosted
+from arena.bots.http.endpoint import Endpoint
 
 # Text gets shortened on its way here, so this much of a secret counts as the secret.
 _PIECE = 8
@@ -13,7 +13,7 @@ _PIECE = 8
 
 def secrets_of(entrant: Entrant) -> list[str]:
     secrets = [entrant.token or ""]
-    if entrant.url is not None:
+    if isinstance(entrant, Hosted):
         endpoint = Endpoint(url=entrant.url)
         login = endpoint.request(None).headers.get("Authorization", "").partition(" ")[2]
         values = [value for _, value in endpoint.parsed.params.multi_items()]

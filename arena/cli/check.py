@@ -9,14 +9,13 @@ import click
 from msgspec.structs import replace
 
 from arena.checks.arguments import read_bot, read_conditions
-from arena.checks.conformance import Report, Settings, Step, StrengthFloor, check_bot
-from arena.checks.reports import github
-from arena.checks.reports.junit import junit_xml
-from arena.checks.reports.text import step_lines, verdict_line
-from arena.cli import FAILED, _trials, say
+from arena.checks.check import check_bot
+from arena.checks.model import CheckSettings, Report, Step, StrengthFloor
+from arena.checks.reports import annotations, junit_xml, step_lines, step_summary, verdict_line
+from arena.cli import FAILED, bot_options, say
+from arena.config.model import MAX_GAMES
+from arena.event_loop import run_loop
 from arena.markup import readable_json
-from arena.play.loop import run_loop
-from arena.tournament.model import MAX_GAMES
 
 # One cause often fails many steps, and a few examples of it are enough.
 _MOST_EVIDENCE = 3
@@ -24,7 +23,7 @@ _MOST_EVIDENCE = 3
 
 @click.command("check")
 @click.argument("bot")
-@_trials.condition_options
+@bot_options.condition_options
 @click.option(
     "--games",
     type=click.IntRange(1, MAX_GAMES),
@@ -33,19 +32,19 @@ _MOST_EVIDENCE = 3
 )
 @click.option(
     "--seed",
-    default=Settings().seed,
-    callback=_trials.check_seed,
+    default=CheckSettings().seed,
+    callback=bot_options.check_seed,
     metavar="S",
     help="Other deals and positions than the usual ones.",
 )
 @click.option("--token-env", metavar="VAR", help="The environment variable with the bot's token.")
-@click.option("--junit", type=_trials.REPORT_FILE, help="Write a JUnit XML report here.")
-@click.option("--json", type=_trials.REPORT_FILE, help="Write a JSON report here.")
+@click.option("--junit", type=bot_options.REPORT_FILE, help="Write a JUnit XML report here.")
+@click.option("--json", type=bot_options.REPORT_FILE, help="Write a JSON report here.")
 @click.option("--against", metavar="BOT", help="An opponent for --min-score.")
 @click.option(
-    "--min-score", type=_trials.Number(0, 1), metavar="X", help="The least score that passes."
+    "--min-score", type=bot_options.Number(0, 1), metavar="X", help="The least score that passes."
 )
-@_trials.inert_errors()
+@bot_options.inert_errors()
 def command(
     bot: str,
     tournament: Path | None,
@@ -73,7 +72,7 @@ def command(
         )
     conditions = read_conditions(tournament, variants, move_ms, startup_s)
     entrant = read_bot(bot, conditions.ca_pem, token_env)
-    settings = Settings(
+    settings = CheckSettings(
         variants=conditions.variants,
         limits=conditions.limits,
         seed=seed,
@@ -84,16 +83,16 @@ def command(
     if against is not None and min_score is not None:
         floor = StrengthFloor(against=read_bot(against, conditions.ca_pem), min_score=min_score)
         settings = replace(settings, floor=replace(floor, games=games or floor.games))
-    _trials.prepare_to_write(junit, json)
+    bot_options.prepare_to_write(junit, json)
 
-    show, waiting = partial(_show, []), _trials.waiting_notice()
+    show, waiting = partial(_show, []), bot_options.waiting_notice()
     report = run_loop(lambda: check_bot(entrant, settings, on_step=show, on_waiting=waiting))
     click.echo(verdict_line(report))
     _tell_github(report)
     if junit:
-        _trials.write_report(junit, junit_xml(report))
+        bot_options.write_report(junit, junit_xml(report))
     if json:
-        _trials.write_report(json, readable_json(report))
+        bot_options.write_report(json, readable_json(report))
     if not report.passed:
         raise SystemExit(FAILED)
 
@@ -106,11 +105,11 @@ def _show(failed: list[Step], step: Step) -> None:
 
 def _tell_github(report: Report) -> None:
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        for line in github.annotations(report):
+        for line in annotations(report):
             click.echo(line)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(path).open("a", encoding="utf-8") as summary:
-                summary.write(github.step_summary(report))
+                summary.write(step_summary(report))
         except OSError as error:
             say(f"Warning: cannot write the step summary: {error.strerror}")

@@ -10,24 +10,24 @@ import click
 from tqdm import tqdm
 
 from arena.checks.arguments import read_bot, read_conditions
-from arena.checks.comparison import Terms, compare_bots
-from arena.checks.reports.text import comparison_text
-from arena.cli import FAILED, NO_RESULT_YET, _trials, say
+from arena.checks.compare import Terms, compare_bots
+from arena.checks.reports import comparison_text
+from arena.cli import FAILED, NO_RESULT_YET, bot_options, say
+from arena.config.model import MAX_GAMES
+from arena.event_loop import run_loop
 from arena.markup import readable_json
-from arena.play.loop import run_loop
 from arena.rules import PRESETS
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
-from arena.tournament.model import MAX_GAMES
 
 _EXIT_CODES = {"stronger": 0, "not_stronger": FAILED, "inconclusive": NO_RESULT_YET}
-_ELO = _trials.Number(-1000, 1000)
+_ELO = bot_options.Number(-1000, 1000)
 _FIRST_LINE_S, _SLOWEST_LINES_S = 5.0, 60.0
 
 
 @click.command("compare", context_settings={"show_default": True})
 @click.argument("new")
 @click.argument("old")
-@_trials.condition_options
+@bot_options.condition_options
 @click.option("--elo0", type=_ELO, default=0, metavar="N", help="A lead this small should fail.")
 @click.option("--elo1", type=_ELO, default=20, metavar="N", help="A lead this large should pass.")
 @click.option(
@@ -38,12 +38,16 @@ _FIRST_LINE_S, _SLOWEST_LINES_S = 5.0, 60.0
     help="Give up after this many games.",
 )
 @click.option(
-    "--seed", default="compare", callback=_trials.check_seed, metavar="S", help="Sets the deals."
+    "--seed",
+    default="compare",
+    callback=bot_options.check_seed,
+    metavar="S",
+    help="Sets the deals.",
 )
 @click.option("--new-token-env", metavar="VAR", help="The environment variable with NEW's token.")
 @click.option("--old-token-env", metavar="VAR", help="The environment variable with OLD's token.")
-@click.option("--json", type=_trials.REPORT_FILE, help="Write a JSON report here.")
-@_trials.inert_errors()
+@click.option("--json", type=bot_options.REPORT_FILE, help="Write a JSON report here.")
+@bot_options.inert_errors()
 def command(
     new: str,
     old: str,
@@ -81,16 +85,16 @@ def command(
         seed=seed,
         secrets=conditions.secrets,
     )
-    _trials.prepare_to_write(json)
+    bot_options.prepare_to_write(json)
 
-    waiting = _trials.waiting_notice()
+    waiting = bot_options.waiting_notice()
     with _progress() as show:
         result = run_loop(
             lambda: compare_bots(new_bot, old_bot, terms, on_progress=show, on_waiting=waiting)
         )
     click.echo(comparison_text(result))
     if json:
-        _trials.write_report(json, readable_json(result))
+        bot_options.write_report(json, readable_json(result))
     raise SystemExit(_EXIT_CODES[result.verdict])
 
 

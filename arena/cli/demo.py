@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from arena.api import conduct
+from arena.bots.entrant import SAMPLE_BOTS, Sample
 from arena.cli import NO_RESULT_YET, say
 from arena.cli.progress import progress_for_console
 from arena.cli.run import print_result
-from arena.play.entrant import SAMPLE_BOTS, Entrant
+from arena.config.model import Tournament
 from arena.rules import PRESETS, custom_rules
-from arena.tournament.model import Tournament
-from arena.tournament.runner import RunOptions
+from arena.tournament.run import RunOptions
 
 
 @click.command("demo")
@@ -27,7 +27,7 @@ def command(out: Path) -> None:
             path=Path(private, "demo.toml"),
             name="Demo Cup",
             variants=(*PRESETS.values(), custom_rules("four-seats", "short", players=4)),
-            bots=tuple(Entrant(name=name, sample=name) for name in SAMPLE_BOTS),
+            bots=tuple(Sample(name=name, sample=name) for name in SAMPLE_BOTS),
             games=4,
             seed="demo",
         )

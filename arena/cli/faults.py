@@ -5,14 +5,13 @@ from pathlib import Path
 
 import click
 
+from arena.bots.entrant import Entrant, Hosted
+from arena.bots.http.endpoint import resend_command
 from arena.cli import say
 from arena.errors import one_of
-from arena.play.entrant import Entrant
-from arena.play.resend import resend_command
+from arena.storage.results import EVIDENCE_PER_BOT, StoredFault, read_store
 from arena.text import printable
 from arena.tournament.loading import load_tournament
-from arena.tournament.store import StoredFault, read_store
-from arena.tournament.store.writer import EVIDENCE_PER_BOT
 
 
 @click.command("faults")
@@ -47,6 +46,7 @@ def command(file: Path, bot: str | None, game: str | None) -> None:
 def _described(fault: StoredFault, entrant: Entrant) -> str:
     evidence = fault.evidence
     variable = entrant.token_env or ("BOT_TOKEN" if entrant.token else None)
+    url = entrant.url if isinstance(entrant, Hosted) else None
     reply = evidence.reply.decode(errors="backslashreplace") or "(nothing)"
     lines = [
         f"{fault.bot}: {evidence.kind} in game {fault.game} ({fault.variant}), "
@@ -54,7 +54,7 @@ def _described(fault: StoredFault, entrant: Entrant) -> str:
         f"  {evidence.detail}",
         f"  request: {evidence.request.decode()}",
         f"  reply:   {reply}",
-        f"  resend:  {resend_command(evidence.request, entrant.url, variable)}",
+        f"  resend:  {resend_command(evidence.request, url, variable)}",
         "",
     ]
     return "\n".join(map(printable, lines))

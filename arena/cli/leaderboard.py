@@ -8,8 +8,7 @@ import click
 from arena.api import read_leaderboard
 from arena.cli import output_columns
 from arena.errors import one_of
-from arena.leaderboard.data import csv_text, json_text
-from arena.leaderboard.tables import markdown, terminal_text
+from arena.standings.text import csv_text, json_text, markdown, terminal_text
 
 _WRITERS = {"markdown": markdown, "csv": csv_text, "json": json_text}
 

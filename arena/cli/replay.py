@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from arena.leaderboard.story import tell
+from arena.referee.narration import tell
+from arena.storage.results import read_store
 from arena.text import printable
 from arena.tournament.loading import load_tournament
-from arena.tournament.store import read_store
 
 
 @click.command("replay")

@@ -8,11 +8,11 @@ import click
 from arena.api import conduct
 from arena.cli import INTERRUPTED, NO_RESULT_YET, output_columns, say
 from arena.cli.progress import progress_for_console
-from arena.leaderboard.model import Leaderboard
-from arena.leaderboard.tables import terminal_text
+from arena.standings.model import Leaderboard
+from arena.standings.text import terminal_text
 from arena.text import counted, printable
 from arena.tournament.loading import load_tournament
-from arena.tournament.runner import RunOptions
+from arena.tournament.run import RunOptions
 
 
 @click.command("run")
@@ -39,7 +39,7 @@ def command(
     options = RunOptions(forfeit_absent=forfeit_absent, workers=workers, dask=dask)
     tournament = load_tournament(file)
     if dry_run:
-        from arena.cli.forecast import print_forecast
+        from arena.cli.dry_run import print_forecast
 
         print_forecast(tournament, options, fresh=fresh)
         return

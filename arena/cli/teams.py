@@ -8,13 +8,13 @@ import click
 from tabulate import tabulate
 
 from arena.cli import say
+from arena.config.model import Registration, Tournament
+from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError, did_you_mean
+from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
 from arena.text import counted, printable
 from arena.tournament.loading import refuse_shared_names
-from arena.tournament.model import Registration, Tournament
-from arena.tournament.reading import read_tournament
-from arena.tournament.teams import Register, Team, editing_teams, reading_teams
-from arena.tournament.teams.codes import join_code, written_code
+from arena.tournament.registration import join_code, written_code
 
 _names = click.argument("names", metavar="[NAME]...", nargs=-1)
 _numbers = click.option(
@@ -154,7 +154,7 @@ def _set_open(is_open: bool) -> None:
     click.echo(f"Registration is {'open' if is_open else 'closed'}.")
 
 
-def _chosen(register: Register, names: Sequence[str], numbers: Sequence[int]) -> list[Team]:
+def _chosen(register: TeamsFile, names: Sequence[str], numbers: Sequence[int]) -> list[Team]:
     if not names and not numbers:
         raise click.UsageError("Name a team, or give its --number.")
     by_number = {team.number: team for team in register.teams()}

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import click
 
-from arena.checks.verify import verify
-from arena.checks.verify_game import Mismatch
 from arena.cli import FAILED
-from arena.leaderboard.tables import progress_in_words
+from arena.publishing.verify import Mismatch, verify
+from arena.standings.text import progress_in_words
 from arena.text import counted, printable
 
 

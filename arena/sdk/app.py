@@ -1,8 +1,11 @@
-"""Makes a Flask app of a bot."""
+"""Makes a Flask app of a bot, behind a check of its token."""
 
+import hmac
 import logging
 import operator
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import msgspec
 from flask import Flask, Response, request
@@ -10,7 +13,6 @@ from flask import Flask, Response, request
 from arena.protocol.messages import GameOver, Hello, MoveReply, PlanReply
 from arena.rules.moves import Move
 from arena.sdk.bot import Bot, View, checked
-from arena.sdk.token import guarded
 from arena.text import printable, shorten
 
 # Above any real request: a variant with 1,000 piles can list some 35 MB of legal moves.
@@ -99,3 +101,26 @@ def _json(content: object) -> Response:
 
 def _text(status: int, text: str) -> Response:
     return Response(printable(shorten(text, 300)) + "\n", status, mimetype="text/plain")
+
+
+_REFUSAL = Response(
+    'This bot needs its token, in the header "Authorization: Bearer TOKEN".\n',
+    status=401,
+    headers={"WWW-Authenticate": "Bearer"},
+)
+
+
+def guarded(app: WSGIApplication, token: str | None = None) -> WSGIApplication:
+    """`app` behind a check of `token`, which defaults to $BOT_TOKEN. If empty, there is none."""
+    token = os.environ.get("BOT_TOKEN", "") if token is None else token
+    # HTTP drops the spaces around a header, so a token pasted with a line end could never match.
+    expected = token.strip().encode(errors="surrogateescape")
+    if not expected:
+        return app
+
+    def check(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        scheme, _, given = environ.get("HTTP_AUTHORIZATION", "").encode("latin-1").partition(b" ")
+        allowed = scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), expected)
+        return (app if allowed else _REFUSAL)(environ, start_response)
+
+    return check

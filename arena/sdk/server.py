@@ -12,9 +12,8 @@ from waitress.server import create_server
 
 from arena.errors import ArenaError
 from arena.listening import listen, url_of
-from arena.sdk.app import HELLO_KEY, make_app
+from arena.sdk.app import HELLO_KEY, guarded, make_app
 from arena.sdk.bot import Bot
-from arena.sdk.token import guarded
 from arena.text import printable
 
 _DEFAULT_PORT = 8000

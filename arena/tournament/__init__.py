@@ -1,1 +1,1 @@
-"""From a tournament file, through the schedule and the runner, to the store."""
+"""A tournament as a whole, which joins its file, its teams, its store and its folder."""

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from arena.config.model import Tournament
+from arena.config.size import check_size
+from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError
-from arena.text import printable
-from arena.tournament.model import Tournament
-from arena.tournament.reading import check_size, name_key, read_tournament
-from arena.tournament.teams import Team, entrant_of, reading_teams
+from arena.storage.teams import Team, reading_teams
+from arena.text import name_key, printable
+from arena.tournament.registration import entrant_of
 
 
 def load_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:

@@ -4,15 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from arena.bots.entrant import Hosted
+from arena.config.model import Tournament
 from arena.errors import ArenaError
+from arena.formats.deals import seed_hash
+from arena.formats.pairings import select_tables
+from arena.formats.round_robin import Members, Plan, VariantPlan
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
+from arena.storage.results import Store
 from arena.text import counted, shorten
-from arena.tournament.deals import seed_hash
-from arena.tournament.model import Tournament
-from arena.tournament.plan import Members, Plan, VariantPlan
-from arena.tournament.store import Store
-from arena.tournament.tables import select_tables
 
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
@@ -50,9 +51,10 @@ def likely_mistakes(tournament: Tournament, plan: Plan) -> Iterator[str]:
         yield f"Warning: [variant.{name}] is not played, because variants does not list it."
     by_url = defaultdict(list)
     for bot in tournament.bots:
-        by_url[bot.url].append(bot.name)
-    for url, names in by_url.items():
-        if url is not None and len(names) > 1:
+        if isinstance(bot, Hosted):
+            by_url[bot.url].append(bot.name)
+    for names in by_url.values():
+        if len(names) > 1:
             shown = shorten(" and ".join(names), 200)
             yield f"Warning: {shown} have the same URL. Each gets its own concurrency."
     for name, part in plan.variants.items():

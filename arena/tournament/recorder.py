@@ -6,11 +6,10 @@ from functools import partial
 
 import trio
 
-from arena.play.record import GameRecord
-from arena.tournament.jobs import Job
-from arena.tournament.plan import Members
-from arena.tournament.store import WritableStore
-from arena.tournament.workers.messages import Outbox
+from arena.formats.round_robin import Members
+from arena.referee.record import GameRecord
+from arena.runner.messages import Job, Outbox
+from arena.storage.results import WritableStore
 
 _Game = tuple[Job, GameRecord]
 

@@ -1,9 +1,9 @@
 """Voids games, so that the next run plays them again."""
 
+from arena.config.model import Tournament
 from arena.errors import ArenaError, one_of
-from arena.tournament.model import Tournament
-from arena.tournament.played import PlayedGame
-from arena.tournament.store import Store, write_store
+from arena.referee.record import PlayedGame
+from arena.storage.results import Store, write_store
 
 _LONGEST_REASON = 500
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from flask import Flask
 from jinja2 import FileSystemLoader
 
-from arena.leaderboard.site.addresses import ASSETS
-from arena.leaderboard.site.rendering import ASSET_FOLDER, FILTERS, TEMPLATE_FOLDER
+from arena.site.rendering import ASSET_FOLDER, ASSETS, FILTERS, TEMPLATE_FOLDER
 from arena.web.context import FILE_KEY, page_frame
 from arena.web.current import TournamentFile
 from arena.web.guards import guard

@@ -5,11 +5,11 @@ Templates given to `flask.render_template` can extend "base.html", and have the 
 
 from flask import current_app, request
 
-from arena.leaderboard.site.rendering import Site
-from arena.leaderboard.site.replay import replay_page
+from arena.config.model import Tournament
+from arena.referee.record import PlayedGame
 from arena.rules import Rules
-from arena.tournament.model import Tournament
-from arena.tournament.played import PlayedGame
+from arena.site.rendering import Site
+from arena.site.replay import replay_page
 from arena.web.current import TournamentFile
 
 FILE_KEY = "arena.file"

@@ -4,10 +4,10 @@ import logging
 import threading
 from pathlib import Path
 
+from arena.config.model import Tournament
 from arena.errors import ArenaError
 from arena.text import printable_lines
 from arena.tournament.loading import load_tournament
-from arena.tournament.model import Tournament
 from arena.web.pace import Pace
 
 _log = logging.getLogger(__name__)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import NamedTuple
 
+from arena.config.model import Tournament
 from arena.errors import ArenaError
-from arena.leaderboard.follower import Follower
-from arena.leaderboard.site.pages import Pages
-from arena.leaderboard.site.results import Results
-from arena.tournament.model import Tournament
-from arena.tournament.plan import Plan
+from arena.formats.round_robin import Plan
+from arena.site.pages import Pages
+from arena.site.totals import PageTotals
+from arena.standings.tally import Follower
+from arena.storage.results import Store, read_store
 from arena.tournament.planning import make_plan
-from arena.tournament.store import Store, read_store
 from arena.web.context import site_of
 from arena.web.current import TournamentFile, Trouble
 from arena.web.pace import Pace
@@ -31,7 +31,7 @@ class _Totals:
 
     def __init__(self, plan: Plan) -> None:
         self.follower = Follower(plan)
-        self.results = Results()
+        self.results = PageTotals()
 
     def still_hold(self, plan: Plan, store: Store) -> bool:
         return plan == self.follower.plan and self.follower.can_follow(store)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from flask import render_template
 
-from arena.leaderboard.model import Leaderboard, Row
-from arena.leaderboard.site.charts import RatingAxis
-from arena.leaderboard.site.pages import Pages
+from arena.site.charts import RatingAxis
+from arena.site.pages import Pages
+from arena.standings.model import Leaderboard, Row
 
 _COLUMN_ROWS = 10
 _SLIDE_ROWS = 2 * _COLUMN_ROWS

@@ -8,13 +8,12 @@ from flask import Blueprint, abort, current_app, redirect, render_template, requ
 from werkzeug import Response
 
 from arena.errors import ArenaError
-from arena.leaderboard.data import csv_text, json_text
-from arena.leaderboard.site import addresses
-from arena.leaderboard.site.pages import Pages
-from arena.leaderboard.site.replay import replay_page
-from arena.leaderboard.site.results import Summary
-from arena.leaderboard.tables import markdown
-from arena.tournament.store import Store, StoredGame, read_store
+from arena.site import rendering
+from arena.site.pages import Pages
+from arena.site.replay import replay_page
+from arena.site.totals import Summary
+from arena.standings.text import csv_text, json_text, markdown
+from arena.storage.results import Store, StoredGame, read_store
 from arena.web.live import LiveSite
 from arena.web.manual import SCHEMA_FILE, manual_file, manual_html
 from arena.web.projector import projector_page
@@ -61,7 +60,7 @@ def _game(store: Store, game_id: str) -> StoredGame:
 
 
 @views.get("/")
-@views.get(f"/{addresses.HOME}")
+@views.get(f"/{rendering.HOME}")
 def home() -> Response:
     return _shared(Pages.home)
 
@@ -76,15 +75,15 @@ def variant(_stem: str) -> Response:
 
 @views.get("/bots/<_stem>.html")
 def bot(_stem: str) -> Response:
-    return _shared(lambda pages: pages.bot(_named(pages.plan.bots, addresses.bot_address)))
+    return _shared(lambda pages: pages.bot(_named(pages.plan.bots, rendering.bot_address)))
 
 
-@views.get(f"/{addresses.FAIR_PLAY}")
+@views.get(f"/{rendering.FAIR_PLAY}")
 def fair_play() -> Response:
     return _shared(Pages.fair_play)
 
 
-@views.get(f"/{addresses.REPLAYS}")
+@views.get(f"/{rendering.REPLAYS}")
 def replays() -> Response:
     before = max(0, request.args.get("before", 0, type=int))
 
@@ -124,7 +123,7 @@ def replay(game_id: str) -> Response:
 def find() -> Response:
     with _store() as store:
         found = _game(store, request.args.get("game", "")).game
-    return redirect(addresses.game_address(found.game))
+    return redirect(rendering.game_address(found.game))
 
 
 @views.get("/projector")

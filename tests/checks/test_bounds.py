@@ -7,8 +7,8 @@ import threading
 import psutil
 from msgspec.structs import replace
 
-from arena.checks.conformance import StrengthFloor
-from arena.play.entrant import Entrant, Limits
+from arena.bots.entrant import Hosted, Launched, Limits
+from arena.checks.model import StrengthFloor
 from arena.rules import PRESETS
 from arena.sdk.starters import write_starter
 from tests.support.checked import ILLEGAL, check, named, scripted, step_of
@@ -47,7 +47,7 @@ def test_games_are_played_side_by_side():
 
 def test_a_server_of_one_connection_at_a_time_is_never_crowded():
     with scripted(hello={"game_over": True}, threads=False) as bot:
-        floor = StrengthFloor(against=Entrant(name="itself", url=bot.url), min_score=0.5, games=2)
+        floor = StrengthFloor(against=Hosted(name="itself", url=bot.url), min_score=0.5, games=2)
         report = check(bot, floor=floor, games=2)
     assert (report.passed, named(report, "warning"), report.score) == (True, [], 0.5)
 
@@ -79,7 +79,7 @@ def test_what_there_is_no_time_for_is_named():
 
 def test_the_address_rule_holds():
     with scripted() as bot:
-        entrant = Entrant(name="Otters", url=bot.url, allow_networks=())
+        entrant = Hosted(name="Otters", url=bot.url, trusted=False)
         report = check(entrant, limits=Limits(startup_s=1))
         assert (named(report, "fail"), bot.logins) == (["present"], set())
         assert check(replace(entrant, allow_networks=("127.0.0.1/32",))).passed
@@ -87,15 +87,15 @@ def test_the_address_rule_holds():
 
 def test_an_absent_opponent_is_named():
     with scripted() as bot, refusing_url() as url:
-        floor = StrengthFloor(against=Entrant(name="night-owl", url=url), min_score=0)
+        floor = StrengthFloor(against=Hosted(name="night-owl", url=url), min_score=0)
         report = check(bot, floor=floor, limits=Limits(move_ms=20_000, startup_s=2))
     assert "the opponent, night-owl, is absent" in step_of(report, "strength").detail
 
 
 def test_the_floor_warns_of_an_opponents_faults_and_keeps_the_token_from_it():
     with scripted() as bot, scripted(lambda _: ILLEGAL) as opponent:
-        floor = StrengthFloor(against=Entrant(name="o", url=opponent.url), min_score=0, games=2)
-        report = check(Entrant(name="Otters", url=bot.url, token="ours"), floor=floor)
+        floor = StrengthFloor(against=Hosted(name="o", url=opponent.url), min_score=0, games=2)
+        report = check(Hosted(name="Otters", url=bot.url, token="ours"), floor=floor)
     assert (report.passed, named(report, "warning")) == (True, ["strength"])
     assert (bot.logins, opponent.logins) == ({"Bearer ours"}, {None})
 
@@ -111,7 +111,7 @@ def test_a_crashed_bot_shows_its_last_words_and_is_started_again(tmp_path):
     crash = textwrap.indent(textwrap.dedent(crash), "    ")
     (tmp_path / "bot.py").write_text(source.replace(line, crash + line))
     command = (sys.executable, str(tmp_path / "bot.py"))
-    report = check(Entrant(name="Otters", command=command, token="swordfish"))
+    report = check(Launched(name="Otters", command=command, token="swordfish"))
     assert named(report, "fail") == ["unknown-field"]
     assert step_of(report, "unknown-field").log.splitlines()[0] == "what is this, [token]"
     assert step_of(report, "games-tiny").status == "pass"

@@ -5,8 +5,8 @@ import json
 import pytest
 from hypothesis import given
 
-from arena.checks.conformance.probes import FIRST_MOVE, PROBES
-from arena.play.entrant import Limits
+from arena.bots.entrant import Limits
+from arena.checks.probes import FIRST_MOVE, PROBES
 from arena.rules import PRESETS, custom_rules
 from tests.support.strategies import seeded, variants
 

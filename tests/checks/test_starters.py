@@ -4,10 +4,10 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from arena.play.host import hosting
-from arena.play.presence import Absent, wake
+from arena.bots.supervisor import hosting
+from arena.bots.waking import Absent, wake
+from arena.config.bots import read_bot_folder
 from arena.rules import PRESETS
-from arena.tournament.reading import read_bot_folder
 from tests.support.checked import PATIENT, check, named
 from tests.support.cup import arena
 from tests.support.tools import require

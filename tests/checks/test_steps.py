@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from arena.checks.conformance import StrengthFloor
-from arena.checks.conformance.probes import PROBES
-from arena.play.entrant import Entrant, Limits
+from arena.bots.entrant import Hosted, Limits
+from arena.checks.model import StrengthFloor
+from arena.checks.probes import PROBES
 from arena.rules import PRESETS, custom_rules
 from tests.support.checked import (
     ILLEGAL,
@@ -100,7 +100,7 @@ def test_a_bot_that_needs_a_hand_is_told_so_and_nothing_else():
 
 def test_present():
     with refusing_url() as url:
-        report = check(Entrant(name="Otters", url=url), limits=Limits(startup_s=1))
+        report = check(Hosted(name="Otters", url=url), limits=Limits(startup_s=1))
     assert named(report, "fail") == ["present"]
     assert {step.detail for step in report.steps[1:]} == {"the bot is not present"}
 
@@ -231,7 +231,7 @@ def test_latency_warns_of_a_move_that_needs_the_bank():
 )
 def test_strength(script, rival, failed):
     with scripted(script) as bot, scripted(rival) as opponent:
-        floor = StrengthFloor(against=Entrant(name="o", url=opponent.url), min_score=0.5, games=4)
+        floor = StrengthFloor(against=Hosted(name="o", url=opponent.url), min_score=0.5, games=4)
         report = check(bot, floor=floor, variants=(TINY,))
     assert named(report, "fail") == failed
     assert (report.score < 0.5) == bool(failed)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from arena.config.tournament_file import read_tournament
 from arena.rules import Game, Rules
-from arena.tournament.reading import read_tournament
 from tests.support.cup import Cup
 from tests.support.doc_blocks import blocks
 

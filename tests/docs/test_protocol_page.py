@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import msgspec
 
-from arena.play.launch import free_port
+from arena.bots.launch import free_port
 from arena.protocol.messages import FAULT_KINDS, MoveRequest
 from arena.protocol.replies import parse_reply
 from arena.protocol.schema import json_schema

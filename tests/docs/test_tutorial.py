@@ -2,7 +2,7 @@
 
 import re
 
-from arena.play.launch import free_port
+from arena.bots.launch import free_port
 from tests.support.doc_blocks import blocks, shell
 from tests.support.tools import require
 

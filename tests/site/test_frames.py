@@ -2,11 +2,10 @@ import random
 
 import pytest
 
-from arena.leaderboard.site.frames import FORFEITED, film_of, stock_plays
-from arena.play.record import Fault, GameResult
+from arena.referee.record import Fault, GameResult, PlayedGame
 from arena.rules import PRESETS, Game, custom_rules
 from arena.rules.notation import FORFEIT, replay, to_token
-from arena.tournament.played import PlayedGame
+from arena.site.replay import FORFEITED, frames_of, stock_plays
 
 VARIANTS = [
     *PRESETS.values(),
@@ -59,7 +58,7 @@ def places_of(game):
 @pytest.mark.parametrize("seed", range(4))
 def test_frames_rebuild_the_engines_table_after_every_move(rules, seed):
     played = random_game(rules, seed)
-    film, game = film_of(played, rules), played.dealt(rules)
+    film, game = frames_of(played, rules), played.dealt(rules)
     places = film.places
     assert places == places_of(game)
     for frame, (seat, move) in zip(film.frames, replay(game, played.moves), strict=True):
@@ -85,7 +84,7 @@ def test_faults_at_one_step_go_to_their_own_seats_frames():
     last = game.seat
     game.forfeit()
     faults = [Fault(0, 0, "timeout"), Fault(1, 0, "bad_reply"), Fault(last, 1, "unreachable")]
-    film = film_of(recorded(game, [FORFEIT, to_token(stand_in), FORFEIT], (), faults), rules)
+    film = frames_of(recorded(game, [FORFEIT, to_token(stand_in), FORFEIT], (), faults), rules)
     assert [(fault.position, fault.kind) for fault in film.faults] == [
         (1, "timeout"),
         (2, "bad_reply"),

@@ -7,12 +7,11 @@ import pytest
 from msgspec.structs import asdict, replace
 from playwright.sync_api import expect
 
-from arena.leaderboard.site.addresses import game_address
-from arena.leaderboard.site.rendering import Site
-from arena.leaderboard.site.replay import replay_page
-from arena.play.record import GameResult
+from arena.referee.record import GameResult
 from arena.rules import Game
 from arena.rules.notation import replay
+from arena.site.rendering import Site, game_address
+from arena.site.replay import replay_page
 from tests.support.browser import browser, page
 from tests.support.pages import AWKWARD_NAMES, publish, stored_games, write_tournament
 from tests.support.played import fill_store

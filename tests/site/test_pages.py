@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from arena.leaderboard.publisher import Publisher
-from arena.leaderboard.site.addresses import bot_address, game_address, variant_address
-from arena.tournament.deals import seed_hash
-from arena.tournament.store import read_store, write_store
+from arena.formats.deals import seed_hash
+from arena.publishing.folder import Publisher
+from arena.site.rendering import bot_address, game_address, variant_address
+from arena.storage.results import read_store, write_store
 from tests.support.pages import (
     AWKWARD_NAMES,
     Html,
@@ -161,5 +161,5 @@ def test_a_refresh_writes_only_what_changed(tmp_path):
 
 
 def test_publishing_does_not_import_flask():
-    code = "import sys, arena.leaderboard.publisher; sys.exit('flask' in sys.modules)"
+    code = "import sys, arena.publishing.folder; sys.exit('flask' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

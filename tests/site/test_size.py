@@ -4,15 +4,14 @@ import itertools
 
 from msgspec.structs import asdict, replace
 
-from arena.leaderboard.follower import Follower
-from arena.leaderboard.site import StaticSite
-from arena.leaderboard.site.addresses import bot_address
-from arena.play.record import GameResult
+from arena.formats.round_robin import Plan, VariantPlan
+from arena.referee.record import GameResult, PlayedGame
 from arena.rules import PRESETS, Game, custom_rules
 from arena.rules.notation import to_token
-from arena.tournament.plan import Plan, VariantPlan
-from arena.tournament.played import PlayedGame
-from arena.tournament.store import StoredGame, read_store
+from arena.site.rendering import bot_address
+from arena.site.static import StaticSite
+from arena.standings.tally import Follower
+from arena.storage.results import StoredGame, read_store
 from tests.support.pages import Html
 
 LIMIT = 20_000_000

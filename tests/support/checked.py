@@ -7,8 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 import trio
 
-from arena.checks.conformance import Settings, check_bot
-from arena.play.entrant import Entrant, Limits
+from arena.bots.entrant import Entrant, Hosted, Limits
+from arena.checks.check import check_bot
+from arena.checks.model import CheckSettings
 from arena.rules import custom_rules
 
 TINY = custom_rules("tiny", "short", stock=3)
@@ -83,9 +84,9 @@ def scripted(script=first_move, hello=(), *, threads=True, tls=None, practice=Fa
 
 
 def check(bot, **settings):
-    entrant = bot if isinstance(bot, Entrant) else Entrant(name="Otters", url=bot.url)
+    entrant = bot if isinstance(bot, Entrant) else Hosted(name="Otters", url=bot.url)
     usual = {"variants": (TINY,), "limits": PATIENT, "games": 1, "time_limit_s": 1000}
-    return trio.run(check_bot, entrant, Settings(**usual | settings))
+    return trio.run(check_bot, entrant, CheckSettings(**usual | settings))
 
 
 def named(report, status):

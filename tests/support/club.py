@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from arena.tournament.teams import reading_teams
+from arena.storage.teams import reading_teams
 from arena.web.app import create_app
 from arena.web.teams.desk import DESK_KEY
 

@@ -10,7 +10,7 @@ import time
 from click.testing import CliRunner
 
 from arena.cli import main
-from arena.tournament.store import read_store
+from arena.storage.results import read_store
 
 TINY = '[variant.tiny]\nbase = "short"\nstock = 2\n'
 _OUTSIDE_GITHUB = {"GITHUB_ACTIONS": None, "GITHUB_STEP_SUMMARY": None}

@@ -3,10 +3,10 @@
 import json
 from html.parser import HTMLParser
 
-from arena.leaderboard.publisher import Publisher
+from arena.publishing.folder import Publisher
+from arena.storage.results import read_store
 from arena.tournament.loading import load_tournament
 from arena.tournament.planning import make_plan
-from arena.tournament.store import read_store
 from tests.support.played import SEED
 
 AWKWARD_NAMES = [

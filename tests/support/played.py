@@ -4,23 +4,23 @@ import itertools
 import random
 from pathlib import Path
 
-from arena.play.entrant import Entrant
-from arena.play.record import Fault, GameRecord, GameResult, latency_histogram
+from arena.bots.entrant import Sample
+from arena.config.model import Tournament
+from arena.formats.deals import deal
 from arena.protocol.transcript import Transcript
+from arena.referee.record import Fault, GameRecord, GameResult, latency_histogram
 from arena.rules import PRESETS, Game
 from arena.rules.notation import FORFEIT, to_token
-from arena.tournament.deals import deal
-from arena.tournament.jobs import Job
-from arena.tournament.model import Tournament
+from arena.runner.messages import Job
+from arena.storage.results import write_store
 from arena.tournament.planning import make_plan
-from arena.tournament.store import write_store
 from sample_bots import greedy, random_bot
 
 SEED = "test seed"
 
 
 def tournament_of(folder, names, variants=(PRESETS["short"],), **settings):
-    bots = tuple(Entrant(name=name, sample="greedy") for name in names)
+    bots = tuple(Sample(name=name, sample="greedy") for name in names)
     settings = {"name": "Test Cup", "games": 2, "seed": SEED} | settings
     return Tournament(
         path=Path(folder, "cup.toml"), variants=tuple(variants), bots=bots, **settings

@@ -14,10 +14,12 @@ import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from arena.bots.entrant import Hosted, Sample
 from arena.errors import ArenaError
+from arena.storage.results import write_store
+from arena.storage.teams import editing_teams, reading_teams
 from arena.tournament.loading import load_tournament
-from arena.tournament.store import write_store
-from arena.tournament.teams import check_team_url, editing_teams, reading_teams
+from arena.tournament.registration import check_team_url
 from tests.support.cup import arena
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "teams-v1"
@@ -63,8 +65,8 @@ def test_a_team_plays_by_url_under_the_address_rule(cup):
     (link,) = enter(cup, "Otters")
     house, otters = load_tournament(cup).bots
     assert (otters.url, otters.token) == ("https://otters.example/bot", behind(cup, link).token)
-    assert (otters.command, otters.sample, otters.token_env) == (None, None, None)
-    assert (otters.allow_networks, house.allow_networks) == (tuple(LAN), None)
+    assert (type(otters), otters.token_env) == (Hosted, None)
+    assert (otters.trusted, otters.allow_networks, type(house)) == (False, tuple(LAN), Sample)
     assert otters.ca_pem.strip() == pem.strip()
 
 

@@ -5,8 +5,8 @@ from urllib.parse import urljoin
 import pytest
 
 from arena.errors import ArenaError
-from arena.leaderboard.site.addresses import bot_address, game_address
-from arena.tournament.store import Store, write_store
+from arena.site.rendering import bot_address, game_address
+from arena.storage.results import Store, write_store
 from arena.web import live, manual
 from arena.web.app import create_app
 from tests.support.pages import AWKWARD_NAMES, Html, publish, stored_games, write_tournament

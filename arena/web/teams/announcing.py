@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from arena.play.http.addresses import is_loopback
-from arena.tournament.model import Registration
-from arena.tournament.reading import read_tournament
-from arena.tournament.teams import editing_teams
-from arena.tournament.teams.codes import join_code
+from arena.bots.http.addresses import is_loopback
+from arena.config.model import Registration
+from arena.config.tournament_file import read_tournament
+from arena.storage.teams import editing_teams
+from arena.tournament.registration import join_code
 
 
 def announce(file: Path, served_at: str) -> list[str]:

@@ -9,9 +9,9 @@ from functools import partial
 import trio
 
 from arena.errors import ArenaError
-from arena.play.loop import run_loop
+from arena.event_loop import run_loop
+from arena.storage.database import is_locked
 from arena.text import printable_lines
-from arena.tournament.store import is_locked
 from arena.web.teams.trial import Trial, carry_out
 
 AT_ONCE = 4

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from flask import abort, current_app
 
-from arena.tournament.model import Registration, Tournament
+from arena.config.model import Registration, Tournament
 from arena.web.context import current_tournament
 from arena.web.current import Trouble
 from arena.web.teams.bench import Bench

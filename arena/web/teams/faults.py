@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from arena.play.record import Evidence
-from arena.play.resend import resend_command
+from arena.bots.http.endpoint import resend_command
+from arena.config.model import Tournament
+from arena.referee.record import Evidence
+from arena.storage.results import read_store
+from arena.storage.teams import Team
 from arena.text import printable_lines
-from arena.tournament.model import Tournament
-from arena.tournament.store import read_store
-from arena.tournament.teams import Team, file_has_name
+from arena.tournament.registration import file_has_name
 
 
 @dataclass(frozen=True)

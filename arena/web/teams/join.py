@@ -6,18 +6,16 @@ from ipaddress import ip_address, ip_network
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from arena.config.model import Registration, Tournament
+from arena.storage.teams import TeamsFile, editing_teams, name_taken, reading_teams
 from arena.text import duration
-from arena.tournament.model import Registration, Tournament
-from arena.tournament.teams import (
-    Register,
+from arena.tournament.registration import (
     check_team_name,
     check_team_url,
-    editing_teams,
-    reading_teams,
+    has_played,
+    is_same_code,
+    join_code,
 )
-from arena.tournament.teams.codes import is_same_code, join_code
-from arena.tournament.teams.entry import has_played
-from arena.tournament.teams.register import name_taken
 from arena.web.teams.desk import current_round, desk
 from arena.web.teams.forms import Refused, checked_fields, sentence
 
@@ -65,7 +63,7 @@ def own_address(registration: Registration) -> str | None:
     return None
 
 
-def _why_shut(register: Register, registration: Registration) -> str | None:
+def _why_shut(register: TeamsFile, registration: Registration) -> str | None:
     if not register.is_open():
         return "Registration is closed."
     if register.places_taken() >= registration.max_teams:

@@ -7,16 +7,9 @@ from typing import Any
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from arena.tournament.store import is_locked
-from arena.tournament.teams import (
-    Register,
-    Team,
-    check_team_url,
-    editing_teams,
-    entrant_of,
-    file_has_name,
-    reading_teams,
-)
+from arena.storage.database import is_locked
+from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
+from arena.tournament.registration import check_team_url, entrant_of, file_has_name
 from arena.web.context import render_replay
 from arena.web.teams.desk import current_round, desk
 from arena.web.teams.faults import ShownFault, own_faults
@@ -117,12 +110,12 @@ def _team(link: str) -> Team:
 
 
 @contextmanager
-def _editing(link: str) -> Iterator[tuple[Register, Team]]:
+def _editing(link: str) -> Iterator[tuple[TeamsFile, Team]]:
     with editing_teams(current_round()[1].teams_path) as register:
         yield register, _found(register, link)
 
 
-def _found(register: Register, link: str) -> Team:
+def _found(register: TeamsFile, link: str) -> Team:
     return register.with_link(link) or abort(
         404, "This is no team's link, or is one no longer. The organiser can give you a new one."
     )

@@ -7,18 +7,19 @@ from dataclasses import dataclass, field
 import trio
 from msgspec.structs import asdict, replace
 
-from arena.checks.conformance import Settings, Step, check_bot
+from arena.bots.entrant import Hosted, Limits
+from arena.bots.http.endpoint import Endpoint
+from arena.bots.waking import Absent, wake
+from arena.checks.check import check_bot
+from arena.checks.model import CheckSettings, Step
 from arena.checks.players import House
-from arena.play.client import Player
-from arena.play.entrant import Entrant, Limits
-from arena.play.presence import Absent, wake
-from arena.play.record import Evidence
-from arena.play.referee import refereeing
+from arena.config.model import Tournament
+from arena.formats.deals import Deal
 from arena.protocol.messages import PRACTICE_PREFIX
+from arena.referee.player import Player
+from arena.referee.record import Evidence, PlayedGame
+from arena.referee.referee import refereeing
 from arena.rules import Rules
-from arena.tournament.deals import Deal
-from arena.tournament.model import Tournament
-from arena.tournament.played import PlayedGame
 
 # Others are waiting their turn, so a bot gets less time here than `arena check` would give it.
 STARTUP_S, STEPS_S, PRACTICE_S = 20.0, 90.0, 90.0
@@ -36,7 +37,7 @@ class Practice:
 class Trial:
     """Written by the thread that runs it, and read by any."""
 
-    bot: Entrant
+    bot: Hosted
     tournament: Tournament
     doing: str = "Reaching your bot"
     steps: tuple[Step, ...] = ()
@@ -82,20 +83,19 @@ async def _take_steps(trial: Trial, limits: Limits) -> None:
     def on_step(step: Step) -> None:
         trial.doing, trial.steps = "Checking your bot", (*trial.steps, step)
 
-    settings = Settings(
+    settings = CheckSettings(
         variants=trial.tournament.variants, limits=limits, games=_GAMES, time_limit_s=_STEPS_AIM_S
     )
     await check_bot(trial.bot, settings, on_step=on_step, on_waiting=on_waiting)
 
 
-async def _practise(bot: Entrant, rules: Rules, limits: Limits) -> Practice:
+async def _practise(bot: Hosted, rules: Rules, limits: Limits) -> Practice:
     """The cards are drawn here and now, and the game is stored nowhere."""
-    assert bot.url is not None
     numbers = [""] if rules.players == 2 else [f" {seat}" for seat in range(1, rules.players)]
     seats = (bot.name, *(f"greedy{number}" for number in numbers))
     dealt = Deal(PRACTICE_PREFIX + secrets.token_hex(4), seats, secrets.token_bytes(32))
     async with refereeing(limits) as referee:
-        client = referee.client(await wake(bot, bot.url, rules, limits))
+        client = referee.client(await wake(bot, Endpoint.of(bot), rules, limits))
         players: list[Player] = [client, *(House() for _ in numbers)]
         try:
             record = await referee.play(dealt.game, rules, dealt.key, players)

@@ -5,9 +5,10 @@ import threading
 import pytest
 import trio
 
-from arena.play.entrant import Entrant
+from arena.bots.entrant import Hosted
+from arena.storage.database import is_locked
+from arena.storage.results import write_store
 from arena.tournament.loading import load_tournament
-from arena.tournament.store import is_locked, write_store
 from arena.web.teams import trial as trials
 from arena.web.teams.bench import AT_ONCE, Bench
 from arena.web.teams.trial import Trial
@@ -129,7 +130,7 @@ def test_tests_make_way_for_a_run(club, visitor, bot, hold):
 
 def trials_of(club, count):
     tournament = load_tournament(club.file, need_secrets=False)
-    return [Trial(Entrant(name=f"Team {number}"), tournament) for number in range(count)]
+    return [Trial(Hosted(name=f"Team {number}", url=""), tournament) for number in range(count)]
 
 
 def test_a_few_tests_run_at_once_and_the_rest_wait_in_line(club):

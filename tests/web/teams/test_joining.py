@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from arena.storage.results import write_store
 from arena.tournament.loading import load_tournament
-from arena.tournament.store import write_store
 from arena.web.teams.announcing import announce
 from arena.web.teams.throttle import Throttle
 from tests.support.club import CODE
@@ -34,7 +34,7 @@ def test_the_web_accepts_no_command_and_no_setting(club, visitor):
     extras = dict.fromkeys(("command", "sample", "cwd", "token", "token_env", "concurrency"), "1")
     visitor.join("Otters", allow_networks="10.0.0.0/8", **extras)
     (bot,) = load_tournament(club.file, need_secrets=False).bots
-    assert [name for name in extras if getattr(bot, name) is not None] == ["token"]
+    assert [name for name in extras if getattr(bot, name, None) is not None] == ["token"]
     assert (bot.token != "1", bot.allow_networks) == (True, ("127.0.0.1/32",))
 
 

@@ -6,8 +6,8 @@ import logging
 import pytest
 
 from arena.api import read_leaderboard, run_tournament
-from arena.leaderboard.site.addresses import bot_address
-from arena.tournament.store import read_store
+from arena.site.rendering import bot_address
+from arena.storage.results import read_store
 from arena.web.teams import team as team_views
 from tests.support.club import CODE, Club, first_move, team_bot
 

@@ -1,0 +1,1 @@
+"""How a bot is reached, started and woken."""

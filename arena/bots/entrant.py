@@ -1,0 +1,52 @@
+"""A bot as it was entered, in each of its kinds, and the limits that it plays under."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+SAMPLE_BOTS = ("random", "greedy", "planner", "champion")
+
+
+class Limits(Struct, frozen=True):
+    move_ms: int = 1000
+    bank_ms: int = 3000
+    strikes: int = 3
+    startup_s: float = 60
+
+    @property
+    def deadline_s(self) -> float:
+        """The longest that one request may take."""
+        return (self.move_ms + self.bank_ms) / 1000
+
+
+class _Entry(Struct, frozen=True, kw_only=True):
+    name: str
+    token: str | None = None
+    token_env: str | None = None  # the variable that `token` came from
+    concurrency: int | None = None  # overrides the hello
+
+
+class Hosted(_Entry, frozen=True, kw_only=True):
+    """A bot that its team runs."""
+
+    url: str
+    ca_pem: str | None = None  # certificates to trust, besides the public ones
+    # A URL that came from the web may reach only public addresses and `allow_networks`.
+    trusted: bool = True
+    allow_networks: tuple[str, ...] = ()
+
+
+class Launched(_Entry, frozen=True, kw_only=True):
+    """A bot that the arena starts with a command."""
+
+    command: tuple[str, ...]  # $PORT and $PYTHON are substituted at launch
+    cwd: str = "."
+
+
+class Sample(_Entry, frozen=True, kw_only=True):
+    """One of `SAMPLE_BOTS`, started as a server of its own."""
+
+    sample: str
+
+
+Entrant: TypeAlias = Hosted | Launched | Sample

@@ -1,0 +1,163 @@
+"""A TCP or TLS connection on a bare socket, which spends one wait on a request, not several."""
+
+import errno
+import os
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import suppress
+
+import trio
+from trio.lowlevel import notify_closing, wait_readable, wait_writable
+
+from arena.bots.http.addresses import is_allowed
+from arena.bots.http.endpoint import Endpoint
+from arena.bots.http.readers import QuickReader
+from arena.bots.http.response import ExchangeFailed, OutOfResources
+from arena.text import printable, shorten
+
+REFUSED = "the connection was refused: check that the bot is running, and on that port"
+
+# Small enough that parsing one read of a hostile reply holds nobody up.
+_READ_BYTES = 16 << 10
+_NEXT_ADDRESS_S = 0.5
+_GOODBYE_S = 0.2
+_OUR_SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL}
+
+
+class Connection:
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket = sock
+        self._fd = sock.fileno()
+        self.reader = QuickReader()
+
+    def is_quiet(self) -> bool:
+        """False if the server has closed it, or has sent something that nobody asked for."""
+        try:
+            self._socket.recv(1)
+        except (BlockingIOError, ssl.SSLWantReadError):
+            return True
+        except OSError:
+            pass
+        return False
+
+    async def receive(self, after_sending: bytes = b"") -> bytes:
+        """Sends, then waits for bytes. No bytes mean that the server closed the connection."""
+        sock = self._socket
+        while after_sending:
+            try:
+                after_sending = after_sending[sock.send(after_sending) :]
+            except (BlockingIOError, ssl.SSLWantWriteError):
+                await wait_writable(self._fd)
+            except ssl.SSLWantReadError:
+                await wait_readable(self._fd)
+            except (BrokenPipeError, ConnectionResetError):
+                break  # it may have answered before it hung up
+        # One read takes a whole TLS record, so nothing is ever left waiting inside the TLS layer.
+        await wait_readable(self._fd)
+        while True:
+            try:
+                return sock.recv(_READ_BYTES)
+            except (BlockingIOError, ssl.SSLWantReadError):
+                await wait_readable(self._fd)
+            except ssl.SSLWantWriteError:
+                await wait_writable(self._fd)
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        self._socket = secured = context.wrap_socket(
+            self._socket, server_hostname=host.rstrip("."), do_handshake_on_connect=False
+        )
+        while True:
+            try:
+                return secured.do_handshake()
+            except ssl.SSLWantReadError:
+                await wait_readable(self._fd)
+            except ssl.SSLWantWriteError:
+                await wait_writable(self._fd)
+
+    def close(self) -> None:
+        if self._socket.fileno() >= 0:
+            notify_closing(self._fd)
+            self._socket.close()
+
+    async def aclose(self) -> None:
+        """Waits until the server has let go too, so that it never counts a connection too many."""
+        try:
+            with suppress(OSError), trio.move_on_after(_GOODBYE_S):
+                self._socket.shutdown(socket.SHUT_WR)
+                await self.receive()
+        finally:
+            self.close()
+
+
+async def connect(endpoint: Endpoint) -> Connection:
+    try:
+        stream = await _open_stream(endpoint)
+        sock = socket.socket(fileno=stream.socket.detach())
+        sock.setblocking(False)
+        connection = Connection(sock)
+        try:
+            if endpoint.is_https:
+                await connection.start_tls(endpoint.tls, endpoint.host)
+        except BaseException:
+            connection.close()
+            raise
+    except (OSError, UnicodeError) as error:
+        raise explain_connect_error(error) from None
+    return connection
+
+
+async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
+    port = endpoint.parsed.port or (443 if endpoint.is_https else 80)
+    if endpoint.trusted:
+        return await trio.open_tcp_stream(endpoint.host, port)
+    # The name is looked up once, and only the checked addresses are dialled.
+    found = await trio.socket.getaddrinfo(endpoint.host, port, type=socket.SOCK_STREAM)
+    addresses = [str(each[4][0]) for each in found]
+    allowed = [each for each in addresses if is_allowed(each, endpoint.allow_networks)]
+    if not allowed:
+        raise ExchangeFailed(
+            "unreachable",
+            "the URL leads to an address that is not public: host the bot publicly, or ask the "
+            "organiser to add your network to allow_networks",
+        )
+    for address in allowed[:-1]:
+        with suppress(OSError), trio.move_on_after(_NEXT_ADDRESS_S):
+            return await trio.open_tcp_stream(address, port)
+    return await trio.open_tcp_stream(allowed[-1], port)
+
+
+def explain_connect_error(error: BaseException) -> ExchangeFailed:
+    causes = list(_root_causes(error))
+    if all(getattr(cause, "errno", None) in _OUR_SHORTAGES for cause in causes):
+        return OutOfResources("unreachable", f"this machine cannot connect: {_text(causes[0])}")
+    cause = next((each for each in causes if isinstance(each, ConnectionRefusedError)), causes[0])
+    if isinstance(cause, ConnectionRefusedError):
+        detail = REFUSED
+    elif isinstance(cause, socket.gaierror | UnicodeError):
+        detail = "the host name was not found: check its spelling"
+    elif isinstance(cause, ssl.SSLCertVerificationError):
+        detail = (
+            f"the TLS certificate was refused ({printable(cause.verify_message)}): use a valid "
+            "one, or have the organiser name its authority in ca_file"
+        )
+    elif isinstance(cause, ssl.SSLError):
+        detail = f"TLS failed ({cause.reason}): if the bot speaks plain HTTP, use http://"
+    else:
+        detail = f"the connection failed ({_text(cause)}): check the network and the firewall"
+    return ExchangeFailed("unreachable", detail)
+
+
+def _root_causes(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from _root_causes(each)
+    elif getattr(error, "errno", None) is None and (cause := error.__cause__ or error.__context__):
+        yield from _root_causes(cause)
+    else:
+        yield error
+
+
+def _text(error: BaseException) -> str:
+    number = getattr(error, "errno", None)
+    return os.strerror(number) if number else printable(shorten(str(error), 100))

@@ -1,0 +1,105 @@
+"""Where a bot is, and what every request to it carries."""
+
+import base64
+import json
+import re
+import shlex
+import ssl
+import urllib.request
+from functools import cached_property, lru_cache
+
+import httpx
+from msgspec import Struct
+
+from arena import __version__
+from arena.bots.entrant import Hosted
+from arena.bots.http.addresses import is_loopback
+from arena.errors import ArenaError
+from arena.text import printable
+
+
+class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
+    url: str
+    token: str | None = None
+    ca_pem: str | None = None
+    trusted: bool = True  # or else it may reach only public addresses and `allow_networks`
+    allow_networks: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(bot: Hosted) -> "Endpoint":
+        return Endpoint(**{field: getattr(bot, field) for field in Endpoint.__struct_fields__})
+
+    @cached_property
+    def parsed(self) -> httpx.URL:
+        return httpx.URL(self.url)
+
+    @cached_property
+    def host(self) -> str:
+        return self.parsed.raw_host.decode("ascii")
+
+    @property
+    def is_https(self) -> bool:
+        return self.parsed.scheme == "https"
+
+    @property
+    def tls(self) -> ssl.SSLContext:
+        return _tls_context(self.ca_pem)
+
+    @cached_property
+    def proxy(self) -> str | None:
+        """The proxy that the environment names. Behind one, no address could be checked."""
+        if not self.trusted or is_loopback(self.host):
+            return None
+        proxies = urllib.request.getproxies()
+        proxy = proxies.get(self.parsed.scheme) or proxies.get("all")
+        if not proxy or urllib.request.proxy_bypass(self.parsed.netloc.decode()):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def request(self, body: bytes | None) -> httpx.Request:
+        """A POST of `body`, or without one the hello's GET."""
+        headers = {
+            "User-Agent": f"skipbo-arena/{__version__}",
+            "Accept": "application/json",
+            "Accept-Encoding": "identity",
+        }
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        elif self.parsed.userinfo:
+            login = f"{self.parsed.username}:{self.parsed.password}".encode()
+            headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
+        if body is None:
+            return httpx.Request("GET", self.parsed, headers=headers)
+        headers["Content-Type"] = "application/json"
+        return httpx.Request("POST", self.parsed, headers=headers, content=body)
+
+
+@lru_cache(maxsize=8)
+def _tls_context(ca_pem: str | None) -> ssl.SSLContext:
+    """Shared, because making one takes some 50 ms."""
+    try:
+        context = httpx.create_ssl_context()
+    except OSError as error:
+        raise ArenaError(
+            f"the trusted certificates cannot be read ({error}). Check SSL_CERT_FILE, or unset it."
+        ) from None
+    if ca_pem:
+        context.load_verify_locations(cadata=ca_pem)
+    return context
+
+
+_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+
+def resend_command(request: bytes, url: str | None, token_variable: str | None = None) -> str:
+    """One line for a POSIX shell. A launched bot has no `url`, and is sought at $PORT.
+
+    The token is named by its variable, so that the line is safe to pass on.
+    """
+    body = json.dumps(json.loads(request), separators=(",", ":"))  # ASCII, with no control codes
+    words = ["curl -sS -i --globoff -H 'Content-Type: application/json'"]
+    if token_variable is not None:
+        variable = token_variable if _VARIABLE.fullmatch(token_variable) else "BOT_TOKEN"
+        words.append(f'-H "Authorization: Bearer ${variable}"')
+    target = '"http://127.0.0.1:${PORT:-8000}/"' if url is None else shlex.quote(printable(url))
+    return " ".join([*words, "--data-binary", shlex.quote(body), target])

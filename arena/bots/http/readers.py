@@ -1,0 +1,155 @@
+"""Turns received bytes into a reply, with no I/O.
+
+httptools reads the ordinary reply quickly. Anything else goes to h11, which is httpx's own
+parser, so that whatever httpx accepts is accepted here.
+"""
+
+import time
+
+import h11
+import httptools
+
+from arena.bots.http.response import (
+    EVIDENCE_BYTES,
+    MAX_BYTES,
+    ExchangeFailed,
+    Response,
+    broke_off,
+    too_many_headers,
+)
+from arena.text import printable, shorten
+
+# Leaves room for a whole body sent in chunks of one byte.
+_MAX_WIRE_BYTES = 8 * MAX_BYTES
+
+
+class _Unusual(Exception):
+    pass
+
+
+class QuickReader:
+    """Reads a connection's replies for as long as each is a plain, small 200."""
+
+    def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self._body = b""
+        self._ended = False
+        self.keep_alive = False
+        self.gave_up = False
+
+    def feed(self, data: bytes) -> bytes | None:
+        """The body, once the reply is whole. After `gave_up`, give all its bytes to a `Reader`."""
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.gave_up = True
+            return None
+        if not self._ended:
+            self.gave_up = self._parser.get_status_code() not in (0, 200)
+            return None
+        body, self._body, self._ended = self._body, b"", False
+        return body
+
+    def on_message_begin(self) -> None:
+        if self._ended:
+            raise _Unusual
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if (size := len(name)) == 16:
+            if name.lower() == b"content-encoding":
+                raise _Unusual
+        elif size == 14 and len(value) > 4:  # a Content-Length that may be too much
+            raise _Unusual
+
+    def on_body(self, body: bytes) -> None:
+        self._body += body
+
+    def on_message_complete(self) -> None:
+        if self._parser.get_status_code() != 200:
+            raise _Unusual
+        self._ended = True
+        self.keep_alive = self._parser.should_keep_alive()
+
+
+class Reader:
+    """Reads one reply of any kind, or raises `ExchangeFailed`."""
+
+    def __init__(self) -> None:
+        self._parser = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_BYTES)
+        self._parser.send(h11.Request(method="POST", target="/", headers=[("Host", "bot")]))
+        self._parser.send(h11.EndOfMessage())
+        self._start, self._size, self._closed = b"", 0, False
+        self._head: Response | None = None
+        self._body = bytearray()
+        self.cpu_s = 0.0
+        self.keep_alive = False
+
+    @property
+    def status(self) -> int | None:
+        return self._head.status if self._head else None
+
+    @property
+    def refused(self) -> Response | None:
+        """The reply so far, if its headers have already made it a fault."""
+        return self._reply() if self._head and self._head.is_refused else None
+
+    def feed(self, data: bytes) -> Response | None:
+        """The reply, once it is whole or too long. No `data` means that the connection closed."""
+        self._closed = not data
+        self._size += len(data)
+        if not self._start:
+            data = data.lstrip(b"\r\n")  # some servers end the previous body with a line end
+        self._start += data[: EVIDENCE_BYTES - len(self._start)]
+        if not b"HTTP/".startswith(self._start[:5]):
+            raise self._not_http('it must start with a status line, such as "HTTP/1.1 200 OK"')
+        if data or self._closed:
+            self._parser.receive_data(data)
+        started = time.thread_time()
+        try:
+            reply = self._read_events()
+        except h11.RemoteProtocolError as error:
+            if refused := self.refused:
+                return refused
+            if self._closed:
+                raise broke_off(self._start) from None
+            if self._head is None and self._size > MAX_BYTES:
+                raise too_many_headers(self._start) from None
+            raise self._not_http(printable(shorten(str(error), 100))) from None
+        finally:
+            self.cpu_s += time.thread_time() - started
+        if reply is None and self._size > _MAX_WIRE_BYTES:
+            raise ExchangeFailed("bad_reply", "the reply is far over 64 KiB", self._start)
+        return reply
+
+    def broken(self) -> Response:
+        """What is left of the reply after the connection broke."""
+        if refused := self.refused:
+            return refused
+        raise broke_off(self._start)
+
+    def _read_events(self) -> Response | None:
+        while (event := self._parser.next_event()) is not h11.NEED_DATA:
+            if isinstance(event, h11.Response | h11.InformationalResponse):
+                if self._size - len(self._parser.trailing_data[0]) > MAX_BYTES:
+                    raise too_many_headers(self._start)
+                if isinstance(event, h11.Response):
+                    self._head = Response(event.status_code, b"", list(event.headers))
+            elif isinstance(event, h11.Data):
+                self._body += event.data
+                if len(self._body) > MAX_BYTES:
+                    return self._reply()
+            elif isinstance(event, h11.EndOfMessage):
+                # Bytes left over would pass for the answer to the next request.
+                clean = self._parser.trailing_data == (b"", False)
+                self.keep_alive = clean and self._parser.their_state is h11.DONE
+                return self._reply()
+            else:
+                raise broke_off(self._start)
+        return None
+
+    def _reply(self) -> Response:
+        assert self._head is not None
+        return Response(self._head.status, bytes(self._body), self._head.headers)
+
+    def _not_http(self, problem: str) -> ExchangeFailed:
+        return ExchangeFailed("bad_reply", f"the reply is not HTTP: {problem}", self._start)

@@ -1,0 +1,64 @@
+"""What an exchange can come to: a reply, or a failure to get one."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import httpx
+from msgspec import Struct
+
+MAX_BYTES = 64 << 10  # of headers, and of body
+EVIDENCE_BYTES = 1024
+# A status other than 200 is a fault whatever the body, so its body gets only a moment to arrive.
+ERROR_BODY_WAIT_S = 0.1
+
+
+class Response(Struct, gc=False):
+    status: int
+    body: bytes  # cut off a little past MAX_BYTES, and never decompressed
+    headers: Sequence[tuple[bytes, bytes]] = ()  # left out of an ordinary 200 to a move
+
+    def header(self, name: bytes) -> bytes:
+        return b", ".join(value for key, value in self.headers if key.lower() == name)
+
+    @property
+    def compression(self) -> bytes:
+        coding = self.header(b"content-encoding").strip().lower()
+        return b"" if coding in (b"identity", b"utf-8", b"utf8") else coding
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the headers alone make it a fault."""
+        return self.status != 200 or bool(self.compression) or self.is_too_long
+
+    @property
+    def is_too_long(self) -> bool:
+        declared = self.header(b"content-length")
+        return len(self.body) > MAX_BYTES or (declared.isdigit() and int(declared[:30]) > MAX_BYTES)
+
+
+class ExchangeFailed(httpx.TransportError):
+    """The other side's doing. Any other exception from an exchange is a bug of ours."""
+
+    def __init__(
+        self, kind: Literal["unreachable", "bad_reply"], detail: str, received: bytes = b""
+    ) -> None:
+        super().__init__(detail)
+        self.kind, self.detail, self.received = kind, detail, received[:EVIDENCE_BYTES]
+
+
+class OutOfResources(ExchangeFailed):
+    """The referee's own machine could not open a connection, so no bot is to blame."""
+
+
+def too_many_headers(received: bytes = b"") -> ExchangeFailed:
+    return ExchangeFailed("bad_reply", "the headers are over 64 KiB: send fewer", received)
+
+
+def broke_off(received: bytes = b"") -> ExchangeFailed:
+    detail = (
+        "the connection closed before the reply was whole: check that Content-Length counts "
+        "the body's bytes, and that the bot did not crash"
+        if received
+        else "the connection closed with no reply: look in the bot's log for a crash"
+    )
+    return ExchangeFailed("unreachable", detail, received)

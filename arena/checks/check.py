@@ -1,0 +1,213 @@
+"""Takes a bot through the steps, and stops early where going on would tell nothing new."""
+
+import math
+import tempfile
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import asdict, replace
+
+from arena.bots.entrant import Entrant, Hosted
+from arena.bots.supervisor import BotSupervisor, hosting
+from arena.bots.waking import Absent, ReadyBot
+from arena.checks import game_steps, server_steps
+from arena.checks.model import CheckSettings, Finding, Report, Step
+from arena.checks.pairs import same_server
+from arena.checks.players import Contender, Stopped
+from arena.checks.probes import FIRST_MOVE, PROBES, Probe
+from arena.checks.redaction import redacted, secrets_of
+from arena.checks.subject import Subject
+from arena.referee.referee import Referee, refereeing
+from arena.rules import PRESETS, Rules, custom_rules
+from arena.text import counted
+
+_USUAL_TABLES = (
+    *(PRESETS[name] for name in ("classic", "junior-1", "junior-2")),
+    custom_rules("six-seats", "classic", players=6),
+)
+_MOST_SILENCES = 3
+_RECOVERY_S = 10.0
+
+
+async def check_bot(
+    entrant: Entrant,
+    settings: CheckSettings,
+    *,
+    on_step: Callable[[Step], object] = lambda _: None,
+    on_waiting: Callable[[str], object] = lambda _: None,
+) -> Report:
+    """Starts or reaches the bot, and checks it. Whatever the bot does ends up in the report.
+
+    `on_step` hears of each step as it ends, and `on_waiting` of why the bot is not present yet.
+    """
+    entrants = [entrant]
+    if settings.floor and not same_server(entrant, against := settings.floor.against):
+        entrants.append(replace(against, name=f"{against.name} (opponent)"))
+    with tempfile.TemporaryDirectory(prefix="arena-check-", ignore_cleanup_errors=True) as logs:
+        async with (
+            hosting(entrants, Path(logs), secrets=settings.secrets) as hosts,
+            # One strike ends a game, since one fault fails the check.
+            refereeing(replace(settings.limits, strikes=1)) as referee,
+        ):
+            check = _Check(hosts, referee, settings, on_step)
+            try:
+                await check.run(on_waiting)
+            finally:
+                await check.subject.aclose()
+            return check.report()
+
+
+class _Check:
+    def __init__(
+        self,
+        hosts: Sequence[BotSupervisor],
+        referee: Referee,
+        settings: CheckSettings,
+        on_step: Callable[[Step], object],
+    ) -> None:
+        self.subject = Subject(hosts[0], referee)
+        self._hosts, self._referee, self._settings = hosts, referee, settings
+        self._on_step = on_step
+        self._variants = settings.variants or tuple(PRESETS.values())
+        self._secrets = [*settings.secrets, *(s for h in hosts for s in secrets_of(h.entrant))]
+        self._strength = game_steps.Strength(settings.floor) if settings.floor else None
+        self._steps: list[Step] = []
+        self._presence: ReadyBot | None = None
+        self._why_stopped: str | None = None
+        self._silences = 0
+        self._first_with: dict[str, str] = {}  # for each kind of fault, the first step to get it
+
+    async def run(self, on_waiting: Callable[[str], object]) -> None:
+        subject, settings, rules = self.subject, self._settings, self._variants[0]
+        await self._step("present", "The bot is present", partial(self._wake, on_waiting))
+        start = trio.current_time()
+        await self._step("hello", "The hello", partial(server_steps.hello, subject))
+        await self._probe(FIRST_MOVE, [rules])
+        if self._steps[-1].status == "fail":
+            self._why_stopped = self._why_stopped or "the first move failed"
+        await self._step(
+            "connection", "The connection", partial(server_steps.connection, subject, rules)
+        )
+        # Only whole games show whether the bank lasts, so half of the time is kept for them.
+        subject.stop_at = start + settings.time_limit_s / 2
+        await self._probe_all(settings.variants or _USUAL_TABLES)
+        closing = partial(game_steps.closing_message, subject, rules, settings)
+        await self._step("game-over", "The closing message", closing)
+        crowd = partial(server_steps.concurrency, subject, rules, settings)
+        await self._step("concurrency", "Several requests at once", crowd)
+        await self._play_variants(
+            max(start + settings.time_limit_s, trio.current_time() + settings.time_limit_s / 2)
+        )
+        await self._step("latency", "CheckLatency", partial(server_steps.latency, subject))
+        if self._strength:
+            if any(step.status == "fail" for step in self._steps):
+                self._why_stopped = self._why_stopped or "an earlier step failed"
+            await self._step("strength", "The strength floor", self._measure_strength)
+
+    async def _wake(self, on_waiting: Callable[[str], object]) -> Finding:
+        hosted = isinstance(self.subject.host.entrant, Hosted)
+        try:
+            await self.subject.wake(
+                self._variants[0],
+                self._settings.limits,
+                lambda cause: on_waiting(redacted(cause, self._secrets)),
+            )
+        except Absent as absence:
+            self._why_stopped = "the bot is not present"
+            first = "Check that it runs at that URL" if hosted else "Listen on 127.0.0.1:$PORT"
+            fix = f"{first}, and answer POST with a 200."
+            return Finding("fail", absence.cause, fix, log=absence.log or None)
+        self._presence = self.subject.presence
+        return Finding("pass", "reached" if hosted else "started")
+
+    async def _probe_all(self, variants: Sequence[Rules]) -> None:
+        for probe in PROBES:
+            await self._probe(probe, variants)
+            if self._steps[-1].status == "fail":
+                # A bot that cannot play a style would fail every step, and get the wrong advice.
+                variants = [rules for rules in variants if rules.style != probe.style] or variants
+
+    async def _probe(self, probe: Probe, variants: Sequence[Rules]) -> None:
+        async def ask() -> Finding:
+            questions = probe.questions(variants, self._settings.seed, self._settings.limits)
+            if not questions:
+                return Finding("skipped", "it does not arise in these variants")
+            fault = await self.subject.first_fault(questions, probe.fix)
+            return fault or Finding("pass", counted(len(questions), "request"))
+
+        await self._step(probe.name, probe.title, ask)
+
+    async def _play_variants(self, end: float) -> None:
+        for index, rules in enumerate(self._variants):
+            # A game's length goes by its stock.
+            share = rules.stock / sum(each.stock for each in self._variants[index:])
+            now = trio.current_time()
+            self.subject.stop_at = now + (end - now) * share
+            playing = partial(
+                game_steps.whole_games, self.subject, self._referee, rules, self._settings
+            )
+            await self._step(f"games-{rules.name}", f"Whole games of {rules.name}", playing)
+        self.subject.stop_at = math.inf
+
+    async def _measure_strength(self) -> Finding:
+        assert self._strength is not None
+        await self.subject.aclose()
+        async with refereeing(self._settings.limits) as referee:
+            sides = [Contender(host, referee) for host in self._hosts]
+            variants = self._settings.variants or (PRESETS["classic"],)
+            return await self._strength.measure(
+                referee, (sides[0], sides[-1]), variants, self._settings.seed
+            )
+
+    async def _step(self, name: str, title: str, run: Callable[[], Awaitable[Finding]]) -> None:
+        start, log_size = trio.current_time(), self.subject.log_size()
+        try:
+            finding = Finding("skipped", self._why_stopped) if self._why_stopped else await run()
+        except Stopped:
+            finding = Finding("skipped", "time ran out, as the bot is slow")
+        if finding.request is not None:
+            finding = replace(finding, log=await self.subject.log_since(log_size))
+        if finding.fault and (first := self._first_with.setdefault(finding.fault, name)) != name:
+            also = f'Mend "{first}" first, as this may be the same mistake. Otherwise:'
+            finding = replace(finding, fix=f"{also} {finding.fix}")
+        fields = asdict(finding)
+        for field in ("detail", "reply", "log"):
+            fields[field] = fields[field] and redacted(fields[field], self._secrets)
+        seconds = round(trio.current_time() - start, 3)
+        self._steps.append(Step(name=name, title=title, seconds=seconds, **fields))
+        self._on_step(self._steps[-1])
+        if finding.fault in ("timeout", "unreachable") and name not in ("first-move", "strength"):
+            await self._recover()
+
+    async def _recover(self) -> None:
+        """Wakes a bot that hung or crashed, so that the next step can fail on its own account."""
+        self._silences += 1
+        if self._silences >= _MOST_SILENCES:
+            self._why_stopped = f"the bot gave no reply in {self._silences} steps"
+            return
+        limits, before = self._settings.limits, self.subject.presence
+        if not before.launched:
+            limits = replace(limits, startup_s=min(limits.startup_s, _RECOVERY_S))
+        try:
+            await self.subject.wake(self._variants[0], limits)
+            await self.subject.connect(self.subject.presence, concurrency=before.concurrency)
+        except Absent:
+            self._why_stopped = "the bot stopped answering"
+
+    def report(self) -> Report:
+        presence = self._presence
+        version = presence.hello.version if presence else None
+        return Report(
+            bot=redacted(self.subject.host.entrant.name, self._secrets),
+            passed=all(step.status != "fail" for step in self._steps),
+            version=version and redacted(version, self._secrets),
+            concurrency=presence.concurrency if presence else None,
+            seed=self._settings.seed,
+            variants=tuple(rules.name for rules in self._variants),
+            limits=self._settings.limits,
+            latency_ms=self.subject.latency(),
+            score=self._strength.score if self._strength else None,
+            steps=tuple(self._steps),
+        )

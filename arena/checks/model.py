@@ -1,0 +1,70 @@
+"""What a check is asked to do, and what it finds."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from arena.bots.entrant import Entrant, Limits
+from arena.protocol.messages import FaultKind
+from arena.rules import Rules
+
+Status = Literal["pass", "warning", "fail", "skipped"]
+
+
+class StrengthFloor(Struct, frozen=True, kw_only=True):
+    against: Entrant
+    min_score: float
+    games: int = 100  # per variant
+
+
+class CheckSettings(Struct, frozen=True, kw_only=True):
+    variants: tuple[Rules, ...] = ()  # none: every preset, and positions at a table of six
+    limits: Limits = Limits()
+    games: int = 4  # per variant
+    seed: str = "check"
+    # Counted from when the bot is present. A request in flight is still awaited.
+    time_limit_s: float = 120
+    floor: StrengthFloor | None = None
+    secrets: tuple[str, ...] = ()  # other people's, which a launched bot must not inherit
+
+
+class Finding(Struct, frozen=True):
+    """Its text may quote the bot, so whoever shows it must escape it. It holds no token."""
+
+    status: Status
+    detail: str  # what happened, and for a fault what to change
+    fix: str = ""
+    fault: FaultKind | None = None
+    request: str | None = None  # the JSON that was sent
+    reply: str | None = None  # the start of what came back
+    log: str | None = None  # what a launched bot printed meanwhile
+
+
+class Step(Finding, frozen=True, kw_only=True):
+    name: str
+    title: str
+    seconds: float
+
+
+class CheckLatency(Struct, frozen=True):
+    requests: int
+    p50: float
+    p99: float
+    max: float
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    bot: str
+    passed: bool
+    version: str | None
+    concurrency: int | None
+    seed: str
+    variants: tuple[str, ...]
+    limits: Limits
+    latency_ms: CheckLatency | None
+    score: float | None  # against the opponent of the strength floor
+    steps: tuple[Step, ...]
+
+    def count(self, status: Status) -> int:
+        return sum(step.status == status for step in self.steps)

@@ -1,0 +1,192 @@
+"""Reports of a check or a comparison: for a terminal, for GitHub Actions, and as JUnit XML."""
+
+import json
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import click
+
+from arena.checks.compare import Comparison, Side
+from arena.checks.model import Report, Status, Step
+from arena.markup import markdown_text
+from arena.text import counted, printable, printable_lines, shorten
+
+_MARKS: dict[Status, tuple[str, str | None]] = {
+    "pass": ("ok  ", "green"),
+    "warning": ("WARN", "yellow"),
+    "fail": ("FAIL", "red"),
+    "skipped": ("skip", None),
+}
+_HISTORY_SHOWN = 4
+
+
+def inert(text: str) -> str:
+    """CI runners obey a line that starts with ::, and ##[...] anywhere in one."""
+    text = re.sub(r"##(?=\w*\[)", "# #", printable_lines(text))
+    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text)
+
+
+def step_lines(step: Step, *, with_evidence: bool) -> str:
+    mark, colour = _MARKS[step.status]
+    first, *more = step.detail.split("\n")
+    lines = [f"{printable(step.name):<19} {first}", *more]
+    if step.fix:
+        lines.append(f"fix: {step.fix}")
+    if with_evidence:
+        lines += evidence_lines(step, whole=False)
+    return f"{click.style(mark, fg=colour)}  " + inert("\n        ".join(lines))
+
+
+def evidence_lines(step: Step, *, whole: bool) -> list[str]:
+    lines = []
+    if step.request is not None:
+        lines.append(f"request: {step.request if whole else _abridged(step.request)}")
+    if step.reply is not None:
+        lines.append(f"reply: {step.reply if whole else shorten(step.reply, 300)}")
+    if step.log is not None:
+        lines += ["log:", *(f"| {line}" for line in step.log.split("\n"))]
+    return [printable(line) for line in lines]
+
+
+def _abridged(request: str) -> str:
+    """Still a request that can be sent, but with only the end of a long history."""
+    fields = json.loads(request)
+    fields["history"] = fields["history"][-_HISTORY_SHOWN:]
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def totals(report: Report) -> str:
+    parts = [f"{counted(report.count('pass'), 'step')} passed"]
+    if failed := report.count("fail"):
+        parts.append(f"{failed} failed")
+    if warnings := report.count("warning"):
+        parts.append(counted(warnings, "warning"))
+    if skipped := report.count("skipped"):
+        parts.append(f"{skipped} skipped")
+    return ", ".join(parts)
+
+
+def verdict_line(report: Report) -> str:
+    word = "Passed" if report.passed else "Failed"
+    return inert(f"{word}: {printable(report.bot)} ({totals(report)})")
+
+
+def comparison_text(result: Comparison) -> str:
+    lines = [_side_text("NEW", result.new), _side_text("OLD", result.old)]
+    if result.score is not None:
+        lines += [
+            f"{counted(result.games, 'game')} of {printable(', '.join(result.variants))}: "
+            f"NEW won {result.new.wins:,}, drew {result.draws:,} and lost {result.old.wins:,}, "
+            f"a score of {result.score:.1%}",
+            f"Elo difference: {_elo(result.elo, result.score)} (95% interval "
+            f"{_elo(result.elo_low, 0)} to {_elo(result.elo_high, 1)})",
+        ]
+    return inert("\n".join([*lines, _verdict(result)]))
+
+
+def _side_text(label: str, side: Side) -> str:
+    version = f', version "{side.version}"' if side.version else ""
+    text = printable(f"{label}: {side.bot}{version}")
+    if kinds := [f"{count:,} {kind}" for kind, count in side.faults.items() if count]:
+        text += f"\n     faults: {', '.join(kinds)}. The first: {side.first_fault}"
+    if side.absent:
+        text += f"\n     absent: {side.absent}"
+    return text
+
+
+def _elo(elo: float | None, score: float) -> str:
+    if elo is None:
+        return "+infinity" if score > 0.5 else "-infinity"
+    return f"{round(elo):+d}"
+
+
+def _verdict(result: Comparison) -> str:
+    if result.verdict == "stronger":
+        if result.elo0 == 0:
+            return "NEW is stronger than OLD."
+        return f"NEW passes: its Elo difference to OLD is above {result.elo0:+g}."
+    if result.verdict == "not_stronger":
+        if result.elo_high is not None and result.elo_high < 0:
+            return "NEW is not stronger than OLD: it is weaker."
+        if result.elo1 <= 0:
+            return f"NEW is not stronger than OLD: its Elo difference is below {result.elo1:+g}."
+        return f"NEW is not stronger than OLD, or by less than {result.elo1:g} Elo."
+    if result.new.absent or result.old.absent:
+        return f"Inconclusive: {'NEW' if result.new.absent else 'OLD'} is absent. Bring it up."
+    return "Inconclusive: the games ran out first. Raise --max-games, or widen --elo0 to --elo1."
+
+
+_LEVELS: dict[Status, str] = {"fail": "error", "warning": "warning"}
+_RESULTS: dict[Status, str] = {
+    "pass": "passed",
+    "warning": "**warning**",
+    "fail": "**FAILED**",
+    "skipped": "skipped",
+}
+
+
+def annotations(report: Report) -> Iterator[str]:
+    for step in report.steps:
+        if level := _LEVELS.get(step.status):
+            title = _escaped(f"{report.bot}: {step.title}", "%\n:,")
+            message = _escaped(f"{step.detail}\n{step.fix}", "%\n")
+            yield f"::{level} title={title}::{message}"
+
+
+def _escaped(text: str, marks: str) -> str:
+    return "".join(f"%{ord(each):02X}" if each in marks else each for each in inert(text))
+
+
+def step_summary(report: Report) -> str:
+    lines = [
+        f"### {'Passed' if report.passed else 'Failed'}: {markdown_text(report.bot)}",
+        "",
+        f"{totals(report)}.",
+        "",
+        "| step | result | detail |",
+        "|---|---|---|",
+    ]
+    for step in report.steps:
+        detail = markdown_text(step.detail)
+        if step.fix:
+            detail += f"<br>**Fix:** {markdown_text(step.fix)}"
+        lines.append(f"| {markdown_text(step.name)} | {_RESULTS[step.status]} | {detail} |")
+    for step in report.steps:
+        if evidence := "\n".join(evidence_lines(step, whole=False)):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", evidence))])
+            heading = f"#### {markdown_text(step.title)}"
+            lines += ["", heading, "", f"{fence}text", evidence, fence]
+    return "\n".join(lines) + "\n\n"
+
+
+def junit_xml(report: Report) -> bytes:
+    # `printable` spells out every character that XML cannot hold.
+    bot = printable(report.bot)
+    figures = {
+        "tests": str(len(report.steps)),
+        "failures": str(report.count("fail")),
+        "errors": "0",
+        "time": f"{sum(step.seconds for step in report.steps):.3f}",
+    }
+    root = Element("testsuites", figures, name="arena check")
+    suite = SubElement(root, "testsuite", figures, name=bot, skipped=str(report.count("skipped")))
+    for step in report.steps:
+        name, message = printable(step.name), printable(step.detail)
+        case = SubElement(suite, "testcase", classname=bot, name=name, time=f"{step.seconds:.3f}")
+        if step.status == "fail":
+            failure = SubElement(case, "failure", message=message, type=step.fault or "failure")
+            failure.text = _account(step)
+        elif step.status == "skipped":
+            SubElement(case, "skipped", message=message)
+        else:
+            SubElement(case, "system-out").text = _account(step)
+    indent(root)
+    xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
+    return xml + b"\n"
+
+
+def _account(step: Step) -> str:
+    lines = [f"warning: {step.detail}" if step.status == "warning" else step.detail]
+    lines += [f"fix: {step.fix}"] if step.fix else []
+    return printable_lines("\n".join([*lines, *evidence_lines(step, whole=True)]))

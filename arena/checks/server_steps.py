@@ -1,0 +1,208 @@
+"""The steps about the bot's server: its hello, connections, concurrency and latency."""
+
+import json
+import math
+import statistics
+from typing import Any
+
+import trio
+
+from arena.bots.http.bot import HttpSession
+from arena.bots.http.response import ExchangeFailed, Response
+from arena.bots.http.transport import SlotTransport
+from arena.bots.waking import practice_game
+from arena.checks.model import CheckSettings, Finding
+from arena.checks.players import Stopped
+from arena.checks.positions import MIDGAME, find
+from arena.checks.probes import Question, question
+from arena.checks.subject import Subject
+from arena.rules import Rules
+from arena.text import counted
+
+_HELLO_S = 2.0
+_HELLO_FIELDS: dict[str, tuple[Any, str]] = {
+    "protocol": (int, "the number 1"),
+    "version": (str, "text"),
+    "concurrency": (int, "a whole number from 1 up"),
+    "game_over": (bool, "true or false"),
+}
+# A delayed acknowledgement takes 40 ms on Linux, and longer elsewhere.
+_STALL_S, _SLOWEST_WORTH_TIMING_S = 0.03, 0.3
+_NEAR_THE_LIMIT = 0.5
+
+
+async def hello(subject: Subject) -> Finding:
+    reply = await _send(HttpSession(subject.presence.endpoint), None, _HELLO_S, close=True)
+    if reply is None:
+        return Finding(
+            "warning",
+            "GET got no whole reply, which delays every start",
+            'Answer GET at once, with any status or with a hello such as {"protocol": 1}.',
+        )
+    try:
+        fields = json.loads(reply.body) if reply.status == 200 else None
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        return Finding("pass", "none given, so the defaults apply")
+    for name, (kind, wanted) in _HELLO_FIELDS.items():
+        value: Any = fields.get(name)
+        if value is not None and (type(value) is not kind or (kind is int and value < 1)):
+            return Finding(
+                "warning",
+                f'"{name}" is mistyped, so the referee uses its default',
+                f'Make "{name}" {wanted}.',
+                reply=reply.body[:1024].decode(errors="replace"),
+            )
+    said = subject.presence.hello
+    version = f'version "{said.version}", ' if said.version else ""
+    return Finding("pass", f"{version}concurrency {said.concurrency}")
+
+
+async def connection(subject: Subject, rules: Rules) -> Finding:
+    endpoint = subject.presence.endpoint
+    if endpoint.proxy:
+        return Finding("skipped", "a proxy hides the bot's connections")
+    await subject.aclose()  # these connections count towards its concurrency too
+    transport = SlotTransport(endpoint)
+    line = HttpSession(endpoint, lambda _: transport)
+
+    async def seconds(*, close: bool = False) -> float:
+        body = question(practice_game(rules), subject.limits).body
+        start = trio.current_time()
+        reply = await _send(line, body, subject.deadline_s)
+        took = trio.current_time() - start
+        if close:
+            await line.aclose()
+        return math.inf if reply is None else took
+
+    try:
+        if (first := await seconds()) == math.inf:
+            return Finding("skipped", "the bot did not answer")
+        if not transport.is_connected:
+            return Finding(
+                "warning",
+                "the bot closes the connection after each reply, so every move pays for a new one",
+                "Serve it with keep-alive. Flask's development server has none, and waitress "
+                'does. In http.server, set protocol_version = "HTTP/1.1" and '
+                "disable_nagle_algorithm = True.",
+            )
+        if first > _SLOWEST_WORTH_TIMING_S:
+            return Finding("pass", "kept alive")
+        # The stall spares a new connection, which is how it differs from a bot that thinks.
+        reused = [await seconds(close=number == 4) for number in range(5)]
+        fresh = [first, *[await seconds(close=True) for _ in range(3)]]
+    finally:
+        await line.aclose()
+    if _STALL_S < (stall := min(reused[2:]) - min(fresh)) < math.inf:
+        return Finding(
+            "warning",
+            f"each reply on a kept connection stalls for some {stall * 1000:.0f} ms, as happens "
+            "when headers and body are sent apart with Nagle's algorithm on",
+            "In Python's http.server, set disable_nagle_algorithm = True on the handler class. "
+            "Elsewhere, set TCP_NODELAY.",
+        )
+    return Finding("pass", "kept alive")
+
+
+async def _send(
+    line: HttpSession, body: bytes | None, wait_s: float, *, close: bool = False
+) -> Response | None:
+    try:
+        with trio.move_on_after(wait_s):
+            return await line.send(body)
+    except ExchangeFailed:
+        pass
+    finally:
+        if close:
+            await line.aclose()
+    return None
+
+
+async def latency(subject: Subject) -> Finding:
+    move_ms = subject.limits.move_ms
+    if (ms := subject.latency()) is None:
+        return Finding("skipped", "no reply was timed")
+    detail = (
+        f"median {ms.p50:.1f} ms, p99 {ms.p99:.1f} ms, slowest {ms.max:.1f} ms over "
+        f"{counted(ms.requests, 'request')}; the limit is {move_ms:,} ms"
+    )
+    if ms.p99 > _NEAR_THE_LIMIT * move_ms or ms.max > move_ms:
+        return Finding(
+            "warning",
+            detail,
+            "Leave room for a slower machine and the network: aim for under half of move_ms. "
+            "Time beyond it drains the bank, and then it is a timeout.",
+        )
+    return Finding("pass", detail)
+
+
+_MOST_AT_ONCE, _ROUNDS = 32, 3
+# Quicker replies than this lose nothing by waiting in line.
+_SLOW_S = 0.02
+_FIX = (
+    "Keep no game's state in globals, and serve connections side by side (in http.server, use "
+    "ThreadingHTTPServer). Or advertise less concurrency."
+)
+
+
+async def concurrency(subject: Subject, rules: Rules, settings: CheckSettings) -> Finding:
+    presence = subject.presence
+    if (count := min(presence.concurrency, _MOST_AT_ONCE)) == 1:
+        return Finding("skipped", "the bot takes one request at a time")
+    rounds = _Rounds(subject, rules, settings)
+    # The referee would queue a launched bot's requests, and then they would never meet.
+    await subject.connect(presence, launched=False)
+    try:
+        alone = await rounds.seconds(1)
+        if presence.launched:  # nor would it send more than this machine can work off in time
+            count = min(count, max(2, int(subject.deadline_s / 2 / max(*alone, _SLOW_S))))
+        together = min(await rounds.seconds(count))
+    except* Stopped:
+        raise Stopped from None
+    finally:
+        # After a fault it gets one request at a time, so that later steps fail on their own.
+        await subject.connect(presence, concurrency=1 if rounds.fault else presence.concurrency)
+    if rounds.fault:
+        return rounds.fault
+    if min(alone) > _SLOW_S and together > (usual := statistics.median(alone)) * (1 + count) / 2:
+        return Finding(
+            "warning",
+            f"{count} requests at once took {together * 1000:.0f} ms and one takes "
+            f"{usual * 1000:.0f} ms, so the bot advertises more concurrency than it serves",
+            "Advertise only as many as it works on at once: waiting in its queue is on its clock.",
+        )
+    return Finding("pass", f"{count} requests at once")
+
+
+class _Rounds:
+    def __init__(self, subject: Subject, rules: Rules, settings: CheckSettings) -> None:
+        self.fault: Finding | None = None
+        self._subject, self._rules, self._settings = subject, rules, settings
+
+    async def seconds(self, count: int) -> list[float]:
+        """How long `count` requests at once take, in each of a few rounds. A fault ends them."""
+        times = [math.inf] * _ROUNDS
+        for number in range(_ROUNDS):
+            if self.fault is None:
+                questions = self._questions(f"concurrency {count} {number}", count)
+                start = trio.current_time()
+                self.fault = await self._all_at_once(questions)
+                times[number] = trio.current_time() - start
+        return times
+
+    def _questions(self, label: str, count: int) -> list[Question]:
+        seed, limits = self._settings.seed, self._settings.limits
+        games = [find(MIDGAME, self._rules, seed, f"{label} {each}") for each in range(count)]
+        return [question(game, limits) for game in games if game]
+
+    async def _all_at_once(self, questions: list[Question]) -> Finding | None:
+        findings: list[Finding | None] = [None] * len(questions)
+
+        async def ask(number: int) -> None:
+            findings[number] = await self._subject.first_fault([questions[number]], _FIX)
+
+        async with trio.open_nursery() as asking:
+            for number in range(len(questions)):
+                asking.start_soon(ask, number)
+        return next(filter(None, findings), None)

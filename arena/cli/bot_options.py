@@ -1,0 +1,108 @@
+"""What `arena check` and `arena compare` share."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from arena.checks.reports import inert
+from arena.cli import say
+from arena.errors import ArenaError
+from arena.files import explaining_write_errors, write_atomically
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_DAY_S = 86_400
+_PATIENCE_S = 3.0
+
+REPORT_FILE = click.Path(path_type=Path, dir_okay=False, readable=False, writable=True)
+
+
+class Number(click.FloatRange):
+    """click's own range lets nan through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
+def condition_options(command: _Command) -> _Command:
+    options = [
+        click.option(
+            "--tournament",
+            type=click.Path(path_type=Path),
+            metavar="FILE",
+            help="Use this tournament's variants, limits and ca_file.",
+        ),
+        click.option(
+            "--variant",
+            "variants",
+            multiple=True,
+            metavar="V",
+            help="A preset, or a variant of the tournament. Can be repeated.",
+        ),
+        click.option(
+            "--move-ms",
+            type=click.IntRange(1, _DAY_S * 1000),
+            metavar="N",
+            help="The time for each request.  [default: 1000]",
+        ),
+        click.option(
+            "--startup-s",
+            type=Number(0, _DAY_S, min_open=True),
+            metavar="N",
+            help="How long a bot may take to start or wake.  [default: 60]",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def inert_errors() -> Iterator[None]:
+    """A refusal may quote a contestant's bot.toml, in the log of a maintainer's CI."""
+    try:
+        yield
+    except ArenaError as error:
+        raise ArenaError(inert(str(error))) from None
+
+
+def waiting_notice() -> Callable[[str], None]:
+    """Says why a bot is not present yet, once for each cause, when the wait gets noticeable."""
+    start, told = time.monotonic(), set[str]()
+
+    def notice(cause: str) -> None:
+        if cause not in told and len(told) < 3 and time.monotonic() - start > _PATIENCE_S:
+            told.add(cause)
+            say(inert(f"Waiting for a bot (--startup-s limits this): {cause}"))
+
+    return notice
+
+
+def prepare_to_write(*paths: Path | None) -> None:
+    """Refuses a report's place before the games, rather than after them."""
+    for path in filter(None, paths):
+        with explaining_write_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists() and not os.access(path.parent, os.W_OK):
+                raise PermissionError("permission denied")
+
+
+def write_report(path: Path, content: str | bytes) -> None:
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+        with explaining_write_errors(path):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+    else:
+        write_atomically(path, content)
+
+
+def check_seed(_context: click.Context, _option: click.Parameter, seed: str) -> str:
+    if not seed.isprintable():
+        raise click.BadParameter("it must be printable text.")
+    return seed

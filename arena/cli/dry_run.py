@@ -1,0 +1,104 @@
+"""`arena run --dry-run`: what a file means in games, requests and time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+import click
+from tabulate import tabulate
+
+from arena.cli import say
+from arena.config.model import Tournament
+from arena.event_loop import run_loop
+from arena.formats.round_robin import Plan
+from arena.runner.backlog import TableQueue, backlog
+from arena.runner.forecast import Forecast, forecast
+from arena.storage.results import read_store
+from arena.text import counted, duration, printable
+from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
+from arena.tournament.run import RunOptions, default_workers
+
+
+def print_forecast(tournament: Tournament, options: RunOptions, *, fresh: bool) -> None:
+    with read_store(None if fresh else tournament.store_path) as store:
+        refuse_contradictions(tournament, store)
+        plan = make_plan(tournament, store)
+        tables = backlog(plan, store)
+    for warning in likely_mistakes(tournament, plan):
+        say(warning)
+    to_play = sum(table.left for table in tables)
+    click.echo(
+        f"{printable(plan.name)}: {counted(len(plan.bots), 'bot')}, "
+        f"{counted(plan.games_planned, 'game')}, {to_play:,} still to play."
+    )
+    if not to_play:
+        return
+    say(f"Timing the bots' practice requests (waiting up to {tournament.limits.startup_s:g} s).")
+    workers = options.workers or default_workers(plan, tables)
+    expected = run_loop(partial(forecast, tournament, tables, workers))
+    for bot, cause in expected.absent.items():
+        say(f"{bot} is absent: {cause}")
+    for bot, pace in expected.paces.items():
+        if fault := pace.fault:
+            say(f"Warning: {printable(bot)} made a fault in practice. {fault.kind}: {fault.detail}")
+    click.echo(f"\n{_variants_table(plan, tables, expected)}\n")
+    if expected.paces:
+        click.echo(f"{_bots_table(expected)}\n")
+    click.echo(f"About {expected.requests.total():,} requests. {_verdict(expected)}")
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    align = ["left", *["right"] * (len(headers) - 1)]
+    return tabulate(rows, headers, disable_numparse=True, colalign=align)
+
+
+def _variants_table(plan: Plan, tables: Sequence[TableQueue], expected: Forecast) -> str:
+    left: Counter[str] = Counter()
+    for table in tables:
+        left[table.variant] += table.left
+    rows = []
+    for name, part in plan.variants.items():
+        count = plan.table_count(name)
+        figures = (
+            part.rules.players,
+            count,
+            count * part.games,
+            left[name],
+            expected.requests[name],
+        )
+        rows.append([printable(name), *(f"{figure:,}" for figure in figures)])
+    return _table(("Variant", "Seats", "Tables", "Games", "To play", "Requests"), rows)
+
+
+def _bots_table(expected: Forecast) -> str:
+    rows = [
+        [
+            printable(bot),
+            f"{expected.paces[bot].request_s * 1000:,.1f}",
+            f"{expected.paces[bot].decisions_per_request:.1f}",
+            str(expected.paces[bot].presence.concurrency),
+            duration(seconds),
+        ]
+        for bot, seconds in sorted(expected.bot_seconds.items(), key=lambda each: -each[1])
+    ]
+    return _table(("Bot", "ms a request", "Moves a request", "Concurrency", "Needs"), rows)
+
+
+def _verdict(expected: Forecast) -> str:
+    if not any(expected.bot_seconds.values()):
+        return "No table has all its bots present, so there is no expected duration."
+    # A bot that shares the slowest one's games is held up as long, but is not the cause.
+    slowest = max(
+        expected.paces,
+        key=lambda bot: (round(expected.bot_seconds[bot], 3), expected.paces[bot].request_s),
+    )
+    name = printable(slowest)
+    seconds, limit = max(
+        (expected.bot_seconds[slowest], f"the bot {name}"),
+        (expected.referee_seconds, f"the referee (try more --workers), and then by {name}"),
+        (expected.machine_seconds, f"this machine's cores, and then by {name}"),
+    )
+    verdict = f"Expected duration: {duration(seconds)}, limited by {limit}."
+    if expected.absent:
+        verdict += f" That leaves out {counted(len(expected.absent), 'absent bot')}."
+    return verdict

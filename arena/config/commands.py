@@ -1,0 +1,60 @@
+"""Splits a command line into words, the same way on every system.
+
+shlex would eat the backslashes of a Windows path, and hides whether an operator was quoted.
+"""
+
+import re
+
+from arena.config.toml import BACKSLASH_HINT
+from arena.errors import ArenaError
+
+# \" is a plain quote to POSIX shells and to Windows alike. Every other backslash is itself.
+_PIECE = re.compile(r"""'([^']*+)'|"((?:\\"|[^"])*+)"|((?:\\"|[^\s'"])++)""")
+_WORD = re.compile(rf"((?:{_PIECE.pattern})+)\s*")
+_OPERATOR = re.compile(r"&&|\|\||\||^\d?>>?|^<|[;&]$|^&|`|\$\(")
+_CONTROL = re.compile(r"[\x00-\x1f]")
+
+
+def split_command(text: str) -> tuple[str, ...]:
+    """The words of `text`. Quotes group words; nothing is expanded, and no shell runs it."""
+    text = text.strip()
+    if _CONTROL.search(_PIECE.sub(lambda piece: piece[3] or "", text)) or "\b" in text:
+        raise ArenaError(
+            f"the command holds a tab, a line break or a control character. {BACKSLASH_HINT}"
+        )
+    words, position = [], 0
+    while word := _WORD.match(text, position):
+        words.append(_unquote(word[1]))
+        position = word.end()
+    if position < len(text):
+        raise ArenaError(
+            f"the command has a {text[position]} that is never closed. "
+            "Close it, or put the word in the other kind of quotes."
+        )
+    return check_words(words)
+
+
+def _unquote(word: str) -> str:
+    pieces = _PIECE.findall(word)
+    bare = "".join(piece[2] or "_" for piece in pieces)
+    if operator := _OPERATOR.search(bare):
+        raise ArenaError(
+            f'the command holds "{operator[0]}", which needs a shell, and none is used. '
+            "Put the steps in a script and run that, or write: sh -c '...'"
+        )
+    return "".join(
+        single + (double + plain).replace('\\"', '"') for single, double, plain in pieces
+    )
+
+
+def check_words(words: list[str]) -> tuple[str, ...]:
+    if not words or not words[0].strip():
+        raise ArenaError('the command is empty. Give one such as "node bot.js".')
+    if any("\0" in word for word in words):
+        raise ArenaError("the command holds a NUL character. Remove it.")
+    if setting := re.match(r"[A-Za-z_]\w{0,79}=", words[0]):
+        raise ArenaError(
+            f"the command starts with {setting[0]}..., which needs a shell, and none is used. "
+            f"PORT is set already; for other variables write: env {setting[0]}... PROGRAM"
+        )
+    return tuple(words)

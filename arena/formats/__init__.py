@@ -1,0 +1,1 @@
+"""Who plays next, with which cards, and who is ahead. Pure."""

@@ -1,0 +1,117 @@
+"""Chooses tables when there are too many combinations of bots to play them all."""
+
+import heapq
+import math
+import random
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from arena.formats.round_robin import Members
+
+_CANDIDATES = 48  # bots weighed for each chair
+_SWAPS_PER_TABLE, _MOST_SWAPS = 150, 200_000
+
+
+def select_tables(
+    bots: Sequence[str], seats: int, count: int, played: Collection[Members] = ()
+) -> tuple[Members, ...]:
+    """`count` different tables, at which bots sit equally often and pairs meet evenly.
+
+    The tables already `played` at are all kept, and bots that are new to them get as many tables
+    as the others had, even if that takes more than `count`.
+    """
+    design = _Design(sorted(bots), seats)
+    for table in played:
+        design.add(table)
+    newcomers = [bot for bot in bots if not design.sits[bot]]
+    fair_share = len(played) * seats // max(1, len(bots) - len(newcomers))
+    possible = math.comb(len(bots), seats)
+    fair_share = min(fair_share, math.comb(len(bots) - 1, seats - 1))
+    fresh: list[Members] = []
+    while len(design.tables) < possible:
+        newcomers = [bot for bot in newcomers if design.sits[bot] < fair_share]
+        if len(design.tables) >= count and not newcomers:
+            break
+        fresh.append(design.next_table(newcomers[:1]))
+        design.add(fresh[-1])
+    design.even_out_bots(fresh)
+    design.even_out_pairs(fresh)
+    return tuple(sorted(design.tables))
+
+
+def _exchanged(table: Members, leaving: str, joining: str) -> Members:
+    return tuple(sorted([joining, *(bot for bot in table if bot != leaving)]))
+
+
+class _Design:
+    def __init__(self, bots: list[str], seats: int) -> None:
+        self.bots, self.seats = bots, seats
+        self.tables: set[Members] = set()
+        self.sits = dict.fromkeys(bots, 0)
+        self.met: dict[str, Counter[str]] = {bot: Counter() for bot in bots}
+        self._dice = random.Random(0)
+
+    def add(self, table: Members, change: int = 1) -> None:
+        (self.tables.add if change > 0 else self.tables.remove)(table)
+        for bot in table:
+            self.sits[bot] += change
+            for other in table:
+                if other != bot:
+                    self.met[bot][other] += change
+
+    def _replace(self, fresh: list[Members], index: int, table: Members) -> None:
+        self.add(fresh[index], -1)
+        self.add(table)
+        fresh[index] = table
+
+    def _meetings(self, bot: str, others: Iterable[str]) -> int:
+        return sum(map(self.met[bot].__getitem__, others))
+
+    def next_table(self, first: list[str]) -> Members:
+        pool = heapq.nsmallest(
+            _CANDIDATES, self.bots, key=lambda bot: self.sits[bot] + self._dice.random()
+        )
+        chosen = first[:]
+        while len(chosen) < self.seats:
+            free = (bot for bot in pool if bot not in chosen)
+            chosen.append(min(free, key=lambda bot: (self.sits[bot], self._meetings(bot, chosen))))
+        while (table := tuple(sorted(chosen))) in self.tables:
+            if (other := self._dice.choice(self.bots)) not in chosen:
+                chosen[self._dice.randrange(len(first), self.seats)] = other
+        return table
+
+    def even_out_bots(self, fresh: list[Members]) -> None:
+        """Hands chairs from the busiest bots to the idlest, until they are within one."""
+        moved = True
+        while moved:
+            moved = False
+            idlest = min(self.bots, key=self.sits.__getitem__)
+            for index, table in enumerate(fresh):
+                if idlest in table:
+                    continue
+                for bot in table:
+                    if self.sits[bot] > self.sits[idlest] + 1 and (
+                        (changed := _exchanged(table, bot, idlest)) not in self.tables
+                    ):
+                        self._replace(fresh, index, changed)
+                        idlest, moved = min(self.bots, key=self.sits.__getitem__), True
+                        break
+
+    def even_out_pairs(self, fresh: list[Members]) -> None:
+        """Swaps bots between tables while the squares of the pairs' meetings do not grow."""
+        for _ in range(min(_SWAPS_PER_TABLE * len(fresh), _MOST_SWAPS)):
+            i, j = self._dice.randrange(len(fresh)), self._dice.randrange(len(fresh))
+            left = [bot for bot in fresh[i] if bot not in fresh[j]]
+            right = [bot for bot in fresh[j] if bot not in fresh[i]]
+            if len(left) < 2:
+                continue
+            one = left.pop(self._dice.randrange(len(left)))
+            other = right.pop(self._dice.randrange(len(right)))
+            gained = self._meetings(one, right) + self._meetings(other, left)
+            lost = self._meetings(one, left) + self._meetings(other, right)
+            if gained + 2 * len(left) > lost:
+                continue
+            first, second = _exchanged(fresh[i], one, other), _exchanged(fresh[j], other, one)
+            if first not in self.tables and second not in self.tables:
+                self._replace(fresh, i, first)
+                self._replace(fresh, j, second)

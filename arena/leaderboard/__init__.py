@@ -1,1 +1,0 @@
-"""The standings, and everything that is published from them."""

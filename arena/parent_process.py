@@ -1,0 +1,45 @@
+"""Messages to and from the process that started this one, over standard input and output."""
+
+import os
+import queue
+import sys
+import threading
+from typing import IO, Any, Generic, TypeVar
+
+import msgspec
+
+from arena.bots.keeper import take_input
+
+_Message = TypeVar("_Message")
+SIZE_BYTES = 4
+
+
+def framed(message: object) -> bytes:
+    content = msgspec.msgpack.encode(message)
+    return len(content).to_bytes(SIZE_BYTES) + content
+
+
+class Parent(Generic[_Message]):
+    """The child's end, which blocks. The child exits the moment that its parent is gone."""
+
+    def __init__(self, kind: Any) -> None:
+        self._decoder: msgspec.msgpack.Decoder[_Message] = msgspec.msgpack.Decoder(kind)
+        self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._output, sys.stdout = sys.stdout.buffer, sys.stderr
+        threading.Thread(target=self._listen, args=[take_input()], daemon=True).start()
+
+    def _listen(self, pipe: IO[bytes]) -> None:
+        while size := int.from_bytes(pipe.read(SIZE_BYTES)):
+            if len(content := pipe.read(size)) == size:
+                self._inbox.put(content)
+        os._exit(0)
+
+    def send(self, message: object) -> None:
+        try:
+            self._output.write(framed(message))
+            self._output.flush()
+        except OSError:
+            os._exit(0)
+
+    def receive(self) -> _Message:
+        return self._decoder.decode(self._inbox.get())

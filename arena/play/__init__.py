@@ -1,1 +1,0 @@
-"""Playing one game over HTTP: connections, bot processes, the clock, the referee."""

@@ -1,0 +1,1 @@
+"""The published folder: writing it, and verifying it."""

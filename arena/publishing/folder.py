@@ -1,0 +1,113 @@
+"""Writes the published folder from the store, again and again as the store grows."""
+
+import gzip
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from arena.files import PARTIAL_SUFFIX, explaining_write_errors, write_atomically
+from arena.formats.round_robin import Plan
+from arena.markup import readable_json
+from arena.referee.record import PlayedGame
+from arena.site.static import StaticSite
+from arena.standings.model import FORMAT, Leaderboard
+from arena.standings.tally import Follower
+from arena.standings.text import csv_text, json_text, markdown
+from arena.storage.results import Store
+
+LEADERBOARD_FILE, PLAN_FILE = "leaderboard.json", "plan.json"
+
+
+class PlanFile(Struct, kw_only=True):
+    format: int = FORMAT
+    plan: Plan
+
+
+class Publisher:
+    """After an error it is in no known state: start a new one."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self._folder = folder
+        self._follower = Follower(plan)
+        self._log = GameLog(folder)
+        self._site = StaticSite(plan, folder)
+        with explaining_write_errors(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
+            with suppress(OSError):
+                leftover.unlink()
+        write_atomically(folder / PLAN_FILE, readable_json(PlanFile(plan=plan)))
+
+    def publish(self, store: Store) -> Leaderboard:
+        # The games go first, so that the standings never count a game that is not there.
+        self._log.extend(self._new_games(store))
+        board = self._follower.leaderboard(store)
+        write_atomically(self._folder / "leaderboard.md", markdown(board))
+        write_atomically(self._folder / "leaderboard.csv", csv_text(board))
+        self._site.write(board, self._follower.tally)
+        write_atomically(self._folder / LEADERBOARD_FILE, json_text(board))
+        return board
+
+    def _new_games(self, store: Store) -> Iterator[PlayedGame]:
+        for stored in self._follower.new_games(store):
+            self._site.add(stored)
+            yield stored.game
+
+    def close(self) -> None:
+        self._log.close()
+
+
+GAMES_FILE = "games.jsonl.gz"
+
+
+class LoggedGame(PlayedGame, frozen=True, kw_only=True):
+    # Some changed moves are legal and lead to the same result. This shows even those.
+    moves_sha256: str
+
+
+def moves_digest(moves: str) -> str:
+    return hashlib.sha256(moves.encode()).hexdigest()[:16]
+
+
+class GameLog:
+    """Two copies take turns as the published one, so a refresh writes only the new games."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / GAMES_FILE
+        self._spare = folder / f".{GAMES_FILE}.spare{PARTIAL_SUFFIX}"
+        self._link = folder / f".{GAMES_FILE}.link{PARTIAL_SUFFIX}"
+        self._started = False
+
+    def extend(self, games: Iterable[PlayedGame]) -> None:
+        """Adds `games`. The first call replaces whatever the folder held."""
+        with explaining_write_errors(self._path):
+            if not self._started:
+                self.close()
+            with self._spare.open("ab") as spare:
+                if self._started:
+                    with self._path.open("rb") as published:
+                        published.seek(spare.tell())
+                        shutil.copyfileobj(published, spare)
+                with gzip.GzipFile("", "wb", compresslevel=6, fileobj=spare, mtime=0) as lines:
+                    for game in games:
+                        fields = msgspec.structs.asdict(game)
+                        line = LoggedGame(**fields, moves_sha256=moves_digest(game.moves))
+                        lines.write(msgspec.json.encode(line) + b"\n")
+            if self._started:
+                with suppress(OSError):  # without hard links, each refresh copies the whole file
+                    os.link(self._path, self._link)
+            self._spare.replace(self._path)
+            with suppress(FileNotFoundError):
+                self._link.replace(self._spare)
+            self._started = True
+
+    def close(self) -> None:
+        for path in (self._spare, self._link):
+            with suppress(OSError):
+                path.unlink()

@@ -1,0 +1,51 @@
+"""Publishes from a process of its own, so that ratings and pages never delay a bot's clock."""
+
+import os
+from pathlib import Path
+
+import trio
+
+from arena.child_process import Child
+from arena.errors import ArenaError
+from arena.formats.round_robin import Plan
+from arena.publishing.process_main import PublishOrder, PublishReport
+from arena.standings.model import Leaderboard
+
+
+class PublisherProcess:
+    def __init__(self, plan: Plan, store: Path, folder: Path) -> None:
+        self.board: Leaderboard | None = None
+        self._plan = plan
+        self._paths = os.fsencode(store.absolute()), os.fsencode(folder.absolute())
+        self._child: Child[PublishReport] | None = None
+
+    async def publish(self, last: bool) -> None:
+        # A refresh that was cut short would leave the next one to read every game again.
+        with trio.CancelScope(shield=True):
+            try:
+                answer = await self._ask(last)
+            except EOFError:  # something killed it, and a new one can start from the store
+                answer = await self._ask(last)
+            if answer.trouble or answer.bug:
+                await self.aclose()
+                raise ArenaError(answer.trouble) if answer.trouble else RuntimeError(answer.bug)
+        self.board = answer.board
+
+    async def _ask(self, last: bool) -> PublishReport:
+        plan = None
+        if self._child is None:
+            self._child, plan = (
+                await Child.start(PublishOrder.__module__, PublishReport),
+                self._plan,
+            )
+        try:
+            await self._child.send(PublishOrder(plan, *self._paths, last))
+            return await self._child.receive()
+        except EOFError:
+            await self.aclose()
+            raise
+
+    async def aclose(self) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            await child.aclose()

@@ -1,0 +1,1 @@
+"""One game: admission, the clock, faults and the record."""

@@ -1,0 +1,118 @@
+"""What is known of a game once it is over."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from arena.protocol.messages import FaultKind
+from arena.rules import Ending, Game, Rules
+
+_BUCKETS_PER_E = 32  # about 3% a bucket
+
+
+class Fault(Struct, frozen=True):
+    """The part of a fault that may be published."""
+
+    seat: int
+    step: int  # the step at which the referee stood in, or the seat forfeited
+    kind: FaultKind
+
+
+class Evidence(Struct, frozen=True):
+    """The private part of a fault: what was asked, what came back, and what to change."""
+
+    seat: int
+    step: int  # the request's
+    kind: FaultKind
+    detail: str
+    elapsed_ms: int
+    request: bytes
+    reply: bytes  # its start
+
+
+class GameResult(Struct, frozen=True, kw_only=True):
+    """Everything here is public, and goes by seat."""
+
+    ending: Ending
+    winners: tuple[int, ...]
+    points: int
+    stock_sizes: tuple[int, ...]
+    absent: tuple[int, ...]  # out from the start
+    forfeits: tuple[int, ...]  # out at the end, so absent seats too
+    faults: tuple[Fault, ...]
+
+    @staticmethod
+    def of(game: Game, absent: Iterable[int], faults: Iterable[Fault]) -> "GameResult":
+        assert game.outcome is not None
+        return GameResult(
+            ending=game.outcome.ending,
+            winners=game.outcome.winners,
+            points=game.outcome.points,
+            stock_sizes=tuple(map(len, game.stocks)),
+            absent=tuple(absent),
+            forfeits=tuple(seat for seat, out in enumerate(game.out) if out),
+            faults=tuple(faults),
+        )
+
+
+class GameRecord(Struct, frozen=True, kw_only=True):
+    result: GameResult
+    moves: str  # in the rules' notation
+    latency: tuple[dict[int, int], ...]  # a histogram for each seat
+    evidence: tuple[Evidence, ...]
+    excused: int  # requests that the referee's own stall made late, and that cost the bot nothing
+
+
+def latency_histogram(seconds: Iterable[float]) -> dict[int, int]:
+    """Counts by logarithmic bucket. Histograms add up, so percentiles need no list of samples."""
+    return dict(Counter([int(math.log1p(each * 1e6) * _BUCKETS_PER_E) for each in seconds]))
+
+
+def _bucket_ms(bucket: int) -> float:
+    return math.expm1((bucket + 0.5) / _BUCKETS_PER_E) / 1000
+
+
+def percentile_ms(histogram: Mapping[int, int], fraction: float) -> float | None:
+    remaining = fraction * sum(histogram.values())
+    for bucket in sorted(histogram):
+        remaining -= histogram[bucket]
+        if remaining <= 0:
+            return round(_bucket_ms(bucket), 2)
+    return None
+
+
+class PlayedGame(GameResult, frozen=True, kw_only=True):
+    game: str  # its id
+    variant: str
+    seats: tuple[str, ...]
+    number: int  # among the games of its table
+    attempt: int
+    seed_sha256: str
+    key: str  # in hexadecimal
+    moves: str  # in the rules' notation
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return tuple(sorted(self.seats))
+
+    def dealt(self, rules: Rules) -> Game:
+        """The game before its first move."""
+        return Game(rules, bytes.fromhex(self.key), absent=self.absent)
+
+
+class Seed(Struct, frozen=True):
+    sha256: str
+    seed: str | None  # None until it is revealed
+
+
+class Void(Struct, frozen=True, kw_only=True):
+    """A game that the organiser struck out, with the result that it had."""
+
+    game: str
+    variant: str
+    seats: tuple[str, ...]
+    number: int
+    winners: tuple[int, ...]
+    reason: str

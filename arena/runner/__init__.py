@@ -1,0 +1,1 @@
+"""Plays the games that a format names: in this process, on local workers or on Dask."""

@@ -1,0 +1,201 @@
+"""Workers on a dask.distributed cluster: one long task on each, fed through two queues."""
+
+import math
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+import trio
+
+from arena import __version__
+from arena.errors import ArenaError
+from arena.runner.messages import Failed, Order, Report
+from arena.runner.pool import WorkerPool
+from arena.runner.worker import work_apart
+
+_CONNECT_S, _FIRST_WORKER_S, _POLL_S = 10, 20, 0.5
+_DESERTED_S = 10  # after this long without a heartbeat, a worker stops by itself
+_TASKS_PER_WORKER = 4
+
+_Result = TypeVar("_Result")
+
+
+async def _blocking(call: Callable[..., _Result], *arguments: Any, **options: Any) -> _Result:
+    return await trio.to_thread.run_sync(
+        partial(call, *arguments, **options),
+        abandon_on_cancel=True,
+        limiter=trio.CapacityLimiter(math.inf),
+    )
+
+
+async def run_cluster(address: str, crew: WorkerPool, ready: trio.Event) -> None:
+    """Keeps a task on every worker of the cluster, including those that join later."""
+    try:
+        import distributed
+    except ImportError:
+        raise ArenaError(
+            '--dask needs the "dask" extra: in the checkout, run pip install ".[dask]"'
+        ) from None
+    try:
+        client = await _blocking(
+            distributed.Client, address, timeout=_CONNECT_S, set_as_default=False
+        )
+    except (OSError, ValueError) as error:
+        raise ArenaError(
+            f"no Dask scheduler answers at {address} ({error}). "
+            "Start one with `dask scheduler`, and give the address that it prints."
+        ) from None
+    try:
+        await _Cluster(address, client, crew).run(ready)
+    finally:
+        with trio.move_on_after(_CONNECT_S, shield=True), suppress(OSError):
+            await _blocking(client.close)
+
+
+class _Cluster:
+    def __init__(self, address: str, client: Any, crew: WorkerPool) -> None:
+        self._address, self._client, self._crew = address, client, crew
+        self._links: dict[str, _TaskLink] = {}
+        self._tasks_started: dict[str, int] = {}
+
+    async def run(self, ready: trio.Event) -> None:
+        async with trio.open_nursery() as nursery:
+            with trio.move_on_after(_FIRST_WORKER_S):
+                while not await self._workers():  # noqa: ASYNC110, as Dask must be polled
+                    await trio.sleep(_POLL_S)
+            if not (starting := await self._staff(nursery)):
+                raise ArenaError(
+                    f"the Dask cluster has no workers. Start one: dask worker {self._address}"
+                )
+            for each in starting:
+                await each.wait()
+            ready.set()
+            while True:
+                await trio.sleep(_POLL_S)
+                await self._staff(nursery)
+
+    async def _workers(self) -> list[str]:
+        try:
+            return list(await _blocking(self._client.nthreads))
+        except Exception:  # Dask has no one error for a scheduler that is gone
+            return []
+
+    async def _staff(self, nursery: trio.Nursery) -> list[trio.Event]:
+        workers, starting = await self._workers(), []
+        for worker, link in self._links.items():
+            if worker not in workers or link.has_ended():
+                link.cut()
+        for worker in workers:
+            if worker not in self._links and self._tasks_started.get(worker, 0) < _TASKS_PER_WORKER:
+                self._tasks_started[worker] = self._tasks_started.get(worker, 0) + 1
+                self._links[worker] = _TaskLink(self._client, worker)
+                host = worker.rpartition(":")[0]
+                sharing = sum(other.rpartition(":")[0] == host for other in workers)
+                starting.append(trio.Event())
+                nursery.start_soon(self._attend, worker, sharing, starting[-1])
+        return starting
+
+    async def _attend(self, worker: str, sharing: int, ready: trio.Event) -> None:
+        link = self._links[worker]
+        try:
+            await self._crew.attend(f"Dask worker {worker}", link, sharing, ready)
+        finally:
+            del self._links[worker]
+            with trio.move_on_after(2, shield=True), suppress(EOFError):
+                await link.aclose()
+        ready.set()
+
+
+class _TaskLink:
+    def __init__(self, client: Any, worker: str) -> None:
+        self._client, self._worker = client, worker
+        self._name = f"arena-{uuid.uuid4().hex}"
+        self._task: Any = None
+        self._started = trio.Event()
+        self._calls: set[trio.CancelScope] = set()
+        self._is_cut = False
+
+    def _start(self) -> None:
+        from distributed import Queue
+
+        # A local function travels as code, so the scheduler need not have this package.
+        def task(name: str, version: str, refusal: bytes) -> None:
+            from distributed import Queue, get_client
+
+            try:
+                from arena import __version__ as installed
+            except ImportError:
+                installed = ""
+            if installed == version:
+                serve_queues(name)
+            else:
+                Queue(f"{name}-reports", get_client()).put(refusal)
+
+        advice = f"it lacks skipbo-arena {__version__}. Install that version on every worker."
+        refusal = msgspec.msgpack.encode([Failed(advice, is_bug=False)])
+        self._orders = Queue(f"{self._name}-orders", self._client)
+        self._reports = Queue(f"{self._name}-reports", self._client)
+        self._task = self._client.submit(
+            task, self._name, __version__, refusal, key=self._name, workers=[self._worker]
+        )
+
+    def has_ended(self) -> bool:
+        """Whether the task broke. One that ends by itself says why, or falls silent."""
+        return self._task is not None and self._task.status in ("error", "cancelled", "lost")
+
+    def cut(self) -> None:
+        self._is_cut = True
+        for call in self._calls:
+            call.cancel()
+
+    async def _call(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        with trio.CancelScope() as scope:
+            self._calls.add(scope)
+            try:
+                if not self._is_cut:
+                    return await _blocking(call, *arguments)
+            except Exception as error:
+                raise EOFError from error
+            finally:
+                self._calls.remove(scope)
+        raise EOFError
+
+    async def send(self, message: object) -> None:
+        if not self._started.is_set():
+            await self._call(self._start)
+            self._started.set()
+        await self._call(self._orders.put, msgspec.msgpack.encode(message))
+
+    async def receive(self) -> list[Report]:
+        await self._started.wait()
+        return msgspec.msgpack.decode(await self._call(self._reports.get), type=list[Report])
+
+    async def aclose(self) -> None:
+        if self._task is not None:
+            self._is_cut = False
+            await self._call(self._dismiss)
+
+    def _dismiss(self) -> None:
+        self._orders.put(b"")
+        self._reports.put(msgspec.msgpack.encode([]))  # frees the thread that waits for a report
+        self._task.cancel()
+
+
+def serve_queues(name: str) -> None:
+    """The task that runs on a Dask worker."""
+    from distributed import Queue, get_client, secede
+
+    client = get_client()
+    orders, reports = Queue(f"{name}-orders", client), Queue(f"{name}-reports", client)
+    secede()  # it lasts the whole run, and must not keep a thread from the cluster's other work
+
+    def receive() -> list[Order]:
+        with suppress(OSError):
+            if content := orders.get(timeout=_DESERTED_S):
+                return msgspec.msgpack.decode(content, type=list[Order])
+        raise EOFError
+
+    work_apart(receive, lambda batch: reports.put(msgspec.msgpack.encode(batch)))

@@ -1,0 +1,98 @@
+"""The running totals that pages need beyond the standings. None grows with the games played."""
+
+import itertools
+import sys
+from collections import defaultdict, deque
+
+from msgspec import Struct
+
+from arena.referee.record import PlayedGame
+from arena.standings.tally import share_of
+from arena.stats.ratings import WHOLE_GAME
+
+LATEST_GAMES = 50
+
+
+class Versus(Struct, gc=False):
+    """One bot against another. A game that a third bot won counts only in `games`."""
+
+    games: int = 0
+    wins: int = 0
+    draws: int = 0
+    losses: int = 0
+
+    @property
+    def score(self) -> float | None:
+        decided = self.wins + self.draws + self.losses
+        return (self.wins + self.draws / 2) / decided if decided else None
+
+    def add(self, won: bool, other_won: bool) -> None:
+        self.games += 1
+        self.wins += won and not other_won
+        self.draws += won and other_won
+        self.losses += other_won and not won
+
+
+class AtSeat(Struct, gc=False):
+    games: int = 0
+    shares: int = 0
+
+    @property
+    def score(self) -> float | None:
+        return self.shares / WHOLE_GAME / self.games if self.games else None
+
+
+class Summary(Struct, frozen=True, gc=False):
+    """A game's line in a list."""
+
+    game: str
+    variant: str
+    seats: tuple[str, ...]
+    winners: tuple[int, ...]
+    forfeits: tuple[int, ...]
+    stock_sizes: tuple[int, ...]
+    faults: int
+
+    @staticmethod
+    def of(game: PlayedGame) -> "Summary":
+        seats = tuple(map(sys.intern, game.seats))
+        result = (game.winners, game.forfeits, game.stock_sizes, len(game.faults))
+        return Summary(game.game, sys.intern(game.variant), seats, *result)
+
+    def result_of(self, bot: str) -> str:
+        seat = self.seats.index(bot)
+        if seat in self.winners:
+            return "Won" if len(self.winners) == 1 else "Drew"
+        return "Forfeited" if seat in self.forfeits else "Lost"
+
+
+class PageTotals:
+    def __init__(self) -> None:
+        self.versus: dict[tuple[str, str], dict[str, Versus]] = defaultdict(dict)  # variant, bot
+        self.by_seat: dict[tuple[str, str], list[AtSeat]] = {}  # variant, bot
+        self.latest: dict[str, deque[Summary]] = defaultdict(lambda: deque(maxlen=LATEST_GAMES))
+
+    def add(self, game: PlayedGame) -> Summary:
+        summary = Summary.of(game)
+        for seat, bot in enumerate(summary.seats):
+            self.latest[bot].appendleft(summary)
+            if (game.variant, bot) not in self.by_seat:
+                self.by_seat[game.variant, bot] = [AtSeat() for _ in game.seats]
+            at_seat = self.by_seat[game.variant, bot][seat]
+            at_seat.games += 1
+            at_seat.shares += share_of(game, seat)
+        for (seat, bot), (other_seat, other) in itertools.permutations(enumerate(summary.seats), 2):
+            record = self.versus[game.variant, bot].setdefault(other, Versus())
+            record.add(seat in game.winners, other_seat in game.winners)
+        return summary
+
+    def between(self, bot: str, other: str, variants: list[str]) -> Versus:
+        """The sum over `variants`."""
+        total = Versus()
+        for variant in variants:
+            if record := self.versus[variant, bot].get(other):
+                total.games += record.games
+                total.wins += record.wins
+                total.draws += record.draws
+                total.losses += record.losses
+        return total

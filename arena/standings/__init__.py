@@ -1,0 +1,1 @@
+"""The standings: their model, their running totals and their text."""

@@ -1,0 +1,47 @@
+"""The standings, in the shape of leaderboard.json. Every table and page is made from these."""
+
+from msgspec import Struct
+
+from arena.referee.record import Seed, Void
+
+FORMAT = 1
+
+
+class Latency(Struct, frozen=True):
+    p50: float | None
+    p99: float | None
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    """One bot's standing. A figure with no data behind it is None."""
+
+    rank: int
+    bot: str
+    games: int
+    wins: int
+    draws: int
+    losses: int
+    forfeits: int
+    score: float | None
+    rating: float | None
+    rating_low: float | None
+    rating_high: float | None
+    points: int
+    faults: dict[str, int]
+    latency_ms: Latency
+    too_close_to_call: bool  # the games do not show that it is better than the next row's bot
+
+
+class Leaderboard(Struct, frozen=True, kw_only=True):
+    """A tournament's standings. Each list of rows has the best bot first."""
+
+    format: int = FORMAT
+    name: str
+    finished: bool
+    games_played: int
+    games_planned: int
+    seeds: list[Seed]
+    overall: list[Row]
+    variants: dict[str, list[Row]]
+    voids: list[Void]
+    versions: dict[str, list[str]]  # what each bot's hellos said, oldest first

@@ -1,0 +1,161 @@
+"""Running totals of games, from which standings are made without reading the games again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from arena.formats.round_robin import Members, Plan
+from arena.protocol.messages import FAULT_KINDS
+from arena.referee.record import PlayedGame, Void, percentile_ms
+from arena.standings.model import Latency, Leaderboard, Row
+from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings, mean_ratings
+from arena.storage.results import Store, StoredGame
+
+
+def share_of(game: PlayedGame, seat: int) -> int:
+    """What a seat won of a game, in parts of `WHOLE_GAME`."""
+    return WHOLE_GAME // len(game.winners) if seat in game.winners else 0
+
+
+@dataclass(slots=True)
+class Totals:
+    """What one bot did in some games."""
+
+    games: int = 0
+    wins: int = 0
+    draws: int = 0
+    forfeits: int = 0
+    shares: int = 0
+    points: int = 0
+    faults: Counter[str] = field(default_factory=Counter)
+    latency: Counter[int] = field(default_factory=Counter)
+
+    def add(self, game: PlayedGame, seat: int, latency: Mapping[int, int]) -> None:
+        self.games += 1
+        self.shares += share_of(game, seat)
+        self.forfeits += seat in game.forfeits
+        if game.winners == (seat,):
+            self.wins += 1
+            self.points += game.points
+        elif seat in game.winners:
+            self.draws += 1
+        for fault in game.faults:
+            self.faults[fault.kind] += fault.seat == seat
+        self.latency.update(latency)
+
+
+class Tally:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.games = 0
+        self.overall = {bot: Totals() for bot in plan.bots}
+        self.by_variant = {name: {bot: Totals() for bot in plan.bots} for name in plan.variants}
+        self._results: dict[str, Counter[DealResult]] = {name: Counter() for name in plan.variants}
+        self._open_deals: dict[tuple[str, Members, int], list[list[int]]] = defaultdict(list)
+
+    def add(self, game: PlayedGame, latency: Sequence[Mapping[int, int]] = ()) -> None:
+        self.games += 1
+        for seat, bot in enumerate(game.seats):
+            for totals in (self.overall[bot], self.by_variant[game.variant][bot]):
+                totals.add(game, seat, latency[seat] if latency else {})
+        members = game.members
+        shares = [share_of(game, game.seats.index(bot)) for bot in members]
+        if self.plan.deals == "paired":
+            deal = (game.variant, members, game.number // len(members))
+            self._open_deals[deal].append(shares)
+            if len(self._open_deals[deal]) < len(members):
+                return
+            shares = [sum(won) for won in zip(*self._open_deals.pop(deal), strict=True)]
+        self._results[game.variant][DealResult(members, tuple(shares))] += 1
+
+    def standings(self) -> tuple[list[Row], dict[str, list[Row]]]:
+        """The overall rows, and those of each variant."""
+        ratings = {
+            name: fit_ratings(
+                [bot for bot, totals in bots.items() if totals.games],
+                self._results[name],
+                paired=self.plan.deals == "paired",
+            )
+            for name, bots in self.by_variant.items()
+        }
+        overall = _rows(self.overall, mean_ratings(list(ratings.values())))
+        return overall, {name: _rows(self.by_variant[name], ratings[name]) for name in ratings}
+
+
+def _rows(totals: Mapping[str, Totals], ratings: Ratings) -> list[Row]:
+    # Bots rank by the rating as it is published, and those without games come last.
+    shown = {bot: round(ratings.rating(bot), 1) for bot in ratings.index}
+    order = sorted(totals, key=lambda bot: (bot not in shown, -shown.get(bot, 0), bot.casefold()))
+    rows: list[Row] = []
+    for place, (bot, below) in enumerate(_with_next(order), start=1):
+        own, rating = totals[bot], shown.get(bot)
+        close = bot in shown and below in shown and ratings.too_close_to_call(bot, str(below))
+        rows.append(
+            Row(
+                rank=rows[-1].rank if rows and rows[-1].rating == rating else place,
+                bot=bot,
+                games=own.games,
+                wins=own.wins,
+                draws=own.draws,
+                losses=own.games - own.wins - own.draws,
+                forfeits=own.forfeits,
+                score=own.shares / WHOLE_GAME / own.games if own.games else None,
+                rating=rating,
+                rating_low=None if rating is None else round(rating - ratings.margin(bot), 1),
+                rating_high=None if rating is None else round(rating + ratings.margin(bot), 1),
+                points=own.points,
+                faults={kind: own.faults[kind] for kind in FAULT_KINDS},
+                latency_ms=Latency(*(percentile_ms(own.latency, part) for part in (0.5, 0.99))),
+                too_close_to_call=close,
+            )
+        )
+    return rows
+
+
+def _with_next(bots: list[str]) -> Iterable[tuple[str, str | None]]:
+    return zip(bots, [*bots[1:], None], strict=False)
+
+
+def _basis_of(store: Store) -> tuple[str, int]:
+    return store.setting("identity"), store.void_count()
+
+
+class Follower:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.tally = Tally(plan)
+        self._serial = 0
+        self._basis: tuple[str, int] | None = None
+        self._voids: list[Void] = []
+
+    def can_follow(self, store: Store) -> bool:
+        """False once games were voided or the store was replaced: then start a new follower."""
+        return self._basis in (None, _basis_of(store)) and store.last_serial() >= self._serial
+
+    def new_games(self, store: Store) -> Iterator[StoredGame]:
+        """Tallies the planned games that were stored since the last call, and yields each."""
+        if self._basis is None:
+            self._basis, self._voids = _basis_of(store), store.voids()
+        for stored in store.games(after=self._serial):
+            self._serial, game = stored.serial, stored.game
+            if self.plan.includes(game.variant, game.seats, game.number):
+                self.tally.add(game, stored.latency)
+                yield stored
+
+    def leaderboard(self, store: Store) -> Leaderboard:
+        """The standings with every game in `store`."""
+        for _ in self.new_games(store):
+            pass
+        overall, variants = self.tally.standings()
+        plan, versions = self.plan, store.versions()
+        return Leaderboard(
+            name=plan.name,
+            finished=0 < plan.games_planned == self.tally.games,
+            games_played=self.tally.games,
+            games_planned=plan.games_planned,
+            seeds=store.seeds(),
+            overall=overall,
+            variants=variants,
+            voids=self._voids,
+            versions={bot: versions[bot] for bot in plan.bots if bot in versions},
+        )

@@ -1,0 +1,164 @@
+"""The standings as text: for a terminal, and as Markdown, CSV and JSON."""
+
+import csv
+import io
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import msgspec
+from tabulate import tabulate
+from wcwidth import wcswidth
+
+from arena.markup import markdown_text, readable_json, spreadsheet_text
+from arena.protocol.messages import FAULT_KINDS
+from arena.standings.model import Leaderboard, Row
+from arena.text import counted, printable
+
+_HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")
+_NO_DATA = "-"
+_NAMED_PAIRS = 5
+_FIGURES_WIDTH, _NARROWEST_NAME = 72, 16
+
+Escape = Callable[[str], str]
+
+
+def terminal_text(board: Leaderboard, variant: str | None = None, columns: int = 1000) -> str:
+    """The overall table comes last, where it stays in view. Names are cut to fit `columns`."""
+
+    def fitted(name: str) -> str:
+        room = max(_NARROWEST_NAME, columns - _FIGURES_WIDTH)
+        shown = name = printable(name)
+        while wcswidth(shown) > room:
+            name = name[:-1]
+            shown = f"{name}..."
+        return shown
+
+    parts = [f"{printable(board.name)}: {progress_in_words(board)}"]
+    overall, *others = _sections(board, variant)
+    for title, rows in [*others, overall]:
+        parts.append(f"{printable(title)}\n{_table(rows, fitted, 'simple')}")
+        if close := _close_calls(rows, fitted):
+            parts[-1] += f"\n{close}"
+    return "\n\n".join(parts) + "\n"
+
+
+def markdown(board: Leaderboard, variant: str | None = None) -> str:
+    parts = [f"# {markdown_text(board.name)}", f"{progress_in_words(board).capitalize()}."]
+    for title, rows in _sections(board, variant):
+        parts += [f"## {markdown_text(title)}", _table(rows, markdown_text, "pipe")]
+        parts.append(_close_calls(rows, markdown_text))
+    if board.voids:
+        by_reason = defaultdict(list)
+        for void in board.voids:
+            by_reason[void.reason].append(f"`{void.game}`")
+        parts.append("## Voided games")
+        parts += [
+            f"- Reason: {markdown_text(why)} ({', '.join(ids)})" for why, ids in by_reason.items()
+        ]
+    if board.seeds:
+        parts += ["## Seeds", "`arena verify` checks this folder against these SHA-256 hashes."]
+        states = [
+            (seed.sha256, "still secret" if seed.seed is None else "revealed")
+            for seed in board.seeds
+        ]
+        parts.append("\n".join(f"- `{hashed}`, {state}" for hashed, state in states))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def progress_in_words(board: Leaderboard) -> str:
+    if board.finished:
+        return f"finished, {counted(board.games_played, 'game')}"
+    return f"not finished, {board.games_played:,} of {counted(board.games_planned, 'game')} played"
+
+
+def _sections(board: Leaderboard, variant: str | None) -> list[tuple[str, list[Row]]]:
+    if variant is not None:
+        return [(variant, board.variants[variant])]
+    overall = [("Overall", board.overall)] if len(board.variants) > 1 else []
+    return [*overall, *board.variants.items()]
+
+
+def _table(rows: Sequence[Row], escape: Escape, style: str) -> str:
+    if not rows:
+        return "No bots have entered yet."
+    return tabulate(
+        [_cells(row, escape) for row in rows],
+        _HEADERS,
+        tablefmt=style,
+        disable_numparse=True,
+        colalign=["left" if header == "Bot" else "right" for header in _HEADERS],
+    )
+
+
+def _cells(row: Row, escape: Escape) -> list[str]:
+    p50, p99 = row.latency_ms.p50, row.latency_ms.p99
+    return [
+        str(row.rank),
+        escape(row.bot),
+        _NO_DATA if row.rating is None else f"{row.rating:.0f}",
+        _NO_DATA if row.rating is None else f"{(row.rating_high or 0) - row.rating:.0f}",
+        _NO_DATA if row.score is None else f"{row.score:.1%}",
+        f"{row.wins}-{row.draws}-{row.losses}",
+        f"{row.points:,}",
+        f"{sum(row.faults.values()):,}",
+        _NO_DATA if p50 is None else f"{_ms(p50)}/{_ms(p99 or 0)}",
+    ]
+
+
+def _ms(latency: float) -> str:
+    return f"{latency:.1f}" if latency < 10 else f"{latency:.0f}"
+
+
+def _close_calls(rows: Sequence[Row], escape: Escape) -> str:
+    pairs = [
+        f"{escape(row.bot)} and {escape(below.bot)}"
+        for row, below in itertools.pairwise(rows)
+        if row.too_close_to_call
+    ]
+    if len(pairs) > _NAMED_PAIRS + 1:
+        pairs[_NAMED_PAIRS:] = [f"and {len(pairs) - _NAMED_PAIRS} more pairs of neighbours"]
+    return f"Too close to call: {'; '.join(pairs)}." if pairs else ""
+
+
+_FIGURES = (
+    *("games", "wins", "draws", "losses", "forfeits", "score"),
+    *("rating", "rating_low", "rating_high", "points"),
+)
+_COLUMNS = (
+    *("variant", "rank", "bot", *_FIGURES, *FAULT_KINDS),
+    *("latency_p50_ms", "latency_p99_ms", "too_close_to_call"),
+)
+
+
+def json_text(board: Leaderboard, variant: str | None = None) -> str:
+    if variant is not None:
+        board = msgspec.structs.replace(board, variants={variant: board.variants[variant]})
+    return readable_json(board)
+
+
+def csv_text(board: Leaderboard, variant: str | None = None) -> str:
+    """The overall rows come first, with an empty variant."""
+    sections = (
+        {variant: board.variants[variant]} if variant else {"": board.overall} | board.variants
+    )
+    text = io.StringIO()
+    text.write(",".join(_COLUMNS) + "\n")
+    # Text is always quoted, so that a spreadsheet that splits at semicolons cannot split a name.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for name, rows in sections.items():
+        writer.writerows(_csv_cells(name, row) for row in rows)
+    return text.getvalue()
+
+
+def _csv_cells(variant: str, row: Row) -> list[object]:
+    return [
+        spreadsheet_text(variant),
+        row.rank,
+        spreadsheet_text(row.bot),
+        *(getattr(row, figure) for figure in _FIGURES),
+        *(row.faults[kind] for kind in FAULT_KINDS),
+        row.latency_ms.p50,
+        row.latency_ms.p99,
+        int(row.too_close_to_call),
+    ]

@@ -1,0 +1,1 @@
+"""The private SQLite files: the results store and the teams file."""

@@ -1,0 +1,142 @@
+"""Reading and changing the teams."""
+
+import hashlib
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from arena.errors import ArenaError
+from arena.storage.teams_database import transaction
+from arena.text import name_key
+
+State = Literal["entered", "withdrawn", "removed"]
+
+_SECRET_BYTES = 16
+_CODE_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # nothing to mistake on a projector
+_TEAMS = "SELECT number, name, url, token, state FROM teams"
+
+
+@dataclass(frozen=True)
+class Team:
+    number: int
+    name: str
+    url: str = field(repr=False)
+    token: str = field(repr=False)
+    state: State
+
+
+class TeamsFile:
+    """The teams and the settings, within one transaction."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def teams(self) -> list[Team]:
+        """Every team that ever joined, in that order."""
+        return [Team(*row) for row in self._database.execute(f"{_TEAMS} ORDER BY number")]
+
+    def named(self, name: str) -> Team | None:
+        key = name_key(name)
+        return next((team for team in self.teams() if name_key(team.name) == key), None)
+
+    def with_link(self, link: str) -> Team | None:
+        query = f"{_TEAMS} WHERE link_sha256 = ? AND state != 'removed'"
+        row = self._database.execute(query, (_hashed(link),)).fetchone()
+        return Team(*row) if row else None
+
+    def places_taken(self) -> int:
+        """A withdrawn team keeps its place, or joining and withdrawing could fill the disk."""
+        return sum(team.state != "removed" for team in self.teams())
+
+    def add(self, name: str, url: str) -> str:
+        """Enters a team. Returns the secret of its private link, which is not kept."""
+        if self.named(name):
+            raise name_taken()
+        link = _new_secret()
+        self._database.execute(
+            "INSERT INTO teams (name, url, token, link_sha256, state) VALUES (?, ?, ?, ?, ?)",
+            (name, url, _new_secret(), _hashed(link), "entered"),
+        )
+        return link
+
+    def set_url(self, team: Team, url: str) -> None:
+        self._update(team, "url", url)
+
+    def set_state(self, team: Team, state: State) -> None:
+        self._update(team, "state", state)
+
+    def reissue_link(self, team: Team) -> str:
+        link = _new_secret()
+        self._update(team, "link_sha256", _hashed(link))
+        return link
+
+    def reissue_token(self, team: Team) -> None:
+        self._update(team, "token", _new_secret())
+
+    def is_open(self) -> bool:
+        return self._setting("registration") != "closed"
+
+    def set_open(self, is_open: bool) -> None:
+        self._set("registration", "open" if is_open else "closed")
+
+    def drawn_code(self) -> str | None:
+        return self._setting("join_code")
+
+    def draw_code(self) -> str:
+        letters = "".join(secrets.choice(_CODE_ALPHABET) for _ in range(8))
+        code = f"{letters[:4]}-{letters[4:]}"
+        self._set("join_code", code)
+        return code
+
+    def site(self) -> str | None:
+        """The address at which the site was last served."""
+        return self._setting("site")
+
+    def set_site(self, address: str) -> None:
+        self._set("site", address)
+
+    def _update(self, team: Team, column: str, value: str) -> None:
+        query = f"UPDATE teams SET {column} = ? WHERE number = ?"
+        self._database.execute(query, (value, team.number))
+
+    def _setting(self, name: str) -> str | None:
+        query = "SELECT value FROM settings WHERE name = ?"
+        row = self._database.execute(query, (name,)).fetchone()
+        return str(row[0]) if row else None
+
+    def _set(self, name: str, value: str) -> None:
+        self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+
+@contextmanager
+def reading_teams(path: Path) -> Iterator[TeamsFile]:
+    """No file means no teams, and none is made."""
+    with transaction(path, writing=False) as database:
+        yield TeamsFile(database)
+
+
+@contextmanager
+def editing_teams(path: Path) -> Iterator[TeamsFile]:
+    """Other writers wait, so what is checked inside still holds when it is acted on."""
+    with transaction(path, writing=True) as database:
+        yield TeamsFile(database)
+
+
+def name_taken() -> ArenaError:
+    return ArenaError(
+        "that name is taken. Choose another, or if it is yours, ask the organiser for a new link."
+    )
+
+
+def _new_secret() -> str:
+    # Hexadecimal survives chat programs, shells and double-clicks.
+    return secrets.token_hex(_SECRET_BYTES)
+
+
+def _hashed(link: str) -> str:
+    """A link is 128 random bits, so it needs neither salt nor a slow hash."""
+    return hashlib.sha256(link.encode(errors="replace")).hexdigest()

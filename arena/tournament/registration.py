@@ -1,0 +1,133 @@
+"""What a team must give to enter from the web: the join code, a free name and an allowed URL."""
+
+import hmac
+import re
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from arena.bots.entrant import SAMPLE_BOTS, Hosted
+from arena.bots.http.addresses import is_allowed, is_loopback
+from arena.config.model import Registration, Tournament
+from arena.config.values import check_name, check_url
+from arena.errors import ArenaError
+from arena.storage.results import read_store
+from arena.storage.teams import Team, editing_teams, name_taken, reading_teams
+from arena.text import name_key, printable
+
+_LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")
+
+
+def entrant_of(team: Team, tournament: Tournament) -> Hosted:
+    """Always a URL and never a command, and always under the address rule."""
+    registration = tournament.registration
+    return Hosted(
+        name=team.name,
+        url=team.url,
+        token=team.token,
+        ca_pem=tournament.ca_pem,
+        trusted=False,
+        allow_networks=registration.allow_networks if registration else (),
+    )
+
+
+def check_team_name(name: str, tournament: Tournament) -> str:
+    """A bot is its name. Other teams' names, and those in the store, are checked on entry."""
+    name = check_name(name)
+    if printable(name) != name:
+        raise ArenaError("the name holds a control character. Retype it.")
+    if name_key(name) in SAMPLE_BOTS:
+        raise ArenaError("that name belongs to a sample bot. Choose another.")
+    if file_has_name(name, tournament):
+        raise name_taken()
+    return name
+
+
+def file_has_name(name: str, tournament: Tournament) -> bool:
+    """Whether one of the organiser's own bots, which are under no address rule, has `name`."""
+    own = (bot for bot in tournament.bots if not isinstance(bot, Hosted) or bot.trusted)
+    return name_key(name) in {name_key(bot.name) for bot in own}
+
+
+def has_played(name: str, store: Path) -> bool:
+    """Whether the store has games under `name`, even in a variant that was since dropped."""
+    with read_store(store) as results:
+        return name_key(name) in set(map(name_key, results.bot_names()))
+
+
+def check_team_url(url: str, networks: Sequence[str]) -> str:
+    """Refuses what plainly cannot be reached. The rule itself is applied to each connection."""
+    url = check_url(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise ArenaError("the URL has no valid host. Check its spelling.") from None
+    if "@" in parts.netloc:
+        raise ArenaError(
+            "the URL holds a user name or a password. Leave it out: the referee sends your token."
+        )
+    host = (parts.hostname or "").rstrip(".")
+    address = _address_in(host)
+    if is_loopback(host):
+        if not any(is_allowed(each, networks) for each in _loopback_addresses(address)):
+            raise ArenaError(
+                "to the referee, that address means the organiser's computer and not yours. "
+                + _where_bots_may_be(networks)
+            )
+    elif not (is_allowed(address, networks) if address else networks or _may_be_public(host)):
+        raise ArenaError(f"that address is not public. {_where_bots_may_be(networks)}")
+    return url
+
+
+def _address_in(host: str) -> str | None:
+    with suppress(ValueError):
+        return str(ip_address(host))
+    with suppress(OSError, ValueError):
+        return socket.inet_ntoa(socket.inet_aton(host))  # short forms, such as 10.1
+    return None
+
+
+def _loopback_addresses(address: str | None) -> list[str]:
+    return [address] if address else ["127.0.0.1", "::1"]
+
+
+def _may_be_public(host: str) -> bool:
+    return "." in host and not host.endswith(_LOCAL_SUFFIXES)
+
+
+def _where_bots_may_be(networks: Sequence[str]) -> str:
+    if networks:
+        return f"Give a public address, or one in {' or '.join(networks)}."
+    return "Host the bot publicly, or ask the organiser to add your network to allow_networks."
+
+
+def written_code(file: Path, registration: Registration) -> str | None:
+    """The code that the file gives. An unset `join_code_env` is refused, never replaced."""
+    if registration.join_code is None and registration.join_code_env is not None:
+        raise ArenaError(
+            f"{file}: [registration]: join_code_env {registration.join_code_env} is not set, or "
+            "holds no code that a team could type. Set it."
+        )
+    return registration.join_code
+
+
+def join_code(file: Path, registration: Registration) -> str:
+    if code := written_code(file, registration):
+        return code
+    with reading_teams(registration.teams_path) as register:
+        if code := register.drawn_code():
+            return code
+    with editing_teams(registration.teams_path) as register:
+        return register.drawn_code() or register.draw_code()
+
+
+def is_same_code(typed: str, code: str) -> bool:
+    """Phones add capitals and spaces of their own, so those and hyphens do not count."""
+    return hmac.compare_digest(_plain(typed), _plain(code))
+
+
+def _plain(code: str) -> bytes:
+    return (re.sub(r"[ -]", "", name_key(code)) or code).encode(errors="replace")
