@@ -1,17 +1,14 @@
-"""Loading, running and reading a tournament. `arena` exports the public part of this."""
+"""The functions that `arena` exports."""
 
 import os
 from pathlib import Path
 
 from arena.config.model import Tournament
-from arena.event_loop import run_loop
-from arena.publishing.process import PublisherProcess
 from arena.standings.model import Leaderboard
-from arena.storage.results import read_store, write_store
+from arena.storage.results import read_store
 from arena.tournament import loading
-from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
-from arena.tournament.progress import Progress
-from arena.tournament.run import Run, RunOptions, RunSummary
+from arena.tournament.planning import make_plan
+from arena.tournament.run import Progress, RunOptions, run_and_publish
 
 _Path = str | os.PathLike[str]
 
@@ -33,9 +30,9 @@ def run_tournament(
     """Does what `arena run` does. If a bot stayed absent, the result is not `finished`."""
     if not isinstance(tournament, Tournament):
         tournament = load_tournament(tournament)
-    options = RunOptions(forfeit_absent=forfeit_absent, workers=workers, dask=dask)
+    options = RunOptions(fresh=fresh, forfeit_absent=forfeit_absent, workers=workers, dask=dask)
     folder = tournament.published_folder if out is None else Path(out)
-    return conduct(tournament, folder, options, Progress(), fresh=fresh)[0]
+    return run_and_publish(tournament, folder, options, Progress()).board
 
 
 def read_leaderboard(tournament: Tournament | _Path) -> Leaderboard:
@@ -46,34 +43,3 @@ def read_leaderboard(tournament: Tournament | _Path) -> Leaderboard:
         tournament = loading.load_tournament(Path(tournament), need_secrets=False)
     with read_store(tournament.store_path) as store:
         return Follower(make_plan(tournament, store)).leaderboard(store)
-
-
-def conduct(
-    tournament: Tournament, folder: Path, options: RunOptions, progress: Progress, *, fresh: bool
-) -> tuple[Leaderboard, RunSummary]:
-    def tell_of(retired: Path) -> None:
-        progress.say(f"Starting over. The old store is now {retired}.")
-
-    with write_store(tournament.store_path, fresh=fresh, on_retired=tell_of) as store:
-        refuse_contradictions(tournament, store)
-        plan = make_plan(tournament, store)
-        for warning in likely_mistakes(tournament, plan):
-            progress.say(warning)
-        if tournament.path.resolve().is_relative_to(folder.resolve()):
-            progress.say(
-                f"Warning: {folder} also holds the tournament file and its store, which are "
-                "private. Do not put that folder on the web."
-            )
-        publisher = PublisherProcess(plan, store.path, folder)
-
-        async def run() -> RunSummary:
-            try:
-                return await Run(
-                    tournament, plan, store, options, progress, publisher.publish
-                ).play()
-            finally:
-                await publisher.aclose()
-
-        summary = run_loop(run)
-    assert publisher.board is not None
-    return publisher.board, summary

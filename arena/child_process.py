@@ -1,19 +1,39 @@
-"""Messages to and from a process that this one starts, over its standard input and output."""
+"""Starting and ending processes of our own, and messages over their standard input and output."""
 
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 import trio
 
-from arena.bots.keeper import apart
-from arena.bots.launch import PACKAGE_ROOT, end
 from arena.errors import ArenaError
-from arena.parent_process import SIZE_BYTES, framed
+from arena.parent_process import SIZE_BYTES, apart, framed
 
+# As the working folder of our own Python processes, it keeps users' files from hiding modules.
+PACKAGE_ROOT = Path(__file__).parent.parent
+
+_END_S = 10.0
 _Message = TypeVar("_Message")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+async def end(process: trio.Process) -> None:
+    """Ends one of our own processes, all of which stop when their input closes."""
+    with trio.move_on_after(_END_S, shield=True):
+        for stream in (process.stdin, process.stdout):
+            if stream is not None:
+                await stream.aclose()
+        await process.wait()
+        return
+    process.kill()
 
 
 class Child(Generic[_Message]):

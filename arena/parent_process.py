@@ -2,16 +2,29 @@
 
 import os
 import queue
+import subprocess
 import sys
 import threading
 from typing import IO, Any, Generic, TypeVar
 
 import msgspec
 
-from arena.bots.keeper import take_input
-
 _Message = TypeVar("_Message")
 SIZE_BYTES = 4
+
+
+def apart() -> dict[str, Any]:
+    """Options that keep a new process from getting the terminal's Ctrl-C."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+def take_input() -> IO[bytes]:
+    """Standard input, moved aside: on Windows, a read that waits on it blocks loading libraries."""
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe
 
 
 def framed(message: object) -> bytes:

@@ -1,6 +1,5 @@
 """`python -m benchmarks`: the referee's cost, clocks and scale. It needs Node.js and POSIX."""
 
-import itertools
 import platform
 import random
 import statistics
@@ -12,9 +11,10 @@ import click
 import trio
 from tabulate import tabulate
 
-from arena.formats.pairings import select_tables
-from arena.referee.admission import usable_cores
-from arena.runner.backlog import TableQueue
+from arena.child_process import usable_cores
+from arena.formats.pairings import select_pairings
+from arena.formats.round_robin import Plan, VariantPlan
+from arena.rules import PRESETS
 from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
@@ -78,19 +78,22 @@ def scale() -> _Rows:
 def field() -> _Rows:
     bots, dice = [f"bot {number:03}" for number in range(300)], random.Random(0)
     start = time.process_time()
-    select_tables(bots, 4, 200)
+    select_pairings(bots, 4, 200)
     yield "300 bots: choosing 200 tables of four", f"{time.process_time() - start:.1f} s"
 
     start, running, results = time.process_time(), list[Assignment](), Counter[DealResult]()
-    dispatcher = Dispatcher(TableQueue("v", pair, 2) for pair in itertools.combinations(bots, 2))
-    dispatcher.lanes.workers.append(Worker("", ""))
+    variants = {"v": VariantPlan(rules=PRESETS["classic"], games=2, tables=None)}
+    plan = Plan(name="", deals="independent", bots=tuple(bots), variants=variants)
+    dispatcher = Dispatcher(plan.format())
+    dispatcher.reload()
+    dispatcher.slots.workers.append(Worker("", ""))
     for bot in bots:
         dispatcher.arrive(bot, 1)
     dispatcher.note_latency(dict.fromkeys(bots, 1.0))
     while running := [*running, *dispatcher.assignments()]:
         game = running.pop(dice.randrange(len(running)))
         dispatcher.finish(game)
-        results[DealResult(game.table.members, tuple(dice.sample([0, WHOLE_GAME], 2)))] += 1
+        results[DealResult(game.game.members, tuple(dice.sample([0, WHOLE_GAME], 2)))] += 1
     yield f"scheduling all {results.total():,} games", f"{time.process_time() - start:.1f} s"
 
     start = time.perf_counter()

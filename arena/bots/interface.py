@@ -1,69 +1,49 @@
-"""Says what was wrong with a reply, and what to change."""
+"""What every kind of bot is to the referee: a request goes in, and a reply or a fault comes out."""
 
-from http import HTTPStatus
+from typing import Protocol
 
-from arena.bots.http.response import EVIDENCE_BYTES, Response
-from arena.protocol.messages import FaultKind
-from arena.protocol.replies import BadReply, Choice, parse_reply
-from arena.text import printable, shorten
+from msgspec import Struct
 
-_ADVICE = {
-    401: "the bot's token and the one that the referee was given must match",
-    403: "check the bot's token, and that its host lets anyone in",
-    404: "check the URL's path, which is used exactly as given",
-    405: "the bot must accept POST at this URL",
-    429: "lift the rate limit, or advertise less concurrency",
-    500: "the bot probably raised an error, so look in its log",
-    501: "the bot must accept POST at this URL",
-    **dict.fromkeys((502, 503, 504), "the bot's host could not reach it: is it asleep or down?"),
-}
+from arena.protocol.messages import FaultKind, Hello
+from arena.protocol.replies import Choice
+
+EVIDENCE_BYTES = 1024
+
+
+class Reply(Struct, gc=False):
+    choice: Choice
+    received: bytes = b""  # the evidence, should the choice be illegal
 
 
 class BotFault(Exception):
     """A bot's mistake. Nothing else is ever held against a bot."""
+
+    off_clock_s = 0.0  # time that went into collecting the evidence
 
     def __init__(self, kind: FaultKind, detail: str, received: bytes = b"") -> None:
         super().__init__(detail)
         self.kind, self.detail, self.received = kind, detail, received[:EVIDENCE_BYTES]
 
 
-def choice_in(reply: Response) -> Choice:
-    """The move or plan that a whole reply holds. Raises `BotFault` if it holds none."""
-    if reply.status != 200:
-        raise BotFault("http_status", explain_status(reply), reply.body)
-    if reply.headers:
-        if coding := reply.compression:
-            detail = f"the body is compressed ({_shown(coding, 20)}): turn compression off"
-            raise BotFault("bad_reply", detail, reply.body)
-        if reply.is_too_long:
-            raise BotFault("bad_reply", "the body is over 64 KiB: send only the move", reply.body)
-    try:
-        return parse_reply(reply.body)
-    except BadReply as error:
-        raise BotFault("bad_reply", str(error), reply.body) from None
+class NoReply(BotFault):
+    """No whole reply came. A stall of the referee's own can cause that too."""
 
 
-def explain_status(reply: Response) -> str:
-    try:
-        status = f"status {reply.status} {HTTPStatus(reply.status).phrase}"
-    except ValueError:
-        status = f"status {reply.status}"
-    if 300 <= reply.status < 400 and (location := reply.header(b"location")):
-        return f"{status}, redirected to {_shown(location, 200)}: use that URL"
-    return f"{status}: {_ADVICE.get(reply.status, 'answer with status 200')}"
+class OutOfResources(NoReply):
+    """The referee's own machine could not send the request, so no bot is to blame."""
 
 
-def timed_out(deadline_s: float, took_s: float | None) -> BotFault:
-    allowed = f"{deadline_s * 1000:.0f} ms (move_ms plus the bank)"
-    if took_s is None:
-        return BotFault(
-            "timeout",
-            f"no whole reply came within {allowed}: answer sooner, and send a Content-Length",
-        )
-    return BotFault(
-        "timeout", f"the reply took {took_s * 1000:.0f} ms, and had {allowed}: answer sooner"
-    )
+class Bot(Protocol):
+    """It knows nothing of clocks: whoever asks it times it, and cancels it."""
 
+    name: str
+    hello: Hello
+    concurrency: int
+    shares_cores: bool  # it thinks on the referee's machine
+    not_before: float  # on trio's clock: the next request waits until then, off the bot's clock
 
-def _shown(header: bytes, limit: int) -> str:
-    return printable(shorten(header.decode(errors="replace"), limit))
+    async def ask(self, request: bytes) -> Reply:
+        """Answers a message of the protocol, or raises `BotFault`."""
+
+    async def aclose(self) -> None:
+        """Lets go of whatever no request is using. The bot can still be asked afterwards."""

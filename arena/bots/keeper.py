@@ -17,26 +17,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from arena.parent_process import apart, take_input
+
 MAX_LOG_BYTES = 1 << 20
 CANNOT_START = 127
 STARTED = b"[the command starts]\n"
 # Descendants inherit it, so it finds even those that left the tree and the process group.
 _MARK = "ARENA_LAUNCH"
 _TERMINATE_S = 2.0
-
-
-def apart() -> dict[str, Any]:
-    """Options that keep a new process from getting the terminal's Ctrl-C."""
-    if sys.platform == "win32":
-        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    return {"start_new_session": True}
-
-
-def take_input() -> IO[bytes]:
-    """Standard input, moved aside: on Windows, a read that waits on it blocks loading libraries."""
-    pipe = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    return pipe
 
 
 class _Log:

@@ -12,17 +12,14 @@ from pathlib import Path
 
 import trio
 
-import arena
 from arena.bots import keeper
 from arena.bots.entrant import Entrant, Launched, Sample
+from arena.child_process import PACKAGE_ROOT
+from arena.parent_process import apart
 from arena.text import log_lines
-
-# As the working folder of our own Python processes, it keeps users' files from hiding modules.
-PACKAGE_ROOT = Path(arena.__file__).parent.parent
 
 _PLACEHOLDER = re.compile(r"\$(?:(PORT|PYTHON)\b|\{(PORT|PYTHON)\})")
 _TAIL_LINES = 15
-_END_S = 10.0
 
 
 def free_port(taken: Collection[int]) -> int:
@@ -69,24 +66,13 @@ async def launch(
         env=environment_for(entrant, port, secrets),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
-        **keeper.apart(),
+        **apart(),
     )
     assert process.stdin is not None
     orders = json.dumps({"command": command, "cwd": str(cwd), "log": str(Path.cwd() / log)})
     with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
         await process.stdin.send_all(orders.encode() + b"\n")
     return process
-
-
-async def end(process: trio.Process) -> None:
-    """Ends one of our own processes, all of which stop when their input closes."""
-    with trio.move_on_after(_END_S, shield=True):
-        for stream in (process.stdin, process.stdout):
-            if stream is not None:
-                await stream.aclose()
-        await process.wait()
-        return
-    process.kill()
 
 
 def log_tail(log: Path) -> str:

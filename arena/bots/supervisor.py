@@ -1,41 +1,52 @@
 """Brings bots up and keeps them up, whether they come by URL or must be launched."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+import math
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
 from arena.bots.entrant import Entrant, Hosted, Limits
+from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.keeper import CANNOT_START
-from arena.bots.launch import end, free_port, launch, log_tail
-from arena.bots.waking import Absent, ReadyBot, wake
+from arena.bots.launch import free_port, launch, log_tail
+from arena.bots.waking import Absent, wake
+from arena.child_process import end, usable_cores
 from arena.errors import ArenaError
-from arena.referee.admission import usable_cores
 from arena.rules import Rules
 from arena.text import file_stem
 
 _MOST_CRASHES = 3  # in a row, without once being present
 _RESTART_PAUSE_S = 0.2
-# Bots start a few at a time, or none would be up within startup_s. One this slow makes way.
+# Bots start a few at a time, or none would be up within startup_s. One that takes longer than
+# this lets the next one start beside it.
 _HEAD_START_S = 2.0
 
 
-@dataclass
-class _Shared:
-    nursery: trio.Nursery
-    log_folder: Path
-    secrets: frozenset[str]
-    on_crash: Callable[[str], object]
-    ports: set[int] = field(default_factory=set)
-    starting: trio.Semaphore = field(default_factory=lambda: trio.Semaphore(2 * usable_cores()))
+class Supervisors:
+    """The supervisors of one command, and what they share."""
+
+    def __init__(self, nursery: trio.Nursery, log_folder: Path, secrets: set[str]) -> None:
+        self.nursery, self.log_folder, self.secrets = nursery, log_folder, secrets
+        self.ports: set[int] = set()
+        self.starting = trio.Semaphore(2 * usable_cores())
+        # The names of bots whose process ended unasked. Waking such a bot starts it again.
+        self.report_crash, self.crashes = trio.open_memory_channel[str](math.inf)
+        self._by_name: dict[str, BotSupervisor] = {}
+
+    def of(self, entrant: Entrant) -> "BotSupervisor":
+        if entrant.name not in self._by_name:
+            self._by_name[entrant.name] = BotSupervisor(entrant, self)
+            self.secrets.update(filter(None, [entrant.token]))
+        return self._by_name[entrant.name]
 
 
 class BotSupervisor:
-    def __init__(self, entrant: Entrant, shared: _Shared) -> None:
+    def __init__(self, entrant: Entrant, shared: Supervisors) -> None:
         self.entrant = entrant
         self.log = shared.log_folder / f"{file_stem(entrant.name)}.log"
         self._shared = shared
@@ -51,11 +62,11 @@ class BotSupervisor:
             return await wake(self.entrant, Endpoint.of(self.entrant), rules, limits, on_failure)
         try:
             if self._process is not None:
-                move_s = (limits.move_ms + limits.bank_ms) / 1000
-                brief = replace(limits, startup_s=min(limits.startup_s, max(3.0, 3 * move_s)))
+                brief_s = min(limits.startup_s, max(3.0, 3 * limits.deadline_s))
+                brief = replace(limits, startup_s=brief_s)
                 with suppress(Absent):
-                    if presence := await self._wake_while_running(rules, brief, on_failure):
-                        return presence
+                    if ready := await self._wake_while_running(rules, brief, on_failure):
+                        return ready
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
             await self._stop()
@@ -68,11 +79,11 @@ class BotSupervisor:
             await self._stop()
             up = trio.Event()
             await self._shared.starting.acquire()
-            self._shared.nursery.start_soon(self._make_way, up)
+            self._shared.nursery.start_soon(self._free_starting_place, up)
             try:
                 process = await self._shared.nursery.start(self._run)
-                if presence := await self._wake_while_running(rules, limits, on_failure):
-                    return presence
+                if ready := await self._wake_while_running(rules, limits, on_failure):
+                    return ready
             finally:
                 up.set()
             if process.returncode == CANNOT_START:
@@ -83,7 +94,7 @@ class BotSupervisor:
             "with no body and a practice request"
         )
 
-    async def _make_way(self, up: trio.Event) -> None:
+    async def _free_starting_place(self, up: trio.Event) -> None:
         with trio.move_on_after(_HEAD_START_S):
             await up.wait()
         self._shared.starting.release()
@@ -131,7 +142,7 @@ class BotSupervisor:
             if self._waking is not None:
                 self._waking.cancel()
             else:
-                shared.on_crash(self.entrant.name)
+                shared.report_crash.send_nowait(self.entrant.name)
 
     async def _stop(self) -> None:
         process, self._process = self._process, None
@@ -140,19 +151,17 @@ class BotSupervisor:
 
 
 @asynccontextmanager
-async def hosting(
-    entrants: Sequence[Entrant],
-    log_folder: Path,
-    *,
-    secrets: Iterable[str | None] = (),
-    on_crash: Callable[[str], object] = lambda _: None,
-) -> AsyncIterator[list[BotSupervisor]]:
-    """A host for each entrant. Whatever they launch has ended by the time this is left.
+async def supervising(
+    log_folder: Path | None = None, secrets: Iterable[str | None] = ()
+) -> AsyncIterator[Supervisors]:
+    """Whatever is launched has ended by the time this is left. Without a folder, so have its logs.
 
-    No launched bot inherits `secrets` or another's token. After `on_crash`, wake the bot again.
+    No launched bot inherits `secrets` or another's token.
     """
-    hidden = frozenset(filter(None, [*secrets, *(entrant.token for entrant in entrants)]))
-    async with trio.open_nursery() as nursery:
-        shared = _Shared(nursery, log_folder, hidden, on_crash)
-        yield [BotSupervisor(entrant, shared) for entrant in entrants]
-        nursery.cancel_scope.cancel()
+    with ExitStack() as stack:
+        if log_folder is None:
+            scratch = tempfile.TemporaryDirectory(prefix="arena-logs-", ignore_cleanup_errors=True)
+            log_folder = Path(stack.enter_context(scratch))
+        async with trio.open_nursery() as nursery:
+            yield Supervisors(nursery, log_folder, set(filter(None, secrets)))
+            nursery.cancel_scope.cancel()

@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 import msgspec
 import trio
-from msgspec import Struct
 
 from arena.bots.entrant import Entrant, Hosted, Limits
-from arena.bots.http.bot import HttpSession
+from arena.bots.http.bot import ReadyBot, explain_status
 from arena.bots.http.connection import REFUSED
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.http.response import ExchangeFailed, Response
-from arena.bots.interface import explain_status
+from arena.bots.http.response import Response
+from arena.bots.http.transport import HttpSession
+from arena.bots.interface import NoReply
 from arena.protocol.messages import PRACTICE_PREFIX, PROTOCOL, Hello
 from arena.protocol.replies import parse_hello
 from arena.protocol.transcript import Transcript
@@ -23,16 +23,6 @@ from arena.text import shorten
 _SILENCE = "the practice request got no reply: check that the bot is not stuck, and the firewall"
 _HELLO_S = 2.0
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_LOCAL_PAUSE_S = 0.05, 1.0, 0.1
-
-
-class ReadyBot(Struct, frozen=True, kw_only=True):
-    """A bot that is awake, and how to play it."""
-
-    name: str
-    endpoint: Endpoint
-    hello: Hello
-    concurrency: int
-    launched: bool
 
 
 class Absent(Exception):
@@ -47,9 +37,9 @@ class Absent(Exception):
 def practice_game(rules: Rules) -> Transcript:
     """A game that stands at a decision. Its cards have nothing to do with any secret."""
     transcript = Transcript(Game(rules, b"practice"), PRACTICE_PREFIX + secrets.token_hex(4))
-    while len(legal := transcript.game.legal_moves()) == 1:
-        transcript.apply(legal[0])
-    return transcript if legal else practice_game(PRESETS["classic"])
+    if any(seat is not None for seat in transcript.decisions()):
+        return transcript
+    return practice_game(PRESETS["classic"])
 
 
 async def wake(
@@ -62,13 +52,13 @@ async def wake(
     """Tries for `limits.startup_s`, then raises `Absent`. `on_failure` hears why a try failed."""
     launched = not isinstance(entrant, Hosted)
     try:
-        line = HttpSession(endpoint)
-    except ExchangeFailed as failure:
+        session = HttpSession(endpoint)
+    except NoReply as failure:
         raise Absent(failure.detail) from None
     try:
-        hello = await _keep_trying(line, rules, limits, launched, on_failure)
+        hello = await _keep_trying(session, rules, limits, launched, on_failure)
     finally:
-        await line.aclose()
+        await session.aclose()
     return ReadyBot(
         name=entrant.name,
         endpoint=endpoint,
@@ -79,25 +69,25 @@ async def wake(
 
 
 async def _keep_trying(
-    line: HttpSession,
+    session: HttpSession,
     rules: Rules,
     limits: Limits,
     launched: bool,
     on_failure: Callable[[str], object],
 ) -> Hello:
     give_up_at = trio.current_time() + limits.startup_s
-    move_s = max(_HELLO_S, (limits.move_ms + limits.bank_ms) / 1000)
+    move_s = max(_HELLO_S, limits.deadline_s)
     # A waking host may swallow a request for good, so no one try may use up all the time.
     patience, pause = min(move_s, limits.startup_s / 3), _FIRST_PAUSE_S
     cause = _SILENCE
     while (left := give_up_at - trio.current_time()) > 0:
-        hello = await _greet(line, min(_HELLO_S, left / 3))
+        hello = await _greet(session, min(_HELLO_S, left / 3))
         practice = practice_game(rules).move_request(limits.move_ms, limits.bank_ms)
         wait_s = min(patience, give_up_at - trio.current_time())
-        outcome = await _try(line, msgspec.json.encode(practice), wait_s)
-        if wait_s > 0 and line.status_seen == 200:
+        outcome = await _try(session, msgspec.json.encode(practice), wait_s)
+        if wait_s > 0 and session.status_seen == 200:
             # What looked like no hello may have come from the host, while the bot slept.
-            return hello if hello != Hello() else await _greet(line, move_s)
+            return hello if hello != Hello() else await _greet(session, move_s)
         if outcome is None:
             # The last try may have had too little time to show anything.
             cause = _SILENCE if wait_s == patience else cause
@@ -105,7 +95,7 @@ async def _keep_trying(
         elif isinstance(outcome, Response):
             cause = explain_status(outcome)
         elif launched and outcome.detail == REFUSED:
-            cause = f"nothing listens on 127.0.0.1:{line.endpoint.parsed.port}, its $PORT"
+            cause = f"nothing listens on 127.0.0.1:{session.endpoint.parsed.port}, its $PORT"
         else:
             cause = outcome.detail
         on_failure(cause)
@@ -114,8 +104,8 @@ async def _keep_trying(
     raise Absent(f"it was not present within {limits.startup_s:g} s: {cause}")
 
 
-async def _greet(line: HttpSession, wait_s: float) -> Hello:
-    reply = await _try(line, None, wait_s)
+async def _greet(session: HttpSession, wait_s: float) -> Hello:
+    reply = await _try(session, None, wait_s)
     hello = (
         parse_hello(reply.body) if isinstance(reply, Response) and not reply.is_refused else Hello()
     )
@@ -128,11 +118,11 @@ async def _greet(line: HttpSession, wait_s: float) -> Hello:
 
 
 async def _try(
-    line: HttpSession, body: bytes | None, wait_s: float
-) -> Response | ExchangeFailed | None:
+    session: HttpSession, body: bytes | None, wait_s: float
+) -> Response | NoReply | None:
     with trio.move_on_after(max(0.0, wait_s)):
         try:
-            return await line.send(body)
-        except ExchangeFailed as failure:
+            return await session.send(body)
+        except NoReply as failure:
             return failure
     return None

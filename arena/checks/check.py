@@ -1,29 +1,28 @@
 """Takes a bot through the steps, and stops early where going on would tell nothing new."""
 
 import math
-import tempfile
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
 from functools import partial
-from pathlib import Path
 
 import trio
 from msgspec.structs import asdict, replace
 
 from arena.bots.entrant import Entrant, Hosted
-from arena.bots.supervisor import BotSupervisor, hosting
-from arena.bots.waking import Absent, ReadyBot
+from arena.bots.http.bot import ReadyBot
+from arena.bots.supervisor import Supervisors, supervising
+from arena.bots.waking import Absent
 from arena.checks import game_steps, server_steps
-from arena.checks.model import CheckSettings, Finding, Report, Step
-from arena.checks.pairs import same_server
-from arena.checks.players import Contender, Stopped
+from arena.checks.compare import same_server
+from arena.checks.model import CheckSettings, Finding, Report, Step, StrengthFloor
 from arena.checks.probes import FIRST_MOVE, PROBES, Probe
 from arena.checks.redaction import redacted, secrets_of
-from arena.checks.subject import Subject
+from arena.checks.subject import Stopped, Subject
 from arena.referee.referee import Referee, refereeing
 from arena.rules import PRESETS, Rules, custom_rules
 from arena.text import counted
 
-_USUAL_TABLES = (
+_USUAL_VARIANTS = (
     *(PRESETS[name] for name in ("classic", "junior-1", "junior-2")),
     custom_rules("six-seats", "classic", players=6),
 )
@@ -45,36 +44,34 @@ async def check_bot(
     entrants = [entrant]
     if settings.floor and not same_server(entrant, against := settings.floor.against):
         entrants.append(replace(against, name=f"{against.name} (opponent)"))
-    with tempfile.TemporaryDirectory(prefix="arena-check-", ignore_cleanup_errors=True) as logs:
-        async with (
-            hosting(entrants, Path(logs), secrets=settings.secrets) as hosts,
-            # One strike ends a game, since one fault fails the check.
-            refereeing(replace(settings.limits, strikes=1)) as referee,
-        ):
-            check = _Check(hosts, referee, settings, on_step)
-            try:
-                await check.run(on_waiting)
-            finally:
-                await check.subject.aclose()
-            return check.report()
+    async with (
+        supervising(secrets=[*settings.secrets, *(each.token for each in entrants)]) as supervisors,
+        # One strike ends a game, since one fault fails the check.
+        refereeing(replace(settings.limits, strikes=1)) as referee,
+    ):
+        check = _Check(entrants, supervisors, referee, settings, on_step)
+        async with aclosing(check.subject):
+            await check.run(on_waiting)
+        return check.report()
 
 
 class _Check:
     def __init__(
         self,
-        hosts: Sequence[BotSupervisor],
+        entrants: Sequence[Entrant],
+        supervisors: Supervisors,
         referee: Referee,
         settings: CheckSettings,
         on_step: Callable[[Step], object],
     ) -> None:
-        self.subject = Subject(hosts[0], referee)
-        self._hosts, self._referee, self._settings = hosts, referee, settings
-        self._on_step = on_step
+        self.subject = Subject(supervisors.of(entrants[0]), referee)
+        self._entrants, self._supervisors, self._referee = entrants, supervisors, referee
+        self._settings, self._on_step = settings, on_step
         self._variants = settings.variants or tuple(PRESETS.values())
-        self._secrets = [*settings.secrets, *(s for h in hosts for s in secrets_of(h.entrant))]
-        self._strength = game_steps.Strength(settings.floor) if settings.floor else None
+        self._secrets = [*settings.secrets, *(s for each in entrants for s in secrets_of(each))]
+        self._score: float | None = None
         self._steps: list[Step] = []
-        self._presence: ReadyBot | None = None
+        self._ready: ReadyBot | None = None
         self._why_stopped: str | None = None
         self._silences = 0
         self._first_with: dict[str, str] = {}  # for each kind of fault, the first step to get it
@@ -92,7 +89,7 @@ class _Check:
         )
         # Only whole games show whether the bank lasts, so half of the time is kept for them.
         subject.stop_at = start + settings.time_limit_s / 2
-        await self._probe_all(settings.variants or _USUAL_TABLES)
+        await self._probe_all(settings.variants or _USUAL_VARIANTS)
         closing = partial(game_steps.closing_message, subject, rules, settings)
         await self._step("game-over", "The closing message", closing)
         crowd = partial(server_steps.concurrency, subject, rules, settings)
@@ -101,13 +98,15 @@ class _Check:
             max(start + settings.time_limit_s, trio.current_time() + settings.time_limit_s / 2)
         )
         await self._step("latency", "CheckLatency", partial(server_steps.latency, subject))
-        if self._strength:
+        if settings.floor:
             if any(step.status == "fail" for step in self._steps):
                 self._why_stopped = self._why_stopped or "an earlier step failed"
-            await self._step("strength", "The strength floor", self._measure_strength)
+            await self._step(
+                "strength", "The strength floor", partial(self._strength, settings.floor)
+            )
 
     async def _wake(self, on_waiting: Callable[[str], object]) -> Finding:
-        hosted = isinstance(self.subject.host.entrant, Hosted)
+        hosted = isinstance(self.subject.supervisor.entrant, Hosted)
         try:
             await self.subject.wake(
                 self._variants[0],
@@ -119,7 +118,7 @@ class _Check:
             first = "Check that it runs at that URL" if hosted else "Listen on 127.0.0.1:$PORT"
             fix = f"{first}, and answer POST with a 200."
             return Finding("fail", absence.cause, fix, log=absence.log or None)
-        self._presence = self.subject.presence
+        self._ready = self.subject.ready
         return Finding("pass", "reached" if hosted else "started")
 
     async def _probe_all(self, variants: Sequence[Rules]) -> None:
@@ -151,15 +150,12 @@ class _Check:
             await self._step(f"games-{rules.name}", f"Whole games of {rules.name}", playing)
         self.subject.stop_at = math.inf
 
-    async def _measure_strength(self) -> Finding:
-        assert self._strength is not None
+    async def _strength(self, floor: StrengthFloor) -> Finding:
         await self.subject.aclose()
-        async with refereeing(self._settings.limits) as referee:
-            sides = [Contender(host, referee) for host in self._hosts]
-            variants = self._settings.variants or (PRESETS["classic"],)
-            return await self._strength.measure(
-                referee, (sides[0], sides[-1]), variants, self._settings.seed
-            )
+        finding, self._score = await game_steps.strength(
+            floor, self._entrants, self._supervisors, self._settings
+        )
+        return finding
 
     async def _step(self, name: str, title: str, run: Callable[[], Awaitable[Finding]]) -> None:
         start, log_size = trio.current_time(), self.subject.log_size()
@@ -187,27 +183,27 @@ class _Check:
         if self._silences >= _MOST_SILENCES:
             self._why_stopped = f"the bot gave no reply in {self._silences} steps"
             return
-        limits, before = self._settings.limits, self.subject.presence
+        limits, before = self._settings.limits, self.subject.ready
         if not before.launched:
             limits = replace(limits, startup_s=min(limits.startup_s, _RECOVERY_S))
         try:
             await self.subject.wake(self._variants[0], limits)
-            await self.subject.connect(self.subject.presence, concurrency=before.concurrency)
+            await self.subject.connect(self.subject.ready, concurrency=before.concurrency)
         except Absent:
             self._why_stopped = "the bot stopped answering"
 
     def report(self) -> Report:
-        presence = self._presence
-        version = presence.hello.version if presence else None
+        ready = self._ready
+        version = ready.hello.version if ready else None
         return Report(
-            bot=redacted(self.subject.host.entrant.name, self._secrets),
+            bot=redacted(self.subject.supervisor.entrant.name, self._secrets),
             passed=all(step.status != "fail" for step in self._steps),
             version=version and redacted(version, self._secrets),
-            concurrency=presence.concurrency if presence else None,
+            concurrency=ready.concurrency if ready else None,
             seed=self._settings.seed,
             variants=tuple(rules.name for rules in self._variants),
             limits=self._settings.limits,
             latency_ms=self.subject.latency(),
-            score=self._strength.score if self._strength else None,
+            score=self._score,
             steps=tuple(self._steps),
         )

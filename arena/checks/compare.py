@@ -1,21 +1,22 @@
 """Plays a new bot against an old one until a sequential test knows which is stronger."""
 
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from arena.bots.entrant import Entrant, Limits
-from arena.bots.supervisor import hosting
-from arena.checks.pairs import PairedGame, Pairs, SideAbsent, same_server
-from arena.checks.players import Contender
+from arena.bots.entrant import Entrant, Hosted
+from arena.bots.http.bot import ReadyBot
+from arena.bots.http.endpoint import Endpoint
+from arena.bots.supervisor import supervising
+from arena.checks.arguments import Conditions
 from arena.checks.redaction import redacted, secrets_of
+from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
-from arena.referee.referee import refereeing
-from arena.rules import Rules
+from arena.referee.record import FinishedGame
+from arena.rules import PRESETS
+from arena.runner.runner import RunnerSettings, running
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
 Verdict = Literal["stronger", "not_stronger", "inconclusive"]
@@ -24,16 +25,6 @@ _VERDICTS: dict[bool | None, Verdict] = {
     False: "not_stronger",
     None: "inconclusive",
 }
-
-
-class Terms(Struct, frozen=True, kw_only=True):
-    variants: tuple[Rules, ...]
-    limits: Limits
-    elo0: float
-    elo1: float
-    max_games: int
-    seed: str
-    secrets: tuple[str, ...] = ()  # other people's, which a launched bot must not inherit
 
 
 class Side(Struct, kw_only=True):
@@ -66,80 +57,111 @@ class Comparison(Struct, frozen=True, kw_only=True):
     seed: str
 
 
-class _Tally:
-    def __init__(self, new: Entrant, old: Entrant, terms: Terms) -> None:
-        self.secrets = [*terms.secrets, *secrets_of(new), *secrets_of(old)]
-        self.sides = [Side(bot=redacted(each.name, self.secrets)) for each in (new, old)]
-        self.test = SequentialTest(terms.elo0, terms.elo1)
-        self._terms = terms
+class MatchGames:
+    """Puts a match's games back in the order in which it counts them."""
 
-    def add(self, *pair: PairedGame) -> None:
-        self.test.add(sum(game.half_points for game in pair))
-        for game in pair:
-            if game.half_points != 1:
-                self.sides[game.half_points == 0].wins += 1
-            for fault in game.record.result.faults:
-                self.sides[game.sides[fault.seat]].faults[fault.kind] += 1
-            for evidence in game.record.evidence:
-                side = self.sides[game.sides[evidence.seat]]
-                side.first_fault = side.first_fault or redacted(evidence.detail, self.secrets)
+    def __init__(self, match: Match) -> None:
+        self._match, self._next = match, 0
+        self._waiting: dict[int, FinishedGame] = {}
 
-    def comparison(self) -> Comparison:
-        terms, counts, (new, old) = self._terms, self.test.counts, self.sides
-        games = 2 * sum(counts)
-        lead = estimate(counts) if games else None
-        return Comparison(
-            verdict=_VERDICTS[self.test.is_stronger],
-            new=new,
-            old=old,
-            games=games,
-            draws=games - new.wins - old.wins,
-            pairs=list(counts),
-            score=lead.score if lead else None,
-            elo=lead.elo if lead else None,
-            elo_low=lead.low if lead else None,
-            elo_high=lead.high if lead else None,
-            superiority=lead.superiority if lead else None,
-            llr=self.test.llr,
-            elo0=terms.elo0,
-            elo1=terms.elo1,
-            variants=tuple(rules.name for rules in terms.variants),
-            seed=terms.seed,
-        )
+    def newly_counted(self, event: ReadyBot | FinishedGame) -> list[FinishedGame]:
+        if not isinstance(event, FinishedGame):
+            return []
+        self._waiting[event.game.number] = event
+        counted = []
+        while self._next < 2 * self._match.pairs_counted and self._next in self._waiting:
+            counted.append(self._waiting.pop(self._next))
+            self._next += 1
+        return counted
+
+
+def same_server(one: Entrant, other: Entrant) -> bool:
+    """Whether both are one running bot, whose concurrency the two sides must then share."""
+
+    def address(url: str) -> tuple[object, ...]:
+        parsed = Endpoint(url=url).parsed
+        host = "127.0.0.1" if parsed.host == "localhost" else parsed.host
+        return parsed.scheme, host, parsed.port, parsed.raw_path
+
+    if isinstance(one, Hosted) and isinstance(other, Hosted):
+        return address(one.url) == address(other.url)
+    return False
 
 
 async def compare_bots(
     new: Entrant,
     old: Entrant,
-    terms: Terms,
+    conditions: Conditions,
+    test: SequentialTest,
     *,
+    max_games: int,
+    seed: str,
     on_progress: Callable[[SequentialTest], object] = lambda _: None,
-    on_waiting: Callable[[str], object] = lambda _: None,
+    say: Callable[[str], object] = lambda _: None,
 ) -> Comparison:
-    tally = _Tally(new, old, terms)
-
-    def on_pair(first: PairedGame, second: PairedGame) -> bool:
-        tally.add(first, second)
-        on_progress(tally.test)
-        return tally.test.is_stronger is not None
-
+    secrets = [*conditions.secrets, *secrets_of(new), *secrets_of(old)]
     entrants = [replace(new, name="NEW"), replace(old, name="OLD")]
     if same_server(new, old):
         limit = min(filter(None, (new.concurrency, old.concurrency)), default=None)
         entrants = [replace(entrants[0], token=new.token or old.token, concurrency=limit)]
-    with tempfile.TemporaryDirectory(prefix="arena-compare-", ignore_cleanup_errors=True) as logs:
-        async with (
-            hosting(entrants, Path(logs), secrets=terms.secrets) as hosts,
-            refereeing(terms.limits) as referee,
-        ):
-            contenders = [Contender(host, referee) for host in hosts]
-            sides = contenders[0], contenders[-1]
-            try:
-                await Pairs(referee, sides, terms.variants, terms.seed, on_pair).play(
-                    terms.max_games // 2, lambda cause: on_waiting(redacted(cause, tally.secrets))
-                )
-            except SideAbsent as absence:
-                tally.sides[absence.side].absent = redacted(str(absence), tally.secrets)
-    for side, contender in zip(tally.sides, sides, strict=True):
-        side.version = contender.version and redacted(contender.version, tally.secrets)
-    return tally.comparison()
+    names = entrants[0].name, entrants[-1].name
+    match = Match(names, conditions.variants or [PRESETS["classic"]], max_games // 2, test)
+    settings = RunnerSettings(
+        limits=conditions.limits,
+        seed=seed,
+        if_absent="stop",
+        say=lambda notice: say(redacted(notice, secrets)),
+    )
+    sides = [Side(bot=redacted(each.name, secrets)) for each in (new, old)]
+    games, versions = MatchGames(match), {}
+    async with (
+        supervising(secrets=conditions.secrets) as supervisors,
+        running(match, entrants, supervisors, settings) as runner,
+    ):
+        async for event in runner:
+            if not isinstance(event, FinishedGame):
+                versions[event.name] = event.hello.version
+            elif counted := games.newly_counted(event):
+                for finished in counted:
+                    _add_to_sides(finished, sides, secrets)
+                on_progress(test)
+    for side, name in zip(sides, names, strict=True):
+        side.version = (version := versions.get(name)) and redacted(version, secrets)
+        side.absent = redacted(str(runner.absent[name]), secrets) if name in runner.absent else None
+    return _comparison(test, sides, tuple(match.variants), seed)
+
+
+def _add_to_sides(finished: FinishedGame, sides: list[Side], secrets: Sequence[str]) -> None:
+    game = finished.game
+    if (won := half_points(game.number, game.winners)) != 1:
+        sides[won == 0].wins += 1
+    for fault in game.faults:
+        sides[side_at(game.number, fault.seat)].faults[fault.kind] += 1
+    for evidence in finished.evidence:
+        side = sides[side_at(game.number, evidence.seat)]
+        side.first_fault = side.first_fault or redacted(evidence.detail, secrets)
+
+
+def _comparison(
+    test: SequentialTest, sides: list[Side], variants: tuple[str, ...], seed: str
+) -> Comparison:
+    (new, old), games = sides, 2 * sum(test.counts)
+    lead = estimate(test.counts) if games else None
+    return Comparison(
+        verdict=_VERDICTS[test.is_stronger],
+        new=new,
+        old=old,
+        games=games,
+        draws=games - new.wins - old.wins,
+        pairs=list(test.counts),
+        score=lead.score if lead else None,
+        elo=lead.elo if lead else None,
+        elo_low=lead.low if lead else None,
+        elo_high=lead.high if lead else None,
+        superiority=lead.superiority if lead else None,
+        llr=test.llr,
+        elo0=test.elo0,
+        elo1=test.elo1,
+        variants=variants,
+        seed=seed,
+    )

@@ -7,19 +7,22 @@ from contextlib import suppress
 import msgspec
 import trio
 
-from arena.bots.interface import BotFault
+from arena.bots.entrant import Entrant
+from arena.bots.http.bot import BadResponse
+from arena.bots.interface import NoReply
+from arena.bots.supervisor import Supervisors
 from arena.bots.waking import practice_game
+from arena.checks.compare import MatchGames
 from arena.checks.model import CheckSettings, Finding, StrengthFloor
-from arena.checks.pairs import PairedGame, Pairs, SideAbsent
-from arena.checks.players import Contender, House, Stopped
 from arena.checks.positions import OPENING, eager, find
 from arena.checks.probes import question
-from arena.checks.subject import Subject, failure
+from arena.checks.subject import Stopped, Subject, failure, house_player
 from arena.formats.deals import deal
-from arena.referee.player import Player
+from arena.formats.match import Match, side_at
 from arena.referee.record import GameRecord
-from arena.referee.referee import Referee
-from arena.rules import Rules
+from arena.referee.referee import Referee, Seated
+from arena.rules import PRESETS, Rules
+from arena.runner.runner import RunnerSettings, running
 from arena.text import counted
 
 _MOST_AT_ONCE = 32
@@ -35,7 +38,7 @@ async def whole_games(
     async def play_games(numbers: Iterator[int]) -> None:
         with suppress(Stopped):
             for number in numbers:
-                players: list[Player] = [House() for _ in range(rules.players)]
+                players: list[Seated] = [house_player(referee) for _ in range(rules.players)]
                 players[number % rules.players] = subject
                 dealt = deal(settings.seed, rules.name, ("games",), number, 0, paired=False)
                 records[number] = await referee.play(dealt.game, rules, dealt.key, players)
@@ -44,9 +47,9 @@ async def whole_games(
                     return
 
     numbers = iter(range(settings.games))
-    async with trio.open_nursery() as tables:
-        for _ in range(min(subject.presence.concurrency, settings.games, _MOST_AT_ONCE)):
-            tables.start_soon(play_games, numbers)
+    async with trio.open_nursery() as nursery:
+        for _ in range(min(subject.ready.concurrency, settings.games, _MOST_AT_ONCE)):
+            nursery.start_soon(play_games, numbers)
     for number, record in sorted(records.items()):
         if record.evidence:
             return failure(record.evidence[0], f"game {number + 1} of {rules.name}", _FIX)
@@ -62,7 +65,7 @@ async def whole_games(
 
 async def closing_message(subject: Subject, rules: Rules, settings: CheckSettings) -> Finding:
     transcript = find(OPENING, rules, settings.seed, "game over")
-    if not subject.presence.hello.game_over or transcript is None:
+    if not subject.ready.hello.game_over or transcript is None:
         return Finding("skipped", "the bot's hello does not ask for it")
     fix = 'Look at "type" first: a "game_over" has no legal_moves, and needs only a quick 200.'
     seat = transcript.game.seat
@@ -76,59 +79,48 @@ async def closing_message(subject: Subject, rules: Rules, settings: CheckSetting
     if finding := await subject.first_fault([question(afterwards, settings.limits)], fix):
         detail = f"after the closing message: {finding.detail}"
         return msgspec.structs.replace(finding, detail=detail, request=message.decode())
-    if isinstance(reply, BotFault) or reply.status >= 400:
-        problem = "no whole reply" if isinstance(reply, BotFault) else f"status {reply.status}"
+    if isinstance(reply, NoReply) or (isinstance(reply, BadResponse) and reply.status >= 400):
+        problem = "no whole reply" if isinstance(reply, NoReply) else f"status {reply.status}"
         detail = f"the closing message got {problem}, though that is never a fault"
         return Finding("warning", detail, fix, request=message.decode())
     return Finding("pass", "taken")
 
 
-class Strength:
-    """The strength floor: a score on paired deals against another bot."""
-
-    def __init__(self, floor: StrengthFloor) -> None:
-        self.score: float | None = None
-        self._floor = floor
-        self._games = self._half_points = self._opponent_faults = 0
-        self._fault: Finding | None = None
-
-    async def measure(
-        self,
-        referee: Referee,
-        sides: tuple[Contender, Contender],
-        variants: Sequence[Rules],
-        seed: str,
-    ) -> Finding:
-        floor, opponent = self._floor, self._floor.against.name
-        try:
-            pairs = math.ceil(floor.games / 2) * len(variants)
-            await Pairs(referee, sides, variants, seed, self._count).play(pairs)
-        except SideAbsent as absence:
-            who = f"the opponent, {opponent}," if absence.side else "the bot"
-            return Finding("fail", f"{who} is absent: {absence}", "Bring it up, and check again.")
-        if self._fault:
-            return self._fault
-        self.score = self._half_points / (2 * self._games)
-        detail = (
-            f"scored {self.score:.3f} in {counted(self._games, 'game')} against {opponent}, "
-            f"and needs {floor.min_score:g}"
-        )
-        if self.score < floor.min_score:
-            return Finding(
-                "fail", detail, "Make the bot stronger: `arena compare` shows what helps."
-            )
-        if self._opponent_faults:
-            detail += f", but the opponent made {counted(self._opponent_faults, 'fault')}"
-            return Finding("warning", detail, "Check the opponent too: its faults flatter the bot.")
-        return Finding("pass", detail)
-
-    def _count(self, *pair: PairedGame) -> bool:
-        for game in pair:
-            self._games += 1
-            self._half_points += game.half_points
-            self._opponent_faults += sum(game.sides[f.seat] for f in game.record.result.faults)
-            for evidence in game.record.evidence:
-                if game.sides[evidence.seat] == 0 and not self._fault:
-                    where = f"game {self._games} ({game.rules.name})"
-                    self._fault = failure(evidence, where, _FIX)
-        return self._fault is not None
+async def strength(
+    floor: StrengthFloor,
+    entrants: Sequence[Entrant],
+    supervisors: Supervisors,
+    settings: CheckSettings,
+) -> tuple[Finding, float | None]:
+    """The bot, which is the first of `entrants`, plays the last. Also returns its score."""
+    variants, opponent = settings.variants or (PRESETS["classic"],), floor.against.name
+    names = entrants[0].name, entrants[-1].name
+    match = Match(names, variants, math.ceil(floor.games / 2) * len(variants))
+    games, opponent_faults = MatchGames(match), 0
+    run = RunnerSettings(limits=settings.limits, seed=settings.seed, if_absent="stop")
+    fault: Finding | None = None
+    async with running(match, entrants, supervisors, run) as runner:
+        async for event in runner:
+            for game, _, evidence in games.newly_counted(event):
+                opponent_faults += sum(side_at(game.number, each.seat) for each in game.faults)
+                own = [each for each in evidence if side_at(game.number, each.seat) == 0]
+                if own and fault is None:
+                    fault = failure(own[0], f"game {game.number + 1} ({game.variant})", _FIX)
+            if fault is not None:
+                return fault, None
+    for name, absence in runner.absent.items():
+        who = "the bot" if name == names[0] else f"the opponent, {opponent},"
+        return Finding("fail", f"{who} is absent: {absence}", "Bring it up, and check again."), None
+    score = match.half_points / (4 * match.pairs_counted)
+    detail = (
+        f"scored {score:.3f} in {counted(2 * match.pairs_counted, 'game')} against {opponent}, "
+        f"and needs {floor.min_score:g}"
+    )
+    if score < floor.min_score:
+        fix = "Make the bot stronger: `arena compare` shows what helps."
+        return Finding("fail", detail, fix), score
+    if opponent_faults:
+        detail += f", but the opponent made {counted(opponent_faults, 'fault')}"
+        fix = "Check the opponent too: its faults flatter the bot."
+        return Finding("warning", detail, fix), score
+    return Finding("pass", detail), score

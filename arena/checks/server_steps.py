@@ -7,15 +7,14 @@ from typing import Any
 
 import trio
 
-from arena.bots.http.bot import HttpSession
-from arena.bots.http.response import ExchangeFailed, Response
-from arena.bots.http.transport import SlotTransport
+from arena.bots.http.response import Response
+from arena.bots.http.transport import HttpSession, SlotTransport
+from arena.bots.interface import NoReply
 from arena.bots.waking import practice_game
 from arena.checks.model import CheckSettings, Finding
-from arena.checks.players import Stopped
 from arena.checks.positions import MIDGAME, find
 from arena.checks.probes import Question, question
-from arena.checks.subject import Subject
+from arena.checks.subject import Stopped, Subject
 from arena.rules import Rules
 from arena.text import counted
 
@@ -32,7 +31,7 @@ _NEAR_THE_LIMIT = 0.5
 
 
 async def hello(subject: Subject) -> Finding:
-    reply = await _send(HttpSession(subject.presence.endpoint), None, _HELLO_S, close=True)
+    reply = await _send(HttpSession(subject.ready.endpoint), None, _HELLO_S, close=True)
     if reply is None:
         return Finding(
             "warning",
@@ -54,26 +53,26 @@ async def hello(subject: Subject) -> Finding:
                 f'Make "{name}" {wanted}.',
                 reply=reply.body[:1024].decode(errors="replace"),
             )
-    said = subject.presence.hello
+    said = subject.ready.hello
     version = f'version "{said.version}", ' if said.version else ""
     return Finding("pass", f"{version}concurrency {said.concurrency}")
 
 
 async def connection(subject: Subject, rules: Rules) -> Finding:
-    endpoint = subject.presence.endpoint
+    endpoint = subject.ready.endpoint
     if endpoint.proxy:
         return Finding("skipped", "a proxy hides the bot's connections")
     await subject.aclose()  # these connections count towards its concurrency too
     transport = SlotTransport(endpoint)
-    line = HttpSession(endpoint, lambda _: transport)
+    session = HttpSession(endpoint, lambda _: transport)
 
     async def seconds(*, close: bool = False) -> float:
         body = question(practice_game(rules), subject.limits).body
         start = trio.current_time()
-        reply = await _send(line, body, subject.deadline_s)
+        reply = await _send(session, body, subject.limits.deadline_s)
         took = trio.current_time() - start
         if close:
-            await line.aclose()
+            await session.aclose()
         return math.inf if reply is None else took
 
     try:
@@ -93,7 +92,7 @@ async def connection(subject: Subject, rules: Rules) -> Finding:
         reused = [await seconds(close=number == 4) for number in range(5)]
         fresh = [first, *[await seconds(close=True) for _ in range(3)]]
     finally:
-        await line.aclose()
+        await session.aclose()
     if _STALL_S < (stall := min(reused[2:]) - min(fresh)) < math.inf:
         return Finding(
             "warning",
@@ -106,16 +105,16 @@ async def connection(subject: Subject, rules: Rules) -> Finding:
 
 
 async def _send(
-    line: HttpSession, body: bytes | None, wait_s: float, *, close: bool = False
+    session: HttpSession, body: bytes | None, wait_s: float, *, close: bool = False
 ) -> Response | None:
     try:
         with trio.move_on_after(wait_s):
-            return await line.send(body)
-    except ExchangeFailed:
+            return await session.send(body)
+    except NoReply:
         pass
     finally:
         if close:
-            await line.aclose()
+            await session.aclose()
     return None
 
 
@@ -147,22 +146,22 @@ _FIX = (
 
 
 async def concurrency(subject: Subject, rules: Rules, settings: CheckSettings) -> Finding:
-    presence = subject.presence
-    if (count := min(presence.concurrency, _MOST_AT_ONCE)) == 1:
+    ready = subject.ready
+    if (count := min(ready.concurrency, _MOST_AT_ONCE)) == 1:
         return Finding("skipped", "the bot takes one request at a time")
     rounds = _Rounds(subject, rules, settings)
     # The referee would queue a launched bot's requests, and then they would never meet.
-    await subject.connect(presence, launched=False)
+    await subject.connect(ready, launched=False)
     try:
         alone = await rounds.seconds(1)
-        if presence.launched:  # nor would it send more than this machine can work off in time
-            count = min(count, max(2, int(subject.deadline_s / 2 / max(*alone, _SLOW_S))))
+        if ready.launched:  # nor would it send more than this machine can work off in time
+            count = min(count, max(2, int(subject.limits.deadline_s / 2 / max(*alone, _SLOW_S))))
         together = min(await rounds.seconds(count))
     except* Stopped:
         raise Stopped from None
     finally:
         # After a fault it gets one request at a time, so that later steps fail on their own.
-        await subject.connect(presence, concurrency=1 if rounds.fault else presence.concurrency)
+        await subject.connect(ready, concurrency=1 if rounds.fault else ready.concurrency)
     if rounds.fault:
         return rounds.fault
     if min(alone) > _SLOW_S and together > (usual := statistics.median(alone)) * (1 + count) / 2:

@@ -2,22 +2,25 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import trio
+from msgspec.structs import replace
 
-from arena.bots.entrant import Hosted
-from arena.bots.http.response import Response
-from arena.bots.interface import BotFault
+from arena.bots.entrant import Hosted, Limits
+from arena.bots.http.bot import HttpBot, ReadyBot
+from arena.bots.in_process import InProcessBot
+from arena.bots.interface import Bot, NoReply
 from arena.bots.supervisor import BotSupervisor
 from arena.checks.model import CheckLatency, Finding
-from arena.checks.players import Contender
 from arena.checks.probes import Question
 from arena.protocol.transcript import Transcript
-from arena.referee.player import Answer
+from arena.referee.clock import Answer
 from arena.referee.record import Evidence
-from arena.referee.referee import Referee, follow
+from arena.referee.referee import Player, Referee, apply_answer
+from arena.rules import Rules
 from arena.text import log_lines
+from sample_bots import greedy
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
 # Another process copies the bot's output to the log, a moment later.
@@ -25,25 +28,61 @@ _LOG_LAG_S, _LOG_LOOKS = 0.1, 5
 _ACCESS_LINE = re.compile(r'HTTP/1\.[01]\S*" 200\b')
 
 
-class Subject(Contender):
-    def __init__(self, host: BotSupervisor, referee: Referee) -> None:
-        super().__init__(host, referee)
-        self.limits = referee.limits
-        self.deadline_s = (self.limits.move_ms + self.limits.bank_ms) / 1000
+class Stopped(Exception):
+    """The time ran out between two requests, so the bot is not left thinking."""
+
+
+def house_player(referee: Referee) -> Player:
+    """The opponent in whole games: the greedy sample bot, which needs no server and no clock."""
+    return referee.player(InProcessBot("house", greedy.choose), timed=False)
+
+
+class Subject:
+    """It is a player that keeps its place when its bot has to be woken or started again."""
+
+    ready: ReadyBot
+
+    def __init__(self, supervisor: BotSupervisor, referee: Referee) -> None:
+        self.supervisor, self.limits = supervisor, referee.limits
+        self.stop_at = math.inf  # from this time on, `ask` raises `Stopped`
+        self._referee = referee
+        self._player: Player | None = None
         self._seconds: list[float] = []
 
-    async def ask(self, body: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
-        answer = await super().ask(body, deadline_s, scored=scored)
-        if scored and isinstance(answer.outcome, Response):
+    @property
+    def bot(self) -> Bot:
+        assert self._player is not None
+        return self._player.bot
+
+    async def wake(
+        self, rules: Rules, limits: Limits, on_failure: Callable[[str], object] = lambda _: None
+    ) -> None:
+        await self.aclose()
+        await self.connect(await self.supervisor.wake(rules, limits, on_failure))
+
+    async def connect(self, ready: ReadyBot, **changes: object) -> None:
+        await self.aclose()
+        self.ready = replace(ready, **changes)
+        self._player = self._referee.player(HttpBot(self.ready))
+
+    async def aclose(self) -> None:
+        """Closes its connections. The next request opens another."""
+        if self._player is not None:
+            await self._player.aclose()
+
+    async def ask(self, request: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
+        assert self._player is not None
+        if scored and trio.current_time() >= self.stop_at:
+            raise Stopped
+        answer = await self._player.ask(request, deadline_s, scored=scored)
+        if scored and not isinstance(answer.outcome, NoReply):
             self._seconds.append(answer.seconds)
         return answer
 
     async def first_fault(self, questions: Sequence[Question], fix: str) -> Finding | None:
         for each in questions:
-            answer = await self.ask(each.body, self.deadline_s)
-            try:
-                follow(answer, Transcript(each.game.copy(), ""))
-            except BotFault as fault:
+            answer = await self.ask(each.body, self.limits.deadline_s)
+            if fault := apply_answer(answer, Transcript(each.game.copy(), "")):
                 seat, step = each.game.seat, each.game.step
                 evidence = Evidence(
                     seat, step, fault.kind, fault.detail, 0, each.body, fault.received
@@ -59,20 +98,20 @@ class Subject(Contender):
 
     def log_size(self) -> int:
         try:
-            return self.host.log.stat().st_size
+            return self.supervisor.log.stat().st_size
         except OSError:
             return 0
 
     async def log_since(self, size: int) -> str | None:
         """The end of what a launched bot has printed since its log was `size` bytes long."""
-        if isinstance(self.host.entrant, Hosted):
+        if isinstance(self.supervisor.entrant, Hosted):
             return None
         for _ in range(_LOG_LOOKS):
             await trio.sleep(_LOG_LAG_S)
             if self.log_size() != size:
                 break
         try:
-            printed = self.host.log.read_bytes()
+            printed = self.supervisor.log.read_bytes()
         except OSError:
             return None
         news = printed[size:] if size <= len(printed) else printed

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +10,11 @@ from typing import Any, TypeVar
 import click
 
 from arena.checks.reports import inert
-from arena.cli import say
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _DAY_S = 86_400
-_PATIENCE_S = 3.0
 
 REPORT_FILE = click.Path(path_type=Path, dir_okay=False, readable=False, writable=True)
 
@@ -71,18 +68,6 @@ def inert_errors() -> Iterator[None]:
         yield
     except ArenaError as error:
         raise ArenaError(inert(str(error))) from None
-
-
-def waiting_notice() -> Callable[[str], None]:
-    """Says why a bot is not present yet, once for each cause, when the wait gets noticeable."""
-    start, told = time.monotonic(), set[str]()
-
-    def notice(cause: str) -> None:
-        if cause not in told and len(told) < 3 and time.monotonic() - start > _PATIENCE_S:
-            told.add(cause)
-            say(inert(f"Waiting for a bot (--startup-s limits this): {cause}"))
-
-    return notice
 
 
 def prepare_to_write(*paths: Path | None) -> None:

@@ -2,6 +2,8 @@
 
 import math
 import os
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +13,14 @@ from msgspec.structs import replace
 from arena.checks.arguments import read_bot, read_conditions
 from arena.checks.check import check_bot
 from arena.checks.model import CheckSettings, Report, Step, StrengthFloor
-from arena.checks.reports import annotations, junit_xml, step_lines, step_summary, verdict_line
+from arena.checks.reports import (
+    annotations,
+    inert,
+    junit_xml,
+    step_lines,
+    step_summary,
+    verdict_line,
+)
 from arena.cli import FAILED, bot_options, say
 from arena.config.model import MAX_GAMES
 from arena.event_loop import run_loop
@@ -19,6 +28,7 @@ from arena.markup import readable_json
 
 # One cause often fails many steps, and a few examples of it are enough.
 _MOST_EVIDENCE = 3
+_PATIENCE_S = 3.0
 
 
 @click.command("check")
@@ -85,7 +95,7 @@ def command(
         settings = replace(settings, floor=replace(floor, games=games or floor.games))
     bot_options.prepare_to_write(junit, json)
 
-    show, waiting = partial(_show, []), bot_options.waiting_notice()
+    show, waiting = partial(_show, []), _waiting_notice()
     report = run_loop(lambda: check_bot(entrant, settings, on_step=show, on_waiting=waiting))
     click.echo(verdict_line(report))
     _tell_github(report)
@@ -95,6 +105,18 @@ def command(
         bot_options.write_report(json, readable_json(report))
     if not report.passed:
         raise SystemExit(FAILED)
+
+
+def _waiting_notice() -> Callable[[str], None]:
+    """Says why a bot is not present yet, once for each cause, when the wait gets noticeable."""
+    start, told = time.monotonic(), set[str]()
+
+    def notice(cause: str) -> None:
+        if cause not in told and len(told) < 3 and time.monotonic() - start > _PATIENCE_S:
+            told.add(cause)
+            say(inert(f"Waiting for a bot (--startup-s limits this): {cause}"))
+
+    return notice
 
 
 def _show(failed: list[Step], step: Step) -> None:

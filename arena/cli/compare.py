@@ -4,19 +4,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import click
 from tqdm import tqdm
 
 from arena.checks.arguments import read_bot, read_conditions
-from arena.checks.compare import Terms, compare_bots
-from arena.checks.reports import comparison_text
+from arena.checks.compare import compare_bots
+from arena.checks.reports import comparison_text, inert
 from arena.cli import FAILED, NO_RESULT_YET, bot_options, say
 from arena.config.model import MAX_GAMES
 from arena.event_loop import run_loop
 from arena.markup import readable_json
-from arena.rules import PRESETS
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
 _EXIT_CODES = {"stronger": 0, "not_stronger": FAILED, "inconclusive": NO_RESULT_YET}
@@ -76,21 +76,14 @@ def command(
     conditions = read_conditions(tournament, variants, move_ms, startup_s)
     new_bot = read_bot(new, conditions.ca_pem, new_token_env)
     old_bot = read_bot(old, conditions.ca_pem, old_token_env)
-    terms = Terms(
-        variants=conditions.variants or (PRESETS["classic"],),
-        limits=conditions.limits,
-        elo0=elo0,
-        elo1=elo1,
-        max_games=max_games,
-        seed=seed,
-        secrets=conditions.secrets,
-    )
     bot_options.prepare_to_write(json)
 
-    waiting = bot_options.waiting_notice()
+    play = partial(compare_bots, new_bot, old_bot, conditions, SequentialTest(elo0, elo1))
     with _progress() as show:
         result = run_loop(
-            lambda: compare_bots(new_bot, old_bot, terms, on_progress=show, on_waiting=waiting)
+            lambda: play(
+                max_games=max_games, seed=seed, on_progress=show, say=lambda text: say(inert(text))
+            )
         )
     click.echo(comparison_text(result))
     if json:

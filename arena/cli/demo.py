@@ -5,14 +5,13 @@ from pathlib import Path
 
 import click
 
-from arena.api import conduct
 from arena.bots.entrant import SAMPLE_BOTS, Sample
 from arena.cli import NO_RESULT_YET, say
 from arena.cli.progress import progress_for_console
 from arena.cli.run import print_result
 from arena.config.model import Tournament
 from arena.rules import PRESETS, custom_rules
-from arena.tournament.run import RunOptions
+from arena.tournament.run import RunOptions, run_and_publish
 
 
 @click.command("demo")
@@ -31,7 +30,7 @@ def command(out: Path) -> None:
             games=4,
             seed="demo",
         )
-        board, _ = conduct(tournament, out, RunOptions(), progress_for_console(), fresh=False)
+        board, _ = run_and_publish(tournament, out, RunOptions(), progress_for_console())
     print_result(board, out)
     if not board.finished:
         raise SystemExit(NO_RESULT_YET)

@@ -10,23 +10,23 @@ from tabulate import tabulate
 from arena.cli import say
 from arena.config.model import Tournament
 from arena.event_loop import run_loop
+from arena.formats.interface import Series
 from arena.formats.round_robin import Plan
-from arena.runner.backlog import TableQueue, backlog
 from arena.runner.forecast import Forecast, forecast
 from arena.storage.results import read_store
 from arena.text import counted, duration, printable
-from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
+from arena.tournament.planning import likely_mistakes, refuse_contradictions, resume_format
 from arena.tournament.run import RunOptions, default_workers
 
 
-def print_forecast(tournament: Tournament, options: RunOptions, *, fresh: bool) -> None:
-    with read_store(None if fresh else tournament.store_path) as store:
+def print_forecast(tournament: Tournament, options: RunOptions) -> None:
+    with read_store(None if options.fresh else tournament.store_path) as store:
         refuse_contradictions(tournament, store)
-        plan = make_plan(tournament, store)
-        tables = backlog(plan, store)
+        format = resume_format(tournament, store)
+    plan, due = format.plan, list(format.due())
     for warning in likely_mistakes(tournament, plan):
         say(warning)
-    to_play = sum(table.left for table in tables)
+    to_play = plan.games_planned - format.games_played
     click.echo(
         f"{printable(plan.name)}: {counted(len(plan.bots), 'bot')}, "
         f"{counted(plan.games_planned, 'game')}, {to_play:,} still to play."
@@ -34,15 +34,15 @@ def print_forecast(tournament: Tournament, options: RunOptions, *, fresh: bool) 
     if not to_play:
         return
     say(f"Timing the bots' practice requests (waiting up to {tournament.limits.startup_s:g} s).")
-    workers = options.workers or default_workers(plan, tables)
-    expected = run_loop(partial(forecast, tournament, tables, workers))
+    workers = options.workers or default_workers(format)
+    expected = run_loop(partial(forecast, tournament, due, workers))
     for bot, cause in expected.absent.items():
         say(f"{bot} is absent: {cause}")
-    for bot, pace in expected.paces.items():
-        if fault := pace.fault:
+    for bot, speed in expected.speeds.items():
+        if fault := speed.fault:
             say(f"Warning: {printable(bot)} made a fault in practice. {fault.kind}: {fault.detail}")
-    click.echo(f"\n{_variants_table(plan, tables, expected)}\n")
-    if expected.paces:
+    click.echo(f"\n{_variants_table(plan, due, expected)}\n")
+    if expected.speeds:
         click.echo(f"{_bots_table(expected)}\n")
     click.echo(f"About {expected.requests.total():,} requests. {_verdict(expected)}")
 
@@ -52,13 +52,13 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return tabulate(rows, headers, disable_numparse=True, colalign=align)
 
 
-def _variants_table(plan: Plan, tables: Sequence[TableQueue], expected: Forecast) -> str:
+def _variants_table(plan: Plan, due: Sequence[Series], expected: Forecast) -> str:
     left: Counter[str] = Counter()
-    for table in tables:
-        left[table.variant] += table.left
+    for series in due:
+        left[series.variant] += len(series.numbers)
     rows = []
     for name, part in plan.variants.items():
-        count = plan.table_count(name)
+        count = plan.pairing_count(name)
         figures = (
             part.rules.players,
             count,
@@ -74,9 +74,9 @@ def _bots_table(expected: Forecast) -> str:
     rows = [
         [
             printable(bot),
-            f"{expected.paces[bot].request_s * 1000:,.1f}",
-            f"{expected.paces[bot].decisions_per_request:.1f}",
-            str(expected.paces[bot].presence.concurrency),
+            f"{expected.speeds[bot].request_s * 1000:,.1f}",
+            f"{expected.speeds[bot].decisions_per_request:.1f}",
+            str(expected.speeds[bot].bot.concurrency),
             duration(seconds),
         ]
         for bot, seconds in sorted(expected.bot_seconds.items(), key=lambda each: -each[1])
@@ -89,8 +89,8 @@ def _verdict(expected: Forecast) -> str:
         return "No table has all its bots present, so there is no expected duration."
     # A bot that shares the slowest one's games is held up as long, but is not the cause.
     slowest = max(
-        expected.paces,
-        key=lambda bot: (round(expected.bot_seconds[bot], 3), expected.paces[bot].request_s),
+        expected.speeds,
+        key=lambda bot: (round(expected.bot_seconds[bot], 3), expected.speeds[bot].request_s),
     )
     name = printable(slowest)
     seconds, limit = max(

@@ -9,7 +9,8 @@ from arena.bots.entrant import Entrant, Hosted
 from arena.bots.http.endpoint import resend_command
 from arena.cli import say
 from arena.errors import one_of
-from arena.storage.results import EVIDENCE_PER_BOT, StoredFault, read_store
+from arena.storage.results import StoredFault, read_store
+from arena.storage.results_writer import EVIDENCE_PER_BOT
 from arena.text import printable
 from arena.tournament.loading import load_tournament
 

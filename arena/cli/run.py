@@ -5,14 +5,13 @@ from pathlib import Path
 
 import click
 
-from arena.api import conduct
 from arena.cli import INTERRUPTED, NO_RESULT_YET, output_columns, say
 from arena.cli.progress import progress_for_console
 from arena.standings.model import Leaderboard
 from arena.standings.text import terminal_text
 from arena.text import counted, printable
 from arena.tournament.loading import load_tournament
-from arena.tournament.run import RunOptions
+from arena.tournament.run import RunOptions, run_and_publish
 
 
 @click.command("run")
@@ -36,17 +35,17 @@ def command(
 
     Exits with 3 if games are left because a bot was absent.
     """
-    options = RunOptions(forfeit_absent=forfeit_absent, workers=workers, dask=dask)
+    options = RunOptions(fresh=fresh, forfeit_absent=forfeit_absent, workers=workers, dask=dask)
     tournament = load_tournament(file)
     if dry_run:
         from arena.cli.dry_run import print_forecast
 
-        print_forecast(tournament, options, fresh=fresh)
+        print_forecast(tournament, options)
         return
     gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     folder = out or tournament.published_folder
     try:
-        board, summary = conduct(tournament, folder, options, progress_for_console(), fresh=fresh)
+        board, absent = run_and_publish(tournament, folder, options, progress_for_console())
     except KeyboardInterrupt:
         say("Interrupted. Finished games are stored, and the same command resumes.")
         raise SystemExit(INTERRUPTED) from None
@@ -54,7 +53,7 @@ def command(
     if any(sum(row.faults.values()) for row in board.overall):
         say(f"Some bots made faults. `arena faults {printable(str(file))}` explains them.")
     if not board.finished:
-        causes = [f"  {bot}: {why}" for bot, why in summary.absent.items()]
+        causes = [f"  {bot}: {why}" for bot, why in absent.items()]
         say(
             f"Not finished: {counted(board.games_planned - board.games_played, 'game')} to go. "
             + "\n".join(["These bots were absent:", *causes])

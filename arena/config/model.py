@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from arena.bots.entrant import Entrant, Limits
+from arena.formats.deals import Deals
 from arena.rules import Rules
-
-Deals = Literal["independent", "paired"]
 
 MAX_FILE_BYTES = 1 << 20
 MAX_BOTS = 1000

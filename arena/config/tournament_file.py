@@ -13,13 +13,14 @@ from msgspec import structs
 from arena.bots.entrant import Entrant, Hosted, Limits
 from arena.config.bots import find_bot_folders, read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes
-from arena.config.model import MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH, Deals, Registration, Tournament
+from arena.config.model import MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH, Registration, Tournament
 from arena.config.roster import read_roster
 from arena.config.size import check_not_too_large, check_not_too_small
 from arena.config.toml import TOP_KEYS, Section, below_a_table, read_toml
 from arena.config.values import check_name, trim
 from arena.config.variants import read_variants
 from arena.errors import ArenaError, quoted, within
+from arena.formats.deals import Deals
 from arena.text import name_key, printable, shorten
 
 _DAY_S = 86_400

@@ -5,9 +5,19 @@ import hmac
 import itertools
 from collections import Counter
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from arena.formats.round_robin import Members
+Deals = Literal["independent", "paired"]
+# A pairing: the names of the bots that meet, sorted.
+Members: TypeAlias = tuple[str, ...]
+
+
+class Scheduled(NamedTuple):
+    """A game's place in the schedule."""
+
+    variant: str
+    members: Members
+    number: int
 
 
 class Deal(NamedTuple):
@@ -23,11 +33,16 @@ def seed_hash(seed: str) -> str:
 def deal(
     seed: str, variant: str, members: Members, number: int, attempt: int, *, paired: bool
 ) -> Deal:
-    """Game `number` of a table. Neither the id nor the key tells anything of the seed."""
+    """Game `number` of a pairing. Neither the id nor the key tells anything of the seed."""
     cards = number // len(members) if paired else number
     game = hmac.digest(seed.encode(), _joined("id", variant, *members, number, attempt), "sha256")
     key = hmac.digest(seed.encode(), _joined("key", variant, *members, cards, attempt), "sha256")
     return Deal(game.hex()[:16], seating(variant, members, number), key)
+
+
+def rotations_of(number: int, size: int) -> range:
+    """The numbers of the block of `size` games that game `number` lies in."""
+    return range(number - number % size, number - number % size + size)
 
 
 def seating(variant: str, members: Members, number: int) -> tuple[str, ...]:

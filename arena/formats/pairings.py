@@ -1,4 +1,4 @@
-"""Chooses tables when there are too many combinations of bots to play them all."""
+"""Chooses pairings when there are too many combinations of bots to play them all."""
 
 import heapq
 import math
@@ -6,100 +6,102 @@ import random
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from arena.formats.round_robin import Members
+from arena.formats.deals import Members
 
-_CANDIDATES = 48  # bots weighed for each chair
-_SWAPS_PER_TABLE, _MOST_SWAPS = 150, 200_000
+_CANDIDATES = 48  # bots weighed for each place
+_SWAPS_PER_PAIRING, _MOST_SWAPS = 150, 200_000
 
 
-def select_tables(
+def select_pairings(
     bots: Sequence[str], seats: int, count: int, played: Collection[Members] = ()
 ) -> tuple[Members, ...]:
-    """`count` different tables, at which bots sit equally often and pairs meet evenly.
+    """`count` different pairings, in which bots play equally often and pairs meet evenly.
 
-    The tables already `played` at are all kept, and bots that are new to them get as many tables
+    The pairings already `played` are all kept, and bots that are new to them get as many pairings
     as the others had, even if that takes more than `count`.
     """
     design = _Design(sorted(bots), seats)
-    for table in played:
-        design.add(table)
-    newcomers = [bot for bot in bots if not design.sits[bot]]
+    for pairing in played:
+        design.add(pairing)
+    newcomers = [bot for bot in bots if not design.appearances[bot]]
     fair_share = len(played) * seats // max(1, len(bots) - len(newcomers))
     possible = math.comb(len(bots), seats)
     fair_share = min(fair_share, math.comb(len(bots) - 1, seats - 1))
     fresh: list[Members] = []
-    while len(design.tables) < possible:
-        newcomers = [bot for bot in newcomers if design.sits[bot] < fair_share]
-        if len(design.tables) >= count and not newcomers:
+    while len(design.pairings) < possible:
+        newcomers = [bot for bot in newcomers if design.appearances[bot] < fair_share]
+        if len(design.pairings) >= count and not newcomers:
             break
-        fresh.append(design.next_table(newcomers[:1]))
+        fresh.append(design.next_pairing(newcomers[:1]))
         design.add(fresh[-1])
     design.even_out_bots(fresh)
     design.even_out_pairs(fresh)
-    return tuple(sorted(design.tables))
+    return tuple(sorted(design.pairings))
 
 
-def _exchanged(table: Members, leaving: str, joining: str) -> Members:
-    return tuple(sorted([joining, *(bot for bot in table if bot != leaving)]))
+def _exchanged(pairing: Members, leaving: str, joining: str) -> Members:
+    return tuple(sorted([joining, *(bot for bot in pairing if bot != leaving)]))
 
 
 class _Design:
     def __init__(self, bots: list[str], seats: int) -> None:
         self.bots, self.seats = bots, seats
-        self.tables: set[Members] = set()
-        self.sits = dict.fromkeys(bots, 0)
+        self.pairings: set[Members] = set()
+        self.appearances = dict.fromkeys(bots, 0)
         self.met: dict[str, Counter[str]] = {bot: Counter() for bot in bots}
         self._dice = random.Random(0)
 
-    def add(self, table: Members, change: int = 1) -> None:
-        (self.tables.add if change > 0 else self.tables.remove)(table)
-        for bot in table:
-            self.sits[bot] += change
-            for other in table:
+    def add(self, pairing: Members, change: int = 1) -> None:
+        (self.pairings.add if change > 0 else self.pairings.remove)(pairing)
+        for bot in pairing:
+            self.appearances[bot] += change
+            for other in pairing:
                 if other != bot:
                     self.met[bot][other] += change
 
-    def _replace(self, fresh: list[Members], index: int, table: Members) -> None:
+    def _replace(self, fresh: list[Members], index: int, pairing: Members) -> None:
         self.add(fresh[index], -1)
-        self.add(table)
-        fresh[index] = table
+        self.add(pairing)
+        fresh[index] = pairing
 
     def _meetings(self, bot: str, others: Iterable[str]) -> int:
         return sum(map(self.met[bot].__getitem__, others))
 
-    def next_table(self, first: list[str]) -> Members:
+    def next_pairing(self, first: list[str]) -> Members:
         pool = heapq.nsmallest(
-            _CANDIDATES, self.bots, key=lambda bot: self.sits[bot] + self._dice.random()
+            _CANDIDATES, self.bots, key=lambda bot: self.appearances[bot] + self._dice.random()
         )
         chosen = first[:]
         while len(chosen) < self.seats:
             free = (bot for bot in pool if bot not in chosen)
-            chosen.append(min(free, key=lambda bot: (self.sits[bot], self._meetings(bot, chosen))))
-        while (table := tuple(sorted(chosen))) in self.tables:
+            chosen.append(
+                min(free, key=lambda bot: (self.appearances[bot], self._meetings(bot, chosen)))
+            )
+        while (pairing := tuple(sorted(chosen))) in self.pairings:
             if (other := self._dice.choice(self.bots)) not in chosen:
                 chosen[self._dice.randrange(len(first), self.seats)] = other
-        return table
+        return pairing
 
     def even_out_bots(self, fresh: list[Members]) -> None:
-        """Hands chairs from the busiest bots to the idlest, until they are within one."""
+        """Hands places from the busiest bots to the idlest, until they are within one."""
         moved = True
         while moved:
             moved = False
-            idlest = min(self.bots, key=self.sits.__getitem__)
-            for index, table in enumerate(fresh):
-                if idlest in table:
+            idlest = min(self.bots, key=self.appearances.__getitem__)
+            for index, pairing in enumerate(fresh):
+                if idlest in pairing:
                     continue
-                for bot in table:
-                    if self.sits[bot] > self.sits[idlest] + 1 and (
-                        (changed := _exchanged(table, bot, idlest)) not in self.tables
+                for bot in pairing:
+                    if self.appearances[bot] > self.appearances[idlest] + 1 and (
+                        (changed := _exchanged(pairing, bot, idlest)) not in self.pairings
                     ):
                         self._replace(fresh, index, changed)
-                        idlest, moved = min(self.bots, key=self.sits.__getitem__), True
+                        idlest, moved = min(self.bots, key=self.appearances.__getitem__), True
                         break
 
     def even_out_pairs(self, fresh: list[Members]) -> None:
-        """Swaps bots between tables while the squares of the pairs' meetings do not grow."""
-        for _ in range(min(_SWAPS_PER_TABLE * len(fresh), _MOST_SWAPS)):
+        """Swaps bots between pairings while the squares of the pairs' meetings do not grow."""
+        for _ in range(min(_SWAPS_PER_PAIRING * len(fresh), _MOST_SWAPS)):
             i, j = self._dice.randrange(len(fresh)), self._dice.randrange(len(fresh))
             left = [bot for bot in fresh[i] if bot not in fresh[j]]
             right = [bot for bot in fresh[j] if bot not in fresh[i]]
@@ -112,6 +114,6 @@ class _Design:
             if gained + 2 * len(left) > lost:
                 continue
             first, second = _exchanged(fresh[i], one, other), _exchanged(fresh[j], other, one)
-            if first not in self.tables and second not in self.tables:
+            if first not in self.pairings and second not in self.pairings:
                 self._replace(fresh, i, first)
                 self._replace(fresh, j, second)

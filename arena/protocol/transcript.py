@@ -1,12 +1,20 @@
-"""A game together with what each seat has been told, which is all that its messages need."""
+"""The game loop, without I/O: who must be asked, what they are told, and what their choice does."""
+
+from collections.abc import Iterator
 
 from arena.protocol.messages import PROTOCOL, GameOver, LastFault, MoveRequest, PastMove, past_move
-from arena.rules.game import Game
+from arena.protocol.replies import Choice
+from arena.rules.game import Game, IllegalMove
 from arena.rules.moves import Move
 from arena.rules.view import view_of
+from arena.text import shorten
+
+_FORCED_MOVES_AT_ONCE = 256
 
 
 class Transcript:
+    """A game, with its moves and how many of them each seat has been told."""
+
     def __init__(self, game: Game, game_id: str) -> None:
         self.game = game
         self.game_id = game_id
@@ -17,6 +25,42 @@ class Transcript:
         seat = self.game.seat
         self.game.apply(move)
         self.moves.append(past_move(seat, move))
+
+    def decisions(self) -> Iterator[int | None]:
+        """Makes the forced moves, and yields the seat to play wherever it has a choice.
+
+        The caller then makes a move or forfeits. None comes amid a long run of forced moves, so
+        that an event loop can see to its other games.
+        """
+        game = self.game
+        while legal := game.legal_moves():
+            if len(legal) > 1:
+                yield game.seat
+            else:
+                self.apply(legal[0])
+                if game.step % _FORCED_MOVES_AT_ONCE == 0:
+                    yield None
+
+    def apply_choice(self, choice: Choice) -> None:
+        """Raises `IllegalMove` at the first illegal move. A plan's moves before that stand."""
+        game = self.game
+        if isinstance(choice, int):
+            if not 0 <= choice < len(legal := game.legal_moves()):
+                raise IllegalMove(
+                    f"there is no move {shorten(str(choice), 20)}: "
+                    f"legal_moves runs from 0 to {len(legal) - 1}"
+                )
+            self.apply(legal[choice])
+            return
+        turn = game.turns
+        for index, move in enumerate(choice):
+            try:
+                self.apply(move)
+            except IllegalMove as error:
+                where = f"moves[{index}] of the plan: " if len(choice) > 1 else ""
+                raise IllegalMove(f"{where}{error}") from None
+            if game.turns != turn or game.outcome is not None:
+                return
 
     def move_request(
         self, move_ms: int, bank_ms: int, last_fault: LastFault | None = None, *, copy: bool = True

@@ -14,12 +14,19 @@ from arena.standings.model import Leaderboard
 
 class PublisherProcess:
     def __init__(self, plan: Plan, store: Path, folder: Path) -> None:
-        self.board: Leaderboard | None = None
         self._plan = plan
         self._paths = os.fsencode(store.absolute()), os.fsencode(folder.absolute())
         self._child: Child[PublishReport] | None = None
 
-    async def publish(self, last: bool) -> None:
+    async def refresh(self) -> None:
+        await self._publish(last=False)
+
+    async def finish(self) -> Leaderboard:
+        board = await self._publish(last=True)
+        assert board is not None
+        return board
+
+    async def _publish(self, *, last: bool) -> Leaderboard | None:
         # A refresh that was cut short would leave the next one to read every game again.
         with trio.CancelScope(shield=True):
             try:
@@ -29,7 +36,7 @@ class PublisherProcess:
             if answer.trouble or answer.bug:
                 await self.aclose()
                 raise ArenaError(answer.trouble) if answer.trouble else RuntimeError(answer.bug)
-        self.board = answer.board
+        return answer.board
 
     async def _ask(self, last: bool) -> PublishReport:
         plan = None

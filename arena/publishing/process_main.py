@@ -50,11 +50,11 @@ def _serve(parent: Parent[PublishOrder]) -> None:
 if __name__ == "__main__":
     with suppress(AttributeError, OSError):
         os.nice(5)
-    coordinator: Parent[PublishOrder] = Parent(PublishOrder)
+    runner: Parent[PublishOrder] = Parent(PublishOrder)
     try:
-        _serve(coordinator)
+        _serve(runner)
     except ArenaError as error:
-        coordinator.send(PublishReport(trouble=str(error)))
+        runner.send(PublishReport(trouble=str(error)))
     except Exception:
-        coordinator.send(PublishReport(bug=f"publishing failed:\n{traceback.format_exc()}"))
+        runner.send(PublishReport(bug=f"publishing failed:\n{traceback.format_exc()}"))
     os._exit(0)

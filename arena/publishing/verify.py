@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from arena.errors import ArenaError
-from arena.formats.deals import deal, seating, seed_hash
-from arena.formats.round_robin import Members, Plan
+from arena.formats.deals import Scheduled, seed_hash
+from arena.formats.interface import Format
+from arena.formats.round_robin import Plan
 from arena.publishing.folder import (
     GAMES_FILE,
     LEADERBOARD_FILE,
@@ -38,7 +39,10 @@ _TABLE_ROW = re.compile(r"\| *\d")
 _TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 1e-9}
 
 _Content = TypeVar("_Content")
-_Slot = tuple[str, Members, int]
+
+
+class Mismatch(Exception):
+    """Something in a published folder is wrong. The message names it."""
 
 
 @dataclass
@@ -65,29 +69,31 @@ def verify(folder: Path) -> Verified:
     for hashed, seed in seeds.items():
         if seed is not None and seed_hash(seed) != hashed:
             raise Mismatch(f'the seed "{shorten(seed, 70)}" does not have its SHA-256, {hashed}')
-    voids = Counter((void.variant, tuple(sorted(void.seats)), void.number) for void in board.voids)
-    result, tally, lines = Verified(board), Tally(plan), dict[_Slot, int]()
+    voids = Counter(void.scheduled for void in board.voids)
+    result, tally, format = Verified(board), Tally(plan), plan.format()
+    lines: dict[Scheduled, int] = {}
     for line, game in _games(folder / GAMES_FILE):
-        slot = (game.variant, game.members, game.number)
+        scheduled = game.scheduled
         try:
-            if not plan.includes(game.variant, game.seats, game.number):
+            if not format.includes(scheduled):
                 raise Mismatch(f"it is none of the games in {PLAN_FILE}")
-            if lines.setdefault(slot, line) != line:
-                raise Mismatch(f"it is doubled: line {lines[slot]} is the same game")
+            if lines.setdefault(scheduled, line) != line:
+                raise Mismatch(f"it is doubled: line {lines[scheduled]} is the same game")
             if game.seed_sha256 not in seeds:
                 raise Mismatch(f"its seed's hash is not in {LEADERBOARD_FILE}")
-            check_deal(game, seeds[game.seed_sha256], voids[slot], paired=plan.deals == "paired")
-            check_moves(game, plan.variants[game.variant].rules)
+            _check_deal(game, seeds[game.seed_sha256], voids[scheduled], format)
+            _check_moves(game, format.variants[game.variant])
         except Mismatch as error:
             raise Mismatch(f"game {game.game} ({GAMES_FILE}, line {line}): {error}") from None
+        format.record(scheduled, game.winners)
         result.games += 1
-        result.redealt += game.attempt > voids[slot]
+        result.redealt += game.attempt > voids[scheduled]
         if seeds[game.seed_sha256] is None:
             result.unproven[game.seed_sha256] += 1
         # In mid-run the games are written a moment before the standings that count them.
         if tally.games < board.games_played:
             tally.add(game)
-    _check_counts(board, plan, lines)
+    _check_counts(board, plan, format, result.games)
     _check_standings(board, tally)
     _check_copies(board, folder)
     return result
@@ -115,31 +121,27 @@ def _games(path: Path) -> Iterator[tuple[int, LoggedGame]]:
         raise Mismatch(f"{path.name} cannot be read at line {number}: {error}") from None
 
 
-def _check_counts(board: Leaderboard, plan: Plan, lines: dict[_Slot, int]) -> None:
-    if len(lines) < board.games_played:
+def _check_counts(board: Leaderboard, plan: Plan, format: Format, games: int) -> None:
+    if games < board.games_played:
         raise Mismatch(
-            f"{counted(board.games_played - len(lines), 'game')} missing from {GAMES_FILE}: it has "
-            f"{len(lines):,}, and the standings count {board.games_played:,}."
-            + (_first_missing(plan, lines) if board.finished else "")
+            f"{counted(board.games_played - games, 'game')} missing from {GAMES_FILE}: it has "
+            f"{games:,}, and the standings count {board.games_played:,}."
+            + (_first_missing(format) if board.finished else "")
         )
     if board.games_planned != plan.games_planned:
         raise Mismatch(f"games_planned is {board.games_planned}, not {plan.games_planned}")
     if board.finished != (0 < plan.games_planned == board.games_played):
         raise Mismatch(
             f"finished is {str(board.finished).lower()}, but {board.games_played:,} of "
-            f"{plan.games_planned:,} games are counted.{_first_missing(plan, lines)}"
+            f"{plan.games_planned:,} games are counted.{_first_missing(format)}"
         )
     if board.name != plan.name:
         raise Mismatch(f"the tournament's name differs between {LEADERBOARD_FILE} and {PLAN_FILE}")
 
 
-def _first_missing(plan: Plan, lines: dict[_Slot, int]) -> str:
-    for variant, part in plan.variants.items():
-        for members in plan.tables(variant):
-            for number in range(part.games):
-                if (variant, members, number) not in lines:
-                    table = " v ".join(members)
-                    return f" The first missing is number {number} of {table} in {variant}."
+def _first_missing(format: Format) -> str:
+    for variant, members, numbers in format.due():
+        return f" The first missing is number {numbers[0]} of {' v '.join(members)} in {variant}."
     return ""
 
 
@@ -195,24 +197,20 @@ def _markdown_rows(text: str) -> list[str]:
     return [" ".join(row.split()) for row in rows]
 
 
-class Mismatch(Exception):
-    """Something in a published folder is wrong. The message names it."""
-
-
-def check_deal(game: LoggedGame, seed: str | None, voids: int, *, paired: bool) -> None:
-    if game.seats != seating(game.variant, game.members, game.number):
+def _check_deal(game: LoggedGame, seed: str | None, voids: int, format: Format) -> None:
+    dealt = format.deal(seed or "", game.scheduled, game.attempt)
+    if game.seats != dealt.seats:
         raise Mismatch("its bots are not in the seats that the schedule gives them")
     if game.attempt < voids:
         raise Mismatch("it is listed as void, yet it is counted")
     if seed is not None:
-        dealt = deal(seed, game.variant, game.members, game.number, game.attempt, paired=paired)
         if dealt.key.hex() != game.key:
             raise Mismatch("its cards were not dealt from the seed")
         if dealt.game != game.game:
             raise Mismatch(f"the seed gives it the id {dealt.game}")
 
 
-def check_moves(played: LoggedGame, rules: Rules) -> None:
+def _check_moves(played: LoggedGame, rules: Rules) -> None:
     try:
         game = played.dealt(rules)
     except ValueError:

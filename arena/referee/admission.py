@@ -1,66 +1,82 @@
 """How many requests one referee has in flight. They wait their turn before any clock starts."""
 
-import os
-from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import trio
 
 REFEREE_MS_PER_REQUEST = 0.15
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 128
 _QUICK_PER_CORE = 8
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-class Gate:
-    """A first-come semaphore. trio's own yields to the loop even when it is free."""
-
-    def __init__(self, places: int) -> None:
-        self.places = places
-        self.taken = 0
-        self._waiting: deque[trio.lowlevel.Task] = deque()
-
-    def enter_nowait(self) -> bool:
-        if self.taken >= self.places:
-            return False
-        self.taken += 1
-        return True
-
-    async def enter(self) -> None:
-        if self.enter_nowait():
-            return
-        self._waiting.append(task := trio.lowlevel.current_task())
-
-        def give_up(_: object) -> trio.lowlevel.Abort:
-            self._waiting.remove(task)
-            return trio.lowlevel.Abort.SUCCEEDED
-
-        await trio.lowlevel.wait_task_rescheduled(give_up)
-
-    def leave(self) -> None:
-        self.taken -= 1
-        if self._waiting:
-            self.admit()
-
-    def admit(self) -> None:
-        while self._waiting and self.enter_nowait():
-            trio.lowlevel.reschedule(self._waiting.popleft())
+# A bot on this machine is quick while its recent replies take under this share of move_ms.
+_QUICK_SHARE, _RECENT_WEIGHT = 0.05, 0.3
 
 
 class Capacity:
+    """What all the bots of one referee share."""
+
     def __init__(self, move_ms: int, cores: int) -> None:
         # If all replies arrive at once, the last is read within a tenth of the move's time.
         timeable = int(move_ms / 10 / REFEREE_MS_PER_REQUEST)
-        self.in_flight = Gate(min(_MOST_IN_FLIGHT, max(_FEWEST_IN_FLIGHT, timeable)))
-        # Launched bots share this machine. Each that thinks gets a core, and those that answer
-        # at once may crowd in only while none is thinking.
-        self.thinking = Gate(cores)
-        self.quick = Gate(_QUICK_PER_CORE * self.thinking.places)
+        self.most_in_flight = min(_MOST_IN_FLIGHT, max(_FEWEST_IN_FLIGHT, timeable))
+        self.in_flight = trio.CapacityLimiter(self.most_in_flight)
+        self.quick_s, self.cores = _QUICK_SHARE * move_ms / 1000, cores
+        # Of the bots on this machine, each that thinks gets a core. Those that answer at once
+        # may share the cores only while none is thinking.
+        self.thinking = trio.CapacityLimiter(cores)
+        self.quick = trio.CapacityLimiter(_QUICK_PER_CORE * cores)
 
     def make_room_for_thinkers(self) -> None:
-        self.quick.places = 1 if self.thinking.taken else _QUICK_PER_CORE * self.thinking.places
-        self.quick.admit()
+        busy = self.thinking.borrowed_tokens
+        self.quick.total_tokens = 1 if busy else _QUICK_PER_CORE * self.cores
+
+
+class Admission:
+    """One bot's share of the capacity."""
+
+    def __init__(self, capacity: Capacity, slots: int, *, shares_cores: bool) -> None:
+        self._capacity = capacity
+        self._recent_s = 2 * capacity.quick_s  # it has yet to show that it is quick
+        # No bot may fill more than half of a shared limit, so a hung one holds up only itself.
+        self._own = own = trio.CapacityLimiter(min(slots, capacity.most_in_flight // 2))
+        self._if_thinking = self._if_quick = [own, capacity.in_flight]
+        if shares_cores:
+            own_cores = trio.CapacityLimiter(max(1, capacity.cores // 2))
+            self._if_thinking = [own, own_cores, capacity.thinking, capacity.in_flight]
+            self._if_quick = [own, capacity.quick, capacity.in_flight]
+
+    async def enter(self) -> Sequence[trio.CapacityLimiter]:
+        """Waits until one more request may be sent. Give the result to `leave`."""
+        limiters = self._if_quick if self._recent_s < self._capacity.quick_s else self._if_thinking
+        for limiter in limiters:
+            try:
+                if limiter.available_tokens > 0:
+                    limiter.acquire_nowait()  # `acquire` would cost a turn of the event loop
+                else:
+                    await limiter.acquire()
+            except BaseException:
+                self.leave(limiters[: limiters.index(limiter)])
+                raise
+        if limiters is not self._if_quick:
+            self._capacity.make_room_for_thinkers()
+        return limiters
+
+    def leave(self, limiters: Sequence[trio.CapacityLimiter]) -> None:
+        for limiter in limiters:
+            limiter.release()
+        if limiters is not self._if_quick:
+            self._capacity.make_room_for_thinkers()
+
+    def note_latency(self, seconds: float) -> None:
+        self._recent_s += _RECENT_WEIGHT * (seconds - self._recent_s)
+
+    @contextmanager
+    def holding_free_slots(self) -> Iterator[None]:
+        holders = [object() for _ in range(int(self._own.available_tokens))]
+        for holder in holders:
+            self._own.acquire_on_behalf_of_nowait(holder)
+        try:
+            yield
+        finally:
+            for holder in holders:
+                self._own.release_on_behalf_of(holder)

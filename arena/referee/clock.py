@@ -1,4 +1,4 @@
-"""Notices when the referee itself stood still, so that no bot pays for it."""
+"""Times a bot's reply, less any time in which the referee itself stood still."""
 
 import time
 from collections import deque
@@ -6,11 +6,27 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import trio
+from msgspec import Struct
+from trio.lowlevel import cancel_shielded_checkpoint
+
+from arena.bots.interface import Bot, BotFault, NoReply, OutOfResources, Reply
+from arena.errors import ArenaError
 
 _TICK_S = 0.02
 _SLEEP_S = 2.0
 # After a laptop wakes, its network needs a while.
 _WAKING_S = 15.0
+# How long past its deadline a busy bot may take to finish, before it is asked the next thing.
+_GRACE_S = (3.0, 10.0)
+_ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
+_PAUSE_S = 1.0
+_CROWD = 8
+
+
+class Answer(Struct, gc=False):
+    outcome: Reply | BotFault
+    seconds: float  # on the bot's clock
+    excused: bool = False  # the referee stalled meanwhile
 
 
 class StallWatch:
@@ -48,3 +64,75 @@ class StallWatch:
     def just_woke(self) -> bool:
         now = self._look()
         return self._woke_at is not None and now - self._woke_at < _WAKING_S
+
+
+class Clock:
+    """One bot's clock. A request that did not get a fair chance is sent again."""
+
+    def __init__(self, move_ms: int, watch: StallWatch, in_flight: trio.CapacityLimiter) -> None:
+        self._move_s, self._watch, self._in_flight = move_ms / 1000, watch, in_flight
+        self._now = trio.lowlevel.current_clock().current_time
+        self._worth_waiting_for = True  # False after it let a whole grace pass in silence
+
+    async def time(self, bot: Bot, request: bytes, deadline_s: float, scored: bool) -> Answer:
+        """Unless the request is `scored`, nothing is excused or waited for."""
+        asked_again = 0
+        while True:
+            patient = scored and self._worth_waiting_for
+            grace = min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1]) if patient else 0
+            outcome: Reply | BotFault | None = None
+            # In a crowd, all send together, and all read and stop their clocks together. No game's
+            # work then falls on another's clock, and a busy server is woken less often.
+            if crowded := self._in_flight.borrowed_tokens > _CROWD:
+                await cancel_shielded_checkpoint()
+            start = self._now()
+            with trio.CancelScope(deadline=start + deadline_s + grace):
+                try:
+                    outcome = await bot.ask(request)
+                except BotFault as fault:
+                    outcome = fault
+            seconds = self._now() - start
+            if crowded:
+                await cancel_shielded_checkpoint()
+            if type(outcome) is Reply and seconds <= self._move_s:
+                self._worth_waiting_for = True
+                return Answer(outcome, seconds, asked_again > 0)
+            stalled = self._watch.stalled_since(start)
+            seconds = max(0.0, seconds - stalled)
+            in_time = seconds < deadline_s
+            if not (scored and await self._was_hindered(outcome, in_time, stalled, asked_again)):
+                break
+            asked_again += 1
+        if scored:
+            self._worth_waiting_for = outcome is not None
+        excused = asked_again > 0 or (stalled > 0 and seconds <= deadline_s)
+        return Answer(_judged(outcome, seconds, deadline_s), min(seconds, deadline_s), excused)
+
+    async def _was_hindered(
+        self, outcome: Reply | BotFault | None, in_time: bool, stalled: float, asked_again: int
+    ) -> bool:
+        if not isinstance(outcome, NoReply | None):
+            return False
+        if isinstance(outcome, OutOfResources) or self._watch.just_woke():
+            if asked_again >= _ASKS_AFTER_SHORTAGE and outcome is not None:
+                raise ArenaError(f"{outcome.detail}. Mend that, then run the command again.")
+            await trio.sleep(_PAUSE_S)
+            return True
+        # A server may well hang up on a referee that froze in mid-request.
+        hindered = stalled > 0 if outcome is None else stalled > _PAUSE_S
+        return hindered and in_time and asked_again < _ASKS_AFTER_STALLS
+
+
+def _judged(
+    outcome: Reply | BotFault | None, seconds: float, deadline_s: float
+) -> Reply | BotFault:
+    slack_s = outcome.off_clock_s if isinstance(outcome, BotFault) else 0
+    if outcome is not None and seconds <= deadline_s + slack_s:
+        return outcome
+    allowed = f"{deadline_s * 1000:.0f} ms (move_ms plus the bank)"
+    if isinstance(outcome, NoReply | None):
+        advice = "answer sooner, and send a Content-Length"
+        return NoReply("timeout", f"no whole reply came within {allowed}: {advice}")
+    return NoReply(
+        "timeout", f"the reply took {seconds * 1000:.0f} ms, and had {allowed}: answer sooner"
+    )

@@ -3,9 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from arena.formats.deals import Members, Scheduled
 from arena.protocol.messages import FaultKind
 from arena.rules import Ending, Game, Rules
 
@@ -83,23 +86,40 @@ def percentile_ms(histogram: Mapping[int, int], fraction: float) -> float | None
     return None
 
 
-class PlayedGame(GameResult, frozen=True, kw_only=True):
+class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
+    """What the store keeps of a game, and the published folder shows."""
+
     game: str  # its id
     variant: str
     seats: tuple[str, ...]
-    number: int  # among the games of its table
+    number: int  # among the games of its pairing
     attempt: int
     seed_sha256: str
     key: str  # in hexadecimal
     moves: str  # in the rules' notation
+    # Stores of format 1 kept neither of these.
+    versions: tuple[str | None, ...] | None = None  # by seat, from the bots' hellos
+    finished_at: datetime | None = None
 
     @property
-    def members(self) -> tuple[str, ...]:
-        return tuple(sorted(self.seats))
+    def members(self) -> Members:
+        return tuple(sorted(set(self.seats)))
+
+    @property
+    def scheduled(self) -> Scheduled:
+        return Scheduled(self.variant, self.members, self.number)
 
     def dealt(self, rules: Rules) -> Game:
         """The game before its first move."""
         return Game(rules, bytes.fromhex(self.key), absent=self.absent)
+
+
+class FinishedGame(NamedTuple):
+    """A game on its way to the store."""
+
+    game: PlayedGame
+    latency: tuple[dict[int, int], ...] = ()
+    evidence: tuple[Evidence, ...] = ()
 
 
 class Seed(Struct, frozen=True):
@@ -116,3 +136,7 @@ class Void(Struct, frozen=True, kw_only=True):
     number: int
     winners: tuple[int, ...]
     reason: str
+
+    @property
+    def scheduled(self) -> Scheduled:
+        return Scheduled(self.variant, tuple(sorted(self.seats)), self.number)

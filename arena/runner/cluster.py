@@ -14,10 +14,10 @@ from arena import __version__
 from arena.errors import ArenaError
 from arena.runner.messages import Failed, Order, Report
 from arena.runner.pool import WorkerPool
-from arena.runner.worker import work_apart
+from arena.runner.worker import work_remotely
 
 _CONNECT_S, _FIRST_WORKER_S, _POLL_S = 10, 20, 0.5
-_DESERTED_S = 10  # after this long without a heartbeat, a worker stops by itself
+_ABANDONED_S = 10  # after this long without a heartbeat, a worker stops by itself
 _TASKS_PER_WORKER = 4
 
 _Result = TypeVar("_Result")
@@ -31,7 +31,7 @@ async def _blocking(call: Callable[..., _Result], *arguments: Any, **options: An
     )
 
 
-async def run_cluster(address: str, crew: WorkerPool, ready: trio.Event) -> None:
+async def run_cluster(address: str, pool: WorkerPool, ready: trio.Event) -> None:
     """Keeps a task on every worker of the cluster, including those that join later."""
     try:
         import distributed
@@ -49,15 +49,15 @@ async def run_cluster(address: str, crew: WorkerPool, ready: trio.Event) -> None
             "Start one with `dask scheduler`, and give the address that it prints."
         ) from None
     try:
-        await _Cluster(address, client, crew).run(ready)
+        await _Cluster(address, client, pool).run(ready)
     finally:
         with trio.move_on_after(_CONNECT_S, shield=True), suppress(OSError):
             await _blocking(client.close)
 
 
 class _Cluster:
-    def __init__(self, address: str, client: Any, crew: WorkerPool) -> None:
-        self._address, self._client, self._crew = address, client, crew
+    def __init__(self, address: str, client: Any, pool: WorkerPool) -> None:
+        self._address, self._client, self._pool = address, client, pool
         self._links: dict[str, _TaskLink] = {}
         self._tasks_started: dict[str, int] = {}
 
@@ -66,7 +66,7 @@ class _Cluster:
             with trio.move_on_after(_FIRST_WORKER_S):
                 while not await self._workers():  # noqa: ASYNC110, as Dask must be polled
                     await trio.sleep(_POLL_S)
-            if not (starting := await self._staff(nursery)):
+            if not (starting := await self._start_tasks(nursery)):
                 raise ArenaError(
                     f"the Dask cluster has no workers. Start one: dask worker {self._address}"
                 )
@@ -75,7 +75,7 @@ class _Cluster:
             ready.set()
             while True:
                 await trio.sleep(_POLL_S)
-                await self._staff(nursery)
+                await self._start_tasks(nursery)
 
     async def _workers(self) -> list[str]:
         try:
@@ -83,7 +83,7 @@ class _Cluster:
         except Exception:  # Dask has no one error for a scheduler that is gone
             return []
 
-    async def _staff(self, nursery: trio.Nursery) -> list[trio.Event]:
+    async def _start_tasks(self, nursery: trio.Nursery) -> list[trio.Event]:
         workers, starting = await self._workers(), []
         for worker, link in self._links.items():
             if worker not in workers or link.has_ended():
@@ -101,7 +101,7 @@ class _Cluster:
     async def _attend(self, worker: str, sharing: int, ready: trio.Event) -> None:
         link = self._links[worker]
         try:
-            await self._crew.attend(f"Dask worker {worker}", link, sharing, ready)
+            await self._pool.attend(f"Dask worker {worker}", link, sharing, ready)
         finally:
             del self._links[worker]
             with trio.move_on_after(2, shield=True), suppress(EOFError):
@@ -194,8 +194,8 @@ def serve_queues(name: str) -> None:
 
     def receive() -> list[Order]:
         with suppress(OSError):
-            if content := orders.get(timeout=_DESERTED_S):
+            if content := orders.get(timeout=_ABANDONED_S):
                 return msgspec.msgpack.decode(content, type=list[Order])
         raise EOFError
 
-    work_apart(receive, lambda batch: reports.put(msgspec.msgpack.encode(batch)))
+    work_remotely(receive, lambda batch: reports.put(msgspec.msgpack.encode(batch)))

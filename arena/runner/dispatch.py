@@ -1,42 +1,69 @@
 """Decides which game starts next, and where. Pure: it is told what happens.
 
-Tables advance together, so that standings are fair at any moment. But no table waits for one
+Pairings advance together, so that standings are fair at any moment. But no pairing waits for one
 with a slow or sleeping bot, so such a bot delays only its own games.
 """
 
+import bisect
 import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from arena.runner.backlog import TableQueue
+from arena.formats.deals import Members, Scheduled
+from arena.formats.interface import Format, Series
 from arena.runner.slots import GAMES_PER_SLOT, SlotAllocator, Worker
 
-_LEAD = 2  # how many levels a table may be ahead of the others of its bots
+_LEAD = 2  # how many levels a queue may be ahead of the others of its bots
 _SLOW = 3  # times the typical bot's latency, or its time per slot
 
-_Levels = list[tuple[int, dict[TableQueue, None]]]
+
+@dataclass(slots=True, eq=False)
+class PairingQueue:
+    """The numbers of one pairing's unstarted games. There can be millions, hence ranges."""
+
+    variant: str
+    members: Members
+    games_per_deal: int
+    numbers: list[range] = field(default_factory=list)
+
+    @property
+    def level(self) -> int:
+        """How far on it is. A begun paired deal goes first, as it is shown only when whole."""
+        deals, begun = divmod(self.numbers[0].start, self.games_per_deal)
+        return deals if self.games_per_deal == 1 else 2 * deals - bool(begun)
+
+    def remove(self, number: int) -> None:
+        for index, each in enumerate(self.numbers):
+            if number in each:
+                rest = range(each.start, number), range(number + 1, each.stop)
+                self.numbers[index : index + 1] = filter(None, rest)
+                return
+
+
+_Levels = list[tuple[int, dict[PairingQueue, None]]]
 
 
 class Assignment(NamedTuple):
-    table: TableQueue
-    number: int
+    game: Scheduled
     worker: Worker
-    slots: dict[str, int]  # for each bot that plays; the table's other members forfeit
+    slots: dict[str, int]  # for each bot that plays; the queue's other members forfeit
 
 
 @dataclass(slots=True, eq=False)
 class _Bot:
     name: str
-    levels: dict[int, dict[TableQueue, None]] = field(default_factory=dict)  # of unfinished tables
+    levels: dict[int, dict[PairingQueue, None]] = field(
+        default_factory=dict
+    )  # of unfinished queues
     open_games: list[Assignment] = field(default_factory=list)
     concurrency: int = 0  # 0 while it is not present
     forfeits: bool = False
     latency: float | None = None
     keeps_pace: bool = False
-    floor: float = math.inf  # the lowest level of the tables that it can count on
-    has_better_tables: bool = True  # than those with slow or sleeping opponents
+    floor: float = math.inf  # the lowest level of the queues that it can count on
+    has_better_queues: bool = True  # than those with slow or sleeping opponents
 
     @property
     def has_room(self) -> bool:
@@ -48,67 +75,90 @@ class _Bot:
 
 
 class Dispatcher:
-    def __init__(self, tables: Iterable[TableQueue]) -> None:
-        self.lanes = SlotAllocator()
+    def __init__(self, format: Format) -> None:
+        self.slots = SlotAllocator()
+        self._format = format
         self._bots: dict[str, _Bot] = {}
+        self._queues: dict[tuple[str, Members], PairingQueue] = {}
         # Bots that may be able to start a game, longest waiting first.
-        self._stirred: dict[_Bot, None] = {}
-        for table in tables:
-            self._list(table)
+        self._ready: dict[_Bot, None] = {}
 
-    @property
-    def bots(self) -> list[str]:
-        return list(self._bots)
+    def add(self, series: Series) -> None:
+        variant, members, numbers = series
+        if (queue := self._queues.get((variant, members))) is None:
+            deal = self._format.sharing_cards(Scheduled(variant, members, numbers.start))
+            queue = self._queues[variant, members] = PairingQueue(variant, members, len(deal))
+        self._unlist(queue)
+        bisect.insort(queue.numbers, numbers, key=lambda each: each.start)
+        self._list(queue)
+
+    def reload(self, under_way: Iterable[Scheduled] = ()) -> None:
+        """Replaces the unstarted games with those that the format has due."""
+        self._queues.clear()
+        for bot in self._bots.values():
+            bot.levels.clear()
+        for series in self._format.due():
+            self.add(series)
+        for game in under_way:
+            self._take(game)
+
+    def _take(self, game: Scheduled) -> None:
+        if queue := self._queues.get((game.variant, game.members)):
+            self._unlist(queue)
+            queue.remove(game.number)
+            self._list(queue)
+
+    def _bot(self, name: str) -> _Bot:
+        return self._bots.get(name) or self._bots.setdefault(name, _Bot(name))
 
     def has_games_left(self, bot: str) -> bool:
-        return bool(self._bots[bot].levels)
+        return bool(self._bot(bot).levels)
 
     def has_open_games(self, bot: str) -> bool:
-        return bool(self._bots[bot].open_games)
+        return bool(self._bot(bot).open_games)
 
     def arrive(self, name: str, concurrency: int) -> None:
-        bot = self._bots[name]
+        bot = self._bot(name)
         bot.concurrency = concurrency
-        self.lanes.set_concurrency(name, concurrency)
-        self._stirred[bot] = None
+        self.slots.set_concurrency(name, concurrency)
+        self._ready[bot] = None
 
     def leave(self, name: str, *, forfeits: bool = False) -> None:
         """Its unstarted games wait until it arrives again, unless it `forfeits` them."""
-        bot = self._bots[name]
+        bot = self._bot(name)
         bot.concurrency, bot.forfeits, bot.keeps_pace, bot.latency = 0, forfeits, False, None
         self.mark_all_ready()
 
     def mark_all_ready(self) -> None:
-        self._stirred.update(dict.fromkeys(self._bots.values()))
+        self._ready.update(dict.fromkeys(self._bots.values()))
 
     def assignments(self) -> Iterator[Assignment]:
         """Starts every game that can start now."""
-        while self._stirred and self.lanes.have_room():
-            bot = next(iter(self._stirred))
-            del self._stirred[bot]
-            if choice := self._best_table(bot):
+        while self._ready and self.slots.have_room():
+            bot = next(iter(self._ready))
+            del self._ready[bot]
+            if choice := self._best_queue(bot):
                 yield self._start(*choice)
 
-    def finish(self, game: Assignment) -> None:
-        self.lanes.close(list(game.slots), game.worker)
-        for name in game.slots:
-            self._bots[name].open_games.remove(game)
-        self._stir(game.table)
+    def finish(self, assignment: Assignment) -> None:
+        self.slots.close(list(assignment.slots), assignment.worker)
+        for name in assignment.slots:
+            self._bots[name].open_games.remove(assignment)
+        self._ready.update(dict.fromkeys(map(self._bot, assignment.game.members)))
 
-    def put_back(self, game: Assignment) -> None:
-        """The game was lost with its worker."""
-        self.finish(game)
-        if game.table.left:
-            self._unlist(game.table)
-        game.table.put_back(game.number)
-        self._list(game.table)
+    def put_back(self, assignment: Assignment) -> None:
+        """The game gave no result, and is to be played again."""
+        self.finish(assignment)
+        variant, members, number = assignment.game
+        if self._format.includes(assignment.game):
+            self.add(Series(variant, members, range(number, number + 1)))
 
     def note_latency(self, recent: Mapping[str, float]) -> None:
         """Takes the mean latency of some bots' latest requests, and judges who is slow."""
         for name, mean in recent.items():
             if (bot := self._bots[name]).concurrency:
                 if bot.latency is None:
-                    self._stirred[bot] = None
+                    self._ready[bot] = None
                 bot.latency = mean if bot.latency is None else (bot.latency + mean) / 2
         timed = {bot: bot.latency for bot in self._bots.values() if bot.latency is not None}
         if not timed:
@@ -123,50 +173,47 @@ class Dispatcher:
         if changed:
             self.mark_all_ready()
 
-    def _stir(self, table: TableQueue) -> None:
-        for name in table.members:
-            self._stirred[self._bots[name]] = None
+    def _list(self, queue: PairingQueue) -> None:
+        for bot in map(self._bot, queue.members):
+            self._ready[bot] = None
+            if queue.numbers:
+                bot.levels.setdefault(queue.level, {})[queue] = None
 
-    def _list(self, table: TableQueue) -> None:
-        for name in table.members:
-            bot = self._bots.get(name) or self._bots.setdefault(name, _Bot(name))
-            bot.levels.setdefault(table.level, {})[table] = None
+    def _unlist(self, queue: PairingQueue) -> None:
+        if queue.numbers:
+            level = queue.level
+            for bot in map(self._bot, queue.members):
+                del bot.levels[level][queue]
+                if not bot.levels[level]:
+                    del bot.levels[level]
 
-    def _unlist(self, table: TableQueue) -> None:
-        level = table.level
-        for name in table.members:
-            levels = self._bots[name].levels
-            del levels[level][table]
-            if not levels[level]:
-                del levels[level]
-
-    def _best_table(self, bot: _Bot) -> tuple[TableQueue, Worker] | None:
-        """The least advanced of the bot's tables that can start a game."""
+    def _best_queue(self, bot: _Bot) -> tuple[PairingQueue, Worker] | None:
+        """The least advanced of the bot's queues that can start a game."""
         bots, levels = self._bots, sorted(bot.levels.items())
         bot.floor = self._lowest(bot, levels, lambda other: other.keeps_pace)
-        bot.has_better_tables = math.isfinite(bot.floor) or math.isfinite(
+        bot.has_better_queues = math.isfinite(bot.floor) or math.isfinite(
             self._lowest(bot, levels, lambda other: other.may_keep_pace)
         )
         if not bot.has_room:
             return None
-        for level, tables in levels:
+        for level, queues in levels:
             if level > bot.floor + _LEAD:
                 break
-            for table in tables:
-                for name in table.members:
+            for queue in queues:
+                for name in queue.members:
                     if not bots[name].has_room:
                         break
                 else:
-                    playing = [name for name in table.members if not bots[name].forfeits]
-                    if self._is_fair(level, playing) and (worker := self.lanes.worker_for(playing)):
-                        return table, worker
+                    playing = [name for name in queue.members if not bots[name].forfeits]
+                    if self._is_fair(level, playing) and (worker := self.slots.worker_for(playing)):
+                        return queue, worker
         return None
 
     def _lowest(self, bot: _Bot, levels: _Levels, will_do: Callable[[_Bot], bool]) -> float:
-        """The lowest level of the bot's tables at which every opponent will do."""
-        for level, tables in levels:
-            for table in tables:
-                for name in table.members:
+        """The lowest level of the bot's queues at which every opponent will do."""
+        for level, queues in levels:
+            for queue in queues:
+                for name in queue.members:
                     if name != bot.name and not will_do(self._bots[name]):
                         break
                 else:
@@ -179,22 +226,22 @@ class Dispatcher:
             if level > bot.floor + _LEAD:
                 return False
             # Slow and untimed opponents together get half of a bot's games at most.
-            if bot.has_better_tables and self._drags(playing, name):
-                dragging = sum(self._drags(game.slots, name) for game in bot.open_games)
-                if dragging >= bot.concurrency:
+            if bot.has_better_queues and self._has_slow_opponent(playing, name):
+                slow_games = sum(
+                    self._has_slow_opponent(game.slots, name) for game in bot.open_games
+                )
+                if slow_games >= bot.concurrency:
                     return False
         return True
 
-    def _drags(self, playing: Iterable[str], name: str) -> bool:
+    def _has_slow_opponent(self, playing: Iterable[str], name: str) -> bool:
         return not all(self._bots[other].keeps_pace for other in playing if other != name)
 
-    def _start(self, table: TableQueue, worker: Worker) -> Assignment:
-        playing = [name for name in table.members if not self._bots[name].forfeits]
-        self._unlist(table)
-        game = Assignment(table, table.take(), worker, self.lanes.open(playing, worker))
-        if table.left:
-            self._list(table)
+    def _start(self, queue: PairingQueue, worker: Worker) -> Assignment:
+        playing = [name for name in queue.members if not self._bots[name].forfeits]
+        game = Scheduled(queue.variant, queue.members, queue.numbers[0].start)
+        self._take(game)
+        assignment = Assignment(game, worker, self.slots.open(playing, worker))
         for name in playing:
-            self._bots[name].open_games.append(game)
-        self._stir(table)
-        return game
+            self._bots[name].open_games.append(assignment)
+        return assignment

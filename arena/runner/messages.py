@@ -1,32 +1,20 @@
-"""What the coordinator and a worker say to each other. Both ends run the same version."""
+"""What the runner and a worker say to each other. Both ends run the same version."""
 
 import math
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from contextlib import suppress
+from typing import Protocol, TypeAlias, TypeVar
 
 import trio
 from msgspec import Struct
 
 from arena.bots.entrant import Limits
-from arena.bots.waking import ReadyBot
-from arena.formats.round_robin import Members
+from arena.bots.http.bot import ReadyBot
+from arena.formats.deals import Deal
 from arena.referee.record import GameRecord
 from arena.rules import Rules
 
 # Each end sends something this often, even if it is an empty list.
 HEARTBEAT_S = 1.0
-
-
-class Job(Struct, frozen=True, kw_only=True):
-    game: str  # its id
-    rules: Rules
-    seats: tuple[str, ...]
-    number: int
-    attempt: int
-    key: bytes
-
-    @property
-    def members(self) -> Members:
-        return tuple(sorted(self.seats))
 
 
 class Setup(Struct, tag=True):
@@ -35,12 +23,15 @@ class Setup(Struct, tag=True):
 
 
 class PlayGame(Struct, tag=True):
-    job: Job
+    """It holds the game's key, and never the secret."""
+
+    deal: Deal
+    rules: Rules
     bots: list[tuple[ReadyBot, int]]  # each with the slots that this worker holds
 
 
 class TryBot(Struct, tag=True):
-    presence: ReadyBot
+    bot: ReadyBot
 
 
 class Ready(Struct, tag=True):
@@ -56,7 +47,7 @@ class BotDown(Struct, tag=True):
     bot: str
 
 
-class Paces(Struct, tag=True):
+class Latencies(Struct, tag=True):
     latency: dict[str, float]  # each bot's mean since the last such report
 
 
@@ -71,7 +62,7 @@ class Failed(Struct, tag=True):
 
 
 Order: TypeAlias = Setup | PlayGame | TryBot
-News: TypeAlias = Finished | BotDown | Paces
+News: TypeAlias = Finished | BotDown | Latencies
 Report: TypeAlias = News | Ready | BotTried | Failed
 
 _Message = TypeVar("_Message")
@@ -85,22 +76,13 @@ class Link(Protocol[_Message]):
     async def receive(self) -> list[_Message]: ...
 
 
-class Outbox(Generic[_Message]):
-    """Takes messages without waiting, and sends them in batches."""
-
-    def __init__(self) -> None:
-        self._pending: list[_Message] = []
-        self._filled = trio.Event()
-
-    def put(self, message: _Message) -> None:
-        self._pending.append(message)
-        self._filled.set()
-
-    async def take(self, within_s: float = math.inf) -> list[_Message]:
-        with trio.move_on_after(within_s):
-            await self._filled.wait()
-        return self.take_nowait()
-
-    def take_nowait(self) -> list[_Message]:
-        batch, self._pending, self._filled = self._pending, [], trio.Event()
-        return batch
+async def receive_batch(
+    channel: trio.MemoryReceiveChannel[_Message], within_s: float = math.inf
+) -> list[_Message]:
+    """All that the channel holds, once it holds anything or the time is up."""
+    batch = []
+    with trio.move_on_after(within_s), suppress(trio.WouldBlock, trio.EndOfChannel):
+        batch.append(await channel.receive())
+        while True:
+            batch.append(channel.receive_nowait())
+    return batch

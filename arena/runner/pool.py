@@ -1,16 +1,16 @@
-"""The coordinator's side of its workers, wherever they run."""
+"""The runner's side of its workers, wherever they run."""
 
-from collections.abc import Callable
-from typing import Protocol
+import math
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import trio
 
 from arena.bots.entrant import Limits
 from arena.bots.http.addresses import is_loopback
-from arena.bots.waking import ReadyBot
-from arena.child_process import Child
+from arena.bots.http.bot import ReadyBot
+from arena.child_process import Child, usable_cores
 from arena.errors import ArenaError
-from arena.referee.admission import usable_cores
 from arena.runner.messages import (
     HEARTBEAT_S,
     BotTried,
@@ -18,11 +18,11 @@ from arena.runner.messages import (
     Link,
     News,
     Order,
-    Outbox,
     Ready,
     Report,
     Setup,
     TryBot,
+    receive_batch,
 )
 from arena.runner.slots import Worker
 from arena.runner.worker import this_machine, work
@@ -31,32 +31,39 @@ _SILENT_BEATS = 30
 _RESTARTS = 3
 
 
-class Listener(Protocol):
-    def worker_joined(self, worker: Worker) -> None: ...
+class WorkerJoined(NamedTuple):
+    worker: Worker
 
-    def worker_lost(self, worker: Worker) -> None: ...
 
-    def reported(self, report: News) -> None: ...
+class WorkerLost(NamedTuple):
+    worker: Worker
+
+
+PoolEvent: TypeAlias = WorkerJoined | WorkerLost | News
+_Orders: TypeAlias = trio.MemorySendChannel[Order]
 
 
 class WorkerPool:
-    def __init__(self, limits: Limits, listener: Listener, say: Callable[[str], object]) -> None:
-        self._limits, self._listener, self._say = limits, listener, say
-        self._outboxes: dict[Worker, Outbox[Order]] = {}
-        self._probes: dict[tuple[Worker, str], Outbox[str | None]] = {}
+    def __init__(self, limits: Limits, events: trio.MemorySendChannel[PoolEvent]) -> None:
+        self._limits, self._events = limits, events
+        self._orders: dict[Worker, _Orders] = {}
+        self._tries: dict[tuple[Worker, str], trio.MemorySendChannel[str | None]] = {}
         # For each bot, the other machines that have tried it, and what stopped them.
         self._problems: dict[str, dict[str, str | None]] = {}
         self._here = this_machine()
 
     def order(self, worker: Worker, order: Order) -> None:
-        self._outboxes[worker].put(order)
+        """An order to a worker that was just lost is dropped: `WorkerLost` is on its way."""
+        if worker in self._orders:
+            self._orders[worker].send_nowait(order)
 
     async def run_here(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Plays in this process whatever no other worker can, which with no others is all."""
-        worker, outbox = Worker("this process", "", fallback=True), self._briefed(sharing=1)
-        self._join(worker, outbox, self._here)
+        worker = Worker("this process", "", fallback=True)
+        orders, unsent = self._channel(sharing=1)
+        self._join(worker, orders, self._here)
         task_status.started()
-        await work(outbox.take, lambda report: self._hear(worker, report))
+        await work(partial(receive_batch, unsent), lambda report: self._hear(worker, report))
 
     async def run_process(self, number: int, sharing: int, ready: trio.Event) -> None:
         for _ in range(1 + _RESTARTS):
@@ -69,13 +76,14 @@ class WorkerPool:
 
     async def attend(self, name: str, link: Link[Report], sharing: int, ready: trio.Event) -> None:
         """Keeps a worker supplied until it is lost. `sharing` workers share its machine's cores."""
-        worker, outbox, silent_beats = Worker(name, ""), self._briefed(sharing), 0
+        worker, silent_beats = Worker(name, ""), 0
+        orders, unsent = self._channel(sharing)
 
         async def keep_sending() -> None:
             while True:
-                await link.send(await outbox.take(HEARTBEAT_S))
+                await link.send(await receive_batch(unsent, HEARTBEAT_S))
 
-        async def mind_silence() -> None:
+        async def notice_silence() -> None:
             # Counted in beats, so that a stall of our own does not look like the worker's.
             nonlocal silent_beats
             while silent_beats < _SILENT_BEATS:
@@ -86,36 +94,36 @@ class WorkerPool:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(keep_sending)
-                nursery.start_soon(mind_silence)
+                nursery.start_soon(notice_silence)
                 while True:
                     for report in await link.receive():
                         if isinstance(report, Ready):
-                            self._join(worker, outbox, report.machine)
+                            self._join(worker, orders, report.machine)
                             ready.set()
                         self._hear(worker, report)
                     silent_beats = 0
         except* EOFError:
             self._lose(worker)
 
-    def _briefed(self, sharing: int) -> Outbox[Order]:
-        outbox: Outbox[Order] = Outbox()
-        outbox.put(Setup(self._limits, max(1, max(2, usable_cores()) // sharing)))
-        return outbox
+    def _channel(self, sharing: int) -> tuple[_Orders, trio.MemoryReceiveChannel[Order]]:
+        orders, unsent = trio.open_memory_channel[Order](math.inf)
+        orders.send_nowait(Setup(self._limits, max(1, max(2, usable_cores()) // sharing)))
+        return orders, unsent
 
-    def _join(self, worker: Worker, outbox: Outbox[Order], machine: str) -> None:
-        if worker in self._outboxes:
+    def _join(self, worker: Worker, orders: _Orders, machine: str) -> None:
+        if worker in self._orders:
             raise EOFError  # it started afresh, and knows nothing of its games
         worker.machine = machine
         worker.barred = {bot for bot in self._problems if not self._reaches(worker, bot)}
-        self._outboxes[worker] = outbox
-        self._listener.worker_joined(worker)
+        self._orders[worker] = orders
+        self._events.send_nowait(WorkerJoined(worker))
 
     def _lose(self, worker: Worker) -> None:
-        if self._outboxes.pop(worker, None):
-            for (probing, _), answer in self._probes.items():
-                if probing is worker:
-                    answer.put("the worker was lost")
-            self._listener.worker_lost(worker)
+        if self._orders.pop(worker, None):
+            for (trying, _), answer in self._tries.items():
+                if trying is worker:
+                    answer.send_nowait("the worker was lost")
+            self._events.send_nowait(WorkerLost(worker))
 
     def _hear(self, worker: Worker, report: Report) -> None:
         if isinstance(report, Failed):
@@ -123,9 +131,9 @@ class WorkerPool:
                 raise RuntimeError(f"{worker.name} failed:\n{report.text}")
             raise ArenaError(f"{worker.name}: {report.text}")
         if isinstance(report, BotTried):
-            self._probes[worker, report.bot].put(report.problem)
+            self._tries[worker, report.bot].send_nowait(report.problem)
         elif not isinstance(report, Ready):
-            self._listener.reported(report)
+            self._events.send_nowait(report)
 
     def _reaches(self, worker: Worker, bot: str) -> bool:
         tried = self._problems[bot]
@@ -134,31 +142,32 @@ class WorkerPool:
     def untried_from(self, worker: Worker) -> list[str]:
         return [bot for bot in worker.barred if worker.machine not in self._problems[bot]]
 
-    async def find_routes(self, presence: ReadyBot) -> None:
-        """Bars a bot from the workers that cannot reach it, or it would get their faults."""
-        bot, failed = presence.name, {}
+    async def find_routes(self, ready: ReadyBot) -> str | None:
+        """Bars a bot from the workers that cannot reach it. Returns a notice if there are any."""
+        bot, failed = ready.name, {}
         tried = self._problems.setdefault(bot, {})
-        for machine, worker in {each.machine: each for each in self._outboxes}.items():
+        for machine, worker in {each.machine: each for each in self._orders}.items():
             if machine != self._here and machine not in tried:
-                tried[machine] = problem = await self._problem(worker, presence)
+                tried[machine] = problem = await self._problem(worker, ready)
                 if problem:
                     failed[worker.name] = problem
-        for worker in self._outboxes:
+        for worker in self._orders:
             (worker.barred.discard if self._reaches(worker, bot) else worker.barred.add)(bot)
-        if failed:
-            self._say(
-                f"{bot} is out of reach of the remote {', '.join(failed)}: "
-                f"{next(iter(failed.values()))}. Its games are played where it can be reached, "
-                "if need be in this process."
-            )
+        if not failed:
+            return None
+        return (
+            f"{bot} is out of reach of the remote {', '.join(failed)}: "
+            f"{next(iter(failed.values()))}. Its games are played where it can be reached, "
+            "if need be in this process."
+        )
 
-    async def _problem(self, worker: Worker, presence: ReadyBot) -> str | None:
-        if presence.launched:
+    async def _problem(self, worker: Worker, ready: ReadyBot) -> str | None:
+        if ready.launched:
             return "it is launched on this machine, and listens only here"
-        if is_loopback(presence.endpoint.host):
+        if is_loopback(ready.endpoint.host):
             return "its URL names this machine's loopback address"
-        if worker not in self._outboxes:
+        if worker not in self._orders:
             return "the worker was lost"
-        self._probes[worker, presence.name] = answer = Outbox[str | None]()
-        self.order(worker, TryBot(presence))
-        return (await answer.take())[0]
+        self._tries[worker, ready.name], answer = trio.open_memory_channel[str | None](math.inf)
+        self.order(worker, TryBot(ready))
+        return await answer.receive()

@@ -1,206 +1,287 @@
-"""Plays a backlog: wakes the bots, hands games to workers, and collects what they report."""
+"""Plays whatever a format has due: wakes the bots, hands games to workers, and yields results."""
 
-from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+import math
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import trio
+from msgspec.structs import asdict
 
-from arena.bots.supervisor import BotSupervisor, hosting
-from arena.bots.waking import Absent, ReadyBot
-from arena.config.model import Tournament
-from arena.formats.deals import deal
-from arena.runner.backlog import TableQueue
+from arena.bots.entrant import Entrant, Limits
+from arena.bots.http.bot import ReadyBot
+from arena.bots.supervisor import BotSupervisor, Supervisors
+from arena.bots.waking import Absent
+from arena.formats.deals import Scheduled, seed_hash
+from arena.formats.interface import Format
+from arena.referee.record import FinishedGame, GameRecord, PlayedGame
+from arena.runner.cluster import run_cluster
 from arena.runner.dispatch import Assignment, Dispatcher
-from arena.runner.messages import BotDown, Job, News, Paces, PlayGame
-from arena.runner.pool import WorkerPool
+from arena.runner.messages import BotDown, Finished, Latencies, PlayGame
+from arena.runner.pool import PoolEvent, WorkerJoined, WorkerLost, WorkerPool
 from arena.runner.slots import Worker
-from arena.storage.results import Store
 from arena.text import counted
-from arena.tournament.progress import Progress
-from arena.tournament.recorder import Recorder
 
-# Games wait for the last bot only while others keep arriving this closely.
+# The first games wait for the last bot only while others keep arriving this closely.
 _GATHER_S = 2.0
 _QUIET_WAIT_S = 3.0
 
 
-class Coordinator:
+@dataclass(frozen=True, kw_only=True)
+class RunnerSettings:
+    limits: Limits
+    seed: str
+    # An absent bot's games wait for another run, or are forfeited. Or the run stops, and the
+    # games that finished since that bot went down do not count.
+    if_absent: Literal["wait", "forfeit", "stop"] = "wait"
+    attempts: Mapping[Scheduled, int] = field(default_factory=dict)  # deals that were voided
+    redeal_lost_games: bool = False  # bots have seen some of their cards
+    workers: int = 1
+    dask: str | None = None
+    stay_up: bool = False  # with nothing to play, wait for `enter` instead of ending
+    say: Callable[[str], object] = lambda _: None
+
+
+class _Woken(NamedTuple):
+    bot: str
+    outcome: ReadyBot | Absent
+
+
+class _OpenGame(NamedTuple):
+    assignment: Assignment
+    order: PlayGame
+    attempt: int
+
+
+# None only makes the runner look for games to start.
+_Message: TypeAlias = PoolEvent | _Woken | None
+
+
+class Runner:
+    """Iterate over it to play. It yields each bot as it wakes, and each game as it finishes.
+
+    Games start only while the caller waits for the next of these, so handle each without delay.
+    """
+
     def __init__(
         self,
-        tournament: Tournament,
-        tables: Sequence[TableQueue],
-        seed: str,
-        store: Store,
-        recorder: Recorder,
-        progress: Progress,
-        *,
-        forfeit_absent: bool,
+        format: Format,
+        supervisors: Supervisors,
+        settings: RunnerSettings,
+        nursery: trio.Nursery,
     ) -> None:
-        self.crew = WorkerPool(tournament.limits, self, progress.say)
-        self.absent: dict[str, str] = {}  # bots that were given up on, and why
+        self.absent: dict[str, Absent] = {}
         self.excused = 0
-        self._tournament, self._seed, self._forfeit_absent = tournament, seed, forfeit_absent
-        self._recorder, self._progress = recorder, progress
-        self._dispatcher = Dispatcher(tables)
-        self._rules = {rules.name: rules for rules in tournament.variants}
-        self._attempts = Counter(
-            (void.variant, tuple(sorted(void.seats)), void.number) for void in store.voids()
-        )
-        self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
-        self._hosts: dict[str, BotSupervisor] = {}
-        self._present: dict[str, ReadyBot] = {}
-        self._draining: set[str] = set()  # down, and to be woken once their open games are over
+        self._format, self._supervisors, self._settings = format, supervisors, settings
+        self._nursery, self._say = nursery, settings.say
+        self._post, self._inbox = trio.open_memory_channel[_Message](math.inf)
+        self._pool = WorkerPool(settings.limits, self._post)
+        self._workers_ready = trio.Event()
+        self._dispatcher = Dispatcher(format)
+        self._attempts = Counter(settings.attempts)
+        # Each entered bot is in one of these three, or absent.
+        self._asleep: dict[str, None] = {}  # to be woken once it has games left, and none open
         self._waking: set[str] = set()
-        self._open: dict[str, tuple[Job, Assignment]] = {}
-        self._has_begun = False
-        self._crew_ready, self._settled, self._over = trio.Event(), trio.Event(), trio.Event()
+        self._present: dict[str, ReadyBot] = {}
+        self._entered: dict[str, BotSupervisor] = {}
+        self._open: dict[str, _OpenGame] = {}
+        self._uncounted: deque[FinishedGame] = deque()
+        self._events: deque[ReadyBot | FinishedGame] = deque()
+        nursery.start_soon(self._start_workers)
+        nursery.start_soon(self._watch_crashes)
 
-    async def play(self, prepare: Callable[[], Awaitable[None]], begin: Callable[[], None]) -> None:
-        """Plays all that can be played. `prepare` runs while bots wake, and precedes any game."""
-        tournament, needed = self._tournament, set(self._dispatcher.bots)
-        entrants = [bot for bot in tournament.bots if bot.name in needed]
-        async with (
-            hosting(
-                entrants, tournament.log_folder, secrets=tournament.secrets, on_crash=self._crashed
-            ) as hosts,
-            trio.open_nursery() as self._nursery,
-        ):
-            self._hosts = {host.entrant.name: host for host in hosts}
-            for name in self._hosts:
-                self._start_waking(name)
-            await prepare()
-            self._crew_ready.set()
-            await self._gather()
-            begin()
-            self._has_begun = True
-            self._advance()
-            await self._over.wait()
-            self._nursery.cancel_scope.cancel()
+    def enter(self, entrants: Iterable[Entrant]) -> None:
+        """Takes in newcomers, tries absent bots again, and asks the format anew what is due."""
+        for entrant in entrants:
+            if entrant.name not in self._entered or entrant.name in self.absent:
+                self.absent.pop(entrant.name, None)
+                self._entered[entrant.name] = self._supervisors.of(entrant)
+                self._asleep[entrant.name] = None
+                self._dispatcher.leave(entrant.name)
+        under_way = [each.assignment.game for each in self._open.values()]
+        self._dispatcher.reload(under_way + [each.game.scheduled for each in self._uncounted])
+        self._wake_those_needed()
+        self._post.send_nowait(None)
 
-    async def _gather(self) -> None:
-        while self._waking:
-            self._settled = trio.Event()
-            with trio.move_on_after(_GATHER_S) as waiting:
-                await self._settled.wait()
-            if waiting.cancelled_caught and self._present:
+    async def gather(self) -> None:
+        """Waits for the workers, and for most bots, so that all start about together."""
+        await self._workers_ready.wait()
+        while self._waking and not self._must_stop:
+            with trio.move_on_after(_GATHER_S if self._present else math.inf) as waiting:
+                self._handle(await self._inbox.receive())
+            if waiting.cancelled_caught:
                 return
 
-    def _advance(self) -> None:
-        for name in [name for name in self._draining if not self._dispatcher.has_open_games(name)]:
-            if self._dispatcher.has_games_left(name) and name not in self._waking:
-                self._draining.remove(name)
-                self._start_waking(name)
-        if not self._has_begun:
-            return
-        self._start_games()
-        if not self._open:
-            self._dispatcher.mark_all_ready()
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> ReadyBot | FinishedGame:
+        while True:
+            self._wake_those_needed()
+            self._count_finished_games()
+            if self._events:
+                return self._events.popleft()
+            if self._must_stop:
+                raise StopAsyncIteration
             self._start_games()
-        if not self._open and not self._waking:
-            self._over.set()
+            idle = not (self._open or self._waking or self._inbox.statistics().current_buffer_used)
+            if idle and not self._settings.stay_up:
+                raise StopAsyncIteration
+            self._handle(await self._inbox.receive())
+
+    @property
+    def _must_stop(self) -> bool:
+        if self._settings.if_absent == "stop" and self.absent:
+            return True
+        return self._format.is_finished and not self._settings.stay_up
 
     def _start_games(self) -> None:
-        paired = self._tournament.deals == "paired"
-        for game in self._dispatcher.assignments():
-            variant, members, number = game.table.variant, game.table.members, game.number
-            attempt = self._attempts[variant, members, number]
-            game_id, seats, key = deal(self._seed, variant, members, number, attempt, paired=paired)
-            rules = self._rules[variant]
-            job = Job(
-                game=game_id, rules=rules, seats=seats, number=number, attempt=attempt, key=key
-            )
-            self._open[game_id] = job, game
-            bots = [(self._present[name], slots) for name, slots in game.slots.items()]
-            self.crew.order(game.worker, PlayGame(job, bots))
+        for assignment in self._dispatcher.assignments():
+            game = assignment.game
+            deal = self._format.deal(self._settings.seed, game, self._attempts[game])
+            bots = [(self._present[name], slots) for name, slots in assignment.slots.items()]
+            order = PlayGame(deal, self._format.variants[game.variant], bots)
+            self._open[deal.game] = _OpenGame(assignment, order, self._attempts[game])
+            self._pool.order(assignment.worker, order)
 
-    def _start_waking(self, name: str) -> None:
-        self._waking.add(name)
-        self._nursery.start_soon(self._wake, name)
+    def _handle(self, message: _Message) -> None:
+        match message:
+            case Finished(game_id, record):
+                self._finish(self._open.pop(game_id), record)
+            case Latencies(means):
+                self._dispatcher.note_latency(means)
+            case BotDown(name):
+                self._bot_down(name)
+            case _Woken(name, outcome):
+                self._woken(name, outcome)
+            case WorkerJoined(worker):
+                self._dispatcher.slots.workers.append(worker)
+                # Waking them again shows whether its machine can reach them.
+                for name in self._pool.untried_from(worker):
+                    self._bot_down(name)
+                self._dispatcher.mark_all_ready()
+            case WorkerLost(worker):
+                self._worker_lost(worker)
+        if not self._open:
+            self._dispatcher.mark_all_ready()
+
+    def _finish(self, opened: _OpenGame, record: GameRecord) -> None:
+        self._dispatcher.finish(opened.assignment)
+        self.excused += record.excused
+        deal, scheduled = opened.order.deal, opened.assignment.game
+        versions = {bot.name: bot.hello.version for bot, _ in opened.order.bots}
+        game = PlayedGame(
+            **asdict(record.result),
+            game=deal.game,
+            variant=scheduled.variant,
+            seats=deal.seats,
+            number=scheduled.number,
+            attempt=opened.attempt,
+            seed_sha256=seed_hash(self._settings.seed),
+            key=deal.key.hex(),
+            moves=record.moves,
+            versions=tuple(map(versions.get, deal.seats)),
+            finished_at=datetime.now(UTC).replace(microsecond=0),
+        )
+        self._uncounted.append(FinishedGame(game, record.latency, record.evidence))
+
+    def _count_finished_games(self) -> None:
+        if self._settings.if_absent == "stop" and len(self._present) < len(self._entered):
+            return
+        while self._uncounted:
+            game = (finished := self._uncounted.popleft()).game
+            for series in self._format.record(game.scheduled, game.winners):
+                self._dispatcher.add(series)
+            self._events.append(finished)
+
+    def _wake_those_needed(self) -> None:
+        dispatcher, always = self._dispatcher, self._settings.if_absent == "stop"
+        for name in list(self._asleep):
+            if (always or dispatcher.has_games_left(name)) and not dispatcher.has_open_games(name):
+                del self._asleep[name]
+                self._waking.add(name)
+                self._nursery.start_soon(self._wake, name)
 
     async def _wake(self, name: str) -> None:
-        tournament, start = self._tournament, trio.current_time()
-        told = False
+        limits, tell_at = self._settings.limits, trio.current_time() + _QUIET_WAIT_S
 
         def tell_once(cause: str) -> None:
-            nonlocal told
-            if not told and trio.current_time() - start > _QUIET_WAIT_S:
-                told = True
-                self._progress.say(
-                    f"Waiting up to {tournament.limits.startup_s:g} s for {name}: {cause}."
-                )
+            nonlocal tell_at
+            if trio.current_time() > tell_at:
+                tell_at = math.inf
+                self._say(f"Waiting up to {limits.startup_s:g} s for {name}: {cause}.")
 
+        rules = next(iter(self._format.variants.values()))
         try:
-            presence = await self._hosts[name].wake(
-                tournament.variants[0], tournament.limits, tell_once
-            )
+            ready = await self._entered[name].wake(rules, limits, tell_once)
         except Absent as absence:
-            self.absent[name] = absence.cause
-            self._progress.say(f"{name} is absent: {absence}")
-            self._dispatcher.leave(name, forfeits=self._forfeit_absent)
-        else:
-            self._present[name] = presence
-            await self._note_version(presence)
-            await self._crew_ready.wait()
-            await self.crew.find_routes(presence)
-            if name in self._present:
-                self._dispatcher.arrive(name, presence.concurrency)
+            self._post.send_nowait(_Woken(name, absence))
+            return
+        await self._workers_ready.wait()
+        if notice := await self._pool.find_routes(ready):
+            self._say(notice)
+        self._post.send_nowait(_Woken(name, ready))
+
+    def _woken(self, name: str, outcome: ReadyBot | Absent) -> None:
         self._waking.remove(name)
-        self._settled.set()
-        self._advance()
-
-    async def _note_version(self, presence: ReadyBot) -> None:
-        name, version = presence.name, presence.hello.version
-        before = self._versions.get(name)
-        if version is not None and version != before:
-            self._versions[name] = version
-            await self._recorder.add_version(name, version)
-            if before is not None:
-                self._progress.say(
-                    f'Warning: {name} changed its version from "{before}" to "{version}" within '
-                    "this tournament. Its earlier games stand, unless `arena redo` voids them."
-                )
-
-    def _crashed(self, name: str) -> None:
-        self._progress.say(f"{name} crashed and is restarted. Its log is {self._hosts[name].log}.")
-        self._bot_down(name)
-        self._advance()
+        if isinstance(outcome, Absent):
+            self.absent[name] = outcome
+            self._say(f"{name} is absent: {outcome}")
+            self._dispatcher.leave(name, forfeits=self._settings.if_absent == "forfeit")
+        else:
+            self._present[name] = outcome
+            self._dispatcher.arrive(name, outcome.concurrency)
+            self._events.append(outcome)
 
     def _bot_down(self, name: str) -> None:
         if self._present.pop(name, None):
             self._dispatcher.leave(name)
-            self._draining.add(name)
+            self._asleep[name] = None
 
-    def worker_joined(self, worker: Worker) -> None:
-        self._dispatcher.lanes.workers.append(worker)
-        # Waking them again shows whether its machine can reach them.
-        for name in self.crew.untried_from(worker):
-            self._bot_down(name)
-        self._dispatcher.mark_all_ready()
-        self._advance()
+    async def _watch_crashes(self) -> None:
+        async for name in self._supervisors.crashes:
+            if name in self._entered:
+                self._say(f"{name} crashed and is restarted. Its log is {self._entered[name].log}.")
+                self._post.send_nowait(BotDown(name))
 
-    def worker_lost(self, worker: Worker) -> None:
-        self._dispatcher.lanes.workers.remove(worker)
-        lost = [(job, game) for job, game in self._open.values() if game.worker is worker]
-        self._progress.say(
+    async def _start_workers(self) -> None:
+        pool, settings = self._pool, self._settings
+        await self._nursery.start(pool.run_here)
+        starting = []
+        if settings.dask is not None:
+            starting.append(trio.Event())
+            self._nursery.start_soon(run_cluster, settings.dask, pool, starting[0])
+        elif settings.workers > 1:
+            for number in range(1, settings.workers + 1):
+                starting.append(trio.Event())
+                self._nursery.start_soon(pool.run_process, number, settings.workers, starting[-1])
+        for ready in starting:
+            await ready.wait()
+        self._workers_ready.set()
+
+    def _worker_lost(self, worker: Worker) -> None:
+        self._dispatcher.slots.workers.remove(worker)
+        lost = [each for each in self._open.values() if each.assignment.worker is worker]
+        self._say(
             f"Lost {worker.name}. Its {counted(len(lost), 'unfinished game')} will be played again."
         )
-        for job, game in lost:
-            del self._open[job.game]
-            self._dispatcher.put_back(game)
-            # Bots have seen some of those cards. But a seed must repeat, and a pair must match.
-            if self._tournament.seed is None and self._tournament.deals == "independent":
-                self._attempts[job.rules.name, job.members, job.number] += 1
+        for assignment, order, _ in lost:
+            del self._open[order.deal.game]
+            self._dispatcher.put_back(assignment)
+            self._attempts[assignment.game] += self._settings.redeal_lost_games
         self._dispatcher.mark_all_ready()
-        self._advance()
 
-    def reported(self, report: News) -> None:
-        if isinstance(report, BotDown):
-            self._bot_down(report.bot)
-        elif isinstance(report, Paces):
-            self._dispatcher.note_latency(report.latency)
-        else:
-            job, game = self._open.pop(report.game)
-            self.excused += report.record.excused
-            self._recorder.add(job, report.record)
-            self._dispatcher.finish(game)
-        self._advance()
+
+@asynccontextmanager
+async def running(
+    format: Format, entrants: Iterable[Entrant], supervisors: Supervisors, settings: RunnerSettings
+) -> AsyncIterator[Runner]:
+    """Bots and workers start to wake at once. Leaving this abandons the games in play."""
+    async with trio.open_nursery() as nursery:
+        runner = Runner(format, supervisors, settings, nursery)
+        runner.enter(entrants)
+        yield runner
+        nursery.cancel_scope.cancel()

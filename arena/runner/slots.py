@@ -21,7 +21,7 @@ class Worker:
 
 
 @dataclass(slots=True)
-class _Lane:
+class _Share:
     slots: int
     open_games: int = 0
 
@@ -32,7 +32,7 @@ class SlotAllocator:
     def __init__(self) -> None:
         self.workers: list[Worker] = []
         self._concurrency: dict[str, int] = {}
-        self._held: dict[str, dict[Worker, _Lane]] = {}
+        self._held: dict[str, dict[Worker, _Share]] = {}
 
     def set_concurrency(self, bot: str, concurrency: int) -> None:
         self._concurrency[bot] = concurrency
@@ -59,12 +59,12 @@ class SlotAllocator:
         return able or [each for each in self.workers if each.fallback]
 
     def _has_room(self, bot: str, worker: Worker) -> bool:
-        if lane := self._held[bot].get(worker):
-            return lane.open_games < GAMES_PER_SLOT * lane.slots
+        if held := self._held[bot].get(worker):
+            return held.open_games < GAMES_PER_SLOT * held.slots
         return self._free_slots(bot) > 0
 
     def _free_slots(self, bot: str) -> int:
-        return self._concurrency[bot] - sum(lane.slots for lane in self._held[bot].values())
+        return self._concurrency[bot] - sum(held.slots for held in self._held[bot].values())
 
     def open(self, bots: Sequence[str], worker: Worker) -> dict[str, int]:
         """Notes a new game, and returns how many slots the worker holds of each bot."""
@@ -72,14 +72,14 @@ class SlotAllocator:
         for bot in bots:
             if worker not in self._held[bot]:
                 share = math.ceil(self._concurrency[bot] / len(self._reaching([bot])))
-                self._held[bot][worker] = _Lane(min(share, self._free_slots(bot)))
+                self._held[bot][worker] = _Share(min(share, self._free_slots(bot)))
             self._held[bot][worker].open_games += 1
         return {bot: self._held[bot][worker].slots for bot in bots}
 
     def close(self, bots: Sequence[str], worker: Worker) -> None:
         worker.open_games -= 1
         for bot in bots:
-            lane = self._held[bot][worker]
-            lane.open_games -= 1
-            if not lane.open_games:
+            held = self._held[bot][worker]
+            held.open_games -= 1
+            if not held.open_games:
                 del self._held[bot][worker]

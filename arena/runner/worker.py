@@ -1,6 +1,7 @@
 """A worker: it referees the games that it is sent, and reports each."""
 
 import gc
+import math
 import socket
 import traceback
 from collections import Counter
@@ -11,31 +12,30 @@ from typing import NoReturn
 
 import trio
 
+from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.http.connection import connect
-from arena.bots.http.response import ExchangeFailed
-from arena.bots.waking import ReadyBot
+from arena.bots.interface import NoReply
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.parent_process import Parent
-from arena.referee.player import BotClient
-from arena.referee.referee import Referee, refereeing
+from arena.referee.referee import Player, Referee, refereeing
 from arena.runner.messages import (
     HEARTBEAT_S,
     BotDown,
     BotTried,
     Failed,
     Finished,
+    Latencies,
     Order,
-    Outbox,
-    Paces,
     PlayGame,
     Ready,
     Report,
     Setup,
     TryBot,
+    receive_batch,
 )
 
-_PROBE_S, _PACES_S = 5.0, 0.2
+_TRY_S, _LATENCY_S = 5.0, 0.2
 
 
 def this_machine() -> str:
@@ -57,86 +57,89 @@ async def work(
     assert isinstance(setup, Setup)
     async with refereeing(setup.limits, cores=setup.cores) as referee, trio.open_nursery() as tasks:
         games = _Games(referee, report)
-        tasks.start_soon(games.keep_reporting_paces)
+        tasks.start_soon(games.keep_reporting_latency)
         report(Ready(this_machine()))
         while True:
             for order in orders:
                 if isinstance(order, PlayGame):
                     tasks.start_soon(games.play, order)
                 elif isinstance(order, TryBot):
-                    tasks.start_soon(_probe, order.presence, report)
+                    tasks.start_soon(_try_bot, order.bot, report)
             orders = await next_orders()
 
 
 class _Games:
     def __init__(self, referee: Referee, report: Callable[[Report], object]) -> None:
         self._referee, self._report = referee, report
-        self._clients: dict[str, tuple[BotClient, int]] = {}
+        self._players: dict[str, tuple[Player, ReadyBot, int]] = {}
         self._open: Counter[str] = Counter()
 
     async def play(self, order: PlayGame) -> None:
-        job = order.job
-        clients = {presence.name: self._client(presence, slots) for presence, slots in order.bots}
-        self._open.update(clients.keys())
+        deal = order.deal
+        players = {bot.name: self._player(bot, slots) for bot, slots in order.bots}
+        self._open.update(players.keys())
         try:
             record = await self._referee.play(
-                job.game,
-                job.rules,
-                job.key,
-                [clients.get(name) for name in job.seats],
+                deal.game,
+                order.rules,
+                deal.key,
+                [players.get(name) for name in deal.seats],
                 lambda name: self._report(BotDown(name)),
             )
         finally:
-            self._open.subtract(clients.keys())
+            self._open.subtract(players.keys())
             # After its last game here, a bot's slots may go to another worker.
-            for name, client in clients.items():
+            for name, player in players.items():
                 if not self._open[name]:
-                    await client.aclose()
-        self._report(Finished(job.game, record))
+                    await player.aclose()
+        self._report(Finished(deal.game, record))
 
-    async def keep_reporting_paces(self) -> NoReturn:
+    async def keep_reporting_latency(self) -> NoReturn:
         """A game can last minutes, which is too long to wait to learn that a bot is slow."""
         while True:
-            await trio.sleep(_PACES_S)
+            await trio.sleep(_LATENCY_S)
             means = {
-                name: client.take_mean_latency() for name, (client, _) in self._clients.items()
+                name: player.take_mean_latency() for name, (player, *_) in self._players.items()
             }
             if latency := {name: mean for name, mean in means.items() if mean is not None}:
-                self._report(Paces(latency))
+                self._report(Latencies(latency))
 
-    def _client(self, presence: ReadyBot, slots: int) -> BotClient:
-        client, held = self._clients.get(presence.name, (None, 0))
-        if client is None or held != slots or client.presence != presence:
-            client = self._referee.client(presence, slots)
-            self._clients[presence.name] = client, slots
-        return client
+    def _player(self, bot: ReadyBot, slots: int) -> Player:
+        if self._players.get(bot.name, ())[1:] != (bot, slots):
+            self._players[bot.name] = self._referee.player(HttpBot(bot), slots), bot, slots
+        return self._players[bot.name][0]
 
 
-async def _probe(presence: ReadyBot, report: Callable[[Report], object]) -> None:
+async def _try_bot(bot: ReadyBot, report: Callable[[Report], object]) -> None:
     problem: str | None = "no connection came about"
-    with trio.move_on_after(_PROBE_S):
+    with trio.move_on_after(_TRY_S):
         try:
-            if not presence.endpoint.proxy:
-                await (await connect(presence.endpoint)).aclose()
+            if not bot.endpoint.proxy:
+                await (await connect(bot.endpoint)).aclose()
             problem = None
-        except ExchangeFailed as failure:
+        except NoReply as failure:
             problem = failure.detail.partition(":")[0]
-    report(BotTried(presence.name, problem))
+    report(BotTried(bot.name, problem))
 
 
-def work_apart(receive: Callable[[], list[Order]], send: Callable[[list[Report]], object]) -> None:
-    """Works for a coordinator elsewhere, until `receive` raises `EOFError`. Both calls block."""
+def work_remotely(
+    receive: Callable[[], list[Order]], send: Callable[[list[Report]], object]
+) -> None:
+    """Works for a runner elsewhere, until `receive` raises `EOFError`. Both calls block."""
 
     async def main() -> None:
-        outbox: Outbox[Report] = Outbox()
+        reports, unsent = trio.open_memory_channel[Report](math.inf)
 
         async def keep_reporting() -> None:
             while True:
-                await trio.to_thread.run_sync(send, await outbox.take(HEARTBEAT_S))
+                await trio.to_thread.run_sync(send, await receive_batch(unsent, HEARTBEAT_S))
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(keep_reporting)
-            await work(lambda: trio.to_thread.run_sync(receive, abandon_on_cancel=True), outbox.put)
+            await work(
+                lambda: trio.to_thread.run_sync(receive, abandon_on_cancel=True),
+                reports.send_nowait,
+            )
 
     try:
         with suppress(EOFError, KeyboardInterrupt):
@@ -149,5 +152,5 @@ def work_apart(receive: Callable[[], list[Order]], send: Callable[[list[Report]]
 
 if __name__ == "__main__":
     gc.freeze()
-    coordinator: Parent[list[Order]] = Parent(list[Order])
-    work_apart(coordinator.receive, coordinator.send)
+    runner: Parent[list[Order]] = Parent(list[Order])
+    work_remotely(runner.receive, runner.send)

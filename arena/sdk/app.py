@@ -89,10 +89,10 @@ def _read(body: bytes) -> View | GameOver | None:
         return None
 
 
-def _reply(choice: int | list[Move]) -> MoveReply | PlanReply:
+def _reply(choice: int | tuple[Move, ...]) -> MoveReply | PlanReply:
     if isinstance(choice, int):
         return MoveReply(choice)
-    return MoveReply(choice[0]) if len(choice) == 1 else PlanReply(choice)
+    return MoveReply(choice[0]) if len(choice) == 1 else PlanReply(list(choice))
 
 
 def _json(content: object) -> Response:

@@ -14,15 +14,15 @@ Choice: TypeAlias = Move | SupportsIndex | Sequence[Move]
 Bot: TypeAlias = Callable[[View], Choice]
 
 
-def checked(choice: object) -> int | list[Move]:
+def checked(choice: object) -> int | tuple[Move, ...]:
     """What a bot returned, as an index or a plan. Legality is the rules' business."""
     if isinstance(choice, Move):
-        return [choice]
+        return (choice,)
     if isinstance(choice, Sequence):
         if not choice:
             raise ValueError("the bot returned an empty plan: a plan needs at least one move")
         if all(isinstance(move, Move) for move in choice):
-            return list(choice)
+            return tuple(choice)
     elif isinstance(choice, SupportsIndex) and not isinstance(choice, bool):
         return operator.index(choice)
     raise TypeError(

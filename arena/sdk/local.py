@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from arena.errors import did_you_mean
 from arena.protocol.transcript import Transcript
-from arena.rules import PRESETS, Game, IllegalMove, Move, Outcome, Rules, RulesError
+from arena.rules import PRESETS, Game, Outcome, Rules, RulesError
 from arena.sdk.bot import Bot, checked
 
 # What the views say of the clock: the referee's defaults.
@@ -38,26 +38,13 @@ def _play(transcript: Transcript, bots: Sequence[Bot]) -> Outcome:
             f'"{game.rules.name}" has {game.rules.players} seats, so it takes as many bots, '
             f"not {len(bots)}. arena.rules.custom_rules makes other tables."
         )
-    while game.outcome is None:
-        seat, turn = game.seat, game.turns
+    for seat in transcript.decisions():
         try:
-            for move in _next_moves(transcript, bots[seat]):
-                transcript.apply(move)
-                if game.turns != turn or game.outcome is not None:
-                    break
+            if seat is not None:
+                view = transcript.move_request(_MOVE_MS, _BANK_MS)
+                transcript.apply_choice(checked(bots[seat](view)))
         except Exception as error:
             error.add_note(f"It was the move of seat {seat}, at step {game.step}.")
             raise
+    assert game.outcome is not None
     return game.outcome
-
-
-def _next_moves(transcript: Transcript, bot: Bot) -> Sequence[Move]:
-    legal = transcript.game.legal_moves()
-    if len(legal) == 1:
-        return legal
-    choice = checked(bot(transcript.move_request(_MOVE_MS, _BANK_MS)))
-    if not isinstance(choice, int):
-        return choice
-    if not 0 <= choice < len(legal):
-        raise IllegalMove(f"there is no move {choice}: they are numbered 0 to {len(legal) - 1}")
-    return [legal[choice]]

@@ -1,10 +1,13 @@
-"""Running totals of games, from which standings are made without reading the games again."""
+"""Running totals, which follow a growing store and make standings without reading games again."""
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from arena.formats.round_robin import Members, Plan
+from arena.formats.deals import Scheduled
+from arena.formats.interface import Format
+from arena.formats.round_robin import Plan
 from arena.protocol.messages import FAULT_KINDS
 from arena.referee.record import PlayedGame, Void, percentile_ms
 from arena.standings.model import Latency, Leaderboard, Row
@@ -46,53 +49,63 @@ class Totals:
 
 class Tally:
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self.format = plan, plan.format()
         self.games = 0
         self.overall = {bot: Totals() for bot in plan.bots}
         self.by_variant = {name: {bot: Totals() for bot in plan.bots} for name in plan.variants}
         self._results: dict[str, Counter[DealResult]] = {name: Counter() for name in plan.variants}
-        self._open_deals: dict[tuple[str, Members, int], list[list[int]]] = defaultdict(list)
+        self._open_deals: dict[Scheduled, list[list[int]]] = defaultdict(list)
 
     def add(self, game: PlayedGame, latency: Sequence[Mapping[int, int]] = ()) -> None:
         self.games += 1
         for seat, bot in enumerate(game.seats):
             for totals in (self.overall[bot], self.by_variant[game.variant][bot]):
                 totals.add(game, seat, latency[seat] if latency else {})
-        members = game.members
-        shares = [share_of(game, game.seats.index(bot)) for bot in members]
-        if self.plan.deals == "paired":
-            deal = (game.variant, members, game.number // len(members))
-            self._open_deals[deal].append(shares)
-            if len(self._open_deals[deal]) < len(members):
-                return
-            shares = [sum(won) for won in zip(*self._open_deals.pop(deal), strict=True)]
-        self._results[game.variant][DealResult(members, tuple(shares))] += 1
+        scheduled = game.scheduled
+        self.format.record(scheduled, game.winners)
+        numbers = self.format.sharing_cards(scheduled)
+        deal = scheduled._replace(number=numbers.start)
+        shares = [share_of(game, game.seats.index(bot)) for bot in deal.members]
+        self._open_deals[deal].append(shares)
+        if len(self._open_deals[deal]) == len(numbers):
+            self._results[game.variant][_summed(deal, self._open_deals.pop(deal))] += 1
+
+    def _deal_results(self, variant: str) -> Counter[DealResult]:
+        """A run can end amid a paired deal, and then the rotations that it played stand."""
+        unfinished = (item for item in self._open_deals.items() if item[0].variant == variant)
+        return self._results[variant] + Counter(_summed(*item) for item in unfinished)
 
     def standings(self) -> tuple[list[Row], dict[str, list[Row]]]:
         """The overall rows, and those of each variant."""
         ratings = {
             name: fit_ratings(
                 [bot for bot, totals in bots.items() if totals.games],
-                self._results[name],
+                self._deal_results(name),
                 paired=self.plan.deals == "paired",
             )
             for name, bots in self.by_variant.items()
         }
-        overall = _rows(self.overall, mean_ratings(list(ratings.values())))
-        return overall, {name: _rows(self.by_variant[name], ratings[name]) for name in ratings}
+        overall = _rows(self.overall, mean_ratings(list(ratings.values())), self.format)
+        return overall, {
+            name: _rows(self.by_variant[name], ratings[name], self.format) for name in ratings
+        }
 
 
-def _rows(totals: Mapping[str, Totals], ratings: Ratings) -> list[Row]:
-    # Bots rank by the rating as it is published, and those without games come last.
+def _summed(deal: Scheduled, rotations: list[list[int]]) -> DealResult:
+    return DealResult(deal.members, tuple(map(sum, zip(*rotations, strict=True))))
+
+
+def _rows(totals: Mapping[str, Totals], ratings: Ratings, format: Format) -> list[Row]:
+    # Bots rank by the rating as it is published.
     shown = {bot: round(ratings.rating(bot), 1) for bot in ratings.index}
-    order = sorted(totals, key=lambda bot: (bot not in shown, -shown.get(bot, 0), bot.casefold()))
+    ranks = format.rank(shown)
     rows: list[Row] = []
-    for place, (bot, below) in enumerate(_with_next(order), start=1):
+    for bot, below in itertools.pairwise([*ranks, ""]):
         own, rating = totals[bot], shown.get(bot)
-        close = bot in shown and below in shown and ratings.too_close_to_call(bot, str(below))
+        close = bot in shown and below in shown and ratings.too_close_to_call(bot, below)
         rows.append(
             Row(
-                rank=rows[-1].rank if rows and rows[-1].rating == rating else place,
+                rank=ranks[bot],
                 bot=bot,
                 games=own.games,
                 wins=own.wins,
@@ -110,10 +123,6 @@ def _rows(totals: Mapping[str, Totals], ratings: Ratings) -> list[Row]:
             )
         )
     return rows
-
-
-def _with_next(bots: list[str]) -> Iterable[tuple[str, str | None]]:
-    return zip(bots, [*bots[1:], None], strict=False)
 
 
 def _basis_of(store: Store) -> tuple[str, int]:
@@ -138,7 +147,7 @@ class Follower:
             self._basis, self._voids = _basis_of(store), store.voids()
         for stored in store.games(after=self._serial):
             self._serial, game = stored.serial, stored.game
-            if self.plan.includes(game.variant, game.seats, game.number):
+            if self.plan.includes(game.scheduled):
                 self.tally.add(game, stored.latency)
                 yield stored
 
@@ -150,7 +159,7 @@ class Follower:
         plan, versions = self.plan, store.versions()
         return Leaderboard(
             name=plan.name,
-            finished=0 < plan.games_planned == self.tally.games,
+            finished=self.tally.format.is_finished,
             games_played=self.tally.games,
             games_planned=plan.games_planned,
             seeds=store.seeds(),

@@ -1,42 +1,87 @@
-"""Reading the store. Games are streamed, never loaded all at once."""
+"""The results store: its schema, and reading it. Games are streamed, never loaded all at once."""
 
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from arena.errors import ArenaError
-from arena.formats.deals import seed_hash
-from arena.formats.round_robin import Members, Plan
-from arena.referee.record import Evidence, GameRecord, GameResult, PlayedGame, Seed, Void
+from arena.formats.deals import Members
+from arena.referee.record import Evidence, GameResult, PlayedGame, Seed, Void
 from arena.rules import Rules
-from arena.runner.messages import Job
-from arena.storage.database import (
-    empty_database,
-    explaining_store_errors,
-    locked,
-    open_to_read,
-    open_to_write,
-    retire,
-)
+from arena.storage.database import Schema, explaining_errors, reading
 from arena.text import shorten
 
+_FORMAT_1 = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",  # values are JSON
+    # It tells a store from the one that replaced it, even under the same seed.
+    "INSERT INTO settings VALUES ('identity', json_quote(hex(randomblob(16))))",
+    "CREATE TABLE variants (name TEXT PRIMARY KEY, rules TEXT NOT NULL, selection TEXT)",
+    "CREATE TABLE versions (bot TEXT NOT NULL, version TEXT NOT NULL)",
+    """CREATE TABLE seeds (
+        serial INTEGER PRIMARY KEY,
+        sha256 TEXT NOT NULL UNIQUE,
+        secret TEXT NOT NULL,
+        fixed INTEGER NOT NULL,  -- it came from the tournament file
+        revealed INTEGER NOT NULL DEFAULT 0
+    )""",
+    """CREATE TABLE games (
+        -- The order in which games became public. While it is negative the game is withheld,
+        -- because it would show the cards of a game that is still to be played.
+        serial INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        variant TEXT NOT NULL,
+        members TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        attempt INTEGER NOT NULL,
+        void_reason TEXT,
+        seed INTEGER NOT NULL REFERENCES seeds,
+        seats TEXT NOT NULL,
+        key BLOB NOT NULL,
+        result TEXT NOT NULL,
+        latency BLOB NOT NULL,  -- MessagePack
+        moves BLOB NOT NULL  -- zlib
+    )""",
+    """CREATE UNIQUE INDEX standing_games ON games (variant, members, number)
+        WHERE void_reason IS NULL""",
+    "CREATE INDEX voided_games ON games (serial) WHERE void_reason IS NOT NULL",
+    """CREATE TABLE evidence (
+        serial INTEGER PRIMARY KEY,
+        bot TEXT NOT NULL,
+        game TEXT NOT NULL REFERENCES games (id),
+        content BLOB NOT NULL  -- MessagePack in zlib
+    )""",
+    "CREATE INDEX evidence_by_bot ON evidence (bot, serial)",
+)
+_FORMAT_2 = (
+    "ALTER TABLE games ADD COLUMN versions TEXT",  # JSON, by seat
+    "ALTER TABLE games ADD COLUMN finished_at INTEGER",  # Unix time
+)
+SCHEMA = Schema(
+    noun="results store",
+    mark=b"SkBo",
+    remedy="start over with `arena run --fresh`, which renames it",
+    migrations=(_FORMAT_1, _FORMAT_2),
+)
+
 _GAMES = """
-SELECT games.serial, id, variant, seats, number, attempt, sha256, key, result, moves, latency,
-    void_reason
+SELECT games.serial, void_reason, latency, id, variant, seats, number, attempt, sha256, key, result,
+    moves, versions, finished_at
 FROM games JOIN seeds ON seed = seeds.serial
 """
 _names = msgspec.json.Decoder(tuple[str, ...]).decode
+_versions = msgspec.json.Decoder(tuple[str | None, ...]).decode
 _result = msgspec.json.Decoder(GameResult).decode
 _latency = msgspec.msgpack.Decoder(tuple[dict[int, int], ...]).decode
 
 
 class StoredGame(NamedTuple):
-    serial: int  # its place in the order of storing
+    serial: int  # its place in the order of becoming public
     game: PlayedGame
     latency: tuple[dict[int, int], ...]  # a histogram for each seat
     void_reason: str | None
@@ -50,7 +95,7 @@ class StoredFault(NamedTuple):
 
 
 class Selection(msgspec.Struct, frozen=True):
-    """The tables chosen for a variant, and what they were chosen for."""
+    """The pairings chosen for a variant, and what they were chosen for."""
 
     bots: tuple[str, ...]
     max_tables: int
@@ -63,13 +108,13 @@ class Store:
         self.path = path
 
     def _rows(self, query: str, *values: object) -> Iterator[Any]:
-        with explaining_store_errors(self.path):
+        with explaining_errors(self.path, SCHEMA):
             # Delegating would close the cursor of an abandoned query, maybe after its database.
             for row in self._database.execute(query, values):  # noqa: UP028
                 yield row
 
     def _decoded(self, text: str, kind: Any = Any) -> Any:
-        with explaining_store_errors(self.path):
+        with explaining_errors(self.path, SCHEMA):
             return msgspec.json.decode(text, type=kind)
 
     def setting(self, name: str) -> Any:
@@ -78,7 +123,10 @@ class Store:
         return None
 
     def last_serial(self) -> int:
-        return int(next(self._rows("SELECT coalesce(max(serial), 0) FROM games"))[0])
+        return int(next(self._rows("SELECT max(0, coalesce(max(serial), 0)) FROM games"))[0])
+
+    def has_games(self) -> bool:
+        return bool(next(self._rows("SELECT EXISTS (SELECT 1 FROM games)"))[0])
 
     def played_rules(self, variant: str) -> Rules | None:
         """The rules that the stored games of `variant` were played by, if it has any."""
@@ -98,7 +146,7 @@ class Store:
             return chosen
         return None
 
-    def played_tables(self, variant: str) -> list[Members]:
+    def played_pairings(self, variant: str) -> list[Members]:
         query = "SELECT DISTINCT members FROM games WHERE variant = ? AND void_reason IS NULL"
         return sorted(self._decoded(members, Members) for (members,) in self._rows(query, variant))
 
@@ -107,16 +155,6 @@ class Store:
         query = """SELECT DISTINCT members FROM games WHERE void_reason IS NULL
             UNION SELECT members FROM games WHERE void_reason IS NOT NULL"""  # each has an index
         return {bot for (members,) in self._rows(query) for bot in self._decoded(members, Members)}
-
-    def played_numbers(self, variant: str) -> Iterator[tuple[Members, int]]:
-        """The table and number of each standing game, each table's in ascending order."""
-        with explaining_store_errors(self.path):
-            for members, number in self._rows(
-                "SELECT members, number FROM games WHERE variant = ? AND void_reason IS NULL "
-                "ORDER BY members, number",
-                variant,
-            ):
-                yield _names(members), number
 
     def seeds(self) -> list[Seed]:
         query = "SELECT sha256, secret, revealed FROM seeds ORDER BY serial"
@@ -130,8 +168,12 @@ class Store:
         return versions
 
     def games(self, after: int = 0) -> Iterator[StoredGame]:
-        """The standing games that were stored after the serial `after`, oldest first."""
+        """The standing games that became public after the serial `after`, oldest first."""
         return self._games("games.serial > ? AND void_reason IS NULL", after)
+
+    def standing_games(self) -> Iterator[StoredGame]:
+        """Withheld ones too, so nothing of them but their results may be shown."""
+        return self._games("void_reason IS NULL")
 
     def void_count(self) -> int:
         return int(next(self._rows("SELECT count(*) FROM games WHERE void_reason IS NOT NULL"))[0])
@@ -152,7 +194,8 @@ class Store:
     def game(self, game_id: str) -> StoredGame:
         """The game with this id, or the only one whose id starts so. It may be a voided one."""
         start = game_id.strip().lower()
-        matches = self._games("id >= ?1 AND id < ?1 || '~'", start) if start.isalnum() else iter(())
+        condition = "id >= ?1 AND id < ?1 || '~' AND +games.serial > 0"  # + keeps to the id's index
+        matches = self._games(condition, start) if start.isalnum() else iter(())
         found, other = next(matches, None), next(matches, None)
         shown = shorten(game_id, 40)
         if found is None:
@@ -165,29 +208,16 @@ class Store:
         return found
 
     def _games(self, condition: str, *values: object) -> Iterator[StoredGame]:
-        with explaining_store_errors(self.path):
+        with explaining_errors(self.path, SCHEMA):
             for row in self._rows(f"{_GAMES} WHERE {condition} ORDER BY games.serial", *values):
-                serial, game_id, variant, seats, number, attempt, hashed, key, result = row[:9]
-                moves, latency, void_reason = row[9:]
-                game = PlayedGame(
-                    **msgspec.structs.asdict(_result(result)),
-                    game=game_id,
-                    variant=variant,
-                    seats=_names(seats),
-                    number=number,
-                    attempt=attempt,
-                    seed_sha256=hashed,
-                    key=key.hex(),
-                    moves=zlib.decompress(moves).decode(),
-                )
-                yield StoredGame(serial, game, _latency(latency), void_reason)
+                yield StoredGame(row[0], _played_game(row[3:]), _latency(row[2]), row[1])
 
     def faults(self, bot: str | None = None) -> Iterator[StoredFault]:
         """The faults whose evidence is still kept, by bot and oldest first."""
-        with explaining_store_errors(self.path):
+        with explaining_errors(self.path, SCHEMA):
             for name, game, variant, content in self._rows(
                 """SELECT bot, game, variant, content FROM evidence JOIN games ON id = game
-                WHERE (?1 IS NULL OR bot = ?1) AND void_reason IS NULL
+                WHERE (?1 IS NULL OR bot = ?1) AND void_reason IS NULL AND +games.serial > 0
                 ORDER BY bot, evidence.serial""",
                 bot,
             ):
@@ -195,116 +225,25 @@ class Store:
                 yield StoredFault(name, game, variant, evidence)
 
 
+def _played_game(row: tuple[Any, ...]) -> PlayedGame:
+    game_id, variant, seats, number, attempt, hashed, key, result, moves, versions, finished = row
+    return PlayedGame(
+        **msgspec.structs.asdict(_result(result)),
+        game=game_id,
+        variant=variant,
+        seats=_names(seats),
+        number=number,
+        attempt=attempt,
+        seed_sha256=hashed,
+        key=key.hex(),
+        moves=zlib.decompress(moves).decode(),
+        versions=versions and _versions(versions),
+        finished_at=finished and datetime.fromtimestamp(finished, UTC),
+    )
+
+
 @contextmanager
 def read_store(path: Path | None) -> Iterator[Store]:
     """The store as it stands at one moment, whatever a run adds meanwhile. No file: no games."""
-    exists, path = path is not None and path.exists(), path or Path("an empty store")
-    with explaining_store_errors(path):
-        database = open_to_read(path) if exists else empty_database()
-        with closing(database):
-            database.execute("BEGIN")
-            yield Store(database, path)
-
-
-EVIDENCE_PER_BOT = 100
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-class WritableStore(Store):
-    @contextmanager
-    def _transaction(self, *, synced: bool = True) -> Iterator[sqlite3.Connection]:
-        """Unsynced, a change survives any crash of ours, but maybe not a power cut."""
-        with explaining_store_errors(self.path):
-            self._database.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-            with self._database as database:
-                database.execute("BEGIN IMMEDIATE")
-                yield database
-
-    def save_plan(self, plan: Plan, max_tables: int, seed: str | None) -> None:
-        settings = {"deals": plan.deals, "seed_sha256": None if seed is None else seed_hash(seed)}
-        with self._transaction() as database:
-            for name, value in settings.items():
-                database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))
-            for name, part in plan.variants.items():
-                chosen = part.tables and _json(Selection(plan.bots, max_tables, part.tables))
-                database.execute(
-                    "REPLACE INTO variants VALUES (?, ?, ?)", (name, _json(part.rules), chosen)
-                )
-
-    def add_seed(self, seed: str, *, fixed: bool) -> None:
-        with self._transaction() as database:
-            database.execute(
-                "INSERT OR IGNORE INTO seeds (sha256, secret, fixed) VALUES (?, ?, ?)",
-                (seed_hash(seed), seed, fixed),
-            )
-
-    def reveal_seeds(self, *, fixed_too: bool) -> None:
-        with self._transaction() as database:
-            database.execute("UPDATE seeds SET revealed = 1 WHERE ? OR NOT fixed", (fixed_too,))
-
-    def add_version(self, bot: str, version: str) -> None:
-        with self._transaction(synced=False) as database:
-            database.execute("INSERT INTO versions VALUES (?, ?)", (bot, version))
-
-    def add_games(self, seed: str, games: Sequence[tuple[Job, GameRecord]]) -> None:
-        hashed = seed_hash(seed)
-        with self._transaction(synced=False) as database:
-            for job, record in games:
-                database.execute(
-                    """INSERT INTO games (
-                        id, variant, members, number, attempt, seed, seats, key, result, latency,
-                        moves
-                    ) SELECT ?, ?, ?, ?, ?, serial, ?, ?, ?, ?, ? FROM seeds WHERE sha256 = ?""",
-                    (
-                        job.game,
-                        job.rules.name,
-                        _json(job.members),
-                        job.number,
-                        job.attempt,
-                        _json(job.seats),
-                        job.key,
-                        _json(record.result),
-                        msgspec.msgpack.encode(record.latency),
-                        zlib.compress(record.moves.encode()),
-                        hashed,
-                    ),
-                )
-                _add_evidence(database, job, record)
-
-    def void(self, game_ids: Iterable[str], reason: str) -> None:
-        with self._transaction() as database:
-            database.executemany(
-                "UPDATE games SET void_reason = ? WHERE id = ? AND void_reason IS NULL",
-                [(reason, game_id) for game_id in game_ids],
-            )
-
-
-def _add_evidence(database: sqlite3.Connection, job: Job, record: GameRecord) -> None:
-    for evidence in record.evidence:
-        bot, content = job.seats[evidence.seat], zlib.compress(msgspec.msgpack.encode(evidence))
-        database.execute(
-            "INSERT INTO evidence (bot, game, content) VALUES (?, ?, ?)", (bot, job.game, content)
-        )
-        database.execute(
-            """DELETE FROM evidence WHERE bot = ?1 AND serial <= (
-                SELECT serial FROM evidence WHERE bot = ?1 ORDER BY serial DESC LIMIT 1 OFFSET ?2
-            )""",
-            (bot, EVIDENCE_PER_BOT),
-        )
-
-
-@contextmanager
-def write_store(
-    path: Path, *, fresh: bool = False, on_retired: Callable[[Path], object] = lambda _: None
-) -> Iterator[WritableStore]:
-    """The store, made if there is none, and held against every other writer."""
-    with locked(path):
-        if fresh and (retired := retire(path)):
-            on_retired(retired)
-        with explaining_store_errors(path):
-            database = open_to_write(path)
-        with closing(database):
-            yield WritableStore(database, path)
+    with reading(path, SCHEMA) as database:
+        yield Store(database, path or Path("an empty store"))

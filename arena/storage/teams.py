@@ -1,4 +1,4 @@
-"""Reading and changing the teams."""
+"""The teams file, which holds the teams that entered themselves and outlives any round."""
 
 import hashlib
 import secrets
@@ -10,11 +10,28 @@ from pathlib import Path
 from typing import Literal
 
 from arena.errors import ArenaError
-from arena.storage.teams_database import transaction
+from arena.storage.database import Schema, check_pages, reading, transaction, writing
 from arena.text import name_key
 
 State = Literal["entered", "withdrawn", "removed"]
 
+_FORMAT_1 = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE teams (
+        number INTEGER PRIMARY KEY,  -- rows are never deleted, so a name is never given out twice
+        name TEXT NOT NULL UNIQUE,
+        url TEXT NOT NULL,
+        token TEXT NOT NULL,
+        link_sha256 TEXT NOT NULL UNIQUE,
+        state TEXT NOT NULL CHECK (state IN ('entered', 'withdrawn', 'removed'))
+    )""",
+)
+SCHEMA = Schema(
+    noun="teams file",
+    mark=b"SkBt",
+    remedy="name another file as teams_file under [registration]",
+    migrations=(_FORMAT_1,),
+)
 _SECRET_BYTES = 16
 _CODE_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # nothing to mistake on a projector
 _TEAMS = "SELECT number, name, url, token, state FROM teams"
@@ -115,14 +132,15 @@ class TeamsFile:
 @contextmanager
 def reading_teams(path: Path) -> Iterator[TeamsFile]:
     """No file means no teams, and none is made."""
-    with transaction(path, writing=False) as database:
+    with reading(path, SCHEMA) as database:
+        check_pages(database)
         yield TeamsFile(database)
 
 
 @contextmanager
 def editing_teams(path: Path) -> Iterator[TeamsFile]:
     """Other writers wait, so what is checked inside still holds when it is acted on."""
-    with transaction(path, writing=True) as database:
+    with writing(path, SCHEMA) as (database, _), transaction(database, path, SCHEMA):
         yield TeamsFile(database)
 
 

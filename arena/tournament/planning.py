@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from arena.bots.entrant import Hosted
 from arena.config.model import Tournament
 from arena.errors import ArenaError
-from arena.formats.deals import seed_hash
-from arena.formats.pairings import select_tables
-from arena.formats.round_robin import Members, Plan, VariantPlan
+from arena.formats.deals import Members, seed_hash
+from arena.formats.pairings import select_pairings
+from arena.formats.round_robin import Plan, RoundRobin, VariantPlan
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
 from arena.storage.results import Store
@@ -25,13 +25,21 @@ def make_plan(tournament: Tournament, store: Store) -> Plan:
         variants[rules.name] = VariantPlan(
             rules=rules,
             games=math.ceil(tournament.games / rules.players) * rules.players,
-            tables=_tables(rules, bots, tournament.max_tables, store),
+            tables=_pairings(rules, bots, tournament.max_tables, store),
         )
-    deals = store.setting("deals") if store.last_serial() else tournament.deals
+    deals = store.setting("deals") if store.has_games() else tournament.deals
     return Plan(name=tournament.name, deals=deals, bots=bots, variants=variants)
 
 
-def _tables(
+def resume_format(tournament: Tournament, store: Store) -> RoundRobin:
+    """The tournament's format, which has been told every result in the store."""
+    format = make_plan(tournament, store).format()
+    for stored in store.standing_games():
+        format.record(stored.game.scheduled, stored.game.winners)
+    return format
+
+
+def _pairings(
     rules: Rules, bots: tuple[str, ...], max_tables: int, store: Store
 ) -> tuple[Members, ...] | None:
     if rules.players == 2 or math.comb(len(bots), rules.players) <= max_tables:
@@ -41,8 +49,8 @@ def _tables(
     if chosen and (chosen.bots, chosen.max_tables, len(chosen.tables[0])) == wanted:
         return chosen.tables
     entered = set(bots)
-    played = [table for table in store.played_tables(rules.name) if entered.issuperset(table)]
-    return select_tables(bots, rules.players, max_tables, played)
+    played = [table for table in store.played_pairings(rules.name) if entered.issuperset(table)]
+    return select_pairings(bots, rules.players, max_tables, played)
 
 
 def likely_mistakes(tournament: Tournament, plan: Plan) -> Iterator[str]:
@@ -75,7 +83,7 @@ def refuse_contradictions(tournament: Tournament, store: Store) -> None:
 
 
 def _contradiction(tournament: Tournament, store: Store) -> str | None:
-    if not store.last_serial():
+    if not store.has_games():
         return None
     if (deals := store.setting("deals")) != tournament.deals:
         return f'deals has changed from "{deals}" to "{tournament.deals}"'

@@ -3,7 +3,8 @@
 from arena.config.model import Tournament
 from arena.errors import ArenaError, one_of
 from arena.referee.record import PlayedGame
-from arena.storage.results import Store, write_store
+from arena.storage.results import Store
+from arena.storage.results_writer import write_store
 
 _LONGEST_REASON = 500
 

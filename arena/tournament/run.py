@@ -1,24 +1,33 @@
 """One run of a tournament: from its secret, through the missing games, to the last publishing."""
 
+import logging
+import math
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import trio
 
+from arena.bots.http.bot import ReadyBot
+from arena.bots.supervisor import supervising
+from arena.child_process import usable_cores
 from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
+from arena.event_loop import run_loop
 from arena.formats.deals import seed_hash
-from arena.formats.round_robin import Plan
-from arena.referee.admission import usable_cores
-from arena.runner.backlog import TableQueue, backlog
-from arena.runner.cluster import run_cluster
-from arena.runner.runner import Coordinator
-from arena.storage.results import WritableStore
+from arena.formats.interface import Format
+from arena.publishing.process import PublisherProcess
+from arena.referee.record import FinishedGame
+from arena.runner.messages import receive_batch
+from arena.runner.runner import Runner, RunnerSettings, running
+from arena.standings.model import Leaderboard
+from arena.storage.results_writer import WritableStore, write_store
 from arena.text import counted
-from arena.tournament.progress import Progress
-from arena.tournament.recorder import Recorder
+from arena.tournament.planning import likely_mistakes, refuse_contradictions, resume_format
 
 _REFRESH_S = 1.5
 _REFRESH_REST = 10  # times as long as the last refresh took
@@ -29,6 +38,7 @@ _MOST_DEFAULT_WORKERS, _MOST_WORKERS = 8, 256
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    fresh: bool = False
     forfeit_absent: bool = False
     workers: int | None = None
     dask: str | None = None
@@ -40,143 +50,197 @@ class RunOptions:
             raise ArenaError("--dask uses every worker of the cluster, so leave out --workers")
 
 
-@dataclass
-class RunSummary:
-    played: int = 0
-    absent: dict[str, str] = field(default_factory=dict)  # each with the cause
+class RunSummary(NamedTuple):
+    board: Leaderboard
+    absent: dict[str, str]  # each with the cause
 
 
-def default_workers(plan: Plan, tables: Sequence[TableQueue], cores: int | None = None) -> int:
+class Progress:
+    """How a run tells of itself. This one only logs; the command line has one that draws a bar."""
+
+    def say(self, message: str) -> None:
+        logging.getLogger("arena").info(message)
+
+    def begin(self, played: int, planned: int) -> None:
+        """Games are about to start, and `played` are in the store already."""
+
+    def advance(self, games: int) -> None:
+        """That many more games are in the store."""
+
+    def end(self) -> None:
+        """No more games will come."""
+
+
+def default_workers(format: Format, cores: int | None = None) -> int:
     """At most half the cores: the bots, the store and the publisher need some too."""
     cards = sum(
-        each.left * len(each.members) * plan.variants[each.variant].rules.stock for each in tables
+        len(numbers) * len(members) * format.variants[variant].stock
+        for variant, members, numbers in format.due()
     )
     worthwhile = cards * _REQUESTS_PER_STOCK_CARD // _REQUESTS_PER_WORKER
     return max(1, min((cores or usable_cores()) // 2, worthwhile, _MOST_DEFAULT_WORKERS))
 
 
-class Run:
-    """`publish(last)` writes the published folder from the store."""
+def run_and_publish(
+    tournament: Tournament, folder: Path, options: RunOptions, progress: Progress
+) -> RunSummary:
+    with write_store(tournament.store_path, fresh=options.fresh) as store:
+        for notice in store.notices:
+            progress.say(notice)
+        refuse_contradictions(tournament, store)
+        return run_loop(_Run(tournament, store, folder, options, progress).run)
 
+
+class _Run:
     def __init__(
         self,
         tournament: Tournament,
-        plan: Plan,
         store: WritableStore,
+        folder: Path,
         options: RunOptions,
         progress: Progress,
-        publish: Callable[[bool], Awaitable[object]],
     ) -> None:
-        self._tournament, self._plan, self._store = tournament, plan, store
-        self._options, self._progress, self._publish = options, progress, publish
-        self._tables = backlog(plan, store)
-        self._to_play = sum(table.left for table in self._tables)
+        self._tournament, self._store, self._options = tournament, store, options
+        self._progress, self._say = progress, progress.say
+        self._format = resume_format(tournament, store)
         self._seed = secrets.token_hex(32) if tournament.seed is None else tournament.seed
-        self._recorder = Recorder(
-            store, self._seed, paired=plan.deals == "paired", on_stored=progress.advance
-        )
-        self._is_published = False
-
-    async def play(self) -> RunSummary:
-        store, tournament = self._store, self._tournament
-        store.save_plan(self._plan, tournament.max_tables, tournament.seed)
-        store.reveal_seeds(fixed_too=not self._to_play)  # a crashed run left its secret unrevealed
-        if not self._to_play:
-            self._progress.say(
-                f"Nothing to play: the store already has all {self._plan.games_planned:,} games."
+        self._publisher = PublisherProcess(self._format.plan, store.path, folder)
+        self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
+        self._to_store, self._unstored = trio.open_memory_channel[ReadyBot | FinishedGame](math.inf)
+        self._games_stored, self._is_published = 0, False
+        for warning in likely_mistakes(tournament, self._format.plan):
+            self._say(warning)
+        if tournament.path.resolve().is_relative_to(folder.resolve()):
+            self._say(
+                f"Warning: {folder} also holds the tournament file and its store, which are "
+                "private. Do not put that folder on the web."
             )
-            await self._publish(True)
-            return RunSummary()
-        store.add_seed(self._seed, fixed=tournament.seed is not None)
-        try:
-            absent = await self._play_games()
-        except BaseException as error:
-            with suppress(ArenaError):  # the first error says more
-                await self._wind_up()
-            if self._recorder.stored and (trouble := _only_trouble(error)):
-                raise Unfinished(str(trouble)) from trouble
-            raise
-        try:
-            await self._wind_up()
-        except ArenaError as error:
-            raise Unfinished(str(error)) from error
-        return RunSummary(self._recorder.stored, absent)
 
-    async def _play_games(self) -> dict[str, str]:
-        planned, progress = self._plan.games_planned, self._progress
-        coordinator = Coordinator(
-            self._tournament,
-            self._tables,
-            self._seed,
-            self._store,
-            self._recorder,
-            progress,
-            forfeit_absent=self._options.forfeit_absent,
-        )
-        async with trio.open_nursery() as nursery:
+    async def run(self) -> RunSummary:
+        store, tournament, format = self._store, self._tournament, self._format
+        store.save_plan(format.plan, tournament.max_tables, tournament.seed)
+        store.reveal_seeds(fixed_too=format.is_finished)  # a crashed run left its secret unrevealed
+        async with aclosing(self._publisher):
+            if format.is_finished:
+                self._say(
+                    f"Nothing to play: the store already has all {format.games_played:,} games."
+                )
+                return RunSummary(await self._publisher.finish(), {})
+            store.add_seed(self._seed, fixed=tournament.seed is not None)
+            try:
+                absent = await self._play()
+            except BaseException as error:
+                with (
+                    suppress(ArenaError),
+                    trio.CancelScope(shield=True),
+                ):  # the first error says more
+                    await self._wind_up(has_stored_all=False)
+                if self._games_stored and (trouble := _only_trouble(error)):
+                    raise Unfinished(str(trouble)) from trouble
+                raise
+            try:
+                with trio.CancelScope(shield=True):
+                    board = await self._wind_up(has_stored_all=True)
+            except ArenaError as error:
+                raise Unfinished(str(error)) from error
+            assert board is not None
+            return RunSummary(board, absent)
 
-            async def prepare() -> None:
-                starting = await self._start_workers(coordinator, nursery)
-                await self._publish(False)  # the secret's hash is out before its first game
-                self._is_published = True
-                if self._tournament.seed is None:
-                    progress.say(f"This run's secret has the SHA-256 hash {seed_hash(self._seed)}")
-                nursery.start_soon(self._keep_publishing)
-                for ready in starting:
-                    await ready.wait()
-
-            nursery.start_soon(self._recorder.run)
-            await coordinator.play(
-                prepare, lambda: progress.begin(planned - self._to_play, planned)
-            )
+    async def _play(self) -> dict[str, str]:
+        tournament, format = self._tournament, self._format
+        async with (
+            supervising(tournament.log_folder, tournament.secrets) as supervisors,
+            running(format, tournament.bots, supervisors, self._runner_settings()) as runner,
+            trio.open_nursery() as nursery,
+        ):
+            await self._publisher.refresh()  # the secret's hash is out before its first game
+            self._is_published = True
+            if tournament.seed is None:
+                self._say(f"This run's secret has the SHA-256 hash {seed_hash(self._seed)}")
+            nursery.start_soon(self._keep_storing)
+            nursery.start_soon(self._keep_publishing)
+            await runner.gather()
+            self._progress.begin(format.games_played, format.plan.games_planned)
+            async for event in runner:
+                self._to_store.send_nowait(event)
             nursery.cancel_scope.cancel()
-        if coordinator.excused:
-            progress.say(
-                f"The referee itself stalled during {counted(coordinator.excused, 'request')}, "
+        self._tell_of_stalls(runner)
+        return {bot: absence.cause for bot, absence in runner.absent.items()}
+
+    def _runner_settings(self) -> RunnerSettings:
+        tournament, options = self._tournament, self._options
+        return RunnerSettings(
+            limits=tournament.limits,
+            seed=self._seed,
+            if_absent="forfeit" if options.forfeit_absent else "wait",
+            attempts=Counter(void.scheduled for void in self._store.voids()),
+            # A seeded run must repeat, and the rotations of a paired deal must match.
+            redeal_lost_games=tournament.seed is None and tournament.deals == "independent",
+            workers=options.workers or default_workers(self._format),
+            dask=options.dask,
+            say=self._say,
+        )
+
+    def _tell_of_stalls(self, runner: Runner) -> None:
+        if runner.excused:
+            self._say(
+                f"The referee itself stalled during {counted(runner.excused, 'request')}, "
                 "as on a busy or sleeping machine. No bot was charged for that time, and where "
                 "need be it was asked again."
             )
-        return coordinator.absent
 
-    async def _start_workers(
-        self, coordinator: Coordinator, nursery: trio.Nursery
-    ) -> list[trio.Event]:
-        crew, options = coordinator.crew, self._options
-        await nursery.start(crew.run_here)
-        if options.dask is not None:
-            nursery.start_soon(run_cluster, options.dask, crew, ready := trio.Event())
-            return [ready]
-        count = options.workers or default_workers(self._plan, self._tables)
-        starting = [trio.Event() for _ in range(count if count > 1 else 0)]
-        for number, ready in enumerate(starting, start=1):
-            nursery.start_soon(crew.run_process, number, count, ready)
-        return starting
+    async def _keep_storing(self) -> None:
+        while True:
+            await self._store_all(await receive_batch(self._unstored))
+
+    async def _store_all(self, events: Iterable[ReadyBot | FinishedGame]) -> None:
+        """On a thread, off the loop that times the bots."""
+        with trio.CancelScope(shield=True):
+            games = []
+            for event in events:
+                if isinstance(event, FinishedGame):
+                    games.append(event)
+                else:
+                    await self._note_version(event.name, event.hello.version)
+            if games:
+                await trio.to_thread.run_sync(self._store.add_games, games, self._format)
+                self._games_stored += len(games)
+                self._progress.advance(len(games))
+
+    async def _note_version(self, bot: str, version: str | None) -> None:
+        if version is not None and version != (before := self._versions.get(bot)):
+            self._versions[bot] = version
+            await trio.to_thread.run_sync(self._store.add_version, bot, version)
+            if before is not None:
+                self._say(
+                    f'Warning: {bot} changed its version from "{before}" to "{version}" within '
+                    "this tournament. Its earlier games stand, unless `arena redo` voids them."
+                )
 
     async def _keep_publishing(self) -> None:
         shown, rest_s, warned = 0, _REFRESH_S, False
         while True:
             await trio.sleep(rest_s)
-            if shown == self._recorder.stored:
+            if shown == self._games_stored:
                 continue
-            shown, start = self._recorder.stored, trio.current_time()
+            shown, start = self._games_stored, trio.current_time()
             try:
-                await self._publish(False)
+                await self._publisher.refresh()
             except ArenaError as error:
                 if not warned:
-                    self._progress.say(f"Warning: the games go on, but {error}")
+                    self._say(f"Warning: the games go on, but {error}")
                 warned = True
             rest_s = max(_REFRESH_S, _REFRESH_REST * (trio.current_time() - start))
 
-    async def _wind_up(self) -> None:
+    async def _wind_up(self, *, has_stored_all: bool) -> Leaderboard | None:
         """Runs once no game is in play, because a revealed secret must never deal again."""
-        with trio.CancelScope(shield=True):
-            try:
-                await self._recorder.flush()
-            finally:
-                self._progress.end()
-            self._store.reveal_seeds(fixed_too=self._recorder.stored == self._to_play)
-            if self._is_published:
-                await self._publish(True)
+        self._to_store.close()
+        try:
+            await self._store_all(await receive_batch(self._unstored))
+        finally:
+            self._progress.end()
+        self._store.reveal_seeds(fixed_too=has_stored_all and self._format.is_finished)
+        return await self._publisher.finish() if self._is_published else None
 
 
 def _only_trouble(error: BaseException) -> ArenaError | None:

@@ -93,9 +93,7 @@ def replays() -> Response:
             after = max(0, last - _GAMES_PER_PAGE)
             window = list(itertools.takewhile(lambda each: each.serial <= last, store.games(after)))
         games = [
-            Summary.of(game)
-            for _, game, _, _ in window
-            if pages.plan.includes(game.variant, game.seats, game.number)
+            Summary.of(game) for _, game, _, _ in window if pages.plan.includes(game.scheduled)
         ]
         return pages.replay_list(games[::-1], before=before, older=after and after + 1)
 
@@ -111,7 +109,7 @@ def replay(game_id: str) -> Response:
         notice = None
         if void_reason is not None:
             notice = f"The organiser voided this game, so it does not count. Reason: {void_reason}"
-        elif not pages.plan.includes(game.variant, game.seats, game.number):
+        elif not pages.plan.includes(game.scheduled):
             notice = "This game is no longer part of the tournament, so it does not count."
         entered = set(game.seats).issubset(pages.plan.bots)
         return replay_page(pages.site, game, rules, link_bots=entered, notice=notice)

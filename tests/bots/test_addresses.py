@@ -11,9 +11,9 @@ import trio
 
 from arena.api import run_tournament
 from arena.bots.http.addresses import is_allowed
-from arena.bots.http.bot import HttpSession
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.http.response import ExchangeFailed
+from arena.bots.http.transport import HttpSession
+from arena.bots.interface import NoReply
 from arena.storage.results import read_store
 from tests.support.club import Club, first_move, team_bot
 
@@ -90,16 +90,16 @@ def bot():
 
 
 async def post(url, networks=(ALLOWED,)):
-    line = HttpSession(Endpoint(url=url, trusted=False, allow_networks=networks))
+    session = HttpSession(Endpoint(url=url, trusted=False, allow_networks=networks))
     try:
-        return await line.post(b"{}")
+        return await session.post(b"{}")
     finally:
-        await line.aclose()
+        await session.aclose()
 
 
 @pytest.mark.parametrize("url", [f"http://{NAME}/", f"https://{NAME}/", f"http://{ALLOWED}/"])
 async def test_a_forbidden_address_is_refused_before_connecting(network, url):
-    with pytest.raises(ExchangeFailed, match="not public") as refusal:
+    with pytest.raises(NoReply, match="not public") as refusal:
         await post(url, networks=())
     assert (refusal.value.kind, network.dialled) == ("unreachable", [])
 
@@ -111,13 +111,13 @@ async def test_only_the_checked_addresses_of_one_lookup_are_dialled(network, bot
 
 
 async def test_a_name_that_changes_its_answer_is_checked_on_each_connection(network, bot):
-    line = HttpSession(Endpoint(url=bot.named_url, trusted=False, allow_networks=(ALLOWED,)))
-    assert (await line.post(b"{}")).status == 200
+    session = HttpSession(Endpoint(url=bot.named_url, trusted=False, allow_networks=(ALLOWED,)))
+    assert (await session.post(b"{}")).status == 200
     network.answer = [FORBIDDEN]
-    with pytest.raises(ExchangeFailed, match="not public"):
-        await line.post(b"{}")
+    with pytest.raises(NoReply, match="not public"):
+        await session.post(b"{}")
     network.answer = [ALLOWED]
-    assert (await line.post(b"{}")).status == 200
+    assert (await session.post(b"{}")).status == 200
     assert (network.lookups, network.dialled) == (3, [ALLOWED, ALLOWED])
 
 
@@ -125,7 +125,7 @@ async def test_no_proxy_takes_a_team_past_the_rule(network, bot, monkeypatch):
     for variable in ("http_proxy", "HTTP_PROXY"):
         monkeypatch.setenv(variable, bot.url)
     network.answer = [FORBIDDEN]
-    with pytest.raises(ExchangeFailed, match="not public"):
+    with pytest.raises(NoReply, match="not public"):
         await post(bot.named_url)
     assert (network.dialled, bot.connections) == ([], 0)
 

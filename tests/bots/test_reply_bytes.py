@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.bots.http import transport
+from arena.bots.http.bot import choice_in
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader
-from arena.bots.http.response import ExchangeFailed
-from arena.bots.interface import BotFault, choice_in
+from arena.bots.interface import BotFault, NoReply
 from tests.support.raw_bot import http
 from tests.support.strategies import seeded
 
@@ -60,7 +60,7 @@ def outcome(data, places):
     async def ask():
         try:
             return choice_in(await transport.SlotTransport(Endpoint(url="http://bot/")).post(b"{}"))
-        except (BotFault, ExchangeFailed) as fault:
+        except (BotFault, NoReply) as fault:
             assert fault.detail.isprintable() and len(fault.detail) < 400
             return fault.kind
 

@@ -13,12 +13,12 @@ import trio.testing
 import trustme
 
 from arena.bots.entrant import Limits
-from arena.bots.http.bot import best_transport, stock_transport
-from arena.bots.interface import choice_in
+from arena.bots.http.bot import HttpBot
+from arena.bots.http.transport import best_transport, stock_transport
 from arena.event_loop import run_loop
 from arena.referee.referee import refereeing
 from tests.support.raw_bot import FIRST_MOVE, HangUp, RawBot, http, refusing_url
-from tests.support.refereed import PATIENT, play, presence
+from tests.support.refereed import PATIENT, play, ready_bot
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
@@ -152,7 +152,7 @@ FAILURES = {
 @pytest.mark.parametrize("failure", FAILURES)
 async def test_a_broken_reply_gets_its_kind(failure, transport, steady, monkeypatch):
     handler, kind, words = FAILURES[failure]
-    monkeypatch.setattr("arena.referee.player._GRACE_S", (0, 0))
+    monkeypatch.setattr("arena.referee.clock._GRACE_S", (0, 0))
     limits = Limits(move_ms=200 if kind == "timeout" else 30_000, bank_ms=0, strikes=1)
     with RawBot(handler) as bot:
         record = await play(bot.url, steady.url, limits=limits, transport=transport)
@@ -220,7 +220,7 @@ def https_bot(authority, name="localhost", on_move=None):
 async def test_https_with_a_clubs_own_authority(style, transport, steady):
     authority = trustme.CA()
     with https_bot(authority, on_move=STYLES[style]) as bot:
-        trusted = presence(bot.url, ca_pem=authority.cert_pem.bytes().decode())
+        trusted = ready_bot(bot.url, ca_pem=authority.cert_pem.bytes().decode())
         assert not (await play(trusted, steady.url, transport=transport)).result.faults
     assert len(bot.moves) > 3
 
@@ -231,7 +231,7 @@ async def test_https_is_verified(name, trusted, transport, steady):
     with https_bot(authority, name) as bot:
         pem = authority.cert_pem.bytes().decode() if trusted else None
         record = await play(
-            presence(bot.url, ca_pem=pem, token="t"), steady.url, transport=transport
+            ready_bot(bot.url, ca_pem=pem, token="t"), steady.url, transport=transport
         )
     assert record.evidence[0].kind == "unreachable"
     assert "certificate was refused" in record.evidence[0].detail
@@ -240,7 +240,7 @@ async def test_https_is_verified(name, trusted, transport, steady):
 
 async def test_the_url_is_used_as_given_and_the_token_goes_only_to_its_bot(transport, steady):
     with RawBot(lambda _: http(headers=b"Set-Cookie: a=b\r\n")) as bot:
-        entered = presence(f"{bot.url}a%20b//bot/?x=1%2F&y", token="s3cret%d")
+        entered = ready_bot(f"{bot.url}a%20b//bot/?x=1%2F&y", token="s3cret%d")
         await play(entered, steady.url, transport=transport)
     assert {request.target for request in bot.requests} == {"/a%20b//bot/?x=1%2F&y"}
     assert {request.headers["authorization"] for request in bot.requests} == {"Bearer s3cret%d"}
@@ -254,13 +254,13 @@ async def test_a_proxy_serves_remote_hosts_and_never_loopback(steady, monkeypatc
         for name in ("http_proxy", "HTTP_PROXY"):
             monkeypatch.setenv(name, proxy.url)
         monkeypatch.setenv("no_proxy", "direct.test")
-        remote = presence("http://bot.test/move")
+        remote = ready_bot("http://bot.test/move")
         assert remote.endpoint.proxy == proxy.url  # or the game below would look the name up
         assert not (await play(remote, steady.url)).result.faults
     assert {request.target for request in proxy.requests} == {"http://bot.test/move"}
     assert steady.moves
     for host in ("direct.test", "localhost", "127.0.0.2", "127.1", "[::1]", "a.localhost"):
-        assert presence(f"http://{host}/").endpoint.proxy is None
+        assert ready_bot(f"http://{host}/").endpoint.proxy is None
 
 
 def test_a_host_whose_lookups_hang_holds_up_no_other(steady, monkeypatch):
@@ -293,8 +293,8 @@ async def test_a_reply_that_is_dear_to_parse_rests_its_bot_off_the_clock():
     crumbs = b"".join(b"1\r\n%c\r\n" % byte for byte in FIRST_MOVE.ljust(4000))
     with RawBot(lambda _: CHUNKED + crumbs + b"0\r\n\r\n") as bot:
         async with refereeing(PATIENT) as referee:
-            client = referee.client(presence(bot.url))
-            answer = await client.ask(b'{"type": "move", "game": "x"}', 30)
-            assert choice_in(answer.outcome) == 0
-            assert client._rest_until > trio.current_time()
-            await client.aclose()
+            player = referee.player(HttpBot(ready_bot(bot.url)))
+            answer = await player.ask(b'{"type": "move", "game": "x"}', 30)
+            assert answer.outcome.choice == 0
+            assert player.bot.not_before > trio.current_time()
+            await player.aclose()

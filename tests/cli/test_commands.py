@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import arena as public
-from arena.storage.results import EVIDENCE_PER_BOT
+from arena.storage.results_writer import EVIDENCE_PER_BOT
 from tests.support.cup import Cup, arena
 from tests.support.raw_bot import http
 from tests.support.tools import require

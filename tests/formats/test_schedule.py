@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.formats.deals import deal, seating
-from arena.formats.pairings import select_tables
+from arena.formats.pairings import select_pairings
 from tests.support.strategies import seeded
 
 
@@ -28,7 +28,7 @@ def spread(counts, keys):
 def test_selected_tables_differ_and_seat_bots_equally(count, seats, part):
     bots = names(count)
     wanted = max(1, int(part * min(60, math.comb(count, seats) - 1)))
-    tables = select_tables(bots, seats, wanted)
+    tables = select_pairings(bots, seats, wanted)
     assert len(set(tables)) == wanted
     assert all(len(set(table)) == seats for table in tables)
     assert spread(Counter(itertools.chain(*tables)), bots) <= 1
@@ -39,14 +39,14 @@ def test_selected_tables_differ_and_seat_bots_equally(count, seats, part):
     [(7, 3, 7, 0), (13, 4, 13, 0), (10, 4, 200, 1), (30, 4, 200, 2)],
 )
 def test_pairs_meet_evenly(count, seats, tables, most):
-    chosen = select_tables(names(count), seats, tables)
+    chosen = select_pairings(names(count), seats, tables)
     met = Counter(pair for table in chosen for pair in itertools.combinations(table, 2))
     assert spread(met, list(itertools.combinations(names(count), 2))) <= most
 
 
 def test_played_tables_stay_and_a_newcomer_gets_its_share():
-    played = select_tables(names(10), 4, 20)
-    tables = select_tables(names(11), 4, 20, played)
+    played = select_pairings(names(10), 4, 20)
+    tables = select_pairings(names(11), 4, 20, played)
     added = set(tables) - set(played)
     assert set(played) <= set(tables)
     assert len(added) == 8

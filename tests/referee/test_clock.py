@@ -9,12 +9,13 @@ import pytest
 import trio
 
 from arena.bots.entrant import Limits
-from arena.bots.http.response import ExchangeFailed, OutOfResources
+from arena.bots.http.bot import HttpBot
+from arena.bots.interface import NoReply, OutOfResources
 from arena.errors import ArenaError
 from arena.referee.clock import StallWatch
 from arena.referee.record import percentile_ms
 from arena.referee.referee import refereeing
-from tests.support.refereed import BRIEF, play, presence
+from tests.support.refereed import BRIEF, play, ready_bot
 
 LIMITS = Limits(move_ms=1000, bank_ms=3000)
 
@@ -40,7 +41,7 @@ async def play_thinker(thinker, limits=LIMITS, **options):
     def transport(endpoint):
         return thinker if endpoint.host == "thinker" else Thinker()
 
-    bot = presence("http://thinker/", **options)
+    bot = ready_bot("http://thinker/", **options)
     return await play(bot, "http://prompt/", limits=limits, transport=transport)
 
 
@@ -128,7 +129,7 @@ async def test_connections_that_broke_while_the_laptop_slept(autojump_clock, mon
 
     async def no_network():
         slept.append(0 if slept else 3600)
-        raise ExchangeFailed("unreachable", "no network")
+        raise NoReply("unreachable", "no network")
 
     monkeypatch.setattr(StallWatch, "__init__", with_wall_clock)
     record = await play_thinker(Thinker(*[no_network] * 5))
@@ -168,32 +169,32 @@ async def crowd(bots, games, seconds, limits=LIMITS):
             now.subtract(self._keys)
             return httpx.Response(200, stream=httpx.ByteStream(b'{"move": 0}'))
 
-    async def one(client):
-        records.append(await referee.play("id", BRIEF, b"key", [client, client]))
+    async def one(player):
+        records.append(await referee.play("id", BRIEF, b"key", [player, player]))
 
-    async with refereeing(limits, cores=4, make_transport=Server) as referee:
-        clients = [referee.client(bot) for bot in bots]
+    async with refereeing(limits, cores=4) as referee:
+        players = [referee.player(HttpBot(bot, Server)) for bot in bots]
         async with trio.open_nursery() as nursery:
-            for client in clients * games:
-                nursery.start_soon(one, client)
+            for player in players * games:
+                nursery.start_soon(one, player)
     return records, peak
 
 
 async def test_queueing_for_a_slot_is_off_the_clock(autojump_clock):
-    records, peak = await crowd([presence("http://a/", concurrency=2)], 12, 0.9)
+    records, peak = await crowd([ready_bot("http://a/", concurrency=2)], 12, 0.9)
     assert peak["a"] == 2
     assert not any(record.result.faults for record in records)
     assert percentile_ms(records[-1].latency[0], 0.99) == pytest.approx(900, rel=0.02)
 
 
 async def test_no_more_is_in_flight_than_can_be_timed(autojump_clock):
-    bots = [presence(f"http://{name}/", concurrency=64) for name in "abc"]
+    bots = [ready_bot(f"http://{name}/", concurrency=64) for name in "abc"]
     _, peak = await crowd(bots, 20, 0.01, Limits(move_ms=30))
     assert peak["all"] == 20
     assert (await crowd(bots[:1], 20, 0.01, Limits(move_ms=30)))[1]["all"] == 10
 
 
 async def test_launched_bots_that_think_get_a_core_each(autojump_clock):
-    bots = [presence(f"http://{name}/", concurrency=8, launched=True) for name in "abc"]
+    bots = [ready_bot(f"http://{name}/", concurrency=8, launched=True) for name in "abc"]
     assert (await crowd(bots, 8, 0.2))[1] == {"all": 4, "a": 2, "b": 2, "c": 2}
     assert (await crowd(bots, 8, 0.001))[1]["all"] > 4

@@ -8,11 +8,11 @@ import pytest
 
 import arena.protocol
 from arena.bots.entrant import Limits
-from arena.bots.http.bot import stock_transport
+from arena.bots.http.transport import stock_transport
 from arena.rules import PRESETS, Game, custom_rules
 from arena.rules.notation import replay
 from tests.support.raw_bot import RawBot, http
-from tests.support.refereed import BRIEF, play, presence
+from tests.support.refereed import BRIEF, play, ready_bot
 
 ILLEGAL = {"action": "discard", "card": 99, "pile": 0}
 SCHEMA = json.loads(Path(arena.protocol.__file__).with_name("schema.json").read_text())
@@ -47,7 +47,7 @@ async def test_the_tuned_transport_and_httpxs_own_give_the_same_record(rules):
 
 async def test_real_traffic_fits_the_schema_and_history_tells_every_move_once():
     with RawBot(erratic) as bot:
-        entered = presence(bot.url, game_over=True)
+        entered = ready_bot(bot.url, game_over=True)
         record = await play(
             entered, entered, rules=PRESETS["junior-2"], limits=Limits(30_000, 0, 99)
         )
@@ -65,7 +65,7 @@ async def test_real_traffic_fits_the_schema_and_history_tells_every_move_once():
 async def test_a_fault_is_a_strike_and_the_third_forfeits(steady):
     down = []
     with RawBot(lambda _: http({"move": ILLEGAL})) as bot:
-        record = await play(presence(bot.url, game_over=True), steady.url, on_down=down.append)
+        record = await play(ready_bot(bot.url, game_over=True), steady.url, on_down=down.append)
     first, second, _ = bot.moves
     assert second["history"][0] == first["legal_moves"][0] | {"seat": 0}
     assert (first["last_fault"], second["last_fault"]["step"]) == (None, first["step"])
@@ -78,7 +78,7 @@ async def test_a_fault_is_a_strike_and_the_third_forfeits(steady):
 async def test_a_forfeit_by_bad_statuses_reports_the_bot_as_down(steady):
     down = []
     with RawBot(lambda _: http(b"Bearer s3cret!", "503 Asleep")) as bot:
-        sleeper = presence(bot.url, "sleeper", token="s3cret")
+        sleeper = ready_bot(bot.url, "sleeper", token="s3cret")
         record = await play(sleeper, steady.url, on_down=down.append)
     assert down == ["sleeper"]
     assert record.evidence[0].reply == b"Bearer [token]!"

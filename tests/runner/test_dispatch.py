@@ -10,21 +10,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.formats.round_robin import Plan, VariantPlan
-from arena.rules import PRESETS
-from arena.runner.backlog import TableQueue
+from arena.rules import PRESETS, custom_rules
 from arena.runner.dispatch import Dispatcher
 from arena.runner.slots import Worker
 from arena.tournament.run import default_workers
 from tests.support.strategies import seeded
 
 
-def dispatcher_for(concurrency, games, *, seats=2, workers=1, paired=False, variants="v"):
-    combinations = list(itertools.combinations(sorted(concurrency), seats))
-    tables = [
-        TableQueue(name, members, games, paired) for name in variants for members in combinations
-    ]
-    dispatcher = Dispatcher(tables)
-    dispatcher.lanes.workers += [Worker(f"worker {number}", "here") for number in range(workers)]
+def round_robin(bots, games, rules=PRESETS["classic"], *, paired=False, variants="v"):
+    parts = dict.fromkeys(variants, VariantPlan(rules=rules, games=games, tables=None))
+    deals = "paired" if paired else "independent"
+    return Plan(name="", deals=deals, bots=tuple(sorted(bots)), variants=parts).format()
+
+
+def dispatcher_for(concurrency, games, *, seats=2, workers=1, **options):
+    rules = custom_rules("v", "short", players=seats)
+    dispatcher = Dispatcher(round_robin(concurrency, games, rules, **options))
+    dispatcher.reload()
+    dispatcher.slots.workers += [Worker(f"worker {number}", "here") for number in range(workers)]
     for bot, slots in concurrency.items():
         dispatcher.arrive(bot, slots)
     return dispatcher
@@ -71,7 +74,7 @@ def test_every_game_is_played_once_within_each_bots_concurrency(bots, seats, wor
 
     dispatcher = dispatcher_for(concurrency, 6, seats=seats, workers=workers)
     finished = simulate(dispatcher, latency, watch=watch, loss=0.1)
-    assert sorted((game.table.members, game.number) for _, game in finished) == [
+    assert sorted((game.game.members, game.game.number) for _, game in finished) == [
         (members, number)
         for members in itertools.combinations(concurrency, seats)
         for number in range(6)
@@ -81,7 +84,7 @@ def test_every_game_is_played_once_within_each_bots_concurrency(bots, seats, wor
 def test_tables_and_variants_advance_together():
     bots = dict.fromkeys("abcdefgh", 1)
     finished = simulate(dispatcher_for(bots, 20, variants="vw"), bots)
-    halfway = Counter(game.table for _, game in finished[: len(finished) // 2])
+    halfway = Counter(game.game[:2] for _, game in finished[: len(finished) // 2])
     assert len(halfway) == 56
     assert 7 <= min(halfway.values()) <= max(halfway.values()) <= 13
 
@@ -109,7 +112,7 @@ def test_a_bot_that_turns_slow_in_mid_game_holds_up_no_other_table():
 def test_a_begun_paired_deal_goes_first():
     bots = dict.fromkeys("abcdefghijklmnop", 1)
     finished = simulate(dispatcher_for(bots, 4, paired=True), bots)
-    rotations = Counter((game.table, game.number // 2) for _, game in finished[:100])
+    rotations = Counter((game.game[:2], game.game.number // 2) for _, game in finished[:100])
     assert list(rotations.values()).count(1) <= 10
 
 
@@ -117,7 +120,7 @@ def test_games_wait_for_a_bot_that_left_until_it_forfeits():
     bots = dict.fromkeys("abc", 1)
     dispatcher = dispatcher_for(bots, 10)
     dispatcher.leave("c")
-    assert [game.table.members for _, game in simulate(dispatcher, bots)] == [("a", "b")] * 10
+    assert [game.game.members for _, game in simulate(dispatcher, bots)] == [("a", "b")] * 10
     dispatcher.leave("c", forfeits=True)
     rest = simulate(dispatcher, bots)
     assert len(rest) == 20
@@ -127,8 +130,8 @@ def test_games_wait_for_a_bot_that_left_until_it_forfeits():
 def test_the_fallback_plays_only_what_no_other_worker_can():
     bots = dict.fromkeys("abc", 2)
     dispatcher = dispatcher_for(bots, 10)
-    dispatcher.lanes.workers[0].barred.add("c")
-    dispatcher.lanes.workers.append(Worker("home", "here", fallback=True))
+    dispatcher.slots.workers[0].barred.add("c")
+    dispatcher.slots.workers.append(Worker("home", "here", fallback=True))
     finished = simulate(dispatcher, bots)
     assert len(finished) == 30
     assert all(game.worker.fallback == ("c" in game.slots) for _, game in finished)
@@ -136,9 +139,7 @@ def test_the_fallback_plays_only_what_no_other_worker_can():
 
 def test_the_default_workers_suit_the_machine_and_the_job():
     def workers(games, cores):
-        part = VariantPlan(rules=PRESETS["classic"], games=games, tables=None)
-        plan = Plan(name="", deals="independent", bots=("a", "b"), variants={"v": part})
-        return default_workers(plan, [TableQueue("v", plan.bots, games)], cores)
+        return default_workers(round_robin("ab", games), cores)
 
     assert [workers(100, 16), workers(100_000, 2), workers(100_000, 8), workers(1000, 16)] == [
         1,

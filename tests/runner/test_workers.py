@@ -12,10 +12,10 @@ import pytest
 from arena import child_process as child
 from arena.runner import pool
 from arena.runner.messages import BotTried
-from arena.runner.worker import _probe
+from arena.runner.worker import _try_bot
 from tests.support.cup import Cup, wait_until
 from tests.support.raw_bot import RawBot, http, refusing_url
-from tests.support.refereed import presence
+from tests.support.refereed import ready_bot
 
 CONCURRENCY = {"a": 1, "b": 2, "c": 4, "d": 4}
 
@@ -167,5 +167,5 @@ def test_a_remote_worker_tries_a_bot_before_it_plays_it(cup, steady, monkeypatch
 async def test_a_probe_says_why_it_failed():
     reports = []
     with refusing_url() as url:
-        await _probe(presence(url), reports.append)
+        await _try_bot(ready_bot(url), reports.append)
     assert reports == [BotTried("bot", "the connection was refused")]

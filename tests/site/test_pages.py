@@ -8,7 +8,8 @@ import pytest
 from arena.formats.deals import seed_hash
 from arena.publishing.folder import Publisher
 from arena.site.rendering import bot_address, game_address, variant_address
-from arena.storage.results import read_store, write_store
+from arena.storage.results import read_store
+from arena.storage.results_writer import write_store
 from tests.support.pages import (
     AWKWARD_NAMES,
     Html,

@@ -17,7 +17,8 @@ from arena.referee.record import PlayedGame
 from arena.rules import PRESETS, Ending, custom_rules
 from arena.standings.tally import Follower, Tally
 from arena.standings.text import csv_text, json_text, markdown, terminal_text
-from arena.storage.results import read_store, write_store
+from arena.storage.results import read_store
+from arena.storage.results_writer import write_store
 from tests.support.played import fill_store, tournament_of
 
 AWKWARD = [

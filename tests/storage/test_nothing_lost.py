@@ -105,7 +105,7 @@ def released(tmp_path):
 
 def from_the_future(path):
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
 
 
 def garbled(path):

@@ -79,7 +79,7 @@ class Cup:
     def results(self):
         """All that a seed must repeat."""
         rows = [row | {"latency_ms": None} for row in self.board["overall"]]
-        return self.games, rows, self.board["seeds"]
+        return [game | {"finished_at": None} for game in self.games], rows, self.board["seeds"]
 
     def assert_verifies(self):
         result = arena("verify", self.out)

@@ -4,15 +4,22 @@ import itertools
 import random
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from arena.bots.entrant import Sample
 from arena.config.model import Tournament
-from arena.formats.deals import deal
+from arena.formats.deals import Scheduled, seed_hash
 from arena.protocol.transcript import Transcript
-from arena.referee.record import Fault, GameRecord, GameResult, latency_histogram
+from arena.referee.record import (
+    Fault,
+    FinishedGame,
+    GameResult,
+    PlayedGame,
+    latency_histogram,
+)
 from arena.rules import PRESETS, Game
 from arena.rules.notation import FORFEIT, to_token
-from arena.runner.messages import Job
-from arena.storage.results import write_store
+from arena.storage.results_writer import write_store
 from arena.tournament.planning import make_plan
 from sample_bots import greedy, random_bot
 
@@ -37,27 +44,25 @@ def fill_store(tournament, *, faulty=(), limit=None, start=0):
         plan = make_plan(tournament, store)
         store.save_plan(plan, tournament.max_tables, tournament.seed)
         store.add_seed(SEED, fixed=True)
-        jobs = itertools.islice(_jobs(plan), start, limit)
-        store.add_games(SEED, [(job, _play(job, skill, faulty)) for job in jobs])
+        schedule = itertools.islice(_schedule(plan), start, limit)
+        games = [_play(plan.format(), game, skill, faulty) for game in schedule]
+        store.add_games(games, plan.format())
         store.reveal_seeds(fixed_too=limit is None)
     return plan
 
 
-def _jobs(plan):
-    for variant, part in plan.variants.items():
-        for members, number in itertools.product(plan.tables(variant), range(part.games)):
-            game, seats, key = deal(
-                SEED, variant, members, number, 0, paired=plan.deals == "paired"
-            )
-            yield Job(game=game, rules=part.rules, seats=seats, number=number, attempt=0, key=key)
+def _schedule(plan):
+    for variant, members, numbers in plan.format().due():
+        yield from (Scheduled(variant, members, number) for number in numbers)
 
 
-def _play(job, skill, faulty):
-    dice, game = random.Random(job.game), Game(job.rules, job.key)
-    tokens, faults, seconds = [], [], [[] for _ in job.seats]
+def _play(format, scheduled, skill, faulty):
+    dealt = format.deal(SEED, scheduled, 0)
+    dice, game = random.Random(dealt.game), Game(format.variants[scheduled.variant], dealt.key)
+    tokens, faults, seconds = [], [], [[] for _ in dealt.seats]
     while game.outcome is None:
         seat, move = game.seat, game.legal_moves()[0]
-        name = job.seats[seat]
+        name = dealt.seats[seat]
         if len(game.legal_moves()) > 1:
             seconds[seat].append(dice.expovariate(1 / (0.001 + 0.02 * skill[name])))
             if name in faulty and dice.random() < 0.03:
@@ -68,13 +73,18 @@ def _play(job, skill, faulty):
                     continue
             else:
                 bot = greedy if dice.random() < skill[name] else random_bot
-                move = bot.choose(Transcript(game, job.game).move_request(1000, 0))
+                move = bot.choose(Transcript(game, dealt.game).move_request(1000, 0))
         tokens.append(to_token(move))
         game.apply(move)
-    return GameRecord(
-        result=GameResult.of(game, (), faults),
+    played = PlayedGame(
+        **asdict(GameResult.of(game, (), faults)),
+        game=dealt.game,
+        variant=scheduled.variant,
+        seats=dealt.seats,
+        number=scheduled.number,
+        attempt=0,
+        seed_sha256=seed_hash(SEED),
+        key=dealt.key.hex(),
         moves=" ".join(tokens),
-        latency=tuple(map(latency_histogram, seconds)),
-        evidence=(),
-        excused=0,
     )
+    return FinishedGame(played, tuple(map(latency_histogram, seconds)))

@@ -1,9 +1,9 @@
 """Single games through the real referee."""
 
 from arena.bots.entrant import Limits
-from arena.bots.http.bot import best_transport
+from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.waking import ReadyBot
+from arena.bots.http.transport import best_transport
 from arena.protocol.messages import Hello
 from arena.referee.referee import refereeing
 from arena.rules import custom_rules
@@ -13,7 +13,7 @@ BRIEF = custom_rules("brief", "short", max_turns=20)
 PATIENT = Limits(move_ms=30_000, bank_ms=0)
 
 
-def presence(url, name="bot", *, concurrency=1, game_over=False, launched=False, **endpoint):
+def ready_bot(url, name="bot", *, concurrency=1, game_over=False, launched=False, **endpoint):
     return ReadyBot(
         name=name,
         endpoint=Endpoint(url=url, **endpoint),
@@ -25,11 +25,11 @@ def presence(url, name="bot", *, concurrency=1, game_over=False, launched=False,
 
 async def play(*bots, rules=BRIEF, limits=PATIENT, key=b"key", transport=best_transport, **options):
     """Each bot is a `ReadyBot`, a URL, or None for an absent seat."""
-    async with refereeing(limits, make_transport=transport) as referee:
-        bots = [presence(bot) if isinstance(bot, str) else bot for bot in bots]
-        clients = [bot and referee.client(bot) for bot in bots]
+    async with refereeing(limits) as referee:
+        bots = [ready_bot(bot) if isinstance(bot, str) else bot for bot in bots]
+        players = [bot and referee.player(HttpBot(bot, transport)) for bot in bots]
         try:
-            return await referee.play("0123456789abcdef", rules, key, clients, **options)
+            return await referee.play("0123456789abcdef", rules, key, players, **options)
         finally:
-            for client in filter(None, clients):
-                await client.aclose()
+            for player in filter(None, players):
+                await player.aclose()

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from arena.bots.entrant import Hosted, Sample
 from arena.errors import ArenaError
-from arena.storage.results import write_store
+from arena.storage.results_writer import write_store
 from arena.storage.teams import editing_teams, reading_teams
 from arena.tournament.loading import load_tournament
 from arena.tournament.registration import check_team_url

@@ -6,7 +6,8 @@ import pytest
 
 from arena.errors import ArenaError
 from arena.site.rendering import bot_address, game_address
-from arena.storage.results import Store, write_store
+from arena.storage.results import Store
+from arena.storage.results_writer import write_store
 from arena.web import live, manual
 from arena.web.app import create_app
 from tests.support.pages import AWKWARD_NAMES, Html, publish, stored_games, write_tournament

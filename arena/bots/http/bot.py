@@ -1,115 +1,119 @@
-"""One slot's way to a bot: a transport with at most one connection, and no cookies or redirects."""
+"""A bot that is an HTTP server, and what its responses mean."""
 
-from collections.abc import Awaitable, Callable
+from http import HTTPStatus
 
-import httpx
 import trio
+from msgspec import Struct
 
-from arena.bots.http.connection import explain_connect_error
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.http.response import (
-    ERROR_BODY_WAIT_S,
-    MAX_BYTES,
-    ExchangeFailed,
-    Response,
-    broke_off,
-    too_many_headers,
-)
-from arena.bots.http.transport import SlotTransport
+from arena.bots.http.response import ERROR_BODY_WAIT_S, Response
+from arena.bots.http.transport import HttpSession, TransportFactory, best_transport
+from arena.bots.interface import BotFault, Reply
+from arena.protocol.messages import FaultKind, Hello
+from arena.protocol.replies import BadReply, Choice, parse_reply
 from arena.text import printable, shorten
 
-TransportFactory = Callable[[Endpoint], httpx.AsyncBaseTransport]
+# A response that is expensive to parse delays the bot's next request by this many times its cost.
+_EXPENSIVE_S, _REST_PER_PARSING = 0.002, 20
+_ADVICE = {
+    401: "the bot's token and the one that the referee was given must match",
+    403: "check the bot's token, and that its host lets anyone in",
+    404: "check the URL's path, which is used exactly as given",
+    405: "the bot must accept POST at this URL",
+    429: "lift the rate limit, or advertise less concurrency",
+    500: "the bot probably raised an error, so look in its log",
+    501: "the bot must accept POST at this URL",
+    **dict.fromkeys((502, 503, 504), "the bot's host could not reach it: is it asleep or down?"),
+}
 
 
-def stock_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
-    try:
-        return httpx.AsyncHTTPTransport(
-            verify=endpoint.tls, proxy=endpoint.proxy, limits=httpx.Limits(max_connections=1)
-        )
-    except (ImportError, ValueError, httpx.InvalidURL) as error:
-        problem = printable(shorten(str(error), 150))
-        raise ExchangeFailed("unreachable", f"the referee's proxy is unusable: {problem}") from None
+class ReadyBot(Struct, frozen=True, kw_only=True):
+    """A server that is awake. This is all that a worker needs to reach it."""
+
+    name: str
+    endpoint: Endpoint
+    hello: Hello
+    concurrency: int
+    launched: bool
 
 
-def best_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
-    return stock_transport(endpoint) if endpoint.proxy else SlotTransport(endpoint)
+class HttpBot:
+    """Keeps a connection for each request that it has had in flight at once."""
 
+    def __init__(self, ready: ReadyBot, make_transport: TransportFactory = best_transport) -> None:
+        self.name, self.hello, self.concurrency = ready.name, ready.hello, ready.concurrency
+        self.shares_cores, self.not_before = ready.launched, 0.0
+        self._endpoint, self._make_transport = ready.endpoint, make_transport
+        self._token = (ready.endpoint.token or "").encode()
+        self._idle: list[HttpSession] = []
+        if ready.endpoint.is_https:
+            ready.endpoint.tls  # noqa: B018, as it must be made before any clock runs
 
-class HttpSession:
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        make_transport: TransportFactory = best_transport,
-        on_parsed: Callable[[float], object] = lambda _: None,
-    ) -> None:
-        """`on_parsed` hears of the CPU seconds that each unusual reply took."""
-        self.endpoint = endpoint
-        self._transport = transport = make_transport(endpoint)
-        self._may_resend = False
-        self._status_seen: int | None = None
-        self.post: Callable[[bytes], Awaitable[Response]] = self.send
-        if isinstance(transport, SlotTransport):
-            self.post, transport.on_parsed = transport.post, on_parsed
-        if endpoint.is_https:
-            endpoint.tls  # noqa: B018, as it must be made before any clock runs
-
-    @property
-    def status_seen(self) -> int | None:
-        """The status that the last `send` got, even if its body never came whole."""
-        if isinstance(self._transport, SlotTransport):
-            return self._transport.status_seen
-        return self._status_seen
-
-    async def send(self, body: bytes | None) -> Response:
-        """A POST of `body`, or a GET. Raises `ExchangeFailed` if no whole reply comes."""
-        may_resend, self._may_resend, self._status_seen = self._may_resend, False, None
+    async def ask(self, request: bytes) -> Reply:
+        session = self._idle.pop() if self._idle else self._new_session()
         try:
-            response = await self._transport.handle_async_request(self.endpoint.request(body))
-        except ExchangeFailed:
+            response = await session.post(request)
+            return Reply(choice_in(response), self._without_token(response.body))
+        except BotFault as fault:
+            fault.received = self._without_token(fault.received)
             raise
-        except (httpx.TransportError, OSError) as error:
-            failure = _explained(error)
-            if may_resend and failure.kind == "unreachable":
-                return await self.send(body)
-            raise failure from None
-        self._status_seen = response.status_code
-        try:
-            reply = await _read(response)
         finally:
-            await response.aclose()
-        kept = response.http_version == "HTTP/1.1" and reply.header(b"connection") != b"close"
-        self._may_resend = kept and not isinstance(self._transport, SlotTransport)
-        return reply
+            self._idle.append(session)
 
     async def aclose(self) -> None:
-        """Closes the connection. The line can still be used: it opens another."""
-        await self._transport.aclose()
+        idle, self._idle = self._idle, []
+        async with trio.open_nursery() as closing:
+            for session in idle:
+                closing.start_soon(session.aclose)
+
+    def _new_session(self) -> HttpSession:
+        return HttpSession(self._endpoint, self._make_transport, self._pay_for_parsing)
+
+    def _pay_for_parsing(self, cpu_s: float) -> None:
+        if cpu_s > _EXPENSIVE_S:
+            self.not_before = max(self.not_before, trio.current_time()) + _REST_PER_PARSING * cpu_s
+
+    def _without_token(self, received: bytes) -> bytes:
+        """Error pages like to repeat the request's headers."""
+        return received.replace(self._token, b"[token]") if self._token else received
 
 
-async def _read(response: httpx.Response) -> Response:
-    reply = Response(response.status_code, b"", response.headers.raw)
-    if sum(len(name) + len(value) + 4 for name, value in reply.headers) > MAX_BYTES:
-        raise too_many_headers()
-    refused = reply.is_refused
+class BadResponse(BotFault):
+    """A response whose status or headers make it a fault, whatever its body."""
+
+    off_clock_s = ERROR_BODY_WAIT_S
+
+    def __init__(self, response: Response, detail: str) -> None:
+        kind: FaultKind = "bad_reply" if response.status == 200 else "http_status"
+        super().__init__(kind, detail, response.body)
+        self.status = response.status
+
+
+def choice_in(response: Response) -> Choice:
+    """The move or plan that a whole response holds. Raises `BotFault` if it holds none."""
+    if response.status != 200:
+        raise BadResponse(response, explain_status(response))
+    if response.headers:
+        if coding := response.compression:
+            detail = f"the body is compressed ({_shown(coding, 20)}): turn compression off"
+            raise BadResponse(response, detail)
+        if response.is_too_long:
+            raise BadResponse(response, "the body is over 64 KiB: send only the move")
     try:
-        with trio.move_on_after(ERROR_BODY_WAIT_S if refused else float("inf")):
-            async for piece in response.aiter_raw():
-                reply.body += piece
-                if len(reply.body) > MAX_BYTES:
-                    break
-    except (httpx.TransportError, OSError) as error:
-        if not refused:
-            raise _explained(error, b"HTTP/1.1 200 OK\r\n\r\n" + reply.body) from None
-    return reply
+        return parse_reply(response.body)
+    except BadReply as error:
+        raise BotFault("bad_reply", str(error), response.body) from None
 
 
-def _explained(error: Exception, received: bytes = b"") -> ExchangeFailed:
-    if isinstance(error, httpx.LocalProtocolError):
-        raise error  # a bug of ours
-    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
-        return explain_connect_error(error)
-    cut_short = any(words in str(error) for words in ("disconnected", "closed connection"))
-    if isinstance(error, httpx.RemoteProtocolError) and not cut_short:
-        problem = printable(shorten(str(error), 100))
-        return ExchangeFailed("bad_reply", f"the reply is not HTTP: {problem}", received)
-    return broke_off(received)
+def explain_status(response: Response) -> str:
+    try:
+        status = f"status {response.status} {HTTPStatus(response.status).phrase}"
+    except ValueError:
+        status = f"status {response.status}"
+    if 300 <= response.status < 400 and (location := response.header(b"location")):
+        return f"{status}, redirected to {_shown(location, 200)}: use that URL"
+    return f"{status}: {_ADVICE.get(response.status, 'answer with status 200')}"
+
+
+def _shown(header: bytes, limit: int) -> str:
+    return printable(shorten(header.decode(errors="replace"), limit))

@@ -13,7 +13,7 @@ from trio.lowlevel import notify_closing, wait_readable, wait_writable
 from arena.bots.http.addresses import is_allowed
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader
-from arena.bots.http.response import ExchangeFailed, OutOfResources
+from arena.bots.interface import NoReply, OutOfResources
 from arena.text import printable, shorten
 
 REFUSED = "the connection was refused: check that the bot is running, and on that port"
@@ -116,7 +116,7 @@ async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
     addresses = [str(each[4][0]) for each in found]
     allowed = [each for each in addresses if is_allowed(each, endpoint.allow_networks)]
     if not allowed:
-        raise ExchangeFailed(
+        raise NoReply(
             "unreachable",
             "the URL leads to an address that is not public: host the bot publicly, or ask the "
             "organiser to add your network to allow_networks",
@@ -127,7 +127,7 @@ async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
     return await trio.open_tcp_stream(allowed[-1], port)
 
 
-def explain_connect_error(error: BaseException) -> ExchangeFailed:
+def explain_connect_error(error: BaseException) -> NoReply:
     causes = list(_root_causes(error))
     if all(getattr(cause, "errno", None) in _OUR_SHORTAGES for cause in causes):
         return OutOfResources("unreachable", f"this machine cannot connect: {_text(causes[0])}")
@@ -145,7 +145,7 @@ def explain_connect_error(error: BaseException) -> ExchangeFailed:
         detail = f"TLS failed ({cause.reason}): if the bot speaks plain HTTP, use http://"
     else:
         detail = f"the connection failed ({_text(cause)}): check the network and the firewall"
-    return ExchangeFailed("unreachable", detail)
+    return NoReply("unreachable", detail)
 
 
 def _root_causes(error: BaseException) -> Iterator[BaseException]:

@@ -1,6 +1,6 @@
-"""Turns received bytes into a reply, with no I/O.
+"""Turns received bytes into a response, with no I/O.
 
-httptools reads the ordinary reply quickly. Anything else goes to h11, which is httpx's own
+httptools reads the ordinary response quickly. Anything else goes to h11, which is httpx's own
 parser, so that whatever httpx accepts is accepted here.
 """
 
@@ -9,14 +9,8 @@ import time
 import h11
 import httptools
 
-from arena.bots.http.response import (
-    EVIDENCE_BYTES,
-    MAX_BYTES,
-    ExchangeFailed,
-    Response,
-    broke_off,
-    too_many_headers,
-)
+from arena.bots.http.response import MAX_BYTES, Response, broke_off, too_many_headers
+from arena.bots.interface import EVIDENCE_BYTES, NoReply
 from arena.text import printable, shorten
 
 # Leaves room for a whole body sent in chunks of one byte.
@@ -28,7 +22,7 @@ class _Unusual(Exception):
 
 
 class QuickReader:
-    """Reads a connection's replies for as long as each is a plain, small 200."""
+    """Reads a connection's responses for as long as each is a plain, small 200."""
 
     def __init__(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
@@ -38,7 +32,7 @@ class QuickReader:
         self.gave_up = False
 
     def feed(self, data: bytes) -> bytes | None:
-        """The body, once the reply is whole. After `gave_up`, give all its bytes to a `Reader`."""
+        """The body, once it is whole. After `gave_up`, give all the bytes so far to a `Reader`."""
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
@@ -72,7 +66,7 @@ class QuickReader:
 
 
 class Reader:
-    """Reads one reply of any kind, or raises `ExchangeFailed`."""
+    """Reads one response of any kind, or raises `NoReply`."""
 
     def __init__(self) -> None:
         self._parser = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_BYTES)
@@ -90,11 +84,11 @@ class Reader:
 
     @property
     def refused(self) -> Response | None:
-        """The reply so far, if its headers have already made it a fault."""
+        """The response so far, if its headers have already made it a fault."""
         return self._reply() if self._head and self._head.is_refused else None
 
     def feed(self, data: bytes) -> Response | None:
-        """The reply, once it is whole or too long. No `data` means that the connection closed."""
+        """The response, once it is whole or too long. No `data` means a closed connection."""
         self._closed = not data
         self._size += len(data)
         if not self._start:
@@ -106,7 +100,7 @@ class Reader:
             self._parser.receive_data(data)
         started = time.thread_time()
         try:
-            reply = self._read_events()
+            response = self._read_events()
         except h11.RemoteProtocolError as error:
             if refused := self.refused:
                 return refused
@@ -117,12 +111,12 @@ class Reader:
             raise self._not_http(printable(shorten(str(error), 100))) from None
         finally:
             self.cpu_s += time.thread_time() - started
-        if reply is None and self._size > _MAX_WIRE_BYTES:
-            raise ExchangeFailed("bad_reply", "the reply is far over 64 KiB", self._start)
-        return reply
+        if response is None and self._size > _MAX_WIRE_BYTES:
+            raise NoReply("bad_reply", "the reply is far over 64 KiB", self._start)
+        return response
 
     def broken(self) -> Response:
-        """What is left of the reply after the connection broke."""
+        """What is left of the response after the connection broke."""
         if refused := self.refused:
             return refused
         raise broke_off(self._start)
@@ -151,5 +145,5 @@ class Reader:
         assert self._head is not None
         return Response(self._head.status, bytes(self._body), self._head.headers)
 
-    def _not_http(self, problem: str) -> ExchangeFailed:
-        return ExchangeFailed("bad_reply", f"the reply is not HTTP: {problem}", self._start)
+    def _not_http(self, problem: str) -> NoReply:
+        return NoReply("bad_reply", f"the reply is not HTTP: {problem}", self._start)

@@ -1,13 +1,12 @@
-"""What an exchange can come to: a reply, or a failure to get one."""
+"""An HTTP response, and the failures to get a whole one."""
 
 from collections.abc import Sequence
-from typing import Literal
 
-import httpx
 from msgspec import Struct
 
+from arena.bots.interface import NoReply
+
 MAX_BYTES = 64 << 10  # of headers, and of body
-EVIDENCE_BYTES = 1024
 # A status other than 200 is a fault whatever the body, so its body gets only a moment to arrive.
 ERROR_BODY_WAIT_S = 0.1
 
@@ -36,29 +35,15 @@ class Response(Struct, gc=False):
         return len(self.body) > MAX_BYTES or (declared.isdigit() and int(declared[:30]) > MAX_BYTES)
 
 
-class ExchangeFailed(httpx.TransportError):
-    """The other side's doing. Any other exception from an exchange is a bug of ours."""
-
-    def __init__(
-        self, kind: Literal["unreachable", "bad_reply"], detail: str, received: bytes = b""
-    ) -> None:
-        super().__init__(detail)
-        self.kind, self.detail, self.received = kind, detail, received[:EVIDENCE_BYTES]
+def too_many_headers(received: bytes = b"") -> NoReply:
+    return NoReply("bad_reply", "the headers are over 64 KiB: send fewer", received)
 
 
-class OutOfResources(ExchangeFailed):
-    """The referee's own machine could not open a connection, so no bot is to blame."""
-
-
-def too_many_headers(received: bytes = b"") -> ExchangeFailed:
-    return ExchangeFailed("bad_reply", "the headers are over 64 KiB: send fewer", received)
-
-
-def broke_off(received: bytes = b"") -> ExchangeFailed:
+def broke_off(received: bytes = b"") -> NoReply:
     detail = (
         "the connection closed before the reply was whole: check that Content-Length counts "
         "the body's bytes, and that the bot did not crash"
         if received
         else "the connection closed with no reply: look in the bot's log for a crash"
     )
-    return ExchangeFailed("unreachable", detail, received)
+    return NoReply("unreachable", detail, received)

@@ -1,16 +1,25 @@
-"""An httpx transport that owns one connection, and has a short cut for posting moves."""
+"""HTTP sessions with one connection each, on a tuned transport of our own or on httpx's."""
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 
 import httpx
 import trio
 
-from arena.bots.http.connection import Connection, connect
+from arena.bots.http.connection import Connection, connect, explain_connect_error
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader, Reader
-from arena.bots.http.response import ERROR_BODY_WAIT_S, Response, broke_off
+from arena.bots.http.response import (
+    ERROR_BODY_WAIT_S,
+    MAX_BYTES,
+    Response,
+    broke_off,
+    too_many_headers,
+)
+from arena.bots.interface import NoReply
+from arena.text import printable, shorten
 
-# An ordinary reply is far shorter, and comes in few pieces.
+# An ordinary response is far shorter, and comes in few pieces.
 _QUICK_BYTES = 16 << 10
 
 
@@ -22,9 +31,7 @@ class SlotTransport(httpx.AsyncBaseTransport):
         self._idle: Connection | None = None
         self.status_seen: int | None = None  # by `handle_async_request`, even if the body failed
         self.on_parsed: Callable[[float], object] = lambda _: None
-        example = endpoint.request(b"")
-        del example.headers["Content-Length"]
-        self._post_head = _head(example).replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%b"
+        self._post_head = _post_template(endpoint)
 
     @property
     def is_connected(self) -> bool:
@@ -32,9 +39,11 @@ class SlotTransport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         self.status_seen = None
-        reply = await self._exchange(_head(request) + b"\r\n" + await request.aread(), quick=False)
+        response = await self._exchange(
+            _head(request) + b"\r\n" + await request.aread(), quick=False
+        )
         return httpx.Response(
-            reply.status, headers=list(reply.headers), stream=httpx.ByteStream(reply.body)
+            response.status, headers=list(response.headers), stream=httpx.ByteStream(response.body)
         )
 
     def post(self, body: bytes) -> Awaitable[Response]:
@@ -57,12 +66,12 @@ class SlotTransport(httpx.AsyncBaseTransport):
                 data = await _first_bytes(connection, request)
             assert connection is not None
             if quick and (body := connection.reader.feed(data)) is not None:
-                reply, keep_alive = Response(200, body), connection.reader.keep_alive
+                response, keep_alive = Response(200, body), connection.reader.keep_alive
             else:
-                reply, keep_alive = await self._read_on(connection, data, quick=quick)
+                response, keep_alive = await self._read_on(connection, data, quick=quick)
             if keep_alive:
                 connection, self._idle = None, connection
-            return reply
+            return response
         finally:
             if connection is not None:
                 connection.close()
@@ -70,7 +79,7 @@ class SlotTransport(httpx.AsyncBaseTransport):
     async def _read_on(
         self, connection: Connection, data: bytes, *, quick: bool
     ) -> tuple[Response, bool]:
-        """The rest of a reply that starts with `data`, and whether the connection can be kept."""
+        """The rest of a response that starts with `data`, and whether to keep the connection."""
         reader, last = Reader(), data
         try:
             try:
@@ -82,19 +91,19 @@ class SlotTransport(httpx.AsyncBaseTransport):
                 reader.feed(data)
                 raise
             connection.reader = QuickReader()
-            reply = reader.feed(data)
+            response = reader.feed(data)
             with trio.CancelScope() as patience:
-                while reply is None:
+                while response is None:
                     if reader.refused:
                         limit = trio.current_time() + ERROR_BODY_WAIT_S
                         patience.deadline = min(patience.deadline, limit)
-                    reply = reader.feed(await connection.receive())
+                    response = reader.feed(await connection.receive())
         except OSError:
-            reply = None
+            response = None
         finally:
             self.status_seen = reader.status
             self.on_parsed(reader.cpu_s)
-        return reply or reader.broken(), reader.keep_alive
+        return response or reader.broken(), reader.keep_alive
 
     async def aclose(self) -> None:
         connection, self._idle = self._idle, None
@@ -107,6 +116,13 @@ def _head(request: httpx.Request) -> bytes:
     return b"\r\n".join([*lines, *map(b": ".join, request.headers.raw), b""])
 
 
+@lru_cache(maxsize=1024)
+def _post_template(endpoint: Endpoint) -> bytes:
+    example = endpoint.request(b"")
+    del example.headers["Content-Length"]
+    return _head(example).replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%b"
+
+
 async def _first_bytes(connection: Connection, request: bytes) -> bytes:
     try:
         if data := await connection.receive(request):
@@ -114,3 +130,96 @@ async def _first_bytes(connection: Connection, request: bytes) -> bytes:
     except OSError:
         pass
     raise broke_off()
+
+
+TransportFactory = Callable[[Endpoint], httpx.AsyncBaseTransport]
+
+
+def stock_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
+    try:
+        return httpx.AsyncHTTPTransport(
+            verify=endpoint.tls, proxy=endpoint.proxy, limits=httpx.Limits(max_connections=1)
+        )
+    except (ImportError, ValueError, httpx.InvalidURL) as error:
+        problem = printable(shorten(str(error), 150))
+        raise NoReply("unreachable", f"the referee's proxy is unusable: {problem}") from None
+
+
+def best_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
+    return stock_transport(endpoint) if endpoint.proxy else SlotTransport(endpoint)
+
+
+class HttpSession:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        make_transport: TransportFactory = best_transport,
+        on_parsed: Callable[[float], object] = lambda _: None,
+    ) -> None:
+        """`on_parsed` hears of the CPU seconds that each unusual response took."""
+        self.endpoint = endpoint
+        self._transport = transport = make_transport(endpoint)
+        self._may_resend = False
+        self._status_seen: int | None = None
+        self.post: Callable[[bytes], Awaitable[Response]] = self.send
+        if isinstance(transport, SlotTransport):
+            self.post, transport.on_parsed = transport.post, on_parsed
+
+    @property
+    def status_seen(self) -> int | None:
+        """The status that the last `send` got, even if its body never came whole."""
+        if isinstance(self._transport, SlotTransport):
+            return self._transport.status_seen
+        return self._status_seen
+
+    async def send(self, body: bytes | None) -> Response:
+        """A POST of `body`, or a GET. Raises `NoReply` if no whole response comes."""
+        may_resend, self._may_resend, self._status_seen = self._may_resend, False, None
+        try:
+            raw = await self._transport.handle_async_request(self.endpoint.request(body))
+        except (httpx.TransportError, OSError) as error:
+            failure = _explained(error)
+            if may_resend and failure.kind == "unreachable":
+                return await self.send(body)
+            raise failure from None
+        self._status_seen = raw.status_code
+        try:
+            response = await _read(raw)
+        finally:
+            await raw.aclose()
+        kept = raw.http_version == "HTTP/1.1" and response.header(b"connection") != b"close"
+        self._may_resend = kept and not isinstance(self._transport, SlotTransport)
+        return response
+
+    async def aclose(self) -> None:
+        """Closes the connection. The session can still be used: it opens another."""
+        await self._transport.aclose()
+
+
+async def _read(raw: httpx.Response) -> Response:
+    response = Response(raw.status_code, b"", raw.headers.raw)
+    if sum(len(name) + len(value) + 4 for name, value in response.headers) > MAX_BYTES:
+        raise too_many_headers()
+    refused = response.is_refused
+    try:
+        with trio.move_on_after(ERROR_BODY_WAIT_S if refused else float("inf")):
+            async for piece in raw.aiter_raw():
+                response.body += piece
+                if len(response.body) > MAX_BYTES:
+                    break
+    except (httpx.TransportError, OSError) as error:
+        if not refused:
+            raise _explained(error, b"HTTP/1.1 200 OK\r\n\r\n" + response.body) from None
+    return response
+
+
+def _explained(error: Exception, received: bytes = b"") -> NoReply:
+    if isinstance(error, httpx.LocalProtocolError):
+        raise error  # a bug of ours
+    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
+        return explain_connect_error(error)
+    cut_short = any(words in str(error) for words in ("disconnected", "closed connection"))
+    if isinstance(error, httpx.RemoteProtocolError) and not cut_short:
+        problem = printable(shorten(str(error), 100))
+        return NoReply("bad_reply", f"the reply is not HTTP: {problem}", received)
+    return broke_off(received)

@@ -10,7 +10,7 @@ import trio
 
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
-from arena.storage.database import is_locked
+from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
 from arena.web.teams.trial import Trial, carry_out
 

@@ -7,7 +7,7 @@ from typing import Any
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from arena.storage.database import is_locked
+from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
 from arena.tournament.registration import check_team_url, entrant_of, file_has_name
 from arena.web.context import render_replay

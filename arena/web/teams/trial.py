@@ -8,15 +8,15 @@ import trio
 from msgspec.structs import asdict, replace
 
 from arena.bots.entrant import Hosted, Limits
+from arena.bots.http.bot import HttpBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.waking import Absent, wake
 from arena.checks.check import check_bot
 from arena.checks.model import CheckSettings, Step
-from arena.checks.players import House
+from arena.checks.subject import house_player
 from arena.config.model import Tournament
 from arena.formats.deals import Deal
 from arena.protocol.messages import PRACTICE_PREFIX
-from arena.referee.player import Player
 from arena.referee.record import Evidence, PlayedGame
 from arena.referee.referee import refereeing
 from arena.rules import Rules
@@ -95,8 +95,8 @@ async def _practise(bot: Hosted, rules: Rules, limits: Limits) -> Practice:
     seats = (bot.name, *(f"greedy{number}" for number in numbers))
     dealt = Deal(PRACTICE_PREFIX + secrets.token_hex(4), seats, secrets.token_bytes(32))
     async with refereeing(limits) as referee:
-        client = referee.client(await wake(bot, Endpoint.of(bot), rules, limits))
-        players: list[Player] = [client, *(House() for _ in numbers)]
+        client = referee.player(HttpBot(await wake(bot, Endpoint.of(bot), rules, limits)))
+        players = [client, *(house_player(referee) for _ in numbers)]
         try:
             record = await referee.play(dealt.game, rules, dealt.key, players)
         finally:

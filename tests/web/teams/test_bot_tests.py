@@ -6,8 +6,7 @@ import pytest
 import trio
 
 from arena.bots.entrant import Hosted
-from arena.storage.database import is_locked
-from arena.storage.results import write_store
+from arena.storage.results_writer import is_locked, write_store
 from arena.tournament.loading import load_tournament
 from arena.web.teams import trial as trials
 from arena.web.teams.bench import AT_ONCE, Bench

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from arena.storage.results import write_store
+from arena.storage.results_writer import write_store
 from arena.tournament.loading import load_tournament
 from arena.web.teams.announcing import announce
 from arena.web.teams.throttle import Throttle

@@ -1,0 +1,91 @@
+"""A match of two bots on paired deals, which a sequential test may end early.
+
+The two sides take alternate seats, then swap and play the same cards. So with any number of seats
+each side holds every seat once, and equal bots expect half the score.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from arena.formats.deals import Deal, Scheduled, deal, rotations_of
+from arena.formats.interface import Series
+from arena.formats.round_robin import rank_by
+from arena.rules import Rules
+from arena.stats.sequential import SequentialTest
+
+_PAIRS_AHEAD = 256  # of the last one counted, so that one long game holds up no others
+
+
+class Match:
+    """Pairs count in the order of the schedule. That of finishing would favour a quick winner."""
+
+    def __init__(
+        self,
+        sides: tuple[str, str],
+        variants: Sequence[Rules],
+        pairs: int,
+        test: SequentialTest | None = None,
+    ) -> None:
+        """One bot may play both `sides`. The variants take turns, a pair at a time."""
+        self.variants = {rules.name: rules for rules in variants}
+        self.pairs_counted = 0
+        self.half_points = 0  # the first side's
+        self._sides, self._pairs, self._test = sides, pairs, test
+        self._members, self._names = tuple(sorted(set(sides))), list(self.variants)
+        self._waiting: dict[int, int] = {}  # the half points of games that are not yet counted
+
+    @property
+    def is_finished(self) -> bool:
+        decided = self._test is not None and self._test.is_stronger is not None
+        return decided or self.pairs_counted == self._pairs
+
+    def due(self) -> Iterator[Series]:
+        return self._series(self.pairs_counted, self.pairs_counted + _PAIRS_AHEAD)
+
+    def record(self, game: Scheduled, winners: tuple[int, ...]) -> list[Series]:
+        self._waiting[game.number] = half_points(game.number, winners)
+        before = self.pairs_counted
+        while not self.is_finished:
+            pair = rotations_of(2 * self.pairs_counted, 2)
+            if not all(number in self._waiting for number in pair):
+                break
+            won = sum(map(self._waiting.pop, pair))
+            self.pairs_counted, self.half_points = self.pairs_counted + 1, self.half_points + won
+            if self._test is not None:
+                self._test.add(won)
+        return list(self._series(before + _PAIRS_AHEAD, self.pairs_counted + _PAIRS_AHEAD))
+
+    def _series(self, first_pair: int, end_pair: int) -> Iterator[Series]:
+        for number in range(2 * first_pair, 0 if self.is_finished else 2 * end_pair):
+            if number < 2 * self._pairs and number not in self._waiting:
+                yield Series(self._variant_of(number), self._members, range(number, number + 1))
+
+    def _variant_of(self, number: int) -> str:
+        return self._names[number // 2 % len(self._names)]
+
+    def includes(self, game: Scheduled) -> bool:
+        pairs = self.pairs_counted if self.is_finished else self._pairs
+        expected = Scheduled(self._variant_of(game.number), self._members, game.number)
+        return 0 <= game.number < 2 * pairs and game == expected
+
+    def deal(self, seed: str, game: Scheduled, attempt: int) -> Deal:
+        # The cards do not depend on the names, so a seed gives all bots the same deals.
+        dealt = deal(seed, game.variant, ("one", "other"), game.number, attempt, paired=True)
+        seats = range(self.variants[game.variant].players)
+        return dealt._replace(seats=tuple(self._sides[side_at(game.number, at)] for at in seats))
+
+    def sharing_cards(self, game: Scheduled) -> range:
+        return rotations_of(game.number, 2)
+
+    def rank(self, ratings: Mapping[str, float]) -> dict[str, int]:
+        lead = self.half_points - 2 * self.pairs_counted
+        return rank_by(dict(zip(self._sides, (lead, -lead), strict=True)), self._members)
+
+
+def side_at(number: int, seat: int) -> int:
+    return (seat + number) % 2
+
+
+def half_points(number: int, winners: Sequence[int]) -> int:
+    """The first side's: 2 for a win, 1 for a game that both sides share, 0 for a loss."""
+    sides = {side_at(number, seat) for seat in winners}
+    return 1 if len(sides) == 2 else 2 * (0 in sides)

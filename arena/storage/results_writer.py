@@ -1,0 +1,210 @@
+"""Changing the results store, which has one writer at a time."""
+
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from arena.errors import ArenaError
+from arena.files import explaining_write_errors
+from arena.formats.deals import seed_hash
+from arena.formats.interface import Format
+from arena.formats.round_robin import Plan
+from arena.referee.record import FinishedGame, GameResult, PlayedGame
+from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
+from arena.storage.results import SCHEMA, Selection, Store, read_store
+
+EVIDENCE_PER_BOT = 100
+_SIDE_FILES = ("-wal", "-shm", "-journal")
+_STANDING_IN_DEAL = """variant = ? AND members = ? AND number >= ? AND number < ?
+    AND void_reason IS NULL"""
+_probing = threading.Lock()
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+class WritableStore(Store):
+    """Each change is one transaction, so a kill leaves all of it or none."""
+
+    notices: list[str]  # what opening it did, for the organiser to read
+
+    @contextmanager
+    def _transaction(self, *, synced: bool = True) -> Iterator[sqlite3.Connection]:
+        """Unsynced, a change survives any crash of ours, but maybe not a power cut."""
+        self._database.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+        with transaction(self._database, self.path, SCHEMA):
+            yield self._database
+
+    def save_plan(self, plan: Plan, max_tables: int, seed: str | None) -> None:
+        settings = {"deals": plan.deals, "seed_sha256": None if seed is None else seed_hash(seed)}
+        with self._transaction() as database:
+            for name, value in settings.items():
+                database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))
+            for name, part in plan.variants.items():
+                chosen = part.tables and _json(Selection(plan.bots, max_tables, part.tables))
+                database.execute(
+                    "REPLACE INTO variants VALUES (?, ?, ?)", (name, _json(part.rules), chosen)
+                )
+
+    def add_seed(self, seed: str, *, fixed: bool) -> None:
+        with self._transaction() as database:
+            database.execute(
+                "INSERT OR IGNORE INTO seeds (sha256, secret, fixed) VALUES (?, ?, ?)",
+                (seed_hash(seed), seed, fixed),
+            )
+
+    def reveal_seeds(self, *, fixed_too: bool) -> None:
+        with self._transaction() as database:
+            database.execute("UPDATE seeds SET revealed = 1 WHERE ? OR NOT fixed", (fixed_too,))
+            # A revealed secret deals no more, so its withheld games have nothing left to hide.
+            self._release("seed IN (SELECT serial FROM seeds WHERE revealed)")
+
+    def add_version(self, bot: str, version: str) -> None:
+        with self._transaction(synced=False) as database:
+            database.execute("INSERT INTO versions VALUES (?, ?)", (bot, version))
+
+    def add_games(self, games: Iterable[FinishedGame], format: Format) -> None:
+        with self._transaction(synced=False) as database:
+            for finished in games:
+                game = finished.game
+                _insert_withheld(database, finished)
+                numbers = format.sharing_cards(game.scheduled)
+                deal = (game.variant, _json(game.members), numbers.start, numbers.stop)
+                query = f"SELECT count(*) FROM games WHERE {_STANDING_IN_DEAL}"
+                if database.execute(query, deal).fetchone()[0] == len(numbers):
+                    self._release(_STANDING_IN_DEAL, *deal)
+
+    def _release(self, condition: str, *values: object) -> None:
+        query = f"SELECT serial FROM games WHERE serial < 0 AND {condition} ORDER BY serial DESC"
+        for (serial,) in self._database.execute(query, values).fetchall():
+            self._database.execute(
+                "UPDATE games SET serial = ? WHERE serial = ?", (self.last_serial() + 1, serial)
+            )
+
+    def void(self, game_ids: Iterable[str], reason: str) -> None:
+        with self._transaction() as database:
+            database.executemany(
+                "UPDATE games SET void_reason = ? WHERE id = ? AND void_reason IS NULL",
+                [(reason, game_id) for game_id in game_ids],
+            )
+
+
+def _insert_withheld(database: sqlite3.Connection, finished: FinishedGame) -> None:
+    game = finished.game
+    database.execute(
+        """INSERT INTO games (
+            serial, id, variant, members, number, attempt, seats, key, result, latency, moves,
+            versions, finished_at, seed
+        ) SELECT (SELECT min(0, coalesce(min(serial), 0)) - 1 FROM games),
+            ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, serial FROM seeds WHERE sha256 = ?""",
+        (*_columns(game, finished.latency), game.seed_sha256),
+    )
+    for evidence in finished.evidence:
+        bot, content = game.seats[evidence.seat], zlib.compress(msgspec.msgpack.encode(evidence))
+        database.execute(
+            "INSERT INTO evidence (bot, game, content) VALUES (?, ?, ?)", (bot, game.game, content)
+        )
+        database.execute(
+            """DELETE FROM evidence WHERE bot = ?1 AND serial <= (
+                SELECT serial FROM evidence WHERE bot = ?1 ORDER BY serial DESC LIMIT 1 OFFSET ?2
+            )""",
+            (bot, EVIDENCE_PER_BOT),
+        )
+
+
+def _columns(game: PlayedGame, latency: object) -> tuple[object, ...]:
+    return (
+        game.game,
+        game.variant,
+        _json(game.members),
+        game.number,
+        game.attempt,
+        _json(game.seats),
+        bytes.fromhex(game.key),
+        _json({field: getattr(game, field) for field in GameResult.__struct_fields__}),
+        msgspec.msgpack.encode(latency),
+        zlib.compress(game.moves.encode()),
+        game.versions and _json(game.versions),
+        game.finished_at and int(game.finished_at.timestamp()),
+    )
+
+
+@contextmanager
+def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
+    """The store, made or migrated if need be, and held against every other writer."""
+    with ExitStack() as stack:
+        stack.enter_context(_locked(path))
+        notices = []
+        if fresh and path.exists():
+            notices.append(f"Starting over. The old store is now {_retire(path)}.")
+        if not path.exists():
+            with explaining_write_errors(path):
+                for suffix in _SIDE_FILES:  # those of a deleted store would spoil the new one
+                    side_file(path, suffix).unlink(missing_ok=True)
+        with read_store(path) as old:
+            for _ in old.standing_games():  # a store with a damaged game is left as it is
+                pass
+        database, backup = stack.enter_context(writing(path, SCHEMA))
+        if backup is not None:
+            notices.append(f"Upgraded the store's format. A copy of the old one is {backup}.")
+        with explaining_errors(path, SCHEMA):
+            database.execute("PRAGMA journal_mode = WAL")  # readers then never wait for the run
+        store = WritableStore(database, path)
+        store.notices = notices
+        yield store
+
+
+def _retire(path: Path) -> Path:
+    if side_file(path, "-wal").exists():  # so that the renamed file is whole by itself
+        with suppress(ArenaError, sqlite3.Error), writing(path, SCHEMA) as (database, _):
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    target = unused_name(path, time.strftime("%Y%m%d"))
+    with explaining_write_errors(target):
+        path.rename(target)
+        for suffix in _SIDE_FILES:
+            with suppress(FileNotFoundError):
+                side_file(path, suffix).rename(side_file(target, suffix))
+    return target
+
+
+def _lock_file(path: Path) -> Path:
+    return path.resolve().with_suffix(".lock")
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """The system's lock, which ends with the process that holds it."""
+    from filelock import FileLock, Timeout  # slow to import, and most commands take no lock
+
+    lock = FileLock(_lock_file(path))
+    with explaining_write_errors(path):
+        try:
+            lock.acquire(timeout=1)  # `is_locked` may hold it for an instant
+        except Timeout:
+            raise ArenaError(
+                f"{path} is in use: another `arena run` is already running on it. "
+                "Wait for that one to end, or stop it."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a run is playing on the store. A crashed run holds no lock."""
+    from filelock import FileLock
+
+    try:
+        # Two of our threads that looked at once would each take the other for a run.
+        with _probing, FileLock(_lock_file(path), blocking=False):
+            return False
+    except OSError as error:
+        return isinstance(error, TimeoutError)
