@@ -13,9 +13,8 @@ from arena.bots.entrant import SAMPLE_BOTS, Entrant, Hosted, Launched, Limits, S
 from arena.bots.http.endpoint import Endpoint
 from arena.config.bots import read_bot_folder
 from arena.config.commands import split_command
-from arena.config.tournament_file import read_terms
-from arena.config.values import check_token, check_url
-from arena.config.variants import preset_named
+from arena.config.tournament_file import read_settings
+from arena.config.values import check_token, check_url, preset_named
 from arena.errors import ArenaError, did_you_mean
 from arena.rules import PRESETS, Rules
 from arena.text import name_key, shorten
@@ -38,7 +37,7 @@ def read_conditions(
     """The tournament file's, with what the options override."""
     base = Conditions((), Limits())
     if file is not None:
-        cup = read_terms(file)
+        cup = read_settings(file)
         join_code = cup.registration.join_code if cup.registration else None
         secrets = filter(None, [join_code, *(bot.token for bot in cup.bots)])
         base = Conditions(cup.variants, cup.limits, cup.ca_pem, tuple(secrets))

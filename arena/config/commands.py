@@ -5,7 +5,7 @@ shlex would eat the backslashes of a Windows path, and hides whether an operator
 
 import re
 
-from arena.config.toml import BACKSLASH_HINT
+from arena.config.values import BACKSLASH_HINT
 from arena.errors import ArenaError
 
 # \" is a plain quote to POSIX shells and to Windows alike. Every other backslash is itself.
@@ -31,7 +31,7 @@ def split_command(text: str) -> tuple[str, ...]:
             f"the command has a {text[position]} that is never closed. "
             "Close it, or put the word in the other kind of quotes."
         )
-    return check_words(words)
+    return _check_words(words)
 
 
 def _unquote(word: str) -> str:
@@ -47,7 +47,7 @@ def _unquote(word: str) -> str:
     )
 
 
-def check_words(words: list[str]) -> tuple[str, ...]:
+def _check_words(words: list[str]) -> tuple[str, ...]:
     if not words or not words[0].strip():
         raise ArenaError('the command is empty. Give one such as "node bot.js".')
     if any("\0" in word for word in words):
@@ -58,3 +58,14 @@ def check_words(words: list[str]) -> tuple[str, ...]:
             f"PORT is set already; for other variables write: env {setting[0]}... PROGRAM"
         )
     return tuple(words)
+
+
+def read_command(value: object) -> tuple[str, ...]:
+    """The words of a `command` key, which holds a line or a list of words."""
+    if isinstance(value, str):
+        return split_command(value)
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return _check_words(value)
+    raise ArenaError(
+        'command must be text or a list of texts, as in "node bot.js" or ["node", "bot.js"].'
+    )

@@ -1,25 +1,37 @@
-"""A file's text, whichever editor or spreadsheet saved it."""
+"""Reads a file as bytes, as text or as TOML, and explains what is wrong with it."""
 
-import codecs
 import re
 import stat
-from collections.abc import Callable
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from arena.config.model import MAX_FILE_BYTES
+from arena.config.values import BACKSLASH_HINT
 from arena.errors import ArenaError
+from arena.text import printable, shorten
 
-# The mark of UTF-32-LE begins with that of UTF-16-LE, so it goes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_UTF16_AND_32 = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 _DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
-_SAVE_AS_UTF8 = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
-# What the letters of other code pages turn into when they are read as Western European text.
-_GARBLE = re.compile(r"[À-ž]{4}|[\x80-\U0010ffff]{5}|[ƒˆ˜¤¦¨¬¯¸\ufffd]|[‚†‡‰£¥¶][^\W\d]|[a-z][‚‡‰]")
+
+# tomllib needs time and memory that grow with the square of a dotted key's parts.
+_ENDLESS_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
+)
+_POSITION = re.compile(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", re.DOTALL)
+_TOML_HINTS = {
+    r"[=\[,]\s*[“”„‘’«]|[“”‘’»]\s*\]?\s*$": 'Use straight quotes ("), not typographic ones.',
+    r"^[^\"'#]*[\u00a0\u2000-\u200b\u202f\u3000]": (
+        "The line holds a no-break or invisible space: retype its spaces."
+    ),
+    r'=[^\'#]*"[^"]*\\': BACKSLASH_HINT,
+    r"(?i)=\s*(true|false|yes|no|on|off)\s*(#|$)": "Write true or false, in lower case.",
+    r"^\s*(;|//)": "Start a comment with #.",
+    r"^\s*[\w-]+\s*:": "Write key = value, with = and no colon.",
+    r"=\s*\d[\d.,' ]*\w{0,7}\s*(#|$)": "Write a plain number, such as 1000, or put text in quotes.",
+    r"=\s*\[?\s*[^\s\"'\[{#]": 'Put text in quotes, as in name = "Otters".',
+    r"=\s*(#|$)": "Give the key a value, or remove the line.",
+}
 
 
 def read_bytes(path: Path) -> bytes:
@@ -41,66 +53,75 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with "\\n" for every kind of line end."""
+def read_text(path: Path, warnings: list[str], fix: str, code_page: str | None = None) -> str:
+    """The file's text, with "\\n" for every kind of line end.
+
+    Text that is not Unicode is read in `code_page`, or else as Windows-1252 with a warning.
+    `fix` tells the user how to have the file read rightly.
+    """
+    import chardet  # slow to import, and many commands read no file
+
     data = read_bytes(path)
     if data.startswith(_DOCUMENTS):
-        raise ArenaError(f"this is a workbook or a document, not plain text. {_SAVE_AS_UTF8}")
-    text = _decode(data).rstrip("\0\x1a")
+        raise ArenaError(f"this is a workbook or a document, not plain text. {fix}")
+    # A few names are too little to tell code pages apart: given a choice, chardet reads some
+    # Western names in another one, such as "Hélène" as "Hélčne".
+    assumed = code_page or "windows-1252"
+    detected = chardet.detect(
+        data,
+        max_bytes=MAX_FILE_BYTES,
+        include_encodings=["ascii", "utf-8", "utf-8-sig", *_UTF16_AND_32, assumed],
+        no_match_encoding=assumed,
+    )
+    # chardet names none for a short file with a control character, such as DOS's end mark.
+    encoding = (detected["encoding"] or "utf-8").upper()
+    try:
+        text = data.decode(encoding).rstrip("\0\x1a")
+    except UnicodeDecodeError as error:
+        line = len((data[: error.start].decode(encoding, "replace") + ".").splitlines())
+        raise ArenaError(
+            f"line {line}: the {encoding} text is damaged, or is in another encoding. {fix}"
+        ) from None
     if "\0" in text:
-        raise ArenaError(f"this is not a text file, or it mixes encodings. {_SAVE_AS_UTF8}")
+        raise ArenaError(f"this is not a text file, or it mixes encodings. {fix}")
+    if not (code_page or text.isascii() or encoding.startswith("UTF")):
+        warning = (
+            f"{path} is not Unicode, so {encoding.title()} was assumed, which may garble names."
+        )
+        warnings.append(printable(f"Warning: {warning} {fix}"))
     # Files that were joined have a byte-order mark where each one began.
     return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r{1,2}\n|\r", "\n", text))
 
 
-def _decode(data: bytes) -> str:
-    encoding = _wide_encoding(data) or "utf-8"
+def read_toml(path: Path, warnings: list[str]) -> dict[str, Any]:
+    text = read_text(path, warnings, "Save it as UTF-8.")
+    if endless := _ENDLESS_KEY.search(text):
+        number = text.count("\n", 0, endless.start()) + 1
+        raise ArenaError(f"line {number} has a name with over 64 dots. Shorten it.")
     try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise ArenaError(f"the {encoding.upper()} text is damaged. {_SAVE_AS_UTF8}") from None
-    return _decode_code_page(data.splitlines(keepends=True))
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ArenaError(_explain_toml_error(str(error), text)) from None
+    except RecursionError:
+        raise ArenaError("brackets are nested too deeply. No key needs more than two.") from None
+    except ValueError:
+        raise ArenaError("a number has thousands of digits. Shorten it.") from None
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = data[:400:2].count(0), data[1:400:2].count(0)
-    if abs(even - odd) > len(data[:400]) // 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def _explain_toml_error(message: str, text: str) -> str:
+    """The line itself is not shown, because it may hold a token."""
+    position = _POSITION.fullmatch(message)
+    problem = printable(shorten(position[1] if position else message, 120))
+    lines = text.rstrip("\n").split("\n")
+    number = min(int(position[2]), len(lines)) if position and position[2] else len(lines)
+    hint = _toml_hint(problem, lines[number - 1][:500])
+    return f"line {number} is not valid TOML ({problem}). {hint}"
 
 
-def _decode_code_page(lines: list[bytes]) -> str:
-    """A wrong guess would publish a garbled name, so only a plausible reading counts."""
-    doubtful_lines = []
-    for encoding, is_plausible in (("cp1252", _suits_windows), ("mac-roman", _suits_a_mac)):
-        # HttpSession by line, because one tool may have added rows to another's file.
-        texts = [_decode_line(line, encoding, is_plausible) for line in lines]
-        if None not in texts:
-            return "".join(filter(None, texts))
-        doubtful_lines.append(texts.index(None) + 1)
-    raise ArenaError(
-        f"line {max(doubtful_lines)} is in an encoding that cannot be told. {_SAVE_AS_UTF8}"
-    )
-
-
-def _decode_line(line: bytes, encoding: str, is_plausible: Callable[[str], bool]) -> str | None:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        text = line.decode(encoding, errors="replace")
-        return text if not _GARBLE.search(text) and is_plausible(text) else None
-
-
-def _suits_windows(text: str) -> bool:
-    # Accented letters of a Mac come out as these capitals, in the middle of a word.
-    return not re.search(r"[a-z][ŠŒŽŸ]|[A-Z][ŠŒŽŸ][a-z]", text)
-
-
-def _suits_a_mac(text: str) -> bool:
-    words = [word for word in re.findall(r"[^\0-@\[-`{-\x7f]+", text) if not word.isascii()]
-    return all(word.isalpha() and word[1:] == word[1:].lower() for word in words)
+def _toml_hint(problem: str, line: str) -> str:
+    if problem.startswith(("Cannot", "Duplicate")):
+        return "Give each key and [table] once, and start each bot with a line [[bots]]."
+    for pattern, hint in _TOML_HINTS.items():
+        if re.search(pattern, line):
+            return hint
+    return "Check the quotes, commas and brackets on this line and those before it."

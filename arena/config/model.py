@@ -1,11 +1,14 @@
-"""A tournament as its file describes it."""
+"""A tournament as its file describes it, and the limits on its size."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from arena.bots.entrant import Entrant, Limits
+from arena.errors import ArenaError, quoted, within
 from arena.formats.deals import Deals
 from arena.rules import Rules
+from arena.text import counted
 
 MAX_FILE_BYTES = 1 << 20
 MAX_BOTS = 1000
@@ -30,7 +33,6 @@ class Tournament:
     path: Path
     name: str
     variants: tuple[Rules, ...]
-    unplayed_variants: tuple[str, ...] = ()  # defined in the file, but not listed
     bots: tuple[Entrant, ...] = field(repr=False)
     games: int = 20
     max_tables: int = 200
@@ -39,6 +41,7 @@ class Tournament:
     limits: Limits = field(default_factory=Limits)
     ca_pem: str | None = field(default=None, repr=False)
     registration: Registration | None = None
+    warnings: tuple[str, ...] = field(default=(), compare=False)  # each a whole line to print
 
     @property
     def secrets(self) -> list[str | None]:
@@ -57,3 +60,38 @@ class Tournament:
     @property
     def published_folder(self) -> Path:
         return self.path.parent / "leaderboards" / self.path.stem
+
+
+def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
+    """Refuses too many bots or games, and too few bots for a variant unless more may join."""
+    bots = len(tournament.bots)
+    widest = max(tournament.variants, key=lambda rules: rules.players)
+    with within(tournament.path):
+        check_bot_count(bots)
+        games = sum(_games_of_variant(tournament, rules.players) for rules in tournament.variants)
+        if games > MAX_GAMES:
+            raise ArenaError(
+                f"this makes {games:,} games, and the limit is 10 million games. "
+                "Lower games or max_tables, or play fewer variants or bots."
+            )
+        if bots < widest.players and not teams_may_join:
+            wait = ", or wait for more teams to register" if tournament.registration else ""
+            raise ArenaError(
+                f"variant {quoted(widest.name)} has {widest.players} seats, and the tournament has "
+                f'{counted(bots, "bot")}. Add [[bots]], such as one with sample = "greedy"{wait}.'
+            )
+
+
+def check_bot_count(bots: int) -> None:
+    if bots > MAX_BOTS:
+        raise ArenaError(
+            f"there are {bots:,} bots, and the limit is {MAX_BOTS:,} bots. "
+            "Split them into several tournaments."
+        )
+
+
+def _games_of_variant(tournament: Tournament, seats: int) -> int:
+    tables = math.comb(len(tournament.bots), seats)
+    if seats >= 3:
+        tables = min(tables, tournament.max_tables)
+    return tables * math.ceil(tournament.games / seats) * seats

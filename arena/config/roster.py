@@ -12,18 +12,19 @@ from typing import NamedTuple
 
 from arena.bots.entrant import Entrant, Hosted
 from arena.config.files import read_text
-from arena.config.size import check_bot_count
+from arena.config.model import check_bot_count
 from arena.config.values import check_name, check_token, check_url, trim
 from arena.errors import ArenaError, quoted, within
 
+_ENCODING_FIX = 'Save it as "CSV UTF-8", or name its encoding, as in roster_encoding = "cp1250".'
 _SEPARATORS = "\t;,|"
 _HEADER_WITHIN_ROWS = 50
 _END = "\x01"  # read after the last line: it is a row of its own unless a quote is still open
-_RULE = re.compile(r"[-=:+` ]*")
+_RULED_LINE = re.compile(r"[-=:+` ]*")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 
 
-class Columns(NamedTuple):
+class _Columns(NamedTuple):
     name: int
     url: int
     token: int | None
@@ -38,13 +39,13 @@ class _Header(NamedTuple):
     line: int
     cells: list[str]
     separator: str
-    columns: Columns
+    columns: _Columns
 
 
-def read_roster(path: Path) -> list[tuple[str, Entrant]]:
+def read_roster(path: Path, encoding: str | None, warnings: list[str]) -> list[tuple[str, Entrant]]:
     """Each bot, with the place where it was entered."""
     with within(path):
-        text = read_text(path)
+        text = read_text(path, warnings, _ENCODING_FIX, encoding)
         header = _find_header(text)
         rows = [row for row in _rows(text, header.separator) if _is_entry(row, header)]
         check_bot_count(len(rows))
@@ -63,7 +64,7 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
                     return
                 break
             cells = [trim(cell) for cell in cells]
-            if not all(map(_RULE.fullmatch, cells)):
+            if not all(map(_RULED_LINE.fullmatch, cells)):
                 yield _Row(line, cells)
             line = reader.line_num + 1
     except csv.Error:
@@ -83,7 +84,7 @@ def _find_header(text: str) -> _Header:
         except ArenaError as error:
             refusal = refusal or error
     if found:
-        return _below_the_titles(found, text)
+        return _header_below_titles(found, text)
     raise refusal or ArenaError(
         'no line has the headings "name" and "url". Put a line such as name,url,token above '
         "the bots, with commas, semicolons or tabs between the columns."
@@ -93,12 +94,12 @@ def _find_header(text: str) -> _Header:
 def _headers(text: str, separator: str) -> Iterator[_Header]:
     for row in islice(_rows(text, separator), _HEADER_WITHIN_ROWS):
         with within(f"line {row.line}"):
-            columns = find_columns(row.cells)
+            columns = _find_columns(row.cells)
         if columns:
             yield _Header(row.line, row.cells, separator, columns)
 
 
-def _below_the_titles(headers: list[_Header], text: str) -> _Header:
+def _header_below_titles(headers: list[_Header], text: str) -> _Header:
     """A title such as "Team names, bot URLs" passes for a header: take the last above any bot."""
     top = min(header.line for header in headers)
     below = enumerate(text.split("\n")[top:], top + 1)
@@ -164,12 +165,12 @@ _NOT_A_BOT = {"email", "mail", "repo", "repository", "github", "gitlab", "source
 _JOINED = re.compile(r"\b(team|bot)(name|url|token)\b")
 
 
-def find_columns(row: Sequence[str]) -> Columns | None:
+def _find_columns(row: Sequence[str]) -> _Columns | None:
     """None if `row` is no header."""
     headings = [_words(cell) for cell in row]
-    urls = _best(headings, _as_url)
-    tokens = _best(headings, _as_token)
-    names = _best(headings, _as_name)
+    urls = _best_columns(headings, _url_score)
+    tokens = _best_columns(headings, _token_score)
+    names = _best_columns(headings, _name_score)
     if not names or not urls or {*names} & {*urls}:
         return None
     for role, best in (("name", names), ("url", urls), ("token", tokens)):
@@ -183,7 +184,7 @@ def find_columns(row: Sequence[str]) -> Columns | None:
             f"a roster cannot name environment variables, as {quoted(row[tokens[0]])} does. "
             'Use a column "token", or enter these bots under [[bots]] with token_env.'
         )
-    return Columns(names[0], urls[0], tokens[0] if tokens else None)
+    return _Columns(names[0], urls[0], tokens[0] if tokens else None)
 
 
 def _words(heading: str) -> set[str]:
@@ -195,13 +196,13 @@ def _words(heading: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", _JOINED.sub(r"\1 \2", text))) - _FILLER
 
 
-def _best(headings: Sequence[set[str]], fit: Callable[[set[str]], int]) -> list[int]:
+def _best_columns(headings: Sequence[set[str]], fit: Callable[[set[str]], int]) -> list[int]:
     fits = [fit(words) for words in headings]
     best = max(fits, default=0)
     return [column for column, each in enumerate(fits) if each == best > 0]
 
 
-def _as_name(words: set[str]) -> int:
+def _name_score(words: set[str]) -> int:
     """How well a heading fits, from 0 for not at all."""
     if words & (_PERSON | _URL | {"token"}):
         return 0
@@ -215,7 +216,7 @@ def _as_name(words: set[str]) -> int:
     return int(words in ({"player"}, {"participant"}))
 
 
-def _as_url(words: set[str]) -> int:
+def _url_score(words: set[str]) -> int:
     if words & (_NOT_A_BOT | {"token"}):
         return 0
     rest = words - _ENTRANT - {"your", "http", "https", "server", "web", "public", "api", "to"}
@@ -224,7 +225,7 @@ def _as_url(words: set[str]) -> int:
     return 2 if rest in ({"link"}, {"address"}) else 0
 
 
-def _as_token(words: set[str]) -> int:
+def _token_score(words: set[str]) -> int:
     if not words & {"token", "tokens"}:
         return 0
     rest = words - _ENTRANT - {"token", "tokens", "your", "if", "any"}

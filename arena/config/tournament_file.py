@@ -1,35 +1,33 @@
-"""The tournament file as a whole."""
+"""Turns a tournament file into a `Tournament`."""
 
-import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 from msgspec import structs
 
 from arena.bots.entrant import Entrant, Hosted, Limits
 from arena.config.bots import find_bot_folders, read_bot_folder, read_bot_tables
-from arena.config.files import read_bytes
-from arena.config.model import MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH, Registration, Tournament
+from arena.config.files import read_bytes, read_toml
+from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
-from arena.config.size import check_not_too_large, check_not_too_small
-from arena.config.toml import TOP_KEYS, Section, below_a_table, read_toml
-from arena.config.values import check_name, trim
-from arena.config.variants import read_variants
-from arena.errors import ArenaError, quoted, within
+from arena.config.schema import (
+    RegistrationTable,
+    TournamentFile,
+    VariantTable,
+    read_secret,
+    read_table,
+)
+from arena.config.values import check_name, preset_named
+from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
+from arena.rules import PRESETS, Rules, custom_rules
 from arena.text import name_key, printable, shorten
 
-_DAY_S = 86_400
-_BELONGS_BELOW = {
-    **dict.fromkeys(Limits.__struct_fields__, "It belongs under a line [limits]."),
-    **dict.fromkeys(("url", "command", "sample"), "It belongs under a line [[bots]]."),
-    **dict.fromkeys(("base", "players", "stock"), "It belongs under a line [variant.NAME]."),
-    **dict.fromkeys(("join_code", "allow_networks"), "It belongs under a line [registration]."),
-}
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
 
 
 def read_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
@@ -40,77 +38,106 @@ def read_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
     call `check_size` once the teams are added.
     """
     with within(path):
-        top = Section(read_toml(path), TOP_KEYS, _BELONGS_BELOW)
-        tournament = _tournament(top, path.parent.resolve() / path.name, need_secrets)
-        check_not_too_large(tournament)
-        if tournament.registration is None:
-            check_not_too_small(tournament)
-        return tournament
+        tournament = _read(path, need_secrets)
+    check_size(tournament, teams_may_join=tournament.registration is not None)
+    return tournament
 
 
-def read_terms(path: Path) -> Tournament:
-    """The tournament without its roster and bot folders, which a contestant may lack or break."""
+def read_settings(path: Path) -> Tournament:
+    """The tournament without its roster and bot folders, which a contestant may not have."""
     with within(path):
-        top = Section(read_toml(path), TOP_KEYS, _BELONGS_BELOW)
-        for key in ("roster", "bot_dirs"):
-            top.values.pop(key, None)
-        return _tournament(top, path.parent.resolve() / path.name, need_secrets=False)
+        return _read(path, need_secrets=False, skip=("roster", "bot_dirs"))
 
 
-def _tournament(top: Section, file: Path, need_secrets: bool) -> Tournament:
-    ca_file = top.path("ca_file", file.parent)
-    ca_pem = read_certificates(ca_file) if ca_file else None
-    registration = None
-    if "registration" in top:
-        values = top.values["registration"]
-        registration = read_registration(values, file)
-    name = top.text("name", check_name) or shorten(printable(file.stem), MAX_NAME_LENGTH)
-    variants, unplayed_variants = read_variants(top)
+def _read(path: Path, need_secrets: bool, skip: tuple[str, ...] = ()) -> Tournament:
+    warnings: list[str] = []
+    values = {key: value for key, value in read_toml(path, warnings).items() if key not in skip}
+    if type(seed := values.get("seed")) is int and seed.bit_length() <= 4096:
+        values["seed"] = str(seed)
+    file = read_table(values, TournamentFile)
+    path = path.parent.resolve() / path.name
+    ca_pem = _read_certificates(path.parent / file.ca_file) if file.ca_file else None
     return Tournament(
-        path=file,
-        name=name,
-        variants=variants,
-        unplayed_variants=unplayed_variants,
-        games=top.integer("games", Tournament.games, 1, MAX_GAMES),
-        max_tables=top.integer("max_tables", Tournament.max_tables, 1, 2**63 - 1),
-        deals=cast(Deals, top.choice("deals", get_args(Deals)) or Tournament.deals),
-        seed=_seed(top),
-        limits=_limits(top.values.get("limits", {})),
+        path=path,
+        name=file.name or shorten(printable(path.stem), MAX_NAME_LENGTH),
+        variants=_variants(file, warnings),
+        games=file.games,
+        max_tables=file.max_tables,
+        deals=cast(Deals, file.deals),
+        seed=file.seed,
+        limits=Limits(**structs.asdict(file.limits)),
         bots=tuple(
             structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
-            for bot in _bots(top, file.parent, need_secrets)
+            for bot in _bots(file, path.parent, need_secrets, warnings)
         ),
         ca_pem=ca_pem,
-        registration=registration,
+        registration=_registration(file.registration, path) if file.registration else None,
+        warnings=tuple(warnings),
     )
 
 
-def _seed(top: Section) -> str | None:
-    seed = top.values.get("seed")
-    if type(seed) is int and seed.bit_length() <= 4096:
-        return str(seed)
-    return top.text("seed", check=str)
+def _variants(file: TournamentFile, warnings: list[str]) -> tuple[Rules, ...]:
+    custom = _custom_variants(file.variant)
+    listed: dict[str, Rules] = {}
+    with within("variants"):
+        if not file.variants:
+            raise ArenaError('the list is empty. Name at least one, as in variants = ["classic"]')
+        for name in file.variants:
+            rules = custom.get(name_key(name)) or _listed_preset(name, custom)
+            if rules.name in listed:
+                raise ArenaError(f"{quoted(name)} is listed twice. Remove one.")
+            listed[rules.name] = rules
+    warnings.extend(
+        f"Warning: [variant.{rules.name}] is not played, because variants does not list it."
+        for rules in custom.values()
+        if rules.name not in listed
+    )
+    return tuple(listed.values())
 
 
-def _limits(values: Any) -> Limits:
-    usual = Limits()
-    with within("[limits]"):
-        table = below_a_table(values, Limits.__struct_fields__)
-        return Limits(
-            move_ms=table.integer("move_ms", usual.move_ms, 1, _DAY_S * 1000),
-            bank_ms=table.integer("bank_ms", usual.bank_ms, 0, _DAY_S * 1000),
-            strikes=table.integer("strikes", usual.strikes, 1, 1_000_000_000),
-            startup_s=table.number("startup_s", usual.startup_s, 0, _DAY_S),
+def _listed_preset(name: str, custom: Mapping[str, Rules]) -> Rules:
+    try:
+        return preset_named(name)
+    except ArenaError:
+        hint = did_you_mean(name[:80], [*PRESETS, *(rules.name for rules in custom.values())])
+        if "," in name:
+            hint = 'Give each its own quotes, as in variants = ["classic", "short"]'
+        raise ArenaError(
+            f"{quoted(name)} is no preset and has no [variant] table. {hint}"
+        ) from None
+
+
+def _custom_variants(tables: Any) -> dict[str, Rules]:
+    if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
+        raise ArenaError(
+            'variant: choose variants with variants = ["classic"], '
+            "and define your own in a table with a name, such as [variant.four-way]."
         )
+    custom: dict[str, Rules] = {}
+    for name, values in tables.items():
+        with within(f"[variant.{name[:80]}]"):
+            key = name_key(name := check_name(name))
+            if key in PRESETS or key in custom:
+                owner = "a preset" if key in PRESETS else "another variant"
+                raise ArenaError(f"{owner} has this name, case aside. Choose one of its own.")
+            table = read_table(values, VariantTable)
+            if table.base is None:
+                raise ArenaError(
+                    'base is missing. Name the preset to start from, as in base = "classic"'
+                )
+            custom[key] = custom_rules(name, **{each: getattr(table, each) for each in values})
+    return custom
 
 
-def _bots(top: Section, folder: Path, need_secrets: bool) -> list[Entrant]:
-    entries = [*read_bot_tables(top.values.get("bots", []), folder, need_secrets=need_secrets)]
-    if roster := top.path("roster", folder):
+def _bots(
+    file: TournamentFile, folder: Path, need_secrets: bool, warnings: list[str]
+) -> list[Entrant]:
+    entries = [*read_bot_tables(file.bots, folder, need_secrets=need_secrets)]
+    if file.roster:
         with within("roster"):
-            entries += read_roster(roster)
-    for bot_folder in find_bot_folders(top.texts("bot_dirs"), folder):
-        entries.append((f"the folder {quoted(bot_folder.name)}", read_bot_folder(bot_folder)))
+            entries += read_roster(folder / file.roster, file.roster_encoding, warnings)
+    for each in find_bot_folders(file.bot_dirs, folder):
+        entries.append((f"the folder {quoted(each.name)}", read_bot_folder(each, warnings)))
     _check_names_differ(entries)
     return [bot for _, bot in entries]
 
@@ -127,14 +154,9 @@ def _check_names_differ(entries: Iterable[tuple[str, Entrant]]) -> None:
         seen[key] = this
 
 
-_KEYS = ("join_code", "join_code_env", "allow_networks", "max_teams", "teams_file")
-_MAX_JOIN_CODE_LENGTH = 200
-
-
-def read_registration(values: Any, file: Path) -> Registration:
+def _registration(table: RegistrationTable, path: Path) -> Registration:
     with within("[registration]"):
-        table = below_a_table(values, _KEYS)
-        teams = table.path("teams_file", file.parent) or file.with_name(f"{file.stem}.teams.db")
+        teams = path.parent / (table.teams_file or f"{path.stem}.teams.db")
         if teams.name.lower().endswith((".arena.db", ".toml", ".csv")):
             raise ArenaError(
                 "teams_file names a results store, a tournament file or a roster. "
@@ -143,36 +165,14 @@ def read_registration(values: Any, file: Path) -> Registration:
         return Registration(
             teams_path=Path(os.path.realpath(teams)),
             # Only the site needs the code, and a run may well be started from another terminal.
-            join_code=table.secret("join_code", _check_join_code, needed=False),
-            join_code_env=table.text("join_code_env", trim),
-            allow_networks=tuple(map(_check_network, table.texts("allow_networks"))),
-            max_teams=table.integer("max_teams", Registration.max_teams, 1, MAX_BOTS),
+            join_code=read_secret(table, "join_code", needed=False),
+            join_code_env=table.join_code_env,
+            allow_networks=table.allow_networks,
+            max_teams=table.max_teams,
         )
 
 
-def _check_join_code(code: str) -> str:
-    code = trim(code)
-    if not 0 < len(code) <= _MAX_JOIN_CODE_LENGTH or not code.isprintable():
-        raise ArenaError(
-            f"teams must be able to type it: use 1 to {_MAX_JOIN_CODE_LENGTH} visible characters."
-        )
-    return code
-
-
-def _check_network(text: str) -> str:
-    try:
-        return str(ipaddress.ip_network(text, strict=False))
-    except ValueError:
-        raise ArenaError(
-            f"allow_networks: {quoted(text)} is no network. "
-            'Write it like "192.168.1.0/24", or "127.0.0.1" for one address.'
-        ) from None
-
-
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
-
-
-def read_certificates(path: Path) -> str:
+def _read_certificates(path: Path) -> str:
     """The file's certificates as PEM. A private key beside them must not travel to workers."""
     with within(f"ca_file: {path}"):
         blocks = _CERTIFICATE.findall(read_bytes(path))

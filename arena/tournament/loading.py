@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from arena.config.model import Tournament
-from arena.config.size import check_size
+from arena.config.model import Tournament, check_size
 from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError
 from arena.storage.teams import Team, reading_teams

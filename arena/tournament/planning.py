@@ -55,8 +55,7 @@ def _pairings(
 
 def likely_mistakes(tournament: Tournament, plan: Plan) -> Iterator[str]:
     """Warnings about what is allowed, but is seldom meant."""
-    for name in tournament.unplayed_variants:
-        yield f"Warning: [variant.{name}] is not played, because variants does not list it."
+    yield from tournament.warnings
     by_url = defaultdict(list)
     for bot in tournament.bots:
         if isinstance(bot, Hosted):

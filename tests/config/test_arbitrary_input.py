@@ -10,7 +10,7 @@ from arena.bots.entrant import Hosted, Launched
 from arena.config.bots import read_bot_folder
 from arena.config.commands import split_command
 from arena.config.model import Tournament
-from arena.config.toml import TOP_KEYS
+from arena.config.schema import TournamentFile
 from arena.config.tournament_file import read_tournament
 from arena.config.values import check_name, check_token, check_url
 from arena.errors import ArenaError
@@ -27,7 +27,7 @@ TABLES = {
     "[[bots]]": {"name": '"Otters"', "command": '"./bot"'},
 }
 KEYS = {
-    "": TOP_KEYS,
+    "": TournamentFile.__struct_fields__,
     "[variant.mine]": ("base", *SETTINGS),
     "[limits]": ("move_ms", "bank_ms", "strikes", "startup_s"),
     "[registration]": ("join_code", "join_code_env", "allow_networks", "max_teams", "teams_file"),

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from arena.config.bots import read_bot_folder
-from arena.config.toml import TOP_KEYS
+from arena.config.schema import TournamentFile
 from arena.rules.variants import PRESETS, SETTINGS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -27,7 +27,11 @@ def test_every_example_is_read(folder, monkeypatch):
 
 
 def test_every_top_level_key_is_documented():
-    assert [key for key in TOP_KEYS if not re.search(rf"`\[*{key}[`\].]", REFERENCE)] == []
+    assert [
+        key
+        for key in TournamentFile.__struct_fields__
+        if not re.search(rf"`\[*{key}[`\].]", REFERENCE)
+    ] == []
 
 
 def test_the_rules_page_has_the_presets_settings():

@@ -53,4 +53,4 @@ def test_variants_lists_each_preset_with_its_settings():
 def test_reading_imports_nothing_heavy():
     code = "import sys, arena.config.tournament_file; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "flask", "trio", "httpx"} & {*modules}
+    assert not {"numpy", "flask", "trio", "httpx", "chardet"} & {*modules}

@@ -25,14 +25,28 @@ def test_any_separator_and_line_end(folder, separator, line_end):
 
 
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "mac-roman"]
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]
 )
 def test_any_usual_encoding(folder, encoding):
     assert folder.roster(table([HEADER, *BOTS], quoting=csv.QUOTE_ALL).encode(encoding)) == BOTS
 
 
 @pytest.mark.parametrize(
-    "name", ["Šimon’s Œufs", "Ação ¡Olé!", "Þórður™", "Größe «10°»", "ÅSA – £5…", "ŠKODA"]
+    "name",
+    [
+        "Šimon’s Œufs",
+        "Ação ¡Olé!",
+        "Þórður™",
+        "Größe «10°»",
+        "ÅSA – £5…",
+        "ŠKODA",
+        "Hélène",
+        "Otters’ Club",
+        "Niccolò",
+        "Cañón",
+        "Ýr",
+        "Équipe à moi",
+    ],
 )
 def test_western_names_from_windows_are_not_taken_for_garble(folder, name):
     assert folder.roster(f"name,url\n{name},http://o.example".encode("cp1252"))[0][0] == name
@@ -40,16 +54,49 @@ def test_western_names_from_windows_are_not_taken_for_garble(folder, name):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Выдры", "cp1251"), ("カワウソ", "shift-jis"), ("水獭队", "gbk"), ("Łukasz", "cp1250")],
+    [
+        ("Выдры", "cp1251"),
+        ("カワウソ", "shift-jis"),
+        ("水獭队", "GBK"),
+        ("Łukasz Dvořák", "Windows-1250"),
+        ("Şahin Yıldız", "cp1254"),
+        ("Café Zoë", "Mac Roman"),
+        ("Café Zoë", "cp1252"),
+    ],
 )
-def test_another_code_page_is_refused_rather_than_garbled(folder, name, encoding):
-    message = folder.roster_refusal(f"name,url\n{name},http://o.example".encode(encoding))
-    assert "line 2 is in an encoding" in message and "CSV UTF-8" in message
+def test_a_key_names_the_code_page_and_does_no_harm_to_unicode(folder, name, encoding):
+    for saved_as in (encoding, "utf-8", "utf-16"):
+        folder.write("teams.csv", f"name,url\n{name},http://o.example".encode(saved_as))
+        cup = folder.read(f'roster = "teams.csv"\nroster_encoding = "{encoding}"')
+        assert (cup.bots[2].name, cup.warnings) == (name, ())
+
+
+def test_text_that_is_not_unicode_gets_one_warning_for_each_file(folder):
+    folder.write("teams.csv", table([HEADER, *BOTS]).encode("cp1252"))
+    folder.write("in/a/bot.toml", 'name = "Möwen"\ncommand = "./bot"'.encode("cp1252"))
+    roster, bot_file = folder.read('roster = "teams.csv"\nbot_dirs = "in/*"').warnings
+    assert "teams.csv is not Unicode, so Windows-1252 was assumed" in roster
+    assert "roster_encoding" in roster
+    assert "bot.toml is not Unicode" in bot_file and bot_file.endswith("Save it as UTF-8.")
+
+
+@pytest.mark.parametrize("name", ["Zoë", "🦦", "Otters"])
+def test_utf8_is_read_however_late_it_shows(folder, name):
+    folder.write("teams.csv", "url,name\n" + "# a note\n" * 50_000 + f"http://o.example,{name}")
+    cup = folder.read('roster = "teams.csv"')
+    assert (cup.bots[2].name, cup.warnings) == (name, ())
+
+
+def test_bytes_that_do_not_decode_are_refused_with_their_line(folder):
+    message = folder.roster_refusal("name,url\nカワウソ,http://o.example".encode("shift-jis"))
+    assert "line 2: the WINDOWS-1252 text is damaged, or is in another encoding" in message
+    assert "CSV UTF-8" in message and "roster_encoding" in message
 
 
 def test_exports_that_were_joined(folder):
     first, second = (table([HEADER, bot]) for bot in BOTS)
-    assert folder.roster(first.encode("cp1252") + second.encode("utf-8-sig")) == BOTS
+    assert folder.roster(first.encode("utf-8-sig") + second.encode("utf-8-sig")) == BOTS
+    assert "line 3: " in folder.roster_refusal(first.encode("cp1252") + second.encode("utf-8-sig"))
 
 
 @pytest.mark.parametrize(

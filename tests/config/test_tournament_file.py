@@ -4,9 +4,8 @@ import pytest
 import trustme
 
 from arena.bots.entrant import Hosted, Launched, Limits
-from arena.config.model import Registration
-from arena.config.size import check_size
-from arena.config.tournament_file import read_terms, read_tournament
+from arena.config.model import Registration, check_size
+from arena.config.tournament_file import read_settings, read_tournament
 from arena.errors import ArenaError
 from arena.rules import PRESETS, custom_rules
 
@@ -59,6 +58,9 @@ def test_every_key_is_read_and_paths_start_from_the_file(folder, monkeypatch):
     assert cup.limits == Limits(move_ms=200, bank_ms=0, strikes=1, startup_s=2.5)
     four_way = custom_rules("four-way", "classic", players=4, stock=15)
     assert cup.variants == (PRESETS["classic"], PRESETS["junior-2"], four_way)
+    assert cup.warnings == (
+        "Warning: [variant.unplayed] is not played, because variants does not list it.",
+    )
     secret = {"token": "s3cret", "token_env": "OTTERS_TOKEN"}
     assert cup.bots == (
         Hosted(name="Otters", url="https://otters.example/bot", concurrency=8, **secret),
@@ -89,6 +91,10 @@ def test_a_file_saved_by_notepad_reads_the_same(folder, encoding, line_end):
     expected = folder.read('name = "Café “Zoë” – 5 €"')
     text = expected.path.read_text("utf-8").replace("\n", line_end)
     assert read_tournament(folder.write("cup.toml", text.encode(encoding))) == expected
+
+
+def test_a_whole_number_may_have_a_decimal_point(folder):
+    assert repr(folder.read("games = 20.0").games) == "20"
 
 
 def test_choices_may_be_spelt_in_any_case(folder):
@@ -137,6 +143,8 @@ def test_choices_may_be_spelt_in_any_case(folder):
         (f'name = "{"x" * 65}"', "limit is 64 characters"),
         ('roster = "nope.csv"', "nope.csv: there is no such file"),
         ('roster = "."', "this is a folder"),
+        ('roster_encoding = "ANSI 7"', 'roster_encoding: "ANSI 7" is unknown. Name one like'),
+        ("[limits]\nmax_teams = 3", "belongs under a line [registration]"),
         (r'roster = "lists\teams.csv"', "a backslash starts an escape"),
     ],
 )
@@ -268,7 +276,7 @@ class TestCaFile:
         assert "no valid certificate" in folder.refusal('ca_file = "ca.pem"')
 
 
-def test_the_terms_can_be_read_without_the_field(tmp_path):
+def test_the_settings_can_be_read_without_the_roster_and_bot_folders(tmp_path):
     path = tmp_path / "cup.toml"
     path.write_text('roster = "private.csv"\nbot_dirs = "gone/*"\n[limits]\nmove_ms = 250\n')
-    assert read_terms(path).limits.move_ms == 250
+    assert read_settings(path).limits.move_ms == 250

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.config.commands import split_command
-from arena.config.values import check_name, check_token, check_url
-from arena.config.variants import preset_named
+from arena.config.values import check_name, check_token, check_url, preset_named
 from arena.errors import ArenaError
 from arena.rules import PRESETS
 from arena.text import name_key
