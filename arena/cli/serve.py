@@ -8,9 +8,8 @@ from waitress.server import create_server
 
 from arena.cli import say
 from arena.listening import listen, url_of
-from arena.web.app import create_app
-from arena.web.guards import MAX_REQUEST_BYTES
-from arena.web.teams.announcing import announce
+from arena.web.app import MAX_REQUEST_BYTES, create_app
+from arena.web.teams.join import announce
 
 _THREADS = 16
 _CONNECTIONS = 500  # Windows can watch only 512
@@ -39,9 +38,9 @@ def command(file: Path, host: str, port: int) -> None:
             cleanup_interval=5,
             asyncore_use_poll=True,
             max_request_header_size=MAX_REQUEST_BYTES,
-            # The app refuses less than this with a proper page. Waitress would buffer a gigabyte.
+            # Above the app's own limit, which has an error page. The default is a gigabyte.
             max_request_body_size=16 * MAX_REQUEST_BYTES,
         )
-        site = url_of(listener, host)
-        say("\n".join([f"Serving the site at {site} (Ctrl+C stops it)", *announce(file, site)]))
+        site, joining = url_of(listener, host), announce(file, host, listener.getsockname()[1])
+        say("\n".join([f"Serving the site at {site} (Ctrl+C stops it)", *joining]))
         server.run()

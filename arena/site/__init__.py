@@ -1,1 +1,1 @@
-"""The pages: standings, bots and replays. They are written to a folder, or served live."""
+"""The pages, and every template. They are written to a folder, or served by `arena.web`."""

@@ -1,4 +1,4 @@
-"""The geometry of the rating intervals, and the cells of a heat map."""
+"""The standings page's charts: rating intervals as SVG, and the head-to-head heat map."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from arena.standings.model import Row
 from arena.stats.ratings import MEAN_RATING
 
 _TICK_STEPS = (10, 20, 50, 100, 200, 500, 1000)
-_MOST_TICKS = 5
+_MAX_TICKS = 5
 _SHADES = 4  # on each side of an even score
 
 
@@ -27,7 +27,7 @@ class RatingAxis:
         return f"{3 + 94 * (rating - self._low) / self._span:.1f}%"
 
     def labels(self) -> Markup:
-        step = next((s for s in _TICK_STEPS if self._span / s < _MOST_TICKS), _TICK_STEPS[-1])
+        step = next((s for s in _TICK_STEPS if self._span / s < _MAX_TICKS), _TICK_STEPS[-1])
         first = math.ceil((self._low - MEAN_RATING) / step)
         last = math.floor((self._low + self._span - MEAN_RATING) / step)
         ticks = [MEAN_RATING + step * count for count in range(first, last + 1)]

@@ -1,9 +1,14 @@
-"""The pages that change as games come in. Each takes a `limit` on the rows of its lists."""
+"""The pages that change as games come in. Each takes a `limit` on the rows of its lists.
+
+To add one, write its template, and list it in `Pages.by_address`. Both sites then have it.
+"""
 
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from arena.config.model import MAX_BOTS
 from arena.referee.record import Void, percentile_ms
@@ -18,17 +23,33 @@ from arena.site.rendering import (
     render,
     variant_address,
 )
-from arena.site.totals import LATEST_GAMES, PageTotals, Summary
+from arena.site.totals import LATEST_GAMES, GameSummary, PageTotals
 from arena.standings.model import Leaderboard, Row
 from arena.standings.tally import Tally
 from arena.text import shorten
 
-MOST_ROWS = MAX_BOTS
-MOST_BOT_ROWS = 60
-VARIANT_PAGES = 40
-_HEAT_BOTS = 40
-_VERSIONS = 5
+MAX_ROWS = MAX_BOTS
+_MAX_BOT_ROWS = 60
+_MAX_VARIANT_PAGES = 40
+_MAX_HEAT_BOTS = 40
+_MAX_VERSIONS = 5
 _PERCENTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99, "Slowest": 1.0}
+
+# The bytes that each kind of static page may take in all. With the assets they stay under 20 MB.
+_BOTS_BYTES = 8_000_000
+REPLAYS_BYTES = 7_800_000
+_VARIANTS_BYTES = 2_000_000
+_HOME_BYTES = 1_400_000
+LIST_BYTES = 300_000  # for the list of replays, and again for the fair play page
+_BYTES_PER_BOT_ROW = 1000  # an estimate, over all the lists of a bot's page
+
+
+class Page(NamedTuple):
+    """The static site lowers the limit, from `first_limit`, until the page fits in `max_bytes`."""
+
+    render: Callable[[int], str]
+    max_bytes: int
+    first_limit: int = MAX_ROWS
 
 
 class Pages:
@@ -42,39 +63,55 @@ class Pages:
         site: Site,
         board: Leaderboard,
         tally: Tally,
-        results: PageTotals,
-        replays: Mapping[str, Sequence[Summary]] | None = None,
+        totals: PageTotals,
+        replays: Mapping[str, Sequence[GameSummary]] | None = None,
     ) -> None:
         self.site, self.board, self.plan = site, board, tally.plan
-        self._tally, self._results, self._replays = tally, results, replays
+        self._tally, self._totals, self._replays = tally, totals, replays
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
         self._played: dict[str, dict[str, Row]] = defaultdict(dict)
         for variant, rows in board.variants.items():
             for row in rows:
                 if row.games:
                     self._played[row.bot][variant] = row
-        # A lone variant's standings are the overall ones, so it shares the first page.
-        self.variant_addresses = {
+        # A lone variant's standings are the overall ones, so it shares the home page.
+        self._variant_addresses = {
             name: variant_address(name) if len(board.variants) > 1 else HOME
-            for name in itertools.islice(board.variants, VARIANT_PAGES)
+            for name in itertools.islice(board.variants, _MAX_VARIANT_PAGES)
         }
 
-    def home(self, limit: int = MOST_ROWS) -> str:
+    @cached_property
+    def by_address(self) -> dict[str, Page]:
+        """The home page comes last, so that it is written after the pages that it links to."""
+        pages = {}
+        for bot in self.plan.bots:
+            size = _BOTS_BYTES // len(self.plan.bots)
+            rows = min(_MAX_BOT_ROWS, size // _BYTES_PER_BOT_ROW)
+            pages[bot_address(bot)] = Page(partial(self._bot, bot), size, rows)
+        for variant, address in self._variant_addresses.items():
+            if address != HOME:
+                size = _VARIANTS_BYTES // len(self._variant_addresses)
+                pages[address] = Page(partial(self._variant, variant), size)
+        pages[FAIR_PLAY] = Page(self._fair_play, LIST_BYTES)
+        pages[HOME] = Page(self._home, _HOME_BYTES)
+        return pages
+
+    def _home(self, limit: int) -> str:
         if len(self.board.variants) == 1:
-            return self.variant(next(iter(self.board.variants)), limit)
+            return self._variant(next(iter(self.board.variants)), limit)
         return self._standings(HOME, self.board.overall, limit, variant=None)
 
-    def variant(self, name: str, limit: int = MOST_ROWS) -> str:
+    def _variant(self, name: str, limit: int) -> str:
         rows, rules = self.board.variants[name], self.plan.variants[name].rules
         rated = [row.bot for row in rows if row.games]
-        mapped = rated[: min(limit, _HEAT_BOTS)]
+        mapped = rated[: min(limit, _MAX_HEAT_BOTS)]
         return self._standings(
-            self.variant_addresses[name],
+            self._variant_addresses[name],
             rows,
             limit,
             variant=rules,
             rules_in_words=describe_rules(rules),
-            heat=heat_rows(mapped, [self._results.versus[name, bot] for bot in mapped]),
+            heat=heat_rows(mapped, [self._totals.versus[name, bot] for bot in mapped]),
             rated=len(rated),
         )
 
@@ -85,15 +122,16 @@ class Pages:
             address,
             board=self.board,
             plan=self.plan,
-            tabs=self.variant_addresses,
+            tabs=self._variant_addresses,
             rows=rows[:limit],
             axis=RatingAxis(rows[:limit]),
             **values,
         )
 
-    def bot(self, name: str, limit: int = MOST_BOT_ROWS) -> str:
+    def _bot(self, name: str, limit: int) -> str:
+        limit = min(limit, _MAX_BOT_ROWS)
         place, played = self._places[name], self._played[name]
-        met = {other for variant in played for other in self._results.versus[variant, name]}
+        met = {other for variant in played for other in self._totals.versus[variant, name]}
         places = map(self._places.__getitem__, met)
         nearest = heapq.nsmallest(limit, places, key=lambda other: (abs(other - place), other))
         opponents = [self.board.overall[other].bot for other in sorted(nearest)]
@@ -106,27 +144,27 @@ class Pages:
             bot_address(name),
             row=self.board.overall[place],
             bots=len(self._places),
-            tabs=self.variant_addresses,
-            variants=[(v, played[v], self._results.by_seat[v, name]) for v in variants[:limit]],
+            tabs=self._variant_addresses,
+            variants=[(v, played[v], self._totals.by_seat[v, name]) for v in variants[:limit]],
             variants_played=len(variants),
-            opponents=[(bot, self._results.between(name, bot, variants)) for bot in opponents],
+            opponents=[(bot, self._totals.between(name, bot, variants)) for bot in opponents],
             met=len(met),
             latency={title: percentile_ms(latency, part) for title, part in _PERCENTILES.items()},
-            versions=[shorten(each, 60) for each in versions[-min(max(limit, 1), _VERSIONS) :]],
+            versions=[shorten(each, 60) for each in versions[-min(max(limit, 1), _MAX_VERSIONS) :]],
             version_count=len(versions),
             games=self._games_of(name, max(1, min(limit, LATEST_GAMES))),
         )
 
-    def _games_of(self, bot: str, limit: int) -> list[tuple[Summary, bool]]:
+    def _games_of(self, bot: str, limit: int) -> list[tuple[GameSummary, bool]]:
         """Each with whether it has a replay. Those that do come first."""
-        latest = self._results.latest[bot]
+        latest = self._totals.latest[bot]
         if self._replays is None:
             return [(game, True) for game in latest][:limit]
         shown = self._replays.get(bot, ())[:limit]
         others = [(game, False) for game in latest if game not in shown]
         return [*((game, True) for game in shown), *others][:limit]
 
-    def fair_play(self, limit: int = MOST_ROWS) -> str:
+    def _fair_play(self, limit: int) -> str:
         voids: dict[str, list[Void]] = defaultdict(list)
         for void in self.board.voids[:limit]:
             voids[shorten(void.reason, 1000)].append(void)
@@ -141,5 +179,5 @@ class Pages:
             limit=limit,
         )
 
-    def replay_list(self, games: Sequence[Summary], **paging: int | None) -> str:
+    def replay_list(self, games: Sequence[GameSummary], **paging: int | None) -> str:
         return render("replays.html", self.site, REPLAYS, board=self.board, games=games, **paging)

@@ -1,4 +1,6 @@
-"""A game as the changes that each move makes to the table, so the viewer needs to know no rule.
+"""A game's replay page, and the frames that replay.js plays on it.
+
+A frame lists the changes that one move makes to the card table, so the script needs no rules.
 
 A *place* is a list of numbers. Each seat has its stock, its hand and its discard piles, in that
 order. The building piles follow, where a wild that stands for `n` is `-n`. The last place holds
@@ -18,7 +20,7 @@ from arena.referee.record import PlayedGame
 from arena.rules import Discard, Game, Move, Play, Rules
 from arena.rules.describe import ENDINGS_IN_WORDS
 from arena.rules.notation import replay
-from arena.site.rendering import Site, game_address, render, root_from
+from arena.site.rendering import Site, game_address, render
 
 # In place of a source, for the moves that take no card.
 PASSED, FORFEITED = -1, -2
@@ -32,7 +34,7 @@ class MarkedFault(Struct, frozen=True):
     kind: str
 
 
-class ReplayFrames(Struct, kw_only=True):
+class ReplayFrames(Struct):
     top: int
     places: list[list[int]]  # before the first move
     absent: tuple[int, ...]
@@ -41,37 +43,65 @@ class ReplayFrames(Struct, kw_only=True):
     faults: list[MarkedFault]
 
 
+def replay_page(
+    site: Site,
+    game: PlayedGame,
+    rules: Rules,
+    *,
+    root: str | None = None,
+    link_bots: bool = False,
+    notice: str | None = None,
+    back: tuple[str, str] | None = None,
+) -> str:
+    """`link_bots` needs every seat's bot to have a page. `back` is a link's text and address."""
+    data = frames_of(game, rules)
+    moves = len(data.frames)
+    return render(
+        "replay.html",
+        site,
+        game_address(game.game),
+        root=root,
+        game=game,
+        rules=rules,
+        moves=moves,
+        faults=data.faults,
+        frames_json=msgspec.json.encode(data).decode(),
+        lines=[_staircase(plays, moves) for plays in stock_plays(data.frames, rules)],
+        ending=ENDINGS_IN_WORDS[game.ending],
+        link_bots=link_bots,
+        notice=notice,
+        back=back,
+    )
+
+
+def _staircase(plays: Sequence[int], moves: int) -> str:
+    """An SVG path with moves to the right, and stock cards played downward."""
+    return "M0 0" + "".join([f"H{position}v1" for position in plays]) + f"H{moves}"
+
+
 def frames_of(played: PlayedGame, rules: Rules) -> ReplayFrames:
     game = played.dealt(rules)
-    camera = _FrameBuilder(game)
-    film = ReplayFrames(
-        top=rules.top,
-        places=[place[:] for place in camera.seen],
-        absent=played.absent,
-        frames=[],
-        turns=[0],
-        faults=[],
-    )
+    builder = _FrameBuilder(game)
+    places = [place[:] for place in builder.seen]
     faults = defaultdict(list)
     for fault in played.faults:
         faults[fault.seat, fault.step].append(fault.kind)
-    step = 0
+    frames, turns, marked, step = [], [0], [], 0
     for position, (seat, move) in enumerate(replay(game, played.moves), start=1):
-        film.frames.append(camera.frame(seat, move))
+        frames.append(builder.frame(seat, move))
         if faults:
-            kinds = faults.pop((seat, step), ())
-            film.faults += [MarkedFault(position, seat, kind) for kind in kinds]
-        if game.outcome is None and game.turns == len(film.turns):
-            film.turns.append(position)
+            marked += [MarkedFault(position, seat, kind) for kind in faults.pop((seat, step), ())]
+        if game.outcome is None and game.turns == len(turns):
+            turns.append(position)
         step = game.step
-    return film
+    return ReplayFrames(rules.top, places, played.absent, frames, turns, marked)
 
 
-def stock_plays(film: ReplayFrames, rules: Rules) -> list[list[int]]:
+def stock_plays(frames: Sequence[Frame], rules: Rules) -> list[list[int]]:
     """For each seat, the positions at which its stock has just shrunk."""
     seats = {seat * _places_per_seat(rules): seat for seat in range(rules.players)}
     plays: list[list[int]] = [[] for _ in seats]
-    for position, frame in enumerate(film.frames, start=1):
+    for position, frame in enumerate(frames, start=1):
         if isinstance(source := frame[1], int) and source in seats:
             plays[seats[source]].append(position)
     return plays
@@ -82,7 +112,7 @@ def _places_per_seat(rules: Rules) -> int:
 
 
 class _FrameBuilder:
-    """Remembers the table as it last saw it, and reports what differs."""
+    """Makes each frame by comparing the card table with a copy from before the move."""
 
     def __init__(self, game: Game) -> None:
         self._game = game
@@ -129,39 +159,3 @@ class _FrameBuilder:
         if before[:kept] != now[:kept]:
             kept = 0
         return [place, kept, *now[kept:]]
-
-
-def replay_page(
-    site: Site,
-    game: PlayedGame,
-    rules: Rules,
-    *,
-    root: str | None = None,
-    link_bots: bool = False,
-    notice: str | None = None,
-    back: tuple[str, str] | None = None,
-) -> str:
-    """`link_bots` needs every seat's bot to have a page. `back` is a link's text and address."""
-    film, address = frames_of(game, rules), game_address(game.game)
-    moves = len(film.frames)
-    return render(
-        "replay.html",
-        site,
-        address,
-        root=root_from(address) if root is None else root,
-        game=game,
-        rules=rules,
-        moves=moves,
-        faults=film.faults,
-        film=msgspec.json.encode(film).decode(),
-        lines=[_staircase(plays, moves) for plays in stock_plays(film, rules)],
-        ending=ENDINGS_IN_WORDS[game.ending],
-        link_bots=link_bots,
-        notice=notice,
-        back=back,
-    )
-
-
-def _staircase(plays: Sequence[int], moves: int) -> str:
-    """An SVG path with moves to the right, and stock cards played downward."""
-    return "M0 0" + "".join([f"H{position}v1" for position in plays]) + f"H{moves}"

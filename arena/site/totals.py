@@ -42,8 +42,8 @@ class AtSeat(Struct, gc=False):
         return self.shares / WHOLE_GAME / self.games if self.games else None
 
 
-class Summary(Struct, frozen=True, gc=False):
-    """A game's line in a list."""
+class GameSummary(Struct, frozen=True, gc=False):
+    """What a list of games shows of one."""
 
     game: str
     variant: str
@@ -54,10 +54,10 @@ class Summary(Struct, frozen=True, gc=False):
     faults: int
 
     @staticmethod
-    def of(game: PlayedGame) -> "Summary":
+    def of(game: PlayedGame) -> "GameSummary":
         seats = tuple(map(sys.intern, game.seats))
         result = (game.winners, game.forfeits, game.stock_sizes, len(game.faults))
-        return Summary(game.game, sys.intern(game.variant), seats, *result)
+        return GameSummary(game.game, sys.intern(game.variant), seats, *result)
 
     def result_of(self, bot: str) -> str:
         seat = self.seats.index(bot)
@@ -70,10 +70,10 @@ class PageTotals:
     def __init__(self) -> None:
         self.versus: dict[tuple[str, str], dict[str, Versus]] = defaultdict(dict)  # variant, bot
         self.by_seat: dict[tuple[str, str], list[AtSeat]] = {}  # variant, bot
-        self.latest: dict[str, deque[Summary]] = defaultdict(lambda: deque(maxlen=LATEST_GAMES))
+        self.latest: dict[str, deque[GameSummary]] = defaultdict(lambda: deque(maxlen=LATEST_GAMES))
 
-    def add(self, game: PlayedGame) -> Summary:
-        summary = Summary.of(game)
+    def add(self, game: PlayedGame) -> GameSummary:
+        summary = GameSummary.of(game)
         for seat, bot in enumerate(summary.seats):
             self.latest[bot].appendleft(summary)
             if (game.variant, bot) not in self.by_seat:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from arena.bots.entrant import SAMPLE_BOTS, Hosted
 from arena.bots.http.addresses import is_allowed, is_loopback
@@ -60,16 +59,15 @@ def has_played(name: str, store: Path) -> bool:
 
 def check_team_url(url: str, networks: Sequence[str]) -> str:
     """Refuses what plainly cannot be reached. The rule itself is applied to each connection."""
+    import httpx  # slow to import, and many commands meet no URL
+
     url = check_url(url)
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise ArenaError("the URL has no valid host. Check its spelling.") from None
-    if "@" in parts.netloc:
+    parsed = httpx.URL(url)
+    if parsed.userinfo:
         raise ArenaError(
             "the URL holds a user name or a password. Leave it out: the referee sends your token."
         )
-    host = (parts.hostname or "").rstrip(".")
+    host = parsed.raw_host.decode().rstrip(".")
     address = _address_in(host)
     if is_loopback(host):
         if not any(is_allowed(each, networks) for each in _loopback_addresses(address)):

@@ -1,1 +1,1 @@
-"""The live site and registration."""
+"""The live site: its public pages, and those on which teams enter. Templates are in arena/site."""

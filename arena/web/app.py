@@ -1,29 +1,81 @@
-"""The live site as a Flask app."""
+"""The Flask app, and the guards on every request: headers, a size limit and safe error pages."""
 
+import logging
+import mimetypes
+import re
 from pathlib import Path
 
-from flask import Flask
-from jinja2 import FileSystemLoader
+from flask import Flask, Response, abort, make_response, request
+from werkzeug.exceptions import HTTPException, InternalServerError
 
-from arena.site.rendering import ASSET_FOLDER, ASSETS, FILTERS, TEMPLATE_FOLDER
-from arena.web.context import FILE_KEY, page_frame
-from arena.web.current import TournamentFile
-from arena.web.guards import guard
-from arena.web.live import LiveSite
+from arena.site.rendering import ASSET_FOLDER, ASSETS
+from arena.web import public
+from arena.web.live import LIVE_KEY, LiveSite, render_page
 from arena.web.teams import add_team_pages
-from arena.web.views import LIVE_KEY, views
+
+MAX_REQUEST_BYTES = 16 * 1024
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_ASSET_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_PRIVATE_PATH = re.compile(r"/team/\S+")
+_log = logging.getLogger("arena.web")  # not __name__, whose logger Flask takes and reformats
 
 
 def create_app(path: Path, *, interval_s: float = 1.0) -> Flask:
-    """The site of the tournament file `path`, which looks for news every `interval_s` at most."""
+    """The site of the tournament file `path`. It refreshes at most once in `interval_s`."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
-    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
-    app.jinja_loader = FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER])
-    app.jinja_env.filters.update(FILTERS)
-    app.context_processor(page_frame)
-    app.extensions[FILE_KEY] = file = TournamentFile(path, interval_s)
-    app.extensions[LIVE_KEY] = LiveSite(file, interval_s)
-    app.register_blueprint(views)
+    app.extensions[LIVE_KEY] = LiveSite(path, interval_s)
+    app.register_blueprint(public.routes)
     add_team_pages(app)
-    guard(app)
+    _add_guards(app)
     return app
+
+
+def _add_guards(app: Flask) -> None:
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    # Windows' registry may call these text/plain, which a browser then refuses to use.
+    for suffix, kind in _ASSET_TYPES.items():
+        mimetypes.add_type(kind, suffix)
+    app.before_request(_refuse_large_requests)
+    app.after_request(_add_headers)
+    app.register_error_handler(HTTPException, _error_page)
+    app.register_error_handler(Exception, _crash_page)
+    for logger in (_log, app.logger, logging.getLogger("waitress")):
+        logger.addFilter(_hide_private_links)
+
+
+def _refuse_large_requests() -> None:
+    if (request.content_length or 0) > MAX_REQUEST_BYTES:
+        abort(413)
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+def _error_page(error: HTTPException) -> Response:
+    response = make_response(render_page("live/error.html", error=error), error.code or 500)
+    response.headers.update([pair for pair in error.get_headers() if pair[0] != "Content-Type"])
+    return response
+
+
+def _crash_page(error: Exception) -> Response:
+    # Flask's own report would name the path, and a team's path is its password.
+    _log.error("Error in the view %s", request.endpoint, exc_info=error)
+    return _error_page(InternalServerError("The organiser's terminal shows what went wrong."))
+
+
+def _hide_private_links(record: logging.LogRecord) -> bool:
+    text = _PRIVATE_PATH.sub("/team/...", logging.Formatter().format(record))
+    record.msg, record.args, record.exc_info, record.exc_text = text, (), None, None
+    return True

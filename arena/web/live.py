@@ -1,29 +1,95 @@
-"""The pages of a tournament that may be running. It only ever reads the store."""
+"""The live site's state: the tournament file, the standings and a cache of rendered pages.
+
+It is refreshed when a visitor asks for a page, and it never writes to the store.
+"""
 
 import hashlib
+import logging
 import threading
-from collections.abc import Callable, Hashable
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+
+from flask import current_app, request, url_for
 
 from arena.config.model import Tournament
 from arena.errors import ArenaError
 from arena.formats.round_robin import Plan
 from arena.site.pages import Pages
+from arena.site.rendering import Site, render
 from arena.site.totals import PageTotals
 from arena.standings.tally import Follower
 from arena.storage.results import Store, read_store
+from arena.text import printable_lines
+from arena.tournament.loading import load_tournament
 from arena.tournament.planning import make_plan
-from arena.web.context import site_of
-from arena.web.current import TournamentFile, Trouble
-from arena.web.pace import Pace
 
-_CACHED_BYTES = 32_000_000
+LIVE_KEY = "arena.live"
+_MAX_CACHED_BYTES = 32_000_000
+_log = logging.getLogger(__name__)
 
 
-class Rendered(NamedTuple):
-    body: bytes
-    etag: str
+class LogOnce:
+    """Logs an error for the organiser once, however often it recurs. Visitors never see it."""
+
+    def __init__(self, consequence: str) -> None:
+        self._consequence = consequence
+        self._logged: str | None = None
+
+    def log(self, error: ArenaError) -> None:
+        if str(error) != self._logged:
+            _log.warning("Warning: %s\n%s", printable_lines(str(error)), self._consequence)
+        self._logged = str(error)
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Logs an `ArenaError` instead of raising it. After a success, it is logged anew."""
+        try:
+            yield
+        except ArenaError as error:
+            self.log(error)
+        else:
+            self._logged = None
+
+
+class _RefreshTimer:
+    """Limits how often something is refreshed, however many visitors ask for it."""
+
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s = interval_s
+        self._next = float("-inf")
+
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    @contextmanager
+    def refreshing(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        now = time.monotonic()
+        # Wait longer after a slow refresh, so that most of a core is left for the referee.
+        wait_s = max(self._interval_s, 4 * (now - started))
+        self._next = now + min(wait_s, 10 * self._interval_s)
+
+
+class _TournamentFile:
+    """Follows edits to the file, and keeps the last good version while it is broken."""
+
+    def __init__(self, path: Path, interval_s: float) -> None:
+        self._path = path.absolute()
+        self._tournament = load_tournament(path, need_secrets=False)
+        self._timer = _RefreshTimer(interval_s)
+        self._lock = threading.Lock()
+        self._errors = LogOnce("The site keeps the last good version of the file.")
+
+    def current(self, *, reread: bool = False) -> Tournament:
+        with self._lock:
+            if reread or self._timer.due():
+                with self._timer.refreshing(), self._errors.catching():
+                    self._tournament = load_tournament(self._path, need_secrets=False)
+            return self._tournament
 
 
 class _Totals:
@@ -41,48 +107,45 @@ class _Totals:
             self.results.add(stored.game)
 
 
-class LiveSite:
-    """Visitors share one look at the store, and one rendering of each page, until there is news."""
+class CachedPage(NamedTuple):
+    body: bytes
+    etag: str
 
-    def __init__(self, file: TournamentFile, interval_s: float) -> None:
-        self._file = file
-        self._pace = Pace(interval_s)
+
+class LiveSite:
+    """Visitors share one read of the store, and one rendering of each page, until it changes."""
+
+    def __init__(self, path: Path, interval_s: float) -> None:
+        self.file = _TournamentFile(path, interval_s)
+        self._timer = _RefreshTimer(interval_s)
         self._lock = threading.Lock()
-        self._trouble = Trouble("The site keeps the last standings that it could read.")
+        self._errors = LogOnce("The site keeps the last standings that it could read.")
         self._totals: _Totals | None = None
         self._seen: object = None
-        self._cache: dict[Hashable, Rendered] = {}
+        self._cache: dict[Hashable, CachedPage] = {}
         self._cached_bytes = 0
-        self._tournament = file.current()
+        self._tournament = self.file.current()
         self._refresh(self._tournament)
 
     @property
     def store_path(self) -> Path:
         return self._tournament.store_path
 
-    def rendered(self, key: Hashable, render: Callable[[Pages], str]) -> Rendered:
-        """What `render` makes of the present standings. Equal keys must mean equal pages."""
+    def cached(self, key: Hashable, make: Callable[[Pages], str]) -> CachedPage:
+        """What `make` makes of the current standings. Equal keys must mean equal pages."""
         with self._lock:
-            self._look_for_news()
+            tournament = self.file.current()
+            if self._timer.due() or tournament != self._tournament:
+                self._tournament = tournament
+                with self._timer.refreshing(), self._errors.catching():
+                    self._refresh(tournament)
             if key not in self._cache:
-                if self._cached_bytes > _CACHED_BYTES:
-                    self._forget_pages()
-                body = render(self._pages).encode()
-                self._cache[key] = Rendered(body, hashlib.sha256(body).hexdigest()[:32])
+                if self._cached_bytes > _MAX_CACHED_BYTES:
+                    self._clear_cache()
+                body = make(self._pages).encode()
+                self._cache[key] = CachedPage(body, hashlib.sha256(body).hexdigest()[:32])
                 self._cached_bytes += len(body)
             return self._cache[key]
-
-    def _look_for_news(self) -> None:
-        tournament = self._file.current()
-        if self._pace.due() or tournament != self._tournament:
-            self._tournament = tournament
-            with self._pace.working():
-                try:
-                    self._refresh(tournament)
-                except ArenaError as error:
-                    self._trouble.report(error)
-                else:
-                    self._trouble.clear()
 
     def _refresh(self, tournament: Tournament) -> None:
         with read_store(tournament.store_path) as store:
@@ -97,7 +160,23 @@ class LiveSite:
             board = totals.follower.leaderboard(store)
         self._pages = Pages(site_of(tournament), board, totals.follower.tally, totals.results)
         self._totals, self._seen = totals, seen
-        self._forget_pages()
+        self._clear_cache()
 
-    def _forget_pages(self) -> None:
+    def _clear_cache(self) -> None:
         self._cache, self._cached_bytes = {}, 0
+
+
+def live_site() -> LiveSite:
+    found: LiveSite = current_app.extensions[LIVE_KEY]
+    return found
+
+
+def site_of(tournament: Tournament) -> Site:
+    return Site(tournament.name, live=True, registration=tournament.registration is not None)
+
+
+def render_page(template: str, /, **values: object) -> str:
+    """Renders a template for the current request. Use it in place of Flask's `render_template`."""
+    site = site_of(live_site().file.current())
+    defaults = {"root": f"{request.script_root}/", "url_for": url_for}
+    return render(template, site, request.path.removeprefix("/"), **defaults | values)

@@ -24,7 +24,7 @@ def manual_html() -> Markup:
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = parser.parse(manual_file().read_text(encoding="utf-8"))
     for token, following in itertools.pairwise(tokens):
-        token.attrs.pop("style", None)  # a column's alignment, which our own policy would block
+        token.attrs.pop("style", None)  # a column's alignment, which our CSP would block
         if token.type == "heading_open":
             token.attrs["id"] = re.sub(r"[^\w\- ]", "", following.content.lower()).replace(" ", "-")
         for child in token.children or ():

@@ -4,7 +4,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from arena.bots.supervisor import hosting
+from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent, wake
 from arena.config.bots import read_bot_folder
 from arena.rules import PRESETS
@@ -35,8 +35,8 @@ def test_a_starter_turns_away_other_tokens(starter, tmp_path):
     entrant = replace(read_bot_folder(starter), token="right")
 
     async def knock():
-        async with hosting([entrant], tmp_path) as (host,):
-            url = (await host.wake(PRESETS["short"], PATIENT)).endpoint.url
+        async with supervising(tmp_path) as supervisors:
+            url = (await supervisors.of(entrant).wake(PRESETS["short"], PATIENT)).endpoint.url
 
             def refused(cause):
                 raise Absent(cause)

@@ -1,14 +1,9 @@
 import json
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 from arena.formats.deals import seed_hash
-from arena.publishing.folder import Publisher
-from arena.site.rendering import bot_address, game_address, variant_address
-from arena.storage.results import read_store
+from arena.site.rendering import bot_address, variant_address
 from arena.storage.results_writer import write_store
 from tests.support.pages import (
     AWKWARD_NAMES,
@@ -116,51 +111,3 @@ def test_before_the_first_game(tmp_path, names, words):
     assert words in Html(folder / "index.html").text
     assert_links_resolve(folder)
     assert not any("None" in Html(path).text for path in folder.rglob("*.html"))
-
-
-def test_stale_pages_go_and_other_peoples_files_stay(tmp_path):
-    cup = tournament_of(tmp_path, "abc")
-    fill_store(cup)
-    folder = publish(cup)
-    voided = stored_games(cup)[0].game
-    foreign = [folder / "games/favourite.html", folder / "bots/0123456789.html"]
-    shutil.copy(folder / game_address(voided), foreign[0])
-    foreign[1].write_text("mine")
-    with write_store(cup.store_path) as store:
-        store.void([voided], "a test")
-
-    publish(tournament_of(tmp_path, "ab"))
-
-    assert not (folder / game_address(voided)).exists()
-    assert not (folder / bot_address("c")).exists()
-    for path in foreign:
-        path.unlink()
-    assert len(list(folder.glob("games/*"))) == 1
-    assert_links_resolve(folder)
-
-
-def test_a_refresh_writes_only_what_changed(tmp_path):
-    def files():
-        paths = [*folder.rglob("*.html"), *folder.glob("arena-assets/*")]
-        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
-
-    cup = tournament_of(tmp_path, "ab", games=4)
-    folder = cup.published_folder
-    publisher = Publisher(fill_store(cup, limit=2), folder)
-    with read_store(cup.store_path) as store:
-        publisher.publish(store)
-    before = files()
-    fill_store(cup, start=2)
-    with read_store(cup.store_path) as store:
-        publisher.publish(store)
-    publisher.close()
-    after = files()
-    rewritten = {path.parent.name for path in before if before[path] != after[path]}
-    assert rewritten == {folder.name, "bots"}
-    publish(cup)
-    assert files() == after
-
-
-def test_publishing_does_not_import_flask():
-    code = "import sys, arena.publishing.folder; sys.exit('flask' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from arena.storage.teams import reading_teams
 from arena.web.app import create_app
-from arena.web.teams.desk import DESK_KEY
+from arena.web.teams.state import STATE_KEY
 
 CODE = "river-bank"
 PATIENCE_S = 120
@@ -35,7 +35,7 @@ class Club:
         self.file = folder / "cup.toml"
         self.write(**settings)
         self.app = create_app(self.file, interval_s=0)
-        self.bench = self.app.extensions[DESK_KEY].bench
+        self.checks = self.app.extensions[STATE_KEY].checks
 
     def write(self, *, top="", networks=("127.0.0.1",), max_teams=100, startup_s=60):
         values = {"top": top, "max_teams": max_teams, "startup_s": startup_s}
@@ -49,9 +49,9 @@ class Club:
         return Visitor(self.app.test_client(), address)
 
     def finished_test(self, name):
-        trial = self.bench.latest(name)
-        assert trial.over.wait(PATIENCE_S)
-        return trial
+        test = self.checks.latest(name)
+        assert test.finished.wait(PATIENCE_S)
+        return test
 
 
 class Visitor:

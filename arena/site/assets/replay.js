@@ -1,4 +1,4 @@
-// Steps through a game's frames (see frames.py), and runs the controls.
+// Steps through a game's frames (see replay.py), and runs the controls.
 "use strict";
 (() => {
   const PASSED = -1;
@@ -6,7 +6,7 @@
   const MOVE_MS = 800;
   const byId = (id) => document.getElementById(id);
   const { dataset } = byId("replay");
-  const { top, places, absent, frames, turns, faults } = JSON.parse(dataset.film);
+  const { top, places, absent, frames, turns, faults } = JSON.parse(dataset.frames);
   const winners = byId("result").dataset.winners.split(" ").filter(Boolean).map(Number);
   const players = [...byId("players").children];
   const table = new CardTable(byId("table"), {
@@ -20,7 +20,7 @@
     const index = frames.findIndex((frame) => frame[0] === seat && frame[1] === FORFEITED);
     return absent.includes(seat) ? 0 : index + 1 || Infinity;
   });
-  const calm = matchMedia("(prefers-reduced-motion: reduce)");
+  const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
   const undo = []; // one entry for each frame shown, so its length is the position
   let timer = null;
   let addressTimer = null;
@@ -48,8 +48,8 @@
     const frame = frames[position - 1];
     const parts = frame ? [element("b", "", table.nameTag(frame[0])), inWords(frame)] : ["The cards are dealt."];
     for (const fault of faults.filter((each) => each.position === position)) {
-      const standIn = frame[1] === FORFEITED ? "" : ", so the referee moves";
-      parts.unshift(element("span", "badge bad", `⚠ ${fault.kind}${standIn}`));
+      const note = frame[1] === FORFEITED ? "" : ", so the referee moves";
+      parts.unshift(element("span", "badge bad", `⚠ ${fault.kind}${note}`));
     }
     if (position === frames.length) parts.push(" ", ...byId("result").cloneNode(true).childNodes);
     return parts;
@@ -63,32 +63,32 @@
 
   function show(wanted) {
     const position = Math.max(0, Math.min(frames.length, wanted));
-    const flies = position === undo.length + 1 && !calm.matches;
+    const animated = position === undo.length + 1 && !reducedMotion.matches;
     seek(position);
     table.clearHighlight();
     table.draw(places);
     players.forEach((_, seat) => {
-      const strikes = faults.filter((fault) => fault.seat === seat && fault.position <= position);
-      table.drawSeat(seat, ...seatState(seat, position), strikes.length);
+      const faultsSoFar = faults.filter((fault) => fault.seat === seat && fault.position <= position);
+      table.drawSeat(seat, ...seatState(seat, position), faultsSoFar.length);
     });
     const [, source, target] = frames[position - 1] ?? [];
-    if (source >= 0) table.highlight(source, target, flies ? Math.min(300, pause() * 0.6) : 0);
+    if (source >= 0) table.highlight(source, target, animated ? Math.min(300, moveMs() * 0.6) : 0);
     byId("caption").replaceChildren(...caption(position));
     byId("cursor").setAttribute("transform", `translate(${position})`);
     scrubber.value = position;
     link.href = `#move=${position}`;
     link.textContent = `Move ${position} of ${frames.length}`;
-    // Browsers limit how often the address may change, so it waits for a rest.
+    // Browsers limit how often the address may change, so the update is debounced.
     clearTimeout(addressTimer);
     if (position || location.hash) addressTimer = setTimeout(() => history.replaceState(null, "", link.href), 350);
   }
 
-  const pause = () => MOVE_MS / Number(speed.value);
+  const moveMs = () => MOVE_MS / Number(speed.value);
 
   function setPlaying(playing) {
     clearTimeout(timer);
-    timer = playing ? setTimeout(advance, pause()) : null;
-    dress(buttons.play, ...(playing ? ["Pause", "M4 3h4v14H4zM12 3h4v14h-4z"] : ["Play", "M5 2l12 8-12 8z"]));
+    timer = playing ? setTimeout(advance, moveMs()) : null;
+    setIcon(buttons.play, ...(playing ? ["Pause", "M4 3h4v14H4zM12 3h4v14h-4z"] : ["Play", "M5 2l12 8-12 8z"]));
     byId("caption").setAttribute("aria-live", playing ? "off" : "polite");
   }
 
@@ -116,7 +116,7 @@
     end: () => goTo(frames.length),
   };
 
-  function drawing(box, path) {
+  function svgIcon(box, path) {
     const [svg, shape] = ["svg", "path"].map((tag) => document.createElementNS(byId("chart").namespaceURI, tag));
     svg.setAttribute("viewBox", box);
     svg.setAttribute("aria-hidden", "true");
@@ -125,23 +125,23 @@
     return svg;
   }
 
-  function dress(button, label, icon) {
+  function setIcon(button, label, icon) {
     if (button.title === label) return;
     button.title = label;
     button.setAttribute("aria-label", label);
-    button.replaceChildren(drawing("0 0 20 20", icon));
+    button.replaceChildren(svgIcon("0 0 20 20", icon));
   }
 
   const buttons = {};
   for (const [id, action] of Object.entries(actions)) {
     buttons[id] = Object.assign(element("button", id === "play" ? "" : "secondary"), { id, onclick: action });
   }
-  dress(buttons.start, "Start", "M3 4h3v12H3zM17 4v12l-10-6z");
-  dress(buttons["turn-back"], "Previous turn", "M10 4v12l-9-6zM19 4v12l-9-6z");
-  dress(buttons.back, "Previous move", "M12 3l2 2-5 5 5 5-2 2-7-7z");
-  dress(buttons.forward, "Next move", "M8 3L6 5l5 5-5 5 2 2 7-7z");
-  dress(buttons["turn-forward"], "Next turn", "M10 4v12l9-6zM1 4v12l9-6z");
-  dress(buttons.end, "End", "M14 4h3v12h-3zM3 4v12l10-6z");
+  setIcon(buttons.start, "Start", "M3 4h3v12H3zM17 4v12l-10-6z");
+  setIcon(buttons["turn-back"], "Previous turn", "M10 4v12l-9-6zM19 4v12l-9-6z");
+  setIcon(buttons.back, "Previous move", "M12 3l2 2-5 5 5 5-2 2-7-7z");
+  setIcon(buttons.forward, "Next move", "M8 3L6 5l5 5-5 5 2 2 7-7z");
+  setIcon(buttons["turn-forward"], "Next turn", "M10 4v12l9-6zM1 4v12l9-6z");
+  setIcon(buttons.end, "End", "M14 4h3v12h-3zM3 4v12l10-6z");
 
   const scrubber = Object.assign(element("input"), { id: "scrubber", type: "range", max: frames.length });
   scrubber.setAttribute("aria-label", "Move");
@@ -155,7 +155,7 @@
   speed.setAttribute("aria-label", "Speed");
   const link = Object.assign(element("a"), { id: "link", title: "A link to this move" });
   byId("controls").append(...Object.values(buttons), element("div", "scrubber", scrubber, marks), speed, link);
-  for (const item of players) item.prepend(drawing("0 0 32 8", "M0 4H32"));
+  for (const item of players) item.prepend(svgIcon("0 0 32 8", "M0 4H32"));
 
   byId("chart").addEventListener("click", (event) => {
     const box = byId("chart").getBoundingClientRect();

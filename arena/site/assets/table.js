@@ -1,4 +1,4 @@
-// Draws the card table from lists of numbers (see frames.py). It knows where cards lie, and no rule.
+// Draws the card table from lists of numbers (see replay.py). It knows the layout, and none of the rules.
 "use strict";
 
 function element(tag, className, ...children) {
@@ -9,7 +9,7 @@ function element(tag, className, ...children) {
 }
 
 class CardTable {
-  static FANNED = 4;
+  static DISCARDS_SHOWN = 4;
 
   constructor(root, { names, top, piles, stacks, placeCount }) {
     Object.assign(this, { names, top, stacks, perSeat: 2 + piles });
@@ -66,7 +66,7 @@ class CardTable {
       "",
       element("span", "clip name", this.nameTag(seat)),
       element("span", "badge status"),
-      element("span", "badge strikes"),
+      element("span", "badge fault-count"),
       element("small", "", `seat ${seat}`),
     );
     const panel = element("section", "seat", header, cards);
@@ -75,8 +75,8 @@ class CardTable {
   }
 
   buildCentre() {
-    this.heaps = [0, 1].map(() => ({ count: element("b"), pile: element("div", "pile") }));
-    const [draw, aside] = this.heaps;
+    this.countedPiles = [0, 1].map(() => ({ count: element("b"), pile: element("div", "pile") }));
+    const [draw, aside] = this.countedPiles;
     const building = element("div", "piles", ...this.nodes.slice(this.firstBuilding));
     return element(
       "div",
@@ -105,7 +105,7 @@ class CardTable {
   drawPlace(place, cards) {
     const node = this.nodes[place];
     const kind = this.kindOf(place);
-    const shown = kind === "hand" ? cards : cards.slice(kind === "discards" ? -CardTable.FANNED : -1);
+    const shown = kind === "hand" ? cards : cards.slice(kind === "discards" ? -CardTable.DISCARDS_SHOWN : -1);
     node.replaceChildren(...shown.map((value) => this.card(value)));
     if (!cards.length) node.append(element("div", "slot"));
     if (kind === "discards" && cards.length > shown.length) {
@@ -125,7 +125,7 @@ class CardTable {
       if (this.drawn[place] !== cards) this.drawPlace(place, places[place]);
       this.drawn[place] = cards;
     });
-    this.heaps.forEach(({ count, pile }, which) => {
+    this.countedPiles.forEach(({ count, pile }, which) => {
       const size = places[this.countsPlace][which];
       count.textContent = size;
       pile.replaceChildren(element("div", size ? "card back thick" : "slot"));
@@ -137,8 +137,8 @@ class CardTable {
     const panel = this.seats[seat];
     panel.className = `seat ${state}`;
     panel.querySelector(".status").textContent = status;
-    panel.querySelector(".strikes").textContent = faults ? `⚠ ${faults}` : "";
-    panel.querySelector(".strikes").title = "Faults so far";
+    panel.querySelector(".fault-count").textContent = faults ? `⚠ ${faults}` : "";
+    panel.querySelector(".fault-count").title = "Faults so far";
   }
 
   clearHighlight() {

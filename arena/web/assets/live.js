@@ -2,7 +2,7 @@
 "use strict";
 (() => {
   const POLL_MS = 2000;
-  const PATIENCE_MS = 20000;
+  const TIMEOUT_MS = 20000;
   let etag = null;
   let timer = null;
   let latest = 0;
@@ -59,10 +59,10 @@
   }
 
   // Returns what to warn of, if anything.
-  async function fetchNews(request) {
+  async function fetchUpdate(request) {
     try {
       // The browser asks with its ETag, so an unchanged page costs the server no body.
-      const reply = await fetch(location.href, { cache: "no-cache", signal: AbortSignal.timeout(PATIENCE_MS) });
+      const reply = await fetch(location.href, { cache: "no-cache", signal: AbortSignal.timeout(TIMEOUT_MS) });
       const html = await reply.text();
       if (!reply.ok) return reply.status === 404 ? "This page is no longer part of the tournament." : "The server has a problem. Trying again…";
       const tag = reply.headers.get("ETag");
@@ -80,10 +80,10 @@
     clearTimeout(timer);
     if (document.hidden) return;
     const request = ++latest;
-    const trouble = await fetchNews(request);
+    const problem = await fetchUpdate(request);
     if (request !== latest) return;
-    if (warning.textContent !== trouble) warning.textContent = trouble;
-    warning.hidden = !trouble;
+    if (warning.textContent !== problem) warning.textContent = problem;
+    warning.hidden = !problem;
     timer = setTimeout(poll, POLL_MS);
   }
 

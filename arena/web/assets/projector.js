@@ -3,12 +3,12 @@
 (() => {
   const SLIDE_MS = 12000;
   const byId = (id) => document.getElementById(id);
-  let held = false;
+  let paused = false;
   let timer = null;
 
-  function rewind() {
+  function restartTimer() {
     clearTimeout(timer);
-    if (!held) timer = setTimeout(() => turn("next"), SLIDE_MS);
+    if (!paused) timer = setTimeout(() => turn("next"), SLIDE_MS);
   }
 
   function turn(direction) {
@@ -16,16 +16,16 @@
       history.replaceState(null, "", byId(direction).href);
       dispatchEvent(new Event("arena:refresh"));
     }
-    rewind();
+    restartTimer();
   }
 
   const actions = {
     previous: () => turn("previous"),
     next: () => turn("next"),
     hold() {
-      held = !held;
-      byId("hold").textContent = held ? "Resume" : "Pause";
-      rewind();
+      paused = !paused;
+      byId("hold").textContent = paused ? "Resume" : "Pause";
+      restartTimer();
     },
     full: () => (document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen()),
   };
@@ -47,5 +47,5 @@
   document.addEventListener("visibilitychange", stayAwake);
   stayAwake();
   byId("full").hidden = !document.fullscreenEnabled;
-  rewind();
+  restartTimer();
 })();

@@ -1,4 +1,4 @@
-"""What every form shares: a guard against forgery, and refusals shown beside their fields."""
+"""What every form shares: a CSRF token, and errors shown beside their fields."""
 
 import hmac
 import re
@@ -8,12 +8,13 @@ from collections.abc import Callable
 from flask import Response, abort, g, request
 
 from arena.errors import ArenaError
+from arena.web.live import render_page
 
 _COOKIE, _FIELD = "arena_form", "form_token"
 _TOKEN = re.compile(r"[0-9a-f]{32}")
 
 
-class Refused(Exception):
+class FormError(Exception):
     """A form is shown again, with `problems` by field name. The key "" is the whole form."""
 
     def __init__(self, problems: dict[str, str], status: int = 400, wait_s: int = 0) -> None:
@@ -23,7 +24,7 @@ class Refused(Exception):
 
 
 def checked_fields(**checks: Callable[[str], str]) -> dict[str, str]:
-    """Each field's value after its check. Raises `Refused` with all the problems at once."""
+    """Each field's value after its check. Raises `FormError` with all the problems at once."""
     values, problems = {}, {}
     for name, check in checks.items():
         try:
@@ -31,7 +32,7 @@ def checked_fields(**checks: Callable[[str], str]) -> dict[str, str]:
         except ArenaError as error:
             problems[name] = sentence(error)
     if problems:
-        raise Refused(problems)
+        raise FormError(problems)
     return values
 
 
@@ -40,14 +41,19 @@ def sentence(message: object) -> str:
     return text[:1].upper() + text[1:]
 
 
-def form_token() -> str:
+def render_form(template: str, /, **values: object) -> str:
+    """Renders a page that may have forms."""
+    return render_page(template, csrf_token=_csrf_token, **values)
+
+
+def _csrf_token() -> str:
     """A form must send back this browser's cookie, which another site can neither read nor send."""
     if _FIELD not in g:
         g.form_token = _cookie() or secrets.token_hex(16)
     return str(g.form_token)
 
 
-def keep_token(response: Response) -> Response:
+def set_csrf_cookie(response: Response) -> Response:
     if _FIELD in g and g.form_token != _cookie():
         response.set_cookie(
             _COOKIE, g.form_token, httponly=True, samesite="Lax", secure=request.is_secure
@@ -55,11 +61,11 @@ def keep_token(response: Response) -> Response:
     return response
 
 
-def refuse_forgeries() -> None:
+def check_csrf_token() -> None:
     if request.method != "POST":
         return
     cookie, sent = _cookie(), request.form.get(_FIELD, "")
-    # Cookies are shared between the ports of a host, so heed the browser too when it can tell.
+    # Cookies are shared between the ports of a host, so check the browser's header too.
     from_here = request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
     if not (from_here and cookie and _TOKEN.fullmatch(sent) and hmac.compare_digest(cookie, sent)):
         abort(

@@ -1,12 +1,17 @@
-"""/join: a name, a URL and the join code make an entry."""
+"""Joining: the form at /join, and the address and code that the organiser hands out."""
 
+import socket
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 
-from flask import Blueprint, redirect, render_template, request, url_for
+import psutil
+from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from arena.bots.http.addresses import is_loopback
 from arena.config.model import Registration, Tournament
+from arena.config.tournament_file import read_tournament
 from arena.storage.teams import TeamsFile, editing_teams, name_taken, reading_teams
 from arena.text import duration
 from arena.tournament.registration import (
@@ -16,37 +21,37 @@ from arena.tournament.registration import (
     is_same_code,
     join_code,
 )
-from arena.web.teams.desk import current_round, desk
-from arena.web.teams.forms import Refused, checked_fields, sentence
+from arena.web.teams.forms import FormError, checked_fields, render_form, sentence
+from arena.web.teams.state import current_registration, team_state
 
-pages = Blueprint("join", __name__)
+routes = Blueprint("join", __name__)
 
 
-@pages.get("/join")
+@routes.get("/join")
 def form() -> ResponseReturnValue:
     return _page({})
 
 
-@pages.post("/join")
+@routes.post("/join")
 def submit() -> ResponseReturnValue:
     visitor = request.remote_addr or ""
     try:
-        # The code comes first: without it, a visitor learns nothing and costs next to nothing.
-        _check_code(visitor, *current_round())
-        link = _enter(visitor, *current_round(reread=True))
-    except Refused as refusal:
-        return _page(refusal.problems), refusal.status, refusal.headers
-    current_round(reread=True)
+        # Check the code first, so that a stranger learns nothing and causes little work.
+        _check_code(visitor, *current_registration())
+        link = _enter(visitor, *current_registration(reread=True))
+    except FormError as error:
+        return _page(error.problems), error.status, error.headers
+    current_registration(reread=True)
     return redirect(url_for("teams.team.page", link=link, done="joined"), 303)
 
 
 def _page(problems: dict[str, str]) -> str:
-    _, registration = current_round()
-    with reading_teams(registration.teams_path) as register:
-        shut = _why_shut(register, registration)
-    return render_template(
+    _, registration = current_registration()
+    with reading_teams(registration.teams_path) as teams:
+        why_closed = _why_closed(teams, registration)
+    return render_form(
         "teams/join.html",
-        shut=shut,
+        why_closed=why_closed,
         problems=problems,
         typed=request.form,
         networks=registration.allow_networks,
@@ -59,24 +64,24 @@ def own_address(registration: Registration) -> str | None:
     with suppress(ValueError):
         address = ip_address(request.remote_addr or "")
         if any(address in ip_network(network) for network in registration.allow_networks):
-            return f"[{address}]" if address.version == 6 else str(address)
+            return _url_host(str(address))
     return None
 
 
-def _why_shut(register: TeamsFile, registration: Registration) -> str | None:
-    if not register.is_open():
+def _why_closed(teams: TeamsFile, registration: Registration) -> str | None:
+    if not teams.is_open():
         return "Registration is closed."
-    if register.places_taken() >= registration.max_teams:
+    if teams.places_taken() >= registration.max_teams:
         return "Every place is taken."
     return None
 
 
 def _check_code(visitor: str, tournament: Tournament, registration: Registration) -> None:
-    if wait_s := desk().wrong_codes.take(visitor):
+    if wait_s := team_state().wrong_codes.take(visitor):
         raise _too_many("wrong codes", wait_s)
     if not is_same_code(request.form.get("code", ""), join_code(tournament.path, registration)):
-        raise Refused({"code": "That is not the join code."}, 403)
-    desk().wrong_codes.give_back(visitor)
+        raise FormError({"code": "That is not the join code."}, 403)
+    team_state().wrong_codes.refund(visitor)
 
 
 def _enter(visitor: str, tournament: Tournament, registration: Registration) -> str:
@@ -85,16 +90,56 @@ def _enter(visitor: str, tournament: Tournament, registration: Registration) -> 
         url=lambda url: check_team_url(url, registration.allow_networks),
     )
     has_results = has_played(entry["name"], tournament.store_path)
-    with editing_teams(registration.teams_path) as register:
-        if shut := _why_shut(register, registration):
-            raise Refused({"": shut}, 403)
-        if has_results or register.named(entry["name"]):
-            raise Refused({"name": sentence(name_taken())})
-        if wait_s := desk().entries.take(visitor):
+    with editing_teams(registration.teams_path) as teams:
+        if why_closed := _why_closed(teams, registration):
+            raise FormError({"": why_closed}, 403)
+        if has_results or teams.named(entry["name"]):
+            raise FormError({"name": sentence(name_taken())})
+        if wait_s := team_state().entries.take(visitor):
             raise _too_many("entries", wait_s)
-        return register.add(entry["name"], entry["url"])
+        return teams.add(entry["name"], entry["url"])
 
 
-def _too_many(what: str, wait_s: int) -> Refused:
+def _too_many(what: str, wait_s: int) -> FormError:
     problem = f"Too many {what} have come from your address. Try again in {duration(wait_s)}."
-    return Refused({"": problem}, 429, wait_s)
+    return FormError({"": problem}, 429, wait_s)
+
+
+def announce(file: Path, host: str, port: int) -> list[str]:
+    """What `arena serve` prints about joining. It saves the address for `arena teams link`."""
+    registration = read_tournament(file, need_secrets=False).registration
+    if registration is None:
+        return []
+    code, hosts = join_code(file, registration), _reachable_hosts(host, registration)
+    sites = [f"http://{_url_host(each)}:{port}/" for each in hosts]
+    with editing_teams(registration.teams_path) as teams:
+        teams.set_site(sites[0])
+        is_open = teams.is_open()
+    lines = [f"Teams join at {' or '.join(f'{site}join' for site in sites)}", f"Join code: {code}"]
+    if not is_open:
+        lines.append("Registration is closed. `arena teams FILE open` opens it.")
+    if is_loopback(hosts[0]):
+        lines.append("Only this computer can reach that. With --host 0.0.0.0, its network can.")
+    return lines
+
+
+def _reachable_hosts(host: str, registration: Registration) -> list[str]:
+    """Nobody can visit 0.0.0.0, so list this machine's addresses. Prefer allowed networks."""
+    if host not in ("0.0.0.0", "::", ""):
+        return [host]
+    family = socket.AF_INET6 if host == "::" else socket.AF_INET
+    down = {name for name, stats in psutil.net_if_stats().items() if not stats.isup}
+    addresses = [
+        ip_address(each.address)
+        for name, found in psutil.net_if_addrs().items()
+        for each in found
+        if each.family == family and name not in down
+    ]
+    usable = [each for each in addresses if not (each.is_loopback or each.is_link_local)]
+    networks = [ip_network(network) for network in registration.allow_networks]
+    chosen = [each for each in usable if any(each in network for network in networks)] or usable
+    return [str(each) for each in chosen] or ["localhost"]
+
+
+def _url_host(host: str) -> str:
+    return f"[{host}]" if ":" in host else host

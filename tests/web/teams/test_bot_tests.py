@@ -8,9 +8,8 @@ import trio
 from arena.bots.entrant import Hosted
 from arena.storage.results_writer import is_locked, write_store
 from arena.tournament.loading import load_tournament
-from arena.web.teams import trial as trials
-from arena.web.teams.bench import AT_ONCE, Bench
-from arena.web.teams.trial import Trial
+from arena.web.teams import bot_tests
+from arena.web.teams.bot_tests import MAX_RUNNING, BotTest, CheckQueue
 from tests.support.club import PATIENCE_S, first_move
 
 
@@ -42,10 +41,10 @@ def hold(bot):
 
 
 def test_a_good_bot_passes_the_steps_and_gets_a_replay(club, visitor, bot):
-    page, trial = run_test(club, visitor, bot.url)
-    assert {"present", "first-move", "games-tiny"} <= {step.name for step in trial.steps}
+    page, test = run_test(club, visitor, bot.url)
+    assert {"present", "first-move", "games-tiny"} <= {step.name for step in test.steps}
     assert "Your bot passed" in visitor.read(page)
-    assert trial.practice.game.game in visitor.read(f"{page}/practice")
+    assert test.practice.game.game in visitor.read(f"{page}/practice")
     assert {header for header, _ in bot.seen} == {f"Bearer {club.teams()['Otters'].token}"}
 
 
@@ -63,13 +62,13 @@ def test_practice_fills_a_larger_table(club, visitor, bot):
     assert "greedy 2" in visitor.read(f"{page}/practice")
 
 
-def test_a_faulty_bot_is_shown_what_to_mend(club, visitor, bot):
+def test_a_faulty_bot_is_shown_what_to_fix(club, visitor, bot):
     bot.answer = lambda _: b'{"move": 999}'
-    page, trial = run_test(club, visitor, bot.url)
+    page, test = run_test(club, visitor, bot.url)
     text = visitor.read(page)
     for part in ("Your bot failed", "there is no move 999", "legal_moves", "curl ", "forfeited"):
         assert part in text
-    assert trial.practice.game.forfeits == (0,)
+    assert test.practice.game.forfeits == (0,)
 
 
 def test_an_absent_bot_fails_and_has_no_replay(club, visitor, bot):
@@ -82,10 +81,10 @@ def test_an_absent_bot_fails_and_has_no_replay(club, visitor, bot):
 def test_a_team_has_one_test_at_a_time_and_can_stop_it(club, visitor, bot, hold):
     asked, page = hold(), visitor.join("Otters", bot.url)
     visitor.post(page, do="test")
-    trial = club.bench.latest("Otters")
+    test = club.checks.latest("Otters")
     assert asked.wait(PATIENCE_S)
     visitor.post(page, do="test")
-    assert club.bench.latest("Otters") is trial
+    assert club.checks.latest("Otters") is test
     visitor.post(visitor.join("Badgers"), do="stop")
     assert "Stop the test" in visitor.read(page)
     visitor.post(page, do="stop")
@@ -104,61 +103,61 @@ def test_a_new_url_ends_the_test_of_the_old_one(club, visitor, bot, hold):
 
 @pytest.mark.parametrize("limit", ["STEPS_S", "PRACTICE_S"])
 def test_a_bot_that_hangs_runs_out_of_time(club, visitor, bot, hold, monkeypatch, limit):
-    monkeypatch.setattr(trials, limit, 0.2)
-    hold(lambda _: limit == "STEPS_S" or "practice" in club.bench.latest("Otters").doing)
+    monkeypatch.setattr(bot_tests, limit, 0.2)
+    hold(lambda _: limit == "STEPS_S" or "practice" in club.checks.latest("Otters").progress)
     page, _ = run_test(club, visitor, bot.url)
     assert "No result" in visitor.read(page)
     assert "took over 0.2 s" in visitor.read(page)
 
 
-def test_tests_make_way_for_a_run(club, visitor, bot, hold):
+def test_a_run_stops_tests_and_refuses_new_ones(club, visitor, bot, hold):
     asked, page = hold(), visitor.join("Otters", bot.url)
     visitor.post(page, do="test")
     assert asked.wait(PATIENCE_S)
     store = club.file.with_name("cup.arena.db")
     with write_store(store):
-        trial = club.finished_test("Otters")
-        assert "made way" in trial.stopped
+        test = club.finished_test("Otters")
+        assert "The tournament started to play" in test.stopped
         assert visitor.post(page, do="test").status_code == 409
-        assert club.bench.latest("Otters") is trial
+        assert club.checks.latest("Otters") is test
     assert not is_locked(store)
     bot.answer = first_move
     visitor.post(page, do="test")
     assert club.finished_test("Otters").practice is not None
 
 
-def trials_of(club, count):
+def new_tests(club, count):
     tournament = load_tournament(club.file, need_secrets=False)
-    return [Trial(Hosted(name=f"Team {number}", url=""), tournament) for number in range(count)]
+    return [BotTest(Hosted(name=f"Team {number}", url=""), tournament) for number in range(count)]
 
 
 def test_a_few_tests_run_at_once_and_the_rest_wait_in_line(club):
     started = threading.Semaphore(0)
 
-    async def work(_trial):
+    async def work(_test):
         started.release()
         await trio.sleep_forever()
 
-    bench, everyone = Bench(work), trials_of(club, AT_ONCE + 2)
-    for trial in everyone:
-        bench.submit(trial)
-    assert all(started.acquire(timeout=PATIENCE_S) for _ in range(AT_ONCE))
-    assert [bench.place_in_queue(trial) for trial in everyone] == [None] * AT_ONCE + [1, 2]
-    bench.stop("Team 0", "enough")
+    checks, everyone = CheckQueue(work), new_tests(club, MAX_RUNNING + 2)
+    for test in everyone:
+        checks.submit(test)
+    assert all(started.acquire(timeout=PATIENCE_S) for _ in range(MAX_RUNNING))
+    assert [checks.place_in_queue(test) for test in everyone] == [None] * MAX_RUNNING + [1, 2]
+    checks.stop("Team 0", "enough")
     assert started.acquire(timeout=PATIENCE_S)
-    assert [bench.place_in_queue(trial) for trial in everyone[-2:]] == [None, 1]
-    for trial in everyone:
-        bench.stop(trial.bot.name, "enough")
-    assert all(trial.over.wait(PATIENCE_S) for trial in everyone)
+    assert [checks.place_in_queue(test) for test in everyone[-2:]] == [None, 1]
+    for test in everyone:
+        checks.stop(test.bot.name, "enough")
+    assert all(test.finished.wait(PATIENCE_S) for test in everyone)
 
 
 def test_a_bug_of_ours_is_logged_and_blames_no_bot(club, caplog):
-    async def work(_trial):
+    async def work(_test):
         raise KeyError("ours")
 
-    bench, everyone = Bench(work), trials_of(club, AT_ONCE + 1)
-    for trial in everyone:
-        bench.submit(trial)
-    assert all(trial.over.wait(PATIENCE_S) for trial in everyone)
-    assert all("not through your bot" in trial.stopped for trial in everyone)
+    checks, everyone = CheckQueue(work), new_tests(club, MAX_RUNNING + 1)
+    for test in everyone:
+        checks.submit(test)
+    assert all(test.finished.wait(PATIENCE_S) for test in everyone)
+    assert all("not through your bot" in test.stopped for test in everyone)
     assert "KeyError" in caplog.text

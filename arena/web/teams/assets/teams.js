@@ -1,7 +1,7 @@
 // Copy buttons, a test that follows its progress, and forms sent once. The pages work without it.
 "use strict";
 (() => {
-  const PATIENCE_MS = 20000;
+  const TIMEOUT_MS = 20000;
 
   // Behind a proxy that adds HTTPS, only the browser knows the page's real address.
   const link = document.getElementById("link");
@@ -27,7 +27,7 @@
   let sentAt = -Infinity;
   addEventListener("pageshow", () => (sentAt = -Infinity));
   addEventListener("submit", (event) => {
-    if (event.timeStamp - sentAt < PATIENCE_MS) event.preventDefault();
+    if (event.timeStamp - sentAt < TIMEOUT_MS) event.preventDefault();
     else sentAt = event.timeStamp;
   });
 
@@ -38,18 +38,18 @@
     for (const { id, open } of old.querySelectorAll("details")) fresh.querySelector(`#${id}`)?.toggleAttribute("open", open);
     old.replaceWith(fresh);
     if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-    const news = document.getElementById("test-news");
+    const status = document.getElementById("test-status");
     const verdict = document.getElementById("verdict")?.textContent ?? "";
-    if (news.textContent !== verdict) news.textContent = verdict;
+    if (status.textContent !== verdict) status.textContent = verdict;
   }
 
-  async function follow() {
+  async function pollTest() {
     let shown = null;
     for (let body; (body = document.getElementById("test-body"))?.dataset.everyMs; ) {
       await new Promise((resolve) => setTimeout(resolve, body.dataset.everyMs));
       if (document.hidden) continue;
       try {
-        const reply = await fetch(body.dataset.from, { signal: AbortSignal.timeout(PATIENCE_MS) });
+        const reply = await fetch(body.dataset.from, { signal: AbortSignal.timeout(TIMEOUT_MS) });
         if (reply.status === 404) return location.reload();
         const html = await reply.text();
         if (reply.ok && html !== shown) show((shown = html));
@@ -59,7 +59,7 @@
     }
   }
 
-  // The page was loaded anew by this button, so a keyboard carries on from it.
+  // This button reloaded the page, so give it the keyboard focus back.
   if (location.hash === "#test") addEventListener("load", () => document.getElementById("test-button")?.focus({ preventScroll: true }));
-  follow();
+  pollTest();
 })();

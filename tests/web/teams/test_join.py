@@ -8,8 +8,7 @@ import pytest
 
 from arena.storage.results_writer import write_store
 from arena.tournament.loading import load_tournament
-from arena.web.teams.announcing import announce
-from arena.web.teams.throttle import Throttle
+from arena.web.teams.join import announce
 from tests.support.club import CODE
 from tests.support.cup import arena
 from tests.support.played import fill_store, tournament_of
@@ -135,28 +134,18 @@ def test_one_visitor_cannot_take_every_place_at_once(club, visitor):
     club.visitor("10.0.0.2").join("Badgers")
 
 
-def test_a_lockout_ends_however_often_the_visitor_knocks():
-    now = 0
-    throttle = Throttle(most=2, window_s=60, clock=lambda: now)
-    assert [throttle.take("a") for _ in range(3)] == [0, 0, 60]
-    now = 59
-    assert throttle.take("a") == 1
-    now = 60
-    assert throttle.take("a") == 0
-
-
 def test_a_large_request_is_refused(club, visitor):
     assert visitor.try_joining("Otters", padding="x" * 20_000).status_code == 413
     assert club.teams() == {}
 
 
-def test_without_the_table_there_is_no_form_and_no_team_page(club, visitor):
+def test_without_registration_there_is_no_form_and_no_team_page(club, visitor):
     page = visitor.join("Otters")
     club.file.write_text(
         'bots = [{name = "A", sample = "greedy"}, {name = "B", sample = "random"}]'
     )
     assert [visitor.client.get(path).status_code for path in ("/join", page)] == [404, 404]
-    assert announce(club.file, "http://127.0.0.1:8080/") == []
+    assert announce(club.file, "127.0.0.1", 8080) == []
 
 
 def test_a_damaged_teams_file_is_explained_to_the_organiser_alone(club, visitor, caplog):
@@ -173,7 +162,7 @@ def test_the_organiser_is_told_the_address_on_the_club_s_network(club, visitor, 
     found = {k: [SimpleNamespace(family=socket.AF_INET, address=v)] for k, v in cards.items()}
     monkeypatch.setattr(psutil, "net_if_addrs", lambda: found)
     club.write(networks=["192.168.1.0/24"])
-    lines = announce(club.file, "http://0.0.0.0:8080/")
+    lines = announce(club.file, "0.0.0.0", 8080)
     assert lines == ["Teams join at http://192.168.1.5:8080/join", f"Join code: {CODE}"]
     old = visitor.join("Otters", "http://192.168.1.20/")
     new = organiser(club, "link", "Otters").removeprefix("http://192.168.1.5:8080")

@@ -1,18 +1,24 @@
-"""The site at the limits. A few real games stand in for many, under other names and ids."""
+"""The published site's size and files. A few real games stand in for many, under other names."""
 
 import itertools
+import shutil
+import subprocess
+import sys
 
 from msgspec.structs import asdict, replace
 
 from arena.formats.round_robin import Plan, VariantPlan
+from arena.publishing.folder import Publisher
 from arena.referee.record import GameResult, PlayedGame
 from arena.rules import PRESETS, Game, custom_rules
 from arena.rules.notation import to_token
-from arena.site.rendering import bot_address
+from arena.site.rendering import bot_address, game_address
 from arena.site.static import StaticSite
 from arena.standings.tally import Follower
 from arena.storage.results import StoredGame, read_store
-from tests.support.pages import Html
+from arena.storage.results_writer import write_store
+from tests.support.pages import Html, assert_links_resolve, publish, stored_games
+from tests.support.played import fill_store, tournament_of
 
 LIMIT = 20_000_000
 
@@ -70,7 +76,7 @@ def test_a_thousand_bots_fit_and_each_has_a_replay(tmp_path):
     assert "nearest in rank of 6 opponents" in Html(tmp_path / bot_address(bots[0])).text
 
 
-def test_many_variants_share_their_room(tmp_path):
+def test_many_variants_share_their_budget(tmp_path):
     bots, model = bulky_names(60), game_of(PRESETS["junior-1"])
     variants = [custom_rules(name, "junior-1") for name in bulky_names(45)]
     games = [(rules.name, bots[:2], model) for rules in variants]
@@ -101,3 +107,51 @@ def test_more_games_add_no_more_pages(tmp_path):
     game = (rules.name, ("a", "b"), game_of(rules))
     few, many = (write_site(tmp_path / str(n), ("a", "b"), [rules], [game] * n) for n in (99, 9999))
     assert many < few * 1.01
+
+
+def test_stale_pages_go_and_other_peoples_files_stay(tmp_path):
+    cup = tournament_of(tmp_path, "abc")
+    fill_store(cup)
+    folder = publish(cup)
+    voided = stored_games(cup)[0].game
+    foreign = [folder / "games/favourite.html", folder / "bots/0123456789.html"]
+    shutil.copy(folder / game_address(voided), foreign[0])
+    foreign[1].write_text("mine")
+    with write_store(cup.store_path) as store:
+        store.void([voided], "a test")
+
+    publish(tournament_of(tmp_path, "ab"))
+
+    assert not (folder / game_address(voided)).exists()
+    assert not (folder / bot_address("c")).exists()
+    for path in foreign:
+        path.unlink()
+    assert len(list(folder.glob("games/*"))) == 1
+    assert_links_resolve(folder)
+
+
+def test_a_refresh_writes_only_what_changed(tmp_path):
+    def files():
+        paths = [*folder.rglob("*.html"), *folder.glob("arena-assets/*")]
+        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
+
+    cup = tournament_of(tmp_path, "ab", games=4)
+    folder = cup.published_folder
+    publisher = Publisher(fill_store(cup, limit=2), folder)
+    with read_store(cup.store_path) as store:
+        publisher.publish(store)
+    before = files()
+    fill_store(cup, start=2)
+    with read_store(cup.store_path) as store:
+        publisher.publish(store)
+    publisher.close()
+    after = files()
+    rewritten = {path.parent.name for path in before if before[path] != after[path]}
+    assert rewritten == {folder.name, "bots"}
+    publish(cup)
+    assert files() == after
+
+
+def test_publishing_does_not_import_flask():
+    code = "import sys, arena.publishing.folder; sys.exit('flask' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

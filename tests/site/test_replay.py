@@ -56,12 +56,12 @@ def places_of(game):
 
 @pytest.mark.parametrize("rules", VARIANTS, ids=lambda rules: rules.name)
 @pytest.mark.parametrize("seed", range(4))
-def test_frames_rebuild_the_engines_table_after_every_move(rules, seed):
+def test_frames_rebuild_the_engines_card_table_after_every_move(rules, seed):
     played = random_game(rules, seed)
-    film, game = frames_of(played, rules), played.dealt(rules)
-    places = film.places
+    data, game = frames_of(played, rules), played.dealt(rules)
+    places = data.places
     assert places == places_of(game)
-    for frame, (seat, move) in zip(film.frames, replay(game, played.moves), strict=True):
+    for frame, (seat, move) in zip(data.frames, replay(game, played.moves), strict=True):
         assert frame[0] == seat
         assert (frame[1] == FORFEITED) == (move is None)
         if frame[1] >= 0:
@@ -70,10 +70,10 @@ def test_frames_rebuild_the_engines_table_after_every_move(rules, seed):
         for place, kept, *added in frame[4:]:
             places[place][kept:] = added
         assert places == places_of(game)
-    left = [rules.stock - len(plays) for plays in stock_plays(film, rules)]
+    left = [rules.stock - len(plays) for plays in stock_plays(data.frames, rules)]
     assert tuple(left) == played.stock_sizes
-    seats = [frame[0] for frame in film.frames]
-    assert film.turns == [0, *(at for at in range(1, len(seats)) if seats[at] != seats[at - 1])]
+    seats = [frame[0] for frame in data.frames]
+    assert data.turns == [0, *(at for at in range(1, len(seats)) if seats[at] != seats[at - 1])]
 
 
 def test_faults_at_one_step_go_to_their_own_seats_frames():
@@ -84,8 +84,8 @@ def test_faults_at_one_step_go_to_their_own_seats_frames():
     last = game.seat
     game.forfeit()
     faults = [Fault(0, 0, "timeout"), Fault(1, 0, "bad_reply"), Fault(last, 1, "unreachable")]
-    film = frames_of(recorded(game, [FORFEIT, to_token(stand_in), FORFEIT], (), faults), rules)
-    assert [(fault.position, fault.kind) for fault in film.faults] == [
+    data = frames_of(recorded(game, [FORFEIT, to_token(stand_in), FORFEIT], (), faults), rules)
+    assert [(fault.position, fault.kind) for fault in data.faults] == [
         (1, "timeout"),
         (2, "bad_reply"),
         (3, "unreachable"),

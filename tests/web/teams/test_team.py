@@ -123,26 +123,6 @@ def test_a_withdrawn_team_gets_nothing_of_a_bot_that_was_given_its_name(club, vi
     assert visitor.post(page, do="return").status_code == 409
 
 
-@pytest.mark.parametrize("action", ["join", "url", "withdraw", "return", "test", "stop"])
-def test_no_form_can_be_forged(club, visitor, action):
-    page = visitor.join("Otters")
-    path, before = "/join" if action == "join" else page, club.teams()
-    form = {"do": action, "code": CODE, "name": "Badgers", "url": "http://127.0.0.1:9/other"}
-    own, foreign = visitor.form_token(page), club.visitor().form_token("/join")
-    attempts = [
-        (visitor, "", {}),
-        (visitor, "é", {}),
-        (visitor, foreign, {}),
-        (club.visitor(), "", {}),  # no cookie, and no token to differ from it
-        (club.visitor(), own, {}),
-        (visitor, own, {"Sec-Fetch-Site": "same-site"}),
-    ]
-    for sender, token, headers in attempts:
-        response = sender.client.post(path, data=form | {"form_token": token}, headers=headers)
-        assert response.status_code == 403
-    assert (club.teams(), club.bench.latest("Otters")) == (before, None)
-
-
 def test_the_link_stays_out_of_referrers_caches_and_logs(visitor, monkeypatch, caplog):
     page = visitor.join("Otters")
     headers = visitor.client.get(page).headers

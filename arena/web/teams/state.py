@@ -1,0 +1,71 @@
+"""What the team pages keep in memory between requests: rate limits and bot tests."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from flask import abort, current_app
+
+from arena.config.model import Registration, Tournament
+from arena.web.live import LogOnce, live_site
+from arena.web.teams.bot_tests import CheckQueue
+
+STATE_KEY = "arena.teams"
+_MAX_VISITORS = 10_000
+
+
+class Throttle:
+    """Allows each visitor `limit` tries in any `window_s`.
+
+    The `limits` library's moving window cannot refund a try, and never forgets a visitor.
+    """
+
+    def __init__(
+        self, *, limit: int, window_s: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._limit, self._window_s, self._clock = limit, window_s, clock
+        self._tries: dict[str, list[float]] = {}
+        self._lock = threading.Lock()
+
+    def take(self, visitor: str) -> int:
+        """Counts a try and returns 0, or else returns the seconds until there is another.
+
+        A try counts before its outcome is known, so that tries made at once gain nothing.
+        """
+        with self._lock:
+            now = self._clock()
+            recent = [each for each in self._tries.pop(visitor, []) if now < each + self._window_s]
+            self._tries[visitor] = recent
+            if len(self._tries) > _MAX_VISITORS:
+                del self._tries[next(iter(self._tries))]  # the least recently seen
+            if len(recent) >= self._limit:
+                return math.ceil(recent[0] + self._window_s - now)
+            recent.append(now)
+            return 0
+
+    def refund(self, visitor: str) -> None:
+        with self._lock:
+            if tries := self._tries.get(visitor):
+                tries.pop()
+
+
+class TeamState:
+    def __init__(self) -> None:
+        self.wrong_codes = Throttle(limit=10, window_s=60)
+        self.entries = Throttle(limit=20, window_s=300)
+        self.checks = CheckQueue()
+        self.errors = LogOnce("The team pages need this fixed.")
+
+
+def team_state() -> TeamState:
+    found: TeamState = current_app.extensions[STATE_KEY]
+    return found
+
+
+def current_registration(*, reread: bool = False) -> tuple[Tournament, Registration]:
+    """The file and its teams, as last read. Pass `reread` after changing the teams."""
+    tournament = live_site().file.current(reread=reread)
+    if tournament.registration is None:
+        abort(404, "In this tournament, the organiser enters the bots.")
+    return tournament, tournament.registration
