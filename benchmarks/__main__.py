@@ -1,5 +1,6 @@
 """`python -m benchmarks`: the referee's cost, clocks and scale. It needs Node.js and POSIX."""
 
+import os
 import platform
 import random
 import statistics
@@ -34,6 +35,9 @@ def _cost_at(concurrency: int, *, alone: bool) -> _Rows:
             run = run_arena(urls, "games = 200")
             baseline = (before + trio.run(clients.stock_httpx, urls, concurrency)) / 2
             measured = {"stock httpx": baseline, "arena run": run.cpu_s / run.requests}
+            if other := os.environ.get("BASELINE_PYTHON"):
+                run = run_arena(urls, "games = 200", other)
+                measured["arena run of BASELINE_PYTHON"] = run.cpu_s / run.requests
             if not alone:
                 measured["bare trio socket"] = trio.run(clients.bare_socket, urls, concurrency)
                 measured["engine, one move"] = clients.engine()

@@ -48,12 +48,13 @@ class Measured:
     board: Any
 
 
-def run_arena(urls: Sequence[str], settings: str, workers: int = 1) -> Measured:
+def run_arena(urls: Sequence[str], settings: str, python: str = sys.executable) -> Measured:
+    """`python` may be that of another environment, which has another version of the arena."""
     bots = [f'[[bots]]\nname = "bot {i}"\nurl = "{url}"\n' for i, url in enumerate(urls)]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "cup.toml").write_text("\n".join(['seed = "benchmark"', settings, *bots]))
-        command = [sys.executable, "-m", "arena", "run", "cup.toml", "--workers", str(workers)]
+        command = [python, "-E", "-m", "arena", "run", "cup.toml", "--workers", "1"]
         posts, cpu, start = posts_received(urls), children_cpu(), time.perf_counter()
         run = subprocess.Popen(
             command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE

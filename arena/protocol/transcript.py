@@ -45,7 +45,8 @@ class Transcript:
         """Raises `IllegalMove` at the first illegal move. A plan's moves before that stand."""
         game = self.game
         if isinstance(choice, int):
-            if not 0 <= choice < len(legal := game.legal_moves()):
+            legal = game.legal_moves()
+            if not 0 <= choice < len(legal):
                 raise IllegalMove(
                     f"there is no move {shorten(str(choice), 20)}: "
                     f"legal_moves runs from 0 to {len(legal) - 1}"

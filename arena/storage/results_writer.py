@@ -5,7 +5,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -163,7 +163,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
 
 def _retire(path: Path) -> Path:
     if side_file(path, "-wal").exists():  # so that the renamed file is whole by itself
-        with suppress(ArenaError, sqlite3.Error), writing(path, SCHEMA) as (database, _):
+        with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     target = unused_name(path, time.strftime("%Y%m%d"))
     with explaining_write_errors(target):
@@ -202,6 +202,8 @@ def is_locked(path: Path) -> bool:
     """Whether a run is playing on the store. A crashed run holds no lock."""
     from filelock import FileLock
 
+    if not _lock_file(path).exists():
+        return False
     try:
         # Two of our threads that looked at once would each take the other for a run.
         with _probing, FileLock(_lock_file(path), blocking=False):

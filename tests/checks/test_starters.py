@@ -4,6 +4,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from arena.bots.http.endpoint import Endpoint
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent, wake
 from arena.config.bots import read_bot_folder
@@ -43,9 +44,8 @@ def test_a_starter_turns_away_other_tokens(starter, tmp_path):
 
             for token in (None, "wrong"):
                 with pytest.raises(Absent, match="401"):
-                    await wake(
-                        replace(entrant, token=token), url, PRESETS["short"], PATIENT, refused
-                    )
+                    endpoint = Endpoint(url=url, token=token)
+                    await wake(entrant, endpoint, PRESETS["short"], PATIENT, refused)
 
     trio.run(knock)
 

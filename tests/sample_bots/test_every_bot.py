@@ -45,7 +45,7 @@ def test_a_position_gives_one_move_in_any_game_and_over_http(bot):
     client = bot.app.test_client()
     for _, view in positions(PRESETS["short"], every=9):
         request = msgspec.to_builtins(view)
-        plan = msgspec.to_builtins(checked(bot.choose(view)))
+        plan = msgspec.to_builtins(list(checked(bot.choose(view))))
         assert msgspec.to_builtins(view) == request
         reply = client.post("/", json=request | {"game": "another", "bank_ms": 0}).json
         assert reply.get("moves", [reply.get("move")]) == plan
