@@ -3,10 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-
 import trio
 from msgspec.structs import replace
-
 from arena.bots.entrant import Hosted, Limits
 from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.in_process import InProcessBot
@@ -21,6 +19,7 @@ from arena.referee.referee import Player, Referee, apply_answer
 from arena.rules import Rules
 from arena.text import log_lines
 from sample_bots import greedy
+from arena.referee.clock import Timer
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
 # Another process copies the bot's output to the log, a moment later.
@@ -70,11 +69,13 @@ class Subject:
         if self._player is not None:
             await self._player.aclose()
 
-    async def ask(self, request: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
+    async def ask(
+        self, request: bytes, deadline_s: float, *, scored: bool = True, timer: Timer | None = None
+    ) -> Answer:
         assert self._player is not None
         if scored and trio.current_time() >= self.stop_at:
             raise Stopped
-        answer = await self._player.ask(request, deadline_s, scored=scored)
+        answer = await self._player.ask(request, deadline_s, scored=scored, timer=timer)
         if scored and not isinstance(answer.outcome, NoReply):
             self._seconds.append(answer.seconds)
         return answer

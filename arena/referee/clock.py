@@ -1,9 +1,11 @@
 """Times a bot's reply, less any time in which the referee itself stood still."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NoReturn
+from contextlib import closing
+from typing import Any, NoReturn, Self
 
 import trio
 from msgspec import Struct
@@ -11,8 +13,9 @@ from trio.lowlevel import cancel_shielded_checkpoint
 
 from arena.bots.interface import Bot, BotFault, NoReply, OutOfResources, Reply
 from arena.errors import ArenaError
+from arena.referee.admission import Capacity
 
-_TICK_S = 0.02
+_TICK_S, _NEAR_S = 0.02, 0.1
 _SLEEP_S = 2.0
 # After a laptop wakes, its network needs a while.
 _WAKING_S = 15.0
@@ -20,7 +23,6 @@ _WAKING_S = 15.0
 _GRACE_S = (3.0, 10.0)
 _ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
 _PAUSE_S = 1.0
-_CROWD = 8
 
 
 class Answer(Struct, gc=False):
@@ -29,19 +31,78 @@ class Answer(Struct, gc=False):
     excused: bool = False  # the referee stalled meanwhile
 
 
+class _LoopTurn(trio.abc.Instrument):
+    """One reading of the time for all the tasks that one turn of the event loop wakes."""
+
+    def __init__(self) -> None:
+        self._time: float | None = None
+        trio.lowlevel.add_instrument(self)
+
+    def time(self) -> float:
+        if self._time is None:
+            self._time = trio.current_time()
+        return self._time
+
+    def after_io_wait(self, timer: float) -> None:
+        self._time = None
+
+
+class Timer:
+    """A cancel scope for all the requests of one task. One for each would cost a tenth more CPU.
+
+    The scope gets its deadline only once that is near, which for most requests is never.
+    """
+
+    def __init__(self, pending: set["Timer"]) -> None:
+        self._pending, self._deadline, self._is_armed = pending, math.inf, False
+        self._scope = trio.CancelScope().__enter__()
+
+    def at(self, deadline: float, now: float) -> Self:
+        """The `with` block that this opens is left at `deadline`."""
+        self._deadline = deadline
+        self.arm_if_near(now)
+        return self
+
+    def arm_if_near(self, now: float) -> None:
+        if self._deadline - now < _NEAR_S:
+            self._scope.deadline, self._is_armed = self._deadline, True
+
+    def __enter__(self) -> None:
+        self._pending.add(self)
+
+    def __exit__(self, *error: Any) -> bool:
+        self._pending.remove(self)
+        if not self._is_armed:
+            return False
+        try:
+            return self._scope.__exit__(*error)
+        finally:
+            self._scope, self._is_armed = trio.CancelScope().__enter__(), False
+
+    def close(self) -> None:
+        self._scope.__exit__(None, None, None)
+
+
 class StallWatch:
     def __init__(self, move_ms: int, wall_clock: Callable[[], float] = time.time) -> None:
         # Less lag than this is the ordinary cost of a busy loop.
         self._tolerance = min(0.05, max(0.005, move_ms / 4000))
-        self._wall_clock = wall_clock
+        self._wall_clock, self.turn = wall_clock, _LoopTurn()
         self._stalls: deque[tuple[float, float]] = deque(maxlen=1024)
         self._due = trio.current_time()
         self._wall_lead = wall_clock() - self._due
         self._woke_at: float | None = None
+        self._timers: set[Timer] = set()
+
+    def timer(self) -> closing[Timer]:
+        return closing(Timer(self._timers))
 
     async def run(self) -> NoReturn:
         while True:
-            self._due = self._look() + _TICK_S
+            now = self._look()
+            for timer in self._timers:
+                timer.arm_if_near(now)
+            self._due = now + _TICK_S
             await trio.sleep_until(self._due)
 
     def _look(self) -> float:
@@ -69,31 +130,34 @@ class StallWatch:
 class Clock:
     """One bot's clock. A request that did not get a fair chance is sent again."""
 
-    def __init__(self, move_ms: int, watch: StallWatch, in_flight: trio.CapacityLimiter) -> None:
-        self._move_s, self._watch, self._in_flight = move_ms / 1000, watch, in_flight
+    def __init__(self, move_ms: int, watch: StallWatch, capacity: Capacity) -> None:
+        self._move_s, self._watch, self._capacity = move_ms / 1000, watch, capacity
         self._now = trio.lowlevel.current_clock().current_time
         self._worth_waiting_for = True  # False after it let a whole grace pass in silence
 
-    async def time(self, bot: Bot, request: bytes, deadline_s: float, scored: bool) -> Answer:
+    async def time(
+        self, bot: Bot, request: bytes, deadline_s: float, scored: bool, timer: Timer | None
+    ) -> Answer:
         """Unless the request is `scored`, nothing is excused or waited for."""
+        if timer is None:
+            with self._watch.timer() as timer:
+                return await self.time(bot, request, deadline_s, scored, timer)
         asked_again = 0
         while True:
             patient = scored and self._worth_waiting_for
             grace = min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1]) if patient else 0
             outcome: Reply | BotFault | None = None
-            # In a crowd, all send together, and all read and stop their clocks together. No game's
-            # work then falls on another's clock, and a busy server is woken less often.
-            if crowded := self._in_flight.borrowed_tokens > _CROWD:
+            # In a crowd, all send together, and replies that arrived together stop their clocks
+            # together. No game's work then falls on another's clock, and servers are woken less.
+            if crowded := self._capacity.is_crowded:
                 await cancel_shielded_checkpoint()
             start = self._now()
-            with trio.CancelScope(deadline=start + deadline_s + grace):
+            with timer.at(start + deadline_s + grace, start):
                 try:
                     outcome = await bot.ask(request)
                 except BotFault as fault:
                     outcome = fault
-            seconds = self._now() - start
-            if crowded:
-                await cancel_shielded_checkpoint()
+            seconds = max(0.0, (self._watch.turn.time() if crowded else self._now()) - start)
             if type(outcome) is Reply and seconds <= self._move_s:
                 self._worth_waiting_for = True
                 return Answer(outcome, seconds, asked_again > 0)

@@ -1,6 +1,6 @@
 """Referees games: asks the seats in turn, keeps their clocks and strikes, and records it all."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -14,7 +14,7 @@ from arena.child_process import usable_cores
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
 from arena.referee.admission import Admission, Capacity
-from arena.referee.clock import Answer, Clock, StallWatch
+from arena.referee.clock import Answer, Clock, StallWatch, Timer
 from arena.referee.record import Evidence, Fault, GameRecord, GameResult, latency_histogram
 from arena.rules import Game, IllegalMove, Rules
 from arena.rules.notation import FORFEIT, to_token
@@ -32,7 +32,9 @@ class Seated(Protocol):
     @property
     def bot(self) -> Bot: ...
 
-    async def ask(self, request: bytes, deadline_s: float, *, scored: bool = True) -> Answer: ...
+    async def ask(
+        self, request: bytes, deadline_s: float, *, scored: bool = True, timer: Timer | None = None
+    ) -> Answer: ...
 
 
 class Player:
@@ -42,7 +44,9 @@ class Player:
         self.bot, self._admission, self._clock = bot, admission, clock
         self._asked, self._total_s = 0, 0.0
 
-    async def ask(self, request: bytes, deadline_s: float, *, scored: bool = True) -> Answer:
+    async def ask(
+        self, request: bytes, deadline_s: float, *, scored: bool = True, timer: Timer | None = None
+    ) -> Answer:
         bot = self.bot
         if self._clock is None:
             try:
@@ -53,7 +57,7 @@ class Player:
             await trio.sleep_until(bot.not_before)
         admitted = await self._admission.enter()
         try:
-            answer = await self._clock.time(bot, request, deadline_s, scored)
+            answer = await self._clock.time(bot, request, deadline_s, scored, timer)
         finally:
             self._admission.leave(admitted)
         self._admission.note_latency(answer.seconds)
@@ -84,19 +88,19 @@ class Referee:
         """The caller closes it. `slots` is this referee's share of the bot's concurrency."""
         capacity = self._capacity
         admission = Admission(capacity, slots or bot.concurrency, shares_cores=bot.shares_cores)
-        clock = Clock(self.limits.move_ms, self.watch, capacity.in_flight) if timed else None
+        clock = Clock(self.limits.move_ms, self.watch, capacity) if timed else None
         return Player(bot, admission, clock)
 
-    async def play(
+    def play(
         self,
         game_id: str,
         rules: Rules,
         key: bytes,
         players: Sequence[Seated | None],
         on_down: Callable[[str], object] = lambda _: None,
-    ) -> GameRecord:
+    ) -> Awaitable[GameRecord]:
         """Plays one game. A seat with no player is absent. `on_down` hears who seems gone."""
-        return await _RefereedGame(game_id, rules, key, players, self.limits, on_down).play()
+        return _RefereedGame(game_id, rules, key, players, self.limits, on_down).play(self.watch)
 
 
 @asynccontextmanager
@@ -164,26 +168,27 @@ class _RefereedGame:
         self._forfeit_steps: list[int] = []
         self._excused = 0
 
-    async def play(self) -> GameRecord:
+    async def play(self, watch: StallWatch) -> GameRecord:
         game, transcript, move_ms = self._game, self._transcript, self._limits.move_ms
         move_s = move_ms / 1000
-        for number in transcript.decisions():
-            if number is None:
-                await trio.lowlevel.checkpoint()
-                continue
-            seat, step = self._seats[number], game.step
-            bank_ms = round(seat.bank_s * 1000)
-            request = _encode(
-                transcript.move_request(move_ms, bank_ms, seat.last_fault, copy=False)
-            )
-            answer = await seat.player.ask(request, move_s + seat.bank_s)
-            seat.last_fault = None
-            seat.seconds.append(answer.seconds)
-            self._excused += answer.excused
-            if answer.seconds > move_s:
-                seat.bank_s = max(0.0, seat.bank_s - (answer.seconds - move_s))
-            if fault := apply_answer(answer, transcript):
-                self._strike(seat, fault, step, request, answer.seconds)
+        with watch.timer() as timer:
+            for number in transcript.decisions():
+                if number is None:
+                    await trio.lowlevel.checkpoint()
+                    continue
+                seat, step = self._seats[number], game.step
+                bank_ms = round(seat.bank_s * 1000)
+                request = _encode(
+                    transcript.move_request(move_ms, bank_ms, seat.last_fault, copy=False)
+                )
+                answer = await seat.player.ask(request, move_s + seat.bank_s, timer=timer)
+                seat.last_fault = None
+                seat.seconds.append(answer.seconds)
+                self._excused += answer.excused
+                if answer.seconds > move_s:
+                    seat.bank_s = max(0.0, seat.bank_s - (answer.seconds - move_s))
+                if fault := apply_answer(answer, transcript):
+                    self._strike(seat, fault, step, request, answer.seconds)
         await self._say_game_over()
         return self._record()
 
