@@ -1,5 +1,6 @@
 """Changing the results store, which has one writer at a time."""
 
+import glob
 import sqlite3
 import threading
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from arena.errors import ArenaError
-from arena.files import explaining_write_errors
+from arena.files import PARTIAL_SUFFIX, explaining_write_errors
 from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.formats.round_robin import Plan
@@ -144,10 +145,12 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
         notices = []
         if fresh and path.exists():
             notices.append(f"Starting over. The old store is now {_retire(path)}.")
-        if not path.exists():
-            with explaining_write_errors(path):
-                for suffix in _SIDE_FILES:  # those of a deleted store would spoil the new one
-                    side_file(path, suffix).unlink(missing_ok=True)
+        leftovers = list(path.parent.glob(f"{glob.escape(path.name)}.*{PARTIAL_SUFFIX}*"))
+        if not path.exists():  # the side files of a deleted store would spoil the new one
+            leftovers += [side_file(path, suffix) for suffix in _SIDE_FILES]
+        with explaining_write_errors(path):
+            for leftover in leftovers:
+                leftover.unlink(missing_ok=True)
         with read_store(path) as old:
             for _ in old.standing_games():  # a store with a damaged game is left as it is
                 pass

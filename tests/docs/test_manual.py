@@ -77,3 +77,12 @@ def test_the_published_recipe_redeals_a_released_folder():
         top = len(dealt.draw_pile)
         deck[top : top + rules.hand] = sorted(deck[top : top + rules.hand])
         assert deck == expected
+
+
+def test_the_development_page_names_files_that_exist_and_every_folder():
+    text = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"`([a-z_/]+(?:\.py|/))`", text))
+    assert [
+        path for path in named if not any((ROOT / top / path).exists() for top in ("arena", ""))
+    ] == []
+    assert {f"{init.parent.name}/" for init in ROOT.glob("arena/*/__init__.py")} <= named

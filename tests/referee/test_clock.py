@@ -198,3 +198,23 @@ async def test_launched_bots_that_think_get_a_core_each(autojump_clock):
     bots = [ready_bot(f"http://{name}/", concurrency=8, launched=True) for name in "abc"]
     assert (await crowd(bots, 8, 0.2))[1] == {"all": 4, "a": 2, "b": 2, "c": 2}
     assert (await crowd(bots, 8, 0.001))[1]["all"] > 4
+
+
+async def test_a_timeout_in_a_crowd_is_that_requests_alone(autojump_clock):
+    slow = Thinker(trio.sleep_forever)
+
+    async def one(transport):
+        player = referee.player(HttpBot(ready_bot("http://a/"), lambda _: transport))
+        records.append(await referee.play("id", BRIEF, b"key", [player, player]))
+
+    async def think():
+        await trio.sleep(0.3)
+
+    records = []
+    async with refereeing(LIMITS) as referee, trio.open_nursery() as nursery:
+        for transport in [slow, *(Thinker(then=think) for _ in range(20))]:
+            nursery.start_soon(one, transport)
+    assert sorted(map(kinds, records)) == [[]] * 20 + [["timeout"]]
+    assert percentile_ms(
+        next(r for r in records if not kinds(r)).latency[0], 0.99
+    ) == pytest.approx(300, rel=0.02)
