@@ -25,7 +25,7 @@ def run_loop(main: Callable[[], Awaitable[_Result]]) -> _Result:
     try:
         return trio.run(_until_signalled, main)
     except BaseExceptionGroup as group:
-        errors = list(_leaves(group))
+        errors = list(leaves(group))
         expected = all(isinstance(each, ArenaError | KeyboardInterrupt) for each in errors)
         if not expected and len(errors) > 1:
             raise
@@ -62,10 +62,10 @@ async def _watch_signals(
                 pass
 
 
-def _leaves(error: BaseException) -> Iterator[BaseException]:
+def leaves(error: BaseException) -> Iterator[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         for each in error.exceptions:
-            yield from _leaves(each)
+            yield from leaves(each)
     else:
         yield error
 

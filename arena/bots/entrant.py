@@ -24,6 +24,7 @@ class _Entry(Struct, frozen=True, kw_only=True):
     token: str | None = None
     token_env: str | None = None  # the variable that `token` came from
     concurrency: int | None = None  # overrides the hello
+    requests_per_minute: int | None = None  # likewise
 
 
 class Hosted(_Entry, frozen=True, kw_only=True):

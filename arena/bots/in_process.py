@@ -1,5 +1,7 @@
 """A bot that is a Python function in the referee's own process."""
 
+import math
+
 import msgspec
 import trio
 
@@ -14,7 +16,8 @@ _decode = msgspec.json.Decoder(sdk.View).decode
 class InProcessBot:
     """The function holds up the event loop while it thinks, so it must be a quick one."""
 
-    hello, concurrency, shares_cores, not_before = Hello(), 1, True, 0.0
+    hello, concurrency, requests_per_minute = Hello(), 1, math.inf
+    shares_cores, not_before = True, 0.0
 
     def __init__(self, name: str, choose: sdk.Bot) -> None:
         self.name, self._choose = name, choose

@@ -19,6 +19,9 @@ class BotFault(Exception):
     """A bot's mistake. Nothing else is ever held against a bot."""
 
     off_clock_s = 0.0  # time that went into collecting the evidence
+    out_of_reach = False  # the bot itself did not answer, as in an outage
+    rate_limited = False
+    retry_after_s: float | None = None
 
     def __init__(self, kind: FaultKind, detail: str, received: bytes = b"") -> None:
         super().__init__(detail)
@@ -27,6 +30,10 @@ class BotFault(Exception):
 
 class NoReply(BotFault):
     """No whole reply came. A stall of the referee's own can cause that too."""
+
+    def __init__(self, kind: FaultKind, detail: str, received: bytes = b"") -> None:
+        super().__init__(kind, detail, received)
+        self.out_of_reach = kind != "bad_reply"
 
 
 class OutOfResources(NoReply):
@@ -39,6 +46,7 @@ class Bot(Protocol):
     name: str
     hello: Hello
     concurrency: int
+    requests_per_minute: float  # infinite if it has no limit
     shares_cores: bool  # it thinks on the referee's machine
     not_before: float  # on trio's clock: the next request waits until then, off the bot's clock
 

@@ -1,5 +1,6 @@
 """Wakes a bot: the hello, then a practice request, again and again until it answers."""
 
+import math
 import secrets
 import textwrap
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.response import Response
 from arena.bots.http.transport import HttpSession
 from arena.bots.interface import NoReply
-from arena.protocol.messages import PRACTICE_PREFIX, PROTOCOL, Hello
+from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE, PRACTICE_PREFIX, PROTOCOL, Hello
 from arena.protocol.replies import parse_hello
 from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules
@@ -59,12 +60,14 @@ async def wake(
         hello = await _keep_trying(session, rules, limits, launched, on_failure)
     finally:
         await session.aclose()
+    rate = entrant.requests_per_minute or hello.requests_per_minute or math.inf
     return ReadyBot(
         name=entrant.name,
         endpoint=endpoint,
         hello=hello,
         concurrency=entrant.concurrency or hello.concurrency,
         launched=launched,
+        requests_per_minute=max(rate, LEAST_REQUESTS_PER_MINUTE),
     )
 
 

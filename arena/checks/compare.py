@@ -16,7 +16,7 @@ from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
 from arena.referee.record import FinishedGame
 from arena.rules import PRESETS
-from arena.runner.runner import RunnerSettings, running
+from arena.runner.runner import Event, RunnerSettings, running
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
 Verdict = Literal["stronger", "not_stronger", "inconclusive"]
@@ -64,7 +64,7 @@ class MatchGames:
         self._match, self._next = match, 0
         self._waiting: dict[int, FinishedGame] = {}
 
-    def newly_counted(self, event: ReadyBot | FinishedGame) -> list[FinishedGame]:
+    def newly_counted(self, event: Event) -> list[FinishedGame]:
         if not isinstance(event, FinishedGame):
             return []
         self._waiting[event.game.number] = event
@@ -119,7 +119,7 @@ async def compare_bots(
         running(match, entrants, supervisors, settings) as runner,
     ):
         async for event in runner:
-            if not isinstance(event, FinishedGame):
+            if isinstance(event, ReadyBot):
                 versions[event.name] = event.hello.version
             elif counted := games.newly_counted(event):
                 for finished in counted:

@@ -101,7 +101,7 @@ async def strength(
     fault: Finding | None = None
     async with running(match, entrants, supervisors, run) as runner:
         async for event in runner:
-            for game, _, evidence in games.newly_counted(event):
+            for game, _, evidence, _ in games.newly_counted(event):
                 opponent_faults += sum(side_at(game.number, each.seat) for each in game.faults)
                 own = [each for each in evidence if side_at(game.number, each.seat) == 0]
                 if own and fault is None:

@@ -23,6 +23,7 @@ _HELLO_FIELDS: dict[str, tuple[Any, str]] = {
     "protocol": (int, "the number 1"),
     "version": (str, "text"),
     "concurrency": (int, "a whole number from 1 up"),
+    "requests_per_minute": (int, "a whole number from 1 up"),
     "game_over": (bool, "true or false"),
 }
 # A delayed acknowledgement takes 40 ms on Linux, and longer elsewhere.

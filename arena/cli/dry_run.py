@@ -77,11 +77,14 @@ def _bots_table(expected: Forecast) -> str:
             f"{expected.speeds[bot].request_s * 1000:,.1f}",
             f"{expected.speeds[bot].decisions_per_request:.1f}",
             str(expected.speeds[bot].bot.concurrency),
+            f"{expected.bot_requests[bot]:,.0f}",
             duration(seconds),
         ]
         for bot, seconds in sorted(expected.bot_seconds.items(), key=lambda each: -each[1])
     ]
-    return _table(("Bot", "ms a request", "Moves a request", "Concurrency", "Needs"), rows)
+    return _table(
+        ("Bot", "ms a request", "Moves a request", "Concurrency", "Requests", "Needs"), rows
+    )
 
 
 def _verdict(expected: Forecast) -> str:

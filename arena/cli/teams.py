@@ -46,7 +46,7 @@ def _open() -> _Opened:
 def command(context: click.Context, file: Path) -> None:
     """Manage the teams that entered themselves in the tournament FILE.
 
-    With no command, it lists them. Changes show on the site at once, and count from the next run.
+    With no command, it lists them. Changes show on the site at once, and a run follows them.
     """
     context.obj = file
     if context.invoked_subcommand is None:

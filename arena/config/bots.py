@@ -71,6 +71,7 @@ def read_bot_folder(folder: Path, warnings: list[str] | None = None) -> Entrant:
 
 def _entrant(table: BotFile, name: str, cwd: Path) -> Entrant:
     common: dict[str, Any] = {"name": name, "concurrency": table.concurrency}
+    common["requests_per_minute"] = table.requests_per_minute
     if table.url:
         return Hosted(url=table.url, **common)
     if isinstance(table, BotTable) and table.sample:

@@ -13,6 +13,7 @@ from arena.config import values
 from arena.config.model import MAX_BOTS, MAX_GAMES, Registration, Tournament
 from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
+from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 from arena.rules.variants import PRESETS, SETTINGS, Style
 
 
@@ -54,6 +55,9 @@ class BotFile(Struct):
     command: Any = None  # a line or a list of words
     url: Annotated[str, _text(values.check_url)] | None = None
     concurrency: Annotated[int, Meta(ge=1, le=65_536)] | None = None
+    requests_per_minute: Annotated[int, Meta(ge=LEAST_REQUESTS_PER_MINUTE, le=1 << 30)] | None = (
+        None
+    )
 
 
 class BotTable(BotFile):

@@ -3,13 +3,15 @@
 from functools import lru_cache
 from typing import Annotated, Literal, TypeAlias, get_args
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from arena.rules.moves import Discard, Move, Pass, Play
 from arena.rules.view import TableView
 
 PROTOCOL = 1
 PRACTICE_PREFIX = "practice-"
+# Any slower, and one bot could hold a tournament up for days.
+LEAST_REQUESTS_PER_MINUTE = 60
 
 FaultKind = Literal["timeout", "unreachable", "http_status", "bad_reply", "illegal_move"]
 FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
@@ -85,6 +87,7 @@ class Hello(Struct, frozen=True):
     version: str | None = None
     concurrency: Annotated[int, Meta(ge=1)] = 1
     game_over: bool = False
+    requests_per_minute: Annotated[int, Meta(ge=1)] | UnsetType = UNSET
 
 
 class MoveReply(Struct):

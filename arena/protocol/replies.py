@@ -4,6 +4,8 @@ import json
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from msgspec import UNSET
+
 from arena.protocol.messages import PROTOCOL, Hello
 from arena.rules.moves import PASS, Discard, Move, Play
 from arena.text import printable, shorten
@@ -102,6 +104,7 @@ def parse_hello(body: bytes) -> Hello:
     if not isinstance(hello, dict):
         return Hello()
     protocol, version, concurrency = map(hello.get, ("protocol", "version", "concurrency"))
+    rate = hello.get("requests_per_minute")
     is_other = type(protocol) in (int, float) and protocol != PROTOCOL
     return Hello(
         protocol=protocol if is_other else PROTOCOL,  # type: ignore[arg-type]
@@ -110,4 +113,5 @@ def parse_hello(body: bytes) -> Hello:
         if type(concurrency) is int and concurrency > 0
         else 1,
         game_over=hello.get("game_over") is True,
+        requests_per_minute=min(rate, 1 << 30) if type(rate) is int and rate > 0 else UNSET,
     )

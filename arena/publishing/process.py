@@ -14,7 +14,8 @@ from arena.standings.model import Leaderboard
 
 class PublisherProcess:
     def __init__(self, plan: Plan, store: Path, folder: Path) -> None:
-        self._plan = plan
+        self.plan = plan  # it may be replaced between two refreshes
+        self._childs_plan: Plan | None = None
         self._paths = os.fsencode(store.absolute()), os.fsencode(folder.absolute())
         self._child: Child[PublishReport] | None = None
 
@@ -40,11 +41,11 @@ class PublisherProcess:
 
     async def _ask(self, last: bool) -> PublishReport:
         plan = None
+        if self._childs_plan is not self.plan:
+            await self.aclose()
         if self._child is None:
-            self._child, plan = (
-                await Child.start(PublishOrder.__module__, PublishReport),
-                self._plan,
-            )
+            self._childs_plan = plan = self.plan
+            self._child = await Child.start(PublishOrder.__module__, PublishReport)
         try:
             await self._child.send(PublishOrder(plan, *self._paths, last))
             return await self._child.receive()

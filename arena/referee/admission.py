@@ -6,6 +6,8 @@ from typing import TypeAlias
 
 import trio
 
+from arena.child_process import most_open_files
+
 REFEREE_MS_PER_REQUEST = 0.15
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 128
 _QUICK_PER_CORE = 8
@@ -23,7 +25,9 @@ class Capacity:
     def __init__(self, move_ms: int, cores: int) -> None:
         # If all replies arrive at once, the last is read within a tenth of the move's time.
         timeable = int(move_ms / 10 / REFEREE_MS_PER_REQUEST)
-        self.most_in_flight = min(_MOST_IN_FLIGHT, max(_FEWEST_IN_FLIGHT, timeable))
+        self.most_in_flight = max(
+            _FEWEST_IN_FLIGHT, min(_MOST_IN_FLIGHT, timeable, most_open_files() // 4)
+        )
         self.in_flight = trio.Semaphore(self.most_in_flight)
         self.quick_s, self.cores = _QUICK_SHARE * move_ms / 1000, cores
         # Of the bots on this machine, each that thinks gets a core. Those that answer at once

@@ -107,12 +107,13 @@ class StallWatch:
 
     def _look(self) -> float:
         now = trio.current_time()
-        if now - self._due > self._tolerance:
+        if (lag := now - self._due) > self._tolerance:
             self._stalls.append((self._due, now))
             self._due = now
         # Most systems' steady clock stops during sleep, while the wall clock runs on.
+        # On Windows it runs on too, and then a sleep is nothing but a long stall.
         lead = self._wall_clock() - now
-        if lead - self._wall_lead > _SLEEP_S:
+        if max(lag, lead - self._wall_lead) > _SLEEP_S:
             self._woke_at = now
         self._wall_lead = lead
         return now
@@ -197,6 +198,8 @@ def _judged(
     if isinstance(outcome, NoReply | None):
         advice = "answer sooner, and send a Content-Length"
         return NoReply("timeout", f"no whole reply came within {allowed}: {advice}")
-    return NoReply(
+    late = NoReply(
         "timeout", f"the reply took {seconds * 1000:.0f} ms, and had {allowed}: answer sooner"
     )
+    late.out_of_reach = False
+    return late

@@ -1,16 +1,18 @@
 """What is known of a game once it is over."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from arena.formats.deals import Members, Scheduled
 from arena.protocol.messages import FaultKind
-from arena.rules import Ending, Game, Rules
+from arena.rules import Ending, Game, IllegalMove, Rules
+from arena.rules.notation import replay
 
 _BUCKETS_PER_E = 32  # about 3% a bucket
 
@@ -66,6 +68,7 @@ class GameRecord(Struct, frozen=True, kw_only=True):
     latency: tuple[dict[int, int], ...]  # a histogram for each seat
     evidence: tuple[Evidence, ...]
     excused: int  # requests that the referee's own stall made late, and that cost the bot nothing
+    outage: bool = False  # a seat forfeited while every seat was out of reach
 
 
 def latency_histogram(seconds: Iterable[float]) -> dict[int, int]:
@@ -113,6 +116,15 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
         """The game before its first move."""
         return Game(rules, bytes.fromhex(self.key), absent=self.absent)
 
+    def follows_from_its_moves(self, rules: Rules) -> bool:
+        game = self.dealt(rules)
+        try:
+            deque(replay(game, self.moves), maxlen=0)
+        except IllegalMove:
+            return False
+        true = game.outcome and GameResult.of(game, self.absent, self.faults)
+        return true is not None and astuple(true) == astuple(self)[: len(astuple(true))]
+
 
 class FinishedGame(NamedTuple):
     """A game on its way to the store."""
@@ -120,6 +132,7 @@ class FinishedGame(NamedTuple):
     game: PlayedGame
     latency: tuple[dict[int, int], ...] = ()
     evidence: tuple[Evidence, ...] = ()
+    void_reason: str | None = None
 
 
 class Seed(Struct, frozen=True):
@@ -128,7 +141,7 @@ class Seed(Struct, frozen=True):
 
 
 class Void(Struct, frozen=True, kw_only=True):
-    """A game that the organiser struck out, with the result that it had."""
+    """A game that was struck out, with the result that it had."""
 
     game: str
     variant: str

@@ -1,7 +1,7 @@
 """Referees games: asks the seats in turn, keeps their clocks and strikes, and records it all."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,12 +9,14 @@ import msgspec
 import trio
 
 from arena.bots.entrant import Limits
-from arena.bots.interface import Bot, BotFault
+from arena.bots.interface import Bot, BotFault, Reply
+from arena.bots.waking import practice_game
 from arena.child_process import usable_cores
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
 from arena.referee.admission import Admission, Capacity
 from arena.referee.clock import Answer, Clock, StallWatch, Timer
+from arena.referee.pacing import Pace, Pacer, Wait
 from arena.referee.record import Evidence, Fault, GameRecord, GameResult, latency_histogram
 from arena.rules import Game, IllegalMove, Rules
 from arena.rules.notation import FORFEIT, to_token
@@ -38,10 +40,10 @@ class Seated(Protocol):
 
 
 class Player:
-    """A bot as it sits in games: each request waits for admission, and then goes on the clock."""
+    """A bot in games. Each request waits for its pace and for admission, then goes on the clock."""
 
-    def __init__(self, bot: Bot, admission: Admission, clock: Clock | None) -> None:
-        self.bot, self._admission, self._clock = bot, admission, clock
+    def __init__(self, bot: Bot, pacer: Pacer, admission: Admission, clock: Clock | None) -> None:
+        self.bot, self.pacer, self._admission, self._clock = bot, pacer, admission, clock
         self._asked, self._total_s = 0, 0.0
 
     async def ask(
@@ -55,11 +57,31 @@ class Player:
                 return Answer(fault, 0.0)
         if bot.not_before and bot.not_before > trio.current_time():
             await trio.sleep_until(bot.not_before)
-        admitted = await self._admission.enter()
-        try:
-            answer = await self._clock.time(bot, request, deadline_s, scored, timer)
-        finally:
-            self._admission.leave(admitted)
+        pacer = self.pacer
+        while True:
+            if pacer.is_pacing:
+                # To the dispatcher a paced bot is a slow one, which must not hold up the others.
+                start = trio.current_time()
+                await pacer.wait_turn()
+                self._total_s += trio.current_time() - start
+            admitted = await self._admission.enter()
+            try:
+                if pacer.is_pacing and pacer.is_paused:
+                    continue
+                waits = pacer.pace.waits
+                answer = await self._clock.time(bot, request, deadline_s, scored, timer)
+            finally:
+                self._admission.leave(admitted)
+            outcome = answer.outcome
+            if type(outcome) is Reply:
+                pacer.note_accepted(waits)
+                break
+            assert isinstance(outcome, BotFault)
+            may_wait = scored and outcome.rate_limited and not bot.shares_cores
+            if not (may_wait and pacer.grants_wait(outcome.retry_after_s, waits)):
+                break
+            self._asked += 1
+            self._total_s += outcome.retry_after_s or 1
         self._admission.note_latency(answer.seconds)
         self._asked += 1
         self._total_s += answer.seconds
@@ -79,17 +101,22 @@ class Player:
 class Referee:
     """All games on one event loop share a referee, and with it the limits on what is in flight."""
 
-    def __init__(self, limits: Limits, cores: int) -> None:
+    def __init__(self, limits: Limits, cores: int, on_wait: Callable[[Wait], object]) -> None:
         self.limits = limits
         self.watch = StallWatch(limits.move_ms)
         self._capacity = Capacity(limits.move_ms, cores)
+        self._on_wait = on_wait
+        self._pacers: dict[str, Pacer] = {}  # they outlast a bot's being woken again
 
     def player(self, bot: Bot, slots: int | None = None, *, timed: bool = True) -> Player:
         """The caller closes it. `slots` is this referee's share of the bot's concurrency."""
-        capacity = self._capacity
-        admission = Admission(capacity, slots or bot.concurrency, shares_cores=bot.shares_cores)
+        capacity, slots = self._capacity, slots or bot.concurrency
+        pacer = self._pacers.setdefault(bot.name, Pacer(bot.name, self._on_wait))
+        pacer.share = slots / bot.concurrency
+        pacer.slow_to(Pace(0, bot.requests_per_minute))
+        admission = Admission(capacity, slots, shares_cores=bot.shares_cores)
         clock = Clock(self.limits.move_ms, self.watch, capacity) if timed else None
-        return Player(bot, admission, clock)
+        return Player(bot, pacer, admission, clock)
 
     def play(
         self,
@@ -104,24 +131,14 @@ class Referee:
 
 
 @asynccontextmanager
-async def refereeing(limits: Limits, *, cores: int | None = None) -> AsyncIterator[Referee]:
-    _allow_many_connections()
-    referee = Referee(limits, cores or max(2, usable_cores()))
+async def refereeing(
+    limits: Limits, *, cores: int | None = None, on_wait: Callable[[Wait], object] = lambda _: None
+) -> AsyncIterator[Referee]:
+    referee = Referee(limits, cores or max(2, usable_cores()), on_wait)
     async with trio.open_nursery() as background:
         background.start_soon(referee.watch.run)
         yield referee
         background.cancel_scope.cancel()
-
-
-def _allow_many_connections() -> None:
-    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < 10_000:
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (min(hard, 10_000) if hard > 0 else 10_000, hard)
-            )
 
 
 def apply_answer(answer: Answer, transcript: Transcript) -> BotFault | None:
@@ -140,6 +157,7 @@ class _Seat:
     player: Seated
     bank_s: float
     last_fault: LastFault | None = None
+    out_of_reach: bool = False  # at its last request
     seconds: list[float] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
 
@@ -166,7 +184,7 @@ class _RefereedGame:
         self._faults: list[Fault] = []
         self._evidence: list[Evidence] = []
         self._forfeit_steps: list[int] = []
-        self._excused = 0
+        self._excused, self._outage = 0, False
 
     async def play(self, watch: StallWatch) -> GameRecord:
         game, transcript, move_ms = self._game, self._transcript, self._limits.move_ms
@@ -182,13 +200,15 @@ class _RefereedGame:
                     transcript.move_request(move_ms, bank_ms, seat.last_fault, copy=False)
                 )
                 answer = await seat.player.ask(request, move_s + seat.bank_s, timer=timer)
-                seat.last_fault = None
+                seat.last_fault, seat.out_of_reach = None, False
                 seat.seconds.append(answer.seconds)
                 self._excused += answer.excused
                 if answer.seconds > move_s:
                     seat.bank_s = max(0.0, seat.bank_s - (answer.seconds - move_s))
                 if fault := apply_answer(answer, transcript):
                     self._strike(seat, fault, step, request, answer.seconds)
+                    if game.out[number] and seat.out_of_reach:
+                        await self._look_for_outage()
         await self._say_game_over()
         return self._record()
 
@@ -197,6 +217,7 @@ class _RefereedGame:
         elapsed_ms, received, detail = round(took * 1000), fault.received, fault.detail
         if fault.kind == "timeout":
             seat.bank_s = 0.0
+        seat.out_of_reach = fault.out_of_reach
         seat.last_fault = LastFault(fault.kind, detail, step, elapsed_ms)
         seat.faults.append(Fault(game.seat, game.step, fault.kind))
         self._faults.append(seat.faults[-1])
@@ -210,6 +231,22 @@ class _RefereedGame:
         self._forfeit_steps.append(game.step)
         game.forfeit()
         if any(each.kind in _SIGNS_OF_ABSENCE for each in seat.faults):
+            self._on_down(seat.player.bot.name)
+
+    async def _look_for_outage(self) -> None:
+        """A seat has just struck out for being out of reach. Are all the others too?"""
+        others = [seat for number, seat in self._seats.items() if not self._game.out[number]]
+        limits = self._limits
+        for seat in others:
+            if not seat.out_of_reach:
+                practice = practice_game(self._game.rules).move_request(
+                    limits.move_ms, limits.bank_ms
+                )
+                answer = await seat.player.ask(_encode(practice), limits.deadline_s, scored=False)
+                if not (isinstance(answer.outcome, BotFault) and answer.outcome.out_of_reach):
+                    return
+        self._outage = True
+        for seat in others:
             self._on_down(seat.player.bot.name)
 
     async def _say_game_over(self) -> None:
@@ -235,4 +272,5 @@ class _RefereedGame:
             ),
             evidence=tuple(self._evidence),
             excused=self._excused,
+            outage=self._outage,
         )

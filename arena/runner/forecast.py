@@ -1,7 +1,8 @@
 """Estimates the requests and the time that the due games will take, from practice requests."""
 
+import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import trio
 
 from arena.bots.entrant import Limits
 from arena.bots.http.bot import HttpBot, ReadyBot
-from arena.bots.interface import Bot, BotFault
+from arena.bots.interface import BotFault
 from arena.bots.supervisor import BotSupervisor, supervising
 from arena.bots.waking import Absent, practice_game
 from arena.child_process import usable_cores
@@ -28,7 +29,7 @@ _PRACTICE_REQUESTS, _PRACTICE_S = 40, 2.0
 
 @dataclass(frozen=True)
 class BotSpeed:
-    bot: Bot
+    bot: ReadyBot
     request_s: float
     decisions_per_request: float  # above 1 for a bot that sends plans
     fault: BotFault | None  # its first in practice
@@ -37,6 +38,7 @@ class BotSpeed:
 @dataclass
 class Forecast:
     requests: Counter[str] = field(default_factory=Counter)  # by variant
+    bot_requests: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     speeds: dict[str, BotSpeed] = field(default_factory=dict)
     bot_seconds: dict[str, float] = field(default_factory=dict)  # the least that its games take
     absent: dict[str, str] = field(default_factory=dict)
@@ -56,8 +58,9 @@ async def forecast(tournament: Tournament, due: Sequence[Series], workers: int) 
             result.absent[supervisor.entrant.name] = str(absence)
 
     async def time_one(bot: ReadyBot) -> None:
-        async with aclosing(referee.player(HttpBot(bot), slots=1)) as player:
-            result.speeds[bot.name] = await _practise(player, rules, limits)
+        unpaced = msgspec.structs.replace(bot, requests_per_minute=math.inf)
+        async with aclosing(referee.player(HttpBot(unpaced), slots=1)) as player:
+            result.speeds[bot.name] = await _practise(bot, player, rules, limits)
 
     async with (
         supervising(secrets=tournament.secrets) as supervisors,
@@ -77,7 +80,7 @@ async def forecast(tournament: Tournament, due: Sequence[Series], workers: int) 
     return result
 
 
-async def _practise(player: Player, rules: Rules, limits: Limits) -> BotSpeed:
+async def _practise(bot: ReadyBot, player: Player, rules: Rules, limits: Limits) -> BotSpeed:
     """The bot plays every seat of a practice game, for a moment."""
     transcript = practice_game(rules)
     game, seconds, moves = transcript.game, list[float](), 0
@@ -94,7 +97,7 @@ async def _practise(player: Player, rules: Rules, limits: Limits) -> BotSpeed:
             break
     # The first request also opened the connection.
     request_s = statistics.fmean(seconds[1:] or seconds)
-    return BotSpeed(player.bot, request_s, moves / len(seconds), first_fault)
+    return BotSpeed(bot, request_s, moves / len(seconds), first_fault)
 
 
 def _decisions_per_seat(rules: Rules) -> float:
@@ -120,6 +123,8 @@ def _add_up(result: Forecast, tournament: Tournament, due: Sequence[Series], wor
             for bot in series.members
         }
         result.requests[series.variant] += round(len(series.numbers) * sum(asked.values()))
+        for bot in asked:
+            result.bot_requests[bot] += len(series.numbers) * asked[bot]
         if all(bot in speeds for bot in series.members):
             game_s = sum(asked[bot] * speeds[bot].request_s for bot in asked)
             for bot in asked:
@@ -128,10 +133,11 @@ def _add_up(result: Forecast, tournament: Tournament, due: Sequence[Series], wor
                 longest[bot] = max(longest[bot], game_s)
     for bot, speed in speeds.items():
         slots = speed.bot.concurrency
+        paced_s = 60 * result.bot_requests[bot] / speed.bot.requests_per_minute
         result.bot_seconds[bot] = max(
-            thinking[bot] / slots, seated[bot] / (GAMES_PER_SLOT * slots), longest[bot]
+            thinking[bot] / slots, seated[bot] / (GAMES_PER_SLOT * slots), longest[bot], paced_s
         )
     referee_s = result.requests.total() * REFEREE_MS_PER_REQUEST / 1000
-    launched_s = sum(thinking[bot] for bot in speeds if speeds[bot].bot.shares_cores)
+    launched_s = sum(thinking[bot] for bot in speeds if speeds[bot].bot.launched)
     result.referee_seconds = referee_s / workers
     result.machine_seconds = (launched_s + referee_s) / usable_cores() if launched_s else 0.0

@@ -10,6 +10,7 @@ from msgspec import Struct
 from arena.bots.entrant import Limits
 from arena.bots.http.bot import ReadyBot
 from arena.formats.deals import Deal
+from arena.referee.pacing import Pace, Wait
 from arena.referee.record import GameRecord
 from arena.rules import Rules
 
@@ -28,6 +29,7 @@ class PlayGame(Struct, tag=True):
     deal: Deal
     rules: Rules
     bots: list[tuple[ReadyBot, int]]  # each with the slots that this worker holds
+    paces: dict[str, Pace]  # of those that have had to wait, maybe at another worker
 
 
 class TryBot(Struct, tag=True):
@@ -62,7 +64,7 @@ class Failed(Struct, tag=True):
 
 
 Order: TypeAlias = Setup | PlayGame | TryBot
-News: TypeAlias = Finished | BotDown | Latencies
+News: TypeAlias = Finished | BotDown | Latencies | Wait
 Report: TypeAlias = News | Ready | BotTried | Failed
 
 _Message = TypeVar("_Message")

@@ -17,17 +17,20 @@ from arena.bots.supervisor import BotSupervisor, Supervisors
 from arena.bots.waking import Absent
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import Format
+from arena.referee.pacing import MOST_WAITS, Pace, Wait
 from arena.referee.record import FinishedGame, GameRecord, PlayedGame
 from arena.runner.cluster import run_cluster
 from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.messages import BotDown, Finished, Latencies, PlayGame
 from arena.runner.pool import PoolEvent, WorkerJoined, WorkerLost, WorkerPool
 from arena.runner.slots import Worker
-from arena.text import counted
+from arena.text import counted, duration
 
 # The first games wait for the last bot only while others keep arriving this closely.
 _GATHER_S = 2.0
 _QUIET_WAIT_S = 3.0
+_MOST_OUTAGES_PER_GAME = 3  # after these its result stands, or two broken bots would never finish
+_OUTAGE = "Every seat was out of reach at once, so the referee dealt the game again."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +59,13 @@ class _OpenGame(NamedTuple):
     attempt: int
 
 
+Event: TypeAlias = ReadyBot | Wait | FinishedGame
 # None only makes the runner look for games to start.
 _Message: TypeAlias = PoolEvent | _Woken | None
 
 
 class Runner:
-    """Iterate over it to play. It yields each bot as it wakes, and each game as it finishes.
+    """Iterate over it to play. It yields bots as they wake, their waits, and finished games.
 
     Games start only while the caller waits for the next of these, so handle each without delay.
     """
@@ -88,8 +92,10 @@ class Runner:
         self._present: dict[str, ReadyBot] = {}
         self._entered: dict[str, BotSupervisor] = {}
         self._open: dict[str, _OpenGame] = {}
+        self._paces: dict[str, Pace] = {}
+        self._outages: Counter[Scheduled] = Counter()
         self._uncounted: deque[FinishedGame] = deque()
-        self._events: deque[ReadyBot | FinishedGame] = deque()
+        self._events: deque[Event] = deque()
         nursery.start_soon(self._start_workers)
         nursery.start_soon(self._watch_crashes)
 
@@ -118,7 +124,7 @@ class Runner:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> ReadyBot | FinishedGame:
+    async def __anext__(self) -> Event:
         while True:
             self._wake_those_needed()
             self._count_finished_games()
@@ -143,7 +149,8 @@ class Runner:
             game = assignment.game
             deal = self._format.deal(self._settings.seed, game, self._attempts[game])
             bots = [(self._present[name], slots) for name, slots in assignment.slots.items()]
-            order = PlayGame(deal, self._format.variants[game.variant], bots)
+            paces = {name: self._paces[name] for name in assignment.slots if name in self._paces}
+            order = PlayGame(deal, self._format.variants[game.variant], bots, paces)
             self._open[deal.game] = _OpenGame(assignment, order, self._attempts[game])
             self._pool.order(assignment.worker, order)
 
@@ -155,6 +162,13 @@ class Runner:
                 self._dispatcher.note_latency(means)
             case BotDown(name):
                 self._bot_down(name)
+            case Wait(name, seconds, pace):
+                self._paces[name] = pace
+                self._events.append(message)
+                self._say(
+                    f"{name} has hit a rate limit. It gets wait {pace.waits} of {MOST_WAITS}, for "
+                    f"{duration(seconds)}, and then {pace.per_minute:,.0f} requests a minute."
+                )
             case _Woken(name, outcome):
                 self._woken(name, outcome)
             case WorkerJoined(worker):
@@ -169,7 +183,6 @@ class Runner:
             self._dispatcher.mark_all_ready()
 
     def _finish(self, opened: _OpenGame, record: GameRecord) -> None:
-        self._dispatcher.finish(opened.assignment)
         self.excused += record.excused
         deal, scheduled = opened.order.deal, opened.assignment.game
         versions = {bot.name: bot.hello.version for bot, _ in opened.order.bots}
@@ -186,7 +199,16 @@ class Runner:
             versions=tuple(map(versions.get, deal.seats)),
             finished_at=datetime.now(UTC).replace(microsecond=0),
         )
-        self._uncounted.append(FinishedGame(game, record.latency, record.evidence))
+        finished = FinishedGame(game, record.latency, record.evidence)
+        if not record.outage or self._outages[scheduled] == _MOST_OUTAGES_PER_GAME:
+            self._dispatcher.finish(opened.assignment)
+            self._uncounted.append(finished)
+            return
+        self._outages[scheduled] += 1
+        self._dispatcher.put_back(opened.assignment)
+        if self._settings.if_absent != "stop":  # a match lists no voids, and keeps its cards
+            self._attempts[scheduled] += 1
+            self._events.append(finished._replace(void_reason=_OUTAGE))
 
     def _count_finished_games(self) -> None:
         if self._settings.if_absent == "stop" and len(self._present) < len(self._entered):

@@ -55,7 +55,10 @@ async def work(
         orders = await next_orders()
     setup = orders.pop(0)
     assert isinstance(setup, Setup)
-    async with refereeing(setup.limits, cores=setup.cores) as referee, trio.open_nursery() as tasks:
+    async with (
+        refereeing(setup.limits, cores=setup.cores, on_wait=report) as referee,
+        trio.open_nursery() as tasks,
+    ):
         games = _Games(referee, report)
         tasks.start_soon(games.keep_reporting_latency)
         report(Ready(this_machine()))
@@ -77,6 +80,8 @@ class _Games:
     async def play(self, order: PlayGame) -> None:
         deal = order.deal
         players = {bot.name: self._player(bot, slots) for bot, slots in order.bots}
+        for name, pace in order.paces.items():
+            players[name].pacer.slow_to(pace)
         self._open.update(players.keys())
         try:
             record = await self._referee.play(

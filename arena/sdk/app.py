@@ -37,19 +37,25 @@ def make_app(
     concurrency: int = 1,
     on_game_over: Callable[[GameOver], object] | None = None,
     token: str | None = None,
+    requests_per_minute: int | None = None,
 ) -> Flask:
     """A Flask app that plays `bot` at the path "/".
 
     `version` is recorded with the results. Up to `concurrency` threads may be in `bot` at once.
     `on_game_over` gets each closing message. `token` defaults to $BOT_TOKEN.
+    `requests_per_minute` asks the referee to keep under your host's rate limit.
     """
     if not callable(bot):
         raise TypeError(f"bot must be a function that takes the view, not {bot!r}")
-    if type(concurrency) is not int or concurrency < 1:
-        raise ValueError(f"concurrency must be a whole number from 1 up, not {concurrency!r}")
+    counts = {"concurrency": concurrency}
+    if requests_per_minute is not None:
+        counts["requests_per_minute"] = requests_per_minute
+    for name, count in counts.items():
+        if type(count) is not int or count < 1:
+            raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}")
     if not isinstance(version, str | None):
         raise TypeError(f"version must be text, not {version!r}")
-    hello = Hello(version=version, concurrency=concurrency, game_over=on_game_over is not None)
+    hello = Hello(version=version, game_over=on_game_over is not None, **counts)
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.extensions[HELLO_KEY] = hello

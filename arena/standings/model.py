@@ -1,6 +1,6 @@
 """The standings, in the shape of leaderboard.json. Every table and page is made from these."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from arena.referee.record import Seed, Void
 
@@ -45,3 +45,6 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     variants: dict[str, list[Row]]
     voids: list[Void]
     versions: dict[str, list[str]]  # what each bot's hellos said, oldest first
+    waits: dict[str, int] = field(
+        default_factory=dict
+    )  # how often the referee waited for each bot's rate limit

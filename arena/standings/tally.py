@@ -144,7 +144,7 @@ class Follower:
     def new_games(self, store: Store) -> Iterator[StoredGame]:
         """Tallies the planned games that were stored since the last call, and yields each."""
         if self._basis is None:
-            self._basis, self._voids = _basis_of(store), store.voids()
+            self._basis = _basis_of(store)
         for stored in store.games(after=self._serial):
             self._serial, game = stored.serial, stored.game
             if self.plan.includes(game.scheduled):
@@ -155,6 +155,8 @@ class Follower:
         """The standings with every game in `store`."""
         for _ in self.new_games(store):
             pass
+        if len(self._voids) != store.void_count():
+            self._voids = store.voids()
         overall, variants = self.tally.standings()
         plan, versions = self.plan, store.versions()
         return Leaderboard(
@@ -167,4 +169,5 @@ class Follower:
             variants=variants,
             voids=self._voids,
             versions={bot: versions[bot] for bot in plan.bots if bot in versions},
+            waits={bot: count for bot, count in store.waits().items() if bot in plan.bots},
         )

@@ -5,16 +5,17 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from arena.errors import ArenaError
-from arena.formats.deals import Members
+from arena.formats.deals import Members, seating, seed_hash
 from arena.referee.record import Evidence, GameResult, PlayedGame, Seed, Void
 from arena.rules import Rules
-from arena.storage.database import Schema, explaining_errors, reading
+from arena.storage.database import Damaged, Schema, explaining_errors, reading
 from arena.text import shorten
 
 _FORMAT_1 = (
@@ -61,6 +62,8 @@ _FORMAT_1 = (
 _FORMAT_2 = (
     "ALTER TABLE games ADD COLUMN versions TEXT",  # JSON, by seat
     "ALTER TABLE games ADD COLUMN finished_at INTEGER",  # Unix time
+    "ALTER TABLE games ADD COLUMN checksum INTEGER",  # of the `RECORD` columns
+    "CREATE TABLE waits (bot TEXT NOT NULL, seconds REAL NOT NULL)",  # for a host's rate limit
 )
 SCHEMA = Schema(
     noun="results store",
@@ -69,11 +72,11 @@ SCHEMA = Schema(
     migrations=(_FORMAT_1, _FORMAT_2),
 )
 
-_GAMES = """
-SELECT games.serial, void_reason, latency, id, variant, seats, number, attempt, sha256, key, result,
-    moves, versions, finished_at
-FROM games JOIN seeds ON seed = seeds.serial
-"""
+# What a game is made of, in the order in which it is written, read and summed.
+RECORD = """id, variant, members, number, attempt, seats, key, result, latency, moves, versions,
+    finished_at"""
+_GAMES = f"""SELECT games.serial, void_reason, sha256, checksum, {RECORD}
+    FROM games JOIN seeds ON seed = seeds.serial"""
 _names = msgspec.json.Decoder(tuple[str, ...]).decode
 _versions = msgspec.json.Decoder(tuple[str | None, ...]).decode
 _result = msgspec.json.Decoder(GameResult).decode
@@ -158,7 +161,11 @@ class Store:
 
     def seeds(self) -> list[Seed]:
         query = "SELECT sha256, secret, revealed FROM seeds ORDER BY serial"
-        return [Seed(hashed, seed if shown else None) for hashed, seed, shown in self._rows(query)]
+        rows = list(self._rows(query))
+        with explaining_errors(self.path, SCHEMA):
+            if any(seed_hash(seed) != hashed for hashed, seed, _ in rows):
+                raise Damaged("a secret does not have its hash")
+        return [Seed(hashed, seed if shown else None) for hashed, seed, shown in rows]
 
     def versions(self) -> dict[str, list[str]]:
         """The versions that each bot's hellos gave, oldest first."""
@@ -174,6 +181,23 @@ class Store:
     def standing_games(self) -> Iterator[StoredGame]:
         """Withheld ones too, so nothing of them but their results may be shown."""
         return self._games("void_reason IS NULL")
+
+    def replay_unsummed_games(self) -> None:
+        """Games of format 1 have no checksum yet, so only their moves can vouch for them."""
+        rules_of = cache(self.played_rules)
+        with explaining_errors(self.path, SCHEMA):
+            for _, game, _, _ in self._games("checksum IS NULL"):
+                rules = rules_of(game.variant)
+                is_seated = (
+                    rules
+                    and len(game.members) == rules.players
+                    and game.seats == seating(*game.scheduled)
+                )
+                if not (rules and is_seated and game.follows_from_its_moves(rules)):
+                    raise Damaged(f"game {game.game} does not follow from its moves")
+
+    def waits(self) -> dict[str, int]:
+        return dict(self._rows("SELECT bot, count(*) FROM waits GROUP BY bot"))
 
     def void_count(self) -> int:
         return int(next(self._rows("SELECT count(*) FROM games WHERE void_reason IS NOT NULL"))[0])
@@ -210,7 +234,7 @@ class Store:
     def _games(self, condition: str, *values: object) -> Iterator[StoredGame]:
         with explaining_errors(self.path, SCHEMA):
             for row in self._rows(f"{_GAMES} WHERE {condition} ORDER BY games.serial", *values):
-                yield StoredGame(row[0], _played_game(row[3:]), _latency(row[2]), row[1])
+                yield _stored_game(*row)
 
     def faults(self, bot: str | None = None) -> Iterator[StoredFault]:
         """The faults whose evidence is still kept, by bot and oldest first."""
@@ -225,21 +249,38 @@ class Store:
                 yield StoredFault(name, game, variant, evidence)
 
 
-def _played_game(row: tuple[Any, ...]) -> PlayedGame:
-    game_id, variant, seats, number, attempt, hashed, key, result, moves, versions, finished = row
-    return PlayedGame(
+def checksum(*record: object) -> int:
+    return zlib.crc32(msgspec.msgpack.encode(record))
+
+
+def _stored_game(
+    serial: int, void_reason: str | None, seed_sha256: str, summed: int | None, *record: Any
+) -> StoredGame:
+    game_id, variant, _, number, attempt, seats, key, result, latency, moves, *later = record
+    versions, finished_at = later
+    if summed not in (None, checksum(*record)):
+        raise Damaged(f"the record of game {game_id} was changed")
+    game = PlayedGame(
         **msgspec.structs.asdict(_result(result)),
         game=game_id,
         variant=variant,
         seats=_names(seats),
         number=number,
         attempt=attempt,
-        seed_sha256=hashed,
+        seed_sha256=seed_sha256,
         key=key.hex(),
         moves=zlib.decompress(moves).decode(),
         versions=versions and _versions(versions),
-        finished_at=finished and datetime.fromtimestamp(finished, UTC),
+        finished_at=finished_at and datetime.fromtimestamp(finished_at, UTC),
     )
+    if summed is None and not _has_its_winners(game):  # format 1 has no checksums
+        raise Damaged(f"the result of game {game_id} contradicts itself")
+    return StoredGame(serial, game, _latency(latency), void_reason)
+
+
+def _has_its_winners(game: GameResult) -> bool:
+    left = {seat: size for seat, size in enumerate(game.stock_sizes) if seat not in game.forfeits}
+    return game.winners == tuple(seat for seat in left if left[seat] == min(left.values()))
 
 
 @contextmanager

@@ -18,12 +18,11 @@ from arena.formats.interface import Format
 from arena.formats.round_robin import Plan
 from arena.referee.record import FinishedGame, GameResult, PlayedGame
 from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
-from arena.storage.results import SCHEMA, Selection, Store, read_store
+from arena.storage.results import RECORD, SCHEMA, Selection, Store, checksum, read_store
 
 EVIDENCE_PER_BOT = 100
 _SIDE_FILES = ("-wal", "-shm", "-journal")
-_STANDING_IN_DEAL = """variant = ? AND members = ? AND number >= ? AND number < ?
-    AND void_reason IS NULL"""
+_IN_DEAL = "variant = ? AND members = ? AND number >= ? AND number < ?"
 _probing = threading.Lock()
 
 
@@ -71,6 +70,15 @@ class WritableStore(Store):
         with self._transaction(synced=False) as database:
             database.execute("INSERT INTO versions VALUES (?, ?)", (bot, version))
 
+    def add_wait(self, bot: str, seconds: float) -> None:
+        with self._transaction(synced=False) as database:
+            database.execute("INSERT INTO waits VALUES (?, ?)", (bot, seconds))
+
+    def add_missing_checksums(self) -> None:
+        with self._transaction() as database:
+            database.create_function("crc", -1, checksum)
+            database.execute(f"UPDATE games SET checksum = crc({RECORD}) WHERE checksum IS NULL")
+
     def add_games(self, games: Iterable[FinishedGame], format: Format) -> None:
         with self._transaction(synced=False) as database:
             for finished in games:
@@ -78,9 +86,9 @@ class WritableStore(Store):
                 _insert_withheld(database, finished)
                 numbers = format.sharing_cards(game.scheduled)
                 deal = (game.variant, _json(game.members), numbers.start, numbers.stop)
-                query = f"SELECT count(*) FROM games WHERE {_STANDING_IN_DEAL}"
+                query = f"SELECT count(*) FROM games WHERE {_IN_DEAL} AND void_reason IS NULL"
                 if database.execute(query, deal).fetchone()[0] == len(numbers):
-                    self._release(_STANDING_IN_DEAL, *deal)
+                    self._release(_IN_DEAL, *deal)
 
     def _release(self, condition: str, *values: object) -> None:
         query = f"SELECT serial FROM games WHERE serial < 0 AND {condition} ORDER BY serial DESC"
@@ -99,13 +107,12 @@ class WritableStore(Store):
 
 def _insert_withheld(database: sqlite3.Connection, finished: FinishedGame) -> None:
     game = finished.game
+    record = _record(game, finished.latency)
     database.execute(
-        """INSERT INTO games (
-            serial, id, variant, members, number, attempt, seats, key, result, latency, moves,
-            versions, finished_at, seed
-        ) SELECT (SELECT min(0, coalesce(min(serial), 0)) - 1 FROM games),
-            ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, serial FROM seeds WHERE sha256 = ?""",
-        (*_columns(game, finished.latency), game.seed_sha256),
+        f"""INSERT INTO games (serial, seed, void_reason, checksum, {RECORD})
+        SELECT min(0, coalesce(min(serial), 0)) - 1, (SELECT serial FROM seeds WHERE sha256 = ?),
+            ?, ?{", ?" * len(record)} FROM games""",
+        (game.seed_sha256, finished.void_reason, checksum(*record), *record),
     )
     for evidence in finished.evidence:
         bot, content = game.seats[evidence.seat], zlib.compress(msgspec.msgpack.encode(evidence))
@@ -120,7 +127,7 @@ def _insert_withheld(database: sqlite3.Connection, finished: FinishedGame) -> No
         )
 
 
-def _columns(game: PlayedGame, latency: object) -> tuple[object, ...]:
+def _record(game: PlayedGame, latency: object) -> tuple[object, ...]:
     return (
         game.game,
         game.variant,
@@ -152,8 +159,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
             for leftover in leftovers:
                 leftover.unlink(missing_ok=True)
         with read_store(path) as old:
-            for _ in old.standing_games():  # a store with a damaged game is left as it is
-                pass
+            old.replay_unsummed_games()  # before the migration, so a damaged store stays as it is
         database, backup = stack.enter_context(writing(path, SCHEMA))
         if backup is not None:
             notices.append(f"Upgraded the store's format. A copy of the old one is {backup}.")
@@ -161,6 +167,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
             database.execute("PRAGMA journal_mode = WAL")  # readers then never wait for the run
         store = WritableStore(database, path)
         store.notices = notices
+        store.add_missing_checksums()
         yield store
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from arena.bots.entrant import Hosted
 from arena.config.model import Tournament, check_size
 from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError
@@ -17,14 +18,24 @@ def load_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
     tournament = read_tournament(path, need_secrets=need_secrets)
     if tournament.registration is None:
         return tournament
-    with reading_teams(tournament.registration.teams_path) as register:
-        teams = [team for team in register.teams() if team.state == "entered"]
-    refuse_shared_names(tournament, teams)
-    entrants = (entrant_of(team, tournament) for team in teams)
-    tournament = replace(tournament, bots=(*tournament.bots, *entrants))
+    tournament = with_teams(tournament, teams_of(tournament))
     if need_secrets:
         check_size(tournament)
     return tournament
+
+
+def teams_of(tournament: Tournament) -> list[Team]:
+    assert tournament.registration is not None
+    with reading_teams(tournament.registration.teams_path) as teams_file:
+        return teams_file.teams()
+
+
+def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
+    """The file's own bots, and those of `teams` that are entered."""
+    own = tuple(bot for bot in tournament.bots if not isinstance(bot, Hosted) or bot.trusted)
+    entered = [team for team in teams if team.state == "entered"]
+    refuse_shared_names(replace(tournament, bots=own), entered)
+    return replace(tournament, bots=(*own, *(entrant_of(team, tournament) for team in entered)))
 
 
 def refuse_shared_names(as_written: Tournament, teams: Iterable[Team]) -> None:

@@ -4,7 +4,7 @@ import logging
 import math
 import secrets
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,24 +12,31 @@ from typing import NamedTuple
 
 import trio
 
-from arena.bots.http.bot import ReadyBot
 from arena.bots.supervisor import supervising
 from arena.child_process import usable_cores
 from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
-from arena.event_loop import run_loop
+from arena.event_loop import leaves, run_loop
 from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
+from arena.formats.round_robin import Plan
 from arena.publishing.process import PublisherProcess
+from arena.referee.pacing import Wait
 from arena.referee.record import FinishedGame
 from arena.runner.messages import receive_batch
-from arena.runner.runner import Runner, RunnerSettings, running
+from arena.runner.runner import Event, Runner, RunnerSettings, running
 from arena.standings.model import Leaderboard
 from arena.storage.results_writer import WritableStore, write_store
 from arena.text import counted
-from arena.tournament.planning import likely_mistakes, refuse_contradictions, resume_format
+from arena.tournament.loading import teams_of, with_teams
+from arena.tournament.planning import (
+    likely_mistakes,
+    make_plan,
+    refuse_contradictions,
+    resume_format,
+)
 
-_REFRESH_S = 1.5
+_REFRESH_S, _TEAMS_S = 1.5, 0.5
 _REFRESH_REST = 10  # times as long as the last refresh took
 _REQUESTS_PER_STOCK_CARD = 5
 _REQUESTS_PER_WORKER = 100_000  # some 15 seconds of one core: less is not worth a process
@@ -106,7 +113,8 @@ class _Run:
         self._seed = secrets.token_hex(32) if tournament.seed is None else tournament.seed
         self._publisher = PublisherProcess(self._format.plan, store.path, folder)
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
-        self._to_store, self._unstored = trio.open_memory_channel[ReadyBot | FinishedGame](math.inf)
+        self._to_store, self._unstored = trio.open_memory_channel[Event](math.inf)
+        self._one_writer = trio.CapacityLimiter(1)
         self._games_stored, self._is_published = 0, False
         for warning in likely_mistakes(tournament, self._format.plan):
             self._say(warning)
@@ -135,8 +143,10 @@ class _Run:
                     trio.CancelScope(shield=True),
                 ):  # the first error says more
                     await self._wind_up(has_stored_all=False)
-                if self._games_stored and (trouble := _only_trouble(error)):
-                    raise Unfinished(str(trouble)) from trouble
+                if self._games_stored and all(
+                    isinstance(each, ArenaError) for each in leaves(error)
+                ):
+                    raise Unfinished(str(next(leaves(error)))) from error
                 raise
             try:
                 with trio.CancelScope(shield=True):
@@ -159,13 +169,17 @@ class _Run:
                 self._say(f"This run's secret has the SHA-256 hash {seed_hash(self._seed)}")
             nursery.start_soon(self._keep_storing)
             nursery.start_soon(self._keep_publishing)
+            if tournament.registration is not None:
+                nursery.start_soon(self._follow_teams, runner)
             await runner.gather()
             self._progress.begin(format.games_played, format.plan.games_planned)
             async for event in runner:
                 self._to_store.send_nowait(event)
             nursery.cancel_scope.cancel()
         self._tell_of_stalls(runner)
-        return {bot: absence.cause for bot, absence in runner.absent.items()}
+        return {
+            bot: absence.cause for bot, absence in runner.absent.items() if bot in format.plan.bots
+        }
 
     def _runner_settings(self) -> RunnerSettings:
         tournament, options = self._tournament, self._options
@@ -181,6 +195,40 @@ class _Run:
             say=self._say,
         )
 
+    async def _follow_teams(self, runner: Runner) -> None:
+        """A team that leaves plays no more, and one that comes back plays on.
+
+        A team that joins now waits for the next run, or a late one could hold up a final.
+        """
+        tournament = self._tournament
+        teams = await trio.to_thread.run_sync(teams_of, tournament)
+        known = {bot.name for bot in tournament.bots}
+        known |= {team.name for team in teams if team.state != "entered"}
+        while True:
+            await trio.sleep(_TEAMS_S)
+            with suppress(ArenaError):  # the site tells the organiser of a broken teams file
+                teams = await trio.to_thread.run_sync(teams_of, tournament)
+                now = with_teams(tournament, [team for team in teams if team.name in known])
+                if {bot.name for bot in now.bots} != set(self._format.plan.bots):
+                    await self._change_field(now, runner)
+
+    async def _change_field(self, tournament: Tournament, runner: Runner) -> None:
+        def replan() -> Plan:
+            plan = make_plan(tournament, self._store)
+            self._store.save_plan(plan, tournament.max_tables, tournament.seed)
+            return plan
+
+        plan = await trio.to_thread.run_sync(replan, limiter=self._one_writer)
+        for name in sorted(set(plan.bots) ^ set(self._format.plan.bots)):
+            self._say(
+                f"{name} {'is back' if name in plan.bots else 'has left, and plays no more'}."
+            )
+        self._format.change_plan(plan)
+        self._publisher.plan = plan
+        runner.enter(tournament.bots)
+        self._progress.end()
+        self._progress.begin(self._format.games_played, plan.games_planned)
+
     def _tell_of_stalls(self, runner: Runner) -> None:
         if runner.excused:
             self._say(
@@ -193,24 +241,29 @@ class _Run:
         while True:
             await self._store_all(await receive_batch(self._unstored))
 
-    async def _store_all(self, events: Iterable[ReadyBot | FinishedGame]) -> None:
-        """On a thread, off the loop that times the bots."""
+    async def _store_all(self, events: Iterable[Event]) -> None:
         with trio.CancelScope(shield=True):
             games = []
             for event in events:
                 if isinstance(event, FinishedGame):
                     games.append(event)
+                elif isinstance(event, Wait):
+                    await self._write(self._store.add_wait, event.bot, event.seconds)
                 else:
                     await self._note_version(event.name, event.hello.version)
             if games:
-                await trio.to_thread.run_sync(self._store.add_games, games, self._format)
+                await self._write(self._store.add_games, games, self._format)
                 self._games_stored += len(games)
-                self._progress.advance(len(games))
+                self._progress.advance(sum(game.void_reason is None for game in games))
+
+    async def _write(self, change: Callable[..., None], *arguments: object) -> None:
+        """On a thread, off the loop that times the bots."""
+        await trio.to_thread.run_sync(change, *arguments, limiter=self._one_writer)
 
     async def _note_version(self, bot: str, version: str | None) -> None:
         if version is not None and version != (before := self._versions.get(bot)):
             self._versions[bot] = version
-            await trio.to_thread.run_sync(self._store.add_version, bot, version)
+            await self._write(self._store.add_version, bot, version)
             if before is not None:
                 self._say(
                     f'Warning: {bot} changed its version from "{before}" to "{version}" within '
@@ -218,12 +271,12 @@ class _Run:
                 )
 
     async def _keep_publishing(self) -> None:
-        shown, rest_s, warned = 0, _REFRESH_S, False
+        shown, rest_s, warned = (0, self._format.plan), _REFRESH_S, False
         while True:
             await trio.sleep(rest_s)
-            if shown == self._games_stored:
+            if shown == (self._games_stored, self._format.plan):
                 continue
-            shown, start = self._games_stored, trio.current_time()
+            shown, start = (self._games_stored, self._format.plan), trio.current_time()
             try:
                 await self._publisher.refresh()
             except ArenaError as error:
@@ -241,9 +294,3 @@ class _Run:
             self._progress.end()
         self._store.reveal_seeds(fixed_too=has_stored_all and self._format.is_finished)
         return await self._publisher.finish() if self._is_published else None
-
-
-def _only_trouble(error: BaseException) -> ArenaError | None:
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
-    return error if isinstance(error, ArenaError) else None

@@ -150,7 +150,10 @@ class LiveSite:
     def _refresh(self, tournament: Tournament) -> None:
         with read_store(tournament.store_path) as store:
             counts = (store.last_serial(), store.void_count())
-            seen, totals = (tournament, counts, store.seeds(), store.versions()), self._totals
+            seen, totals = (
+                (tournament, counts, store.seeds(), store.versions(), store.waits()),
+                self._totals,
+            )
             if totals and seen == self._seen and totals.still_hold(totals.follower.plan, store):
                 return
             plan = make_plan(tournament, store)

@@ -1,7 +1,7 @@
 import json
 
+import msgspec
 import pytest
-from msgspec import structs
 
 from arena.protocol.replies import parse_hello
 
@@ -11,7 +11,7 @@ WHOLE = {"protocol": 1, "version": "any text", "concurrency": 4, "game_over": Tr
 
 def parse(hello):
     body = hello if isinstance(hello, bytes) else json.dumps(hello).encode()
-    return structs.asdict(parse_hello(body))
+    return msgspec.to_builtins(parse_hello(body))
 
 
 def test_every_field_is_read_and_unknown_ones_are_ignored():
@@ -47,3 +47,9 @@ def test_a_version_is_made_short_and_harmless():
     version = parse({"version": "\x1b[2J\ud800" + "v" * 5000})["version"]
     assert version.startswith("\\x1b[2J\\ud800vvv")
     assert len(version) == 200
+
+
+@pytest.mark.parametrize(("given", "read"), [(700, 700), (0, None), ("700", None), (True, None)])
+def test_a_rate_is_a_whole_number_or_absent(given, read):
+    hello = parse_hello(json.dumps({"requests_per_minute": given}).encode())
+    assert msgspec.to_builtins(hello).get("requests_per_minute") == read

@@ -218,3 +218,14 @@ async def test_a_timeout_in_a_crowd_is_that_requests_alone(autojump_clock):
     assert percentile_ms(
         next(r for r in records if not kinds(r)).latency[0], 0.99
     ) == pytest.approx(300, rel=0.02)
+
+
+async def test_a_sleep_that_the_steady_clock_counts_is_a_sleep_too(autojump_clock):
+    async def sleep_as_on_windows():
+        autojump_clock.jump(3600)
+
+    async def no_network():
+        raise NoReply("unreachable", "no network")
+
+    record = await play_thinker(Thinker(sleep_as_on_windows, *[no_network] * 5))
+    assert kinds(record) == []

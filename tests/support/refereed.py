@@ -1,5 +1,7 @@
 """Single games through the real referee."""
 
+import math
+
 from arena.bots.entrant import Limits
 from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.http.endpoint import Endpoint
@@ -13,13 +15,23 @@ BRIEF = custom_rules("brief", "short", max_turns=20)
 PATIENT = Limits(move_ms=30_000, bank_ms=0)
 
 
-def ready_bot(url, name="bot", *, concurrency=1, game_over=False, launched=False, **endpoint):
+def ready_bot(
+    url,
+    name="bot",
+    *,
+    concurrency=1,
+    game_over=False,
+    launched=False,
+    requests_per_minute=math.inf,
+    **endpoint,
+):
     return ReadyBot(
         name=name,
         endpoint=Endpoint(url=url, **endpoint),
         hello=Hello(game_over=game_over),
         concurrency=concurrency,
         launched=launched,
+        requests_per_minute=requests_per_minute,
     )
 
 

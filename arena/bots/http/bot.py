@@ -1,6 +1,8 @@
 """A bot that is an HTTP server, and what its responses mean."""
 
+import math
 from http import HTTPStatus
+from typing import ClassVar
 
 import trio
 from msgspec import Struct
@@ -9,10 +11,12 @@ from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.response import ERROR_BODY_WAIT_S, Response
 from arena.bots.http.transport import HttpSession, TransportFactory, best_transport
 from arena.bots.interface import BotFault, Reply
+from arena.child_process import most_open_files
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
 from arena.text import printable, shorten
 
+_GATEWAY_ERRORS = {502, 503, 504, *range(520, 531)}  # from 520 on, they are Cloudflare's
 # A response that is expensive to parse delays the bot's next request by this many times its cost.
 _EXPENSIVE_S, _REST_PER_PARSING = 0.002, 20
 _ADVICE = {
@@ -35,22 +39,34 @@ class ReadyBot(Struct, frozen=True, kw_only=True):
     hello: Hello
     concurrency: int
     launched: bool
+    requests_per_minute: float = math.inf
 
 
 class HttpBot:
-    """Keeps a connection for each request that it has had in flight at once."""
+    """Keeps a connection for each request that it has had in flight at once.
+
+    Where open files are scarce, the bots of a process keep only so many idle ones between them.
+    """
+
+    _idle_in_process: ClassVar[int] = 0
 
     def __init__(self, ready: ReadyBot, make_transport: TransportFactory = best_transport) -> None:
         self.name, self.hello, self.concurrency = ready.name, ready.hello, ready.concurrency
         self.shares_cores, self.not_before = ready.launched, 0.0
+        self.requests_per_minute = ready.requests_per_minute
         self._endpoint, self._make_transport = ready.endpoint, make_transport
         self._token = (ready.endpoint.token or "").encode()
         self._idle: list[HttpSession] = []
+        self._most_idle = most_open_files() // 4
         if ready.endpoint.is_https:
             ready.endpoint.tls  # noqa: B018, as it must be made before any clock runs
 
     async def ask(self, request: bytes) -> Reply:
-        session = self._idle.pop() if self._idle else self._new_session()
+        if self._idle:
+            session = self._idle.pop()
+            HttpBot._idle_in_process -= 1
+        else:
+            session = self._new_session()
         try:
             response = await session.post(request)
             return Reply(choice_in(response), self._without_token(response.body))
@@ -58,10 +74,15 @@ class HttpBot:
             fault.received = self._without_token(fault.received)
             raise
         finally:
-            self._idle.append(session)
+            if HttpBot._idle_in_process < self._most_idle:
+                HttpBot._idle_in_process += 1
+                self._idle.append(session)
+            else:
+                await session.abort()
 
     async def aclose(self) -> None:
         idle, self._idle = self._idle, []
+        HttpBot._idle_in_process -= len(idle)
         async with trio.open_nursery() as closing:
             for session in idle:
                 closing.start_soon(session.aclose)
@@ -87,6 +108,8 @@ class BadResponse(BotFault):
         kind: FaultKind = "bad_reply" if response.status == 200 else "http_status"
         super().__init__(kind, detail, response.body)
         self.status = response.status
+        self.out_of_reach = response.status in _GATEWAY_ERRORS
+        self.rate_limited, self.retry_after_s = response.status == 429, response.retry_after_s
 
 
 def choice_in(response: Response) -> Choice:

@@ -1,6 +1,10 @@
 """An HTTP response, and the failures to get a whole one."""
 
+import re
+import time
 from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 from msgspec import Struct
 
@@ -23,6 +27,15 @@ class Response(Struct, gc=False):
     def compression(self) -> bytes:
         coding = self.header(b"content-encoding").strip().lower()
         return b"" if coding in (b"identity", b"utf-8", b"utf8") else coding
+
+    @property
+    def retry_after_s(self) -> float | None:
+        value = self.header(b"retry-after").decode("latin-1").strip()
+        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
+            return float(value)
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(value).timestamp() - time.time()
+        return None
 
     @property
     def is_refused(self) -> bool:

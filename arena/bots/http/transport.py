@@ -105,6 +105,11 @@ class SlotTransport(httpx.AsyncBaseTransport):
             self.on_parsed(reader.cpu_s)
         return response or reader.broken(), reader.keep_alive
 
+    def close(self) -> None:
+        connection, self._idle = self._idle, None
+        if connection is not None:
+            connection.close()
+
     async def aclose(self) -> None:
         connection, self._idle = self._idle, None
         if connection is not None:
@@ -193,6 +198,12 @@ class HttpSession:
 
     async def aclose(self) -> None:
         """Closes the connection. The session can still be used: it opens another."""
+        await self._transport.aclose()
+
+    async def abort(self) -> None:
+        """Like `aclose`, but does not wait for the server, so it takes no time off a clock."""
+        if isinstance(self._transport, SlotTransport):
+            self._transport.close()
         await self._transport.aclose()
 
 

@@ -1,0 +1,89 @@
+"""Keeps a bot's requests under its host's rate limit, off the bot's clock.
+
+A wait lets a bot think about a request that it has seen. So there are only a few in a run, each
+slows the bot down, and all are published.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+import trio
+from msgspec import Struct
+
+from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
+
+MOST_WAITS = 6
+_LONGEST_WAIT_S = 120
+_MARGIN = 0.9
+# One refusal may say little about the limit, so wait number n lowers the pace to no less than
+# this many requests a minute, halved n times.
+_FIRST_GUESS = 1200
+
+
+class Pace(Struct, frozen=True):
+    """What a run has learnt of one bot's limit."""
+
+    waits: int = 0
+    per_minute: float = math.inf
+
+
+class Wait(Struct, frozen=True, tag=True):
+    bot: str
+    seconds: float
+    pace: Pace  # from then on
+
+
+class Pacer:
+    def __init__(self, bot: str, on_wait: Callable[[Wait], object]) -> None:
+        self.pace = Pace()
+        self.is_pacing = False
+        self._bot, self._on_wait = bot, on_wait
+        self._now = trio.lowlevel.current_clock().current_time
+        self.share = 1.0  # of the bot's requests, that this referee sends
+        self._next_at = self._paused_until = -math.inf
+        # The requests that got through since the last wait that helped, by the second.
+        self._accepted: deque[list[float]] = deque(maxlen=60)
+        self._accepted_after_waits = 0
+
+    def slow_to(self, pace: Pace) -> None:
+        per_minute = min(self.pace.per_minute, pace.per_minute)
+        self.pace = Pace(max(self.pace.waits, pace.waits), per_minute)
+        self.is_pacing = per_minute < math.inf
+
+    @property
+    def is_paused(self) -> bool:
+        return self._now() < self._paused_until
+
+    async def wait_turn(self) -> None:
+        turn = max(self._now(), self._next_at)
+        self._next_at = turn + 60 / (self.pace.per_minute * self.share)
+        await trio.sleep_until(turn)
+
+    def note_accepted(self, waits_before: int) -> None:
+        now, accepted = self._now(), self._accepted
+        if waits_before > self._accepted_after_waits:
+            self._accepted_after_waits = waits_before
+            accepted.clear()
+        if accepted and now < accepted[-1][0] + 1:
+            accepted[-1][1] += 1
+        else:
+            accepted.append([now, 1])
+
+    def grants_wait(self, retry_after_s: float | None, waits_before: int) -> bool:
+        """Whether a refused request is to be sent again. `waits_before` is as of its sending."""
+        if waits_before < self.pace.waits:
+            return True  # it was in flight beside the one that got the wait
+        waits, now = self.pace.waits + 1, self._now()
+        # Without a Retry-After the waits double, and the first five outlast a minute's window.
+        seconds = 2.0**waits if retry_after_s is None else max(1.0, retry_after_s)
+        if waits > MOST_WAITS or seconds > _LONGEST_WAIT_S:
+            return False
+        recent = [second for second in self._accepted if second[0] > now - 60]
+        span_s = now + seconds - (recent[0][0] if recent else now)
+        allowed = 60 * sum(count for _, count in recent) / span_s / self.share
+        guess = min(max(_MARGIN * allowed, _FIRST_GUESS / 2**waits), _MARGIN * self.pace.per_minute)
+        self.slow_to(Pace(waits, max(LEAST_REQUESTS_PER_MINUTE, guess)))
+        self._next_at = self._paused_until = now + seconds
+        self._on_wait(Wait(self._bot, seconds, self.pace))
+        return True
