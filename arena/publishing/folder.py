@@ -45,12 +45,13 @@ class Publisher:
         write_atomically(folder / PLAN_FILE, readable_json(PlanFile(plan=plan)))
 
     def publish(self, store: Store) -> Leaderboard:
+        self._site.keep_replays(store)
         # The games go first, so that the standings never count a game that is not there.
         self._log.extend(self._new_games(store))
         board = self._follower.leaderboard(store)
         write_atomically(self._folder / "leaderboard.md", markdown(board))
         write_atomically(self._folder / "leaderboard.csv", csv_text(board))
-        self._site.write(board, self._follower.tally)
+        self._site.write(board, self._follower.tally, store.absent())
         write_atomically(self._folder / LEADERBOARD_FILE, json_text(board))
         return board
 

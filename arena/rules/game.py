@@ -134,6 +134,9 @@ class Game(Table):
         """Makes `move` for the seat to play, or raises `IllegalMove` and changes nothing."""
         if move not in (self._legal or self.legal_moves()):
             raise IllegalMove(why_illegal(self, move, self.legal_moves(), self._discarding))
+        self._make(move)
+
+    def _make(self, move: Move) -> None:
         self._legal = None
         self.step += 1
         if isinstance(move, Play):

@@ -34,6 +34,10 @@ def from_token(token: str) -> Move:
     return Play("stock" if letter == "s" else "hand", card, pile)
 
 
+# Makes a move that the referee has accepted before. Checking it again is most of a move's cost.
+apply_unchecked = Game._make
+
+
 def replay(game: Game, moves: str) -> Iterator[tuple[int, Move | None]]:
     """Makes each of `moves` on `game`, then yields its seat and the move (None for a forfeit)."""
     for token in moves.split():

@@ -6,7 +6,7 @@ To add one, write its template, and list it in `Pages.by_address`. Both sites th
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ _MAX_BOT_ROWS = 60
 _MAX_VARIANT_PAGES = 40
 _MAX_HEAT_BOTS = 40
 _MAX_VERSIONS = 5
+_MAX_TIED = 6  # on one step of the podium
 _PERCENTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99, "Slowest": 1.0}
 
 # The bytes that each kind of static page may take in all. With the assets they stay under 20 MB.
@@ -43,6 +44,8 @@ _HOME_BYTES = 1_400_000
 LIST_BYTES = 300_000  # for the list of replays, and again for the fair play page
 _BYTES_PER_BOT_ROW = 1000  # an estimate, over all the lists of a bot's page
 
+_ListedGame = tuple[GameSummary, bool]  # with whether it has a replay
+
 
 class Page(NamedTuple):
     """The static site lowers the limit, from `first_limit`, until the page fits in `max_bytes`."""
@@ -52,10 +55,17 @@ class Page(NamedTuple):
     first_limit: int = MAX_ROWS
 
 
+class Progress(NamedTuple):
+    played: int
+    planned: int
+    finished: bool
+
+
 class Pages:
     """The site at one moment.
 
     `replays` has each bot's games that have a page, or is None when every game has one.
+    `absent` has the bots that the last run could not reach.
     """
 
     def __init__(
@@ -65,18 +75,19 @@ class Pages:
         tally: Tally,
         totals: PageTotals,
         replays: Mapping[str, Sequence[GameSummary]] | None = None,
+        absent: Collection[str] = (),
     ) -> None:
         self.site, self.board, self.plan = site, board, tally.plan
         self._tally, self._totals, self._replays = tally, totals, replays
+        self._absent = absent
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
         self._played: dict[str, dict[str, Row]] = defaultdict(dict)
         for variant, rows in board.variants.items():
             for row in rows:
                 if row.games:
                     self._played[row.bot][variant] = row
-        # A lone variant's standings are the overall ones, so it shares the home page.
         self._variant_addresses = {
-            name: variant_address(name) if len(board.variants) > 1 else HOME
+            name: variant_address(name)
             for name in itertools.islice(board.variants, _MAX_VARIANT_PAGES)
         }
 
@@ -89,27 +100,38 @@ class Pages:
             rows = min(_MAX_BOT_ROWS, size // _BYTES_PER_BOT_ROW)
             pages[bot_address(bot)] = Page(partial(self._bot, bot), size, rows)
         for variant, address in self._variant_addresses.items():
-            if address != HOME:
-                size = _VARIANTS_BYTES // len(self._variant_addresses)
-                pages[address] = Page(partial(self._variant, variant), size)
+            size = _VARIANTS_BYTES // len(self._variant_addresses)
+            pages[address] = Page(partial(self._variant, variant, address), size)
         pages[FAIR_PLAY] = Page(self._fair_play, LIST_BYTES)
         pages[HOME] = Page(self._home, _HOME_BYTES)
         return pages
 
-    def _home(self, limit: int) -> str:
-        if len(self.board.variants) == 1:
-            return self._variant(next(iter(self.board.variants)), limit)
-        return self._standings(HOME, self.board.overall, limit, variant=None)
+    def progress(self, variant: str | None) -> Progress:
+        """Of one variant, or of the whole tournament."""
+        if variant is None:
+            return Progress(self.board.games_played, self.board.games_planned, self.board.finished)
+        part = self.plan.variants[variant]
+        played = sum(row.games for row in self.board.variants[variant]) // part.rules.players
+        planned = self.plan.pairing_count(variant) * part.games
+        return Progress(played, planned, 0 < planned == played)
 
-    def _variant(self, name: str, limit: int) -> str:
+    def _home(self, limit: int) -> str:
+        if len(self.board.variants) == 1:  # its standings are the overall ones
+            return self._variant(next(iter(self.board.variants)), HOME, limit)
+        return self._standings(
+            HOME, self.board.overall, limit, variant=None, so_far=self.progress(None)
+        )
+
+    def _variant(self, name: str, address: str, limit: int) -> str:
         rows, rules = self.board.variants[name], self.plan.variants[name].rules
         rated = [row.bot for row in rows if row.games]
         mapped = rated[: min(limit, _MAX_HEAT_BOTS)]
         return self._standings(
-            self._variant_addresses[name],
+            address,
             rows,
             limit,
             variant=rules,
+            so_far=self.progress(name),
             rules_in_words=describe_rules(rules),
             heat=heat_rows(mapped, [self._totals.versus[name, bot] for bot in mapped]),
             rated=len(rated),
@@ -124,6 +146,8 @@ class Pages:
             plan=self.plan,
             tabs=self._variant_addresses,
             rows=rows[:limit],
+            podium=_podium(rows),
+            max_tied=max(1, min(limit, _MAX_TIED)),
             axis=RatingAxis(rows[:limit]),
             **values,
         )
@@ -138,6 +162,9 @@ class Pages:
         variants = list(played)
         latency = self._tally.overall[name].latency
         versions = self.board.versions.get(name, [])
+        listed = max(1, min(limit, LATEST_GAMES))
+        games, faulty = self._games_of(name)
+        faults = ((*each, fault) for each in faulty for fault in each[0].faults_of(name))
         return render(
             "bot.html",
             self.site,
@@ -152,17 +179,20 @@ class Pages:
             latency={title: percentile_ms(latency, part) for title, part in _PERCENTILES.items()},
             versions=[shorten(each, 60) for each in versions[-min(max(limit, 1), _MAX_VERSIONS) :]],
             version_count=len(versions),
-            games=self._games_of(name, max(1, min(limit, LATEST_GAMES))),
+            games=games[:listed],
+            faults=list(itertools.islice(faults, listed)),
+            absences=self._totals.absences[name],
+            is_absent=name in self._absent,
         )
 
-    def _games_of(self, bot: str, limit: int) -> list[tuple[GameSummary, bool]]:
-        """Each with whether it has a replay. Those that do come first."""
-        latest = self._totals.latest[bot]
+    def _games_of(self, bot: str) -> tuple[list[_ListedGame], list[_ListedGame]]:
+        """Its latest games, and the latest of those in which it made a fault."""
+        latest, faulty = self._totals.latest[bot], self._totals.latest_with_fault[bot]
         if self._replays is None:
-            return [(game, True) for game in latest][:limit]
-        shown = self._replays.get(bot, ())[:limit]
-        others = [(game, False) for game in latest if game not in shown]
-        return [*((game, True) for game in shown), *others][:limit]
+            return [(game, True) for game in latest], [(game, True) for game in faulty]
+        replays = self._replays.get(bot, ())[::-1]
+        faulty_replays = [game for game in replays if game.faults_of(bot)]
+        return _replays_first(replays, latest), _replays_first(faulty_replays, faulty)
 
     def _fair_play(self, limit: int) -> str:
         voids: dict[str, list[Void]] = defaultdict(list)
@@ -179,5 +209,21 @@ class Pages:
             limit=limit,
         )
 
-    def replay_list(self, games: Sequence[GameSummary], **paging: int | None) -> str:
-        return render("replays.html", self.site, REPLAYS, board=self.board, games=games, **paging)
+    def replay_list(self, games: Sequence[GameSummary], **search: object) -> str:
+        """The live site adds what was searched for, and found."""
+        values = {"board": self.board, "plan": self.plan, "games": games}
+        return render("replays.html", self.site, REPLAYS, **values, **search)
+
+
+def _replays_first(
+    replays: Sequence[GameSummary], latest: Iterable[GameSummary]
+) -> list[_ListedGame]:
+    ids = {game.game for game in replays}
+    others = [(game, False) for game in latest if game.game not in ids]
+    return [*((game, True) for game in replays), *others]
+
+
+def _podium(rows: Sequence[Row]) -> list[list[Row]]:
+    """A step for each of the first three ranks, with every bot that shares it."""
+    leaders = [row for row in rows if row.games and row.rank <= 3]
+    return [list(tied) for _, tied in itertools.groupby(leaders, lambda row: row.rank)]

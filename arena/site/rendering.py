@@ -14,21 +14,25 @@ HOME, REPLAYS, FAIR_PLAY = "index.html", "replays.html", "fair-play.html"
 ASSETS = "arena-assets"
 ASSET_FOLDER = Path(__file__).with_name("assets")
 PAGE_FOLDERS = ("bots", "games", "variants")
+_LONG_NAME = 24  # characters, past which a name may get smaller type
 
 
 @dataclass(frozen=True)
 class Site:
-    """What the header of every page shows."""
+    """What every page may show, apart from the results."""
 
     name: str
     live: bool = False
     registration: bool = False
+    playing: bool = False  # a run is playing now, which only the live site can know
+    stale: bool = False  # the store cannot be read, so the results are the last that could be
 
     @property
     def links(self) -> list[tuple[str, str]]:
         links = [(HOME, "Standings"), (REPLAYS, "Replays"), (FAIR_PLAY, "Fair play")]
         if self.live:
-            links += [("projector.html", "Projector"), ("protocol.html", "Write a bot")]
+            links += [("projector.html", "Projector"), ("rules.html", "Rules")]
+            links.append(("protocol.html", "Write a bot"))
         if self.registration:
             links.append(("join", "Enter a team"))
         return links
@@ -50,7 +54,8 @@ def game_address(game_id: str) -> str:
 @lru_cache(maxsize=4096)
 def _isolated(text: str) -> Markup:
     """Other people's text, whose writing direction must not spill into ours."""
-    return Markup("<bdi>%s</bdi>") % printable(text)
+    tag = '<bdi class="long">%s</bdi>' if len(text) > _LONG_NAME else "<bdi>%s</bdi>"
+    return Markup(tag) % printable(text)
 
 
 def _number(pattern: str) -> Callable[[float | None], str]:

@@ -6,32 +6,28 @@ A *place* is a list of numbers. Each seat has its stock, its hand and its discar
 order. The building piles follow, where a wild that stands for `n` is `-n`. The last place holds
 two counts: the draw pile's cards, and those set aside.
 
-A frame is `[seat, source, target, card, *changes]`, where `source` and `target` are places. A
-change is `[place, kept, *added]`: cut the place down to `kept` numbers, then add the others.
+A frame is `[source, target, card, *changes]`: the card leaves the place `source`, and lands on the
+place `target`. Then come the changes, each `[place, kept, *added]`: cut the place down to `kept`
+numbers, then add the others. A move that takes no card is `[stock, PASSED or FORFEITED, 0, ...]`.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from arena.referee.record import PlayedGame
-from arena.rules import Discard, Game, Move, Play, Rules
+from arena.rules import WILD, Discard, Game, Move, Play, Rules
 from arena.rules.describe import ENDINGS_IN_WORDS
-from arena.rules.notation import replay
+from arena.rules.notation import FORFEIT, apply_unchecked, from_token
 from arena.site.rendering import Site, game_address, render
+from arena.site.totals import MarkedFault, marked_faults
 
-# In place of a source, for the moves that take no card.
 PASSED, FORFEITED = -1, -2
 
-Frame = list[int | list[int]]
-
-
-class MarkedFault(Struct, frozen=True):
-    position: int  # how many frames have been shown once it has happened
-    seat: int
-    kind: str
+Frame = tuple[Any, ...]
 
 
 class ReplayFrames(Struct):
@@ -40,7 +36,7 @@ class ReplayFrames(Struct):
     absent: tuple[int, ...]
     frames: list[Frame]
     turns: list[int]  # the position at which each turn starts
-    faults: list[MarkedFault]
+    faults: tuple[MarkedFault, ...]
 
 
 def replay_page(
@@ -52,8 +48,13 @@ def replay_page(
     link_bots: bool = False,
     notice: str | None = None,
     back: tuple[str, str] | None = None,
+    follows: bool = False,
+    revision: str | None = None,
 ) -> str:
-    """`link_bots` needs every seat's bot to have a page. `back` is a link's text and address."""
+    """`link_bots` needs every seat's bot to have a page. `back` is a link's text and address.
+
+    A page that `follows` keeps its notice up to date. A `revision` goes into a static page's head.
+    """
     data = frames_of(game, rules)
     moves = len(data.frames)
     return render(
@@ -71,6 +72,8 @@ def replay_page(
         link_bots=link_bots,
         notice=notice,
         back=back,
+        updates=follows,
+        revision=revision,
     )
 
 
@@ -80,82 +83,70 @@ def _staircase(plays: Sequence[int], moves: int) -> str:
 
 
 def frames_of(played: PlayedGame, rules: Rules) -> ReplayFrames:
-    game = played.dealt(rules)
-    builder = _FrameBuilder(game)
-    places = [place[:] for place in builder.seen]
-    faults = defaultdict(list)
-    for fault in played.faults:
-        faults[fault.seat, fault.step].append(fault.kind)
-    frames, turns, marked, step = [], [0], [], 0
-    for position, (seat, move) in enumerate(replay(game, played.moves), start=1):
-        frames.append(builder.frame(seat, move))
-        if faults:
-            marked += [MarkedFault(position, seat, kind) for kind in faults.pop((seat, step), ())]
-        if game.outcome is None and game.turns == len(turns):
-            turns.append(position)
-        step = game.step
-    return ReplayFrames(rules.top, places, played.absent, frames, turns, marked)
+    """This runs for every published game, so it looks only at the piles that a move can change."""
+    game, per_seat = played.dealt(rules), _places_per_seat(rules)
+    seats = zip(game.stocks, game.hands, game.discards, strict=True)
+    places = [pile[:] for stock, hand, discards in seats for pile in (stock, hand, *discards)]
+    first_building = len(places)
+    places += [*([] for _ in game.building), [len(game.draw_pile), 0]]
+    counts = len(places) - 1
+    frames: list[Frame] = []
+    turns: list[int] = []
+    draw_pile, left = game.draw_pile, len(game.draw_pile)
+    for token in played.moves.split():
+        if game.turns == len(turns):
+            turns.append(len(frames))
+        move, frame = _move_and_frame(token, game.seat * per_seat, first_building)
+        if move is None:
+            game.forfeit()
+        else:
+            apply_unchecked(game, move)
+        if type(move) is Play:
+            height = len(game.building[move.pile])
+            if move.card == WILD:
+                frame = (frame[0], frame[1], -(height or rules.top))
+            if not height:
+                frame += ((frame[1], 0), (counts, 1, sum(game.set_aside)))
+        if game.draw_pile is not draw_pile:  # a reshuffle
+            draw_pile, left = game.draw_pile, -1
+        if len(draw_pile) != left:
+            left = len(draw_pile)
+            frame += (*_drawn(game, per_seat), (counts, 0, left, sum(game.set_aside)))
+        frames.append(frame)
+    return ReplayFrames(rules.top, places, played.absent, frames, turns, marked_faults(played))
+
+
+@lru_cache(maxsize=8192)
+def _move_and_frame(token: str, stock: int, first_building: int) -> tuple[Move | None, Frame]:
+    """`stock` is the place of the mover's stock."""
+    move = None if token == FORFEIT else from_token(token)
+    if isinstance(move, Play):
+        offset = int(move.source == "hand") if move.from_pile is None else 2 + move.from_pile
+        return move, (stock + offset, first_building + move.pile, move.card)
+    if isinstance(move, Discard):
+        return move, (stock + 1, stock + 2 + move.pile, move.card)
+    return move, (stock, FORFEITED if move is None else PASSED, 0)
+
+
+def _drawn(game: Game, per_seat: int) -> list[tuple[int, ...]]:
+    """The changes to the seat to play, which has just drawn."""
+    hand = game.seat * per_seat + 1
+    if game.rules.style != "stacks":
+        return [(hand, 0, *game.hands[game.seat])]
+    stacks = enumerate(game.discards[game.seat], hand + 1)
+    return [(place, len(stack) - 1, stack[-1]) for place, stack in stacks if stack]
 
 
 def stock_plays(frames: Sequence[Frame], rules: Rules) -> list[list[int]]:
     """For each seat, the positions at which its stock has just shrunk."""
-    seats = {seat * _places_per_seat(rules): seat for seat in range(rules.players)}
-    plays: list[list[int]] = [[] for _ in seats]
+    plays: dict[int, list[int]] = {
+        seat * _places_per_seat(rules): [] for seat in range(rules.players)
+    }
     for position, frame in enumerate(frames, start=1):
-        if isinstance(source := frame[1], int) and source in seats:
-            plays[seats[source]].append(position)
-    return plays
+        if frame[0] in plays and frame[1] >= 0:
+            plays[frame[0]].append(position)
+    return list(plays.values())
 
 
 def _places_per_seat(rules: Rules) -> int:
     return 2 + rules.discard_piles
-
-
-class _FrameBuilder:
-    """Makes each frame by comparing the card table with a copy from before the move."""
-
-    def __init__(self, game: Game) -> None:
-        self._game = game
-        self._per_seat = _places_per_seat(game.rules)
-        self._building = self._per_seat * game.rules.players
-        self.seen = [
-            *(pile[:] for seat in range(game.rules.players) for pile in self._piles_of(seat)),
-            *([] for _ in game.building),
-            self._counts(),
-        ]
-
-    def _piles_of(self, seat: int) -> list[list[int]]:
-        return [self._game.stocks[seat], self._game.hands[seat], *self._game.discards[seat]]
-
-    def _counts(self) -> list[int]:
-        return [len(self._game.draw_pile), sum(self._game.set_aside)]
-
-    def frame(self, seat: int, move: Move | None) -> Frame:
-        game, seen, stock = self._game, self.seen, seat * self._per_seat
-        frame: Frame
-        if isinstance(move, Play):
-            target = self._building + move.pile
-            pile = game.building[move.pile]
-            offset = int(move.source == "hand") if move.from_pile is None else 2 + move.from_pile
-            card = move.card or -(len(seen[target]) + 1)
-            frame = [seat, stock + offset, target, card]
-            frame.append(self._change(target, [*seen[target], card] if pile else []))
-        elif isinstance(move, Discard):
-            frame = [seat, stock + 1, stock + 2 + move.pile, move.card]
-        else:
-            frame = [seat, FORFEITED if move is None else PASSED, 0, 0]
-        # The next seat draws as soon as a turn ends.
-        for each in (seat,) if seat == game.seat else (seat, game.seat):
-            for place, pile in enumerate(self._piles_of(each), each * self._per_seat):
-                if pile != seen[place]:
-                    frame.append(self._change(place, pile))
-        if (counts := self._counts()) != seen[-1]:
-            frame.append(self._change(len(seen) - 1, counts))
-        return frame
-
-    def _change(self, place: int, now: list[int]) -> list[int]:
-        before, self.seen[place] = self.seen[place], now[:]
-        kept = min(len(before), len(now))
-        if before[:kept] != now[:kept]:
-            kept = 0
-        return [place, kept, *now[kept:]]

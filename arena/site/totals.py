@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
 from msgspec import Struct
 
@@ -42,6 +42,22 @@ class AtSeat(Struct, gc=False):
         return self.shares / WHOLE_GAME / self.games if self.games else None
 
 
+class MarkedFault(Struct, frozen=True, gc=False):
+    position: int  # how many of the replay's moves have been shown once it has happened
+    seat: int
+    kind: str
+
+
+def marked_faults(game: PlayedGame) -> tuple[MarkedFault, ...]:
+    """A seat forfeits at its last fault. That takes no step, but is a move in a replay."""
+    last = {fault.seat: index for index, fault in enumerate(game.faults)}
+    forfeits = [index for seat, index in last.items() if seat in game.forfeits]
+    return tuple(
+        MarkedFault(fault.step + 1 + sum(at < index for at in forfeits), fault.seat, fault.kind)
+        for index, fault in enumerate(game.faults)
+    )
+
+
 class GameSummary(Struct, frozen=True, gc=False):
     """What a list of games shows of one."""
 
@@ -50,32 +66,47 @@ class GameSummary(Struct, frozen=True, gc=False):
     seats: tuple[str, ...]
     winners: tuple[int, ...]
     forfeits: tuple[int, ...]
+    absent: tuple[int, ...]
     stock_sizes: tuple[int, ...]
-    faults: int
+    faults: tuple[MarkedFault, ...]
 
     @staticmethod
     def of(game: PlayedGame) -> "GameSummary":
         seats = tuple(map(sys.intern, game.seats))
-        result = (game.winners, game.forfeits, game.stock_sizes, len(game.faults))
+        result = (game.winners, game.forfeits, game.absent, game.stock_sizes, marked_faults(game))
         return GameSummary(game.game, sys.intern(game.variant), seats, *result)
 
     def result_of(self, bot: str) -> str:
         seat = self.seats.index(bot)
         if seat in self.winners:
             return "Won" if len(self.winners) == 1 else "Drew"
+        if seat in self.absent:
+            return "Absent"
         return "Forfeited" if seat in self.forfeits else "Lost"
+
+    def faults_of(self, bot: str) -> list[MarkedFault]:
+        return [fault for fault in self.faults if self.seats[fault.seat] == bot]
+
+
+def _latest_by_bot() -> dict[str, deque[GameSummary]]:
+    return defaultdict(lambda: deque(maxlen=LATEST_GAMES))
 
 
 class PageTotals:
     def __init__(self) -> None:
         self.versus: dict[tuple[str, str], dict[str, Versus]] = defaultdict(dict)  # variant, bot
         self.by_seat: dict[tuple[str, str], list[AtSeat]] = {}  # variant, bot
-        self.latest: dict[str, deque[GameSummary]] = defaultdict(lambda: deque(maxlen=LATEST_GAMES))
+        self.latest = _latest_by_bot()
+        self.latest_with_fault = _latest_by_bot()  # of its own
+        self.absences: Counter[str] = Counter()  # the games that each bot was out of from the start
 
     def add(self, game: PlayedGame) -> GameSummary:
         summary = GameSummary.of(game)
         for seat, bot in enumerate(summary.seats):
             self.latest[bot].appendleft(summary)
+            if summary.faults_of(bot):
+                self.latest_with_fault[bot].appendleft(summary)
+            self.absences[bot] += seat in game.absent
             if (game.variant, bot) not in self.by_seat:
                 self.by_seat[game.variant, bot] = [AtSeat() for _ in game.seats]
             at_seat = self.by_seat[game.variant, bot][seat]

@@ -3,12 +3,12 @@
 import csv
 import io
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import msgspec
 from tabulate import tabulate
-from wcwidth import wcswidth
+from wcwidth import wcswidth, wrap
 
 from arena.markup import markdown_text, readable_json, spreadsheet_text
 from arena.protocol.messages import FAULT_KINDS
@@ -16,6 +16,7 @@ from arena.standings.model import Leaderboard, Row
 from arena.text import counted, printable
 
 _HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")
+_MS_LEGEND = "ms: the median reply time / the 99th percentile, in milliseconds."
 _NO_DATA = "-"
 _NAMED_PAIRS = 5
 _FIGURES_WIDTH, _NARROWEST_NAME = 72, 16
@@ -24,23 +25,37 @@ Escape = Callable[[str], str]
 
 
 def terminal_text(board: Leaderboard, variant: str | None = None, columns: int = 1000) -> str:
-    """The overall table comes last, where it stays in view. Names are cut to fit `columns`."""
+    """The overall table comes last, where it stays in view.
+
+    Names are cut to fit `columns`. Those that would then look alike stay whole, and wrap.
+    """
+    room = max(_NARROWEST_NAME, columns - _FIGURES_WIDTH)
+    cut = {row.bot: _cut(printable(row.bot), room) for row in board.overall}
+    uses = Counter(cut.values())
 
     def fitted(name: str) -> str:
-        room = max(_NARROWEST_NAME, columns - _FIGURES_WIDTH)
-        shown = name = printable(name)
-        while wcswidth(shown) > room:
-            name = name[:-1]
-            shown = f"{name}..."
-        return shown
+        return cut[name] if uses[cut[name]] == 1 else printable(name)
+
+    def wrapped(name: str) -> str:
+        return "\n".join(wrap(fitted(name), room))
 
     parts = [f"{printable(board.name)}: {progress_in_words(board)}"]
     overall, *others = _sections(board, variant)
     for title, rows in [*others, overall]:
-        parts.append(f"{printable(title)}\n{_table(rows, fitted, 'simple')}")
+        parts.append(f"{printable(title)}\n{_table(rows, wrapped, 'simple')}")
         if close := _close_calls(rows, fitted):
             parts[-1] += f"\n{close}"
+    if board.games_played:
+        parts[-1] += f"\n{_MS_LEGEND}"
     return "\n\n".join(parts) + "\n"
+
+
+def _cut(name: str, room: int) -> str:
+    shown = name
+    while wcswidth(shown) > room:
+        name = name[:-1]
+        shown = f"{name}..."
+    return shown
 
 
 def markdown(board: Leaderboard, variant: str | None = None) -> str:

@@ -122,6 +122,10 @@ class Store:
             return self._decoded(value)
         return None
 
+    def absent(self) -> list[str]:
+        """The bots that the last run could not reach. A run says so as it ends."""
+        return self.setting("absent") or []
+
     def last_serial(self) -> int:
         return int(next(self._rows("SELECT max(0, coalesce(max(serial), 0)) FROM games"))[0])
 

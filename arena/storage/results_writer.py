@@ -53,6 +53,10 @@ class WritableStore(Store):
                     "REPLACE INTO variants VALUES (?, ?, ?)", (name, _json(part.rules), chosen)
                 )
 
+    def save_absent(self, bots: Iterable[str]) -> None:
+        with self._transaction(synced=False) as database:
+            database.execute("REPLACE INTO settings VALUES ('absent', ?)", (_json(sorted(bots)),))
+
     def add_seed(self, seed: str, *, fixed: bool) -> None:
         with self._transaction() as database:
             database.execute(

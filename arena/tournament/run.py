@@ -119,6 +119,7 @@ class _Run:
     async def run(self) -> RunSummary:
         store, tournament, format = self._store, self._tournament, self._format
         store.save_plan(format.plan, tournament.max_tables, tournament.seed)
+        store.save_absent(())
         store.reveal_seeds(fixed_too=format.is_finished)  # a crashed run left its secret unrevealed
         async with aclosing(self._publisher):
             if format.is_finished:
@@ -140,7 +141,7 @@ class _Run:
                 raise
             try:
                 with trio.CancelScope(shield=True):
-                    board = await self._wind_up(has_stored_all=True)
+                    board = await self._wind_up(has_stored_all=True, absent=absent)
             except ArenaError as error:
                 raise Unfinished(str(error)) from error
             assert board is not None
@@ -232,7 +233,9 @@ class _Run:
                 warned = True
             rest_s = max(_REFRESH_S, _REFRESH_REST * (trio.current_time() - start))
 
-    async def _wind_up(self, *, has_stored_all: bool) -> Leaderboard | None:
+    async def _wind_up(
+        self, *, has_stored_all: bool, absent: Iterable[str] = ()
+    ) -> Leaderboard | None:
         """Runs once no game is in play, because a revealed secret must never deal again."""
         self._to_store.close()
         try:
@@ -240,6 +243,7 @@ class _Run:
         finally:
             self._progress.end()
         self._store.reveal_seeds(fixed_too=has_stored_all and self._format.is_finished)
+        self._store.save_absent(absent)
         return await self._publisher.finish() if self._is_published else None
 
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,9 +20,11 @@ from arena.errors import ArenaError
 from arena.formats.round_robin import Plan
 from arena.site.pages import Pages
 from arena.site.rendering import Site, render
+from arena.site.search import GameIndex
 from arena.site.totals import PageTotals
 from arena.standings.tally import Follower
 from arena.storage.results import Store, read_store
+from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
 from arena.tournament.loading import load_tournament
 from arena.tournament.planning import make_plan
@@ -98,13 +101,14 @@ class _Totals:
     def __init__(self, plan: Plan) -> None:
         self.follower = Follower(plan)
         self.results = PageTotals()
+        self.index = GameIndex()
 
     def still_hold(self, plan: Plan, store: Store) -> bool:
         return plan == self.follower.plan and self.follower.can_follow(store)
 
     def catch_up(self, store: Store) -> None:
         for stored in self.follower.new_games(store):
-            self.results.add(stored.game)
+            self.index.add(stored.serial, self.results.add(stored.game))
 
 
 class CachedPage(NamedTuple):
@@ -131,6 +135,12 @@ class LiveSite:
     def store_path(self) -> Path:
         return self._tournament.store_path
 
+    @property
+    def index(self) -> GameIndex:
+        """The games that count. Use it only within `cached`, which holds the lock."""
+        assert self._totals is not None
+        return self._totals.index
+
     def cached(self, key: Hashable, make: Callable[[Pages], str]) -> CachedPage:
         """What `make` makes of the current standings. Equal keys must mean equal pages."""
         with self._lock:
@@ -138,7 +148,11 @@ class LiveSite:
             if self._timer.due() or tournament != self._tournament:
                 self._tournament = tournament
                 with self._timer.refreshing(), self._errors.catching():
-                    self._refresh(tournament)
+                    try:
+                        self._refresh(tournament)
+                    except ArenaError:
+                        self._mark_stale()
+                        raise
             if key not in self._cache:
                 if self._cached_bytes > _MAX_CACHED_BYTES:
                     self._clear_cache()
@@ -148,9 +162,12 @@ class LiveSite:
             return self._cache[key]
 
     def _refresh(self, tournament: Tournament) -> None:
+        # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
+        site = replace(site_of(tournament), playing=is_locked(tournament.store_path))
         with read_store(tournament.store_path) as store:
-            counts = (store.last_serial(), store.void_count())
-            seen, totals = (tournament, counts, store.seeds(), store.versions()), self._totals
+            counts, absent = (store.last_serial(), store.void_count()), store.absent()
+            seen = (tournament, site, counts, absent, store.seeds(), store.versions())
+            totals = self._totals
             if totals and seen == self._seen and totals.still_hold(totals.follower.plan, store):
                 return
             plan = make_plan(tournament, store)
@@ -158,9 +175,14 @@ class LiveSite:
                 totals = _Totals(plan)
             totals.catch_up(store)
             board = totals.follower.leaderboard(store)
-        self._pages = Pages(site_of(tournament), board, totals.follower.tally, totals.results)
+        self._pages = Pages(site, board, totals.follower.tally, totals.results, absent=absent)
         self._totals, self._seen = totals, seen
         self._clear_cache()
+
+    def _mark_stale(self) -> None:
+        if not self._pages.site.stale:
+            self._pages.site, self._seen = replace(self._pages.site, stale=True), None
+            self._clear_cache()
 
     def _clear_cache(self) -> None:
         self._cache, self._cached_bytes = {}, 0

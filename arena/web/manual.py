@@ -1,9 +1,10 @@
-"""The protocol's manual as HTML."""
+"""The protocol and the rules as HTML."""
 
 import itertools
 import re
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -11,32 +12,50 @@ from markupsafe import Markup
 
 _PACKAGE = Path(__file__).parent.parent
 SCHEMA_FILE = _PACKAGE / "protocol" / "schema.json"
+PROTOCOL, RULES = "protocol.md", "docs/rules.md"  # in a checkout
+_ON_THE_SITE = {
+    "protocol.md": "protocol.html",
+    "rules.md": "rules.html",
+    "schema.json": "schema.json",
+}
 
 
-def manual_file() -> Path:
-    """A wheel has it in the package, and a checkout at its root."""
-    packaged = _PACKAGE / "protocol" / "protocol.md"
-    return packaged if packaged.exists() else _PACKAGE.parent / "protocol.md"
+class Manual(NamedTuple):
+    contents: list[tuple[str, str]]  # each section's id and title
+    html: Markup
+
+
+def manual_file(source: str) -> Path:
+    """A wheel has it in the package."""
+    packaged = _PACKAGE / "protocol" / Path(source).name
+    return packaged if packaged.exists() else _PACKAGE.parent / source
 
 
 @cache
-def manual_html() -> Markup:
+def read_manual(source: str) -> Manual:
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    tokens = parser.parse(manual_file().read_text(encoding="utf-8"))
+    tokens = parser.parse(manual_file(source).read_text(encoding="utf-8"))
+    contents = []
     for token, following in itertools.pairwise(tokens):
         token.attrs.pop("style", None)  # a column's alignment, which our CSP would block
         if token.type == "heading_open":
-            token.attrs["id"] = re.sub(r"[^\w\- ]", "", following.content.lower()).replace(" ", "-")
+            anchor = re.sub(r"[^\w\- ]", "", following.content.lower()).replace(" ", "-")
+            token.attrs["id"] = anchor
+            if token.tag == "h2":
+                contents.append((anchor, following.content))
         for child in token.children or ():
             if child.type == "link_open":
                 _point_at_site(child)
-    return Markup(parser.renderer.render(tokens, parser.options, {}))
+    return Manual(contents, Markup(parser.renderer.render(tokens, parser.options, {})))
 
 
 def _point_at_site(link: Token) -> None:
-    """Of the checkout's files, the site has only the schema. Links to the others become text."""
+    """Links to those of the checkout's files that the site lacks become text."""
     target = str(link.attrs["href"])
-    if target.endswith(SCHEMA_FILE.name):
-        link.attrs["href"] = SCHEMA_FILE.name
-    elif not target.startswith(("#", "http://", "https://")):
+    if target.startswith(("#", "http://", "https://")):
+        return
+    path, mark, anchor = target.partition("#")
+    if page := _ON_THE_SITE.get(Path(path).name):
+        link.attrs["href"] = page + mark + anchor
+    else:
         del link.attrs["href"]

@@ -1,10 +1,10 @@
 """The live site's public routes. The static site's pages have the same addresses here."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from flask import Blueprint, abort, redirect, request, send_file
 from werkzeug import Response
@@ -12,25 +12,29 @@ from werkzeug import Response
 from arena.errors import ArenaError
 from arena.site.charts import RatingAxis
 from arena.site.pages import MAX_ROWS, Pages
-from arena.site.rendering import HOME, REPLAYS, game_address
+from arena.site.rendering import HOME, REPLAYS, game_address, render
 from arena.site.replay import replay_page
+from arena.site.search import FAULTS, RESULTS, Filters
 from arena.site.totals import GameSummary
 from arena.standings.model import Leaderboard, Row
 from arena.standings.text import csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
+from arena.text import name_key
 from arena.web.live import live_site, render_page
-from arena.web.manual import SCHEMA_FILE, manual_file, manual_html
+from arena.web.manual import PROTOCOL, RULES, SCHEMA_FILE, manual_file, read_manual
 
-_GAMES_PER_PAGE = 48
+_NO_SUCH_GAME = "No finished game has this id, or several start with it."
 _COLUMN_ROWS = 10  # on the projector
 _SLIDE_ROWS = 2 * _COLUMN_ROWS
 
 routes = Blueprint("site", __name__, static_folder="assets", static_url_path="/live-assets")
 
 
-def _cached(render: Callable[[Pages], str], *query: int, mimetype: str = "text/html") -> Response:
+def _cached(
+    make: Callable[[Pages], str], *query: Hashable, mimetype: str = "text/html"
+) -> Response:
     """Renders once for all visitors, and answers 304 to one who has the page already."""
-    body, etag = live_site().cached((request.path, *query), render)
+    body, etag = live_site().cached((request.path, *query), make)
     response = Response(body, mimetype=mimetype, headers={"Cache-Control": "no-cache"})
     response.set_etag(etag)
     return response.make_conditional(request)
@@ -45,11 +49,13 @@ def _store() -> Iterator[Store]:
         abort(503, "The results cannot be read just now.")
 
 
-def _game(store: Store, game_id: str) -> StoredGame:
-    found = None
-    with suppress(ArenaError):  # its message names the store
-        found = store.game(game_id)
-    return found or abort(404, "No finished game has this id, or several start with it.")
+def _game(store: Store, game_id: str) -> StoredGame | None:
+    try:
+        return store.game(game_id)
+    except ArenaError as error:
+        if error.__cause__ is not None:  # the store is at fault, and not the id
+            raise
+        return None
 
 
 @routes.get("/")
@@ -65,42 +71,63 @@ def page(_stem: str = "") -> Response:
 @routes.get(f"/{REPLAYS}")
 def replays() -> Response:
     before = max(0, request.args.get("before", 0, type=int))
+    filters = Filters(*(request.args.get(name, "") for name in Filters._fields))
 
-    def render(pages: Pages) -> str:
+    def make(pages: Pages) -> str:
+        found = live_site().index.find(filters, before)
         with _store() as store:
-            last = min(before - 1, store.last_serial()) if before else store.last_serial()
-            after = max(0, last - _GAMES_PER_PAGE)
-            window = list(itertools.takewhile(lambda each: each.serial <= last, store.games(after)))
-        games = [
-            GameSummary.of(game) for _, game, _, _ in window if pages.plan.includes(game.scheduled)
-        ]
-        return pages.replay_list(games[::-1], before=before, older=after and after + 1)
+            stored = [next(store.games(after=serial - 1), None) for serial in found.serials]
+        return pages.replay_list(
+            [GameSummary.of(each.game) for each in stored if each and each.serial in found.serials],
+            found=found,
+            filters=filters,
+            results=RESULTS,
+            faults=FAULTS,
+            links={text: _list_address(filters, at) for text, at in found.links.items()},
+        )
 
-    return _cached(render, before)
+    return _cached(make, filters, before)
+
+
+def _list_address(filters: Filters, before: int | None = None) -> str:
+    query = {
+        name: value for name, value in (*filters._asdict().items(), ("before", before)) if value
+    }
+    return f"{REPLAYS}?{urlencode(query)}" if query else REPLAYS
 
 
 @routes.get("/games/<game_id>.html")
 def replay(game_id: str) -> Response:
-    def render(pages: Pages) -> str:
+    def make(pages: Pages) -> str:
         with _store() as store:
-            _, game, _, void_reason = _game(store, game_id)
+            _, game, _, void_reason = _game(store, game_id) or abort(404, _NO_SUCH_GAME)
             rules = store.played_rules(game.variant) or abort(404)
         notice = None
         if void_reason is not None:
-            notice = f"The organiser voided this game, so it does not count. Reason: {void_reason}"
+            notice = f"This game was voided, so it does not count. Reason: {void_reason}"
         elif not pages.plan.includes(game.scheduled):
             notice = "This game is no longer part of the tournament, so it does not count."
         entered = set(game.seats).issubset(pages.plan.bots)
-        return replay_page(pages.site, game, rules, link_bots=entered, notice=notice)
+        return replay_page(pages.site, game, rules, link_bots=entered, notice=notice, follows=True)
 
-    return _cached(render)
+    return _cached(make)
 
 
 @routes.get("/find")
 def find() -> Response:
-    with _store() as store:
-        found = _game(store, request.args.get("game", "")).game
-    return redirect(game_address(found.game))
+    """Takes a bot's name, the start of a game's id, or a part of a name, in that order."""
+    text = request.args.get("game", "")
+    key, bots = name_key(text), live_site().file.current().bots
+    names = {name_key(bot.name): bot.name for bot in bots}
+    if key not in names:
+        with _store() as store:
+            if found := _game(store, text):
+                return redirect(game_address(found.game.game))
+        holders = [each for each in names if key and key in each]
+        if len(holders) != 1:
+            abort(404, f"{_NO_SUCH_GAME} It names {'several bots' if holders else 'no bot'}.")
+        (key,) = holders
+    return redirect(_list_address(Filters(bot=names[key])))
 
 
 @routes.get("/leaderboard.json")
@@ -121,12 +148,23 @@ def leaderboard_markdown() -> Response:
 @routes.get("/protocol")
 @routes.get("/protocol.html")
 def protocol() -> Response:
-    return _cached(lambda _: render_page("live/protocol.html", root="", manual=manual_html()))
+    return _manual_page(PROTOCOL, "protocol.html", "Write a bot")
+
+
+@routes.get("/rules")
+@routes.get("/rules.html")
+def rules() -> Response:
+    return _manual_page(RULES, "rules.html", "Rules")
+
+
+def _manual_page(source: str, section: str, title: str) -> Response:
+    values = {"section": section, "title": title, "manual": read_manual(source)}
+    return _cached(lambda _: render_page("live/manual.html", root="", **values))
 
 
 @routes.get("/protocol.md")
 def protocol_source() -> Response:
-    return send_file(manual_file(), mimetype="text/plain")
+    return send_file(manual_file(PROTOCOL), mimetype="text/plain")
 
 
 @routes.get("/schema.json")
@@ -139,11 +177,11 @@ def schema() -> Response:
 def projector() -> Response:
     """The standings as slides that each fill one screen."""
     number = request.args.get("slide", 0, type=int)
-    return _cached(lambda pages: _slide_page(pages.board, number), number)
+    return _cached(lambda pages: _slide_page(pages, number), number)
 
 
 class _Slide(NamedTuple):
-    title: str
+    variant: str | None
     rows: list[Row]  # all of these standings, of which the slide shows those from `start`
     start: int
 
@@ -153,22 +191,24 @@ def _slides(board: Leaderboard) -> list[_Slide]:
     starts = range(0, len(board.overall) or 1, _SLIDE_ROWS)
     if len(board.variants) == 1:
         return [_Slide(next(iter(board.variants)), board.overall, start) for start in starts]
-    return [_Slide("Overall", board.overall, start) for start in starts] + [
+    return [_Slide(None, board.overall, start) for start in starts] + [
         _Slide(name, rows, 0) for name, rows in board.variants.items() if rows and rows[0].games
     ]
 
 
-def _slide_page(board: Leaderboard, number: int) -> str:
-    slides = _slides(board)
+def _slide_page(pages: Pages, number: int) -> str:
+    slides = _slides(pages.board)
     number %= len(slides)
-    title, rows, start = slides[number]
+    variant, rows, start = slides[number]
     shown = rows[start : start + _SLIDE_ROWS]
     height = len(shown) if len(rows) <= _COLUMN_ROWS else math.ceil(min(len(rows), _SLIDE_ROWS) / 2)
-    return render_page(
+    return render(
         "live/projector.html",
-        root="",
-        board=board,
-        title=title,
+        pages.site,
+        "projector.html",
+        board=pages.board,
+        title=variant or "Overall",
+        so_far=pages.progress(variant),
         first=start + 1,
         last=start + len(shown),
         columns=[column for column in (shown[:height], shown[height:]) if column],

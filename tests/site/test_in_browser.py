@@ -111,6 +111,45 @@ def test_a_fault_is_marked_where_it_happened(page, cup):
     )
 
 
+def test_space_plays_after_a_click_but_presses_a_button_reached_by_keyboard(page, cup):
+    page.clock.install()
+    open_replay(page, cup, lambda game: game.variant == "short")
+    page.get_by_role("button", name="Next move").focus()
+    page.keyboard.press("Space")
+    expect(page.locator("#link")).to_contain_text("Move 1 of")
+    expect(page.locator("#play")).to_have_attribute("aria-label", "Play")
+    for control in ("#forward", "#start", ".theme", "#scrubber", "#play"):
+        page.locator(control).click()
+        for label in ("Play",) if control == "#play" else ("Pause", "Play"):
+            page.keyboard.press("Space")
+            expect(page.locator("#play")).to_have_attribute("aria-label", label)
+
+
+def assert_in_view(page, seat):
+    box = page.locator(f'.seat[data-seat="{seat}"]').bounding_box()
+    assert box["y"] >= 0
+    assert box["y"] + box["height"] <= page.locator(".console").bounding_box()["y"]
+
+
+def test_the_mover_stays_in_view_on_a_phone(page, cup):
+    page.set_viewport_size({"width": 360, "height": 640})
+    game, rules = open_replay(page, cup, lambda game: game.variant == "six")
+    movers = [seat for seat, _ in replay(game.dealt(rules), game.moves)][:30]
+    assert len(set(movers)) == 6
+    for seat in movers:
+        page.keyboard.press("ArrowRight")
+        assert_in_view(page, seat)
+
+
+def test_tapping_a_fault_shows_its_table_each_time(page, cup):
+    page.set_viewport_size({"width": 360, "height": 640})
+    game, _ = open_replay(page, cup, lambda game: game.faults)
+    for _ in range(2):
+        page.locator(".faults a").first.click()
+        expect(page.locator("#caption")).to_contain_text("timeout")
+        assert_in_view(page, game.faults[0].seat)
+
+
 @pytest.mark.parametrize(("absent", "result"), [((0,), "wins"), ((0, 1), "Nobody wins")])
 def test_a_game_that_absence_decided_has_a_replay_too(page, cup, absent, result):
     rules, model = cup.variants[0], stored_games(cup)[0]

@@ -59,20 +59,22 @@ def places_of(game):
 def test_frames_rebuild_the_engines_card_table_after_every_move(rules, seed):
     played = random_game(rules, seed)
     data, game = frames_of(played, rules), played.dealt(rules)
-    places = data.places
+    places, per_seat = data.places, 2 + rules.discard_piles
     assert places == places_of(game)
     for frame, (seat, move) in zip(data.frames, replay(game, played.moves), strict=True):
-        assert frame[0] == seat
-        assert (frame[1] == FORFEITED) == (move is None)
-        if frame[1] >= 0:
-            assert max(frame[3], 0) == move.card
-            assert move.card in places[frame[1]]
-        for place, kept, *added in frame[4:]:
+        source, target, card, *changes = frame
+        assert source // per_seat == seat
+        assert (target == FORFEITED) == (move is None)
+        if target >= 0:
+            assert max(card, 0) == move.card
+            del places[source][-1 - places[source][::-1].index(move.card)]
+            places[target].append(card)
+        for place, kept, *added in changes:
             places[place][kept:] = added
         assert places == places_of(game)
     left = [rules.stock - len(plays) for plays in stock_plays(data.frames, rules)]
     assert tuple(left) == played.stock_sizes
-    seats = [frame[0] for frame in data.frames]
+    seats = [frame[0] // per_seat for frame in data.frames]
     assert data.turns == [0, *(at for at in range(1, len(seats)) if seats[at] != seats[at - 1])]
 
 

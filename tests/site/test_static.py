@@ -5,14 +5,16 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from msgspec.structs import asdict, replace
 
 from arena.formats.round_robin import Plan, VariantPlan
 from arena.publishing.folder import Publisher
-from arena.referee.record import GameResult, PlayedGame
+from arena.referee.record import Fault, GameResult, PlayedGame
 from arena.rules import PRESETS, Game, custom_rules
 from arena.rules.notation import to_token
-from arena.site.rendering import bot_address, game_address
+from arena.site import static
+from arena.site.rendering import bot_address, game_address, variant_address
 from arena.site.static import StaticSite
 from arena.standings.tally import Follower
 from arena.storage.results import StoredGame, read_store
@@ -102,11 +104,82 @@ def test_endless_games_leave_room_for_other_bots(tmp_path):
     assert all(has_replay(tmp_path, bot) for bot in bots[120:])
 
 
-def test_more_games_add_no_more_pages(tmp_path):
+def test_more_games_add_no_more_pages_once_the_room_is_used(tmp_path):
     rules = PRESETS["junior-1"]
     game = (rules.name, ("a", "b"), game_of(rules))
-    few, many = (write_site(tmp_path / str(n), ("a", "b"), [rules], [game] * n) for n in (99, 9999))
+    few, many = (
+        write_site(tmp_path / str(n), ("a", "b"), [rules], [game] * n) for n in (1999, 9999)
+    )
     assert many < few * 1.01
+
+
+def replays_in(folder):
+    return {path.stem for path in folder.glob("games/*")}
+
+
+def test_every_game_of_a_small_cup_has_a_replay(tmp_path):
+    cup = tournament_of(tmp_path, "abc", games=20)
+    fill_store(cup)
+    assert replays_in(publish(cup)) == {game.game for game in stored_games(cup)}
+
+
+@pytest.mark.parametrize("title", ["Test Cup", "Renamed"])
+def test_a_replay_outlives_late_bots_when_the_room_is_short(tmp_path, monkeypatch, title):
+    monkeypatch.setattr(static, "REPLAYS_BYTES", 100_000)
+    cup = tournament_of(tmp_path, "abc", games=10)
+    fill_store(cup)
+    before = replays_in(publish(cup))
+    assert 3 < len(before) < 30
+    late = tournament_of(tmp_path, ["a", "b", "c", *map(str, range(60))], games=10, name=title)
+    folder = publish(late)
+    assert replays_in(folder) == before
+    assert all(title in Html(path).text for path in folder.glob("games/*"))
+    assert sum(path.stat().st_size for path in folder.glob("games/*")) <= 100_000
+
+
+def test_the_room_of_voided_games_goes_to_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(static, "REPLAYS_BYTES", 100_000)
+    cup = tournament_of(tmp_path, "ab", games=40)
+    fill_store(cup)
+    before = replays_in(publish(cup))
+    with write_store(cup.store_path) as store:
+        store.void(before, "a test")
+    after = replays_in(publish(cup))
+    assert len(after) > len(before) / 2 and not after & before
+
+
+def test_room_is_left_for_a_bots_own_faults(tmp_path, monkeypatch):
+    monkeypatch.setattr(static, "REPLAYS_BYTES", 300_000)
+    rules = PRESETS["junior-1"]
+    clean = game_of(rules)
+    theirs, own = (replace(clean, faults=(Fault(seat, 4, "timeout"),)) for seat in (1, 0))
+    models = [clean] * 100 + [theirs] * 100 + [own]
+    monkeypatch.setattr(static, "_GAMES_WITH_FAULTS", 2)
+    write_site(tmp_path, ("a", "b"), [rules], [(rules.name, ("a", "b"), each) for each in models])
+    moves = [link for link in Html(tmp_path / bot_address("a")).links if "#move" in link]
+    assert moves == [f"../games/{200:016x}.html#move=5"]
+
+
+def test_only_missing_replays_are_rendered_again(tmp_path, monkeypatch):
+    cup = tournament_of(tmp_path, "ab", games=4)
+    fill_store(cup)
+    folder, lost = publish(cup), stored_games(cup)[2].game
+    (folder / game_address(lost)).unlink()
+    rendered, render = [], static.replay_page
+
+    def noting(site, game, *others, **options):
+        rendered.append(game.game)
+        return render(site, game, *others, **options)
+
+    monkeypatch.setattr(static, "replay_page", noting)
+    assert len(replays_in(publish(cup))) == 4
+    assert rendered == [lost]
+
+
+def test_a_variant_keeps_its_page_when_it_is_left_alone(tmp_path):
+    publish(tournament_of(tmp_path, "ab", [PRESETS["short"], PRESETS["junior-1"]]))
+    folder = publish(tournament_of(tmp_path, "ab"))
+    assert list(folder.glob("variants/*")) == [folder / variant_address("short")]
 
 
 def test_stale_pages_go_and_other_peoples_files_stay(tmp_path):
@@ -147,7 +220,7 @@ def test_a_refresh_writes_only_what_changed(tmp_path):
     publisher.close()
     after = files()
     rewritten = {path.parent.name for path in before if before[path] != after[path]}
-    assert rewritten == {folder.name, "bots"}
+    assert rewritten == {folder.name, "bots", "variants"}
     publish(cup)
     assert files() == after
 

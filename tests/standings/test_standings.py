@@ -170,3 +170,14 @@ def test_long_names_are_cut_to_fit_a_terminal(tmp_path):
         text = terminal_text(Follower(plan).leaderboard(store), columns=100)
     assert max(map(wcswidth, text.splitlines())) <= 100
     assert "水..." in text
+
+
+def test_names_that_differ_look_different_in_a_terminal(tmp_path):
+    tournament = tournament_of(tmp_path, ["水" * 63 + "甲", "水" * 63 + "乙"])
+    plan = fill_store(tournament)
+    with read_store(tournament.store_path) as store:
+        text = terminal_text(Follower(plan).leaderboard(store), columns=100)
+    table = [line for line in text.splitlines() if not line.startswith("Too close")]
+    assert max(map(wcswidth, table)) <= 100
+    assert {"甲", "乙"} <= set("".join(table))
+    assert "ms: the median reply time / the 99th percentile" in text

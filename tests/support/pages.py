@@ -88,4 +88,4 @@ def assert_links_resolve(folder):
         for link in Html(path).links:
             if not link.startswith("#"):
                 assert not link.startswith("/"), (path, link)
-                assert (path.parent / link).is_file(), (path, link)
+                assert (path.parent / link.partition("#")[0]).is_file(), (path, link)

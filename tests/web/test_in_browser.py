@@ -1,28 +1,15 @@
 # ruff: noqa: F401, F811
-import re
 import socket
 import subprocess
-import sys
-from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page
+from tests.support.live_site import ARENA, serving
 from tests.support.pages import AWKWARD_NAMES, write_tournament
 from tests.support.played import fill_store
 
-ARENA = [sys.executable, "-m", "arena"]
 FORTY = [*AWKWARD_NAMES, *(f"Otters {number}" for number in range(34))]
-
-
-@contextmanager
-def serving(cup):
-    command = [*ARENA, "serve", cup.path, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stderr.readline())[0]
-        finally:
-            server.terminate()
 
 
 def test_the_page_follows_a_real_run_and_says_when_the_server_is_gone(page, tmp_path):

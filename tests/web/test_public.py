@@ -1,4 +1,5 @@
 import json
+import re
 from urllib.parse import urljoin
 
 import pytest
@@ -31,10 +32,11 @@ def test_every_link_works_and_every_game_can_be_reached(tmp_path):
         assert SEED not in reply.text and str(tmp_path) not in reply.text
         if reply.mimetype == "text/html":
             Html(reply.text).assert_inert()
-    lists = [reply.text for address, reply in replies.items() if address.startswith("/replays")]
+    unfiltered = re.compile(r"/replays\.html(\?before=\d+)?").fullmatch
+    lists = [reply.text for address, reply in replies.items() if unfiltered(address)]
     listed = [link for text in lists for link in Html(text).links if link.startswith("games/")]
     assert sorted(listed) == sorted(game_address(game.game) for game in stored_games(cup))
-    assert {"/schema.json", "/protocol.html", "/projector.html"} <= set(replies)
+    assert {"/schema.json", "/protocol.html", "/rules.html", "/projector.html"} <= set(replies)
     assert "/join" not in replies
     assert board(client) == json.loads((publish(cup) / "leaderboard.json").read_text())
 

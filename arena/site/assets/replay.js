@@ -17,27 +17,34 @@
     placeCount: places.length,
   });
   const outAt = players.map((_, seat) => {
-    const index = frames.findIndex((frame) => frame[0] === seat && frame[1] === FORFEITED);
+    const index = frames.findIndex((frame) => table.seatOf(frame[0]) === seat && frame[1] === FORFEITED);
     return absent.includes(seat) ? 0 : index + 1 || Infinity;
   });
   const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
   const undo = []; // one entry for each frame shown, so its length is the position
   let timer = null;
   let addressTimer = null;
+  let following = false; // whether the page scrolls to the mover. Scrolling by hand ends that.
+
+  function changesOf([source, target, card, ...changes]) {
+    if (target < 0) return changes;
+    const at = places[source].lastIndexOf(Math.max(card, 0));
+    return [[source, at, ...places[source].slice(at + 1)], [target, places[target].length, card], ...changes];
+  }
 
   function seek(position) {
     while (undo.length < position) {
-      const changes = frames[undo.length].slice(4);
+      const changes = changesOf(frames[undo.length]);
       undo.push(changes.map(([place, kept, ...added]) => [place, kept, places[place].splice(kept, Infinity, ...added)]));
     }
     while (undo.length > position) {
-      for (const [place, kept, removed] of undo.pop()) places[place].splice(kept, Infinity, ...removed);
+      for (const [place, kept, removed] of undo.pop().reverse()) places[place].splice(kept, Infinity, ...removed);
     }
   }
 
-  function inWords([, source, target, card]) {
-    if (source === PASSED) return " passes.";
-    if (source === FORFEITED) return " forfeits.";
+  function inWords([source, target, card]) {
+    if (target === PASSED) return " passes.";
+    if (target === FORFEITED) return " forfeits.";
     const what = `${/^(8|11$|18$)/.test(card) ? "an" : "a"} ${CardTable.inWords(card)}`;
     if (table.kindOf(target) !== "building") return ` discards ${what} onto ${table.nameOf(target)}.`;
     const finished = places[target].length ? "" : ", which is now complete";
@@ -46,7 +53,7 @@
 
   function caption(position) {
     const frame = frames[position - 1];
-    const parts = frame ? [element("b", "", table.nameTag(frame[0])), inWords(frame)] : ["The cards are dealt."];
+    const parts = frame ? [element("b", "", table.nameTag(table.seatOf(frame[0]))), inWords(frame)] : ["The cards are dealt."];
     for (const fault of faults.filter((each) => each.position === position)) {
       const note = frame[1] === FORFEITED ? "" : ", so the referee moves";
       parts.unshift(element("span", "badge bad", `⚠ ${fault.kind}${note}`));
@@ -57,7 +64,7 @@
 
   function seatState(seat, position) {
     if (position >= outAt[seat]) return ["out", absent.includes(seat) ? "absent" : "out"];
-    if (position < frames.length) return frames[position][0] === seat ? ["active", "to play"] : ["", ""];
+    if (position < frames.length) return table.seatOf(frames[position][0]) === seat ? ["active", "to play"] : ["", ""];
     return winners.includes(seat) ? ["winner", winners.length > 1 ? "★ draw" : "★ winner"] : ["", ""];
   }
 
@@ -71,16 +78,26 @@
       const faultsSoFar = faults.filter((fault) => fault.seat === seat && fault.position <= position);
       table.drawSeat(seat, ...seatState(seat, position), faultsSoFar.length);
     });
-    const [, source, target] = frames[position - 1] ?? [];
-    if (source >= 0) table.highlight(source, target, animated ? Math.min(300, moveMs() * 0.6) : 0);
+    const [source, target] = frames[position - 1] ?? [];
+    if (target >= 0) table.highlight(source, target, animated ? Math.min(300, moveMs() * 0.6) : 0);
     byId("caption").replaceChildren(...caption(position));
     byId("cursor").setAttribute("transform", `translate(${position})`);
     scrubber.value = position;
     link.href = `#move=${position}`;
     link.textContent = `Move ${position} of ${frames.length}`;
+    if (following && frames.length) reveal(table.seats[table.seatOf(source ?? frames[0][0])]);
     // Browsers limit how often the address may change, so the update is debounced.
     clearTimeout(addressTimer);
     if (position || location.hash) addressTimer = setTimeout(() => history.replaceState(null, "", link.href), 350);
+  }
+
+  // Scrolls as little as will show the seat, and the building piles too if both fit.
+  function reveal(seat) {
+    const margin = `${byId("notices").offsetHeight + 8}px 0 ${byId("caption").parentNode.offsetHeight + 8}px`;
+    for (const part of [table.centre, seat]) {
+      part.style.scrollMargin = margin;
+      part.scrollIntoView({ block: "nearest" });
+    }
   }
 
   const moveMs = () => MOVE_MS / Number(speed.value);
@@ -99,6 +116,7 @@
 
   function goTo(position) {
     setPlaying(false);
+    following = true;
     show(position);
   }
 
@@ -108,6 +126,7 @@
     back: () => goTo(undo.length - 1),
     play() {
       if (timer !== null) return setPlaying(false);
+      following = true;
       if (undo.length === frames.length) show(0);
       advance();
     },
@@ -162,8 +181,21 @@
     goTo(Math.round(((event.clientX - box.left) / box.width) * frames.length));
   });
 
+  for (const type of ["wheel", "touchmove"]) addEventListener(type, () => (following = false), { passive: true });
+
+  // A control keeps the focus, and so its own keys, only for those who reached it by keyboard.
+  let byPointer = false;
+  addEventListener("pointerdown", () => (byPointer = true));
+  speed.addEventListener("change", () => byPointer && speed.blur());
+  addEventListener("click", (event) => {
+    if (event.detail && document.activeElement.matches("button")) document.activeElement.blur();
+    // A link to the move that the address already names causes no hashchange.
+    if (event.target.matches(".faults a") && event.target.hash === location.hash) followAddress();
+  });
+
   addEventListener("keydown", (event) => {
-    if (event.altKey || event.ctrlKey || event.metaKey || event.target === speed) return;
+    byPointer = false;
+    if (event.altKey || event.ctrlKey || event.metaKey || (event.target === speed && event.key !== " ")) return;
     if (event.key === " " && event.target.matches("button")) return;
     const prefix = event.shiftKey ? "turn-" : "";
     const id = { ArrowLeft: `${prefix}back`, ArrowRight: `${prefix}forward`, Home: "start", End: "end", " ": "play" }[event.key];
@@ -176,5 +208,11 @@
     goTo(Number(/^#move=(\d+)$/.exec(location.hash)?.[1] ?? undo.length));
   }
   addEventListener("hashchange", followAddress);
-  followAddress();
+  if (location.hash) {
+    history.scrollRestoration = "manual";
+    followAddress();
+  } else {
+    setPlaying(false);
+    show(0);
+  }
 })();

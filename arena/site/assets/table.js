@@ -21,14 +21,19 @@ class CardTable {
       return node;
     });
     this.drawn = [];
+    this.centre = this.buildCentre();
     this.seats = names.map((_, seat) => this.buildSeat(seat));
     // Play goes clockwise: along the far side, and back along the near one.
     const far = Math.ceil(names.length / 2);
     root.replaceChildren(
       element("div", "side", ...this.seats.slice(0, far)),
-      this.buildCentre(),
+      this.centre,
       element("div", "side near", ...this.seats.slice(far)),
     );
+  }
+
+  seatOf(place) {
+    return Math.floor(place / this.perSeat);
   }
 
   kindOf(place) {
@@ -64,10 +69,8 @@ class CardTable {
     const header = element(
       "header",
       "",
-      element("span", "clip name", this.nameTag(seat)),
-      element("span", "badge status"),
-      element("span", "badge fault-count"),
-      element("small", "", `seat ${seat}`),
+      element("span", "name", this.nameTag(seat)),
+      element("span", "state", element("span", "badge status"), element("span", "badge fault-count"), element("small", "", `seat ${seat}`)),
     );
     const panel = element("section", "seat", header, cards);
     panel.dataset.seat = seat;

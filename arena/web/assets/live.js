@@ -45,10 +45,12 @@
     const focused = document.activeElement;
     const rows = [...document.querySelectorAll("tr[data-key]")];
     const tops = rows.map((row) => row.offsetTop);
-    for (const part of ["main", ".brand", ".top nav"]) {
+    // A page whose own script draws in it marks the part that may change.
+    for (const part of [document.querySelector("[data-live]") ? "[data-live]" : "main", ".brand", ".top nav"]) {
       if (document.querySelector(part)) patch(document.querySelector(part), fresh.querySelector(part));
     }
     document.title = fresh.title;
+    dispatchEvent(new Event("arena:updated"));
     // Moving a row takes the focus off its link.
     if (focused !== document.activeElement) focused.focus({ preventScroll: true });
     if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
@@ -64,7 +66,7 @@
       // The browser asks with its ETag, so an unchanged page costs the server no body.
       const reply = await fetch(location.href, { cache: "no-cache", signal: AbortSignal.timeout(TIMEOUT_MS) });
       const html = await reply.text();
-      if (!reply.ok) return reply.status === 404 ? "This page is no longer part of the tournament." : "The server has a problem. Trying again…";
+      if (!reply.ok) return reply.status === 404 ? "This page is no longer part of the tournament." : "The server has a problem, so this page may be out of date. Trying again…";
       const tag = reply.headers.get("ETag");
       if (request === latest && (tag === null || tag !== etag)) {
         etag = tag;

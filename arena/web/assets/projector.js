@@ -37,7 +37,23 @@
     actions[name]();
   }
 
-  addEventListener("click", (event) => act(event, event.target.id));
+  // A slide cannot scroll, so a name that wraps past its row gets smaller type.
+  function fitNames() {
+    for (const name of document.querySelectorAll(".slide .name")) {
+      const room = parseFloat(getComputedStyle(name).getPropertyValue("--row")) - 2;
+      for (let percent = 100; percent >= 20; percent -= 5) {
+        name.style.fontSize = `${percent}%`;
+        if (name.offsetHeight <= room) break;
+      }
+    }
+  }
+
+  addEventListener("click", (event) => {
+    act(event, event.target.id);
+    // Space presses a button only for those who reached it by keyboard.
+    if (event.detail) document.activeElement.blur();
+  });
+  for (const type of ["resize", "arena:updated"]) addEventListener(type, fitNames);
   addEventListener("keydown", (event) => {
     const pressesButton = event.key === " " && event.target.matches("button");
     if (!(event.altKey || event.ctrlKey || event.metaKey || pressesButton)) act(event, KEYS[event.key]);
@@ -47,5 +63,6 @@
   document.addEventListener("visibilitychange", stayAwake);
   stayAwake();
   byId("full").hidden = !document.fullscreenEnabled;
+  fitNames();
   restartTimer();
 })();
