@@ -25,6 +25,7 @@ STARTED = b"[the command starts]\n"
 # Descendants inherit it, so it finds even those that left the tree and the process group.
 _MARK = "ARENA_LAUNCH"
 _TERMINATE_S = 2.0
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class _Log:
@@ -53,6 +54,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
     program, *arguments = orders["command"]
     log.write(STARTED)
+    _adopt_orphans()
     try:
         os.chdir(orders["cwd"])
         bot = subprocess.Popen(
@@ -73,7 +75,7 @@ def main() -> int:
 
     draining = threading.Thread(target=log.drain, args=[bot.stdout], daemon=True)
     draining.start()
-    for wait in (bot.wait, pipe.read):
+    for wait in (lambda: _wait_for(bot), pipe.read):
         threading.Thread(target=end_after, args=[wait], daemon=True).start()
     ending.wait()
     code = bot.returncode
@@ -82,6 +84,25 @@ def main() -> int:
     if code is not None:
         log.write(f"[the command ended with code {code}]\n".encode())
     return 0
+
+
+def _adopt_orphans() -> None:
+    """On Linux, descendants that lose their parent become our children, and so stay in the tree."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def _wait_for(bot: subprocess.Popen[bytes]) -> None:
+    """Meanwhile it reaps the adopted orphans that end, which would pile up as zombies."""
+    if sys.platform == "linux":
+        while (
+            ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+        ) and ended.si_pid != bot.pid:
+            os.waitpid(ended.si_pid, 0)
+    bot.wait()
 
 
 def _end_tree(group: int, mark: str) -> None:

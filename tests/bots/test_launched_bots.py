@@ -112,6 +112,23 @@ def test_a_missing_program_is_named(cup_with):
     assert "cannot run no-such-program" in result.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
+def test_an_orphan_with_no_trace_of_its_origin_ends_and_no_zombie_stays(cup_with):
+    cup = cup_with(
+        """
+def orphan(seconds):
+    line = f"env -i setsid sleep {seconds} > /dev/null 2>&1 & echo $!"
+    return int(subprocess.check_output(line, shell=True))
+Path("pid").write_text(str(orphan(120)))
+brief = orphan(0)
+while Path(f"/proc/{brief}").exists():  # the bot starts only once that one is reaped
+    time.sleep(0.01)
+"""
+    )
+    cup.run()
+    assert not alive(int((cup.folder / "pid").read_text()))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="these signals are POSIX's")
 @pytest.mark.parametrize("ending", [None, "SIGINT", "SIGTERM", "SIGKILL"])
 def test_the_whole_tree_ends_with_the_run(cup_with, ending):

@@ -19,6 +19,7 @@ from arena.event_loop import run_loop
 from arena.referee.referee import refereeing
 from tests.support.raw_bot import FIRST_MOVE, HangUp, RawBot, http, refusing_url
 from tests.support.refereed import PATIENT, play, ready_bot
+from tests.support.tools import require
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
@@ -223,6 +224,23 @@ async def test_https_with_a_clubs_own_authority(style, transport, steady):
         trusted = ready_bot(bot.url, ca_pem=authority.cert_pem.bytes().decode())
         assert not (await play(trusted, steady.url, transport=transport)).result.faults
     assert len(bot.moves) > 3
+
+
+async def test_an_authority_from_plain_openssl_works_under_strict_defaults(
+    transport, steady, tmp_path, monkeypatch
+):
+    def as_in_python_3_13(*arguments, create=ssl.create_default_context, **options):
+        context = create(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    words = "req -x509 -newkey rsa:2048 -nodes -subj /CN=Club -keyout key -out cert"
+    await trio.run_process([require("openssl"), *words.split()], cwd=tmp_path, capture_stderr=True)
+    pem, key = ((tmp_path / name).read_bytes() for name in ("cert", "key"))
+    with https_bot(trustme.CA.from_pem(pem, key)) as bot:
+        trusted = ready_bot(bot.url, ca_pem=pem.decode())
+        assert not (await play(trusted, steady.url, transport=transport)).result.faults
 
 
 @pytest.mark.parametrize(("name", "trusted"), [("localhost", False), ("other.test", True)])

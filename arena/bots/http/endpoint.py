@@ -85,6 +85,8 @@ def _tls_context(ca_pem: str | None) -> ssl.SSLContext:
         ) from None
     if ca_pem:
         context.load_verify_locations(cadata=ca_pem)
+        # From Python 3.13 this flag refuses an authority made by a plain `openssl req -x509`.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
 
 
