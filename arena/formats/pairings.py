@@ -5,11 +5,15 @@ import math
 import random
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, islice, permutations, repeat
 
 from arena.formats.deals import Members
 
 _CANDIDATES = 48  # bots weighed for each place
 _SWAPS_PER_PAIRING, _MOST_SWAPS = 150, 200_000
+# Choosing one pairing takes about as many microseconds as there are bots, and 100 more.
+_MOST_WORK = 1_500_000
+_ROTATION_CANDIDATES = 4
 
 
 def select_pairings(
@@ -28,14 +32,19 @@ def select_pairings(
     possible = math.comb(len(bots), seats)
     fair_share = min(fair_share, math.comb(len(bots) - 1, seats - 1))
     fresh: list[Members] = []
+    is_large = count * (len(bots) + 100) > _MOST_WORK
     while len(design.pairings) < possible:
         newcomers = [bot for bot in newcomers if design.appearances[bot] < fair_share]
         if len(design.pairings) >= count and not newcomers:
             break
+        if is_large and not newcomers and count - len(design.pairings) >= len(bots):
+            fresh += design.add_rotations()
+            continue
         fresh.append(design.next_pairing(newcomers[:1]))
         design.add(fresh[-1])
     design.even_out_bots(fresh)
-    design.even_out_pairs(fresh)
+    if not is_large:
+        design.even_out_pairs(fresh)
     return tuple(sorted(design.pairings))
 
 
@@ -49,6 +58,7 @@ class _Design:
         self.pairings: set[Members] = set()
         self.appearances = dict.fromkeys(bots, 0)
         self.met: dict[str, Counter[str]] = {bot: Counter() for bot in bots}
+        self._gaps = [0] * len(bots)  # how often rotations have paired bots that far apart
         self._dice = random.Random(0)
 
     def add(self, pairing: Members, change: int = 1) -> None:
@@ -81,6 +91,28 @@ class _Design:
             if (other := self._dice.choice(self.bots)) not in chosen:
                 chosen[self._dice.randrange(len(first), self.seats)] = other
         return pairing
+
+    def add_rotations(self) -> list[Members]:
+        """A pairing and all its shifts around the circle of bots, which seat every bot equally.
+
+        This is far quicker than choosing each pairing. It keeps pairs even by their distance on
+        the circle, and not in `met`.
+        """
+        size = len(self.bots)
+        drawn = (sorted(self._dice.sample(range(size), self.seats)) for _ in repeat(None))
+        free = (each for each in drawn if tuple(self.bots[at] for at in each) not in self.pairings)
+        starts = list(islice(free, _ROTATION_CANDIDATES))
+        gaps = [[(a - b) % size for a, b in permutations(start, 2)] for start in starts]
+        best = min(gaps, key=lambda each: sum(self._gaps[gap] + each.count(gap) for gap in each))
+        seats = (self.bots[at:] + self.bots[:at] for at in starts[gaps.index(best)])
+        shifts = dict.fromkeys(tuple(sorted(each)) for each in zip(*seats, strict=True))
+        added = [pairing for pairing in shifts if pairing not in self.pairings]
+        self.pairings.update(added)
+        for bot, times in Counter(chain(*added)).items():
+            self.appearances[bot] += times
+        for gap in best:
+            self._gaps[gap] += 1
+        return added
 
     def even_out_bots(self, fresh: list[Members]) -> None:
         """Hands places from the busiest bots to the idlest, until they are within one."""

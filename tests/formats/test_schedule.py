@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.formats.deals import deal, seating
-from arena.formats.pairings import select_pairings
+from arena.formats.pairings import _Design, select_pairings
 from tests.support.strategies import seeded
 
 
@@ -42,6 +42,21 @@ def test_pairs_meet_evenly(count, seats, tables, most):
     chosen = select_pairings(names(count), seats, tables)
     met = Counter(pair for table in chosen for pair in itertools.combinations(table, 2))
     assert spread(met, list(itertools.combinations(names(count), 2))) <= most
+
+
+@pytest.mark.parametrize(("count", "seats", "tables"), [(30, 6, 50_001), (18, 6, 18_500)])
+def test_a_large_selection_is_as_even_and_is_not_chosen_one_by_one(
+    count, seats, tables, monkeypatch
+):
+    singles, choose = [], _Design.next_pairing
+    monkeypatch.setattr(_Design, "next_pairing", lambda *a: singles.append(1) or choose(*a))
+    bots, played = names(count), select_pairings(names(count), seats, 7)
+    chosen = select_pairings(bots, seats, tables, played)
+    met = Counter(pair for table in chosen for pair in itertools.combinations(table, 2))
+    assert len(set(chosen)) == tables and set(played) <= set(chosen)
+    assert spread(Counter(itertools.chain(*chosen)), bots) <= 1
+    assert spread(met, list(itertools.combinations(bots, 2))) <= min(met.values()) / 50
+    assert len(singles) < 100
 
 
 def test_played_tables_stay_and_a_newcomer_gets_its_share():
