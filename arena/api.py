@@ -29,7 +29,7 @@ def run_tournament(
 ) -> Leaderboard:
     """Does what `arena run` does. If a bot stayed absent, the result is not `finished`."""
     if not isinstance(tournament, Tournament):
-        tournament = load_tournament(tournament)
+        tournament = loading.load_tournament(Path(tournament), skip_bad_folders=forfeit_absent)
     options = RunOptions(fresh=fresh, forfeit_absent=forfeit_absent, workers=workers, dask=dask)
     folder = tournament.published_folder if out is None else Path(out)
     return run_and_publish(tournament, folder, options, Progress()).board

@@ -11,6 +11,10 @@ from arena.errors import ArenaError
 PARTIAL_SUFFIX = ".arena-partial"
 
 
+class FileInUse(ArenaError):
+    """Windows lets no file be replaced while another program has it open."""
+
+
 @contextmanager
 def explaining_write_errors(path: Path) -> Iterator[None]:
     try:
@@ -31,7 +35,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         try:
             with partial.open("wb") as file:
                 yield file
-            partial.replace(path)
+            try:
+                partial.replace(path)
+            except PermissionError as error:
+                raise FileInUse(
+                    f"cannot replace {path}: {error.strerror or error}. If it is open in another "
+                    "program, such as Excel, close it. Then run the command again."
+                ) from error
         finally:
             with suppress(OSError):
                 partial.unlink()

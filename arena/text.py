@@ -33,6 +33,15 @@ def name_key(name: str) -> str:
     return " ".join(folded.split())
 
 
+def look_of(name: str) -> str:
+    """What names share that a reader could take for each other. Empty for one that looks blank."""
+    from disarm import skeleton_key  # slow to import, and many commands compare no names
+
+    # Two symbols that draw nothing, and the two Khmer vowels that are never shown.
+    look = skeleton_key(re.sub("[\ufffc\U0001d159\u17b4\u17b5]", "", name), digit_policy="tr39")
+    return look if any(unicodedata.category(each)[0] in "LNPS" for each in look) else ""
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,6 +29,7 @@ class Conditions:
     limits: Limits
     ca_pem: str | None = None
     secrets: tuple[str, ...] = ()
+    warnings: list[str] = field(default_factory=list)  # from reading the files
 
 
 def read_conditions(
@@ -40,11 +41,11 @@ def read_conditions(
         cup = read_settings(file)
         join_code = cup.registration.join_code if cup.registration else None
         secrets = filter(None, [join_code, *(bot.token for bot in cup.bots)])
-        base = Conditions(cup.variants, cup.limits, cup.ca_pem, tuple(secrets))
+        base = Conditions(cup.variants, cup.limits, cup.ca_pem, tuple(secrets), [*cup.warnings])
     variants = tuple(dict.fromkeys(_variant(name, base.variants) for name in names))
     given = {"move_ms": move_ms, "startup_s": startup_s}
     limits = replace(base.limits, **{key: v for key, v in given.items() if v is not None})
-    return Conditions(variants or base.variants, limits, base.ca_pem, base.secrets)
+    return Conditions(variants or base.variants, limits, base.ca_pem, base.secrets, base.warnings)
 
 
 def _variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
@@ -60,13 +61,25 @@ def _variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
     return preset_named(name)
 
 
-def read_bot(text: str, ca_pem: str | None, token_env: str | None = None) -> Entrant:
-    """A URL, `sample:NAME`, a folder with a bot.toml, or a command line."""
-    entrant = replace(_entrant(text), token=_token(token_env), token_env=token_env)
-    return replace(entrant, ca_pem=ca_pem) if isinstance(entrant, Hosted) else entrant
+def read_bot(text: str, conditions: Conditions, token_env: str | None = None) -> Entrant:
+    """A URL, `sample:NAME`, a folder with a bot.toml, or a command line.
+
+    Warnings about its bot.toml join those of `conditions`.
+    """
+    entrant = _entrant(text, conditions.warnings)
+    entrant = replace(entrant, token=_token(token_env), token_env=token_env)
+    return replace(entrant, ca_pem=conditions.ca_pem) if isinstance(entrant, Hosted) else entrant
 
 
-def _entrant(text: str) -> Entrant:
+def bot_folder(text: str) -> Path | None:
+    """The folder that `text` names, itself or by its bot.toml."""
+    path = Path(text)
+    if path.name == "bot.toml" and os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return path.parent
+    return path if text and os.path.isdir(path) else None  # noqa: PTH112 (never raises)
+
+
+def _entrant(text: str, warnings: list[str]) -> Entrant:
     if re.match(r"\s*[A-Za-z][\w+.-]+://", text):
         parsed = Endpoint(url=(url := check_url(text))).parsed
         # The rest of a URL may hold a key.
@@ -75,11 +88,8 @@ def _entrant(text: str) -> Entrant:
         if (name := text.lower().removeprefix("sample:")) not in SAMPLE_BOTS:
             raise ArenaError(f'"{text}" is no sample bot. {did_you_mean(name, SAMPLE_BOTS)}')
         return Sample(name=f"sample:{name}", sample=name)
-    path = Path(text)
-    if path.name == "bot.toml" and os.path.isfile(path):  # noqa: PTH113 (never raises)
-        return read_bot_folder(path.parent)
-    if text and os.path.isdir(path):  # noqa: PTH112 (never raises)
-        return read_bot_folder(path)
+    if folder := bot_folder(text):
+        return read_bot_folder(folder, warnings)
     command = split_command(text)
     if len(command) == 1:
         _refuse_slips(command[0])

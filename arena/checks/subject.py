@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+
 import trio
 from msgspec.structs import replace
+
 from arena.bots.entrant import Hosted, Limits
 from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.in_process import InProcessBot
@@ -13,13 +15,12 @@ from arena.bots.supervisor import BotSupervisor
 from arena.checks.model import CheckLatency, Finding
 from arena.checks.probes import Question
 from arena.protocol.transcript import Transcript
-from arena.referee.clock import Answer
+from arena.referee.clock import Answer, Timer
 from arena.referee.record import Evidence
 from arena.referee.referee import Player, Referee, apply_answer
 from arena.rules import Rules
 from arena.text import log_lines
 from sample_bots import greedy
-from arena.referee.clock import Timer
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
 # Another process copies the bot's output to the log, a moment later.

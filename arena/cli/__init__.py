@@ -85,6 +85,8 @@ class _LazyGroup(click.Group):
 def main() -> None:
     """A bot arena for Skip-Bo and Skip-Bo Junior. Start with `arena demo`."""
     for stream in (sys.stdout, sys.stderr):
-        # A name that the console cannot show must not end the run.
+        # A name that the console cannot show must not end the run. Pipes and files get UTF-8,
+        # where Windows would use its code page.
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")

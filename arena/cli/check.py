@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from arena.checks.arguments import read_bot, read_conditions
+from arena.checks.arguments import bot_folder, read_bot, read_conditions
 from arena.checks.check import check_bot
 from arena.checks.model import CheckSettings, Report, Step, StrengthFloor
 from arena.checks.reports import (
@@ -23,6 +23,7 @@ from arena.checks.reports import (
 )
 from arena.cli import FAILED, bot_options, say
 from arena.config.model import MAX_GAMES
+from arena.config.tournament_file import check_submission_name
 from arena.event_loop import run_loop
 from arena.markup import readable_json
 
@@ -81,7 +82,9 @@ def command(
             "--against and --min-score go together, as in: --against sample:greedy --min-score 0.6"
         )
     conditions = read_conditions(tournament, variants, move_ms, startup_s)
-    entrant = read_bot(bot, conditions.ca_pem, token_env)
+    entrant = read_bot(bot, conditions, token_env)
+    if tournament and (folder := bot_folder(bot)):
+        check_submission_name(tournament, folder, entrant.name)
     settings = CheckSettings(
         variants=conditions.variants,
         limits=conditions.limits,
@@ -91,8 +94,10 @@ def command(
     if games is not None:
         settings = replace(settings, games=games, time_limit_s=math.inf)
     if against is not None and min_score is not None:
-        floor = StrengthFloor(against=read_bot(against, conditions.ca_pem), min_score=min_score)
+        floor = StrengthFloor(against=read_bot(against, conditions), min_score=min_score)
         settings = replace(settings, floor=replace(floor, games=games or floor.games))
+    for warning in conditions.warnings:
+        say(inert(warning))
     bot_options.prepare_to_write(junit, json)
 
     show, waiting = partial(_show, []), _waiting_notice()

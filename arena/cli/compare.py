@@ -74,8 +74,10 @@ def command(
     if elo0 >= elo1:
         raise click.UsageError(f"--elo0 ({elo0:g}) must be less than --elo1 ({elo1:g}).")
     conditions = read_conditions(tournament, variants, move_ms, startup_s)
-    new_bot = read_bot(new, conditions.ca_pem, new_token_env)
-    old_bot = read_bot(old, conditions.ca_pem, old_token_env)
+    new_bot = read_bot(new, conditions, new_token_env)
+    old_bot = read_bot(old, conditions, old_token_env)
+    for warning in conditions.warnings:
+        say(inert(warning))
     bot_options.prepare_to_write(json)
 
     play = partial(compare_bots, new_bot, old_bot, conditions, SequentialTest(elo0, elo1))

@@ -23,9 +23,9 @@ def print_forecast(tournament: Tournament, options: RunOptions) -> None:
     with read_store(None if options.fresh else tournament.store_path) as store:
         refuse_contradictions(tournament, store)
         format = resume_format(tournament, store)
+        for warning in likely_mistakes(tournament, format.plan, store):
+            say(warning)
     plan, due = format.plan, list(format.due())
-    for warning in likely_mistakes(tournament, plan):
-        say(warning)
     to_play = plan.games_planned - format.games_played
     click.echo(
         f"{printable(plan.name)}: {counted(len(plan.bots), 'bot')}, "

@@ -36,7 +36,7 @@ def command(
     Exits with 3 if games are left because a bot was absent.
     """
     options = RunOptions(fresh=fresh, forfeit_absent=forfeit_absent, workers=workers, dask=dask)
-    tournament = load_tournament(file)
+    tournament = load_tournament(file, skip_bad_folders=forfeit_absent)
     if dry_run:
         from arena.cli.dry_run import print_forecast
 

@@ -8,6 +8,7 @@ from waitress.server import create_server
 
 from arena.cli import say
 from arena.listening import listen, url_of
+from arena.tournament.loading import load_tournament, warnings_of
 from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.teams.join import announce
 
@@ -26,6 +27,8 @@ def command(file: Path, host: str, port: int) -> None:
     It plays nothing. Start `arena run FILE` beside it, and the pages follow the games.
     """
     app = create_app(file)
+    for warning in warnings_of(load_tournament(file, need_secrets=False)):
+        say(warning)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with listen(host, port) as listener:

@@ -1,8 +1,6 @@
 """Bots from `[[bots]]` tables, and from folders with a `bot.toml`."""
 
-import glob
 import os
-import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,14 +9,13 @@ from typing import Any
 from msgspec import structs
 
 from arena.bots.entrant import Entrant, Hosted, Launched, Sample
+from arena.config.bot_dirs import BOT_FILE, near_miss
 from arena.config.commands import read_command
 from arena.config.files import read_toml
 from arena.config.model import check_bot_count
 from arena.config.schema import BotFile, BotTable, only_one_of, read_secret, read_table
-from arena.config.values import check_name, check_path
+from arena.config.values import check_name
 from arena.errors import ArenaError, quoted, within
-
-BOT_FILE = "bot.toml"
 
 
 def read_bot_tables(
@@ -57,6 +54,8 @@ def _bot_of_table(table: BotTable, folder: Path, need_secrets: bool) -> Entrant:
 def read_bot_folder(folder: Path, warnings: list[str] | None = None) -> Entrant:
     """The bot that `folder`'s bot.toml describes. Its command runs in that folder."""
     with within(folder / BOT_FILE):
+        if not os.path.lexists(folder / BOT_FILE) and (hint := near_miss(folder)):
+            raise ArenaError(f"there is no such file. {hint}")
         values = read_toml(folder / BOT_FILE, [] if warnings is None else warnings)
         table = read_table(values, BotFile)
         if not only_one_of(table, "command", "url"):
@@ -76,28 +75,3 @@ def _entrant(table: BotFile, name: str, cwd: Path) -> Entrant:
     if isinstance(table, BotTable) and table.sample:
         return Sample(sample=table.sample, **common)
     return Launched(command=read_command(table.command), cwd=os.path.realpath(cwd), **common)
-
-
-def find_bot_folders(patterns: tuple[str, ...], folder: Path) -> list[Path]:
-    found: dict[Path, None] = {}
-    with within("bot_dirs"):
-        for pattern in patterns:
-            found |= dict.fromkeys(_matches(check_path(pattern), folder))
-        check_bot_count(len(found))
-    return list(found)
-
-
-def _matches(pattern: str, folder: Path) -> list[Path]:
-    pattern = pattern.removesuffix(f"/{BOT_FILE}").rstrip("/")
-    if pattern.count("/") > 64:
-        raise ArenaError(f"{quoted(pattern)} is over 64 folders deep. Shorten it.")
-    # Path.glob takes no absolute pattern.
-    files = glob.glob(f"{pattern}/{BOT_FILE}", root_dir=folder, recursive=True)  # noqa: PTH207
-    # A folder of submissions may be empty yet. Any other pattern that finds nothing is a typo.
-    parent = re.fullmatch(r"(.*/)?\*+", pattern)
-    if not files and not (parent and os.path.isdir(folder / (parent[1] or ""))):  # noqa: PTH112
-        raise ArenaError(
-            f"no folder that matches {quoted(pattern)} holds a {BOT_FILE}. Write it like "
-            '"submissions/*", starting from the tournament file\'s folder.'
-        )
-    return sorted((folder / file).parent for file in files)

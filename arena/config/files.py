@@ -11,8 +11,14 @@ from arena.config.values import BACKSLASH_HINT
 from arena.errors import ArenaError
 from arena.text import printable, shorten
 
-_UTF16_AND_32 = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
-_DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
+_UNICODE = ["ascii", "utf-8", "utf-8-sig"]
+_UNICODE += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+# The code pages, each with how many times likelier than Windows-1252 it must be. A few names are
+# little evidence, and below these margins some Western ones were misread: "Bøje" as "Břje".
+_MARGINS = {"cp1252": 1, "cp1250": 2.5, "cp1251": 2, "cp1253": 2.5, "cp1254": 2.3}
+_MARGINS |= {"mac-roman": 1.6, "cp932": 1.5, "cp949": 2.5, "gb18030": 1.5}
+WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DOCUMENTS = (*WORKBOOK_MARKS, b"{\\rtf", b"%PDF")
 
 # tomllib needs time and memory that grow with the square of a dotted key's parts.
 _ENDLESS_KEY = re.compile(
@@ -53,28 +59,34 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def read_text(path: Path, warnings: list[str], fix: str, code_page: str | None = None) -> str:
-    """The file's text, with "\\n" for every kind of line end.
+def decode(
+    data: bytes, path: Path, warnings: list[str], fix: str, code_page: str | None = None
+) -> str:
+    """The text of the file `path`, with "\\n" for every kind of line end.
 
-    Text that is not Unicode is read in `code_page`, or else as Windows-1252 with a warning.
+    Text that is not Unicode is read in `code_page`, or else in the likeliest one with a warning.
     `fix` tells the user how to have the file read rightly.
     """
     import chardet  # slow to import, and many commands read no file
 
-    data = read_bytes(path)
     if data.startswith(_DOCUMENTS):
         raise ArenaError(f"this is a workbook or a document, not plain text. {fix}")
-    # A few names are too little to tell code pages apart: given a choice, chardet reads some
-    # Western names in another one, such as "Hélène" as "Hélčne".
-    assumed = code_page or "windows-1252"
-    detected = chardet.detect(
+    readings = chardet.detect_all(
         data,
+        ignore_threshold=True,
         max_bytes=MAX_FILE_BYTES,
-        include_encodings=["ascii", "utf-8", "utf-8-sig", *_UTF16_AND_32, assumed],
-        no_match_encoding=assumed,
+        compat_names=False,
+        include_encodings=[*_UNICODE, *([code_page] if code_page else _MARGINS)],
+        no_match_encoding=code_page or "cp1252",
+    )
+    western = sum(each["confidence"] for each in readings if each["encoding"] == "cp1252")
+    best = next(  # they come likeliest first
+        each
+        for each in readings
+        if each["confidence"] >= western * _MARGINS.get(each["encoding"] or "", 1)
     )
     # chardet names none for a short file with a control character, such as DOS's end mark.
-    encoding = (detected["encoding"] or "utf-8").upper()
+    encoding = (best["encoding"] or "utf-8").upper().replace("CP125", "WINDOWS-125")
     try:
         text = data.decode(encoding).rstrip("\0\x1a")
     except UnicodeDecodeError as error:
@@ -94,7 +106,7 @@ def read_text(path: Path, warnings: list[str], fix: str, code_page: str | None =
 
 
 def read_toml(path: Path, warnings: list[str]) -> dict[str, Any]:
-    text = read_text(path, warnings, "Save it as UTF-8.")
+    text = decode(read_bytes(path), path, warnings, "Save it as UTF-8.")
     if endless := _ENDLESS_KEY.search(text):
         number = text.count("\n", 0, endless.start()) + 1
         raise ArenaError(f"line {number} has a name with over 64 dots. Shorten it.")

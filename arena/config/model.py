@@ -79,6 +79,7 @@ def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
             raise ArenaError(
                 f"variant {quoted(widest.name)} has {widest.players} seats, and the tournament has "
                 f'{counted(bots, "bot")}. Add [[bots]], such as one with sample = "greedy"{wait}.'
+                + "".join(f" {each}" for each in tournament.warnings[:20])  # they may say why
             )
 
 

@@ -5,29 +5,27 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from arena.bots.entrant import Entrant, Hosted
-from arena.config.files import read_text
+from arena.config.columns import Columns, find_columns, name_column_key
+from arena.config.files import WORKBOOK_MARKS, decode, read_bytes
 from arena.config.model import check_bot_count
 from arena.config.values import check_name, check_token, check_url, trim
+from arena.config.workbook import read_sheets
 from arena.errors import ArenaError, quoted, within
+from arena.text import printable
 
 _ENCODING_FIX = 'Save it as "CSV UTF-8", or name its encoding, as in roster_encoding = "cp1250".'
 _SEPARATORS = "\t;,|"
 _HEADER_WITHIN_ROWS = 50
+_MAX_LINE_LENGTH = 131_072  # what the csv module allows for one cell
 _END = "\x01"  # read after the last line: it is a row of its own unless a quote is still open
-_RULED_LINE = re.compile(r"[-=:+` ]*")
+_RULED_LINE = re.compile(r"[-=:+`\s]*")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
-
-
-class _Columns(NamedTuple):
-    name: int
-    url: int
-    token: int | None
 
 
 class _Row(NamedTuple):
@@ -39,17 +37,42 @@ class _Header(NamedTuple):
     line: int
     cells: list[str]
     separator: str
-    columns: _Columns
+    columns: Columns
 
 
-def read_roster(path: Path, encoding: str | None, warnings: list[str]) -> list[tuple[str, Entrant]]:
+def read_roster(
+    path: Path, encoding: str | None, name_heading: str | None, warnings: list[str]
+) -> list[tuple[str, Entrant]]:
     """Each bot, with the place where it was entered."""
     with within(path):
-        text = read_text(path, warnings, _ENCODING_FIX, encoding)
-        header = _find_header(text)
+        data = read_bytes(path)
+        if data.startswith(WORKBOOK_MARKS):
+            text, header = _sheet_of_bots(read_sheets(data), name_heading)
+        else:
+            text = decode(data, path, warnings, _ENCODING_FIX, encoding)
+            header = _find_header(text, name_heading) or _refuse_no_header(name_heading)
         rows = [row for row in _rows(text, header.separator) if _is_entry(row, header)]
         check_bot_count(len(rows))
+        if header.columns.names_people:
+            heading = quoted(header.cells[header.columns.name])
+            warnings.append(
+                f"Warning: {printable(str(path))}: the column {heading} will be published as the "
+                "bots' names, and seems to hold people's. Choose a column, or confirm this one, "
+                f"with {name_column_key('HEADING')}"
+            )
         return [(f"{path.name} line {row.line}", _bot(row, header)) for row in rows]
+
+
+def _sheet_of_bots(sheets: dict[str, str], name_heading: str | None) -> tuple[str, _Header]:
+    found = {}
+    for name, text in sheets.items():
+        with within(f"sheet {quoted(name)}"):
+            if header := _find_header(text, name_heading, separators=","):
+                found[name] = text, header
+    if len(found) > 1:
+        first, second, *_ = map(quoted, found)
+        raise ArenaError(f"the sheets {first} and {second} both list bots. Hide or delete one.")
+    return next(iter(found.values()), None) or _refuse_no_header(name_heading)
 
 
 def _rows(text: str, separator: str) -> Iterator[_Row]:
@@ -63,9 +86,8 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
                 if line == last_line:
                     return
                 break
-            cells = [trim(cell) for cell in cells]
-            if not all(map(_RULED_LINE.fullmatch, cells)):
-                yield _Row(line, cells)
+            if not _RULED_LINE.fullmatch(trim("".join(cells))):
+                yield _Row(line, [cell and trim(cell) for cell in cells])
             line = reader.line_num + 1
     except csv.Error:
         pass  # a cell of over 128 kB, which has the same cause
@@ -74,27 +96,44 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
     )
 
 
-def _find_header(text: str) -> _Header:
+def _find_header(
+    text: str, name_heading: str | None, separators: str = _SEPARATORS
+) -> _Header | None:
     """The separator is the one under which a header shows, so titles and data cannot mislead."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if len(line) > _MAX_LINE_LENGTH:
+            raise ArenaError(
+                f"line {number} is over the limit of {_MAX_LINE_LENGTH:,} characters. "
+                "Delete the columns that are not needed."
+            )
     found: list[_Header] = []
     refusal = None
-    for separator in _SEPARATORS:
+    for separator in separators:
         try:
-            found.extend(_headers(text, separator))
+            found.extend(_headers(text, separator, name_heading))
         except ArenaError as error:
             refusal = refusal or error
-    if found:
-        return _header_below_titles(found, text)
-    raise refusal or ArenaError(
+    if refusal and not found:
+        raise refusal
+    return _header_below_titles(found, text) if found else None
+
+
+def _refuse_no_header(name_heading: str | None) -> NoReturn:
+    if name_heading is not None:
+        raise ArenaError(
+            f'no line has the headings {quoted(name_heading)} and "url". '
+            "Give roster_name_column a heading as the roster spells it."
+        )
+    raise ArenaError(
         'no line has the headings "name" and "url". Put a line such as name,url,token above '
         "the bots, with commas, semicolons or tabs between the columns."
     )
 
 
-def _headers(text: str, separator: str) -> Iterator[_Header]:
+def _headers(text: str, separator: str, name_heading: str | None) -> Iterator[_Header]:
     for row in islice(_rows(text, separator), _HEADER_WITHIN_ROWS):
         with within(f"line {row.line}"):
-            columns = _find_columns(row.cells)
+            columns = find_columns(row.cells, name_heading)
         if columns:
             yield _Header(row.line, row.cells, separator, columns)
 
@@ -122,7 +161,7 @@ def _is_entry(row: _Row, header: _Header) -> bool:
 
 
 def _bot(row: _Row, header: _Header) -> Entrant:
-    name, url, token = (_cell(row, column) for column in header.columns)
+    name, url, token = (_cell(row, column) for column in header.columns[:3])
     with within(f"line {row.line}"):
         if row.line < header.line:
             raise ArenaError(
@@ -154,82 +193,3 @@ def _bot(row: _Row, header: _Header) -> Entrant:
 
 def _cell(row: _Row, column: int | None) -> str:
     return row.cells[column] if column is not None and column < len(row.cells) else ""
-
-
-_FILLER = {"what", "is", "the", "of", "for", "s", "please", "enter", "optional", "required"}
-_ENTRANT = {"team", "bot", "entrant", "entry", "teams", "bots"}
-_PERSON = {"captain", "contact", "coach", "leader", "lead", "member", "members", "teacher"}
-_ANY_PERSON = {"your", "full", "player", "student", "participant", "display"}
-_URL = {"url", "uri", "endpoint", "urls"}
-_NOT_A_BOT = {"email", "mail", "repo", "repository", "github", "gitlab", "source", "code", "logo"}
-_JOINED = re.compile(r"\b(team|bot)(name|url|token)\b")
-
-
-def _find_columns(row: Sequence[str]) -> _Columns | None:
-    """None if `row` is no header."""
-    headings = [_words(cell) for cell in row]
-    urls = _best_columns(headings, _url_score)
-    tokens = _best_columns(headings, _token_score)
-    names = _best_columns(headings, _name_score)
-    if not names or not urls or {*names} & {*urls}:
-        return None
-    for role, best in (("name", names), ("url", urls), ("token", tokens)):
-        if len(best) > 1:
-            raise ArenaError(
-                f"the columns {quoted(row[best[0]])} and {quoted(row[best[1]])} could both be "
-                f'the bot\'s {role}. Rename the one that is not, for instance to "note".'
-            )
-    if tokens and "env" in headings[tokens[0]]:
-        raise ArenaError(
-            f"a roster cannot name environment variables, as {quoted(row[tokens[0]])} does. "
-            'Use a column "token", or enter these bots under [[bots]] with token_env.'
-        )
-    return _Columns(names[0], urls[0], tokens[0] if tokens else None)
-
-
-def _words(heading: str) -> set[str]:
-    # Advice in brackets, as in "Bot URL (https://...)", is not part of the heading.
-    text = re.sub(r"\(.*?\)", " ", unicodedata.normalize("NFKC", heading[:200]), flags=re.DOTALL)
-    if "://" in text and len(text.split()) == 1:
-        return set()  # a bot's URL, whatever words it holds
-    text = re.sub(r"(?<=[a-z])(?=[A-Z][a-zR])", " ", text.replace("GitH", "Gith")).casefold()
-    return set(re.findall(r"[^\W_]+", _JOINED.sub(r"\1 \2", text))) - _FILLER
-
-
-def _best_columns(headings: Sequence[set[str]], fit: Callable[[set[str]], int]) -> list[int]:
-    fits = [fit(words) for words in headings]
-    best = max(fits, default=0)
-    return [column for column, each in enumerate(fits) if each == best > 0]
-
-
-def _name_score(words: set[str]) -> int:
-    """How well a heading fits, from 0 for not at all."""
-    if words & (_PERSON | _URL | {"token"}):
-        return 0
-    if words & {"name", "names"}:
-        rest = words - {"name", "names"}
-        if not rest or (rest & _ENTRANT and rest <= _ENTRANT | {"your"}):
-            return 4
-        return 3 if rest & _ENTRANT else int(rest <= _ANY_PERSON)
-    if words & _ENTRANT and words <= _ENTRANT | {"your", "called"}:
-        return 2
-    return int(words in ({"player"}, {"participant"}))
-
-
-def _url_score(words: set[str]) -> int:
-    if words & (_NOT_A_BOT | {"token"}):
-        return 0
-    rest = words - _ENTRANT - {"your", "http", "https", "server", "web", "public", "api", "to"}
-    if words & _URL:
-        return 4 if rest <= _URL else 3 if "bot" in words else 1
-    return 2 if rest in ({"link"}, {"address"}) else 0
-
-
-def _token_score(words: set[str]) -> int:
-    if not words & {"token", "tokens"}:
-        return 0
-    rest = words - _ENTRANT - {"token", "tokens", "your", "if", "any"}
-    if rest <= {"bearer", "auth", "access", "api", "secret", "authorization", "authentication"}:
-        return 3
-    # Some other service's token must not be sent to the bot.
-    return 0 if words & _NOT_A_BOT else 2 if "bot" in words else 1

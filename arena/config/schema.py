@@ -86,6 +86,7 @@ class TournamentFile(Struct):
     seed: Annotated[str, _text(str)] | None = None
     roster: _Path | None = None
     roster_encoding: Annotated[str, _text(values.check_encoding)] | None = None
+    roster_name_column: _Text | None = None
     bot_dirs: tuple[_Text, ...] = ()
     ca_file: _Path | None = None
     limits: LimitsTable = LimitsTable()

@@ -3,14 +3,16 @@
 import os
 import re
 import ssl
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
 from msgspec import structs
 
 from arena.bots.entrant import Entrant, Hosted, Limits
-from arena.config.bots import find_bot_folders, read_bot_folder, read_bot_tables
+from arena.config.bot_dirs import find_bot_folders
+from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
 from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
@@ -25,20 +27,23 @@ from arena.config.values import check_name, preset_named
 from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
 from arena.rules import PRESETS, Rules, custom_rules
-from arena.text import name_key, printable, shorten
+from arena.text import look_of, name_key, printable, shorten
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
 
 
-def read_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
+def read_tournament(
+    path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False
+) -> Tournament:
     """The tournament that `path` describes, with every path made absolute.
 
     Commands that play nothing pass `need_secrets=False`: then an unset `token_env` is no error,
-    and nor is a missing `cwd`. With a [registration] table there may be too few bots yet, so
-    call `check_size` once the teams are added.
+    and nor is a missing `cwd`. They also skip bad folders of `bot_dirs`, each with a warning.
+    With a [registration] table there may be too few bots yet, so call `check_size` once the teams
+    are added.
     """
     with within(path):
-        tournament = _read(path, need_secrets)
+        tournament = _read(path, need_secrets, skip_bad_folders or not need_secrets)
     check_size(tournament, teams_may_join=tournament.registration is not None)
     return tournament
 
@@ -46,15 +51,48 @@ def read_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
 def read_settings(path: Path) -> Tournament:
     """The tournament without its roster and bot folders, which a contestant may not have."""
     with within(path):
-        return _read(path, need_secrets=False, skip=("roster", "bot_dirs"))
+        return _read(path, False, False, skip=("roster", "bot_dirs"))
 
 
-def _read(path: Path, need_secrets: bool, skip: tuple[str, ...] = ()) -> Tournament:
-    warnings: list[str] = []
+def check_submission_name(path: Path, folder: Path, name: str) -> None:
+    """If `folder` is one of the tournament's `bot_dirs`, refuses a name that is not free there."""
+    file, base, others = _read_keys(path, []), path.parent.resolve(), {}
+    try:
+        folders = {each.resolve() for each in find_bot_folders(file.bot_dirs, base, [])}
+    except ArenaError:  # a contestant may have the tournament file alone
+        return
+    if folder.resolve() not in folders:
+        return
+    for place, bot in read_bot_tables(file.bots, base, need_secrets=False):
+        others[place] = bot.name
+    with suppress(ArenaError):
+        others |= {place: bot.name for place, bot in _roster(file, base, [])}
+    for each in sorted(folders - {folder.resolve()}):
+        with suppress(ArenaError):  # another team's mistake
+            others[_place_of(each)] = read_bot_folder(each).name
+    with within(folder):
+        if not look_of(name):
+            raise ArenaError("the name looks blank. Give one with a visible character.")
+        for place, other in others.items():
+            if name_key(other) == name_key(name) or look_of(other) == look_of(name):
+                raise ArenaError(
+                    f"the name {quoted(name)} is taken, by {quoted(other)} in {place}. "
+                    "Choose another in bot.toml."
+                )
+
+
+def _read_keys(path: Path, warnings: list[str], skip: tuple[str, ...] = ()) -> TournamentFile:
     values = {key: value for key, value in read_toml(path, warnings).items() if key not in skip}
     if type(seed := values.get("seed")) is int and seed.bit_length() <= 4096:
         values["seed"] = str(seed)
-    file = read_table(values, TournamentFile)
+    return read_table(values, TournamentFile)
+
+
+def _read(
+    path: Path, need_secrets: bool, skip_bad_folders: bool, skip: tuple[str, ...] = ()
+) -> Tournament:
+    warnings: list[str] = []
+    file = _read_keys(path, warnings, skip)
     path = path.parent.resolve() / path.name
     ca_pem = _read_certificates(path.parent / file.ca_file) if file.ca_file else None
     return Tournament(
@@ -68,7 +106,7 @@ def _read(path: Path, need_secrets: bool, skip: tuple[str, ...] = ()) -> Tournam
         limits=Limits(**structs.asdict(file.limits)),
         bots=tuple(
             structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
-            for bot in _bots(file, path.parent, need_secrets, warnings)
+            for bot in _bots(file, path.parent, need_secrets, skip_bad_folders, warnings)
         ),
         ca_pem=ca_pem,
         registration=_registration(file.registration, path) if file.registration else None,
@@ -130,28 +168,59 @@ def _custom_variants(tables: Any) -> dict[str, Rules]:
 
 
 def _bots(
-    file: TournamentFile, folder: Path, need_secrets: bool, warnings: list[str]
+    file: TournamentFile,
+    base: Path,
+    need_secrets: bool,
+    skip_bad_folders: bool,
+    warnings: list[str],
 ) -> list[Entrant]:
-    entries = [*read_bot_tables(file.bots, folder, need_secrets=need_secrets)]
-    if file.roster:
-        with within("roster"):
-            entries += read_roster(folder / file.roster, file.roster_encoding, warnings)
-    for each in find_bot_folders(file.bot_dirs, folder):
-        entries.append((f"the folder {quoted(each.name)}", read_bot_folder(each, warnings)))
-    _check_names_differ(entries)
-    return [bot for _, bot in entries]
+    entered: dict[str, tuple[str, Entrant]] = {}
 
-
-def _check_names_differ(entries: Iterable[tuple[str, Entrant]]) -> None:
-    seen: dict[str, str] = {}
-    for place, bot in entries:
-        key, this = name_key(bot.name), f"{quoted(bot.name)} in {place}"
-        if key in seen:
+    def enter(place: str, bot: Entrant) -> None:
+        first_place, first = entered.setdefault(name_key(bot.name), (place, bot))
+        if first is not bot:
             raise ArenaError(
-                f"two bots have the same name, case and spacing aside: {seen[key]} and {this}. "
-                "Rename or remove one."
+                f"two bots have the same name, case and spacing aside: {quoted(first.name)} in "
+                f"{first_place} and {quoted(bot.name)} in {place}. Rename or remove one."
             )
-        seen[key] = this
+
+    @contextmanager
+    def guarding(folder: Path) -> Iterator[None]:
+        try:
+            yield
+        except ArenaError as error:
+            if not skip_bad_folders:
+                raise ArenaError(f"{error} (--forfeit-absent plays without this folder.)") from None
+            warnings.append(printable(f"Warning: {folder} is left out: {error}"))
+
+    for entry in read_bot_tables(file.bots, base, need_secrets=need_secrets):
+        enter(*entry)
+    for entry in _roster(file, base, warnings):
+        enter(*entry)
+    in_folders = {}
+    for folder in find_bot_folders(file.bot_dirs, base, warnings):
+        with guarding(folder):
+            in_folders[folder] = read_bot_folder(folder, warnings)
+    listed = [bot for _, bot in entered.values()]
+    # Of two folders that claim a name, the one that bears it keeps it.
+    for folder in sorted(
+        in_folders, key=lambda f: name_key(f.name) != name_key(in_folders[f].name)
+    ):
+        with guarding(folder):
+            enter(_place_of(folder), in_folders[folder])
+    return listed + [bot for bot in in_folders.values() if entered[name_key(bot.name)][1] is bot]
+
+
+def _roster(file: TournamentFile, base: Path, warnings: list[str]) -> list[tuple[str, Entrant]]:
+    if not file.roster:
+        return []
+    with within("roster"):
+        path = base / file.roster
+        return read_roster(path, file.roster_encoding, file.roster_name_column, warnings)
+
+
+def _place_of(folder: Path) -> str:
+    return f"the folder {quoted(folder.name)}"
 
 
 def _registration(table: RegistrationTable, path: Path) -> Registration:

@@ -4,24 +4,30 @@ import gzip
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from arena.files import PARTIAL_SUFFIX, explaining_write_errors, write_atomically
+from arena.files import PARTIAL_SUFFIX, FileInUse, explaining_write_errors, write_atomically
 from arena.formats.round_robin import Plan
 from arena.markup import readable_json
 from arena.referee.record import PlayedGame
 from arena.site.static import StaticSite
 from arena.standings.model import FORMAT, Leaderboard
 from arena.standings.tally import Follower
-from arena.standings.text import csv_text, json_text, markdown
+from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store
 
 LEADERBOARD_FILE, PLAN_FILE = "leaderboard.json", "plan.json"
+# The standings again, in the forms that people open in other programs.
+_COPIES: dict[str, Callable[[Leaderboard], str]] = {
+    "leaderboard.md": markdown,
+    "leaderboard.csv": csv_text,
+    "leaderboard-excel.csv": excel_csv_text,
+}
 
 
 class PlanFile(Struct, kw_only=True):
@@ -33,6 +39,7 @@ class Publisher:
     """After an error it is in no known state: start a new one."""
 
     def __init__(self, plan: Plan, folder: Path) -> None:
+        self.warnings: list[str] = []  # of the latest publishing
         self._folder = folder
         self._follower = Follower(plan)
         self._log = GameLog(folder)
@@ -48,8 +55,12 @@ class Publisher:
         # The games go first, so that the standings never count a game that is not there.
         self._log.extend(self._new_games(store))
         board = self._follower.leaderboard(store)
-        write_atomically(self._folder / "leaderboard.md", markdown(board))
-        write_atomically(self._folder / "leaderboard.csv", csv_text(board))
+        self.warnings = []
+        for name, text_of in _COPIES.items():
+            try:
+                write_atomically(self._folder / name, text_of(board))
+            except FileInUse as error:
+                self.warnings.append(f"Warning: the rest is published, but {error}")
         self._site.write(board, self._follower.tally)
         write_atomically(self._folder / LEADERBOARD_FILE, json_text(board))
         return board

@@ -1,6 +1,7 @@
 """Publishes from a process of its own, so that ratings and pages never delay a bot's clock."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import trio
@@ -13,8 +14,9 @@ from arena.standings.model import Leaderboard
 
 
 class PublisherProcess:
-    def __init__(self, plan: Plan, store: Path, folder: Path) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, store: Path, folder: Path, say: Callable[[str], None]) -> None:
+        self._plan, self._say = plan, say
+        self._warnings: list[str] = []
         self._paths = os.fsencode(store.absolute()), os.fsencode(folder.absolute())
         self._child: Child[PublishReport] | None = None
 
@@ -36,6 +38,10 @@ class PublisherProcess:
             if answer.trouble or answer.bug:
                 await self.aclose()
                 raise ArenaError(answer.trouble) if answer.trouble else RuntimeError(answer.bug)
+        for warning in answer.warnings:
+            if last or warning not in self._warnings:
+                self._say(warning)
+        self._warnings = answer.warnings
         return answer.board
 
     async def _ask(self, last: bool) -> PublishReport:

@@ -23,6 +23,7 @@ class PublishOrder(Struct):
 
 class PublishReport(Struct):
     board: Leaderboard | None = None  # sent only after the last order
+    warnings: list[str] = []
     trouble: str | None = None
     bug: str | None = None
 
@@ -40,11 +41,11 @@ def _serve(parent: Parent[PublishOrder]) -> None:
                 board = publisher.publish(store)
             if order.last:
                 break
-            parent.send(PublishReport())
+            parent.send(PublishReport(warnings=publisher.warnings))
             order = parent.receive()
     finally:
         publisher.close()
-    parent.send(PublishReport(board))
+    parent.send(PublishReport(board, publisher.warnings))
 
 
 if __name__ == "__main__":

@@ -151,6 +151,11 @@ def csv_text(board: Leaderboard, variant: str | None = None) -> str:
     return text.getvalue()
 
 
+def excel_csv_text(board: Leaderboard) -> str:
+    """Excel takes a file for UTF-8 only if it starts with a byte-order mark."""
+    return f"\ufeff{csv_text(board)}"
+
+
 def _csv_cells(variant: str, row: Row) -> list[object]:
     return [
         spreadsheet_text(variant),

@@ -76,6 +76,11 @@ def _connect_to_read(path: Path) -> sqlite3.Connection:
     else:  # unable to make its side files, SQLite reads only what it is told cannot change
         options = "mode=ro&immutable=1"
     uri = f"{path.absolute().as_uri()}?{options}"
+    if not uri.startswith("file:///"):  # it names a server
+        raise ArenaError(
+            f"{path} is on a network drive, where SQLite cannot share a file safely. Move the "
+            "tournament's folder to a local disk. `arena run --out` can publish to the network."
+        )
     return sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None)
 
 

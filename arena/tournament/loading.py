@@ -7,14 +7,18 @@ from pathlib import Path
 from arena.config.model import Tournament, check_size
 from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError
+from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import name_key, printable
+from arena.tournament.planning import reading_warnings
 from arena.tournament.registration import entrant_of
 
 
-def load_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
+def load_tournament(
+    path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False
+) -> Tournament:
     """Commands that play nothing pass `need_secrets=False`, and may get too few bots to play."""
-    tournament = read_tournament(path, need_secrets=need_secrets)
+    tournament = read_tournament(path, need_secrets=need_secrets, skip_bad_folders=skip_bad_folders)
     if tournament.registration is None:
         return tournament
     with reading_teams(tournament.registration.teams_path) as register:
@@ -25,6 +29,12 @@ def load_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
     if need_secrets:
         check_size(tournament)
     return tournament
+
+
+def warnings_of(tournament: Tournament) -> list[str]:
+    """For a command that shows results and plays nothing."""
+    with read_store(tournament.store_path) as store:
+        return list(reading_warnings(tournament, store))
 
 
 def refuse_shared_names(as_written: Tournament, teams: Iterable[Team]) -> None:

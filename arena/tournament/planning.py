@@ -2,18 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from arena.bots.entrant import Hosted
 from arena.config.model import Tournament
-from arena.errors import ArenaError
+from arena.errors import ArenaError, quoted
 from arena.formats.deals import Members, seed_hash
 from arena.formats.pairings import select_pairings
 from arena.formats.round_robin import Plan, RoundRobin, VariantPlan
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
 from arena.storage.results import Store
-from arena.text import counted, shorten
+from arena.text import counted, look_of, shorten
+from arena.tournament.registration import team_names
 
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
@@ -53,9 +54,10 @@ def _pairings(
     return select_pairings(bots, rules.players, max_tables, played)
 
 
-def likely_mistakes(tournament: Tournament, plan: Plan) -> Iterator[str]:
+def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterator[str]:
     """Warnings about what is allowed, but is seldom meant."""
-    yield from tournament.warnings
+    yield from reading_warnings(tournament, store)
+    yield from _misleading_names(plan.bots)
     by_url = defaultdict(list)
     for bot in tournament.bots:
         if isinstance(bot, Hosted):
@@ -70,6 +72,37 @@ def likely_mistakes(tournament: Tournament, plan: Plan) -> Iterator[str]:
                 f'Warning: "{name}" has too few tables to seat {counted(len(left_out), "bot")}. '
                 f"Raise max_tables to at least {math.ceil(len(plan.bots) / part.rules.players)}."
             )
+
+
+def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
+    """What was assumed or left out, and the stored games that this may have cost."""
+    yield from tournament.warnings
+    played, teams = store.bot_names(), team_names(tournament)
+    written = {bot.name for bot in tournament.bots} - teams
+    gone, new = played - written - teams, written - played
+    # A bot that only left was removed on purpose, unless reading the files raised a doubt.
+    if gone and (new or tournament.warnings):
+        hint = f", while {_listed(new)} never played" if new else ""
+        yield (
+            f"Warning: the stored games of {_listed(gone)} do not count, because no bot has that "
+            f"name now{hint}. They count again once the name is back: spell it as before, or "
+            "check how the roster is read (roster_name_column, roster_encoding)."
+        )
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, sorted(names)))
+
+
+def _misleading_names(names: Iterable[str]) -> Iterator[str]:
+    by_look = defaultdict(list)
+    for name in names:
+        by_look[look_of(name)].append(f'"{ascii(name)[1:-1]}"')  # spelt out, to show the difference
+    for name in by_look.pop("", []):
+        yield f"Warning: the name {name} looks blank. Rename that bot."
+    for alike in by_look.values():
+        if len(alike) > 1:
+            yield f"Warning: the names {' and '.join(alike)} look alike. Rename one."
 
 
 def refuse_contradictions(tournament: Tournament, store: Store) -> None:

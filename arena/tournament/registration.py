@@ -15,7 +15,7 @@ from arena.config.values import check_name, check_url
 from arena.errors import ArenaError
 from arena.storage.results import read_store
 from arena.storage.teams import Team, editing_teams, name_taken, reading_teams
-from arena.text import name_key, printable
+from arena.text import look_of, name_key, printable
 
 _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")
 
@@ -42,7 +42,27 @@ def check_team_name(name: str, tournament: Tournament) -> str:
         raise ArenaError("that name belongs to a sample bot. Choose another.")
     if file_has_name(name, tournament):
         raise name_taken()
+    if not look_of(name):
+        raise ArenaError("the name looks blank. Give one with a visible character.")
+    taken = _taken_names(tournament)
+    is_new = name_key(name) not in set(map(name_key, taken))
+    if is_new and look_of(name) in set(map(look_of, taken)):
+        raise ArenaError("that name looks like one that is taken. Choose another.")
     return name
+
+
+def _taken_names(tournament: Tournament) -> set[str]:
+    with read_store(tournament.store_path) as results:
+        played = results.bot_names()
+    return {*SAMPLE_BOTS, *(bot.name for bot in tournament.bots), *played, *team_names(tournament)}
+
+
+def team_names(tournament: Tournament) -> set[str]:
+    """Of every team that ever entered itself."""
+    if tournament.registration is None:
+        return set()
+    with reading_teams(tournament.registration.teams_path) as register:
+        return {team.name for team in register.teams()}
 
 
 def file_has_name(name: str, tournament: Tournament) -> bool:

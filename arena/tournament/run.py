@@ -104,11 +104,11 @@ class _Run:
         self._progress, self._say = progress, progress.say
         self._format = resume_format(tournament, store)
         self._seed = secrets.token_hex(32) if tournament.seed is None else tournament.seed
-        self._publisher = PublisherProcess(self._format.plan, store.path, folder)
+        self._publisher = PublisherProcess(self._format.plan, store.path, folder, self._say)
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
         self._to_store, self._unstored = trio.open_memory_channel[ReadyBot | FinishedGame](math.inf)
         self._games_stored, self._is_published = 0, False
-        for warning in likely_mistakes(tournament, self._format.plan):
+        for warning in likely_mistakes(tournament, self._format.plan, store):
             self._say(warning)
         if tournament.path.resolve().is_relative_to(folder.resolve()):
             self._say(

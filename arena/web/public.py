@@ -16,7 +16,7 @@ from arena.site.rendering import HOME, REPLAYS, game_address
 from arena.site.replay import replay_page
 from arena.site.totals import GameSummary
 from arena.standings.model import Leaderboard, Row
-from arena.standings.text import csv_text, json_text, markdown
+from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
 from arena.web.live import live_site, render_page
 from arena.web.manual import SCHEMA_FILE, manual_file, manual_html
@@ -111,6 +111,11 @@ def leaderboard_json() -> Response:
 @routes.get("/leaderboard.csv")
 def leaderboard_csv() -> Response:
     return _cached(lambda pages: csv_text(pages.board), mimetype="text/csv")
+
+
+@routes.get("/leaderboard-excel.csv")
+def leaderboard_excel_csv() -> Response:
+    return _cached(lambda pages: excel_csv_text(pages.board), mimetype="text/csv")
 
 
 @routes.get("/leaderboard.md")

@@ -111,3 +111,34 @@ class TestBotFolders:
     def test_a_folder_cannot_take_another_bots_name(self, folder):
         folder.write("in/otters/bot.toml", 'name = "house"\ncommand = "./bot"')
         assert '"house" in the folder "otters"' in folder.refusal('bot_dirs = "in/*"')
+
+    @pytest.mark.parametrize(
+        ("file", "advice"),
+        [
+            ("voles/voles/bot.toml", 'It has "voles/bot.toml": move'),
+            ("voles/bot.toml.txt", 'It has "bot.toml.txt"'),
+            ("voles/src/voles.toml", 'It has "src/voles.toml"'),
+            ("voles/bot.py", "Add one"),
+            ("voles.zip", "Unpack it"),
+        ],
+    )
+    def test_a_submission_that_gives_no_bot_is_named_with_its_near_miss(self, folder, file, advice):
+        for name in ("otters/bot.toml", "otters/lib/x", "otters.zip", "README.md", file):
+            folder.write(f"in/{name}", 'command = "./bot"')
+        (warning,) = folder.read('bot_dirs = "in/*"').warnings
+        assert "voles" in warning.partition(" is left out")[0] and advice in warning
+        assert advice in folder.refusal('bot_dirs = "in/*"', house_bots=False)
+
+    def test_any_depth_warns_only_of_folders_that_are_no_part_of_a_bot(self, folder):
+        for name in ("a/otters/bot.toml", "a/otters/lib/x", "a/voles/src/bot.py"):
+            folder.write(f"in/{name}", 'command = "./bot"')
+        (warning,) = folder.read('bot_dirs = "in/**"').warnings
+        assert "voles is left out" in warning
+
+    @pytest.mark.parametrize("option", [{"skip_bad_folders": True}, {"need_secrets": False}])
+    def test_bad_folders_can_be_left_out_and_a_name_stays_with_its_folder(self, folder, option):
+        for place, name in {"a": "Otters", "b": "house", "c": "", "otters": "Otters"}.items():
+            folder.write(f"in/{place}/bot.toml", f'name = "{name}"\ncommand = "./{place}"')
+        cup = folder.read('bot_dirs = "in/*"', **option)
+        assert [bot.command for bot in cup.bots[2:]] == [("./otters",)]
+        assert sorted(each.partition(" is left out")[0][-1] for each in cup.warnings) == [*"abc"]

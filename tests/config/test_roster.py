@@ -45,6 +45,9 @@ def test_any_usual_encoding(folder, encoding):
         "Niccolò",
         "Cañón",
         "Ýr",
+        "Bøje",
+        "Niccolò Trotta",
+        "Moisés Nuñez",
         "Équipe à moi",
     ],
 )
@@ -71,6 +74,24 @@ def test_a_key_names_the_code_page_and_does_no_harm_to_unicode(folder, name, enc
         assert (cup.bots[2].name, cup.warnings) == (name, ())
 
 
+@pytest.mark.parametrize(
+    ("names", "encoding", "assumed"),
+    [
+        (["Řeřicha", "Příšerky", "Tři čuníci", "Veverky z Třebíče"], "cp1250", "Windows-1250"),
+        (["Işıklı Yıldızlar", "Kırlangıçlar"], "cp1254", "Windows-1254"),
+        (["Björnar", "Möwen", "Görans lag"], "mac-roman", "Mac-Roman"),
+        (["Выдры", "Ночные совы"], "cp1251", "Windows-1251"),
+        (["カワウソ", "ふくろう"], "cp932", "Cp932"),
+    ],
+)
+def test_a_clearly_likelier_code_page_is_read_and_named(folder, names, encoding, assumed):
+    rows = [("name", "url"), *((name, "http://o.example") for name in names)]
+    folder.write("teams.csv", table(rows).encode(encoding))
+    cup = folder.read('roster = "teams.csv"')
+    assert [bot.name for bot in cup.bots[2:]] == names
+    assert f"so {assumed} was assumed" in cup.warnings[0]
+
+
 def test_text_that_is_not_unicode_gets_one_warning_for_each_file(folder):
     folder.write("teams.csv", table([HEADER, *BOTS]).encode("cp1252"))
     folder.write("in/a/bot.toml", 'name = "Möwen"\ncommand = "./bot"'.encode("cp1252"))
@@ -88,7 +109,8 @@ def test_utf8_is_read_however_late_it_shows(folder, name):
 
 
 def test_bytes_that_do_not_decode_are_refused_with_their_line(folder):
-    message = folder.roster_refusal("name,url\nカワウソ,http://o.example".encode("shift-jis"))
+    folder.write("teams.csv", "name,url\nカワウソ,http://o.example".encode("shift-jis"))
+    message = folder.refusal('roster = "teams.csv"\nroster_encoding = "cp1252"')
     assert "line 2: the WINDOWS-1252 text is damaged, or is in another encoding" in message
     assert "CSV UTF-8" in message and "roster_encoding" in message
 
@@ -183,6 +205,10 @@ def test_a_roster_may_have_no_bots_yet(folder):
         (b"PK\x03\x04\x14\x00", "this is a workbook"),
         (b"\xff\xfen\x00a", "UTF-16 text is damaged"),
         pytest.param("name,url\n" + "a,http://a\n" * 1001, "limit is 1,000 bots", id="bots"),
+        ("Name,Team,URL", 'as in roster_name_column = "Team"'),
+        ("Email,Team rep name,Team,URL", "could both be the bot's name"),
+        pytest.param("," * 900_000, "line 1 is over the limit", id="commas"),
+        pytest.param("a," * 1001, "limit of 1,000 columns", id="columns"),
         pytest.param("name,url" + "\n" * 2**20, "limit of 1 MiB", id="size"),
     ],
 )
@@ -190,3 +216,25 @@ def test_what_is_ambiguous_or_wrong_is_refused_with_its_line(folder, content, co
     message = folder.roster_refusal(content)
     assert complaint in message and "teams.csv" in message
     assert "s3cret" not in message
+
+
+FORM = ["ID", "Start time", "Completion time", "Email", "Name"]
+RESPONSE = ["1", "1/2/26 9:00", "1/2/26 9:01", "a@b.example", "A respondent"]
+
+
+@pytest.mark.parametrize("heading", ["Team", "Team name", "Bot", "Which team are you on?"])
+def test_a_respondents_name_never_wins_over_a_teams(folder, heading):
+    rows = [[*FORM, "Team owner name", heading, "Bot URL"], [*RESPONSE, "An owner", *OTTERS[:2]]]
+    assert folder.roster(table(rows)) == [OTTERS]
+
+
+def test_names_that_seem_to_be_peoples_are_warned_of_until_the_file_names_a_column(folder):
+    folder.write("teams.csv", table([[*FORM, "Mannschaft", "URL"], [*RESPONSE, *OTTERS[:2]]]))
+    (warning,) = folder.read('roster = "teams.csv"').warnings
+    assert 'the column "Name" will be published' in warning
+    for heading, name in (("mannschaft", "Otters"), ("Name", "A respondent")):
+        cup = folder.read(f'roster = "teams.csv"\nroster_name_column = "{heading}"')
+        assert (cup.bots[2].name, cup.warnings) == (name, ())
+    assert 'headings "Squad" and' in folder.refusal(
+        'roster="teams.csv"\nroster_name_column="Squad"'
+    )

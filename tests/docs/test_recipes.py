@@ -1,5 +1,6 @@
 """The workflows of docs/ci.md and of the starters are valid, and their scripts work."""
 
+import json
 import re
 import subprocess
 import textwrap
@@ -57,7 +58,8 @@ def test_the_arena_comes_from_git_or_not_at_all(workflow, tmp_path):
     install, calls = script(workflow, "Install the arena"), spy(tmp_path / "bin", "python")
     status, output = shell(install, tmp_path, first_on_path=[tmp_path / "bin"], ARENA_SOURCE="")
     assert (status != 0, calls()) == (True, [])
-    assert "ARENA_SOURCE: set this repository variable" in output
+    assert "ARENA_SOURCE: write the git URL" in output
+    assert "vars." not in workflow  # a fork's pull request gets none
     for source in ("file:///arena", "git+file:///arena"):
         shell(install, tmp_path, first_on_path=[tmp_path / "bin"], ARENA_SOURCE=source)
     assert calls() == ["-m", "pip", "install", "git+file:///arena"] * 2
@@ -108,10 +110,65 @@ def test_the_gate_fails_a_folder_that_is_no_bot(club):
     assert (status, "bot.toml" in output) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "taken_by"), [("House", "House"), ("Hоuse", "House"), ("UNTOUCHED", "untouched")]
+)
+def test_the_gate_fails_a_name_that_is_taken(club, name, taken_by):
+    (club / "submissions/trimmed/bot.toml").write_bytes(f'name="{name}"\ncommand="./a"'.encode())
+    status, output = gate(club)
+    assert (status, f'is taken, by "{taken_by}"' in output) == (1, True), output
+
+
+@pytest.mark.parametrize(
+    ("author", "change", "refused"),
+    [
+        ("OTTER-1", "touch untouched/new", None),
+        ("otter-1", "rm -r untouched", None),
+        ("otter", "touch untouched/new", "untouched"),
+        ("rival", "echo rival >> untouched/OWNERS", "untouched"),
+        ("rival", "rm -r untouched", "untouched"),
+        ("rival", "mv untouched mine; echo rival > mine/OWNERS", "untouched"),
+        ("rival", "echo rival > trimmed/OWNERS", "trimmed"),
+        ("rival", "mkdir 'a b'; echo rival > 'a b/OWNERS'", None),
+        ("rival", "mkdir mine; touch mine/bot.toml", "mine"),
+        ("organiser", "rm -r untouched trimmed", None),
+    ],
+)
+def test_the_gate_lets_only_its_owners_change_a_folder(club, author, change, refused):
+    (club / "submissions/untouched/OWNERS").write_bytes(b"\xef\xbb\xbf@otter-1\r\notter-2")
+    assert shell(f"{COMMIT}; {change}; {COMMIT}", club / "submissions")[0] == 0
+    step = script(GATE, "Check who owns the changed folders")
+    status, output = shell(
+        step, club, RUNNER_TEMP=club.parent, AUTHOR=author, ORGANISERS="club organiser"
+    )
+    named = re.findall(r"submissions/(.*)/OWNERS does not list", output)
+    assert (status, named) == ((1, [refused]) if refused else (0, [])), output
+
+
+@pytest.mark.parametrize(
+    ("url", "source"),
+    [("https://git.example/arena.git", "https://git.example/arena.git@abc"), ("file:///a", "")],
+)
+def test_a_starter_installs_the_arena_that_wrote_it(url, source, tmp_path, monkeypatch):
+    (record := tmp_path / "skipbo_arena-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: skipbo-arena")
+    origin = {"url": url, "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    (record / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert f'ARENA_SOURCE: "{source}" ' in starter_files("python")[".github/workflows/check.yml"]
+
+
 def test_the_weekly_round_publishes_though_a_bot_is_broken(club, tmp_path):
     shell("rm -r deleted renamed; echo 'raise SystemExit' > trimmed/bot.py", club / "submissions")
-    summary = tmp_path / "summary.md"
-    status, output = shell(script(WEEKLY, "Play the round"), club, GITHUB_STEP_SUMMARY=summary)
+    bad = "mkdir house empty typo; cp untouched/bot.toml house; echo = > typo/bot.toml"
+    shell(bad, club / "submissions")
+    summary, step = tmp_path / "summary.md", script(WEEKLY, "Play the round")
+    status, output = shell(step, club, GITHUB_STEP_SUMMARY=summary, RUNNER_TEMP=tmp_path)
     assert status == 0, output
     assert (club / "site/index.html").exists()
     assert "untouched" in summary.read_text()
+    assert sorted(re.findall(r"(\w+) is left out", summary.read_text())) == [
+        "empty",
+        "house",
+        "typo",
+    ]

@@ -1,7 +1,9 @@
 """The starter bots that `arena new` writes."""
 
+import json
 import os
 from contextlib import suppress
+from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -27,11 +29,21 @@ _COMMON = ("bot.toml", "README.md", ".github/workflows/check.yml")
 
 def starter_files(language: str) -> dict[str, str]:
     """Each file's text, by its path in the bot's folder."""
-    chosen = LANGUAGES[language]
+    chosen, source = LANGUAGES[language], _arena_source()
     return {
-        path: _template(path).render(language=language, **chosen._asdict())
+        path: _template(path).render(language=language, source=source, **chosen._asdict())
         for path in (chosen.program, *chosen.extras, *_COMMON)
     }
+
+
+def _arena_source() -> str:
+    """The git URL and commit that pip installed this arena from, if others can reach them."""
+    with suppress(metadata.PackageNotFoundError, KeyError, ValueError):
+        record = metadata.distribution("skipbo-arena").read_text("direct_url.json")
+        origin = json.loads(record or "{}")
+        if origin["url"].startswith("https://") and "@" not in origin["url"]:  # no credentials
+            return f"{origin['url']}@{origin['vcs_info']['commit_id']}"
+    return ""
 
 
 def _template(path: str) -> Template:

@@ -1,0 +1,87 @@
+"""Finds the folders that `bot_dirs` means, and names those that were meant but hold no bot."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+
+from arena.config.model import check_bot_count
+from arena.config.values import check_path
+from arena.errors import ArenaError, quoted, within
+from arena.text import printable
+
+BOT_FILE = "bot.toml"
+_MISNAMED = re.compile(r"(?i).*\.toml(\.\w+)?|bot([_ -]toml|\.(txt|tml|tom|ya?ml|ini))")
+_ARCHIVE = re.compile(r"(?i).*\.(zip|7z|rar|tar|tgz|gz)")
+_GENERATED = re.compile(r"leaderboards|.*\.arena\.logs|__pycache__|__MACOSX|node_modules")
+_MOST_SEARCHED = 200  # folders, for one near miss
+
+
+def find_bot_folders(patterns: tuple[str, ...], base: Path, warnings: list[str]) -> list[Path]:
+    with within("bot_dirs"):
+        cleaned = [check_path(each).removesuffix(f"/{BOT_FILE}").rstrip("/") for each in patterns]
+        found = list(dict.fromkeys(path for each in cleaned for path in _matches(each, base)))
+        check_bot_count(len(found))
+    for path in dict.fromkeys(path for each in cleaned for path in _misses(each, base, found)):
+        warnings.append(printable(f"Warning: {path} is left out: {_why_no_bot(path)}"))
+    return found
+
+
+def _glob(pattern: str, base: Path) -> list[Path]:
+    # Path.glob takes no absolute pattern.
+    return sorted(base / each for each in glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
+
+
+def _matches(pattern: str, base: Path) -> list[Path]:
+    if pattern.count("/") > 64:
+        raise ArenaError(f"{quoted(pattern)} is over 64 folders deep. Shorten it.")
+    files = _glob(f"{pattern}/{BOT_FILE}", base)
+    # A folder of submissions may be empty yet. Any other pattern that finds nothing is a typo.
+    parent = re.fullmatch(r"(.*/)?\*+", pattern)
+    if not files and not (parent and os.path.isdir(base / (parent[1] or ""))):  # noqa: PTH112
+        raise ArenaError(
+            f"no folder that matches {quoted(pattern)} holds a {BOT_FILE}. Write it like "
+            '"submissions/*", starting from the tournament file\'s folder.'
+        )
+    return sorted(file.parent for file in files)
+
+
+def _misses(pattern: str, base: Path, found: Collection[Path]) -> Iterator[Path]:
+    """The folders and archives that the pattern's last wildcard matches, and that give no bot."""
+    wild = re.match(r".*[*?\[][^/]*", pattern)
+    above_bots = {parent for folder in found for parent in folder.parents}
+    settled = set(found)
+    for path in _glob(wild[0], base) if wild else ():
+        is_inside = "**" in pattern and not settled.isdisjoint(path.parents)
+        if is_inside or path in settled or path in above_bots:
+            continue
+        is_folder = os.path.isdir(path)  # noqa: PTH112 (never raises)
+        is_unpacked = path.with_suffix("") in settled
+        if is_folder or (_ARCHIVE.fullmatch(path.name) and not is_unpacked):
+            settled.add(path)
+            if not _GENERATED.fullmatch(path.name):
+                yield path
+
+
+def _why_no_bot(path: Path) -> str:
+    if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return "it is an archive. Unpack it."
+    return f"it has no {BOT_FILE}. {near_miss(path) or 'Add one, or remove the folder.'}"
+
+
+def near_miss(folder: Path) -> str | None:
+    """Advice about a file in `folder` that was probably meant as its bot.toml."""
+    misnamed = None
+    for parent, folders, files in islice(os.walk(folder), _MOST_SEARCHED):
+        folders[:] = sorted(
+            each for each in folders if not (each.startswith(".") or _GENERATED.fullmatch(each))
+        )
+        place = Path(parent).relative_to(folder)
+        if BOT_FILE in files:
+            return f"It has {quoted((place / BOT_FILE).as_posix())}: move that folder's files up."
+        for name in sorted(files):
+            if _MISNAMED.fullmatch(name) and name not in ("pyproject.toml", "Cargo.toml"):
+                misnamed = misnamed or quoted((place / name).as_posix())
+    return misnamed and f"It has {misnamed}: if that describes the bot, name it {BOT_FILE}."
