@@ -8,14 +8,18 @@ from arena.bots.entrant import Hosted
 from arena.config.model import Tournament, check_size
 from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError
+from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import name_key, printable
+from arena.tournament.planning import reading_warnings
 from arena.tournament.registration import entrant_of
 
 
-def load_tournament(path: Path, *, need_secrets: bool = True) -> Tournament:
+def load_tournament(
+    path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False
+) -> Tournament:
     """Commands that play nothing pass `need_secrets=False`, and may get too few bots to play."""
-    tournament = read_tournament(path, need_secrets=need_secrets)
+    tournament = read_tournament(path, need_secrets=need_secrets, skip_bad_folders=skip_bad_folders)
     if tournament.registration is None:
         return tournament
     tournament = with_teams(tournament, teams_of(tournament))
@@ -36,6 +40,12 @@ def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
     entered = [team for team in teams if team.state == "entered"]
     refuse_shared_names(replace(tournament, bots=own), entered)
     return replace(tournament, bots=(*own, *(entrant_of(team, tournament) for team in entered)))
+
+
+def warnings_of(tournament: Tournament) -> list[str]:
+    """For a command that shows results and plays nothing."""
+    with read_store(tournament.store_path) as store:
+        return list(reading_warnings(tournament, store))
 
 
 def refuse_shared_names(as_written: Tournament, teams: Iterable[Team]) -> None:

@@ -17,7 +17,7 @@ from arena.site.replay import replay_page
 from arena.site.search import FAULTS, RESULTS, Filters
 from arena.site.totals import GameSummary
 from arena.standings.model import Leaderboard, Row
-from arena.standings.text import csv_text, json_text, markdown
+from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
 from arena.text import name_key
 from arena.web.live import live_site, render_page
@@ -138,6 +138,11 @@ def leaderboard_json() -> Response:
 @routes.get("/leaderboard.csv")
 def leaderboard_csv() -> Response:
     return _cached(lambda pages: csv_text(pages.board), mimetype="text/csv")
+
+
+@routes.get("/leaderboard-excel.csv")
+def leaderboard_excel_csv() -> Response:
+    return _cached(lambda pages: excel_csv_text(pages.board), mimetype="text/csv")
 
 
 @routes.get("/leaderboard.md")
