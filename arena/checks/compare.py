@@ -146,7 +146,7 @@ def _comparison(
     test: SequentialTest, sides: list[Side], variants: tuple[str, ...], seed: str
 ) -> Comparison:
     (new, old), games = sides, 2 * sum(test.counts)
-    lead = estimate(test.counts) if games else None
+    lead = estimate(test.counts, test.is_stronger) if games else None
     return Comparison(
         verdict=_VERDICTS[test.is_stronger],
         new=new,

@@ -5,43 +5,35 @@ from pathlib import Path
 import click
 
 from arena.cli import FAILED
-from arena.publishing.verify import Mismatch, verify
-from arena.standings.text import progress_in_words
-from arena.text import counted, printable
+from arena.errors import ArenaError, quoted
+from arena.publishing.verify.folder import verify
+from arena.publishing.verify.reading import SHA256, Mismatch
+from arena.publishing.verify.report import report
+from arena.text import printable, shorten
 
 
 @click.command("verify")
 @click.argument("folder", metavar="DIR", type=Path)
-def command(folder: Path) -> None:
+@click.option(
+    "--hash",
+    "hashes",
+    multiple=True,
+    metavar="H",
+    help="A hash that was announced before play. Repeat it for each: no other seed may deal.",
+)
+def command(folder: Path, hashes: tuple[str, ...]) -> None:
     """Check a published folder: its seeds, deals, every move, and the standings.
 
-    It needs nothing but DIR. Exits with 1 at the first thing that is wrong.
+    It needs nothing but DIR. Exits with 1 at the first thing that is wrong. Otherwise it reports
+    what it cannot check, such as absences and the choice of tables.
     """
+    announced = [each.strip().lower() for each in hashes]
+    for each in announced:
+        if not SHA256.fullmatch(each):
+            raise ArenaError(f"--hash {quoted(each)} is no SHA-256: give all 64 hexadecimal digits")
     try:
-        result = verify(folder)
+        findings = verify(folder, announced)
     except Mismatch as error:
-        click.echo(printable(f"FAILED: {error}"))
+        click.echo(printable(shorten(f"FAILED: {error}", 1000)))
         raise SystemExit(FAILED) from None
-    board = result.board
-    lines = [
-        f"Verified {board.name} ({progress_in_words(board)}).",
-        f"Replayed {counted(result.games, 'game')} move by move, and recomputed the standings.",
-    ]
-    for seed in board.seeds:
-        if seed.seed is not None:
-            lines.append(f"Hash {seed.sha256}: its seed is revealed, matches, and dealt its games.")
-        else:
-            lines.append(
-                f"Hash {seed.sha256}: its seed is still secret, so it was not checked that its "
-                f"{counted(result.unproven[seed.sha256], 'game')} were dealt from it."
-            )
-    if board.voids:
-        lines.append(f"The organiser voided {counted(len(board.voids), 'game')}, giving reasons.")
-    if result.redealt:
-        lines.append(
-            f"Note: {counted(result.redealt, 'game')} had a later deal than the first, with no "
-            "void. A lost worker causes that, but so would choosing deals. Ask the organiser."
-        )
-    lines.append("Compare each hash with the one announced before play.")
-    lines.append("Latency and the HTML pages are not checked.")
-    click.echo("\n".join(map(printable, lines)))
+    click.echo(report(findings))

@@ -11,6 +11,7 @@ from msgspec import Struct
 from arena.formats.deals import Deal, Deals, Members, Scheduled, deal, rotations_of
 from arena.formats.interface import Series
 from arena.rules import Rules
+from arena.stats.ratings import FIRST_MODEL, RatingModel
 
 
 class VariantPlan(Struct, frozen=True, kw_only=True, dict=True):
@@ -30,6 +31,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     deals: Deals
     bots: tuple[str, ...]  # sorted
     variants: dict[str, VariantPlan]
+    rating_model: RatingModel = FIRST_MODEL  # that of a folder which names none
 
     def format(self) -> "RoundRobin":
         """Its format, before any result."""

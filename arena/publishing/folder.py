@@ -16,7 +16,7 @@ from arena.formats.round_robin import Plan
 from arena.markup import readable_json
 from arena.referee.record import PlayedGame
 from arena.site.static import StaticSite
-from arena.standings.model import FORMAT, Leaderboard
+from arena.standings.model import FORMATS, Leaderboard
 from arena.standings.tally import Follower
 from arena.standings.text import csv_text, json_text, markdown
 from arena.storage.results import Store
@@ -25,7 +25,7 @@ LEADERBOARD_FILE, PLAN_FILE = "leaderboard.json", "plan.json"
 
 
 class PlanFile(Struct, kw_only=True):
-    format: int = FORMAT
+    format: int
     plan: Plan
 
 
@@ -42,7 +42,8 @@ class Publisher:
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             with suppress(OSError):
                 leftover.unlink()
-        write_atomically(folder / PLAN_FILE, readable_json(PlanFile(plan=plan)))
+        plan_file = PlanFile(format=FORMATS[plan.rating_model], plan=plan)
+        write_atomically(folder / PLAN_FILE, readable_json(plan_file))
 
     def publish(self, store: Store) -> Leaderboard:
         # The games go first, so that the standings never count a game that is not there.

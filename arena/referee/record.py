@@ -35,6 +35,14 @@ class Evidence(Struct, frozen=True):
     reply: bytes  # its start
 
 
+class GameLimits(Struct, frozen=True):
+    """The limits that one game was played under. They may differ from run to run."""
+
+    move_ms: int
+    bank_ms: int
+    strikes: int
+
+
 class GameResult(Struct, frozen=True, kw_only=True):
     """Everything here is public, and goes by seat."""
 
@@ -45,9 +53,12 @@ class GameResult(Struct, frozen=True, kw_only=True):
     absent: tuple[int, ...]  # out from the start
     forfeits: tuple[int, ...]  # out at the end, so absent seats too
     faults: tuple[Fault, ...]
+    limits: GameLimits | None = None  # stores of format 1 did not keep them
 
     @staticmethod
-    def of(game: Game, absent: Iterable[int], faults: Iterable[Fault]) -> "GameResult":
+    def of(
+        game: Game, absent: Iterable[int], faults: Iterable[Fault], limits: GameLimits | None = None
+    ) -> "GameResult":
         assert game.outcome is not None
         return GameResult(
             ending=game.outcome.ending,
@@ -57,6 +68,7 @@ class GameResult(Struct, frozen=True, kw_only=True):
             absent=tuple(absent),
             forfeits=tuple(seat for seat, out in enumerate(game.out) if out),
             faults=tuple(faults),
+            limits=limits,
         )
 
 

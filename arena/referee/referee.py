@@ -15,7 +15,14 @@ from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
 from arena.referee.admission import Admission, Capacity
 from arena.referee.clock import Answer, Clock, StallWatch, Timer
-from arena.referee.record import Evidence, Fault, GameRecord, GameResult, latency_histogram
+from arena.referee.record import (
+    Evidence,
+    Fault,
+    GameLimits,
+    GameRecord,
+    GameResult,
+    latency_histogram,
+)
 from arena.rules import Game, IllegalMove, Rules
 from arena.rules.notation import FORFEIT, to_token
 
@@ -226,8 +233,9 @@ class _RefereedGame:
         tokens = list(map(to_token, self._transcript.moves))
         for step in reversed(self._forfeit_steps):
             tokens.insert(step, FORFEIT)
+        limits = GameLimits(self._limits.move_ms, self._limits.bank_ms, self._limits.strikes)
         return GameRecord(
-            result=GameResult.of(self._game, self._absent, self._faults),
+            result=GameResult.of(self._game, self._absent, self._faults, limits),
             moves=" ".join(tokens),
             latency=tuple(
                 latency_histogram(self._seats[number].seconds if number in self._seats else ())

@@ -8,6 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from arena.standings.text import margin_text
 from arena.text import counted, file_stem, printable
 
 HOME, REPLAYS, FAIR_PLAY = "index.html", "replays.html", "fair-play.html"
@@ -72,6 +73,7 @@ _ENVIRONMENT.filters.update(
     counted=counted,
     thousands=_number("{:,}"),
     whole=_number("{:.0f}"),
+    margin=margin_text,
     percent=_number("{:.1%}"),
     ms=_number("{:,.1f}"),
     bot_address=bot_address,

@@ -3,8 +3,10 @@
 from msgspec import Struct
 
 from arena.referee.record import Seed, Void
+from arena.stats.ratings import FIRST_MODEL, RatingModel
 
-FORMAT = 1
+# A published folder's format. The meaning of its ratings is all that the formats differ in.
+FORMATS: dict[RatingModel, int] = {"variant-mean": 1, "pooled": 2}
 
 
 class Latency(Struct, frozen=True):
@@ -35,7 +37,8 @@ class Row(Struct, frozen=True, kw_only=True):
 class Leaderboard(Struct, frozen=True, kw_only=True):
     """A tournament's standings. Each list of rows has the best bot first."""
 
-    format: int = FORMAT
+    format: int = FORMATS[FIRST_MODEL]
+    rating_model: RatingModel = FIRST_MODEL
     name: str
     finished: bool
     games_played: int

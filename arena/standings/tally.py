@@ -10,7 +10,7 @@ from arena.formats.interface import Format
 from arena.formats.round_robin import Plan
 from arena.protocol.messages import FAULT_KINDS
 from arena.referee.record import PlayedGame, Void, percentile_ms
-from arena.standings.model import Latency, Leaderboard, Row
+from arena.standings.model import FORMATS, Latency, Leaderboard, Row
 from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings, mean_ratings
 from arena.storage.results import Store, StoredGame
 
@@ -77,18 +77,29 @@ class Tally:
 
     def standings(self) -> tuple[list[Row], dict[str, list[Row]]]:
         """The overall rows, and those of each variant."""
-        ratings = {
-            name: fit_ratings(
-                [bot for bot, totals in bots.items() if totals.games],
-                self._deal_results(name),
-                paired=self.plan.deals == "paired",
-            )
-            for name, bots in self.by_variant.items()
-        }
-        overall = _rows(self.overall, mean_ratings(list(ratings.values())), self.format)
-        return overall, {
+        results = {name: self._deal_results(name) for name in self.by_variant}
+        ratings = {name: self._fit(self.by_variant[name], results[name]) for name in results}
+        if self.plan.rating_model == "variant-mean":
+            overall = mean_ratings(list(ratings.values()))
+        elif len(ratings) == 1:
+            (overall,) = ratings.values()
+        else:
+            pooled: Counter[DealResult] = Counter()
+            for each in results.values():
+                pooled.update(each)
+            overall = self._fit(self.overall, pooled)
+        return _rows(self.overall, overall, self.format), {
             name: _rows(self.by_variant[name], ratings[name], self.format) for name in ratings
         }
+
+    def _fit(self, totals: Mapping[str, Totals], results: Counter[DealResult]) -> Ratings:
+        return fit_ratings(
+            [bot for bot, own in totals.items() if own.games],
+            results,
+            paired=self.plan.deals == "paired",
+            model=self.plan.rating_model,
+            absent=[bot for bot, own in totals.items() if 0 < own.games == own.forfeits],
+        )
 
 
 def _summed(deal: Scheduled, rotations: list[list[int]]) -> DealResult:
@@ -103,6 +114,7 @@ def _rows(totals: Mapping[str, Totals], ratings: Ratings, format: Format) -> lis
     for bot, below in itertools.pairwise([*ranks, ""]):
         own, rating = totals[bot], shown.get(bot)
         close = bot in shown and below in shown and ratings.too_close_to_call(bot, below)
+        down, up = ratings.interval(bot) if bot in shown else (0, 0)
         rows.append(
             Row(
                 rank=ranks[bot],
@@ -114,8 +126,8 @@ def _rows(totals: Mapping[str, Totals], ratings: Ratings, format: Format) -> lis
                 forfeits=own.forfeits,
                 score=own.shares / WHOLE_GAME / own.games if own.games else None,
                 rating=rating,
-                rating_low=None if rating is None else round(rating - ratings.margin(bot), 1),
-                rating_high=None if rating is None else round(rating + ratings.margin(bot), 1),
+                rating_low=None if rating is None else round(rating - down, 1),
+                rating_high=None if rating is None else round(rating + up, 1),
                 points=own.points,
                 faults={kind: own.faults[kind] for kind in FAULT_KINDS},
                 latency_ms=Latency(*(percentile_ms(own.latency, part) for part in (0.5, 0.99))),
@@ -158,6 +170,8 @@ class Follower:
         overall, variants = self.tally.standings()
         plan, versions = self.plan, store.versions()
         return Leaderboard(
+            format=FORMATS[plan.rating_model],
+            rating_model=plan.rating_model,
             name=plan.name,
             finished=self.tally.format.is_finished,
             games_played=self.tally.games,

@@ -18,7 +18,7 @@ from arena.text import counted, printable
 _HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")
 _NO_DATA = "-"
 _NAMED_PAIRS = 5
-_FIGURES_WIDTH, _NARROWEST_NAME = 72, 16
+_FIGURES_WIDTH, _NARROWEST_NAME = 74, 16
 
 Escape = Callable[[str], str]
 
@@ -44,6 +44,7 @@ def terminal_text(board: Leaderboard, variant: str | None = None, columns: int =
 
 
 def markdown(board: Leaderboard, variant: str | None = None) -> str:
+    """`arena verify` holds old folders to this text, so only what they lack may change it."""
     parts = [f"# {markdown_text(board.name)}", f"{progress_in_words(board).capitalize()}."]
     for title, rows in _sections(board, variant):
         parts += [f"## {markdown_text(title)}", _table(rows, markdown_text, "pipe")]
@@ -97,13 +98,20 @@ def _cells(row: Row, escape: Escape) -> list[str]:
         str(row.rank),
         escape(row.bot),
         _NO_DATA if row.rating is None else f"{row.rating:.0f}",
-        _NO_DATA if row.rating is None else f"{(row.rating_high or 0) - row.rating:.0f}",
+        _NO_DATA if row.rating is None else margin_text(row).removeprefix("±"),
         _NO_DATA if row.score is None else f"{row.score:.1%}",
         f"{row.wins}-{row.draws}-{row.losses}",
         f"{row.points:,}",
         f"{sum(row.faults.values()):,}",
         _NO_DATA if p50 is None else f"{_ms(p50)}/{_ms(p99 or 0)}",
     ]
+
+
+def margin_text(row: Row) -> str:
+    """How far a rated bot's interval reaches: "±61", or "+350/-214" if it is lopsided."""
+    rating = row.rating or 0
+    up, down = (row.rating_high or 0) - rating, rating - (row.rating_low or 0)
+    return f"±{up:.0f}" if abs(up - down) <= 1 + up / 10 else f"+{up:.0f}/-{down:.0f}"
 
 
 def _ms(latency: float) -> str:

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,15 @@ WHOLE_GAME = 60
 
 _ELO_PER_LOGIT = 400 / math.log(10)
 _PRIOR_PRECISION = (_ELO_PER_LOGIT / PRIOR_SD) ** 2
+# A bot that scores about 1% in an even field has this share of the others' information.
+_WELL_MEASURED = 1 / 25
+# The pull at the estimate understates that at the truth. This factor comes from simulations.
+_PULLS = 2
+
+# Published folders name theirs, so a model's figures may never change: add another instead.
+RatingModel = Literal["variant-mean", "pooled"]
+FIRST_MODEL: RatingModel = "variant-mean"
+LATEST_MODEL: RatingModel = "pooled"
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -36,14 +45,20 @@ class Ratings:
     values: Floats
     # More than one when the error has several estimates, of which the largest counts.
     covariances: tuple[Floats, ...]
+    # How far each interval reaches beyond its margin: upwards if positive, else downwards.
+    stretch: Floats
 
     def rating(self, bot: str) -> float:
         return float(self.values[self.index[bot]])
 
     def margin(self, bot: str) -> float:
-        """Half the width of the 95% interval."""
         i = self.index[bot]
         return _margin([matrix[i, i] for matrix in self.covariances])
+
+    def interval(self, bot: str) -> tuple[float, float]:
+        """How far the 95% interval reaches below the rating, and how far above."""
+        margin, stretch = self.margin(bot), float(self.stretch[self.index[bot]])
+        return margin + max(0.0, -stretch), margin + max(0.0, stretch)
 
     def too_close_to_call(self, one: str, other: str) -> bool:
         i, j = self.index[one], self.index[other]
@@ -76,16 +91,22 @@ class _Tables:
 
 
 def fit_ratings(
-    bots: Sequence[str], results: Mapping[DealResult, int], *, paired: bool = False
+    bots: Sequence[str],
+    results: Mapping[DealResult, int],
+    *,
+    paired: bool = False,
+    model: RatingModel = LATEST_MODEL,
+    absent: Collection[str] = (),
 ) -> Ratings:
     """The most probable ratings, given how often each result occurred.
 
     A weak prior keeps them finite whatever the results, and the order of games does not matter.
+    `absent` bots forfeited every game, so they have no strength to measure the others against.
     """
     index = {bot: position for position, bot in enumerate(bots)}
     size = len(index)
     if not size:
-        return Ratings(index, np.zeros(0), (np.zeros((0, 0)),))
+        return Ratings(index, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
     by_size = defaultdict(list)
     for row in sorted(results.items()):
         by_size[len(row[0].bots)].append(row)
@@ -100,18 +121,35 @@ def fit_ratings(
         if longest < 1e-9:
             break
 
-    # Only differences are measured, so the error is that of a rating less the mean of all.
-    centre = np.eye(size) - 1 / size
+    # Only differences are measured, so the error is that of a rating less a mean of the field.
     inverse = np.linalg.inv(information)
-    covariances = [centre @ inverse @ centre]
+    if model == "variant-mean":
+        centre, stretch = np.eye(size) - 1 / size, np.zeros(size)
+    else:
+        centre = np.eye(size) - _field_weights(information, [index[bot] for bot in absent])
+        # The prior pulls ratings inwards, and a lopsided record has a long tail outwards.
+        pull = centre @ inverse @ (_PRIOR_PRECISION * strengths)
+        tail = Z_95**2 / 6 * _skew(groups, strengths) / information.diagonal() ** 2
+        stretch = _PULLS * pull + tail
+    covariances = [centre @ inverse @ centre.T]
     if paired:
         # Games of one deal are not independent. This estimate alone collapses for an unbeaten bot.
-        covariances.append(centre @ inverse @ _scatter(groups, strengths) @ inverse @ centre)
+        covariances.append(centre @ inverse @ _scatter(groups, strengths) @ inverse @ centre.T)
     return Ratings(
         index,
         MEAN_RATING + _ELO_PER_LOGIT * (strengths - strengths.mean()),
         tuple(_ELO_PER_LOGIT**2 * matrix for matrix in covariances),
+        _ELO_PER_LOGIT * stretch,
     )
+
+
+def _field_weights(information: Floats, absent: list[int]) -> Floats:
+    """Equal, but for bots whose own ratings are so vague that they would blur all the others."""
+    known = information.diagonal().copy()
+    if len(absent) < len(known):
+        known[absent] = 0
+    weights: Floats = np.minimum(known, _WELL_MEASURED * known.max())
+    return weights / float(weights.sum())
 
 
 def _derivatives(groups: Sequence[_Tables], strengths: Floats) -> tuple[Floats, Floats]:
@@ -127,6 +165,16 @@ def _derivatives(groups: Sequence[_Tables], strengths: Floats) -> tuple[Floats, 
     return gradient, information
 
 
+def _skew(groups: Sequence[_Tables], strengths: Floats) -> Floats:
+    """The log likelihood's third derivative by each strength."""
+    skew = np.zeros(len(strengths))
+    for tables in groups:
+        chances = tables.chances(strengths)
+        variance = tables.times * tables.games * chances * (1 - chances)
+        np.add.at(skew, tables.bots, variance * (2 * chances - 1))
+    return skew
+
+
 def _scatter(groups: Sequence[_Tables], strengths: Floats) -> Floats:
     scatter = np.zeros((len(strengths), len(strengths)))
     for tables in groups:
@@ -136,7 +184,7 @@ def _scatter(groups: Sequence[_Tables], strengths: Floats) -> Floats:
 
 
 def mean_ratings(parts: Sequence[Ratings]) -> Ratings:
-    """Each bot's mean over the independent `parts` that rate it."""
+    """Each bot's mean over the independent `parts` that rate it, as "variant-mean" has it."""
     index = {bot: i for i, bot in enumerate(sorted({bot for part in parts for bot in part.index}))}
     size = len(index)
     totals, counts, covariance = np.zeros(size), np.zeros(size), np.zeros((2, size, size))
@@ -146,4 +194,5 @@ def mean_ratings(parts: Sequence[Ratings]) -> Ratings:
         counts[rows] += 1
         covariance[0][np.ix_(rows, rows)] += part.covariances[0]
         covariance[1][np.ix_(rows, rows)] += part.covariances[-1]
-    return Ratings(index, totals / counts, tuple(covariance / np.outer(counts, counts)))
+    covariance /= np.outer(counts, counts)
+    return Ratings(index, totals / counts, tuple(covariance), np.zeros(size))

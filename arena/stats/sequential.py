@@ -14,6 +14,7 @@ _UNSEEN = 0.001
 _ERROR_RATE = 0.05
 LLR_BOUND = math.log((1 - _ERROR_RATE) / _ERROR_RATE)
 _Z_95 = NormalDist().inv_cdf(0.975)
+_Z_99 = NormalDist().inv_cdf(0.995)
 _HALVINGS = 32
 
 
@@ -74,25 +75,27 @@ class Estimate:
     superiority: float  # the chance that the first bot is the stronger at all
 
 
-def estimate(counts: Sequence[int]) -> Estimate:
-    """`counts` must hold at least one pair."""
+def estimate(counts: Sequence[int], is_stronger: bool | None = None) -> Estimate:
+    """`counts` must hold at least one pair. `is_stronger` is the verdict that ended them."""
     pairs, weighted = sum(counts), list(zip(counts, _SCORES, strict=True))
     score = sum(count * each for count, each in weighted) / pairs
     error = math.sqrt(sum(count * (each - score) ** 2 for count, each in weighted)) / pairs
     low, high = score - _Z_95 * error, score + _Z_95 * error
-    if not 0 < low < high < 1:
-        # The normal interval collapses when all pairs are alike, and can run off the scale.
-        low, high = (_likelihood_limit(counts, score, end) for end in (0, 1))
+    # The normal interval collapses when all pairs are alike, and can run off the scale.
+    if is_stronger is not None or not 0 < low < high < 1:
+        # A test stops when luck has favoured its verdict, so the other side needs more room.
+        low = _likelihood_limit(counts, score, 0, _Z_99 if is_stronger is True else _Z_95)
+        high = _likelihood_limit(counts, score, 1, _Z_99 if is_stronger is False else _Z_95)
     superiority = NormalDist(0.5, error).cdf(score) if error else 0.5 + _sign(score - 0.5) / 2
     return Estimate(score, _elo(score), _elo(low), _elo(high), superiority)
 
 
-def _likelihood_limit(counts: Sequence[int], score: float, end: float) -> float:
+def _likelihood_limit(counts: Sequence[int], score: float, end: float, z: float) -> float:
     if score == end:
         return end
     for _ in range(_HALVINGS):
         middle = (score + end) / 2
-        if 2 * _misfit(counts, middle) < _Z_95**2:
+        if 2 * _misfit(counts, middle) < z**2:
             score = middle
         else:
             end = middle

@@ -44,6 +44,7 @@ class WritableStore(Store):
 
     def save_plan(self, plan: Plan, max_tables: int, seed: str | None) -> None:
         settings = {"deals": plan.deals, "seed_sha256": None if seed is None else seed_hash(seed)}
+        settings["rating_model"] = plan.rating_model
         with self._transaction() as database:
             for name, value in settings.items():
                 database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))

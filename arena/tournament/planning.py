@@ -12,6 +12,7 @@ from arena.formats.pairings import select_pairings
 from arena.formats.round_robin import Plan, RoundRobin, VariantPlan
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
+from arena.stats.ratings import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import Store
 from arena.text import counted, shorten
 
@@ -28,7 +29,9 @@ def make_plan(tournament: Tournament, store: Store) -> Plan:
             tables=_pairings(rules, bots, tournament.max_tables, store),
         )
     deals = store.setting("deals") if store.has_games() else tournament.deals
-    return Plan(name=tournament.name, deals=deals, bots=bots, variants=variants)
+    # Games keep the model that first rated them, so that an upgrade moves no rank.
+    model = (store.setting("rating_model") or FIRST_MODEL) if store.has_games() else LATEST_MODEL
+    return Plan(name=tournament.name, deals=deals, bots=bots, variants=variants, rating_model=model)
 
 
 def resume_format(tournament: Tournament, store: Store) -> RoundRobin:

@@ -1,10 +1,13 @@
 """A seed gives the games, the requests and the verdicts that it gave in release 0.1."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.compatibility import python_api, scenes
 from tests.compatibility.released import INTERVALS, assert_kept, released
-from tests.support.cup import arena
+from tests.support.cup import Cup, arena
 
 SEEDED = released("seeded.json.gz")
 
@@ -19,8 +22,16 @@ def assert_same_requests(then, now):
 def test_a_seeded_run(tmp_path, deals):
     now = scenes.seeded_run(arena, tmp_path, deals)
     timings = ("latency_ms", "latency_p50_ms", "latency_p99_ms")
-    assert_kept(SEEDED[deals], now, but=(*timings, *INTERVALS))
+    rated = ("format", "overall", "csv")
+    assert_kept(SEEDED[deals], now, but=(*timings, *INTERVALS, *rated))
     assert_same_requests(SEEDED[deals], now)
+
+    # A store that names no rating model, as the release's, gives all of the release's figures.
+    cup = Cup(tmp_path)
+    with closing(sqlite3.connect(cup.store)) as store, store:
+        store.execute("DELETE FROM settings WHERE name = 'rating_model'")
+    cup.run()
+    assert_kept(SEEDED[deals], now | scenes.published(cup.out), but=timings)
 
 
 @pytest.mark.parametrize("name", python_api.SAMPLE_BOTS)
@@ -37,7 +48,8 @@ def test_a_comparison_sends_the_same_games(tmp_path, name):
 
 @pytest.mark.parametrize("verdict", ["stronger", "not_stronger"])
 def test_a_comparison_stops_at_the_same_verdict(tmp_path, verdict):
-    assert_kept(SEEDED[verdict], scenes.decided_comparison(arena, tmp_path, verdict), but=["bot"])
+    now = scenes.decided_comparison(arena, tmp_path, verdict)
+    assert_kept(SEEDED[verdict], now, but=("bot", "elo_low", "elo_high"))
 
 
 def test_a_check_against_an_opponent(tmp_path):

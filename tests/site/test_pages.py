@@ -39,7 +39,7 @@ def test_the_first_page_holds_the_standings_as_plain_html(cup):
     rows = Html(cup.published_folder / "index.html").rows[1:]
     for cells, row in zip(rows, board_of(cup)["overall"], strict=True):
         assert cells[:2] == [str(row["rank"]), row["bot"]]
-        assert cells[2].startswith(f"{row['rating']:.0f} ±")
+        assert cells[2].startswith((f"{row['rating']:.0f} ±", f"{row['rating']:.0f} +"))
         assert cells[2].endswith("≈") == row["too_close_to_call"]
         assert cells[3] == f"{row['rating_low']:.0f} to {row['rating_high']:.0f}"
         assert cells[5] == f"{row['wins']}-{row['draws']}-{row['losses']}"

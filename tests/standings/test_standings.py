@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import math
 import os
 import statistics
 
@@ -16,7 +17,7 @@ from arena.publishing.folder import Publisher
 from arena.referee.record import PlayedGame
 from arena.rules import PRESETS, Ending, custom_rules
 from arena.standings.tally import Follower, Tally
-from arena.standings.text import csv_text, json_text, markdown, terminal_text
+from arena.standings.text import csv_text, json_text, margin_text, markdown, terminal_text
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
 from tests.support.played import fill_store, tournament_of
@@ -32,11 +33,12 @@ AWKWARD = [
 ]
 
 
-def standings(results, bots="ab", variants=("v",)):
-    """Each result is a variant, the seats and the winning seats."""
+def standings(results, bots="ab", variants=("v",), model="pooled"):
+    """Each result is a variant, the seats and the winning seats. The bot z always forfeits."""
     part = VariantPlan(rules=PRESETS["short"], games=1000, tables=None)
+    parts = dict.fromkeys(variants, part)
     tally = Tally(
-        Plan(name="", deals="independent", bots=tuple(bots), variants=dict.fromkeys(variants, part))
+        Plan(name="", deals="independent", bots=tuple(bots), variants=parts, rating_model=model)
     )
     blank = dict.fromkeys(["game", "seed_sha256", "key", "moves"], "")
     blank |= {
@@ -44,7 +46,6 @@ def standings(results, bots="ab", variants=("v",)):
         "attempt": 0,
         "stock_sizes": (),
         "absent": (),
-        "forfeits": (),
         "faults": (),
     }
     for variant, seats, winners in results:
@@ -54,6 +55,7 @@ def standings(results, bots="ab", variants=("v",)):
                 variant=variant,
                 seats=tuple(seats),
                 winners=winners,
+                forfeits=(1,) if "z" in seats else (),
                 points=30,
                 ending=Ending.BLOCKED,
             )
@@ -87,9 +89,33 @@ def test_equal_ratings_share_a_rank_and_bots_without_games_come_last():
     ]
 
 
-def test_the_overall_rating_is_the_mean_of_the_variants_however_many_games():
+def test_a_variant_of_few_games_does_not_overturn_one_of_many():
+    results = [("v", "ab", (0,))] * 600 + [("v", "ab", (1,))] * 400 + [("w", "ab", (1,))] * 4
+    (first, _), _ = standings(results, variants="vw")
+    assert (first.bot, first.too_close_to_call) == ("a", False)
+    assert first.rating == pytest.approx(1500 + 200 * math.log10(600 / 404), abs=0.1)
+    assert standings(results, variants="vw", model="variant-mean")[0][0].bot == "b"
+
+
+def test_a_lopsided_interval_is_shown_with_both_sides():
+    (winner, _), _ = standings([("v", "ab", (0,))] * 50)
+    up, down = winner.rating_high - winner.rating, winner.rating - winner.rating_low
+    assert (up > down, margin_text(winner)) == (True, f"+{up:.0f}/-{down:.0f}")
+    (even, _), _ = standings([("v", "ab", (0,)), ("v", "ab", (1,))] * 50)
+    assert margin_text(even) == "±34"
+
+
+def test_a_bot_that_forfeits_every_game_does_not_blur_the_others():
+    results = [("v", "ab", (0,)), ("v", "ab", (1,))] * 10
+    (alone, _), _ = standings(results)
+    forfeited = [("v", "az", (0,)), ("v", "bz", (0,))] * 20
+    (beside, *_), _ = standings(results + forfeited, "abz")
+    assert beside.rating_high - beside.rating_low < 1.01 * (alone.rating_high - alone.rating_low)
+
+
+def test_the_first_model_takes_the_mean_of_the_variants_however_many_games():
     results = [("v", "ab", (0,))] * 100 + [("w", "ab", (1,))] * 3
-    overall, variants = standings(results, variants="vw")
+    overall, variants = standings(results, variants="vw", model="variant-mean")
     own = [row.rating for rows in variants.values() for row in rows if row.bot == "a"]
     assert overall[0].rating == pytest.approx(statistics.mean(own), abs=0.1)
 

@@ -100,7 +100,7 @@ def test_the_order_of_games_and_of_bots_does_not_matter():
         assert backward.margin(bot) == pytest.approx(forward.margin(bot))
 
 
-def test_the_overall_rating_is_the_mean_however_many_games_each_variant_had():
+def test_the_mean_of_ratings_is_unweighted_however_many_games_each_variant_had():
     many = fit_ratings("ab", {win("a", "b"): 900, win("b", "a"): 100})
     few = fit_ratings("ba", {win("a", "b"): 1, win("b", "a"): 3})
     overall = mean_ratings([many, few])

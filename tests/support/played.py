@@ -13,6 +13,7 @@ from arena.protocol.transcript import Transcript
 from arena.referee.record import (
     Fault,
     FinishedGame,
+    GameLimits,
     GameResult,
     PlayedGame,
     latency_histogram,
@@ -77,7 +78,7 @@ def _play(format, scheduled, skill, faulty):
         tokens.append(to_token(move))
         game.apply(move)
     played = PlayedGame(
-        **asdict(GameResult.of(game, (), faults)),
+        **asdict(GameResult.of(game, (), faults, GameLimits(1000, 3000, 3))),
         game=dealt.game,
         variant=scheduled.variant,
         seats=dealt.seats,

@@ -26,7 +26,7 @@ def ids(cup):
 def test_a_round_robin_over_variants(cup, bots):
     result = cup.write(bots("abcde"), variants=["tiny", "four"], tables=FOUR, games=3).run()
     board = cup.board
-    assert (board["format"], board["finished"], board["games_played"]) == (1, True, 10 * 4 + 5 * 4)
+    assert (board["format"], board["finished"], board["games_played"]) == (2, True, 10 * 4 + 5 * 4)
     for variant, seats, each in (("tiny", 2, 8), ("four", 4, 4)):
         games = [game for game in cup.games if game["variant"] == variant]
         met = {tuple(sorted(game["seats"])) for game in games}

@@ -1,0 +1,1 @@
+"""Checks a published folder against nothing but itself."""

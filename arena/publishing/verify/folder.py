@@ -1,0 +1,163 @@
+"""Checks a whole folder: its seeds, each game, the counts, the standings and their copies."""
+
+import itertools
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from arena.errors import ArenaError
+from arena.formats.deals import Scheduled, seed_hash
+from arena.formats.interface import Format
+from arena.formats.round_robin import Plan
+from arena.publishing.folder import GAMES_FILE, LEADERBOARD_FILE, PLAN_FILE
+from arena.publishing.verify.game import check_deal, check_moves, check_strikes
+from arena.publishing.verify.reading import Mismatch, read_bytes, read_folder, read_games
+from arena.publishing.verify.report import Findings
+from arena.standings.model import Leaderboard, Row
+from arena.standings.tally import Tally
+from arena.standings.text import csv_text, markdown
+from arena.text import counted, shorten
+
+_COPIES = {"leaderboard.md": markdown, "leaderboard.csv": csv_text}
+_TABLE_RULE = re.compile(r"\|[-:|]+")
+# Another machine's arithmetic may round a rating's last digit the other way.
+_TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 1e-9}
+
+
+def verify(folder: Path, announced: Collection[str] = ()) -> Findings:
+    """Raises `Mismatch` with the first thing that is wrong.
+
+    If any hashes were `announced`, only their seeds may have dealt games.
+    """
+    if not os.path.lexists(folder / LEADERBOARD_FILE):
+        raise ArenaError(
+            f"{folder} has no {LEADERBOARD_FILE}: give the folder that a run published"
+        )
+    board, plan = read_folder(folder)
+    seeds = {seed.sha256: seed.seed for seed in board.seeds}
+    for hashed, seed in seeds.items():
+        if seed is not None and seed_hash(seed) != hashed:
+            raise Mismatch(f'the seed "{shorten(seed, 70)}" does not have its SHA-256, {hashed}')
+    voids = Counter(void.scheduled for void in board.voids)
+    findings, tally, format = Findings(board, plan, announced), Tally(plan), plan.format()
+    lines: dict[Scheduled, int] = {}
+    for line, game in read_games(folder / GAMES_FILE):
+        scheduled = game.scheduled
+        try:
+            if not format.includes(scheduled):
+                raise Mismatch(f"it is none of the games in {PLAN_FILE}")
+            if lines.setdefault(scheduled, line) != line:
+                raise Mismatch(f"it is doubled: line {lines[scheduled]} is the same game")
+            if game.seed_sha256 not in seeds:
+                raise Mismatch(f"its seed's hash is not in {LEADERBOARD_FILE}")
+            if game.limits is None and board.format > 1:
+                raise Mismatch("it lacks the limits that it was played under")
+            check_deal(game, seeds[game.seed_sha256], voids[scheduled], format)
+            check_moves(game, format.variants[game.variant])
+            check_strikes(game)
+        except Mismatch as error:
+            where = f"game {shorten(game.game, 20)} ({GAMES_FILE}, line {line})"
+            raise Mismatch(f"{where}: {error}") from None
+        format.record(scheduled, game.winners)
+        findings.add(game, redealt=game.attempt > voids[scheduled])
+        # In mid-run the games are written a moment before the standings that count them.
+        if tally.games < board.games_played:
+            tally.add(game)
+    _check_counts(board, plan, format, findings.games)
+    _check_seeds(board, findings.by_seed, announced)
+    _check_standings(board, tally)
+    for name, text_of in _COPIES.items():
+        # Like the games, they may be a refresh ahead.
+        if findings.games == board.games_played and os.path.lexists(folder / name):
+            _check_copy(folder / name, text_of(board))
+        else:
+            findings.unchecked.append(name)
+    return findings
+
+
+def _check_seeds(board: Leaderboard, games: Counter[str], announced: Collection[str]) -> None:
+    if missing := set(announced).difference(seed.sha256 for seed in board.seeds):
+        raise Mismatch(f"the announced hash {min(missing)} is not in {LEADERBOARD_FILE}")
+    for seed in board.seeds:
+        if dealt := games[seed.sha256]:
+            named = f"the seed of {counted(dealt, 'game')}, whose hash is {seed.sha256},"
+            if announced and seed.sha256 not in announced:
+                raise Mismatch(f"{named} is none of those that were announced")
+            if board.finished and seed.seed is None:
+                raise Mismatch(
+                    f"the tournament is finished, but {named} is still secret. "
+                    "If a run was cut short, the next `arena run` reveals it."
+                )
+
+
+def _check_counts(board: Leaderboard, plan: Plan, format: Format, games: int) -> None:
+    if board.games_played < 0:
+        raise Mismatch("games_played is negative")
+    if games < board.games_played:
+        raise Mismatch(
+            f"{counted(board.games_played - games, 'game')} missing from {GAMES_FILE}: it has "
+            f"{games:,}, and the standings count {board.games_played:,}."
+            + (_first_missing(format) if board.finished else "")
+        )
+    if board.games_planned != plan.games_planned:
+        raise Mismatch(f"games_planned is {board.games_planned}, not {plan.games_planned}")
+    if board.finished != (0 < plan.games_planned == board.games_played):
+        raise Mismatch(
+            f"finished is {str(board.finished).lower()}, but {board.games_played:,} of "
+            f"{plan.games_planned:,} games are counted.{_first_missing(format)}"
+        )
+
+
+def _first_missing(format: Format) -> str:
+    for variant, members, numbers in format.due():
+        return f" The first missing is number {numbers[0]} of {' v '.join(members)} in {variant}."
+    return ""
+
+
+def _check_standings(board: Leaderboard, tally: Tally) -> None:
+    overall, variants = tally.standings()
+    _check_rows("overall", board.overall, overall)
+    for name, rows in variants.items():
+        _check_rows(name, board.variants[name], rows)
+
+
+def _check_rows(title: str, published: list[Row], computed: list[Row]) -> None:
+    by_bot = {row.bot: row for row in computed}
+    for row in published:
+        for figure in Row.__struct_fields__:
+            said, true = getattr(row, figure), getattr(by_bot[row.bot], figure)
+            if figure != "latency_ms" and not _agree(figure, said, true):
+                raise Mismatch(
+                    f"the {title} standings give {row.bot} {figure} {said}, "
+                    f"but the games give {true}"
+                )
+    if [row.rank for row in published] != [row.rank for row in computed]:
+        raise Mismatch(f"the {title} standings are not in the order of their ranks")
+
+
+def _agree(figure: str, said: Any, true: Any) -> bool:
+    if figure in _TOLERANCE and None not in (said, true):
+        return math.isclose(said, true, abs_tol=_TOLERANCE[figure])
+    return bool(said == true)
+
+
+def _check_copy(path: Path, text: str) -> None:
+    """All of it counts, since any other text could hide a table or show a false one."""
+    published = _lines(read_bytes(path).decode(errors="replace"))
+    for said, true in itertools.zip_longest(published, _lines(text), fillvalue=""):
+        if said != true:
+            raise Mismatch(
+                f'{path.name} does not match {LEADERBOARD_FILE}: it has "{shorten(said, 200)}" '
+                f'in place of "{shorten(true, 200)}"'
+            )
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Less the padding, which depends on the libraries that wrote a table."""
+    for line in re.finditer(r"\S.*", text.removeprefix("\ufeff")):
+        words = re.sub(r"\s+", " ", line[0]).strip()
+        yield words.replace("-", "") if _TABLE_RULE.fullmatch(words) else words

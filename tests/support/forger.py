@@ -1,0 +1,72 @@
+"""Edits a published folder as a forger would, who can also recompute the standings."""
+
+import gzip
+import json
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from arena.formats.round_robin import Plan
+from arena.publishing.folder import moves_digest
+from arena.referee.record import Fault, GameResult, PlayedGame
+from arena.rules import Game, Rules
+from arena.standings.model import Leaderboard
+from arena.standings.tally import Tally
+from arena.standings.text import csv_text, json_text, markdown
+from tests.support.cup import arena
+
+
+class Forger:
+    def __init__(self, folder):
+        self.folder = folder
+        self.board = json.loads((folder / "leaderboard.json").read_bytes())
+        self.plan_file = json.loads((folder / "plan.json").read_bytes())
+        self.plan = self.plan_file["plan"]
+        lines = gzip.decompress((folder / "games.jsonl.gz").read_bytes()).splitlines()
+        self.games = list(map(json.loads, lines))
+
+    def verify(self, *options):
+        (self.folder / "leaderboard.json").write_text(json.dumps(self.board))
+        (self.folder / "plan.json").write_text(json.dumps(self.plan_file))
+        lines = "".join(json.dumps(game) + "\n" for game in self.games)
+        (self.folder / "games.jsonl.gz").write_bytes(gzip.compress(lines.encode(), 1))
+        return arena("verify", self.folder, *options)
+
+    def recompute(self):
+        plan = msgspec.convert(self.plan_file["plan"], Plan)
+        games = msgspec.convert(self.games, list[PlayedGame])
+        counting = [plan.includes(game.scheduled) for game in games]
+        self.games = [game for game, counts in zip(self.games, counting, strict=True) if counts]
+        tally = Tally(plan)
+        for game in games:
+            if plan.includes(game.scheduled):
+                tally.add(game)
+        overall, variants = tally.standings()
+        board = replace(
+            msgspec.convert(self.board, Leaderboard),
+            overall=overall,
+            variants=variants,
+            games_played=tally.games,
+            games_planned=plan.games_planned,
+            finished=tally.format.is_finished,
+        )
+        self.board = json.loads(json_text(board))
+        (self.folder / "leaderboard.md").write_text(markdown(board), encoding="utf-8")
+        (self.folder / "leaderboard.csv").write_text(csv_text(board), encoding="utf-8")
+        return self
+
+    def end_at_once(self, game, *, absent=()):
+        """The `absent` seats stay away. Without any, seats forfeit at their first fault."""
+        rules = Rules(**self.plan["variants"][game["variant"]]["rules"])
+        played, faults = Game(rules, bytes.fromhex(game["key"]), absent=absent), []
+        while played.outcome is None:
+            faults.append(Fault(played.seat, 0, "timeout"))
+            played.forfeit()
+        moves = " ".join("f" * len(faults))
+        result = asdict(GameResult.of(played, absent, faults, game.get("limits")))
+        game.update(json.loads(msgspec.json.encode(result)))
+        game.update(moves=moves, moves_sha256=moves_digest(moves))
+
+    def claim_the_first_model(self):
+        del self.board["rating_model"], self.plan["rating_model"]
+        self.board["format"] = self.plan_file["format"] = 1
