@@ -144,7 +144,7 @@ def test_a_newer_or_damaged_store_is_refused_untouched(released, steady, spoil, 
 
 def test_a_version_1_store_and_folder_open_whole(released):
     released.out = released.folder / "published"
-    published = released.board, released.games
+    published = released.board | {"rating_model": "variant-mean"}, released.games
     assert "voided 1 game" in released.assert_verifies()
     assert "legal_moves runs from 0 to" in arena("faults", released.path).stdout
     assert "wins, with" in arena("replay", released.path, released.games[0]["game"]).stdout
