@@ -16,14 +16,14 @@ from arena.formats.round_robin import Plan
 from arena.markup import readable_json
 from arena.referee.record import PlayedGame
 from arena.site.static import StaticSite
-from arena.standings.model import FORMAT, Leaderboard
+from arena.standings.model import FORMATS, Leaderboard
 from arena.standings.tally import Follower
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store
 
 LEADERBOARD_FILE, PLAN_FILE = "leaderboard.json", "plan.json"
 # The standings again, in the forms that people open in other programs.
-_COPIES: dict[str, Callable[[Leaderboard], str]] = {
+COPIES: dict[str, Callable[[Leaderboard], str]] = {
     "leaderboard.md": markdown,
     "leaderboard.csv": csv_text,
     "leaderboard-excel.csv": excel_csv_text,
@@ -31,7 +31,7 @@ _COPIES: dict[str, Callable[[Leaderboard], str]] = {
 
 
 class PlanFile(Struct, kw_only=True):
-    format: int = FORMAT
+    format: int
     plan: Plan
 
 
@@ -49,7 +49,8 @@ class Publisher:
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             with suppress(OSError):
                 leftover.unlink()
-        write_atomically(folder / PLAN_FILE, readable_json(PlanFile(plan=plan)))
+        plan_file = PlanFile(format=FORMATS[plan.rating_model], plan=plan)
+        write_atomically(folder / PLAN_FILE, readable_json(plan_file))
 
     def publish(self, store: Store) -> Leaderboard:
         self._site.keep_replays(store)
@@ -57,7 +58,7 @@ class Publisher:
         self._log.extend(self._new_games(store))
         board = self._follower.leaderboard(store)
         self.warnings = []
-        for name, text_of in _COPIES.items():
+        for name, text_of in COPIES.items():
             try:
                 write_atomically(self._folder / name, text_of(board))
             except FileInUse as error:
