@@ -83,7 +83,7 @@ def decode(
     best = next(  # they come likeliest first
         each
         for each in readings
-        if each["confidence"] >= western * _margin(each["encoding"], each["language"])
+        if each["confidence"] >= western * _MARGINS.get(each["encoding"] or "", 1)
     )
     # chardet names none for a short file with a control character, such as DOS's end mark.
     encoding = (best["encoding"] or "utf-8").upper().replace("CP125", "WINDOWS-125")
@@ -103,11 +103,6 @@ def decode(
         warnings.append(printable(f"Warning: {warning} {fix}"))
     # Files that were joined have a byte-order mark where each one began.
     return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r{1,2}\n|\r", "\n", text))
-
-
-def _margin(encoding: str | None, language: str | None) -> float:
-    # Czech names score little above their Western misreading, and Western ones seldom seem Czech.
-    return 1.15 if language == "cs" and encoding == "cp1250" else _MARGINS.get(encoding or "", 1)
 
 
 def read_toml(path: Path, warnings: list[str]) -> dict[str, Any]:

@@ -77,7 +77,6 @@ def test_a_key_names_the_code_page_and_does_no_harm_to_unicode(folder, name, enc
 @pytest.mark.parametrize(
     ("names", "encoding", "assumed"),
     [
-        (["Dvořák", "Čápi"], "cp1250", "Windows-1250"),
         (["Řeřicha", "Příšerky", "Tři čuníci", "Veverky z Třebíče"], "cp1250", "Windows-1250"),
         (["Işıklı Yıldızlar", "Kırlangıçlar"], "cp1254", "Windows-1254"),
         (["Björnar", "Möwen", "Görans lag"], "mac-roman", "Mac-Roman"),

@@ -7,12 +7,12 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from arena.formats.round_robin import Plan
-from arena.publishing.folder import moves_digest
+from arena.publishing.folder import COPIES, moves_digest
 from arena.referee.record import Fault, GameResult, PlayedGame
 from arena.rules import Game, Rules
 from arena.standings.model import Leaderboard
 from arena.standings.tally import Tally
-from arena.standings.text import csv_text, json_text, markdown
+from arena.standings.text import json_text
 from tests.support.cup import arena
 
 
@@ -51,8 +51,8 @@ class Forger:
             finished=tally.format.is_finished,
         )
         self.board = json.loads(json_text(board))
-        (self.folder / "leaderboard.md").write_text(markdown(board), encoding="utf-8")
-        (self.folder / "leaderboard.csv").write_text(csv_text(board), encoding="utf-8")
+        for name, text_of in COPIES.items():
+            (self.folder / name).write_text(text_of(board), encoding="utf-8")
         return self
 
     def end_at_once(self, game, *, absent=()):
