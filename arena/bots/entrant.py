@@ -3,6 +3,7 @@
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 SAMPLE_BOTS = ("random", "greedy", "planner", "champion")
 
@@ -12,11 +13,23 @@ class Limits(Struct, frozen=True):
     bank_ms: int = 3000
     strikes: int = 3
     startup_s: float = 60
+    hosted_startup_s: float | None = None  # if hosted bots get another time
 
     @property
     def deadline_s(self) -> float:
         """The longest that one request may take."""
         return (self.move_ms + self.bank_ms) / 1000
+
+    def startup_for(self, entrant: "Entrant") -> float:
+        return (isinstance(entrant, Hosted) and self.hosted_startup_s) or self.startup_s
+
+    def with_startup(self, seconds: float | None) -> "Limits":
+        """A time that is given holds for every kind of bot."""
+        return self if seconds is None else replace(self, startup_s=seconds, hosted_startup_s=None)
+
+
+# Free hosts take about a minute to wake, and often a little more.
+DEFAULT_LIMITS = Limits(hosted_startup_s=120)
 
 
 class _Entry(Struct, frozen=True, kw_only=True):

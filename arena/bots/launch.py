@@ -13,6 +13,7 @@ from pathlib import Path
 import trio
 
 from arena.bots import keeper
+from arena.bots.diagnosis import explain_command
 from arena.bots.entrant import Entrant, Launched, Sample
 from arena.child_process import PACKAGE_ROOT
 from arena.parent_process import apart
@@ -51,13 +52,7 @@ async def launch(
     entrant: Launched | Sample, port: int, log: Path, secrets: Collection[str]
 ) -> trio.Process:
     """Returns the keeper's process, which lasts as long as the bot. Stop it with `end`."""
-    words: tuple[str, ...]
-    if isinstance(entrant, Sample):
-        words, cwd = ("$PYTHON", "-m", "arena", "bot", entrant.sample), PACKAGE_ROOT
-    else:
-        words, cwd = entrant.command, Path.cwd() / entrant.cwd
-    values = {"PORT": str(port), "PYTHON": sys.executable}
-    command = [_PLACEHOLDER.sub(lambda match: values[match[1] or match[2]], word) for word in words]
+    command, cwd = _command(entrant, port)
     with suppress(OSError):
         log.parent.mkdir(parents=True, exist_ok=True)
     process = await trio.lowlevel.open_process(
@@ -73,6 +68,20 @@ async def launch(
     with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
         await process.stdin.send_all(orders.encode() + b"\n")
     return process
+
+
+def _command(entrant: Launched | Sample, port: int) -> tuple[list[str], Path]:
+    words: tuple[str, ...]
+    if isinstance(entrant, Sample):
+        words, cwd = ("$PYTHON", "-m", "arena", "bot", entrant.sample), PACKAGE_ROOT
+    else:
+        words, cwd = entrant.command, Path.cwd() / entrant.cwd
+    values = {"PORT": str(port), "PYTHON": sys.executable}
+    return [_PLACEHOLDER.sub(lambda match: values[match[1] or match[2]], w) for w in words], cwd
+
+
+def why_not_starting(entrant: Launched | Sample, port: int) -> str | None:
+    return explain_command(*_command(entrant, port), environment_for(entrant, port, ())["PATH"])
 
 
 def log_tail(log: Path) -> str:

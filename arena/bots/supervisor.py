@@ -7,13 +7,12 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
-from msgspec.structs import replace
 
 from arena.bots.entrant import Entrant, Hosted, Limits
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.keeper import CANNOT_START
-from arena.bots.launch import free_port, launch, log_tail
+from arena.bots.launch import free_port, launch, log_tail, why_not_starting
 from arena.bots.waking import Absent, wake
 from arena.child_process import end, usable_cores
 from arena.errors import ArenaError
@@ -30,8 +29,11 @@ _HEAD_START_S = 2.0
 class Supervisors:
     """The supervisors of one command, and what they share."""
 
-    def __init__(self, nursery: trio.Nursery, log_folder: Path, secrets: set[str]) -> None:
+    def __init__(
+        self, nursery: trio.Nursery, log_folder: Path, secrets: set[str], patient: bool
+    ) -> None:
         self.nursery, self.log_folder, self.secrets = nursery, log_folder, secrets
+        self.patient = patient
         self.ports: set[int] = set()
         self.starting = trio.Semaphore(2 * usable_cores())
         # The names of bots whose process ended unasked. Waking such a bot starts it again.
@@ -59,22 +61,25 @@ class BotSupervisor:
     ) -> ReadyBot:
         """Waits until the bot is present, or raises `Absent`. A dead or hung one is restarted."""
         if isinstance(self.entrant, Hosted):
-            return await wake(self.entrant, Endpoint.of(self.entrant), rules, limits, on_failure)
+            endpoint, patient = Endpoint.of(self.entrant), self._shared.patient
+            return await wake(self.entrant, endpoint, rules, limits, on_failure, patient=patient)
         try:
             if self._process is not None:
                 brief_s = min(limits.startup_s, max(3.0, 3 * limits.deadline_s))
-                brief = replace(limits, startup_s=brief_s)
+                brief = limits.with_startup(brief_s)
                 with suppress(Absent):
                     if ready := await self._wake_while_running(rules, brief, on_failure):
                         return ready
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
             await self._stop()
-            raise Absent(absence.cause, log_tail(self.log)) from None
+            log = log_tail(self.log)
+            raise Absent(absence.cause, log, absence.request, absence.reply) from None
 
     async def _start(
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]
     ) -> ReadyBot:
+        assert not isinstance(self.entrant, Hosted)
         for _ in range(_MOST_CRASHES):
             await self._stop()
             up = trio.Event()
@@ -87,12 +92,15 @@ class BotSupervisor:
             finally:
                 up.set()
             if process.returncode == CANNOT_START:
-                raise Absent("its command cannot be run")
+                cause = "its command cannot be run: correct what its log names"
+                break
             await trio.sleep(_RESTART_PAUSE_S)
-        raise Absent(
-            "its command keeps ending. It must listen on 127.0.0.1:$PORT, and survive both a GET "
-            "with no body and a practice request"
-        )
+        else:
+            cause = (
+                "its command keeps ending: look in its log for the reason. It must stay in the "
+                "foreground, and survive both a GET with no body and a practice request"
+            )
+        raise Absent(why_not_starting(self.entrant, self._port) or cause)
 
     async def _free_starting_place(self, up: trio.Event) -> None:
         with trio.move_on_after(_HEAD_START_S):
@@ -113,6 +121,8 @@ class BotSupervisor:
                         rules,
                         limits,
                         on_failure,
+                        patient=self._shared.patient,
+                        pid=self._process.pid,
                     )
         finally:
             self._waking = None
@@ -152,16 +162,17 @@ class BotSupervisor:
 
 @asynccontextmanager
 async def supervising(
-    log_folder: Path | None = None, secrets: Iterable[str | None] = ()
+    log_folder: Path | None = None, secrets: Iterable[str | None] = (), *, patient: bool = True
 ) -> AsyncIterator[Supervisors]:
     """Whatever is launched has ended by the time this is left. Without a folder, so have its logs.
 
-    No launched bot inherits `secrets` or another's token.
+    No launched bot inherits `secrets` or another's token. Unless `patient`, a bot whose wrong
+    answer repeats is absent without its whole startup time.
     """
     with ExitStack() as stack:
         if log_folder is None:
             scratch = tempfile.TemporaryDirectory(prefix="arena-logs-", ignore_cleanup_errors=True)
             log_folder = Path(stack.enter_context(scratch))
         async with trio.open_nursery() as nursery:
-            yield Supervisors(nursery, log_folder, set(filter(None, secrets)))
+            yield Supervisors(nursery, log_folder, set(filter(None, secrets)), patient)
             nursery.cancel_scope.cancel()

@@ -1,37 +1,68 @@
 """Wakes a bot: the hello, then a practice request, again and again until it answers."""
 
+import math
 import secrets
 import textwrap
 from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 import trio
 
+from arena.bots.diagnosis import listens_elsewhere
 from arena.bots.entrant import Entrant, Hosted, Limits
-from arena.bots.http.bot import ReadyBot, explain_status
+from arena.bots.http.advice import PASSING_STATUSES, explain_status
+from arena.bots.http.bot import ReadyBot
 from arena.bots.http.connection import REFUSED
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.http.response import Response
-from arena.bots.http.transport import HttpSession
-from arena.bots.interface import NoReply
+from arena.bots.http.response import Misconfigured, Response
+from arena.bots.http.transport import HttpSession, Stage
+from arena.bots.interface import EVIDENCE_BYTES, NoReply
 from arena.protocol.messages import PRACTICE_PREFIX, PROTOCOL, Hello
 from arena.protocol.replies import parse_hello
 from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules
 from arena.text import shorten
 
-_SILENCE = "the practice request got no reply: check that the bot is not stuck, and the firewall"
 _HELLO_S = 2.0
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_LOCAL_PAUSE_S = 0.05, 1.0, 0.1
+_LOOK_EVERY_S = 0.5
+# How long a wrong answer may repeat, for a caller that is not patient. A bot that is still
+# loading may well answer 404 or 500, so those get longer.
+_WRONG_S, _LOADING_S, _LOADING_STATUSES = 3.0, 10.0, (404, 500)
+
+_STUCK = "check that the bot is not stuck, and that it ends and flushes its reply"
+_SLEEP = "a host that sleeps may need longer to wake, so call it first or raise startup_s"
+_SILENCES: dict[Stage, str] = {
+    "connection": "nothing answers at that address: check the address and the firewall, and "
+    "that the bot's computer is not asleep",
+    "tls": "the port is open, but does not answer TLS: if the bot speaks plain HTTP, use http://",
+    "reply": f"the practice request got no reply: {_SLEEP}. Otherwise {_STUCK}",
+}
 
 
 class Absent(Exception):
-    """A bot could not be woken. `log` is the end of a launched bot's output, made printable."""
+    """A bot could not be woken. `cause` is what happened, then a colon and what to do about it.
 
-    def __init__(self, cause: str, log: str | None = None) -> None:
+    `log` is the end of a launched bot's output, made printable. `request` is the last practice
+    request, if it got to the bot, and `reply` the start of what came back.
+    """
+
+    def __init__(
+        self, cause: str, log: str | None = None, request: bytes = b"", reply: bytes = b""
+    ) -> None:
         tail = f". Its log ends:\n{textwrap.indent(log, '    ')}" if log else ""
         super().__init__(cause + tail)
-        self.cause, self.log = cause, log
+        self.cause, self.log, self.request, self.reply = cause, log, request, reply
+
+
+class _Failure(NamedTuple):
+    """Of one try."""
+
+    cause: str
+    request: bytes = b""
+    reply: bytes = b""
+    hopeless_after_s: float = math.inf  # once it has repeated for so long
 
 
 def practice_game(rules: Rules) -> Transcript:
@@ -48,15 +79,20 @@ async def wake(
     rules: Rules,
     limits: Limits,
     on_failure: Callable[[str], object] = lambda _: None,
+    *,
+    patient: bool = True,
+    pid: int | None = None,
 ) -> ReadyBot:
-    """Tries for `limits.startup_s`, then raises `Absent`. `on_failure` hears why a try failed."""
-    launched = not isinstance(entrant, Hosted)
+    """Tries for the bot's startup time, then raises `Absent`. `on_failure` hears why a try failed.
+
+    Unless `patient`, a wrong answer that repeats ends it early. `pid` is a launched bot's keeper.
+    """
     try:
         session = HttpSession(endpoint)
     except NoReply as failure:
         raise Absent(failure.detail) from None
     try:
-        hello = await _keep_trying(session, rules, limits, launched, on_failure)
+        hello = await _Waking(entrant, session, pid).keep_trying(rules, limits, on_failure, patient)
     finally:
         await session.aclose()
     return ReadyBot(
@@ -64,44 +100,99 @@ async def wake(
         endpoint=endpoint,
         hello=hello,
         concurrency=entrant.concurrency or hello.concurrency,
-        launched=launched,
+        launched=not isinstance(entrant, Hosted),
     )
 
 
-async def _keep_trying(
-    session: HttpSession,
-    rules: Rules,
-    limits: Limits,
-    launched: bool,
-    on_failure: Callable[[str], object],
-) -> Hello:
-    give_up_at = trio.current_time() + limits.startup_s
-    move_s = max(_HELLO_S, limits.deadline_s)
-    # A waking host may swallow a request for good, so no one try may use up all the time.
-    patience, pause = min(move_s, limits.startup_s / 3), _FIRST_PAUSE_S
-    cause = _SILENCE
-    while (left := give_up_at - trio.current_time()) > 0:
-        hello = await _greet(session, min(_HELLO_S, left / 3))
-        practice = practice_game(rules).move_request(limits.move_ms, limits.bank_ms)
-        wait_s = min(patience, give_up_at - trio.current_time())
-        outcome = await _try(session, msgspec.json.encode(practice), wait_s)
-        if wait_s > 0 and session.status_seen == 200:
-            # What looked like no hello may have come from the host, while the bot slept.
-            return hello if hello != Hello() else await _greet(session, move_s)
-        if outcome is None:
-            # The last try may have had too little time to show anything.
-            cause = _SILENCE if wait_s == patience else cause
-            patience *= 2
-        elif isinstance(outcome, Response):
-            cause = explain_status(outcome)
-        elif launched and outcome.detail == REFUSED:
-            cause = f"nothing listens on 127.0.0.1:{session.endpoint.parsed.port}, its $PORT"
-        else:
-            cause = outcome.detail
-        on_failure(cause)
-        await trio.sleep_until(min(give_up_at, trio.current_time() + pause))
-        pause = min(pause * 2, _LONGEST_LOCAL_PAUSE_S if launched else _LONGEST_PAUSE_S)
-    raise Absent(f"it was not present within {limits.startup_s:g} s: {cause}")
+class _Waking:
+    def __init__(self, entrant: Entrant, session: HttpSession, pid: int | None) -> None:
+        self._entrant, self._session, self._pid = entrant, session, pid
+        self._launched = not isinstance(entrant, Hosted)
+        self._elsewhere: list[str] = []
+        self._look_at = trio.current_time() + _LOOK_EVERY_S
+
+    async def keep_trying(
+        self, rules: Rules, limits: Limits, on_failure: Callable[[str], object], patient: bool
+    ) -> Hello:
+        session, startup_s = self._session, limits.startup_for(self._entrant)
+        since = trio.current_time()
+        give_up_at, move_s = since + startup_s, max(_HELLO_S, limits.deadline_s)
+        # A waking host may swallow a request for good, so no one try may use up all the time.
+        patience, pause = min(move_s, startup_s / 3), _FIRST_PAUSE_S
+        longest_pause = _LONGEST_LOCAL_PAUSE_S if self._launched else _LONGEST_PAUSE_S
+        failure = self._silence(b"")
+        while (left := give_up_at - trio.current_time()) > 0:
+            hello = await _greet(session, min(_HELLO_S, left / 3))
+            practice = practice_game(rules).move_request(limits.move_ms, limits.bank_ms)
+            request = msgspec.json.encode(practice)
+            wait_s = min(patience, give_up_at - trio.current_time())
+            outcome = await _try(session, request, wait_s)
+            if wait_s > 0 and session.status_seen == 200:
+                # What looked like no hello may have come from the host, while the bot slept.
+                return hello if hello != Hello() else await _greet(session, move_s)
+            before = failure
+            if outcome is not None:
+                failure = await self._explain(outcome, request)
+            else:
+                # The last try may have had too little time to show anything.
+                failure = self._silence(request) if wait_s == patience else failure
+                patience *= 2
+            on_failure(failure.cause)
+            # The wording may change from try to try, as a login page's address does.
+            if failure.hopeless_after_s != before.hopeless_after_s:
+                since = trio.current_time()
+            if not patient and trio.current_time() - since > failure.hopeless_after_s:
+                raise self._absent("every try fails alike", failure)
+            await trio.sleep_until(min(give_up_at, trio.current_time() + pause))
+            pause = min(pause * 2, longest_pause)
+        raise self._absent(f"it was not present within {startup_s:g} s", failure)
+
+    def _silence(self, request: bytes) -> _Failure:
+        if self._launched:
+            return _Failure(f"it listens, but the practice request got no reply: {_STUCK}", request)
+        stage = self._session.stage
+        return _Failure(_SILENCES[stage], request if stage == "reply" else b"")
+
+    async def _explain(self, outcome: Response | NoReply, request: bytes) -> _Failure:
+        if isinstance(outcome, Response):
+            wrong_s = _LOADING_S if outcome.status in _LOADING_STATUSES else _WRONG_S
+            hopeless_s = math.inf if outcome.status in PASSING_STATUSES else wrong_s
+            return _Failure(explain_status(outcome), request, outcome.body, hopeless_s)
+        if self._launched and outcome.detail == REFUSED:
+            return await self._not_listening()
+        cause, was_sent = outcome.detail, self._session.stage == "reply"
+        if was_sent and not (outcome.received or self._launched or self._session.endpoint.is_https):
+            cause += ", or use https:// if it speaks TLS"
+        is_wrong = isinstance(outcome, Misconfigured) or outcome.kind == "bad_reply"
+        hopeless_s = _WRONG_S if is_wrong else math.inf
+        return _Failure(cause, request if was_sent else b"", outcome.received, hopeless_s)
+
+    async def _not_listening(self) -> _Failure:
+        port = self._session.endpoint.parsed.port or 0
+        if self._pid is not None and trio.current_time() > self._look_at:
+            self._elsewhere = await trio.to_thread.run_sync(listens_elsewhere, self._pid, port)
+            self._look_at = trio.current_time() + _LOOK_EVERY_S
+        wanted, found = f"127.0.0.1:{port}", " and ".join(self._elsewhere[:3])
+        if not found:
+            return _Failure(
+                f"nothing listens on {wanted}, its $PORT: start the server there, or raise "
+                "startup_s if the bot is slow to load"
+            )
+        cause = f"it listens on {found}, and not on {wanted}"
+        if any(address.endswith(f":{port}") for address in self._elsewhere):
+            advice = 'listen on 127.0.0.1 itself, as "localhost" can mean ::1'
+            return _Failure(f"{cause}: {advice}", hopeless_after_s=_WRONG_S)
+        # The other port may be a debugger's, and the bot's own may yet open.
+        return _Failure(f"{cause}: take the port from the environment variable PORT")
+
+    def _absent(self, how: str, failure: _Failure) -> Absent:
+        """Error pages like to repeat the request's headers and its path, which may hold a key."""
+        endpoint, reply = self._session.endpoint, failure.reply
+        if endpoint.token:
+            reply = reply.replace(endpoint.token.encode(), b"[token]")
+        if len(path := endpoint.parsed.raw_path.partition(b"?")[0]) > 1:
+            reply = reply.replace(path, b"[path]")
+        return Absent(f"{how}: {failure.cause}", None, failure.request, reply[:EVIDENCE_BYTES])
 
 
 async def _greet(session: HttpSession, wait_s: float) -> Hello:
@@ -112,7 +203,7 @@ async def _greet(session: HttpSession, wait_s: float) -> Hello:
     if hello.protocol != PROTOCOL:
         raise Absent(
             f"its hello says protocol {shorten(str(hello.protocol), 20)}, "
-            f"and this referee speaks only protocol {PROTOCOL}"
+            f"and this referee speaks only protocol {PROTOCOL}: switch to that one"
         )
     return hello
 

@@ -9,7 +9,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from arena.bots.entrant import SAMPLE_BOTS, Entrant, Hosted, Launched, Limits, Sample
+from arena.bots.diagnosis import explain_command
+from arena.bots.entrant import (
+    DEFAULT_LIMITS,
+    SAMPLE_BOTS,
+    Entrant,
+    Hosted,
+    Launched,
+    Limits,
+    Sample,
+)
 from arena.bots.http.endpoint import Endpoint
 from arena.config.bots import read_bot_folder
 from arena.config.commands import split_command
@@ -35,15 +44,14 @@ def read_conditions(
     file: Path | None, names: Sequence[str], move_ms: int | None, startup_s: float | None
 ) -> Conditions:
     """The tournament file's, with what the options override."""
-    base = Conditions((), Limits())
+    base = Conditions((), DEFAULT_LIMITS)
     if file is not None:
         cup = read_settings(file)
         join_code = cup.registration.join_code if cup.registration else None
         secrets = filter(None, [join_code, *(bot.token for bot in cup.bots)])
         base = Conditions(cup.variants, cup.limits, cup.ca_pem, tuple(secrets))
     variants = tuple(dict.fromkeys(_variant(name, base.variants) for name in names))
-    given = {"move_ms": move_ms, "startup_s": startup_s}
-    limits = replace(base.limits, **{key: v for key, v in given.items() if v is not None})
+    limits = replace(base.limits.with_startup(startup_s), move_ms=move_ms or base.limits.move_ms)
     return Conditions(variants or base.variants, limits, base.ca_pem, base.secrets)
 
 
@@ -94,8 +102,11 @@ def _refuse_slips(word: str) -> None:
         return
     if word.lower() in SAMPLE_BOTS:
         raise ArenaError(f'there is no folder "{word}". For the sample bot, give sample:{word}')
-    if os.path.isfile(word) and (runner := _RUNNERS.get(Path(word).suffix)):  # noqa: PTH113
-        raise ArenaError(f'give the command that starts {word}, in quotes: "{runner} {word}"')
+    if os.path.isfile(word):  # noqa: PTH113 (never raises)
+        if runner := _RUNNERS.get(Path(word).suffix):
+            raise ArenaError(f'give the command that starts {word}, in quotes: "{runner} {word}"')
+        if slips := explain_command([word], Path.cwd(), None):
+            raise ArenaError(f"{slips}.")
     raise ArenaError(
         f'"{shorten(word, 200)}" is no folder and no program. Give a URL, sample:NAME, a folder '
         'with a bot.toml, or a command in quotes, such as "node bot.js".'

@@ -14,6 +14,7 @@ from arena.bots.supervisor import Supervisors, supervising
 from arena.bots.waking import Absent
 from arena.checks import game_steps, server_steps
 from arena.checks.compare import same_server
+from arena.checks.findings import absence_finding
 from arena.checks.model import CheckSettings, Finding, Report, Step, StrengthFloor
 from arena.checks.probes import FIRST_MOVE, PROBES, Probe
 from arena.checks.redaction import redacted, secrets_of
@@ -26,6 +27,7 @@ _USUAL_VARIANTS = (
     *(PRESETS[name] for name in ("classic", "junior-1", "junior-2")),
     custom_rules("six-seats", "classic", players=6),
 )
+PRESENT = "present", "The bot is present"  # the first step's name and title
 _MOST_SILENCES = 3
 _RECOVERY_S = 10.0
 
@@ -44,8 +46,9 @@ async def check_bot(
     entrants = [entrant]
     if settings.floor and not same_server(entrant, against := settings.floor.against):
         entrants.append(replace(against, name=f"{against.name} (opponent)"))
+    secrets = [*settings.secrets, *(each.token for each in entrants)]
     async with (
-        supervising(secrets=[*settings.secrets, *(each.token for each in entrants)]) as supervisors,
+        supervising(secrets=secrets, patient=False) as supervisors,
         # One strike ends a game, since one fault fails the check.
         refereeing(replace(settings.limits, strikes=1)) as referee,
     ):
@@ -78,7 +81,7 @@ class _Check:
 
     async def run(self, on_waiting: Callable[[str], object]) -> None:
         subject, settings, rules = self.subject, self._settings, self._variants[0]
-        await self._step("present", "The bot is present", partial(self._wake, on_waiting))
+        await self._step(*PRESENT, partial(self._wake, on_waiting))
         start = trio.current_time()
         await self._step("hello", "The hello", partial(server_steps.hello, subject))
         await self._probe(FIRST_MOVE, [rules])
@@ -97,7 +100,7 @@ class _Check:
         await self._play_variants(
             max(start + settings.time_limit_s, trio.current_time() + settings.time_limit_s / 2)
         )
-        await self._step("latency", "CheckLatency", partial(server_steps.latency, subject))
+        await self._step("latency", "Latency", partial(server_steps.latency, subject))
         if settings.floor:
             if any(step.status == "fail" for step in self._steps):
                 self._why_stopped = self._why_stopped or "an earlier step failed"
@@ -115,9 +118,7 @@ class _Check:
             )
         except Absent as absence:
             self._why_stopped = "the bot is not present"
-            first = "Check that it runs at that URL" if hosted else "Listen on 127.0.0.1:$PORT"
-            fix = f"{first}, and answer POST with a 200."
-            return Finding("fail", absence.cause, fix, log=absence.log or None)
+            return absence_finding(absence)
         self._ready = self.subject.ready
         return Finding("pass", "reached" if hosted else "started")
 
@@ -163,13 +164,13 @@ class _Check:
             finding = Finding("skipped", self._why_stopped) if self._why_stopped else await run()
         except Stopped:
             finding = Finding("skipped", "time ran out, as the bot is slow")
-        if finding.request is not None:
+        if finding.request is not None and finding.log is None:
             finding = replace(finding, log=await self.subject.log_since(log_size))
         if finding.fault and (first := self._first_with.setdefault(finding.fault, name)) != name:
             also = f'Mend "{first}" first, as this may be the same mistake. Otherwise:'
             finding = replace(finding, fix=f"{also} {finding.fix}")
         fields = asdict(finding)
-        for field in ("detail", "reply", "log"):
+        for field in ("detail", "fix", "reply", "log"):
             fields[field] = fields[field] and redacted(fields[field], self._secrets)
         seconds = round(trio.current_time() - start, 3)
         self._steps.append(Step(name=name, title=title, seconds=seconds, **fields))
@@ -185,7 +186,7 @@ class _Check:
             return
         limits, before = self._settings.limits, self.subject.ready
         if not before.launched:
-            limits = replace(limits, startup_s=min(limits.startup_s, _RECOVERY_S))
+            limits = limits.with_startup(min(limits.startup_s, _RECOVERY_S))
         try:
             await self.subject.wake(self._variants[0], limits)
             await self.subject.connect(self.subject.ready, concurrency=before.concurrency)

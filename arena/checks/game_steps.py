@@ -13,10 +13,11 @@ from arena.bots.interface import NoReply
 from arena.bots.supervisor import Supervisors
 from arena.bots.waking import practice_game
 from arena.checks.compare import MatchGames
+from arena.checks.findings import fault_finding
 from arena.checks.model import CheckSettings, Finding, StrengthFloor
 from arena.checks.positions import OPENING, eager, find
 from arena.checks.probes import question
-from arena.checks.subject import Stopped, Subject, failure, house_player
+from arena.checks.subject import Stopped, Subject, house_player
 from arena.formats.deals import deal
 from arena.formats.match import Match, side_at
 from arena.referee.record import GameRecord
@@ -26,7 +27,6 @@ from arena.runner.runner import RunnerSettings, running
 from arena.text import counted
 
 _MOST_AT_ONCE = 32
-_FIX = "Send the bot this request to see the fault again, and mend what its detail says."
 
 
 async def whole_games(
@@ -52,7 +52,7 @@ async def whole_games(
             nursery.start_soon(play_games, numbers)
     for number, record in sorted(records.items()):
         if record.evidence:
-            return failure(record.evidence[0], f"game {number + 1} of {rules.name}", _FIX)
+            return fault_finding(record.evidence[0], f"game {number + 1} of {rules.name}")
     if len(records) == settings.games:
         return Finding("pass", counted(len(records), "game"))
     detail = (
@@ -60,7 +60,8 @@ async def whole_games(
     )
     if records:
         return Finding("pass", detail)
-    return Finding("warning", detail, "Answer sooner or with plans, or give the check --games.")
+    fix = "Answer sooner or with plans. `arena check --games N` plays on with no time limit."
+    return Finding("warning", detail, fix)
 
 
 async def closing_message(subject: Subject, rules: Rules, settings: CheckSettings) -> Finding:
@@ -69,7 +70,7 @@ async def closing_message(subject: Subject, rules: Rules, settings: CheckSetting
         return Finding("skipped", "the bot's hello does not ask for it")
     fix = 'Look at "type" first: a "game_over" has no legal_moves, and needs only a quick 200.'
     seat = transcript.game.seat
-    if finding := await subject.first_fault([question(transcript, settings.limits)], _FIX):
+    if finding := await subject.first_fault([question(transcript, settings.limits)]):
         return finding
     while transcript.game.outcome is None:
         transcript.apply(eager(transcript.game))
@@ -105,7 +106,7 @@ async def strength(
                 opponent_faults += sum(side_at(game.number, each.seat) for each in game.faults)
                 own = [each for each in evidence if side_at(game.number, each.seat) == 0]
                 if own and fault is None:
-                    fault = failure(own[0], f"game {game.number + 1} ({game.variant})", _FIX)
+                    fault = fault_finding(own[0], f"game {game.number + 1} ({game.variant})")
             if fault is not None:
                 return fault, None
     for name, absence in runner.absent.items():

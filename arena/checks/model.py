@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from arena.bots.entrant import Entrant, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits
 from arena.protocol.messages import FaultKind
 from arena.rules import Rules
 
@@ -19,7 +19,7 @@ class StrengthFloor(Struct, frozen=True, kw_only=True):
 
 class CheckSettings(Struct, frozen=True, kw_only=True):
     variants: tuple[Rules, ...] = ()  # none: every preset, and positions at a table of six
-    limits: Limits = Limits()
+    limits: Limits = DEFAULT_LIMITS
     games: int = 4  # per variant
     seed: str = "check"
     # Counted from when the bot is present. A request in flight is still awaited.

@@ -6,6 +6,7 @@ import statistics
 from typing import Any
 
 import trio
+from msgspec.structs import replace
 
 from arena.bots.http.response import Response
 from arena.bots.http.transport import HttpSession, SlotTransport
@@ -99,6 +100,7 @@ async def connection(subject: Subject, rules: Rules) -> Finding:
             f"each reply on a kept connection stalls for some {stall * 1000:.0f} ms, as happens "
             "when headers and body are sent apart with Nagle's algorithm on",
             "In Python's http.server, set disable_nagle_algorithm = True on the handler class. "
+            "With the JDK's HttpServer, start java with -Dsun.net.httpserver.nodelay=true. "
             "Elsewhere, set TCP_NODELAY.",
         )
     return Finding("pass", "kept alive")
@@ -199,7 +201,12 @@ class _Rounds:
         findings: list[Finding | None] = [None] * len(questions)
 
         async def ask(number: int) -> None:
-            findings[number] = await self._subject.first_fault([questions[number]], _FIX)
+            # A request that is alone can have met no other.
+            hint = _FIX if len(questions) > 1 else ""
+            finding = await self._subject.first_fault([questions[number]], hint)
+            if finding and hint and finding.fault == "timeout":  # it may have waited in line
+                finding = replace(finding, fix=hint)
+            findings[number] = finding
 
         async with trio.open_nursery() as asking:
             for number in range(len(questions)):

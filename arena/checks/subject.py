@@ -3,23 +3,25 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+
 import trio
 from msgspec.structs import replace
+
 from arena.bots.entrant import Hosted, Limits
 from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.in_process import InProcessBot
 from arena.bots.interface import Bot, NoReply
 from arena.bots.supervisor import BotSupervisor
+from arena.checks.findings import fault_finding, may_be_the_request
 from arena.checks.model import CheckLatency, Finding
 from arena.checks.probes import Question
 from arena.protocol.transcript import Transcript
-from arena.referee.clock import Answer
+from arena.referee.clock import Answer, Timer
 from arena.referee.record import Evidence
 from arena.referee.referee import Player, Referee, apply_answer
 from arena.rules import Rules
 from arena.text import log_lines
 from sample_bots import greedy
-from arena.referee.clock import Timer
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
 # Another process copies the bot's output to the log, a moment later.
@@ -80,7 +82,8 @@ class Subject:
             self._seconds.append(answer.seconds)
         return answer
 
-    async def first_fault(self, questions: Sequence[Question], fix: str) -> Finding | None:
+    async def first_fault(self, questions: Sequence[Question], hint: str = "") -> Finding | None:
+        """`hint` is for a bot that trips over what is special in these requests."""
         for each in questions:
             answer = await self.ask(each.body, self.limits.deadline_s)
             if fault := apply_answer(answer, Transcript(each.game.copy(), "")):
@@ -88,7 +91,8 @@ class Subject:
                 evidence = Evidence(
                     seat, step, fault.kind, fault.detail, 0, each.body, fault.received
                 )
-                return failure(evidence, each.game.rules.name, fix)
+                hint = hint if may_be_the_request(fault) else ""
+                return fault_finding(evidence, each.game.rules.name, hint)
         return None
 
     def latency(self) -> CheckLatency | None:
@@ -119,15 +123,3 @@ class Subject:
         lines = log_lines(news[-_LOG_BYTES:])
         lines = [line for line in lines if line.strip() and not _ACCESS_LINE.search(line)]
         return "\n".join(lines[-_LOG_LINES:]) or None
-
-
-def failure(evidence: Evidence, where: str, fix: str) -> Finding:
-    place = f"{where}, seat {evidence.seat}, step {evidence.step}"
-    return Finding(
-        "fail",
-        f"{evidence.kind} in {place}: {evidence.detail}",
-        fix,
-        evidence.kind,
-        evidence.request.decode(),
-        evidence.reply.decode(errors="replace") or None,
-    )

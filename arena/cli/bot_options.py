@@ -53,7 +53,7 @@ def condition_options(command: _Command) -> _Command:
             "--startup-s",
             type=Number(0, _DAY_S, min_open=True),
             metavar="N",
-            help="How long a bot may take to start or wake.  [default: 60]",
+            help="How long a bot may take to start or wake.  [default: 60; 120 for a URL]",
         ),
     ]
     for option in reversed(options):

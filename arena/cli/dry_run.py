@@ -33,7 +33,8 @@ def print_forecast(tournament: Tournament, options: RunOptions) -> None:
     )
     if not to_play:
         return
-    say(f"Timing the bots' practice requests (waiting up to {tournament.limits.startup_s:g} s).")
+    wait_s = max(map(tournament.limits.startup_for, tournament.bots))
+    say(f"Timing the bots' practice requests (waiting up to {wait_s:g} s).")
     workers = options.workers or default_workers(format)
     expected = run_loop(partial(forecast, tournament, due, workers))
     for bot, cause in expected.absent.items():

@@ -9,7 +9,7 @@ from arena.bots.entrant import Entrant, Hosted
 from arena.bots.http.endpoint import resend_command
 from arena.cli import say
 from arena.errors import one_of
-from arena.storage.results import StoredFault, read_store
+from arena.storage.results import Absence, StoredFault, read_store
 from arena.storage.results_writer import EVIDENCE_PER_BOT
 from arena.text import printable
 from arena.tournament.loading import load_tournament
@@ -22,6 +22,7 @@ from arena.tournament.loading import load_tournament
 def command(file: Path, bot: str | None, game: str | None) -> None:
     """List the faults in the tournament FILE, with each one's request and reply.
 
+    It also says why a bot was absent when a run last called it.
     The output holds bots' URLs, so give each team only its own part.
     """
     tournament = load_tournament(file, need_secrets=False)
@@ -36,6 +37,9 @@ def command(file: Path, bot: str | None, game: str | None) -> None:
             if fault.bot in entrants and game_id in (None, fault.game):
                 listed[fault.bot][fault.evidence.kind] += 1
                 click.echo(_described(fault, entrants[fault.bot]))
+        for name, absence in store.absences().items():
+            if name in entrants and bot in (None, name) and game is None:
+                say(_described_absence(absence, entrants[name]))
     for name, kinds in listed.items():
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
         capped = f" (only the latest {EVIDENCE_PER_BOT} are kept)"
@@ -46,16 +50,28 @@ def command(file: Path, bot: str | None, game: str | None) -> None:
 
 def _described(fault: StoredFault, entrant: Entrant) -> str:
     evidence = fault.evidence
-    variable = entrant.token_env or ("BOT_TOKEN" if entrant.token else None)
-    url = entrant.url if isinstance(entrant, Hosted) else None
-    reply = evidence.reply.decode(errors="backslashreplace") or "(nothing)"
     lines = [
         f"{fault.bot}: {evidence.kind} in game {fault.game} ({fault.variant}), "
         f"step {evidence.step}, after {evidence.elapsed_ms:,} ms",
         f"  {evidence.detail}",
-        f"  request: {evidence.request.decode()}",
-        f"  reply:   {reply}",
-        f"  resend:  {resend_command(evidence.request, url, variable)}",
+        *_exchange(evidence.request, evidence.reply, entrant),
         "",
     ]
     return "\n".join(map(printable, lines))
+
+
+def _described_absence(absence: Absence, entrant: Entrant) -> str:
+    lines = [f"{absence.bot}: absent at {absence.at:%Y-%m-%d %H:%M} UTC", f"  {absence.cause}"]
+    if absence.request:
+        lines += _exchange(absence.request, absence.reply, entrant)
+    return "\n".join(map(printable, [*lines, ""]))
+
+
+def _exchange(request: bytes, reply: bytes, entrant: Entrant) -> list[str]:
+    variable = entrant.token_env or ("BOT_TOKEN" if entrant.token else None)
+    url = entrant.url if isinstance(entrant, Hosted) else None
+    return [
+        f"  request: {request.decode()}",
+        f"  reply:   {reply.decode(errors='backslashreplace') or '(nothing)'}",
+        f"  resend:  {resend_command(request, url, variable)}",
+    ]

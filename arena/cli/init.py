@@ -33,7 +33,7 @@ games = 10                    # per table and variant; more games give tighter r
 move_ms = 1000                # the time for each request
 bank_ms = 3000                # extra time, per seat and game
 strikes = 3                   # this many faults in one game forfeit it
-startup_s = 60                # how long a bot may take to start or wake
+# startup_s = 60              # the time to start or wake; if unset, 60, or 120 for a URL
 
 # Let teams enter themselves in the browser, while `arena serve` runs.
 # [registration]

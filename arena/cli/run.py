@@ -50,8 +50,9 @@ def command(
         say("Interrupted. Finished games are stored, and the same command resumes.")
         raise SystemExit(INTERRUPTED) from None
     print_result(board, folder)
-    if any(sum(row.faults.values()) for row in board.overall):
-        say(f"Some bots made faults. `arena faults {printable(str(file))}` explains them.")
+    if absent or any(sum(row.faults.values()) for row in board.overall):
+        trouble = "were absent" if absent else "made faults"
+        say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
     if not board.finished:
         causes = [f"  {bot}: {why}" for bot, why in absent.items()]
         say(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from arena.bots.entrant import Entrant, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits
 from arena.errors import ArenaError, quoted, within
 from arena.formats.deals import Deals
 from arena.rules import Rules
@@ -38,7 +38,7 @@ class Tournament:
     max_tables: int = 200
     deals: Deals = "independent"
     seed: str | None = field(default=None, repr=False)
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits = DEFAULT_LIMITS
     ca_pem: str | None = field(default=None, repr=False)
     registration: Registration | None = None
     warnings: tuple[str, ...] = field(default=(), compare=False)  # each a whole line to print

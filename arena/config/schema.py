@@ -36,7 +36,7 @@ class LimitsTable(Struct, frozen=True):
     move_ms: Annotated[int, Meta(ge=1, le=_DAY_S * 1000)] = Limits().move_ms
     bank_ms: Annotated[int, Meta(ge=0, le=_DAY_S * 1000)] = Limits().bank_ms
     strikes: Annotated[int, Meta(ge=1, le=1_000_000_000)] = Limits().strikes
-    startup_s: Annotated[float, Meta(ge=0, le=_DAY_S)] = Limits().startup_s
+    startup_s: Annotated[float, Meta(ge=0, le=_DAY_S)] | None = None
 
 
 class RegistrationTable(Struct):

@@ -9,12 +9,13 @@ from typing import Any, cast
 
 from msgspec import structs
 
-from arena.bots.entrant import Entrant, Hosted, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits
 from arena.config.bots import find_bot_folders, read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
 from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
 from arena.config.schema import (
+    LimitsTable,
     RegistrationTable,
     TournamentFile,
     VariantTable,
@@ -65,7 +66,7 @@ def _read(path: Path, need_secrets: bool, skip: tuple[str, ...] = ()) -> Tournam
         max_tables=file.max_tables,
         deals=cast(Deals, file.deals),
         seed=file.seed,
-        limits=Limits(**structs.asdict(file.limits)),
+        limits=_limits(file.limits),
         bots=tuple(
             structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
             for bot in _bots(file, path.parent, need_secrets, warnings)
@@ -185,3 +186,8 @@ def _read_certificates(path: Path) -> str:
                 "Give the authority's certificate as PEM, which starts -----BEGIN CERTIFICATE-----"
             ) from None
         return pem
+
+
+def _limits(table: LimitsTable) -> Limits:
+    given = structs.asdict(table)
+    return structs.replace(DEFAULT_LIMITS.with_startup(given.pop("startup_s")), **given)

@@ -32,7 +32,14 @@ def _parse_reply(body: bytes) -> Choice:
     if move is not None and plan is not None:
         raise BadReply('the reply has both "move" and "moves": send only one')
     if move is not None:
-        return move if type(move) is int else (_parse_move(move, "move"),)
+        if type(move) is int:
+            return move
+        if not isinstance(move, dict | list):
+            raise BadReply(
+                f'"move" must be an index or one of legal_moves, not {_shown(move)}: an index is '
+                "an integer, with no quotes and no decimal point"
+            )
+        return (_parse_move(move, "move"),)
     if plan is None:
         raise BadReply(f'the reply has neither "move" nor "moves": {_SHAPES}')
     if not isinstance(plan, list):
@@ -52,6 +59,11 @@ def _decode(body: bytes) -> Any:
     except RecursionError:
         raise BadReply(f"the JSON is nested too deeply: {_SHAPES}") from None
     except ValueError as error:
+        if body.lstrip().startswith(b"<"):
+            raise BadReply(
+                "the body is a web page, not JSON: check the URL's path, and that the host is "
+                "not in the way with a login or warning page"
+            ) from None
         problem = f"not JSON ({printable(shorten(str(error), 90))})" if body.strip() else "empty"
         raise BadReply(f"the body is {problem}: {_SHAPES}") from None
 

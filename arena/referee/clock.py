@@ -195,7 +195,7 @@ def _judged(
         return outcome
     allowed = f"{deadline_s * 1000:.0f} ms (move_ms plus the bank)"
     if isinstance(outcome, NoReply | None):
-        advice = "answer sooner, and send a Content-Length"
+        advice = "answer sooner, look for a loop that never ends, and send a Content-Length"
         return NoReply("timeout", f"no whole reply came within {allowed}: {advice}")
     return NoReply(
         "timeout", f"the reply took {seconds * 1000:.0f} ms, and had {allowed}: answer sooner"

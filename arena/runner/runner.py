@@ -43,6 +43,7 @@ class RunnerSettings:
     dask: str | None = None
     stay_up: bool = False  # with nothing to play, wait for `enter` instead of ending
     say: Callable[[str], object] = lambda _: None
+    on_absent: Callable[[str, Absent], object] = lambda *_: None
 
 
 class _Woken(NamedTuple):
@@ -212,7 +213,8 @@ class Runner:
             nonlocal tell_at
             if trio.current_time() > tell_at:
                 tell_at = math.inf
-                self._say(f"Waiting up to {limits.startup_s:g} s for {name}: {cause}.")
+                wait_s = limits.startup_for(self._entered[name].entrant)
+                self._say(f"Waiting up to {wait_s:g} s for {name}: {cause}.")
 
         rules = next(iter(self._format.variants.values()))
         try:
@@ -229,6 +231,7 @@ class Runner:
         self._waking.remove(name)
         if isinstance(outcome, Absent):
             self.absent[name] = outcome
+            self._settings.on_absent(name, outcome)
             self._say(f"{name} is absent: {outcome}")
             self._dispatcher.leave(name, forfeits=self._settings.if_absent == "forfeit")
         else:

@@ -61,6 +61,8 @@ _FORMAT_1 = (
 _FORMAT_2 = (
     "ALTER TABLE games ADD COLUMN versions TEXT",  # JSON, by seat
     "ALTER TABLE games ADD COLUMN finished_at INTEGER",  # Unix time
+    # Private. A bot's row is JSON, and lasts until the bot is next present.
+    "CREATE TABLE absences (bot TEXT PRIMARY KEY, content TEXT NOT NULL)",
 )
 SCHEMA = Schema(
     noun="results store",
@@ -92,6 +94,16 @@ class StoredFault(NamedTuple):
     game: str
     variant: str
     evidence: Evidence
+
+
+class Absence(msgspec.Struct, frozen=True):
+    """Why a bot was absent when a run last called it. Like evidence, it is never published."""
+
+    bot: str
+    at: datetime
+    cause: str
+    request: bytes  # empty if none got to the bot
+    reply: bytes  # its start
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -211,6 +223,10 @@ class Store:
         with explaining_errors(self.path, SCHEMA):
             for row in self._rows(f"{_GAMES} WHERE {condition} ORDER BY games.serial", *values):
                 yield StoredGame(row[0], _played_game(row[3:]), _latency(row[2]), row[1])
+
+    def absences(self) -> dict[str, Absence]:
+        rows = self._rows("SELECT bot, content FROM absences ORDER BY bot")
+        return {bot: self._decoded(content, Absence) for bot, content in rows}
 
     def faults(self, bot: str | None = None) -> Iterator[StoredFault]:
         """The faults whose evidence is still kept, by bot and oldest first."""

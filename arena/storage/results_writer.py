@@ -17,7 +17,7 @@ from arena.formats.interface import Format
 from arena.formats.round_robin import Plan
 from arena.referee.record import FinishedGame, GameResult, PlayedGame
 from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
-from arena.storage.results import SCHEMA, Selection, Store, read_store
+from arena.storage.results import SCHEMA, Absence, Selection, Store, read_store
 
 EVIDENCE_PER_BOT = 100
 _SIDE_FILES = ("-wal", "-shm", "-journal")
@@ -69,6 +69,14 @@ class WritableStore(Store):
     def add_version(self, bot: str, version: str) -> None:
         with self._transaction(synced=False) as database:
             database.execute("INSERT INTO versions VALUES (?, ?)", (bot, version))
+
+    def add_absence(self, absence: Absence) -> None:
+        with self._transaction(synced=False) as database:
+            database.execute("REPLACE INTO absences VALUES (?, ?)", (absence.bot, _json(absence)))
+
+    def end_absence(self, bot: str) -> None:
+        with self._transaction(synced=False) as database:
+            database.execute("DELETE FROM absences WHERE bot = ?", (bot,))
 
     def add_games(self, games: Iterable[FinishedGame], format: Format) -> None:
         with self._transaction(synced=False) as database:

@@ -1,6 +1,7 @@
 """The teams file, which holds the teams that entered themselves and outlives any round."""
 
 import hashlib
+import hmac
 import secrets
 import sqlite3
 from collections.abc import Iterator
@@ -60,25 +61,35 @@ class TeamsFile:
         key = name_key(name)
         return next((team for team in self.teams() if name_key(team.name) == key), None)
 
-    def with_link(self, link: str) -> Team | None:
-        query = f"{_TEAMS} WHERE link_sha256 = ? AND state != 'removed'"
-        row = self._database.execute(query, (_hashed(link),)).fetchone()
+    def with_link(self, link: str, *, removed: bool = False) -> Team | None:
+        """A removed team's link opens nothing, so it is found only if that is asked for."""
+        query = f"{_TEAMS} WHERE link_sha256 = ? AND (state = 'removed') = ?"
+        row = self._database.execute(query, (_hashed(link), removed)).fetchone()
         return Team(*row) if row else None
 
     def places_taken(self) -> int:
         """A withdrawn team keeps its place, or joining and withdrawing could fill the disk."""
         return sum(team.state != "removed" for team in self.teams())
 
-    def add(self, name: str, url: str) -> str:
-        """Enters a team. Returns the secret of its private link, which is not kept."""
+    def add(self, name: str, url: str, claim: str | None = None) -> str:
+        """Enters a team. Returns the secret of its private link, which is not kept.
+
+        `claim` is a secret of whoever enters it, for which `claimed_link` gives the link again.
+        """
         if self.named(name):
             raise name_taken()
-        link = _new_secret()
+        token = _new_secret()
+        link = _link_for(token, claim or _new_secret())
         self._database.execute(
             "INSERT INTO teams (name, url, token, link_sha256, state) VALUES (?, ?, ?, ?, ?)",
-            (name, url, _new_secret(), _hashed(link), "entered"),
+            (name, url, token, _hashed(link), "entered"),
         )
         return link
+
+    def claimed_link(self, team: Team, claim: str) -> str | None:
+        """The link that `add` gave for this `claim`, if it still opens the page."""
+        link = _link_for(team.token, claim)
+        return link if self.with_link(link) else None
 
     def set_url(self, team: Team, url: str) -> None:
         self._update(team, "url", url)
@@ -153,6 +164,12 @@ def name_taken() -> ArenaError:
 def _new_secret() -> str:
     # Hexadecimal survives chat programs, shells and double-clicks.
     return secrets.token_hex(_SECRET_BYTES)
+
+
+def _link_for(token: str, claim: str) -> str:
+    """The token makes it random whatever the claim, and the claim is not kept."""
+    digest = hmac.digest(token.encode(), claim.encode(errors="replace"), "sha256")
+    return digest[:_SECRET_BYTES].hex()
 
 
 def _hashed(link: str) -> str:

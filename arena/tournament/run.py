@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import trio
 
 from arena.bots.http.bot import ReadyBot
 from arena.bots.supervisor import supervising
+from arena.bots.waking import Absent
 from arena.child_process import usable_cores
 from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
@@ -25,6 +27,7 @@ from arena.referee.record import FinishedGame
 from arena.runner.messages import receive_batch
 from arena.runner.runner import Runner, RunnerSettings, running
 from arena.standings.model import Leaderboard
+from arena.storage.results import Absence
 from arena.storage.results_writer import WritableStore, write_store
 from arena.text import counted
 from arena.tournament.planning import likely_mistakes, refuse_contradictions, resume_format
@@ -34,6 +37,7 @@ _REFRESH_REST = 10  # times as long as the last refresh took
 _REQUESTS_PER_STOCK_CARD = 5
 _REQUESTS_PER_WORKER = 100_000  # some 15 seconds of one core: less is not worth a process
 _MOST_DEFAULT_WORKERS, _MOST_WORKERS = 8, 256
+_Event = ReadyBot | Absence | FinishedGame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +110,7 @@ class _Run:
         self._seed = secrets.token_hex(32) if tournament.seed is None else tournament.seed
         self._publisher = PublisherProcess(self._format.plan, store.path, folder)
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
-        self._to_store, self._unstored = trio.open_memory_channel[ReadyBot | FinishedGame](math.inf)
+        self._to_store, self._unstored = trio.open_memory_channel[_Event](math.inf)
         self._games_stored, self._is_published = 0, False
         for warning in likely_mistakes(tournament, self._format.plan):
             self._say(warning)
@@ -179,7 +183,12 @@ class _Run:
             workers=options.workers or default_workers(self._format),
             dask=options.dask,
             say=self._say,
+            on_absent=self._note_absence,
         )
+
+    def _note_absence(self, bot: str, why: Absent) -> None:
+        absence = Absence(bot, datetime.now(UTC), why.cause, why.request, why.reply)
+        self._to_store.send_nowait(absence)
 
     def _tell_of_stalls(self, runner: Runner) -> None:
         if runner.excused:
@@ -193,14 +202,17 @@ class _Run:
         while True:
             await self._store_all(await receive_batch(self._unstored))
 
-    async def _store_all(self, events: Iterable[ReadyBot | FinishedGame]) -> None:
+    async def _store_all(self, events: Iterable[_Event]) -> None:
         """On a thread, off the loop that times the bots."""
         with trio.CancelScope(shield=True):
             games = []
             for event in events:
                 if isinstance(event, FinishedGame):
                     games.append(event)
+                elif isinstance(event, Absence):
+                    await trio.to_thread.run_sync(self._store.add_absence, event)
                 else:
+                    await trio.to_thread.run_sync(self._store.end_absence, event.name)
                     await self._note_version(event.name, event.hello.version)
             if games:
                 await trio.to_thread.run_sync(self._store.add_games, games, self._format)

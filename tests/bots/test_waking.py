@@ -1,8 +1,9 @@
 """The hello and the practice request."""
 
 import pytest
+import trio
 
-from arena.bots.entrant import Hosted, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Hosted, Limits
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.waking import Absent, wake
 from arena.protocol.messages import Hello
@@ -55,6 +56,20 @@ async def test_the_hello_that_counts_is_one_sent_while_awake():
 
     with RawBot(on_other=host) as bot:
         assert (await woken(bot.url)).concurrency == 5
+
+
+async def test_a_host_may_take_over_a_minute_to_wake(mock_clock):
+    def host(_):
+        return http(status="200 OK" if mock_clock.current_time() > 100 else "503 Waking")
+
+    async def wait_long(_deadline):
+        mock_clock.jump(11)
+
+    with RawBot(on_other=host) as bot, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trio, "sleep_until", wait_long)
+        entrant = Hosted(name="bot", url=bot.url)
+        await wake(entrant, Endpoint.of(entrant), PRESETS["classic"], DEFAULT_LIMITS)
+    assert mock_clock.current_time() == 110
 
 
 async def test_another_protocol_is_refused():

@@ -212,6 +212,7 @@ def test_connection_warns_of_the_stall_of_http_server():
     with scripted(disable_nagle_algorithm=False) as bot:
         report = check(bot, time_limit_s=0)
     assert "disable_nagle_algorithm" in step_of(report, "connection").fix
+    assert "-Dsun.net.httpserver.nodelay=true" in step_of(report, "connection").fix
     assert "stalls" in step_of(report, "connection").detail
 
 

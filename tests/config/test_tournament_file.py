@@ -76,7 +76,9 @@ def test_defaults(folder):
     cup = folder.read("")
     assert (cup.name, cup.variants) == ("cup", (PRESETS["classic"],))
     assert (cup.games, cup.max_tables, cup.deals, cup.seed) == (20, 200, "independent", None)
-    assert cup.limits == Limits(move_ms=1000, bank_ms=3000, strikes=3, startup_s=60)
+    assert cup.limits == Limits(
+        move_ms=1000, bank_ms=3000, strikes=3, startup_s=60, hosted_startup_s=120
+    )
     assert (cup.ca_pem, cup.registration) == (None, None)
 
 

@@ -96,6 +96,8 @@ def test_byte_order_marks_and_white_space_do_not_matter(encoding):
         ({"moves": [PASS, None]}, '"moves[1]" must be an object'),
         ({"moves": [PASS, {"action": "discard", "card": 1}]}, 'moves[1] lacks "pile"'),
         *(({"move": value}, '"move" must be') for value in (True, False, "0", 0.5, [PASS])),
+        *(({"move": value}, "an index is an integer") for value in ("0", 0.0, True)),
+        (b"\n<!doctype html><title>Sign in</title>", "the host is not in the way"),
         ({"move": {"action": "draw"}}, 'not "draw"'),
         ({"move": MOVES[0][0] | {"from": "deck"}}, 'not "deck"'),
     ],

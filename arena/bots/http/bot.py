@@ -1,30 +1,18 @@
 """A bot that is an HTTP server, and what its responses mean."""
 
-from http import HTTPStatus
-
 import trio
 from msgspec import Struct
 
+from arena.bots.http.advice import explain_status, shown
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.response import ERROR_BODY_WAIT_S, Response
 from arena.bots.http.transport import HttpSession, TransportFactory, best_transport
 from arena.bots.interface import BotFault, Reply
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
-from arena.text import printable, shorten
 
 # A response that is expensive to parse delays the bot's next request by this many times its cost.
 _EXPENSIVE_S, _REST_PER_PARSING = 0.002, 20
-_ADVICE = {
-    401: "the bot's token and the one that the referee was given must match",
-    403: "check the bot's token, and that its host lets anyone in",
-    404: "check the URL's path, which is used exactly as given",
-    405: "the bot must accept POST at this URL",
-    429: "lift the rate limit, or advertise less concurrency",
-    500: "the bot probably raised an error, so look in its log",
-    501: "the bot must accept POST at this URL",
-    **dict.fromkeys((502, 503, 504), "the bot's host could not reach it: is it asleep or down?"),
-}
 
 
 class ReadyBot(Struct, frozen=True, kw_only=True):
@@ -95,7 +83,7 @@ def choice_in(response: Response) -> Choice:
         raise BadResponse(response, explain_status(response))
     if response.headers:
         if coding := response.compression:
-            detail = f"the body is compressed ({_shown(coding, 20)}): turn compression off"
+            detail = f"the body is compressed ({shown(coding, 20)}): turn compression off"
             raise BadResponse(response, detail)
         if response.is_too_long:
             raise BadResponse(response, "the body is over 64 KiB: send only the move")
@@ -103,17 +91,3 @@ def choice_in(response: Response) -> Choice:
         return parse_reply(response.body)
     except BadReply as error:
         raise BotFault("bad_reply", str(error), response.body) from None
-
-
-def explain_status(response: Response) -> str:
-    try:
-        status = f"status {response.status} {HTTPStatus(response.status).phrase}"
-    except ValueError:
-        status = f"status {response.status}"
-    if 300 <= response.status < 400 and (location := response.header(b"location")):
-        return f"{status}, redirected to {_shown(location, 200)}: use that URL"
-    return f"{status}: {_ADVICE.get(response.status, 'answer with status 200')}"
-
-
-def _shown(header: bytes, limit: int) -> str:
-    return printable(shorten(header.decode(errors="replace"), limit))

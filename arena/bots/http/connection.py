@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import trio
@@ -13,6 +13,7 @@ from trio.lowlevel import notify_closing, wait_readable, wait_writable
 from arena.bots.http.addresses import is_allowed
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader
+from arena.bots.http.response import Misconfigured
 from arena.bots.interface import NoReply, OutOfResources
 from arena.text import printable, shorten
 
@@ -90,7 +91,7 @@ class Connection:
             self.close()
 
 
-async def connect(endpoint: Endpoint) -> Connection:
+async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: None) -> Connection:
     try:
         stream = await _open_stream(endpoint)
         sock = socket.socket(fileno=stream.socket.detach())
@@ -98,6 +99,7 @@ async def connect(endpoint: Endpoint) -> Connection:
         connection = Connection(sock)
         try:
             if endpoint.is_https:
+                on_tls()
                 await connection.start_tls(endpoint.tls, endpoint.host)
         except BaseException:
             connection.close()
@@ -116,7 +118,7 @@ async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
     addresses = [str(each[4][0]) for each in found]
     allowed = [each for each in addresses if is_allowed(each, endpoint.allow_networks)]
     if not allowed:
-        raise NoReply(
+        raise Misconfigured(
             "unreachable",
             "the URL leads to an address that is not public: host the bot publicly, or ask the "
             "organiser to add your network to allow_networks",
@@ -135,7 +137,7 @@ def explain_connect_error(error: BaseException) -> NoReply:
     if isinstance(cause, ConnectionRefusedError):
         detail = REFUSED
     elif isinstance(cause, socket.gaierror | UnicodeError):
-        detail = "the host name was not found: check its spelling"
+        detail = "the host name was not found: check its spelling, and that any tunnel is open"
     elif isinstance(cause, ssl.SSLCertVerificationError):
         detail = (
             f"the TLS certificate was refused ({printable(cause.verify_message)}): use a valid "
@@ -143,9 +145,13 @@ def explain_connect_error(error: BaseException) -> NoReply:
         )
     elif isinstance(cause, ssl.SSLError):
         detail = f"TLS failed ({cause.reason}): if the bot speaks plain HTTP, use http://"
+    elif isinstance(cause, ConnectionResetError | BrokenPipeError):
+        detail = "the server hung up as TLS began: if the bot speaks plain HTTP, use http://"
     else:
         detail = f"the connection failed ({_text(cause)}): check the network and the firewall"
-    return NoReply("unreachable", detail)
+    # A host that is still waking may hang up in mid-handshake.
+    is_lasting = isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError)
+    return (Misconfigured if is_lasting else NoReply)("unreachable", detail)
 
 
 def _root_causes(error: BaseException) -> Iterator[BaseException]:

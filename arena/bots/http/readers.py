@@ -14,6 +14,7 @@ from arena.bots.interface import EVIDENCE_BYTES, NoReply
 from arena.text import printable, shorten
 
 # Leaves room for a whole body sent in chunks of one byte.
+_TLS_ALERT = b"\x15\x03"
 _MAX_WIRE_BYTES = 8 * MAX_BYTES
 
 
@@ -94,6 +95,8 @@ class Reader:
         if not self._start:
             data = data.lstrip(b"\r\n")  # some servers end the previous body with a line end
         self._start += data[: EVIDENCE_BYTES - len(self._start)]
+        if self._start.startswith(_TLS_ALERT):
+            raise self._not_http("the server speaks TLS, so use https://")
         if not b"HTTP/".startswith(self._start[:5]):
             raise self._not_http('it must start with a status line, such as "HTTP/1.1 200 OK"')
         if data or self._closed:

@@ -35,6 +35,10 @@ class Response(Struct, gc=False):
         return len(self.body) > MAX_BYTES or (declared.isdigit() and int(declared[:30]) > MAX_BYTES)
 
 
+class Misconfigured(NoReply):
+    """The URL does not fit the server or the address rule, so waiting will not help."""
+
+
 def too_many_headers(received: bytes = b"") -> NoReply:
     return NoReply("bad_reply", "the headers are over 64 KiB: send fewer", received)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
+from typing import Literal
 
 import httpx
 import trio
@@ -21,6 +22,8 @@ from arena.text import printable, shorten
 
 # An ordinary response is far shorter, and comes in few pieces.
 _QUICK_BYTES = 16 << 10
+# What a request is waiting for.
+Stage = Literal["connection", "tls", "reply"]
 
 
 class SlotTransport(httpx.AsyncBaseTransport):
@@ -30,6 +33,7 @@ class SlotTransport(httpx.AsyncBaseTransport):
         self._endpoint = endpoint
         self._idle: Connection | None = None
         self.status_seen: int | None = None  # by `handle_async_request`, even if the body failed
+        self.stage: Stage = "reply"
         self.on_parsed: Callable[[float], object] = lambda _: None
         self._post_head = _post_template(endpoint)
 
@@ -62,7 +66,9 @@ class SlotTransport(httpx.AsyncBaseTransport):
             if not data:
                 if connection is not None:
                     connection.close()
-                connection = await connect(self._endpoint)
+                self.stage = "connection"
+                connection = await connect(self._endpoint, self._note_tls)
+                self.stage = "reply"
                 data = await _first_bytes(connection, request)
             assert connection is not None
             if quick and (body := connection.reader.feed(data)) is not None:
@@ -75,6 +81,9 @@ class SlotTransport(httpx.AsyncBaseTransport):
         finally:
             if connection is not None:
                 connection.close()
+
+    def _note_tls(self) -> None:
+        self.stage = "tls"
 
     async def _read_on(
         self, connection: Connection, data: bytes, *, quick: bool
@@ -171,6 +180,11 @@ class HttpSession:
         if isinstance(self._transport, SlotTransport):
             return self._transport.status_seen
         return self._status_seen
+
+    @property
+    def stage(self) -> Stage:
+        """How far the last `send` got. A proxy hides that."""
+        return self._transport.stage if isinstance(self._transport, SlotTransport) else "reply"
 
     async def send(self, body: bytes | None) -> Response:
         """A POST of `body`, or a GET. Raises `NoReply` if no whole response comes."""

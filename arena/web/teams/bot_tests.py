@@ -1,24 +1,27 @@
 """The button "Test my bot": the steps of `arena check`, then a practice game.
 
-Tests run off the request threads, a few at a time, and never while the tournament is playing.
+Tests run off the request threads, and never while the tournament is playing. Each waits for its
+bot to wake, which costs next to nothing, and only then for its turn.
 """
 
 import logging
 import secrets
 import threading
-from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 
 import trio
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from arena.bots.entrant import Hosted, Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.http.endpoint import Endpoint
+from arena.bots.interface import Bot
 from arena.bots.waking import Absent, wake
-from arena.checks.check import check_bot
+from arena.checks.check import PRESENT, check_bot
+from arena.checks.findings import absence_finding
 from arena.checks.model import CheckSettings, Step
 from arena.checks.subject import house_player
 from arena.config.model import Tournament
@@ -26,15 +29,17 @@ from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.formats.deals import Deal
 from arena.protocol.messages import PRACTICE_PREFIX
+from arena.referee.clock import Answer, Timer
 from arena.referee.record import Evidence, PlayedGame
-from arena.referee.referee import refereeing
+from arena.referee.referee import Player, refereeing
 from arena.rules import Rules
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
 
-# Others are waiting their turn, so a bot gets less time here than `arena check` would give it.
-STARTUP_S, STEPS_S, PRACTICE_S = 20.0, 90.0, 90.0
-_STEPS_TARGET_S, _GAMES = 40.0, 2
+# Others are waiting their turn, so a slow bot is asked less here than in `arena check`.
+STEPS_TARGET_S, PRACTICE_TARGET_S, _GAMES = 40.0, 30.0, 2
+STEPS_S, PRACTICE_S = 180.0, 90.0  # even with a request in flight
+_AWAKE_S = 20.0  # for a bot that has just answered to answer again
 MAX_RUNNING = 4
 _POLL_S = 0.2
 _log = logging.getLogger(__name__)
@@ -45,6 +50,7 @@ class Practice:
     game: PlayedGame  # the team has seat 0
     rules: Rules
     evidence: tuple[Evidence, ...]
+    handed_over: bool  # time ran out, and the house finished the game for the bot
 
 
 @dataclass(eq=False)
@@ -53,6 +59,8 @@ class BotTest:
 
     bot: Hosted
     tournament: Tournament
+    last_fault: Evidence | None = None  # the bot's latest in the tournament, as the test began
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
     progress: str = "Reaching your bot"
     steps: tuple[Step, ...] = ()
     practice: Practice | None = None
@@ -60,14 +68,25 @@ class BotTest:
     finished: threading.Event = field(default_factory=threading.Event)
 
     @property
+    def is_running(self) -> bool:
+        return self.stopped is None and not self.finished.is_set()
+
+    @property
     def failed(self) -> bool:
         in_practice = self.practice is not None and bool(self.practice.evidence)
         return in_practice or any(step.status == "fail" for step in self.steps)
 
 
-async def run_test(test: BotTest) -> None:
-    usual = test.tournament.limits
-    limits = replace(usual, startup_s=min(usual.startup_s, STARTUP_S))
+# Returns once the test may go on.
+Turn = Callable[[], Awaitable[None]]
+
+
+async def run_test(test: BotTest, turn: Turn) -> None:
+    if not await _wake(test):
+        return
+    await turn()
+    test.progress, usual = "Checking your bot", test.tournament.limits
+    limits = usual.with_startup(min(usual.startup_for(test.bot), _AWAKE_S))
     with trio.move_on_after(STEPS_S) as steps:
         await _run_steps(test, limits)
     if steps.cancelled_caught:
@@ -90,17 +109,51 @@ def _too_slow(what: str, seconds: float) -> str:
     )
 
 
-async def _run_steps(test: BotTest, limits: Limits) -> None:
-    def on_waiting(cause: str) -> None:
-        test.progress = f"Reaching your bot. So far, {cause}"
+async def _wake(test: BotTest) -> bool:
+    """The bot gets as long as a run would give it."""
+    bot, rules, limits = test.bot, test.tournament.variants[0], test.tournament.limits
+    test.progress = waiting = f"Waiting up to {limits.startup_for(bot):g} s for your bot"
 
+    def on_failure(cause: str) -> None:
+        test.progress = f"{waiting}. So far, {cause}"
+
+    try:
+        await wake(bot, Endpoint.of(bot), rules, limits, on_failure, patient=False)
+    except Absent as absence:
+        (name, title), seconds = PRESENT, (datetime.now(UTC) - test.started).total_seconds()
+        finding = asdict(absence_finding(absence))
+        test.steps = (Step(name=name, title=title, seconds=seconds, **finding),)
+        return False
+    return True
+
+
+async def _run_steps(test: BotTest, limits: Limits) -> None:
     def on_step(step: Step) -> None:
-        test.progress, test.steps = "Checking your bot", (*test.steps, step)
+        test.steps = (*test.steps, step)
 
     settings = CheckSettings(
-        variants=test.tournament.variants, limits=limits, games=_GAMES, time_limit_s=_STEPS_TARGET_S
+        variants=test.tournament.variants, limits=limits, games=_GAMES, time_limit_s=STEPS_TARGET_S
     )
-    await check_bot(test.bot, settings, on_step=on_step, on_waiting=on_waiting)
+    await check_bot(test.bot, settings, on_step=on_step)
+
+
+class _Relieved:
+    """A seat in which the house takes over from the bot at a set time, so that the game ends."""
+
+    def __init__(self, player: Player, house: Player, at: float) -> None:
+        self._player, self._house, self._at = player, house, at
+        self.handed_over = False
+
+    @property
+    def bot(self) -> Bot:
+        return (self._house if self.handed_over else self._player).bot
+
+    async def ask(
+        self, request: bytes, deadline_s: float, *, scored: bool = True, timer: Timer | None = None
+    ) -> Answer:
+        self.handed_over |= scored and trio.current_time() >= self._at
+        player = self._house if self.handed_over else self._player
+        return await player.ask(request, deadline_s, scored=scored, timer=timer)
 
 
 async def _practise(bot: Hosted, rules: Rules, limits: Limits) -> Practice:
@@ -110,9 +163,10 @@ async def _practise(bot: Hosted, rules: Rules, limits: Limits) -> Practice:
     dealt = Deal(PRACTICE_PREFIX + secrets.token_hex(4), seats, secrets.token_bytes(32))
     async with refereeing(limits) as referee:
         player = referee.player(HttpBot(await wake(bot, Endpoint.of(bot), rules, limits)))
-        players = [player, *(house_player(referee) for _ in numbers)]
+        seat = _Relieved(player, house_player(referee), trio.current_time() + PRACTICE_TARGET_S)
+        rivals = [house_player(referee) for _ in numbers]
         try:
-            record = await referee.play(dealt.game, rules, dealt.key, players)
+            record = await referee.play(dealt.game, rules, dealt.key, [seat, *rivals])
         finally:
             await player.aclose()
     game = PlayedGame(
@@ -126,17 +180,16 @@ async def _practise(bot: Hosted, rules: Rules, limits: Limits) -> Practice:
         key=dealt.key.hex(),
         moves=record.moves,
     )
-    return Practice(game, rules, record.evidence)
+    return Practice(game, rules, record.evidence, seat.handed_over)
 
 
 class CheckQueue:
     """Runs the tests, and keeps each team's latest. A team has one at a time, which bounds it."""
 
-    def __init__(self, run: Callable[[BotTest], Awaitable[None]] = run_test) -> None:
+    def __init__(self, run: Callable[[BotTest, Turn], Awaitable[None]] = run_test) -> None:
         self._run = run
         self._latest: dict[str, BotTest] = {}
-        self._queue: deque[BotTest] = deque()
-        self._workers = 0
+        self._line: list[BotTest] = []  # the first MAX_RUNNING have their turn
         self._lock = threading.Lock()
 
     def latest(self, team: str) -> BotTest | None:
@@ -144,52 +197,47 @@ class CheckQueue:
 
     def place_in_queue(self, test: BotTest) -> int | None:
         with self._lock:
-            return self._queue.index(test) + 1 if test in self._queue else None
+            waiting = self._line[MAX_RUNNING:]
+        return waiting.index(test) + 1 if test in waiting else None
 
     def submit(self, test: BotTest) -> None:
         """Does nothing while the team has a test under way."""
         with self._lock:
             earlier = self._latest.get(test.bot.name)
-            if earlier is not None and not earlier.finished.is_set():
+            if earlier is not None and earlier.is_running:
                 return
             self._latest[test.bot.name] = test
-            self._queue.append(test)
-            if self._workers < MAX_RUNNING:
-                threading.Thread(target=self._run_queued, daemon=True).start()
-                self._workers += 1
+        threading.Thread(target=self._run_after, args=[earlier, test], daemon=True).start()
 
     def stop(self, team: str, reason: str) -> None:
-        with self._lock:
-            test = self._latest.get(team)
-            if test is None or test.finished.is_set():
-                return
+        test = self._latest.get(team)
+        if test is not None and test.is_running:
             test.stopped = reason
-            if test in self._queue:
-                self._queue.remove(test)
-                test.finished.set()
 
-    def _run_queued(self) -> None:
-        while test := self._next():
-            try:
-                run_loop(partial(self._supervise, test))
-            except Exception as error:
-                expected = isinstance(error, ArenaError)
-                cause = printable_lines(str(error))
-                _log.error("A bot test failed: %s", cause, exc_info=not expected)
-                test.stopped = "The test broke, and not through your bot. Tell the organiser."
-            finally:
-                test.finished.set()
-
-    def _next(self) -> BotTest | None:
-        with self._lock:
-            if self._queue:
-                return self._queue.popleft()
-            self._workers -= 1
-            return None
+    def _run_after(self, earlier: BotTest | None, test: BotTest) -> None:
+        try:
+            if earlier is not None:
+                earlier.finished.wait()  # a stopped test takes a moment to let go of the bot
+            run_loop(partial(self._supervise, test))
+        except Exception as error:
+            expected = isinstance(error, ArenaError)
+            cause = printable_lines(str(error))
+            _log.error("A bot test failed: %s", cause, exc_info=not expected)
+            test.stopped = "The test broke, and not through your bot. Tell the organiser."
+        finally:
+            with self._lock:
+                self._line = [each for each in self._line if each is not test]
+            test.finished.set()
 
     async def _supervise(self, test: BotTest) -> None:
+        async def turn() -> None:
+            with self._lock:
+                self._line.append(test)
+            while self.place_in_queue(test):  # noqa: ASYNC110, the others are on other threads
+                await trio.sleep(_POLL_S)
+
         async def work() -> None:
-            await self._run(test)
+            await self._run(test, turn)
             nursery.cancel_scope.cancel()
 
         if _must_stop(test):

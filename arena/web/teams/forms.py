@@ -23,17 +23,15 @@ class FormError(Exception):
         self.headers = {"Retry-After": str(wait_s)} if wait_s else {}
 
 
-def checked_fields(**checks: Callable[[str], str]) -> dict[str, str]:
-    """Each field's value after its check. Raises `FormError` with all the problems at once."""
+def checked_fields(**checks: Callable[[str], str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The values of the fields that pass their checks, and the problems of all the others."""
     values, problems = {}, {}
     for name, check in checks.items():
         try:
             values[name] = check(request.form.get(name, ""))
         except ArenaError as error:
             problems[name] = sentence(error)
-    if problems:
-        raise FormError(problems)
-    return values
+    return values, problems
 
 
 def sentence(message: object) -> str:
@@ -43,10 +41,10 @@ def sentence(message: object) -> str:
 
 def render_form(template: str, /, **values: object) -> str:
     """Renders a page that may have forms."""
-    return render_page(template, csrf_token=_csrf_token, **values)
+    return render_page(template, csrf_token=csrf_token, **values)
 
 
-def _csrf_token() -> str:
+def csrf_token() -> str:
     """A form must send back this browser's cookie, which another site can neither read nor send."""
     if _FIELD not in g:
         g.form_token = _cookie() or secrets.token_hex(16)

@@ -6,14 +6,14 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import psutil
-from flask import Blueprint, redirect, request, url_for
+from flask import Blueprint, Response, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from arena.bots.http.addresses import is_loopback
 from arena.config.model import Registration, Tournament
 from arena.config.tournament_file import read_tournament
-from arena.storage.teams import TeamsFile, editing_teams, name_taken, reading_teams
-from arena.text import duration
+from arena.storage.teams import Team, TeamsFile, editing_teams, name_taken, reading_teams
+from arena.text import duration, name_key
 from arena.tournament.registration import (
     check_team_name,
     check_team_url,
@@ -21,22 +21,29 @@ from arena.tournament.registration import (
     is_same_code,
     join_code,
 )
-from arena.web.teams.forms import FormError, checked_fields, render_form, sentence
+from arena.web.teams.forms import FormError, checked_fields, csrf_token, render_form, sentence
 from arena.web.teams.state import current_registration, team_state
 
 routes = Blueprint("join", __name__)
 
 
-@routes.get("/join")
+@routes.after_request
+def _keep_for_back(response: Response) -> Response:
+    """With "no-store", Back would lose what was typed. These pages hold no link and no token."""
+    response.headers["Cache-Control"] = "private, no-cache"
+    return response
+
+
+@routes.get("/join", strict_slashes=False)
 def form() -> ResponseReturnValue:
     return _page({})
 
 
-@routes.post("/join")
+@routes.post("/join", strict_slashes=False)
 def submit() -> ResponseReturnValue:
     visitor = request.remote_addr or ""
     try:
-        # Check the code first, so that a stranger learns nothing and causes little work.
+        # Check the code first, so that a stranger learns nothing private and causes little work.
         _check_code(visitor, *current_registration())
         link = _enter(visitor, *current_registration(reread=True))
     except FormError as error:
@@ -77,32 +84,59 @@ def _why_closed(teams: TeamsFile, registration: Registration) -> str | None:
 
 
 def _check_code(visitor: str, tournament: Tournament, registration: Registration) -> None:
-    if wait_s := team_state().wrong_codes.take(visitor):
-        raise _too_many("wrong codes", wait_s)
-    if not is_same_code(request.form.get("code", ""), join_code(tournament.path, registration)):
-        raise FormError({"code": "That is not the join code."}, 403)
-    team_state().wrong_codes.refund(visitor)
+    is_right = is_same_code(request.form.get("code", ""), join_code(tournament.path, registration))
+    if wait_s := team_state().wrong_codes.take(visitor, counts=not is_right):
+        problem = "Too many wrong codes have come from your address."
+        raise FormError({"": f"{problem} Try again in {duration(wait_s)}."}, 429, wait_s)
+    if not is_right:
+        entry, problems = _checked_entry(tournament, registration)
+        # The standings show these names to anyone. Those of teams that left are not told.
+        if name_key(entry.get("name", "")) in {name_key(bot.name) for bot in tournament.bots}:
+            problems["name"] = sentence(name_taken())
+        raise FormError({"code": "That is not the join code.", **problems}, 403)
 
 
-def _enter(visitor: str, tournament: Tournament, registration: Registration) -> str:
-    entry = checked_fields(
+def _checked_entry(
+    tournament: Tournament, registration: Registration
+) -> tuple[dict[str, str], dict[str, str]]:
+    """These checks open no file, look up no host, and go by what the site shows anyway."""
+    return checked_fields(
         name=lambda name: check_team_name(name, tournament),
         url=lambda url: check_team_url(url, registration.allow_networks),
     )
-    has_results = has_played(entry["name"], tournament.store_path)
+
+
+def _enter(visitor: str, tournament: Tournament, registration: Registration) -> str:
+    """The same form from the same browser gives the same link, in case the reply was lost."""
+    entry, problems = _checked_entry(tournament, registration)
+    name = entry.get("name")
+    claim = repr([csrf_token(), *(request.form.get(each, "").strip() for each in ("name", "url"))])
+    has_results = name is not None and has_played(name, tournament.store_path)
     with editing_teams(registration.teams_path) as teams:
-        if why_closed := _why_closed(teams, registration):
+        holder = teams.named(name) if name else None
+        if holder and (link := teams.claimed_link(holder, claim)):
+            return link
+        if not problems and (why_closed := _why_closed(teams, registration)):
             raise FormError({"": why_closed}, 403)
-        if has_results or teams.named(entry["name"]):
-            raise FormError({"name": sentence(name_taken())})
-        if wait_s := team_state().entries.take(visitor):
-            raise _too_many("entries", wait_s)
-        return teams.add(entry["name"], entry["url"])
+        if holder or has_results:
+            problems = {"name": _why_taken(holder), **problems}
+        if problems:
+            raise FormError(problems)
+        link = teams.add(entry["name"], entry["url"], claim)
+    # A whole room may share one address, and its slips of the finger must not add up.
+    team_state().wrong_codes.forget(visitor)
+    return link
 
 
-def _too_many(what: str, wait_s: int) -> FormError:
-    problem = f"Too many {what} have come from your address. Try again in {duration(wait_s)}."
-    return FormError({"": problem}, 429, wait_s)
+def _why_taken(holder: Team | None) -> str:
+    if holder is None:
+        return "That name is taken by a bot that has played here. Choose another."
+    if holder.state == "removed":
+        return (
+            "That name is taken by a team that the organiser removed. If it is yours, ask them to "
+            "restore it, and your link will work again."
+        )
+    return sentence(name_taken())
 
 
 def announce(file: Path, host: str, port: int) -> list[str]:

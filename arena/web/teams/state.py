@@ -18,7 +18,7 @@ _MAX_VISITORS = 10_000
 class Throttle:
     """Allows each visitor `limit` tries in any `window_s`.
 
-    The `limits` library's moving window cannot refund a try, and never forgets a visitor.
+    The `limits` library's moving window never forgets a visitor.
     """
 
     def __init__(
@@ -28,10 +28,10 @@ class Throttle:
         self._tries: dict[str, list[float]] = {}
         self._lock = threading.Lock()
 
-    def take(self, visitor: str) -> int:
+    def take(self, visitor: str, *, counts: bool = True) -> int:
         """Counts a try and returns 0, or else returns the seconds until there is another.
 
-        A try counts before its outcome is known, so that tries made at once gain nothing.
+        One that `counts` for nothing is refused like any other, or the answer would give it away.
         """
         with self._lock:
             now = self._clock()
@@ -41,19 +41,18 @@ class Throttle:
                 del self._tries[next(iter(self._tries))]  # the least recently seen
             if len(recent) >= self._limit:
                 return math.ceil(recent[0] + self._window_s - now)
-            recent.append(now)
+            if counts:
+                recent.append(now)
             return 0
 
-    def refund(self, visitor: str) -> None:
+    def forget(self, visitor: str) -> None:
         with self._lock:
-            if tries := self._tries.get(visitor):
-                tries.pop()
+            self._tries.pop(visitor, None)
 
 
 class TeamState:
     def __init__(self) -> None:
         self.wrong_codes = Throttle(limit=10, window_s=60)
-        self.entries = Throttle(limit=20, window_s=300)
         self.checks = CheckQueue()
         self.errors = LogOnce("The team pages need this fixed.")
 

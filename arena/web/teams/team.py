@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from arena.bots.http.endpoint import resend_command
-from arena.config.model import Tournament
-from arena.referee.record import Evidence
 from arena.site.replay import replay_page
-from arena.storage.results import read_store
 from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
 from arena.text import printable_lines
@@ -22,18 +18,19 @@ from arena.web.teams.bot_tests import BotTest
 from arena.web.teams.forms import FormError, checked_fields, render_form
 from arena.web.teams.join import own_address
 from arena.web.teams.state import current_registration, team_state
+from arena.web.teams.troubles import ShownFault, Troubles, own_troubles, record_of, why_outdated
 
 _FAULTS_ON_THE_PAGE = 5
 
 routes = Blueprint("team", __name__, url_prefix="/team/<link>")
 
 
-@routes.get("")
+@routes.get("", strict_slashes=False)
 def page(link: str) -> ResponseReturnValue:
     return _page(link, {})
 
 
-@routes.post("")
+@routes.post("", strict_slashes=False)
 def act(link: str) -> ResponseReturnValue:
     """Every form posts here, so the address bar always holds the link to keep."""
     _team(link)
@@ -50,13 +47,15 @@ def act(link: str) -> ResponseReturnValue:
     return redirect(url_for(".page", link=link, done=name), 303)
 
 
-@routes.get("/test")
+@routes.get("/test", strict_slashes=False)
 def test_progress(link: str) -> ResponseReturnValue:
-    """The part of the page that teams.js polls for."""
-    return _render("teams/test.html", link=link, **_test_values(_team(link)))
+    """The test's part of the page, by itself."""
+    team = _team(link)
+    troubles = own_troubles(team, current_registration()[0])
+    return _render("teams/test.html", link=link, **_test_values(team, troubles))
 
 
-@routes.get("/practice")
+@routes.get("/practice", strict_slashes=False)
 def practice(link: str) -> ResponseReturnValue:
     test = team_state().checks.latest(_team(link).name)
     if test is None or test.practice is None:
@@ -71,10 +70,10 @@ def practice(link: str) -> ResponseReturnValue:
     )
 
 
-@routes.get("/faults")
+@routes.get("/faults", strict_slashes=False)
 def faults(link: str) -> ResponseReturnValue:
     team, (tournament, _) = _team(link), current_registration()
-    found = own_faults(team, tournament)
+    found = own_troubles(team, tournament).faults
     return _render("teams/all_faults.html", link=link, team=team, faults=found)
 
 
@@ -84,7 +83,7 @@ def _render(template: str, /, **values: object) -> str:
 
 def _page(link: str, problems: dict[str, str]) -> str:
     team, (tournament, registration) = _team(link), current_registration()
-    found = own_faults(team, tournament)
+    troubles = own_troubles(team, tournament)
     return _render(
         "teams/team.html",
         link=link,
@@ -93,16 +92,18 @@ def _page(link: str, problems: dict[str, str]) -> str:
         typed_url=request.form.get("url", team.url),
         networks=registration.allow_networks,
         own_address=own_address(registration),
-        faults=found[:_FAULTS_ON_THE_PAGE],
-        fault_count=len(found),
-        **_test_values(team),
+        faults=troubles.faults[:_FAULTS_ON_THE_PAGE],
+        fault_count=len(troubles.faults),
+        absence=troubles.absence,
+        record=record_of(team),
+        **_test_values(team, troubles),
     )
 
 
-def _test_values(team: Team) -> dict[str, Any]:
-    test = team_state().checks.latest(team.name)
+def _test_values(team: Team, troubles: Troubles) -> dict[str, Any]:
+    test, (tournament, _) = team_state().checks.latest(team.name), current_registration()
     # Read first, or a test that ends just now could show as finished without its last result.
-    running = test is not None and not test.finished.is_set()
+    running = test is not None and test.is_running
     game = test.practice if test else None
     return {
         "team": team,
@@ -111,8 +112,8 @@ def _test_values(team: Team) -> dict[str, Any]:
         "practice": game,
         "practice_faults": game and [ShownFault(each, game.rules.name) for each in game.evidence],
         "place": test and team_state().checks.place_in_queue(test),
-        "other_url": test is not None and test.bot.url != team.url,
-        "playing": is_locked(current_registration()[0].store_path),
+        "outdated": test and why_outdated(test, team, tournament, troubles),
+        "playing": is_locked(tournament.store_path),
     }
 
 
@@ -128,6 +129,12 @@ def _editing(link: str) -> Iterator[tuple[TeamsFile, Team]]:
 
 
 def _team_with_link(teams: TeamsFile, link: str) -> Team:
+    if teams.with_link(link, removed=True):
+        abort(
+            404,
+            "The organiser has removed your team. To play again, ask them to restore it, and this "
+            "link will work as before.",
+        )
     return teams.with_link(link) or abort(
         404, "This is no team's link, or is one no longer. The organiser can give you a new one."
     )
@@ -135,7 +142,10 @@ def _team_with_link(teams: TeamsFile, link: str) -> Team:
 
 def _change_url(link: str) -> None:
     networks = current_registration()[1].allow_networks
-    url = checked_fields(url=lambda url: check_team_url(url, networks))["url"]
+    values, problems = checked_fields(url=lambda url: check_team_url(url, networks))
+    if problems:
+        raise FormError(problems)
+    url = values["url"]
     with _editing(link) as (teams, team):
         teams.set_url(team, url)
     if url != team.url:
@@ -159,9 +169,15 @@ def _return(link: str) -> None:
 
 def _test(link: str) -> None:
     team, (tournament, _) = _team(link), current_registration()
+    # An untouched field must not undo what a teammate has saved since the page was shown.
+    shown = request.form.get("shown_url", team.url)
+    if request.form.get("url", shown) != shown:
+        _change_url(link)
+        team, (tournament, _) = _team(link), current_registration(reread=True)
     if is_locked(tournament.store_path):
         raise FormError({"": "The tournament is playing. Test your bot when it is over."}, 409)
-    team_state().checks.submit(BotTest(entrant_of(team, tournament), tournament))
+    last_fault = own_troubles(team, tournament).last_fault
+    team_state().checks.submit(BotTest(entrant_of(team, tournament), tournament, last_fault))
 
 
 def _stop(link: str) -> None:
@@ -177,35 +193,11 @@ _ACTIONS: dict[str, Callable[[str], None]] = {
 }
 
 
-@dataclass(frozen=True)
-class ShownFault:
-    """A fault with its request and reply, which only the team may see."""
-
-    evidence: Evidence
-    variant: str
-    game: str | None = None  # its id, if the site can replay it
-
-    @property
-    def request(self) -> str:
-        return self.evidence.request.decode()
-
-    @property
-    def reply(self) -> str:
-        return self.evidence.reply.decode(errors="replace")
-
-
-def own_faults(team: Team, tournament: Tournament) -> list[ShownFault]:
-    """Newest first."""
-    # The organiser may have given a withdrawn team's name to another bot.
-    if file_has_name(team.name, tournament):
-        return []
-    with read_store(tournament.store_path) as store:
-        stored = list(store.faults(team.name))
-    return [ShownFault(each.evidence, each.variant, each.game) for each in reversed(stored)]
-
-
-def _exchange_texts(request: str | None, reply: str | None, url: str) -> dict[str, str]:
+def _exchange_texts(sent: str | bytes | None, got: str | bytes | None, url: str) -> dict[str, str]:
     """The texts to show of one request and its reply, by title."""
+    request, reply = (
+        e.decode(errors="replace") if isinstance(e, bytes) else e for e in (sent, got)
+    )
     resend = request and resend_command(request.encode(), url, "BOT_TOKEN")
     texts = {
         "The start of your reply": reply,

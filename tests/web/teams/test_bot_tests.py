@@ -1,6 +1,7 @@
 """The button "Test my bot": what it does, and what bounds it."""
 
 import threading
+from functools import partial
 
 import pytest
 import trio
@@ -11,6 +12,8 @@ from arena.tournament.loading import load_tournament
 from arena.web.teams import bot_tests
 from arena.web.teams.bot_tests import MAX_RUNNING, BotTest, CheckQueue
 from tests.support.club import PATIENCE_S, first_move
+from tests.support.cup import wait_until
+from tests.support.raw_bot import RawBot, http
 
 
 def run_test(club, visitor, url):
@@ -86,7 +89,7 @@ def test_a_team_has_one_test_at_a_time_and_can_stop_it(club, visitor, bot, hold)
     visitor.post(page, do="test")
     assert club.checks.latest("Otters") is test
     visitor.post(visitor.join("Badgers"), do="stop")
-    assert "Stop the test" in visitor.read(page)
+    assert 'id="stop-button"' in visitor.read(page)
     visitor.post(page, do="stop")
     club.finished_test("Otters")
     assert "You stopped the test" in visitor.read(page)
@@ -104,7 +107,8 @@ def test_a_new_url_ends_the_test_of_the_old_one(club, visitor, bot, hold):
 @pytest.mark.parametrize("limit", ["STEPS_S", "PRACTICE_S"])
 def test_a_bot_that_hangs_runs_out_of_time(club, visitor, bot, hold, monkeypatch, limit):
     monkeypatch.setattr(bot_tests, limit, 0.2)
-    hold(lambda _: limit == "STEPS_S" or "practice" in club.checks.latest("Otters").progress)
+    phase = "Checking" if limit == "STEPS_S" else "practice game"
+    hold(lambda _: phase in club.checks.latest("Otters").progress)
     page, _ = run_test(club, visitor, bot.url)
     assert "No result" in visitor.read(page)
     assert "took over 0.2 s" in visitor.read(page)
@@ -126,6 +130,38 @@ def test_a_run_stops_tests_and_refuses_new_ones(club, visitor, bot, hold):
     assert club.finished_test("Otters").practice is not None
 
 
+def test_sleeping_hosts_get_two_minutes_and_hold_up_nobody(club, visitor, bot):
+    club.file.write_text(club.file.read_text().replace("startup_s", "# startup_s"))
+    awake, sleepers = threading.Event(), [f"Dormice {each}" for each in range(MAX_RUNNING + 1)]
+    with RawBot(on_other=lambda _: http(status="200 OK" if awake.is_set() else "503 Zzz")) as host:
+        for name in sleepers:
+            visitor.post(page := visitor.join(name, host.url), do="test")
+        wait_until(lambda: "asleep" in visitor.read(page))
+        assert "Waiting up to 120 s" in visitor.read(page)
+        assert run_test(club, visitor, bot.url)[1].practice is not None
+        assert all(club.checks.latest(name).is_running for name in sleepers)
+        for name in sleepers[:-1]:
+            club.checks.stop(name, "enough")
+        awake.set()
+        assert club.finished_test(sleepers[-1]).practice is not None
+
+
+def test_a_new_url_is_tested_at_once_while_the_old_one_hangs(club, visitor, bot, hold):
+    asked, page = hold(), visitor.join("Otters", bot.url)
+    visitor.post(page, do="test")
+    assert asked.wait(PATIENCE_S)
+    with RawBot() as mended:
+        visitor.post(page, do="test", url=mended.url)
+        assert club.finished_test("Otters").bot.url == mended.url
+    assert "Your bot passed" in visitor.read(page)
+
+
+def test_a_stale_page_does_not_undo_a_teammates_url(club, visitor, bot):
+    page = visitor.join("Otters", bot.url)
+    visitor.post(page, do="test", url="http://127.0.0.1:9/", shown_url="http://127.0.0.1:9/")
+    assert club.finished_test("Otters").bot.url == club.teams()["Otters"].url == bot.url
+
+
 def new_tests(club, count):
     tournament = load_tournament(club.file, need_secrets=False)
     return [BotTest(Hosted(name=f"Team {number}", url=""), tournament) for number in range(count)]
@@ -134,14 +170,18 @@ def new_tests(club, count):
 def test_a_few_tests_run_at_once_and_the_rest_wait_in_line(club):
     started = threading.Semaphore(0)
 
-    async def work(_test):
+    async def work(_test, turn):
+        await turn()
         started.release()
         await trio.sleep_forever()
 
     checks, everyone = CheckQueue(work), new_tests(club, MAX_RUNNING + 2)
-    for test in everyone:
+    for test in everyone[:MAX_RUNNING]:
         checks.submit(test)
     assert all(started.acquire(timeout=PATIENCE_S) for _ in range(MAX_RUNNING))
+    for test in everyone[MAX_RUNNING:]:
+        checks.submit(test)
+        wait_until(partial(checks.place_in_queue, test))
     assert [checks.place_in_queue(test) for test in everyone] == [None] * MAX_RUNNING + [1, 2]
     checks.stop("Team 0", "enough")
     assert started.acquire(timeout=PATIENCE_S)
@@ -152,7 +192,8 @@ def test_a_few_tests_run_at_once_and_the_rest_wait_in_line(club):
 
 
 def test_a_bug_of_ours_is_logged_and_blames_no_bot(club, caplog):
-    async def work(_test):
+    async def work(_test, turn):
+        await turn()
         raise KeyError("ours")
 
     checks, everyone = CheckQueue(work), new_tests(club, MAX_RUNNING + 1)

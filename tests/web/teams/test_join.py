@@ -42,12 +42,14 @@ def test_the_code_may_be_typed_as_a_phone_types_it(visitor):
 
 
 @pytest.mark.parametrize("code", ["", "-", "river", f"{CODE}s", "ривер"])
-def test_a_wrong_code_enters_nobody_and_tells_nothing(club, visitor, code):
-    response = visitor.try_joining("greedy", "http://10.0.0.1/", code=code)
+def test_a_wrong_code_enters_nobody_and_tells_nothing_private(club, visitor, code):
+    visitor.post(visitor.join("Otters"), do="withdraw")  # so the site no longer shows the name
+    before = club.teams()
+    response = visitor.try_joining("Otters", code=code)
     assert response.status_code == 403
     assert response.text.count('class="problem"') == 1
     assert CODE not in response.text.replace(f'value="{code}"', "")
-    assert club.teams() == {}
+    assert club.teams() == before
 
 
 def test_a_drawn_code_works_until_it_is_replaced(club, visitor):
@@ -128,10 +130,28 @@ def test_guessing_locks_out_the_guesser_alone(club):
     club.visitor("10.0.0.2").join("Badgers")
 
 
-def test_one_visitor_cannot_take_every_place_at_once(club, visitor):
-    statuses = [visitor.try_joining(f"Team {number}").status_code for number in range(21)]
-    assert statuses == [303] * 20 + [429]
-    club.visitor("10.0.0.2").join("Badgers")
+def test_a_whole_room_enters_from_one_address_with_its_slips(club):
+    for number in range(25):
+        laptop = club.visitor("10.0.0.1")
+        assert laptop.try_joining(f"Team {number}", code="river bonk").status_code == 403
+        laptop.join(f"Team {number}")
+
+
+def test_only_the_same_form_from_the_same_browser_gets_the_link_again(club, visitor):
+    page = visitor.join("Otters")
+    assert visitor.join("Otters") == page
+    assert visitor.try_joining("Otters", code="no").status_code == 403
+    assert visitor.try_joining("Otters", "http://127.0.0.1:9/other").status_code == 400
+    assert club.visitor().try_joining("Otters").status_code == 400
+    organiser(club, "link", "Otters")
+    assert visitor.try_joining("Otters").status_code == 400
+    assert list(club.teams()) == ["Otters"]
+
+
+def test_a_taken_name_is_told_together_with_a_bad_url(visitor):
+    visitor.join("Otters")
+    response = visitor.try_joining("Otters", "http://10.0.0.1/")
+    assert (response.status_code, response.text.count('class="problem"')) == (400, 2)
 
 
 def test_a_large_request_is_refused(club, visitor):

@@ -1,65 +1,71 @@
-// Copy buttons, a test that follows its progress, and forms sent once. The pages work without it.
+// Copy buttons, and parts of a page that keep themselves up to date. The pages work without it.
 "use strict";
 (() => {
   const TIMEOUT_MS = 20000;
+  const byId = (id) => document.getElementById(id);
+  // Each live part as the server last sent it. What the visitor has done to it since is no news.
+  const sent = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
 
-  // Behind a proxy that adds HTTPS, only the browser knows the page's real address.
-  const link = document.getElementById("link");
-  if (link) {
-    link.value = location.origin + location.pathname;
-    history.replaceState(null, "", location.pathname + location.hash);
+  function prepare() {
+    // Behind a proxy that adds HTTPS, only the browser knows the page's real address.
+    if (byId("link")) byId("link").value = byId("bot-form").action;
+    for (const button of document.querySelectorAll("[data-copy]")) button.hidden = false;
   }
 
-  for (const button of document.querySelectorAll("[data-copy]")) {
+  addEventListener("click", (event) => {
+    const button = event.target.closest("[data-copy]");
+    if (!button) return;
     const label = button.firstElementChild;
-    button.hidden = false;
-    button.addEventListener("click", () => {
-      document.getElementById(button.dataset.copy).select();
-      // navigator.clipboard is missing on plain HTTP, which is what a club's network has.
-      if (!document.execCommand("copy")) return;
-      button.focus();
-      label.textContent = "Copied";
-      setTimeout(() => (label.textContent = "Copy"), 2000);
-    });
-  }
-
-  // A second tap on "Enter the team" would lose the reply that holds the private link.
-  let sentAt = -Infinity;
-  addEventListener("pageshow", () => (sentAt = -Infinity));
-  addEventListener("submit", (event) => {
-    if (event.timeStamp - sentAt < TIMEOUT_MS) event.preventDefault();
-    else sentAt = event.timeStamp;
+    byId(button.dataset.copy).select();
+    // navigator.clipboard is missing on plain HTTP, which is what a club's network has.
+    if (!document.execCommand("copy")) return;
+    button.focus();
+    label.textContent = "Copied";
+    setTimeout(() => (label.textContent = "Copy"), 2000);
   });
 
-  function show(html) {
-    const old = document.getElementById("test-body");
-    const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("test-body");
-    const focused = old.contains(document.activeElement) && document.activeElement.id;
-    for (const { id, open } of old.querySelectorAll("details")) fresh.querySelector(`#${id}`)?.toggleAttribute("open", open);
-    old.replaceWith(fresh);
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-    const status = document.getElementById("test-status");
-    const verdict = document.getElementById("verdict")?.textContent ?? "";
-    if (status.textContent !== verdict) status.textContent = verdict;
+  function isBeingEdited(part) {
+    const fields = [...part.querySelectorAll("input[required]")];
+    return fields.some((field) => field.value !== field.defaultValue || field.hasAttribute("aria-invalid"));
   }
 
-  async function pollTest() {
-    let shown = null;
-    for (let body; (body = document.getElementById("test-body"))?.dataset.everyMs; ) {
-      await new Promise((resolve) => setTimeout(resolve, body.dataset.everyMs));
+  function show(html) {
+    const page = new DOMParser().parseFromString(html, "text/html");
+    for (const fresh of page.querySelectorAll("[data-live]")) {
+      const old = byId(fresh.id);
+      if (fresh.outerHTML === sent.get(fresh.id) || isBeingEdited(old)) continue;
+      sent.set(fresh.id, fresh.outerHTML);
+      const focused = old.contains(document.activeElement) && document.activeElement.id;
+      for (const { id, open } of old.querySelectorAll("details")) page.getElementById(id)?.toggleAttribute("open", open);
+      old.replaceWith(fresh);
+      if (focused) (byId(focused) ?? fresh.querySelector("button"))?.focus({ preventScroll: true });
+      if (fresh.id === "state") byId("done")?.remove(); // it may be true no longer
+    }
+    prepare();
+    const status = byId("test-status");
+    const verdict = byId("verdict")?.textContent ?? "";
+    if (status && status.textContent !== verdict) status.textContent = verdict;
+  }
+
+  async function poll() {
+    for (;;) {
+      const waits = [...document.querySelectorAll("[data-every-ms]")].map((part) => part.dataset.everyMs);
+      await new Promise((resolve) => setTimeout(resolve, Math.min(...waits)));
       if (document.hidden) continue;
       try {
-        const reply = await fetch(body.dataset.from, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-        if (reply.status === 404) return location.reload();
-        const html = await reply.text();
-        if (reply.ok && html !== shown) show((shown = html));
+        const reply = await fetch(location.pathname, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+        if (reply.status === 404) return location.replace(location.pathname);
+        if (reply.ok) show(await reply.text());
       } catch {
         // The network is away for a moment, and the next try may find it back.
       }
     }
   }
 
+  prepare();
+  // So that a reload neither sends a form again, nor repeats its message.
+  if (byId("link")) history.replaceState(null, "", location.pathname + location.hash);
   // This button reloaded the page, so give it the keyboard focus back.
-  if (location.hash === "#test") addEventListener("load", () => document.getElementById("test-button")?.focus({ preventScroll: true }));
-  pollTest();
+  if (location.hash === "#test") addEventListener("load", () => byId("test-button")?.focus({ preventScroll: true }));
+  if (sent.size) poll();
 })();
