@@ -173,12 +173,17 @@ def test_a_second_click_or_enter_leaves_the_test_running(phone, site, club, visi
     expect(phone.locator("#verdict")).to_contain_text("Your bot passed")
 
 
-def test_a_slow_bot_passes(phone, site, visitor, bot, monkeypatch):
+def test_a_slow_bot_passes_in_plain_sight(phone, site, visitor, bot, monkeypatch):
     for limit in ("STEPS_TARGET_S", "PRACTICE_TARGET_S"):
         monkeypatch.setattr(bot_tests, limit, 0)
+    go_on = threading.Event()
+    bot.answer = lambda request: go_on.wait(PATIENCE_S) and first_move(request)
     open_team(phone, site, visitor, bot.url)
-    pass_a_test(phone)
+    press(phone, "Test my bot")
+    go_on.set()
+    expect(phone.locator("#verdict")).to_contain_text("Your bot passed")
     expect(phone.locator("#test")).to_contain_text("greedy finished the game for it")
+    expect(phone.locator("#verdict")).to_be_in_viewport(ratio=1)
 
 
 def test_a_pass_ends_with_its_token(phone, site, club, visitor, bot):
