@@ -10,13 +10,14 @@ from typing import Any, cast
 
 from msgspec import structs
 
-from arena.bots.entrant import Entrant, Hosted, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits
 from arena.config.bot_dirs import find_bot_folders
 from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
 from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
 from arena.config.schema import (
+    LimitsTable,
     RegistrationTable,
     TournamentFile,
     VariantTable,
@@ -103,7 +104,7 @@ def _read(
         max_tables=file.max_tables,
         deals=cast(Deals, file.deals),
         seed=file.seed,
-        limits=Limits(**structs.asdict(file.limits)),
+        limits=_limits(file.limits),
         bots=tuple(
             structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
             for bot in _bots(file, path.parent, need_secrets, skip_bad_folders, warnings)
@@ -254,3 +255,8 @@ def _read_certificates(path: Path) -> str:
                 "Give the authority's certificate as PEM, which starts -----BEGIN CERTIFICATE-----"
             ) from None
         return pem
+
+
+def _limits(table: LimitsTable) -> Limits:
+    given = structs.asdict(table)
+    return structs.replace(DEFAULT_LIMITS.with_startup(given.pop("startup_s")), **given)

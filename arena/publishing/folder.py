@@ -63,7 +63,7 @@ class Publisher:
                 write_atomically(self._folder / name, text_of(board))
             except FileInUse as error:
                 self.warnings.append(f"Warning: the rest is published, but {error}")
-        self._site.write(board, self._follower.tally, store.absent())
+        self._site.write(board, self._follower.tally, list(store.absences()))
         write_atomically(self._folder / LEADERBOARD_FILE, json_text(board))
         return board
 

@@ -134,7 +134,7 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
             deque(replay(game, self.moves), maxlen=0)
         except IllegalMove:
             return False
-        true = game.outcome and GameResult.of(game, self.absent, self.faults)
+        true = game.outcome and GameResult.of(game, self.absent, self.faults, self.limits)
         return true is not None and astuple(true) == astuple(self)[: len(astuple(true))]
 
 
@@ -145,6 +145,16 @@ class FinishedGame(NamedTuple):
     latency: tuple[dict[int, int], ...] = ()
     evidence: tuple[Evidence, ...] = ()
     void_reason: str | None = None
+
+
+class Absence(Struct, frozen=True):
+    """Why a bot was absent when a run last called it. Like evidence, it is never published."""
+
+    bot: str
+    at: datetime
+    cause: str
+    request: bytes  # empty if none got to the bot
+    reply: bytes  # its start
 
 
 class Seed(Struct, frozen=True):

@@ -18,7 +18,7 @@ from arena.bots.waking import Absent
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import Format
 from arena.referee.pacing import MOST_WAITS, Pace, Wait
-from arena.referee.record import FinishedGame, GameRecord, PlayedGame
+from arena.referee.record import Absence, FinishedGame, GameRecord, PlayedGame
 from arena.runner.cluster import run_cluster
 from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.messages import BotDown, Finished, Latencies, PlayGame
@@ -59,13 +59,13 @@ class _OpenGame(NamedTuple):
     attempt: int
 
 
-Event: TypeAlias = ReadyBot | Wait | FinishedGame
+Event: TypeAlias = ReadyBot | Absence | Wait | FinishedGame
 # None only makes the runner look for games to start.
 _Message: TypeAlias = PoolEvent | _Woken | None
 
 
 class Runner:
-    """Iterate over it to play. It yields bots as they wake, their waits, and finished games.
+    """Iterate over it to play. It yields woken and absent bots, waits, and finished games.
 
     Games start only while the caller waits for the next of these, so handle each without delay.
     """
@@ -234,7 +234,8 @@ class Runner:
             nonlocal tell_at
             if trio.current_time() > tell_at:
                 tell_at = math.inf
-                self._say(f"Waiting up to {limits.startup_s:g} s for {name}: {cause}.")
+                wait_s = limits.startup_for(self._entered[name].entrant)
+                self._say(f"Waiting up to {wait_s:g} s for {name}: {cause}.")
 
         rules = next(iter(self._format.variants.values()))
         try:
@@ -251,6 +252,8 @@ class Runner:
         self._waking.remove(name)
         if isinstance(outcome, Absent):
             self.absent[name] = outcome
+            now = datetime.now(UTC)
+            self._events.append(Absence(name, now, outcome.cause, outcome.request, outcome.reply))
             self._say(f"{name} is absent: {outcome}")
             self._dispatcher.leave(name, forfeits=self._settings.if_absent == "forfeit")
         else:

@@ -13,7 +13,7 @@ import msgspec
 
 from arena.errors import ArenaError
 from arena.formats.deals import Members, seating, seed_hash
-from arena.referee.record import Evidence, GameResult, PlayedGame, Seed, Void
+from arena.referee.record import Absence, Evidence, GameResult, PlayedGame, Seed, Void
 from arena.rules import Rules
 from arena.storage.database import Damaged, Schema, explaining_errors, reading
 from arena.text import shorten
@@ -64,6 +64,8 @@ _FORMAT_2 = (
     "ALTER TABLE games ADD COLUMN finished_at INTEGER",  # Unix time
     "ALTER TABLE games ADD COLUMN checksum INTEGER",  # of the `RECORD` columns
     "CREATE TABLE waits (bot TEXT NOT NULL, seconds REAL NOT NULL)",  # for a host's rate limit
+    # Private. A bot's row is JSON, and lasts until the bot is next present.
+    "CREATE TABLE absences (bot TEXT PRIMARY KEY, content TEXT NOT NULL)",
 )
 SCHEMA = Schema(
     noun="results store",
@@ -124,10 +126,6 @@ class Store:
         for (value,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
             return self._decoded(value)
         return None
-
-    def absent(self) -> list[str]:
-        """The bots that the last run could not reach. A run says so as it ends."""
-        return self.setting("absent") or []
 
     def last_serial(self) -> int:
         return int(next(self._rows("SELECT max(0, coalesce(max(serial), 0)) FROM games"))[0])
@@ -239,6 +237,10 @@ class Store:
         with explaining_errors(self.path, SCHEMA):
             for row in self._rows(f"{_GAMES} WHERE {condition} ORDER BY games.serial", *values):
                 yield _stored_game(*row)
+
+    def absences(self) -> dict[str, Absence]:
+        rows = self._rows("SELECT bot, content FROM absences ORDER BY bot")
+        return {bot: self._decoded(content, Absence) for bot, content in rows}
 
     def faults(self, bot: str | None = None) -> Iterator[StoredFault]:
         """The faults whose evidence is still kept, by bot and oldest first."""

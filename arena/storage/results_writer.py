@@ -16,7 +16,7 @@ from arena.files import PARTIAL_SUFFIX, explaining_write_errors
 from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.formats.round_robin import Plan
-from arena.referee.record import FinishedGame, GameResult, PlayedGame
+from arena.referee.record import Absence, FinishedGame, GameResult, PlayedGame
 from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
 from arena.storage.results import RECORD, SCHEMA, Selection, Store, checksum, read_store
 
@@ -54,10 +54,6 @@ class WritableStore(Store):
                     "REPLACE INTO variants VALUES (?, ?, ?)", (name, _json(part.rules), chosen)
                 )
 
-    def save_absent(self, bots: Iterable[str]) -> None:
-        with self._transaction(synced=False) as database:
-            database.execute("REPLACE INTO settings VALUES ('absent', ?)", (_json(sorted(bots)),))
-
     def add_seed(self, seed: str, *, fixed: bool) -> None:
         with self._transaction() as database:
             database.execute(
@@ -83,6 +79,14 @@ class WritableStore(Store):
         with self._transaction() as database:
             database.create_function("crc", -1, checksum)
             database.execute(f"UPDATE games SET checksum = crc({RECORD}) WHERE checksum IS NULL")
+
+    def add_absence(self, absence: Absence) -> None:
+        with self._transaction(synced=False) as database:
+            database.execute("REPLACE INTO absences VALUES (?, ?)", (absence.bot, _json(absence)))
+
+    def end_absence(self, bot: str) -> None:
+        with self._transaction(synced=False) as database:
+            database.execute("DELETE FROM absences WHERE bot = ?", (bot,))
 
     def add_games(self, games: Iterable[FinishedGame], format: Format) -> None:
         with self._transaction(synced=False) as database:

@@ -22,7 +22,7 @@ from arena.formats.interface import Format
 from arena.formats.round_robin import Plan
 from arena.publishing.process import PublisherProcess
 from arena.referee.pacing import Wait
-from arena.referee.record import FinishedGame
+from arena.referee.record import Absence, FinishedGame
 from arena.runner.messages import receive_batch
 from arena.runner.runner import Event, Runner, RunnerSettings, running
 from arena.standings.model import Leaderboard
@@ -127,7 +127,6 @@ class _Run:
     async def run(self) -> RunSummary:
         store, tournament, format = self._store, self._tournament, self._format
         store.save_plan(format.plan, tournament.max_tables, tournament.seed)
-        store.save_absent(())
         store.reveal_seeds(fixed_too=format.is_finished)  # a crashed run left its secret unrevealed
         async with aclosing(self._publisher):
             if format.is_finished:
@@ -151,7 +150,7 @@ class _Run:
                 raise
             try:
                 with trio.CancelScope(shield=True):
-                    board = await self._wind_up(has_stored_all=True, absent=absent)
+                    board = await self._wind_up(has_stored_all=True)
             except ArenaError as error:
                 raise Unfinished(str(error)) from error
             assert board is not None
@@ -250,7 +249,10 @@ class _Run:
                     games.append(event)
                 elif isinstance(event, Wait):
                     await self._write(self._store.add_wait, event.bot, event.seconds)
+                elif isinstance(event, Absence):
+                    await self._write(self._store.add_absence, event)
                 else:
+                    await self._write(self._store.end_absence, event.name)
                     await self._note_version(event.name, event.hello.version)
             if games:
                 await self._write(self._store.add_games, games, self._format)
@@ -286,9 +288,7 @@ class _Run:
                 warned = True
             rest_s = max(_REFRESH_S, _REFRESH_REST * (trio.current_time() - start))
 
-    async def _wind_up(
-        self, *, has_stored_all: bool, absent: Iterable[str] = ()
-    ) -> Leaderboard | None:
+    async def _wind_up(self, *, has_stored_all: bool) -> Leaderboard | None:
         """Runs once no game is in play, because a revealed secret must never deal again."""
         self._to_store.close()
         try:
@@ -296,5 +296,4 @@ class _Run:
         finally:
             self._progress.end()
         self._store.reveal_seeds(fixed_too=has_stored_all and self._format.is_finished)
-        self._store.save_absent(absent)
         return await self._publisher.finish() if self._is_published else None

@@ -165,7 +165,7 @@ class LiveSite:
         # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
         site = replace(site_of(tournament), playing=is_locked(tournament.store_path))
         with read_store(tournament.store_path) as store:
-            counts, absent = (store.last_serial(), store.void_count()), store.absent()
+            counts, absent = (store.last_serial(), store.void_count()), list(store.absences())
             seen = (
                 tournament,
                 site,

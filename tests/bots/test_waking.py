@@ -1,8 +1,9 @@
 """The hello and the practice request."""
 
 import pytest
+import trio
 
-from arena.bots.entrant import Hosted, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Hosted, Limits
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.waking import Absent, wake
 from arena.protocol.messages import Hello
@@ -57,6 +58,20 @@ async def test_the_hello_that_counts_is_one_sent_while_awake():
         assert (await woken(bot.url)).concurrency == 5
 
 
+async def test_a_host_may_take_over_a_minute_to_wake(mock_clock):
+    def host(_):
+        return http(status="200 OK" if mock_clock.current_time() > 100 else "503 Waking")
+
+    async def wait_long(_deadline):
+        mock_clock.jump(11)
+
+    with RawBot(on_other=host) as bot, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trio, "sleep_until", wait_long)
+        entrant = Hosted(name="bot", url=bot.url)
+        await wake(entrant, Endpoint.of(entrant), PRESETS["classic"], DEFAULT_LIMITS)
+    assert mock_clock.current_time() == 110
+
+
 async def test_another_protocol_is_refused():
     with RawBot(hello={"protocol": 2}) as bot, pytest.raises(Absent, match="says protocol 2"):
         await woken(bot.url)
@@ -109,3 +124,15 @@ async def test_the_cause_is_the_latest_one():
 
     with RawBot(on_other=stuck_once_awake) as bot, pytest.raises(Absent, match="got no reply"):
         await woken(bot.url, startup_s=3)
+
+
+async def test_our_own_sleep_takes_nothing_from_the_time_to_wake(mock_clock):
+    def host(request):
+        return http(b"", "503 Waking") if len(bot.requests) <= 4 else http()
+
+    mock_clock.rate = 1
+    with RawBot(on_other=host) as bot:
+        entrant = Hosted(name="bot", url=bot.url)
+        sleep = lambda _: mock_clock.jump(3600)  # noqa: E731
+        ready = await wake(entrant, Endpoint.of(entrant), PRESETS["short"], Limits(), sleep)
+    assert ready.name == "bot"
