@@ -54,7 +54,7 @@ class Scripted:
 
 
 def outcome(data, places):
-    async def connect(_):
+    async def connect(*_):
         return Scripted(data, places)
 
     async def ask():
