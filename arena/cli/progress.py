@@ -34,7 +34,7 @@ class _Lines(Progress):
         self._played += games
         now, left = time.monotonic(), self._planned - self._played
         far_enough = (self._played - self._told) * _LINES >= self._planned - self._before
-        if left and far_enough and now - self._told_at >= _LINE_GAP_S:
+        if left > 0 and far_enough and now - self._told_at >= _LINE_GAP_S:
             self._told, self._told_at = self._played, now
             left_s = (now - self._start) * left / (self._played - self._before)
             say(f"{self._played:,} of {self._planned:,} games, about {duration(left_s)} left.")

@@ -53,6 +53,9 @@ def command(
     if absent or any(sum(row.faults.values()) for row in board.overall):
         trouble = "were absent" if absent else "made faults"
         say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
+    if not board.games_planned:
+        say("Not finished: too few bots are left. `arena teams FILE restore` puts a team back.")
+        raise SystemExit(NO_RESULT_YET)
     if not board.finished:
         causes = [f"  {bot}: {why}" for bot, why in absent.items()]
         say(

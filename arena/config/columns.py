@@ -58,8 +58,8 @@ def find_columns(row: Sequence[str], name_heading: str | None) -> Columns | None
             'Use a column "token", or enter these bots under [[bots]] with token_env.'
         )
     chosen = headings[names[0]]
-    # Microsoft Forms adds "Completion time", and the respondent's own "Name".
-    is_personal = chosen & _ANY_PERSON or any("completion" in each for each in headings.values())
+    # In a form's export, a plain "Name" is often the respondent's own.
+    is_personal = chosen & _ANY_PERSON or any(each & _FORM for each in headings.values())
     names_people = name_heading is None and bool(is_personal) and not chosen & _ENTRANT
     return Columns(names[0], urls[0], tokens[0] if tokens else None, names_people)
 

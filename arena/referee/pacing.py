@@ -15,7 +15,7 @@ from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 
 MOST_WAITS = 6
 _LONGEST_WAIT_S = 120
-_MARGIN = 0.9
+_MARGIN, _BACKOFF = 0.9, 2.0
 # One refusal may say little about the limit, so wait number n lowers the pace to no less than
 # this many requests a minute, halved n times.
 _FIRST_GUESS = 1200
@@ -75,8 +75,10 @@ class Pacer:
         if waits_before < self.pace.waits:
             return True  # it was in flight beside the one that got the wait
         waits, now = self.pace.waits + 1, self._now()
-        # Without a Retry-After the waits double, and the first five outlast a minute's window.
-        seconds = 2.0**waits if retry_after_s is None else max(1.0, retry_after_s)
+        # Where Retry-After is missing or did not help, the waits double, to outlast a minute.
+        seconds = max(1.0, retry_after_s or 0)
+        if retry_after_s is None or self._accepted_after_waits < waits_before:
+            seconds = max(seconds, _BACKOFF**waits)
         if waits > MOST_WAITS or seconds > _LONGEST_WAIT_S:
             return False
         recent = [second for second in self._accepted if second[0] > now - 60]

@@ -45,6 +45,7 @@ class RunnerSettings:
     workers: int = 1
     dask: str | None = None
     stay_up: bool = False  # with nothing to play, wait for `enter` instead of ending
+    names_logs: bool = False  # they outlast the command
     say: Callable[[str], object] = lambda _: None
 
 
@@ -269,7 +270,8 @@ class Runner:
     async def _watch_crashes(self) -> None:
         async for name in self._supervisors.crashes:
             if name in self._entered:
-                self._say(f"{name} crashed and is restarted. Its log is {self._entered[name].log}.")
+                log = f" Its log is {self._entered[name].log}." if self._settings.names_logs else ""
+                self._say(f"{name} crashed and is restarted.{log}")
                 self._post.send_nowait(BotDown(name))
 
     async def _start_workers(self) -> None:

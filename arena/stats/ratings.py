@@ -146,7 +146,7 @@ def fit_ratings(
 def _field_weights(information: Floats, absent: list[int]) -> Floats:
     """Equal, but for bots whose own ratings are so vague that they would blur all the others."""
     known = information.diagonal().copy()
-    if len(absent) < len(known):
+    if len(known) - len(absent) > 1:  # measured against itself alone, a bot would have no error
         known[absent] = 0
     weights: Floats = np.minimum(known, _WELL_MEASURED * known.max())
     return weights / float(weights.sum())

@@ -192,6 +192,7 @@ class _Run:
             redeal_lost_games=tournament.seed is None and tournament.deals == "independent",
             workers=options.workers or default_workers(self._format),
             dask=options.dask,
+            names_logs=True,
             say=self._say,
         )
 
@@ -257,7 +258,8 @@ class _Run:
             if games:
                 await self._write(self._store.add_games, games, self._format)
                 self._games_stored += len(games)
-                self._progress.advance(sum(game.void_reason is None for game in games))
+                standing = (each.game.scheduled for each in games if each.void_reason is None)
+                self._progress.advance(sum(map(self._format.includes, standing)))
 
     async def _write(self, change: Callable[..., None], *arguments: object) -> None:
         """On a thread, off the loop that times the bots."""

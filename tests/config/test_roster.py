@@ -238,3 +238,10 @@ def test_names_that_seem_to_be_peoples_are_warned_of_until_the_file_names_a_colu
     assert 'headings "Squad" and' in folder.refusal(
         'roster="teams.csv"\nroster_name_column="Squad"'
     )
+
+
+@pytest.mark.parametrize("mark", ["Timestamp", "Email Address"])
+def test_a_forms_plain_name_column_gets_a_warning(folder, mark):
+    folder.write("teams.csv", f"{mark},Name,Group,URL\nx,A Person,Otters,http://o.example")
+    (warning,) = folder.read('roster = "teams.csv"').warnings
+    assert "roster_name_column" in warning

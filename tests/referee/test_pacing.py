@@ -56,7 +56,7 @@ class TokenBucket:
         return None
 
 
-async def play_behind(limit, *, says_when=True, **keys):
+async def play_behind(limit, *, says=math.ceil, **keys):
     waits, records, times = [], [], []
 
     class Host(httpx.AsyncBaseTransport):
@@ -64,7 +64,7 @@ async def play_behind(limit, *, says_when=True, **keys):
             times.append(trio.current_time())
             wait = limit.retry_after(trio.current_time())
             await trio.sleep(0.01)
-            headers = {"Retry-After": str(math.ceil(wait))} if wait and says_when else {}
+            headers = {"Retry-After": str(says(wait))} if wait and says else {}
             body = httpx.ByteStream(b'{"move": 0}')
             return httpx.Response(429 if wait else 200, headers=headers, stream=body)
 
@@ -80,11 +80,11 @@ async def play_behind(limit, *, says_when=True, **keys):
     return waits, [fault for record in records for fault in record.result.faults], times
 
 
-@pytest.mark.parametrize("says_when", [True, False])
+@pytest.mark.parametrize("says", [math.ceil, None, lambda _: 1], ids=["truly", "nothing", "1"])
 @pytest.mark.parametrize("most", [200, 700])
 @pytest.mark.parametrize("kind", [FixedWindow, SlidingWindow, TokenBucket])
-async def test_the_referee_finds_a_pace_under_the_limit(autojump_clock, kind, most, says_when):
-    waits, faults, times = await play_behind(kind(most), says_when=says_when)
+async def test_the_referee_finds_a_pace_under_the_limit(autojump_clock, kind, most, says):
+    waits, faults, times = await play_behind(kind(most), says=says)
     assert faults == []
     paces = [wait.pace.per_minute for wait in waits]
     assert 0 < len(paces) <= MOST_WAITS

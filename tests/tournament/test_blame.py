@@ -14,8 +14,8 @@ import pytest
 
 from arena.referee.pacing import MOST_WAITS
 from arena.storage.teams import editing_teams
-from tests.support.cup import Cup, arena, wait_until
-from tests.support.raw_bot import HangUp, http
+from tests.support.cup import TINY, Cup, arena, wait_until
+from tests.support.raw_bot import HangUp, http, refusing_url
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1"
 
@@ -76,6 +76,7 @@ def test_a_hosts_rate_limit_costs_a_published_wait_and_no_fault(cup, steady, ser
 
 def test_waits_are_few_in_a_run_though_the_bot_is_woken_again(cup, steady, serve_bot, monkeypatch):
     monkeypatch.setattr("arena.referee.pacing._FIRST_GUESS", 1_000_000)
+    monkeypatch.setattr("arena.referee.pacing._BACKOFF", 1)
     bot = serve_bot(lambda _: http(b"", "429 No", b"Retry-After: 0\r\n"))
     cup.write({"stalls": bot.url, "b": steady.url}, games=8).run()
     assert cup.board["waits"] == {"stalls": MOST_WAITS}
@@ -93,15 +94,15 @@ def test_a_stated_rate_is_in_the_forecast_and_has_a_floor(cup, steady, serve_bot
     assert "requests_per_minute must be at least 60" in cup.write(bots).run(expect=2).stderr
 
 
-@pytest.mark.parametrize("deals", ["independent", "paired"])
-def test_a_game_in_which_every_seat_was_out_of_reach_is_dealt_again(cup, serve_bot, deals):
+@pytest.mark.parametrize(("deals", "status"), [("independent", "502 Down"), ("paired", "404 Gone")])
+def test_a_game_with_every_seat_out_of_reach_is_dealt_again(cup, serve_bot, deals, status):
     moves, hellos = [], []
 
     def host(request):
         moves.extend([request] * request.is_scored)
         if len(moves) > 4 and len(hellos) < 4:
             hellos.extend([request] * (request.method == "GET"))
-            return http(b"", "502 Bad Gateway")
+            return http(b"", status)
         return http()
 
     bots = {name: serve_bot(host, on_other=host).url for name in "ab"}
@@ -215,3 +216,23 @@ def test_a_team_that_withdraws_plays_no_more_and_one_that_returns_plays_on(cup, 
     assert cup.board == json.loads(arena("leaderboard", cup.path, "--format", "json").stdout)
     assert (cup.board["finished"], cup.board["games_played"]) == (True, 30)
     cup.assert_verifies()
+
+
+def test_a_run_that_is_left_with_too_few_teams_says_so(cup, serve_bot):
+    def leave(_):
+        with editing_teams(cup.folder / "cup.teams.db") as file:
+            file.set_state(file.named("Leaver"), "withdrawn")
+        wait_until(lambda: len(cup.board["overall"]) == 1)
+        return http()
+
+    bot = serve_bot(leave)
+    cup.write({"a": bot.url}, tables=TINY + '[registration]\nallow_networks = ["127.0.0.1"]\n')
+    with editing_teams(cup.folder / "cup.teams.db") as file:
+        file.add("Leaver", bot.url)
+    assert "too few bots are left" in cup.run(expect=3).stderr
+
+
+def test_a_win_over_an_absent_rival_alone_proves_little(cup, steady):
+    with refusing_url() as url:
+        cup.write({"a": steady.url, "gone": url}, limits={"startup_s": 3}).run("--forfeit-absent")
+    assert cup.row("a")["rating"] - cup.row("a")["rating_low"] > 100

@@ -96,7 +96,8 @@ class BadResponse(BotFault):
         kind: FaultKind = "bad_reply" if response.status == 200 else "http_status"
         super().__init__(kind, detail, response.body)
         self.status = response.status
-        self.out_of_reach = response.status in GATEWAY_STATUSES
+        # The bot was present at this URL, so a 404 comes from a tunnel that has closed.
+        self.out_of_reach = response.status in (404, *GATEWAY_STATUSES)
         self.rate_limited, self.retry_after_s = response.status == 429, response.retry_after_s
 
 
