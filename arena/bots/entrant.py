@@ -40,6 +40,13 @@ class _Entry(Struct, frozen=True, kw_only=True):
     requests_per_minute: int | None = None  # likewise
 
 
+class Relayed(Struct, frozen=True):
+    """Where the relay of `arena serve` has a team's connected bot."""
+
+    access_file: str
+    team: int
+
+
 class Hosted(_Entry, frozen=True, kw_only=True):
     """A bot that its team runs."""
 
@@ -48,6 +55,7 @@ class Hosted(_Entry, frozen=True, kw_only=True):
     # A URL that came from the web may reach only public addresses and `allow_networks`.
     trusted: bool = True
     allow_networks: tuple[str, ...] = ()
+    relayed: Relayed | None = None  # for a connected bot, whose `url` is empty
 
 
 class Launched(_Entry, frozen=True, kw_only=True):

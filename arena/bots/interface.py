@@ -40,6 +40,10 @@ class OutOfResources(NoReply):
     """The referee's own machine could not send the request, so no bot is to blame."""
 
 
+class Undelivered(NoReply):
+    """A connected bot's link is down, and the request has not left this machine."""
+
+
 class Bot(Protocol):
     """It knows nothing of clocks: whoever asks it times it, and cancels it."""
 

@@ -36,6 +36,7 @@ _SECTIONS = {
         "bot": "Serve a sample bot, or your own.",
         "check": "Test that a bot is present and makes no fault.",
         "compare": "Find out whether one bot is stronger than another.",
+        "connect": "Play for your team from this computer, behind any Wi-Fi.",
     },
 }
 _COMMANDS = [name for section in _SECTIONS.values() for name in section]

@@ -1,7 +1,10 @@
 """`arena serve`: the live site."""
 
 import logging
+import re
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
+from typing import Any
 
 import click
 from waitress.server import create_server
@@ -10,6 +13,7 @@ from arena.cli import say
 from arena.listening import listen, url_of
 from arena.tournament.loading import load_tournament, warnings_of
 from arena.web.app import MAX_REQUEST_BYTES, create_app
+from arena.web.handover import HandoverChannel
 from arena.web.teams.join import announce
 
 _THREADS = 16
@@ -17,22 +21,50 @@ _CONNECTIONS = 500  # Windows can watch only 512
 _IDLE_S = 20  # a browser holds several connections, and a full room must not use them all up
 
 
+def _check_public_url(_context: click.Context, _option: object, url: str | None) -> str | None:
+    if url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]{1,200}/?", url):
+        raise click.BadParameter("give http:// or https:// and a host, with no path.")
+    return url and f"{url.rstrip('/')}/"
+
+
 @click.command("serve")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 lets others connect.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True)
-def command(file: Path, host: str, port: int) -> None:
+@click.option(
+    "--trusted-proxy",
+    type=ip_address,
+    metavar="ADDRESS",
+    help="Believe X-Forwarded-For and X-Forwarded-Proto from the reverse proxy at this address.",
+)
+@click.option(
+    "--public-url",
+    callback=_check_public_url,
+    metavar="URL",
+    help="The site's address as teams type it, such as https://arena.example.org.",
+)
+def command(
+    file: Path,
+    host: str,
+    port: int,
+    trusted_proxy: IPv4Address | IPv6Address | None,
+    public_url: str | None,
+) -> None:
     """Serve the live site of the tournament FILE.
 
     It plays nothing. Start `arena run FILE` beside it, and the pages follow the games.
     """
-    app = create_app(file)
+    app = create_app(file, public_url=public_url)
     for warning in warnings_of(load_tournament(file, need_secrets=False)):
         say(warning)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    proxy: dict[str, Any] = {}
+    if trusted_proxy is not None:
+        headers = {"x-forwarded-for", "x-forwarded-proto"}
+        proxy = {"trusted_proxy": str(trusted_proxy), "trusted_proxy_headers": headers}
     with listen(host, port) as listener:
-        server = create_server(
+        server: Any = create_server(
             app,
             sockets=[listener],
             threads=_THREADS,
@@ -43,7 +75,10 @@ def command(file: Path, host: str, port: int) -> None:
             max_request_header_size=MAX_REQUEST_BYTES,
             # Above the app's own limit, which has an error page. The default is a gigabyte.
             max_request_body_size=16 * MAX_REQUEST_BYTES,
+            **proxy,
         )
-        site, joining = url_of(listener, host), announce(file, host, listener.getsockname()[1])
+        server.channel_class = HandoverChannel
+        site = url_of(listener, host)
+        joining = announce(file, host, listener.getsockname()[1], public_url)
         say("\n".join([f"Serving the site at {site} (Ctrl+C stops it)", *joining]))
         server.run()

@@ -21,6 +21,28 @@ _MARGIN = 0.9
 _FIRST_GUESS = 1200
 
 
+class LinkAllowance:
+    """How long a connected bot's requests may wait, off the clock, for its link to come back.
+
+    The bot could think about its last position meanwhile, so the allowance is soon used up.
+    """
+
+    MOST_S, EARNED_PER_S, RETRY_S = 60.0, 0.05, 0.1
+
+    def __init__(self) -> None:
+        self._left_s, self._retry_at = self.MOST_S, -math.inf
+
+    async def wait(self) -> bool:
+        """Waits for the next try, if there is to be one. Requests that wait together pay once."""
+        if (now := trio.current_time()) >= self._retry_at:
+            left_s = min(self.MOST_S, self._left_s + self.EARNED_PER_S * (now - self._retry_at))
+            if left_s < self.RETRY_S:
+                return False
+            self._left_s, self._retry_at = left_s - self.RETRY_S, now + self.RETRY_S
+        await trio.sleep_until(self._retry_at)
+        return True
+
+
 class Pace(Struct, frozen=True):
     """What a run has learnt of one bot's limit."""
 

@@ -9,14 +9,14 @@ import msgspec
 import trio
 
 from arena.bots.entrant import Limits
-from arena.bots.interface import Bot, BotFault, Reply
+from arena.bots.interface import Bot, BotFault, Reply, Undelivered
 from arena.bots.waking import practice_game
 from arena.child_process import usable_cores
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
 from arena.referee.admission import Admission, Capacity
 from arena.referee.clock import Answer, Clock, StallWatch, Timer
-from arena.referee.pacing import Pace, Pacer, Wait
+from arena.referee.pacing import LinkAllowance, Pace, Pacer, Wait
 from arena.referee.record import (
     Evidence,
     Fault,
@@ -52,6 +52,7 @@ class Player:
     def __init__(self, bot: Bot, pacer: Pacer, admission: Admission, clock: Clock | None) -> None:
         self.bot, self.pacer, self._admission, self._clock = bot, pacer, admission, clock
         self._asked, self._total_s = 0, 0.0
+        self._link = LinkAllowance()
 
     async def ask(
         self, request: bytes, deadline_s: float, *, scored: bool = True, timer: Timer | None = None
@@ -84,6 +85,8 @@ class Player:
                 pacer.note_accepted(waits)
                 break
             assert isinstance(outcome, BotFault)
+            if scored and isinstance(outcome, Undelivered) and await self._link.wait():
+                continue
             may_wait = scored and outcome.rate_limited and not bot.shares_cores
             if not (may_wait and pacer.grants_wait(outcome.retry_after_s, waits)):
                 break

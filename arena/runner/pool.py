@@ -164,6 +164,8 @@ class WorkerPool:
     async def _problem(self, worker: Worker, ready: ReadyBot) -> str | None:
         if ready.launched:
             return "it is launched on this machine, and listens only here"
+        if ready.endpoint.relayed:
+            return "it is connected to the site on this machine"
         if is_loopback(ready.endpoint.host):
             return "its URL names this machine's loopback address"
         if worker not in self._orders:

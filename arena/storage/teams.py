@@ -105,6 +105,13 @@ class TeamsFile:
     def reissue_token(self, team: Team) -> None:
         self._update(team, "token", _new_secret())
 
+    def client(self, team: Team) -> str | None:
+        """The id of the `arena connect` that the team started last."""
+        return self._setting(f"client {team.number}")
+
+    def set_client(self, team: Team, client: str) -> None:
+        self._set(f"client {team.number}", client)
+
     def is_open(self) -> bool:
         return self._setting("registration") != "closed"
 
@@ -141,7 +148,7 @@ class TeamsFile:
 
 
 @contextmanager
-def reading_teams(path: Path) -> Iterator[TeamsFile]:
+def reading_teams(path: Path | None) -> Iterator[TeamsFile]:
     """No file means no teams, and none is made."""
     with reading(path, SCHEMA) as database:
         check_pages(database)

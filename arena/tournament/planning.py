@@ -63,7 +63,7 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
     yield from _misleading_names(plan.bots)
     by_url = defaultdict(list)
     for bot in tournament.bots:
-        if isinstance(bot, Hosted):
+        if isinstance(bot, Hosted) and bot.url:
             by_url[bot.url].append(bot.name)
     for names in by_url.values():
         if len(names) > 1:

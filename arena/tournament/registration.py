@@ -8,7 +8,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
-from arena.bots.entrant import SAMPLE_BOTS, Hosted
+from arena.bots.entrant import SAMPLE_BOTS, Hosted, Relayed
 from arena.bots.http.addresses import is_allowed, is_loopback
 from arena.config.model import Registration, Tournament
 from arena.config.values import check_name, check_url
@@ -30,7 +30,14 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted:
         ca_pem=tournament.ca_pem,
         trusted=False,
         allow_networks=registration.allow_networks if registration else (),
+        relayed=None if team.url else Relayed(str(access_file(tournament)), team.number),
     )
+
+
+def access_file(tournament: Tournament) -> Path:
+    """Where the relay of connected bots leaves its port and its keys."""
+    assert tournament.registration is not None
+    return Path(f"{tournament.registration.teams_path.resolve()}-relay")
 
 
 def check_team_name(name: str, tournament: Tournament) -> str:
@@ -81,6 +88,8 @@ def check_team_url(url: str, networks: Sequence[str]) -> str:
     """Refuses what plainly cannot be reached. The rule itself is applied to each connection."""
     import httpx  # slow to import, and many commands meet no URL
 
+    if not url.strip():
+        return ""  # the team will connect its bot, or upload it
     url = check_url(url)
     parsed = httpx.URL(url)
     if parsed.userinfo:

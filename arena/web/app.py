@@ -29,10 +29,11 @@ _PRIVATE_PATH = re.compile(r"/team/\S+")
 _log = logging.getLogger("arena.web")  # not __name__, whose logger Flask takes and reformats
 
 
-def create_app(path: Path, *, interval_s: float = 1.0) -> Flask:
+def create_app(path: Path, *, interval_s: float = 1.0, public_url: str | None = None) -> Flask:
     """The site of the tournament file `path`. It refreshes at most once in `interval_s`."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
     app.extensions[LIVE_KEY] = LiveSite(path, interval_s)
+    app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
     add_team_pages(app)
     _add_guards(app)

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
-from flask import Blueprint, abort, redirect, request, send_file
+import segno
+from flask import Blueprint, abort, current_app, redirect, request, send_file
+from markupsafe import Markup
 from werkzeug import Response
 
+from arena.bots.http.addresses import is_loopback
 from arena.errors import ArenaError
 from arena.site.charts import RatingAxis
 from arena.site.pages import MAX_ROWS, Pages
@@ -19,10 +23,13 @@ from arena.site.totals import GameSummary
 from arena.standings.model import Leaderboard, Row
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
+from arena.storage.teams import reading_teams
 from arena.text import name_key
 from arena.web.live import live_site, render_page
 from arena.web.manual import PROTOCOL, RULES, SCHEMA_FILE, manual_file, read_manual
 
+PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
+_LONGEST_SITE = 300  # characters, which a QR code can hold whatever the Host header
 _NO_SUCH_GAME = "No finished game has this id, or several start with it."
 _COLUMN_ROWS = 10  # on the projector
 _SLIDE_ROWS = 2 * _COLUMN_ROWS
@@ -181,8 +188,27 @@ def schema() -> Response:
 @routes.get("/projector.html")
 def projector() -> Response:
     """The standings as slides that each fill one screen."""
-    number = request.args.get("slide", 0, type=int)
-    return _cached(lambda pages: _slide_page(pages, number), number)
+    number, join_url = request.args.get("slide", 0, type=int), _join_url()
+    return _cached(lambda pages: _slide_page(pages, number, join_url), number, join_url)
+
+
+def _join_url() -> str | None:
+    """None unless teams can join. A phone cannot visit the localhost that a projector shows."""
+    if (registration := live_site().file.current().registration) is None:
+        return None
+    with suppress(ArenaError), reading_teams(registration.teams_path) as teams:
+        if teams.is_open() and teams.places_taken() < registration.max_teams:
+            is_local = is_loopback(urlsplit(request.url_root).hostname or "localhost")
+            site = current_app.config[PUBLIC_URL_KEY] or (is_local and teams.site())
+            return f"{site or request.url_root[:_LONGEST_SITE]}join"
+    return None
+
+
+@lru_cache(maxsize=8)
+def _qr_code(url: str) -> Markup:
+    """Dark on light in either theme, or cameras may not read it."""
+    code = segno.make_qr(url, error="m")
+    return Markup(code.svg_inline(light="#fff", omitsize=True, svgclass="qr", title="QR code"))
 
 
 class _Slide(NamedTuple):
@@ -201,7 +227,7 @@ def _slides(board: Leaderboard) -> list[_Slide]:
     ]
 
 
-def _slide_page(pages: Pages, number: int) -> str:
+def _slide_page(pages: Pages, number: int, join_url: str | None) -> str:
     slides = _slides(pages.board)
     number %= len(slides)
     variant, rows, start = slides[number]
@@ -221,4 +247,6 @@ def _slide_page(pages: Pages, number: int) -> str:
         axis=RatingAxis(rows),
         number=number,
         count=len(slides),
+        join_url=join_url,
+        qr_code=join_url and _qr_code(join_url),
     )

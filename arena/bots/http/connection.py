@@ -13,6 +13,7 @@ from trio.lowlevel import notify_closing, wait_readable, wait_writable
 from arena.bots.http.addresses import is_allowed
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader
+from arena.bots.http.relayed import open_relayed
 from arena.bots.http.response import Misconfigured
 from arena.bots.interface import NoReply, OutOfResources
 from arena.text import printable, shorten
@@ -110,6 +111,8 @@ async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: Non
 
 
 async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
+    if endpoint.relayed:
+        return await open_relayed(endpoint.relayed)
     port = endpoint.parsed.port or (443 if endpoint.is_https else 80)
     if endpoint.trusted:
         return await trio.open_tcp_stream(endpoint.host, port)

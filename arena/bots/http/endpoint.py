@@ -12,7 +12,7 @@ import httpx
 from msgspec import Struct
 
 from arena import __version__
-from arena.bots.entrant import Hosted
+from arena.bots.entrant import Hosted, Relayed
 from arena.bots.http.addresses import is_loopback
 from arena.errors import ArenaError
 from arena.text import printable
@@ -24,9 +24,12 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
     ca_pem: str | None = None
     trusted: bool = True  # or else it may reach only public addresses and `allow_networks`
     allow_networks: tuple[str, ...] = ()
+    relayed: Relayed | None = None
 
     @staticmethod
     def of(bot: Hosted) -> "Endpoint":
+        if bot.relayed:
+            return Endpoint(url="http://127.0.0.1/", relayed=bot.relayed)
         return Endpoint(**{field: getattr(bot, field) for field in Endpoint.__struct_fields__})
 
     @cached_property
@@ -94,7 +97,7 @@ _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def resend_command(request: bytes, url: str | None, token_variable: str | None = None) -> str:
-    """One line for a POSIX shell. A launched bot has no `url`, and is sought at $PORT.
+    """One line for a POSIX shell. A bot with no `url`, launched or connected, is sought at $PORT.
 
     The token is named by its variable, so that the line is safe to pass on.
     """
@@ -103,5 +106,5 @@ def resend_command(request: bytes, url: str | None, token_variable: str | None =
     if token_variable is not None:
         variable = token_variable if _VARIABLE.fullmatch(token_variable) else "BOT_TOKEN"
         words.append(f'-H "Authorization: Bearer ${variable}"')
-    target = '"http://127.0.0.1:${PORT:-8000}/"' if url is None else shlex.quote(printable(url))
+    target = '"http://127.0.0.1:${PORT:-8000}/"' if not url else shlex.quote(printable(url))
     return " ".join([*words, "--data-binary", shlex.quote(body), target])

@@ -10,6 +10,7 @@ import trio
 from arena.bots.http.connection import Connection, connect, explain_connect_error
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader, Reader
+from arena.bots.http.relayed import not_connected
 from arena.bots.http.response import (
     ERROR_BODY_WAIT_S,
     MAX_BYTES,
@@ -69,7 +70,7 @@ class SlotTransport(httpx.AsyncBaseTransport):
                 self.stage = "connection"
                 connection = await connect(self._endpoint, self._note_tls)
                 self.stage = "reply"
-                data = await _first_bytes(connection, request)
+                data = await _first_bytes(connection, request, self._endpoint)
             assert connection is not None
             if quick and (body := connection.reader.feed(data)) is not None:
                 response, keep_alive = Response(200, body), connection.reader.keep_alive
@@ -137,13 +138,13 @@ def _post_template(endpoint: Endpoint) -> bytes:
     return _head(example).replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%b"
 
 
-async def _first_bytes(connection: Connection, request: bytes) -> bytes:
+async def _first_bytes(connection: Connection, request: bytes, endpoint: Endpoint) -> bytes:
     try:
         if data := await connection.receive(request):
             return data
     except OSError:
         pass
-    raise broke_off()
+    raise not_connected() if endpoint.relayed else broke_off()
 
 
 TransportFactory = Callable[[Endpoint], httpx.AsyncBaseTransport]

@@ -6,7 +6,7 @@ from werkzeug.exceptions import ServiceUnavailable
 
 from arena.errors import ArenaError
 from arena.web.live import render_page
-from arena.web.teams import forms, join, team
+from arena.web.teams import connect, forms, join, team
 from arena.web.teams.state import STATE_KEY, TeamState, team_state
 
 
@@ -16,6 +16,7 @@ def add_team_pages(app: Flask) -> None:
     routes.before_request(forms.check_csrf_token)
     routes.after_request(forms.set_csrf_cookie)
     routes.register_error_handler(ArenaError, _unavailable_page)
+    routes.register_blueprint(connect.routes)
     routes.register_blueprint(join.routes)
     routes.register_blueprint(team.routes)
     app.extensions[STATE_KEY] = TeamState()

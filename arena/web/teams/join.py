@@ -139,20 +139,20 @@ def _why_taken(holder: Team | None) -> str:
     return sentence(name_taken())
 
 
-def announce(file: Path, host: str, port: int) -> list[str]:
+def announce(file: Path, host: str, port: int, public_url: str | None = None) -> list[str]:
     """What `arena serve` prints about joining. It saves the address for `arena teams link`."""
     registration = read_tournament(file, need_secrets=False).registration
     if registration is None:
         return []
     code, hosts = join_code(file, registration), _reachable_hosts(host, registration)
-    sites = [f"http://{_url_host(each)}:{port}/" for each in hosts]
+    sites = [public_url] if public_url else [f"http://{_url_host(each)}:{port}/" for each in hosts]
     with editing_teams(registration.teams_path) as teams:
         teams.set_site(sites[0])
         is_open = teams.is_open()
     lines = [f"Teams join at {' or '.join(f'{site}join' for site in sites)}", f"Join code: {code}"]
     if not is_open:
         lines.append("Registration is closed. `arena teams FILE open` opens it.")
-    if is_loopback(hosts[0]):
+    if is_loopback(hosts[0]) and not public_url:
         lines.append("Only this computer can reach that. With --host 0.0.0.0, its network can.")
     return lines
 

@@ -10,6 +10,7 @@ from flask import abort, current_app
 from arena.config.model import Registration, Tournament
 from arena.web.live import LogOnce, live_site
 from arena.web.teams.bot_tests import CheckQueue
+from arena.web.teams.connections import Connections
 
 STATE_KEY = "arena.teams"
 _MAX_VISITORS = 10_000
@@ -53,6 +54,8 @@ class Throttle:
 class TeamState:
     def __init__(self) -> None:
         self.wrong_codes = Throttle(limit=10, window_s=60)
+        self.dials = Throttle(limit=60, window_s=60)  # by team
+        self.connections = Connections()
         self.checks = CheckQueue()
         self.errors = LogOnce("The team pages need this fixed.")
 

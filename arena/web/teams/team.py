@@ -15,6 +15,7 @@ from arena.text import printable_lines
 from arena.tournament.registration import check_team_url, entrant_of, file_has_name
 from arena.web.live import site_of
 from arena.web.teams.bot_tests import BotTest
+from arena.web.teams.connections import plays_connected
 from arena.web.teams.forms import FormError, checked_fields, render_form
 from arena.web.teams.join import own_address
 from arena.web.teams.state import current_registration, team_state
@@ -90,6 +91,8 @@ def _page(link: str, problems: dict[str, str]) -> str:
         done=None if problems else request.args.get("done"),
         problems=problems,
         typed_url=request.form.get("url", team.url),
+        plays_connected=plays_connected(team, tournament),
+        caller_now=team_state().connections.connected(team),
         networks=registration.allow_networks,
         own_address=own_address(registration),
         faults=troubles.faults[:_FAULTS_ON_THE_PAGE],
@@ -147,7 +150,8 @@ def _change_url(link: str) -> None:
         raise FormError(problems)
     url = values["url"]
     with _editing(link) as (teams, team):
-        teams.set_url(team, url)
+        if url or team.url:  # a field that was left empty chooses nothing
+            teams.set_url(team, url)
     if url != team.url:
         team_state().checks.stop(team.name, "You changed the URL, so the test stopped.")
 

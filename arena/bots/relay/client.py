@@ -1,0 +1,151 @@
+"""A team's end of the link: keeps it up, and puts each request that comes over it to the bot."""
+
+import random
+import secrets
+from collections.abc import Callable
+from typing import NoReturn
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from arena.bots.entrant import DEFAULT_LIMITS
+from arena.bots.http.bot import ReadyBot
+from arena.bots.http.response import MAX_BYTES, Response
+from arena.bots.http.transport import HttpSession
+from arena.bots.interface import NoReply
+from arena.bots.relay import wire
+from arena.bots.relay.dialling import Ended, Site, Unreached
+from arena.bots.supervisor import BotSupervisor
+from arena.rules import PRESETS
+
+_SILENT_S = 3.0  # the relay pings a silent link every second
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
+_REMEMBERED_REPLIES = 256
+_BAD_GATEWAY = 502
+
+
+class LocalBot:
+    """The team's bot, which is started again if it crashes or hangs."""
+
+    ready: ReadyBot
+
+    def __init__(self, supervisor: BotSupervisor, say: Callable[[str], object]) -> None:
+        self._supervisor, self._say = supervisor, say
+        self._idle: list[HttpSession] = []
+        self._waking = trio.Lock()
+
+    async def wake(self, on_failure: Callable[[str], object] = lambda _: None) -> None:
+        """Raises `Absent` if the bot cannot be brought up."""
+        if not self._waking.locked():
+            async with self._waking:
+                while self._idle:
+                    await self._idle.pop().aclose()
+                rules = PRESETS["classic"]
+                self.ready = await self._supervisor.wake(rules, DEFAULT_LIMITS, on_failure)
+
+    async def ask(self, method: str, body: bytes) -> Response:
+        if self._waking.locked():
+            async with self._waking:
+                pass
+        ready, entrant = self.ready, self._supervisor.entrant
+        if method == "GET" and (entrant.concurrency or entrant.requests_per_minute):
+            rate = entrant.requests_per_minute or ready.hello.requests_per_minute
+            hello = replace(ready.hello, concurrency=ready.concurrency, requests_per_minute=rate)
+            return Response(200, msgspec.json.encode(hello))  # its bot.toml overrides its own
+        session = self._idle.pop() if self._idle else HttpSession(ready.endpoint)
+        try:
+            return await (session.post(body) if method == "POST" else session.send(None))
+        except NoReply as failure:
+            if method == "POST":
+                self._say(f"Your bot did not answer: {failure.detail}.")
+            return Response(_BAD_GATEWAY, failure.detail.encode())
+        finally:
+            if self.ready is ready and not self._waking.locked():
+                self._idle.append(session)
+            else:
+                await session.abort()
+
+
+class Client:
+    def __init__(
+        self,
+        site: Site,
+        bot: LocalBot,
+        on_news: Callable[[wire.Welcome | wire.GameNews | wire.FaultNews], object],
+        say: Callable[[str], object],
+    ) -> None:
+        self._site, self._bot, self._on_news, self._say = site, bot, on_news, say
+        self._id = secrets.token_hex(8)
+        self._link: wire.Link | None = None
+        self._end: wire.End | None = None
+        # Both outlast a link, so that a request that is sent again is not worked on twice.
+        self._working: dict[str, trio.CancelScope] = {}
+        self._replies: dict[str, bytes] = {}
+
+    async def run(self) -> wire.End:
+        """Plays until the site ends it."""
+        async with trio.open_nursery() as self._nursery:
+            self._nursery.start_soon(self._drop_silent_links)
+            while self._end is None:
+                try:
+                    self._link = await self._dial()
+                except Ended as ended:
+                    self._end = ended.end
+                else:
+                    why = await self._link.run(self._take)
+                    if self._end is None:
+                        self._say(f"The link was lost: {why}. Dialling again.")
+            self._nursery.cancel_scope.cancel()
+        assert self._end is not None
+        return self._end
+
+    async def _dial(self) -> wire.Link:
+        pause, told = _FIRST_PAUSE_S, ""
+        while True:
+            try:
+                return await self._site.link(self._id, resume=self._link is not None)
+            except Unreached as failure:
+                if str(failure) != told:
+                    self._say(f"Cannot reach {self._site.name}: {failure}. Still trying.")
+                told = str(failure)
+            await trio.sleep(pause * random.uniform(0.5, 1))  # or a whole room would dial at once
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+    async def _drop_silent_links(self) -> NoReturn:
+        while True:
+            await trio.sleep(wire.PING_S)
+            if self._link is not None and trio.current_time() > self._link.heard_at + _SILENT_S:
+                self._link.drop("the site fell silent")
+
+    async def _take(self, data: bytes) -> None:
+        assert self._link is not None
+        message, body = wire.read_from_relay(data)
+        if isinstance(message, wire.Request):
+            if message.id in self._replies:
+                self._link.send(self._replies[message.id])
+            elif message.id not in self._working:
+                self._working[message.id] = trio.CancelScope()
+                self._nursery.start_soon(self._answer, message, body)
+        elif isinstance(message, wire.Cancel):
+            if message.id in self._working:
+                self._working[message.id].cancel()
+        elif isinstance(message, wire.End):
+            self._end = message
+            self._link.drop(message.reason)
+        elif message is not None:
+            self._on_news(message)
+
+    async def _answer(self, request: wire.Request, body: bytes) -> None:
+        with self._working[request.id] as working:
+            response = await self._bot.ask(request.method, body)
+            status = response.status if 200 <= response.status <= 599 else _BAD_GATEWAY
+            reply = wire.packed(wire.Reply(request.id, status), response.body[: MAX_BYTES + 1])
+            assert self._link is not None
+            self._link.send(reply)
+            self._replies[request.id] = reply
+            if len(self._replies) > _REMEMBERED_REPLIES:
+                del self._replies[next(iter(self._replies))]
+        del self._working[request.id]
+        if working.cancelled_caught and request.method == "POST" and self._bot.ready.launched:
+            await self._bot.wake()  # as a run would, in case it hangs

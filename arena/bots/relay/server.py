@@ -1,0 +1,216 @@
+"""The relay: takes the referee's requests on loopback, and passes each over its team's link.
+
+A request counts as delivered once it is sent over a link, since a client could deny having got it.
+From then on the referee's connection stays open, and its clock runs, whatever the link does.
+Before then the connection is closed, which tells the referee to wait with the clock stopped.
+"""
+
+import itertools
+import secrets
+import socket
+import sys
+from collections import defaultdict, deque
+from contextlib import suppress
+from functools import partial
+from typing import Literal, NamedTuple, NoReturn
+
+import httptools
+import trio
+from wsproto.connection import SERVER, Connection
+
+from arena.bots.http.relayed import AWAY, CONNECTED, Access
+from arena.bots.relay import wire
+from arena.bots.relay.process import Adopt, Order, Presence, Tell
+from arena.child_process import most_open_files
+from arena.parent_process import Parent
+
+# A silent link gets no more requests. This is less than the referee waits for a late reply, so a
+# link that dies unnoticed costs a game one strike at most.
+_QUIET_S = 2.5
+_DEAD_S, _GREETING_S = 30.0, 10.0
+_MOST_UNTOLD = 1000
+# What a client may send, so that none can take the relay's time from the others.
+_FRAMES_PER_REQUEST, _FRAMES_PER_PING, _MOST_FRAMES = 100, 10, 500
+_RESPONSE = b"HTTP/1.1 %d \r\nContent-Length: %d\r\n\r\n%b"
+
+
+class _Pending(NamedTuple):
+    message: bytes
+    referee: trio.SocketStream
+
+
+class _Team:
+    def __init__(self) -> None:
+        self.client = ""
+        self.link: wire.Link | None = None
+        self.pending: dict[str, _Pending] = {}
+        self.untold: deque[bytes] = deque(maxlen=_MOST_UNTOLD)  # while it has no link
+
+    @property
+    def is_connected(self) -> bool:
+        link = self.link
+        return link is not None and link.is_open and trio.current_time() < link.heard_at + _QUIET_S
+
+    def tell(self, message: bytes) -> None:
+        if self.link is not None and self.link.is_open:
+            self.link.send(message)
+        else:
+            self.untold.append(message)
+
+    def deliver(self, message: bytes) -> None:
+        assert self.link is not None
+        most = _MOST_FRAMES + len(self.pending)
+        self.link.frames_allowed = min(most, self.link.frames_allowed + _FRAMES_PER_REQUEST)
+        self.link.send(message)
+
+    def take_link(self, link: wire.Link, client: str) -> None:
+        if self.link is not None:
+            if client != self.client:
+                self.link.send(wire.packed(wire.REPLACED))
+            self.link.close()
+        self.link, self.client, link.frames_allowed = link, client, _MOST_FRAMES
+        link.send(wire.packed(wire.Welcome()))
+        for each in self.pending.values():
+            self.deliver(each.message)
+        while self.untold:
+            link.send(self.untold.popleft())
+
+    async def pass_on_reply(self, message: bytes) -> None:
+        reply, body = wire.read_from_client(message)
+        if pending := self.pending.pop(reply.id, None):
+            with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+                await pending.referee.send_all(_RESPONSE % (reply.status, len(body), body))
+
+
+class _RequestReader:
+    """The referee sends one request at a time on a connection."""
+
+    def __init__(self) -> None:
+        self._parser = httptools.HttpRequestParser(self)
+        self._body, self._is_whole = b"", False
+
+    def feed(self, data: bytes) -> tuple[Literal["GET", "POST"], bytes] | None:
+        self._parser.feed_data(data)
+        if not self._is_whole:
+            return None
+        body, self._body, self._is_whole = self._body, b"", False
+        return "GET" if self._parser.get_method() == b"GET" else "POST", body
+
+    def on_body(self, body: bytes) -> None:
+        self._body += body
+
+    def on_message_complete(self) -> None:
+        self._is_whole = True
+
+
+class _Relay:
+    def __init__(self, parent: Parent[Order], access: Access, nursery: trio.Nursery) -> None:
+        self._parent, self._access, self._nursery = parent, access, nursery
+        self._teams: dict[int, _Team] = defaultdict(_Team)
+        self._reported: set[int] = set()
+        # A client remembers its replies by id, even across a restart of the server.
+        prefix = secrets.token_hex(4)
+        self._ids = (f"{prefix}-{number}" for number in itertools.count())
+
+    def obey(self, order: Order, sock: socket.socket | None) -> None:
+        team = self._teams[order.team]
+        if isinstance(order, Adopt):
+            assert sock is not None
+            self._nursery.start_soon(self._serve_client, team, order, sock)
+        elif not order.is_last:
+            team.tell(order.message)
+        elif team.link is not None and team.client == order.client:
+            team.link.send(order.message)
+            team.link.close()
+
+    async def _serve_client(self, team: _Team, order: Adopt, sock: socket.socket) -> None:
+        with sock, suppress(OSError):
+            # Sent at once, so that links take over in the order in which the site accepted them.
+            sock.setblocking(False)
+            sock.sendall(order.acceptance)
+            stream = trio.SocketStream(trio.socket.from_stdlib_socket(sock))
+            link = wire.Link(stream, Connection(SERVER), wire.MOST_REPLY_BYTES)
+            team.take_link(link, order.client)
+            self._report_presence()
+            await link.run(team.pass_on_reply)
+            if team.link is link:
+                team.link = None
+            self._report_presence()
+
+    async def serve_referee(self, stream: trio.SocketStream) -> None:
+        with suppress(trio.BrokenResourceError):
+            number = None
+            with trio.move_on_after(_GREETING_S):
+                number = await self._access.team_wanted(stream)
+            if number is not None:
+                team = self._teams[number]
+                await stream.send_all(
+                    self._access.relay_key + (CONNECTED if team.is_connected else AWAY)
+                )
+                await self._pass_on_requests(team, stream)
+
+    async def _pass_on_requests(self, team: _Team, referee: trio.SocketStream) -> None:
+        reader, request_id = _RequestReader(), ""
+        try:
+            while data := await referee.receive_some():
+                if request := reader.feed(bytes(data)):
+                    if not team.is_connected:
+                        return
+                    (method, body), request_id = request, next(self._ids)
+                    message = wire.packed(wire.Request(request_id, method), body)
+                    team.pending[request_id] = _Pending(message, referee)
+                    team.deliver(message)
+        finally:
+            if team.pending.pop(request_id, None):
+                team.tell(wire.packed(wire.Cancel(request_id)))
+
+    async def watch_links(self) -> NoReturn:
+        while True:
+            await trio.sleep(wire.PING_S)
+            now = trio.current_time()
+            for link in filter(None, (team.link for team in self._teams.values())):
+                if link.frames_allowed < _MOST_FRAMES:
+                    link.frames_allowed += _FRAMES_PER_PING
+                if now > link.heard_at + _DEAD_S:
+                    link.drop("it fell silent")
+                elif now > link.heard_at + wire.PING_S:
+                    link.ping()
+            self._report_presence()
+
+    def _report_presence(self) -> None:
+        connected = {number for number, team in self._teams.items() if team.is_connected}
+        for number in connected ^ self._reported:
+            self._parent.send(Presence(number, number in connected))
+        self._reported = connected
+
+
+def _take_orders(parent: Parent[Order], relay: _Relay, loop: trio.lowlevel.TrioToken) -> NoReturn:
+    while True:
+        order = parent.receive()
+        sock = None if isinstance(order, Tell) else _handed_socket(order)
+        trio.from_thread.run_sync(relay.obey, order, sock, trio_token=loop)
+
+
+def _handed_socket(order: Adopt) -> socket.socket:
+    if sys.platform == "win32":
+        return socket.fromshare(order.shared)
+    with socket.fromfd(int(sys.argv[1]), socket.AF_UNIX, socket.SOCK_STREAM) as sockets:
+        return socket.socket(fileno=socket.recv_fds(sockets, 1, 1)[1][0])
+
+
+async def _main() -> None:
+    most_open_files()
+    parent: Parent[Order] = Parent(Order)
+    listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    access = Access.draw(listeners[0].socket.getsockname()[1])
+    parent.send(access)
+    async with trio.open_nursery() as nursery:
+        relay, loop = _Relay(parent, access, nursery), trio.lowlevel.current_trio_token()
+        in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
+        nursery.start_soon(in_thread, _take_orders, parent, relay, loop)
+        nursery.start_soon(relay.watch_links)
+        await trio.serve_listeners(relay.serve_referee, listeners)
+
+
+if __name__ == "__main__":
+    trio.run(_main)

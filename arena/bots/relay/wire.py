@@ -1,0 +1,190 @@
+"""The messages between the relay and a team's client, and the WebSocket that carries them.
+
+A message is one line of JSON, and then a body. docs/connecting.md describes each of them.
+"""
+
+import math
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Literal, NoReturn, TypeAlias
+
+import msgspec
+import trio
+from msgspec import Meta, Struct
+from wsproto import events
+from wsproto.connection import Connection, ConnectionState
+
+from arena.bots.http.response import MAX_BYTES
+
+PING_S = 0.5  # the relay pings a link that has been silent for so long
+_READ_BYTES = 16 << 10
+_MOST_UNSENT_BYTES = 8 << 20
+_GOODBYE_S = 2.0
+_REPLY_LINE_BYTES = 1024
+MOST_REPLY_BYTES = 2 * MAX_BYTES
+
+
+class Entry(Struct):
+    """The site's answer to a client that only asks whose link it has."""
+
+    team: str
+    token: str
+    withdrawn: bool = False
+
+
+class Welcome(Struct, tag="welcome"):
+    pass
+
+
+class Request(Struct, tag="request"):
+    id: str
+    method: Literal["GET", "POST"]
+
+
+class Cancel(Struct, tag="cancel"):
+    id: str
+
+
+class GameNews(Struct, tag="game"):
+    game: str
+    variant: str
+    result: str
+    rivals: list[str]
+
+
+class FaultNews(Struct, tag="fault"):
+    game: str
+    step: int
+    kind: str
+    detail: str
+
+
+class End(Struct, tag="end"):
+    """The client must not dial again. A refused connection has this as its body too."""
+
+    reason: str
+    detail: str
+
+
+class Reply(Struct, tag="reply"):
+    id: str
+    status: Annotated[int, Meta(ge=200, le=599)]
+
+
+REPLACED = End("replaced", "Another client has connected for this team, and has replaced this one.")
+ToClient: TypeAlias = Welcome | Request | Cancel | GameNews | FaultNews | End
+_encode = msgspec.json.Encoder().encode
+_to_client: msgspec.json.Decoder[ToClient] = msgspec.json.Decoder(ToClient)
+_reply = msgspec.json.Decoder(Reply)
+
+
+class LinkLost(Exception):
+    """The message says how."""
+
+
+def packed(message: ToClient | Reply, body: bytes = b"") -> bytes:
+    return b"%b\n%b" % (_encode(message), body)
+
+
+def read_from_relay(data: bytes) -> tuple[ToClient | None, bytes]:
+    """None for a message that only a later version knows."""
+    line, _, body = data.partition(b"\n")
+    try:
+        return _to_client.decode(line), body
+    except msgspec.DecodeError:
+        return None, body
+
+
+def read_from_client(data: bytes) -> tuple[Reply, bytes]:
+    line, _, body = data.partition(b"\n")
+    try:
+        return _reply.decode(line[:_REPLY_LINE_BYTES]), body
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise LinkLost(f"a message is no reply: {error}") from None
+
+
+class Link:
+    """An open WebSocket. Sending never waits, so that a slow peer holds up nobody else."""
+
+    def __init__(self, stream: trio.abc.Stream, socket: Connection, most_bytes: int) -> None:
+        self.heard_at = trio.current_time()
+        self.frames_allowed = math.inf  # each one that arrives counts this down
+        self._stream, self._socket, self._most_bytes = stream, socket, most_bytes
+        self._unsent, self._has_unsent = bytearray(), trio.lowlevel.ParkingLot()
+        self._scope, self._why_lost = trio.CancelScope(), "it was closed"
+
+    @property
+    def is_open(self) -> bool:
+        return self._socket.state is ConnectionState.OPEN and not self._scope.cancel_called
+
+    def send(self, message: bytes) -> None:
+        self._send(events.BytesMessage(message))
+
+    def ping(self) -> None:
+        self._send(events.Ping())
+
+    def close(self, code: int = 1000, reason: str = "") -> None:
+        """What was sent before still gets a moment to arrive."""
+        self._send(events.CloseConnection(code, reason))
+        self._scope.deadline = min(self._scope.deadline, trio.current_time() + _GOODBYE_S)
+
+    def drop(self, why: str) -> None:
+        if not self._scope.cancel_called:
+            self._why_lost = why
+            self._scope.cancel()
+
+    async def run(self, on_message: Callable[[bytes], Awaitable[None]]) -> str:
+        """Returns how the link was lost, once it is."""
+        try:
+            with self._scope:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._until_lost, self._keep_sending)
+                    await self._until_lost(lambda: self._keep_receiving(on_message))
+        finally:
+            self._scope.cancel()
+            await trio.aclose_forcefully(self._stream)
+        return self._why_lost
+
+    def _send(self, event: events.Event) -> None:
+        if self.is_open:
+            self._unsent += self._socket.send(event)
+            self._has_unsent.unpark()
+            if len(self._unsent) > _MOST_UNSENT_BYTES:
+                self.drop("the other end does not read")
+
+    async def _until_lost(self, work: Callable[[], Awaitable[NoReturn]]) -> None:
+        try:
+            await work()
+        except trio.BrokenResourceError:
+            self.drop("the connection broke")
+        except LinkLost as lost:
+            self.drop(str(lost))
+
+    async def _keep_sending(self) -> NoReturn:
+        while True:
+            if not self._unsent:
+                await self._has_unsent.park()
+            data, self._unsent = self._unsent, bytearray()
+            await self._stream.send_all(data)
+
+    async def _keep_receiving(self, on_message: Callable[[bytes], Awaitable[None]]) -> NoReturn:
+        message = b""
+        while True:
+            for event in self._socket.events():
+                self.frames_allowed -= 1
+                if self.frames_allowed < 0:
+                    raise LinkLost("it sends far more than it is asked for")
+                if isinstance(event, events.Message):
+                    message += event.data.encode() if isinstance(event.data, str) else event.data
+                    if len(message) > self._most_bytes:
+                        raise LinkLost("a message is too long")
+                    if event.message_finished:
+                        await on_message(message)
+                        message = b""
+                elif isinstance(event, events.Ping):
+                    self._send(event.response())
+                elif isinstance(event, events.CloseConnection):
+                    raise LinkLost("the other end closed it")
+            if not (data := await self._stream.receive_some(_READ_BYTES)):
+                raise LinkLost("the other end hung up")
+            self.heard_at = trio.current_time()
+            self._socket.receive_data(bytes(data))
