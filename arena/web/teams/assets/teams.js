@@ -9,6 +9,7 @@
   function prepare() {
     // Behind a proxy that adds HTTPS, only the browser knows the page's real address.
     if (byId("link")) byId("link").value = byId("bot-form").action;
+    if (byId("connect")) byId("connect").value = `arena connect ${byId("bot-form").action} .`;
     for (const button of document.querySelectorAll("[data-copy]")) button.hidden = false;
   }
 
