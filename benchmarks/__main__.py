@@ -20,6 +20,7 @@ from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from benchmarks import clients
+from benchmarks.club import play_night
 from benchmarks.rig import node_bots, run_arena
 
 _Rows = Iterator[tuple[str, str]]
@@ -71,6 +72,22 @@ def clocks() -> _Rows:
         yield f"the worst bot's {part}", f"{max(row['latency_ms'][part] for row in rows):.1f} ms"
 
 
+def connected() -> _Rows:
+    """The same 50 teams by URL, and then connected, while 30 visitors poll the pages."""
+    medians = []
+    with node_bots(5, concurrency=1, delay_ms=50) as urls:
+        for way in ("by URL", "connected"):
+            night = play_night(urls * 10, visitors=30, connected=way == "connected")
+            latencies = [row["latency_ms"] for row in night.rows]
+            medians.append(statistics.median(each["p50"] for each in latencies))
+            yield f"{way}: requests", f"{night.requests:,} in {night.wall_s:.0f} s"
+            yield "pages polled", f"{night.pages:,}"
+            yield "faults", str(sum(sum(row["faults"].values()) for row in night.rows))
+            yield "the median team's p50", f"{medians[-1]:.1f} ms"
+            yield "the worst team's p99", f"{max(each['p99'] for each in latencies):.1f} ms"
+    yield "added to the median request", f"{medians[1] - medians[0]:.1f} ms"
+
+
 def scale() -> _Rows:
     with node_bots(2, concurrency=32) as urls:
         small, big = (run_arena(urls, f'variants = ["short"]\ngames = {n}') for n in (5000, 50_000))
@@ -105,7 +122,7 @@ def field() -> _Rows:
     yield "rating them", f"{time.perf_counter() - start:.1f} s"
 
 
-PARTS = {part.__name__: part for part in (cost, clocks, scale, field)}
+PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field)}
 
 
 @click.command()

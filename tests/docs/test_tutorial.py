@@ -1,8 +1,11 @@
 """docs/tutorial.md works when followed, and prints what it says."""
 
 import re
+import sys
+from contextlib import ExitStack
 
 from arena.bots.launch import free_port
+from tests.support.connecting import Running, join_through
 from tests.support.doc_blocks import blocks, shell
 from tests.support.tools import require
 
@@ -18,6 +21,32 @@ def test_following_the_tutorial(tmp_path):
             bot = tmp_path / "my-bot" / "bot.py"
             (old,) = re.findall(r"def choose.*?\n(?=\n\n\S)", bot.read_text(), re.DOTALL)
             bot.write_text(bot.read_text().replace(old, text))
-        else:
+        elif language != "console":  # those need terminals of their own
             assert text.strip() in output
     assert f"Passed: http://127.0.0.1:{port}" in output
+
+
+def test_the_tutorial_reaches_a_clubs_standings_with_no_host(tmp_path):
+    require("bash")
+    *setting_up, serve, connect, run = (
+        line.removeprefix("$ ")
+        for language, text in blocks("tutorial.md")
+        if language == "console"
+        for line in text.splitlines()
+    )
+    assert shell("\n".join(["arena new my-bot", *setting_up]), tmp_path)[0] == 0
+    file = tmp_path / "cup.toml"
+    file.write_text(re.sub(r"(?m)^games = \d+", "games = 2", file.read_text()))
+    with ExitStack() as stack:
+
+        def start(line):
+            running = Running(sys.executable, "-m", *line.split(), cwd=tmp_path)
+            stack.callback(running.close)
+            return running
+
+        server = start(f"{serve} --port 0")
+        site, code = server.says(r"join at (\S+)/join"), server.says(r"Join code: (\S+)")
+        client = start(connect.replace("LINK", join_through(site, "Otters", code, trust_env=False)))
+        client.says("^Connected")
+        assert "Otters" in start(run).ends()
+        client.says("^Game ")

@@ -148,9 +148,9 @@ class Wire:
         self.socket.shutdown()
 
 
-def join_through(site, name, **options):
+def join_through(site, name, code=CODE, **options):
     """As a browser would. Returns the private link, as the team's page gives it."""
     with httpx.Client(timeout=PATIENCE_S, follow_redirects=True, **options) as browser:
         token = re.search(r'name="form_token" value="(\w+)"', browser.get(f"{site}/join").text)[1]
-        form = {"form_token": token, "code": CODE, "name": name, "url": ""}
+        form = {"form_token": token, "code": code, "name": name, "url": ""}
         return re.search(r"arena connect (\S+) \.", browser.post(f"{site}/join", data=form).text)[1]
