@@ -33,7 +33,7 @@ class LocalBot:
     def __init__(self, supervisor: BotSupervisor, say: Callable[[str], object]) -> None:
         self._supervisor, self._say = supervisor, say
         self._idle: list[HttpSession] = []
-        self._waking = trio.Lock()
+        self._busy, self._waking = 0, trio.Lock()
 
     async def wake(self, on_failure: Callable[[str], object] = lambda _: None) -> None:
         """Raises `Absent` if the bot cannot be brought up."""
@@ -54,6 +54,7 @@ class LocalBot:
             hello = replace(ready.hello, concurrency=ready.concurrency, requests_per_minute=rate)
             return Response(200, msgspec.json.encode(hello))  # its bot.toml overrides its own
         session = self._idle.pop() if self._idle else HttpSession(ready.endpoint)
+        self._busy += 1
         try:
             return await (session.post(body) if method == "POST" else session.send(None))
         except NoReply as failure:
@@ -61,7 +62,10 @@ class LocalBot:
                 self._say(f"Your bot did not answer: {failure.detail}.")
             return Response(_BAD_GATEWAY, failure.detail.encode())
         finally:
-            if self.ready is ready and not self._waking.locked():
+            self._busy -= 1
+            # One connection too many could shut the others out of a bot that serves one at a time.
+            has_room = len(self._idle) + self._busy < ready.concurrency
+            if has_room and self.ready is ready and not self._waking.locked():
                 self._idle.append(session)
             else:
                 await session.abort()

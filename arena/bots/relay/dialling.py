@@ -47,7 +47,7 @@ class Site:
     def __init__(self, link: str) -> None:
         found = _PRIVATE_LINK.fullmatch(link.strip())
         with suppress(httpx.InvalidURL, UnicodeError):
-            if found and httpx.URL(found[1]).host:
+            if found and (url := httpx.URL(found[1])).host and (url.port or 0) < 1 << 16:
                 self.secret, self._endpoint = found[2], Endpoint(url=f"{found[1]}/connect")
                 self.name = self._endpoint.parsed.netloc.decode()
                 return
@@ -87,9 +87,7 @@ class Site:
     async def _dialling(self) -> AsyncIterator[trio.abc.Stream]:
         """The stream stays open only if all goes well."""
         site = self._endpoint
-        first = Endpoint(url=site.proxy) if site.proxy else site
-        if first.parsed.scheme not in ("http", "https"):
-            raise ArenaError("the proxy in your environment must be an http:// or https:// one.")
+        first = _proxy_at(site.proxy) if site.proxy else site
         try:
             with trio.fail_after(_DIAL_S):
                 plain = await trio.open_tcp_stream(first.host, _port(first))
@@ -111,6 +109,13 @@ class Site:
             if "certificate" in cause:
                 cause += ". To trust a private authority, name its file in SSL_CERT_FILE"
             raise Unreached(f"by way of the proxy, {cause}" if site.proxy else cause) from None
+
+
+def _proxy_at(url: str) -> Endpoint:
+    with suppress(httpx.InvalidURL, UnicodeError):
+        if (proxy := Endpoint(url=url)).parsed.scheme in ("http", "https"):
+            return proxy
+    raise ArenaError("the proxy in your environment is no http:// or https:// URL. Correct it.")
 
 
 def _port(endpoint: Endpoint) -> int:

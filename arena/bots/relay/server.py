@@ -78,7 +78,9 @@ class _Team:
     async def pass_on_reply(self, message: bytes) -> None:
         reply, body = wire.read_from_client(message)
         if pending := self.pending.pop(reply.id, None):
-            with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            # A reply that got here counts, even if its link is lost just now.
+            lost = suppress(trio.BrokenResourceError, trio.ClosedResourceError)
+            with lost, trio.CancelScope(shield=True):
                 await pending.referee.send_all(_RESPONSE % (reply.status, len(body), body))
 
 

@@ -65,6 +65,7 @@ class BotTest:
     steps: tuple[Step, ...] = ()
     practice: Practice | None = None
     stopped: str | None = None  # why it ended early
+    is_of_earlier_bot: bool = False  # the team has started `arena connect` since
     finished: threading.Event = field(default_factory=threading.Event)
 
     @property

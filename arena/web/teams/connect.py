@@ -14,7 +14,7 @@ from arena.bots.relay import wire
 from arena.storage.teams import editing_teams, reading_teams
 from arena.web.handover import take_socket
 from arena.web.live import live_site
-from arena.web.teams.connections import DEAD_LINK, Caller, why_ended
+from arena.web.teams.connections import DEAD_LINK, Caller, plays_connected, why_ended
 from arena.web.teams.state import current_registration, team_state
 
 _CLIENT_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -55,8 +55,11 @@ def dial() -> Response:
             caller = Caller(team, link, client, request.remote_addr or "")
             state.connections.adopt(caller, sock, acceptance)
     if "resume" not in request.args:
-        if team.url:
-            state.checks.stop(team.name, "You connected a bot, so the test of the URL stopped.")
+        test = state.checks.latest(team.name)
+        if test is not None and not test.is_running:
+            test.is_of_earlier_bot = True
+        elif not plays_connected(team, tournament):
+            state.checks.stop(team.name, "You connected another bot, so the test stopped.")
         current_registration(reread=True)
     return Response(status=204)
 

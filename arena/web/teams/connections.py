@@ -13,6 +13,7 @@ from arena.bots.relay.process import RelayProcess, Tell
 from arena.config.model import Tournament
 from arena.referee.record import PlayedGame
 from arena.storage.results import Store, read_store
+from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, TeamsFile, reading_teams
 from arena.tournament.registration import access_file, entrant_of, file_has_name
 from arena.web.live import LogOnce
@@ -47,7 +48,8 @@ def why_ended(teams: TeamsFile, tournament: Tournament, link: str, client: str) 
     """A client may go on only while it is the one that its team chose last."""
     if (team := teams.with_link(link)) is None:
         return DEAD_LINK
-    if not plays_connected(team, tournament):
+    # A run keeps the bots that it began with.
+    if not plays_connected(team, tournament) and not is_locked(tournament.store_path):
         return _OTHER_BOT
     return None if teams.client(team) == client else wire.REPLACED
 

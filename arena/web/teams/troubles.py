@@ -62,6 +62,8 @@ def why_outdated(
         return "The last test was of your earlier URL."
     if test.bot.token != team.token:
         return "The last test used your earlier token."
+    if test.is_of_earlier_bot:
+        return "You have connected a bot since the last test."
     then = test.tournament
     if (then.variants, then.limits) != (tournament.variants, tournament.limits):
         return "The organiser has changed the variants or the limits since the last test."

@@ -19,8 +19,11 @@ from arena.bots.http.relayed import Access
 from arena.bots.http.transport import HttpSession
 from arena.bots.interface import Undelivered
 from arena.referee.pacing import LinkAllowance
+from arena.storage.results_writer import write_store
 from arena.storage.teams import editing_teams
-from tests.support.club import PATIENCE_S, first_move
+from arena.tournament.loading import load_tournament
+from arena.web.teams.connections import why_ended
+from tests.support.club import PATIENCE_S, Club, first_move
 from tests.support.connecting import Night, eventually
 from tests.support.live_site import ARENA
 
@@ -49,9 +52,11 @@ def test_a_team_with_no_url_is_tested_and_plays_on_two_workers(night, bot):
     client = night.connect("-", bot.url, ARENA_LINK=link)
     eventually(lambda: "Connected</span> from 127.0.0.1" in night.page(link))
 
-    night.club.visitor().post(link.removeprefix(night.url), do="test")
-    test = night.club.finished_test("Otters")
-    assert test.practice and not test.failed and not test.stopped
+    with httpx.Client(trust_env=False, timeout=PATIENCE_S) as browser:
+        browser.get(link)
+        browser.post(link, data={"form_token": browser.cookies["arena_form"], "do": "test"})
+    eventually(lambda: "Stop<" not in night.page(link))
+    assert "Your bot passed" in night.page(link)
     assert {token for token, _ in bot.seen} == {f"Bearer {night.club.teams()['Otters'].token}"}
 
     bot.answer = lambda request: b'{"move": 999}' if request["step"] < 1 else first_move(request)
@@ -61,6 +66,8 @@ def test_a_team_with_no_url_is_tested_and_plays_on_two_workers(night, bot):
     assert (night.row()["games"], night.row()["forfeits"]) == (2, 0)
     client.stop()
     eventually(lambda: "Not connected" in night.page(link))
+    night.dial(link)
+    eventually(lambda: "connected a bot since the last test" in night.page(link))
     assert link.rpartition("/")[2] not in night.server.said + client.said
 
 
@@ -165,6 +172,18 @@ def test_a_client_ends_with_a_new_url_or_a_dead_link(night, bot):
     night.start(*ARENA, "teams", night.club.file, "link", "Otters").ends()
     assert "no team's link" in client.ends(2)
     assert "no team's link" in night.start(*ARENA, "connect", link, bot.url).ends(2)
+
+
+def test_a_new_url_waits_for_the_run_to_end(tmp_path):
+    club = Club(tmp_path)
+    path, teams_file = club.visitor().join("Otters", ""), tmp_path / "cup.teams.db"
+    tournament, link = load_tournament(club.file, need_secrets=False), path.rpartition("/")[2]
+    with editing_teams(teams_file) as teams:
+        teams.set_client(teams.named("Otters"), "one")
+        teams.set_url(teams.named("Otters"), "https://bot.example.org/")
+        with write_store(tournament.store_path):
+            assert why_ended(teams, tournament, link, "one") is None
+        assert why_ended(teams, tournament, link, "one").reason == "other_bot"
 
 
 def test_a_launched_bot_is_started_again_and_never_learns_the_link(night, tmp_path):
