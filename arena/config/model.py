@@ -24,6 +24,11 @@ class Registration:
     join_code_env: str | None = None
     allow_networks: tuple[str, ...] = ()
     max_teams: int = 100
+    uploads: bool = False
+
+    @property
+    def uploads_folder(self) -> Path:
+        return self.teams_path.with_name(f"{self.teams_path.name}.uploads")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,6 +46,7 @@ class RegistrationTable(Struct):
     allow_networks: tuple[Annotated[str, _text(values.check_network)], ...] = ()
     max_teams: Annotated[int, Meta(ge=1, le=MAX_BOTS)] = Registration.max_teams
     teams_file: _Path | None = None
+    uploads: bool = Registration.uploads
 
 
 class BotFile(Struct):

@@ -239,6 +239,7 @@ def _registration(table: RegistrationTable, path: Path) -> Registration:
             join_code_env=table.join_code_env,
             allow_networks=table.allow_networks,
             max_teams=table.max_teams,
+            uploads=table.uploads,
         )
 
 

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +16,7 @@ from arena.storage.database import Schema, check_pages, reading, transaction, wr
 from arena.text import name_key
 
 State = Literal["entered", "withdrawn", "removed"]
+UploadState = Literal["unchecked", "passed", "failed"]
 
 _FORMAT_1 = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -27,15 +29,31 @@ _FORMAT_1 = (
         state TEXT NOT NULL CHECK (state IN ('entered', 'withdrawn', 'removed'))
     )""",
 )
+_FORMAT_2 = (
+    "ALTER TABLE teams ADD COLUMN upload TEXT",  # the id of the upload that is the team's bot
+    """CREATE TABLE uploads (
+        id TEXT PRIMARY KEY,  -- the name of its folder
+        team INTEGER NOT NULL,
+        number INTEGER NOT NULL,  -- from 1 for each team
+        filename TEXT NOT NULL,
+        at TEXT NOT NULL,
+        state TEXT NOT NULL CHECK (state IN ('unchecked', 'passed', 'failed')),
+        verdict TEXT NOT NULL,
+        log TEXT NOT NULL,
+        bot TEXT  -- once it has passed, what its bot.toml says, as JSON
+    )""",
+)
 SCHEMA = Schema(
     noun="teams file",
     mark=b"SkBt",
     remedy="name another file as teams_file under [registration]",
-    migrations=(_FORMAT_1,),
+    migrations=(_FORMAT_1, _FORMAT_2),
 )
 _SECRET_BYTES = 16
 _CODE_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # nothing to mistake on a projector
-_TEAMS = "SELECT number, name, url, token, state FROM teams"
+_TEAMS = """SELECT number, name, url, token, state, upload,
+    (SELECT bot FROM uploads WHERE id = upload) FROM teams"""
+KEPT_UPLOADS = 5  # of a team's that passed, and as many of its others
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,19 @@ class Team:
     url: str = field(repr=False)
     token: str = field(repr=False)
     state: State
+    upload: str | None = None
+    uploaded_bot: str | None = field(default=None, repr=False)  # that upload's, as JSON
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: str
+    number: int
+    filename: str
+    at: str  # in ISO 8601
+    state: UploadState
+    verdict: str
+    log: str
 
 
 class TeamsFile:
@@ -92,7 +123,45 @@ class TeamsFile:
         return link if self.with_link(link) else None
 
     def set_url(self, team: Team, url: str) -> None:
+        """A team's bot is the one that it chose last, so this and `use_upload` undo each other."""
         self._update(team, "url", url)
+        self._update(team, "upload", None)
+
+    def use_upload(self, team: Team, upload: Upload) -> None:
+        self._update(team, "url", "")
+        self._update(team, "upload", upload.id)
+
+    def uploads(self, team: Team) -> list[Upload]:
+        """Newest first."""
+        query = """SELECT id, number, filename, at, state, verdict, log FROM uploads
+            WHERE team = ? ORDER BY number DESC"""
+        return [Upload(*row) for row in self._database.execute(query, (team.number,))]
+
+    def add_upload(self, team: Team, filename: str) -> Upload:
+        # The id is random, or a teams file from a backup could give out a folder's name again.
+        number = 1 + max((each.number for each in self.uploads(team)), default=0)
+        row = f"{team.number}-{secrets.token_hex(8)}", team.number, number, filename
+        self._database.execute(
+            "INSERT INTO uploads VALUES (?, ?, ?, ?, ?, 'unchecked', '', '', NULL)",
+            (*row, datetime.now(UTC).isoformat(timespec="seconds")),
+        )
+        return self.uploads(team)[0]
+
+    def settle_upload(
+        self, upload: Upload, state: UploadState, verdict: str, log: str, bot: str | None = None
+    ) -> None:
+        query = "UPDATE uploads SET state = ?, verdict = ?, log = ?, bot = ? WHERE id = ?"
+        self._database.execute(query, (state, verdict, log, bot, upload.id))
+
+    def forget_old_uploads(self, team: Team) -> None:
+        """Failures never push out an upload that passed, and nothing pushes out the team's bot."""
+        query = """DELETE FROM uploads WHERE id IN (
+            SELECT id FROM uploads WHERE team = :team AND (state = 'passed') = :passed
+            ORDER BY id IS (SELECT upload FROM teams WHERE number = :team) DESC, number DESC
+            LIMIT -1 OFFSET :kept)"""
+        for passed in (True, False):
+            values = {"team": team.number, "passed": passed, "kept": KEPT_UPLOADS}
+            self._database.execute(query, values)
 
     def set_state(self, team: Team, state: State) -> None:
         self._update(team, "state", state)
@@ -127,7 +196,7 @@ class TeamsFile:
     def set_site(self, address: str) -> None:
         self._set("site", address)
 
-    def _update(self, team: Team, column: str, value: str) -> None:
+    def _update(self, team: Team, column: str, value: str | None) -> None:
         query = f"UPDATE teams SET {column} = ? WHERE number = ?"
         self._database.execute(query, (value, team.number))
 

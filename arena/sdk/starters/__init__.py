@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from importlib import metadata
 from importlib.resources import files
@@ -18,21 +19,75 @@ class Language(NamedTuple):
     program: str
     command: str
     extras: tuple[str, ...] = ()
+    build: str = ""
+    packages: str = ""  # Debian's and Ubuntu's, with which it builds and runs with no network
+    built: tuple[str, ...] = ()  # what the build leaves in the folder
+
+
+def _java(main_class: str) -> Language:
+    libraries = "/usr/share/java/gson.jar:lib/*"
+    return Language(
+        f"{main_class}.java",
+        f"java -cp 'classes:{libraries}' -XX:+UseSerialGC -Xmx256m {main_class}",
+        build=f"javac -encoding UTF-8 -cp '.:{libraries}' -d classes {main_class}.java",
+        packages="default-jdk-headless libgoogle-gson-java",
+        built=("classes",),
+    )
 
 
 LANGUAGES = {
     "python": Language("bot.py", "python bot.py", ("requirements.txt",)),
     "javascript": Language("bot.js", "node bot.js"),
+    "java": _java("Bot"),
+    "cpp": Language(
+        "bot.cpp",
+        "./bot",
+        build="sh -c 'g++ -std=c++17 -O1 -o bot *.cpp $(pkg-config --cflags --libs cpp-httplib)'",
+        packages="g++ pkg-config libcpp-httplib-dev nlohmann-json3-dev",
+        built=("bot",),
+    ),
+    "go": Language(
+        "bot.go",
+        "./bot",
+        ("go.mod",),
+        build="go build -buildvcs=false -o bot .",
+        packages="golang-go",
+        built=("bot",),
+    ),
+    "rust": Language(
+        "bot.rs",
+        "./target/release/bot",
+        ("Cargo.toml", "build.sh"),
+        build="sh build.sh",
+        packages="cargo librust-tiny-http-dev librust-serde-json-dev librust-serde-derive-dev",
+        built=("target",),
+    ),
 }
+SUFFIXES = {Path(each.program).suffix: name for name, each in LANGUAGES.items()}
+_PUBLIC_CLASS = re.compile(rb"(?m)^public (?:final )?class (\w{1,100})")
 _COMMON = ("bot.toml", "README.md", ".github/workflows/check.yml")
 
 
 def starter_files(language: str) -> dict[str, str]:
     """Each file's text, by its path in the bot's folder."""
     chosen, source = LANGUAGES[language], _arena_source()
+    ignore = (".gitignore",) if chosen.built else ()
     return {
         path: _template(path).render(language=language, source=source, **chosen._asdict())
-        for path in (chosen.program, *chosen.extras, *_COMMON)
+        for path in (chosen.program, *chosen.extras, *_COMMON, *ignore)
+    }
+
+
+def folder_around(suffix: str, code: bytes) -> dict[str, bytes]:
+    """The files that make a bot of one source file: it takes the place of a starter's program."""
+    language = SUFFIXES[suffix]
+    chosen = LANGUAGES[language]
+    # Java wants a file named after its public class.
+    if language == "java" and (named := _PUBLIC_CLASS.search(code)):
+        chosen = _java(named[1].decode())
+    return {chosen.program: code} | {
+        path: _template(path).render(language=language, **chosen._asdict()).encode()
+        for path in (*chosen.extras, "bot.toml")
     }
 
 
@@ -47,7 +102,7 @@ def _arena_source() -> str:
 
 
 def _template(path: str) -> Template:
-    source = files(__name__) / "templates" / f"{Path(path).name}.jinja"
+    source = files(__name__) / "templates" / f"{Path(path).name.lstrip('.')}.jinja"
     # Workflows have a use of their own for double braces.
     template: Template = Template(
         source.read_text(encoding="utf-8"),
