@@ -9,8 +9,8 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from arena.bots.entrant import Launched
@@ -18,6 +18,7 @@ from arena.config.bot_dirs import BOT_FILE, near_miss
 from arena.config.bots import read_bot_folder
 from arena.errors import ArenaError, quoted
 from arena.sdk.starters import SUFFIXES, folder_around
+from arena.text import shorten
 
 MAX_UPLOAD_BYTES = 10 << 20
 MAX_UNPACKED_BYTES = 30 << 20
@@ -37,17 +38,20 @@ _PROGRAM_MARKS = (b"#!", b"\x7fELF")
 _Parts = tuple[str, ...]  # of a path
 
 
-def unpack(filename: str, data: bytes, folder: Path) -> Launched:
-    """Fills the empty `folder`. A refusal is for the team to read, and names no path of ours."""
+def unpack(filename: str, data: bytes, folder: Path) -> tuple[Launched, str]:
+    """Fills `folder`, and returns its bot and a note on what was left out.
+
+    A refusal is for the team to read, and names no path of ours.
+    """
     if len(data) > MAX_UPLOAD_BYTES:
         raise ArenaError(TOO_LARGE)
     if not data:
         raise ArenaError("the file is empty. Save it, and upload it again.")
     suffix = PurePosixPath(filename).suffix.lower()
     if data.startswith(b"PK\x03\x04") or suffix == ".zip":
-        files = _files_of_zip(data)
+        files, note = _files_of_zip(data)
     elif suffix in SUFFIXES:
-        files = {filename: data}
+        files, note = {filename: data}, ""
     else:
         raise ArenaError(
             f"{quoted(filename)} is no zip and no source file. Upload a zip of the bot's folder, "
@@ -59,10 +63,10 @@ def unpack(filename: str, data: bytes, folder: Path) -> Launched:
             files = folder_around(suffix, code)
     for name, content in files.items():
         _write(folder, name, content)
-    return _bot_in(folder)
+    return _bot_in(folder), note
 
 
-def _files_of_zip(data: bytes) -> dict[str, bytes]:
+def _files_of_zip(data: bytes) -> tuple[dict[str, bytes], str]:
     # Each entry has this mark, and counting them is far quicker than reading them.
     if data.count(b"PK\x01\x02") > _MAX_ENTRIES:
         raise _too_many_files()
@@ -71,21 +75,18 @@ def _files_of_zip(data: bytes) -> dict[str, bytes]:
         for entry in archive.infolist():
             if (parts := _parts_of(entry)) and entries.setdefault(parts, entry) is not entry:
                 raise ArenaError(f"the zip holds {quoted('/'.join(parts))} twice. Zip it anew.")
-        exists = entries.__contains__
-        entries = {key: each for key, each in entries.items() if not _is_left_out(key, exists)}
-        _check_size(len(entries), sum(entry.file_size for entry in entries.values()))
+        kept, note = _select({parts: entry.file_size for parts, entry in entries.items()})
         # Zipping a folder, and not its files, puts everything inside that folder.
-        wrapping = len(os.path.commonprefix([parts[:-1] for parts in entries]))
-        return {
-            "/".join(parts[wrapping:]): _content(archive, entry) for parts, entry in entries.items()
-        }
+        wrapping = len(os.path.commonprefix([parts[:-1] for parts in kept]))  # noqa: RUF071 (parts)
+        return {"/".join(each[wrapping:]): _content(archive, entries[each]) for each in kept}, note
 
 
 def _parts_of(entry: zipfile.ZipInfo) -> _Parts:
     """Nothing for a folder."""
     name = entry.filename
     if not entry.flag_bits & 0x800:  # macOS and Linux write UTF-8 without saying so
-        name = name.encode("cp437").decode(errors="replace")
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
     name = name.replace("\\", "/")
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
     if name.endswith("/"):
@@ -97,19 +98,43 @@ def _parts_of(entry: zipfile.ZipInfo) -> _Parts:
     return parts
 
 
-def _is_left_out(parts: _Parts, exists: Callable[[_Parts], bool]) -> bool:
-    """A build with no network cannot fetch node_modules again, so only its links are left out."""
-    return any(
-        _LITTER.fullmatch(part)
-        or (part == "target" and exists((*parts[:depth], "Cargo.toml")))
-        or parts[depth : depth + 2] == ("node_modules", ".bin")
-        for depth, part in enumerate(parts[:_MAX_DEPTH])
-    )
+def _select(sizes: dict[_Parts, int]) -> tuple[list[_Parts], str]:
+    """The files to keep, and a note on the others."""
+    litter = {parts: name for parts in sizes if (name := _litter_in(parts, sizes))}
+    kept = [parts for parts in sizes if parts not in litter]
+    # A build with no network cannot fetch node_modules again, so it stays if there is room.
+    if len(kept) > MAX_FILES or sum(sizes[parts] for parts in kept) > MAX_UNPACKED_BYTES:
+        litter |= {parts: "node_modules (too large)" for parts in kept if "node_modules" in parts}
+        kept = [parts for parts in kept if parts not in litter]
+    if not kept:
+        raise ArenaError("it holds no files. Give the folder that has the bot's code.")
+    if len(kept) > MAX_FILES:
+        raise _too_many_files()
+    if sum(sizes[parts] for parts in kept) > MAX_UNPACKED_BYTES:
+        raise ArenaError(
+            f"its files are over the limit of {MAX_UNPACKED_BYTES >> 20} MiB when unpacked. "
+            "Leave out what the bot does not need."
+        )
+    names = shorten(", ".join(sorted(set(litter.values()))), 300)
+    return kept, names and f"Left out: {names}"
+
+
+def _litter_in(parts: _Parts, files: Container[_Parts]) -> str | None:
+    """The name of the first part of this path that is of no use on another machine."""
+    for depth, part in enumerate(parts[:_MAX_DEPTH]):
+        if (
+            _LITTER.fullmatch(part)
+            or (*parts[: depth + 1], "pyvenv.cfg") in files
+            or (part == "target" and (*parts[:depth], "Cargo.toml") in files)
+            or (part == ".bin" and "node_modules" in parts[:depth])
+        ):
+            return part
+    return None
 
 
 def _content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     if stat.S_ISLNK(entry.external_attr >> 16):
-        raise _link_refused(entry.filename)
+        raise _not_plain(entry.filename)
     if entry.flag_bits & 1:
         raise ArenaError("the zip has a password. Zip the folder without one.")
     # The other methods inflate without a bound, whatever size the entry states.
@@ -129,27 +154,15 @@ def _explaining_damage() -> Iterator[None]:
         ) from None
 
 
-def _check_size(files: int, size: int) -> None:
-    if not files:
-        raise ArenaError("it holds no files. Give the folder that has the bot's code.")
-    if files > MAX_FILES:
-        raise _too_many_files()
-    if size > MAX_UNPACKED_BYTES:
-        raise ArenaError(
-            f"its files are over the limit of {MAX_UNPACKED_BYTES >> 20} MiB when unpacked. "
-            "Leave out what the bot does not need."
-        )
-
-
 def _too_many_files() -> ArenaError:
     return ArenaError(
         f"it is over the limit of {MAX_FILES:,} files. Leave out what the bot does not need, "
-        "such as .venv or node_modules."
+        "such as libraries that the system has."
     )
 
 
-def _link_refused(name: str) -> ArenaError:
-    return ArenaError(f"{quoted(name)} is a symbolic link. Put a copy of the file in its place.")
+def _not_plain(name: str) -> ArenaError:
+    return ArenaError(f"{quoted(name)} is a link, or no plain file. Put a copy in its place.")
 
 
 def _write(folder: Path, name: str, content: bytes) -> None:
@@ -185,30 +198,25 @@ def _bot_in(folder: Path) -> Launched:
     return bot
 
 
-def pack(folder: Path) -> bytes:
-    """A zip of `folder`, less what `unpack` would leave out."""
-    paths: list[Path] = []
+def pack(folder: Path) -> tuple[bytes, str]:
+    """A zip of what `unpack` would keep of `folder`, and a note on the rest."""
+    sizes: dict[_Parts, int] = {}
     for parent, folders, files in os.walk(folder, onerror=_raise):
-        here = Path(parent).relative_to(folder).parts
-        for names in (folders, files):
-            names[:] = sorted(
-                name
-                for name in names
-                if not _is_left_out((*here, name), lambda parts: folder.joinpath(*parts).exists())
-            )
-        for path in (Path(parent, name) for name in (*folders, *files)):
-            if path.is_symlink():
-                raise _link_refused(str(path.relative_to(folder)))
-            if path.is_file():
-                paths.append(path)
-        if len(paths) > MAX_FILES:
-            break
-    _check_size(len(paths), sum(path.stat().st_size for path in paths))
+        # Such a folder may be huge, and its name is enough for the note.
+        ends = [x for x in folders if _LITTER.fullmatch(x) or Path(parent, x).is_symlink()]
+        folders[:] = sorted(set(folders).difference(ends))
+        for path in (Path(parent, name) for name in sorted([*files, *ends])):
+            sizes[path.relative_to(folder).parts] = path.lstat().st_size
+        if len(sizes) > _MAX_ENTRIES:
+            raise _too_many_files()
+    kept, note = _select(sizes)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for path in paths:
-            archive.write(path, path.relative_to(folder))
-    return packed.getvalue()
+        for name in map("/".join, kept):
+            if not stat.S_ISREG((folder / name).lstat().st_mode):
+                raise _not_plain(name)
+            archive.write(folder / name, name)
+    return packed.getvalue(), note
 
 
 def _raise(error: OSError) -> None:

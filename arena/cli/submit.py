@@ -1,0 +1,122 @@
+"""`arena submit`: uploads a bot, and waits for its build and check."""
+
+import os
+import time
+from pathlib import Path
+
+import click
+import httpx
+import msgspec
+
+from arena.cli import FAILED, say
+from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE, pack
+from arena.errors import ArenaError, within
+from arena.text import printable_lines
+
+_POLL_S = 0.5
+_MOST_MISSES = 20  # polls in a row that get no answer
+
+
+class _Status(msgspec.Struct):
+    number: int
+    state: str
+    verdict: str
+    log: str
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+
+
+class _NoAnswer(ArenaError):
+    pass
+
+
+@click.command("submit")
+@click.argument("link")
+@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@click.pass_context
+def command(context: click.Context, link: str, folder: Path) -> None:
+    """Upload FOLDER as the bot of the team whose private link is LINK.
+
+    The site builds and checks it, and it becomes the team's bot if it passes. FOLDER may also be a
+    zip or one source file. With - for LINK, the link is read from $ARENA_LINK.
+
+    Exit codes: 0 it is now the team's bot, 1 it failed, 2 a dead link or bad input.
+    """
+    address = f"{_team_page(link)}/upload"
+    name, content = _read(folder)
+    with httpx.Client(timeout=60, headers={"Accept": "application/json"}) as client:
+        _ask(client, "GET", address)  # a refusal is heard better before a large body than during it
+        status = _status(_ask(client, "PUT", address, name, content))
+        status = _wait(client, f"{address}/{status.number}", status)
+    click.echo(printable_lines("\n".join(filter(None, [status.log, status.verdict]))))
+    if status.state != "passed":
+        context.exit(FAILED)
+    click.echo(f"Upload {status.number} is now your team's bot.")
+
+
+def _team_page(link: str) -> str:
+    link = os.environ.get("ARENA_LINK", "") if link == "-" else link
+    page = link.strip().partition("#")[0].partition("?")[0].rstrip("/")
+    if not page.startswith(("http://", "https://")) or page.split("/")[-2] != "team":
+        raise ArenaError("LINK is no private link. Copy it from your team's page.")
+    return page
+
+
+def _read(path: Path) -> tuple[str, bytes]:
+    with within(path):
+        try:
+            if path.is_dir():
+                name, (content, note) = f"{path.resolve().name}.zip", pack(path)
+                if note:
+                    say(note)
+            else:
+                with path.open("rb") as file:
+                    name, content = path.name, file.read(MAX_UPLOAD_BYTES + 1)
+        except (OSError, UnicodeError) as error:
+            raise ArenaError(f"cannot read it: {error}") from None
+        if len(content) > MAX_UPLOAD_BYTES:
+            raise ArenaError(TOO_LARGE)
+    return name, content
+
+
+def _wait(client: httpx.Client, address: str, status: _Status) -> _Status:
+    said, misses = "", 0
+    while status.state == "checking":
+        if status.verdict != said:
+            say(said := status.verdict)
+        time.sleep(_POLL_S)
+        try:
+            status, misses = _status(_ask(client, "GET", address)), 0
+        except _NoAnswer as error:
+            if (misses := misses + 1) == _MOST_MISSES:
+                raise ArenaError(f"{error} The team's page will have the result.") from None
+    return status
+
+
+def _ask(
+    client: httpx.Client, method: str, address: str, name: str = "", content: bytes | None = None
+) -> httpx.Response:
+    """No message repeats the address, which is the team's password."""
+    try:
+        query = {"name": name} if name else None
+        response = client.request(method, address, params=query, content=content)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise _NoAnswer(f"cannot reach the site: {error or type(error).__name__}.") from None
+    if response.is_success:
+        return response
+    try:
+        raise ArenaError(msgspec.json.decode(response.content, type=_Refusal).error)
+    except msgspec.DecodeError:
+        raise _NoAnswer(
+            f"the site answered {response.status_code} {response.reason_phrase}. "
+            "Check the link, or ask the organiser."
+        ) from None
+
+
+def _status(response: httpx.Response) -> _Status:
+    try:
+        return msgspec.json.decode(response.content, type=_Status)
+    except msgspec.DecodeError:
+        raise _NoAnswer("what answered is no arena. Check the link.") from None
