@@ -37,6 +37,7 @@ _SECTIONS = {
         "check": "Test that a bot is present and makes no fault.",
         "compare": "Find out whether one bot is stronger than another.",
         "connect": "Play for your team from this computer, behind any Wi-Fi.",
+        "submit": "Upload a bot to a club's site.",
     },
 }
 _COMMANDS = [name for section in _SECTIONS.values() for name in section]

@@ -14,7 +14,9 @@ from arena.listening import listen, url_of
 from arena.tournament.loading import load_tournament, warnings_of
 from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.handover import HandoverChannel
+from arena.web.large_bodies import with_large_bodies
 from arena.web.teams.join import announce
+from arena.web.teams.uploads import MAX_BODY_BYTES, large_body_gate
 
 _THREADS = 16
 _CONNECTIONS = 500  # Windows can watch only 512
@@ -77,7 +79,9 @@ def command(
             max_request_body_size=16 * MAX_REQUEST_BYTES,
             **proxy,
         )
-        server.channel_class = HandoverChannel
+        server.channel_class = with_large_bodies(
+            HandoverChannel, large_body_gate(app), 2 * MAX_BODY_BYTES
+        )
         site = url_of(listener, host)
         joining = announce(file, host, listener.getsockname()[1], public_url)
         say("\n".join([f"Serving the site at {site} (Ctrl+C stops it)", *joining]))

@@ -16,7 +16,7 @@ from arena.storage.database import Schema, check_pages, reading, transaction, wr
 from arena.text import name_key
 
 State = Literal["entered", "withdrawn", "removed"]
-UploadState = Literal["unchecked", "passed", "failed"]
+UploadState = Literal["checking", "unchecked", "passed", "failed"]
 
 _FORMAT_1 = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -37,10 +37,10 @@ _FORMAT_2 = (
         number INTEGER NOT NULL,  -- from 1 for each team
         filename TEXT NOT NULL,
         at TEXT NOT NULL,
-        state TEXT NOT NULL CHECK (state IN ('unchecked', 'passed', 'failed')),
+        state TEXT NOT NULL CHECK (state IN ('checking', 'unchecked', 'passed', 'failed')),
         verdict TEXT NOT NULL,
         log TEXT NOT NULL,
-        bot TEXT  -- once it has passed, what its bot.toml says, as JSON
+        bot TEXT  -- what its bot.toml says, as JSON
     )""",
 )
 SCHEMA = Schema(
@@ -142,16 +142,14 @@ class TeamsFile:
         number = 1 + max((each.number for each in self.uploads(team)), default=0)
         row = f"{team.number}-{secrets.token_hex(8)}", team.number, number, filename
         self._database.execute(
-            "INSERT INTO uploads VALUES (?, ?, ?, ?, ?, 'unchecked', '', '', NULL)",
+            "INSERT INTO uploads VALUES (?, ?, ?, ?, ?, 'checking', '', '', NULL)",
             (*row, datetime.now(UTC).isoformat(timespec="seconds")),
         )
         return self.uploads(team)[0]
 
-    def settle_upload(
-        self, upload: Upload, state: UploadState, verdict: str, log: str, bot: str | None = None
-    ) -> None:
+    def settle_upload(self, upload: Upload, bot: str | None) -> None:
         query = "UPDATE uploads SET state = ?, verdict = ?, log = ?, bot = ? WHERE id = ?"
-        self._database.execute(query, (state, verdict, log, bot, upload.id))
+        self._database.execute(query, (upload.state, upload.verdict, upload.log, bot, upload.id))
 
     def forget_old_uploads(self, team: Team) -> None:
         """Failures never push out an upload that passed, and nothing pushes out the team's bot."""

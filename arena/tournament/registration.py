@@ -1,6 +1,7 @@
 """What a team must give to enter from the web: the join code, a free name and an allowed URL."""
 
 import hmac
+import json
 import re
 import socket
 from collections.abc import Sequence
@@ -8,7 +9,10 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
-from arena.bots.entrant import SAMPLE_BOTS, Hosted, Relayed
+import msgspec
+from msgspec.structs import replace
+
+from arena.bots.entrant import SAMPLE_BOTS, Entrant, Hosted, Launched, Relayed, Sandbox
 from arena.bots.http.addresses import is_allowed, is_loopback
 from arena.config.model import Registration, Tournament
 from arena.config.values import check_name, check_url
@@ -20,8 +24,10 @@ from arena.text import look_of, name_key, printable
 _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")
 
 
-def entrant_of(team: Team, tournament: Tournament) -> Hosted:
-    """Always a URL and never a command, and always under the address rule."""
+def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
+    """A team's URL is always under the address rule, and its code always in the sandbox."""
+    if team.upload and team.uploaded_bot and not team.url:
+        return uploaded_entrant(team, team.upload, team.uploaded_bot, tournament)
     registration = tournament.registration
     return Hosted(
         name=team.name,
@@ -32,6 +38,27 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted:
         allow_networks=registration.allow_networks if registration else (),
         relayed=None if team.url else Relayed(str(access_file(tournament)), team.number),
     )
+
+
+def stored_bot(bot: Launched) -> str:
+    """What the teams file keeps of an upload's bot.toml, so that no reader needs its folder."""
+    keys = ("command", "build", "concurrency", "requests_per_minute")
+    return json.dumps({key: getattr(bot, key) for key in keys})
+
+
+def uploaded_entrant(team: Team, upload: str, stored: str, tournament: Tournament) -> Launched:
+    assert tournament.registration is not None
+    return replace(
+        msgspec.convert(json.loads(stored) | {"name": team.name}, Launched),
+        token=team.token,
+        cwd=str(tournament.registration.uploads_folder / upload),
+        sandbox=tournament.sandbox or Sandbox(),
+        uploaded=True,
+    )
+
+
+def is_of_a_team(bot: Entrant) -> bool:
+    return not bot.trusted if isinstance(bot, Hosted) else isinstance(bot, Launched) and bot.uploaded
 
 
 def access_file(tournament: Tournament) -> Path:
@@ -74,7 +101,7 @@ def team_names(tournament: Tournament) -> set[str]:
 
 def file_has_name(name: str, tournament: Tournament) -> bool:
     """Whether one of the organiser's own bots, which are under no address rule, has `name`."""
-    own = (bot for bot in tournament.bots if not isinstance(bot, Hosted) or bot.trusted)
+    own = (bot for bot in tournament.bots if not is_of_a_team(bot))
     return name_key(name) in {name_key(bot.name) for bot in own}
 
 

@@ -12,6 +12,7 @@ from arena.site.rendering import ASSET_FOLDER, ASSETS
 from arena.web import public
 from arena.web.live import LIVE_KEY, LiveSite, render_page
 from arena.web.teams import add_team_pages
+from arena.web.teams.uploads import admit_upload
 
 MAX_REQUEST_BYTES = 16 * 1024
 
@@ -54,7 +55,7 @@ def _add_guards(app: Flask) -> None:
 
 
 def _refuse_large_requests() -> None:
-    if (request.content_length or 0) > MAX_REQUEST_BYTES:
+    if not admit_upload() and (request.content_length or 0) > MAX_REQUEST_BYTES:
         abort(413)
 
 

@@ -6,7 +6,7 @@ from werkzeug.exceptions import ServiceUnavailable
 
 from arena.errors import ArenaError
 from arena.web.live import render_page
-from arena.web.teams import connect, forms, join, team
+from arena.web.teams import connect, forms, join, team, uploads
 from arena.web.teams.state import STATE_KEY, TeamState, team_state
 
 
@@ -19,6 +19,7 @@ def add_team_pages(app: Flask) -> None:
     routes.register_blueprint(connect.routes)
     routes.register_blueprint(join.routes)
     routes.register_blueprint(team.routes)
+    routes.register_blueprint(uploads.routes)
     app.extensions[STATE_KEY] = TeamState()
     app.register_blueprint(routes)
 

@@ -11,14 +11,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from typing import ClassVar
 
 import trio
 from msgspec.structs import asdict
 
-from arena.bots.entrant import Hosted, Limits
+from arena.bots.entrant import Hosted, Launched, Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.interface import Bot
+from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent, wake
 from arena.checks.check import PRESENT, check_bot
 from arena.checks.findings import absence_finding
@@ -57,11 +59,15 @@ class Practice:
 class BotTest:
     """Written by the thread that runs it, and read by any."""
 
-    bot: Hosted
+    kind: ClassVar[str] = "test"  # a team may have one of each kind under way
+    practises: ClassVar[bool] = True
+
+    bot: Hosted | Launched
     tournament: Tournament
     last_fault: Evidence | None = None  # the bot's latest in the tournament, as the test began
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     progress: str = "Reaching your bot"
+    build_log: str = ""
     steps: tuple[Step, ...] = ()
     practice: Practice | None = None
     stopped: str | None = None  # why it ended early
@@ -76,22 +82,35 @@ class BotTest:
         in_practice = self.practice is not None and bool(self.practice.evidence)
         return in_practice or any(step.status == "fail" for step in self.steps)
 
+    @property
+    def url(self) -> str:
+        return self.bot.url if isinstance(self.bot, Hosted) else ""
+
+    def conclude(self) -> None:
+        """Called once it has ended, in whatever way."""
+
 
 # Returns once the test may go on.
 Turn = Callable[[], Awaitable[None]]
 
 
 async def run_test(test: BotTest, turn: Turn) -> None:
-    if not await _wake(test):
-        return
-    await turn()
-    test.progress, usual = "Checking your bot", test.tournament.limits
-    limits = usual.with_startup(min(usual.startup_for(test.bot), _AWAKE_S))
+    bot, limits = test.bot, test.tournament.limits
+    if isinstance(bot, Hosted):
+        if not await _wake(test, bot):
+            return
+        await turn()
+        limits = limits.with_startup(min(limits.startup_for(bot), _AWAKE_S))
+    else:
+        await turn()
+        if not await _build(test, bot):
+            return
+    test.progress = "Checking your bot"
     with trio.move_on_after(STEPS_S) as steps:
         await _run_steps(test, limits)
     if steps.cancelled_caught:
         test.stopped = _too_slow("The steps", STEPS_S)
-    elif test.steps[0].status != "fail":  # the bot is present
+    elif test.practises and test.steps[0].status != "fail":  # the bot is present
         test.progress = "Playing a practice game"
         with trio.move_on_after(PRACTICE_S) as game:
             try:
@@ -109,9 +128,9 @@ def _too_slow(what: str, seconds: float) -> str:
     )
 
 
-async def _wake(test: BotTest) -> bool:
+async def _wake(test: BotTest, bot: Hosted) -> bool:
     """The bot gets as long as a run would give it."""
-    bot, rules, limits = test.bot, test.tournament.variants[0], test.tournament.limits
+    rules, limits = test.tournament.variants[0], test.tournament.limits
     test.progress = waiting = f"Waiting up to {limits.startup_for(bot):g} s for your bot"
 
     def on_failure(cause: str) -> None:
@@ -120,11 +139,29 @@ async def _wake(test: BotTest) -> bool:
     try:
         await wake(bot, Endpoint.of(bot), rules, limits, on_failure, patient=False)
     except Absent as absence:
-        (name, title), seconds = PRESENT, (datetime.now(UTC) - test.started).total_seconds()
-        finding = asdict(absence_finding(absence))
-        test.steps = (Step(name=name, title=title, seconds=seconds, **finding),)
+        _fail(test, *PRESENT, absence)
         return False
     return True
+
+
+async def _build(test: BotTest, bot: Launched) -> bool:
+    """The steps then find the build in the cache, so it takes none of their time."""
+    test.progress = "Building your bot"
+    async with supervising() as supervisors:
+        supervisor = supervisors.of(bot)
+        try:
+            await supervisor.build()
+        except Absent as absence:
+            _fail(test, "build", "The build", absence)
+            return False
+        test.build_log = supervisor.build_log or ""
+    return True
+
+
+def _fail(test: BotTest, name: str, title: str, absence: Absent) -> None:
+    seconds = (datetime.now(UTC) - test.started).total_seconds()
+    finding = asdict(absence_finding(absence))
+    test.steps = (Step(name=name, title=title, seconds=seconds, **finding),)
 
 
 async def _run_steps(test: BotTest, limits: Limits) -> None:
@@ -156,13 +193,13 @@ class _Relieved:
         return await player.ask(request, deadline_s, scored=scored, timer=timer)
 
 
-async def _practise(bot: Hosted, rules: Rules, limits: Limits) -> Practice:
+async def _practise(bot: Hosted | Launched, rules: Rules, limits: Limits) -> Practice:
     """The cards are drawn here and now, and the game is stored nowhere."""
     numbers = [""] if rules.players == 2 else [f" {seat}" for seat in range(1, rules.players)]
     seats = (bot.name, *(f"greedy{number}" for number in numbers))
     dealt = Deal(PRACTICE_PREFIX + secrets.token_hex(4), seats, secrets.token_bytes(32))
-    async with refereeing(limits) as referee:
-        player = referee.player(HttpBot(await wake(bot, Endpoint.of(bot), rules, limits)))
+    async with supervising() as supervisors, refereeing(limits) as referee:
+        player = referee.player(HttpBot(await supervisors.of(bot).wake(rules, limits)))
         seat = _Relieved(player, house_player(referee), trio.current_time() + PRACTICE_TARGET_S)
         rivals = [house_player(referee) for _ in numbers]
         try:
@@ -188,12 +225,12 @@ class CheckQueue:
 
     def __init__(self, run: Callable[[BotTest, Turn], Awaitable[None]] = run_test) -> None:
         self._run = run
-        self._latest: dict[str, BotTest] = {}
+        self._latest: dict[tuple[str, str], BotTest] = {}  # by team and kind
         self._line: list[BotTest] = []  # the first MAX_RUNNING have their turn
         self._lock = threading.Lock()
 
-    def latest(self, team: str) -> BotTest | None:
-        return self._latest.get(team)
+    def latest(self, team: str, kind: str = BotTest.kind) -> BotTest | None:
+        return self._latest.get((team, kind))
 
     def place_in_queue(self, test: BotTest) -> int | None:
         with self._lock:
@@ -203,14 +240,14 @@ class CheckQueue:
     def submit(self, test: BotTest) -> None:
         """Does nothing while the team has a test under way."""
         with self._lock:
-            earlier = self._latest.get(test.bot.name)
+            earlier = self.latest(test.bot.name, test.kind)
             if earlier is not None and earlier.is_running:
                 return
-            self._latest[test.bot.name] = test
+            self._latest[test.bot.name, test.kind] = test
         threading.Thread(target=self._run_after, args=[earlier, test], daemon=True).start()
 
-    def stop(self, team: str, reason: str) -> None:
-        test = self._latest.get(team)
+    def stop(self, team: str, reason: str, kind: str = BotTest.kind) -> None:
+        test = self.latest(team, kind)
         if test is not None and test.is_running:
             test.stopped = reason
 
@@ -227,7 +264,12 @@ class CheckQueue:
         finally:
             with self._lock:
                 self._line = [each for each in self._line if each is not test]
-            test.finished.set()
+            try:
+                test.conclude()
+            except ArenaError as error:
+                _log.error("A test's result was lost: %s", printable_lines(str(error)))
+            finally:
+                test.finished.set()
 
     async def _supervise(self, test: BotTest) -> None:
         async def turn() -> None:

@@ -11,8 +11,10 @@ from arena.config.model import Registration, Tournament
 from arena.web.live import LogOnce, live_site
 from arena.web.teams.bot_tests import CheckQueue
 from arena.web.teams.connections import Connections
+from arena.web.teams.upload_checks import UploadReceiver
 
 STATE_KEY = "arena.teams"
+UPLOADS, UPLOAD_WINDOW_S = 10, 600
 _MAX_VISITORS = 10_000
 
 
@@ -57,6 +59,10 @@ class TeamState:
         self.dials = Throttle(limit=60, window_s=60)  # by team
         self.connections = Connections()
         self.checks = CheckQueue()
+        self.uploads = UploadReceiver(self.checks)
+        self.upload_rate = Throttle(limit=UPLOADS, window_s=UPLOAD_WINDOW_S)  # by team
+        # Refused uploads take disk too. This is the higher limit, so that the other explains.
+        self.large_bodies = Throttle(limit=2 * UPLOADS, window_s=UPLOAD_WINDOW_S)
         self.errors = LogOnce("The team pages need this fixed.")
 
 

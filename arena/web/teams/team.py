@@ -20,6 +20,7 @@ from arena.web.teams.forms import FormError, checked_fields, render_form
 from arena.web.teams.join import own_address
 from arena.web.teams.state import current_registration, team_state
 from arena.web.teams.troubles import ShownFault, Troubles, own_troubles, record_of, why_outdated
+from arena.web.teams.upload_panel import upload_panel
 
 _FAULTS_ON_THE_PAGE = 5
 
@@ -28,20 +29,20 @@ routes = Blueprint("team", __name__, url_prefix="/team/<link>")
 
 @routes.get("", strict_slashes=False)
 def page(link: str) -> ResponseReturnValue:
-    return _page(link, {})
+    return team_page(link, {})
 
 
 @routes.post("", strict_slashes=False)
 def act(link: str) -> ResponseReturnValue:
     """Every form posts here, so the address bar always holds the link to keep."""
-    _team(link)
+    find_team(link)
     name = request.form.get("do", "")
     if name not in _ACTIONS:
         abort(400, "This form asks for nothing that the page can do.")
     try:
         _ACTIONS[name](link)
     except FormError as error:
-        return _page(link, error.problems), error.status
+        return team_page(link, error.problems), error.status
     if name in ("test", "stop"):
         return redirect(url_for(".page", link=link, _anchor="test"), 303)
     current_registration(reread=True)
@@ -51,14 +52,14 @@ def act(link: str) -> ResponseReturnValue:
 @routes.get("/test", strict_slashes=False)
 def test_progress(link: str) -> ResponseReturnValue:
     """The test's part of the page, by itself."""
-    team = _team(link)
+    team = find_team(link)
     troubles = own_troubles(team, current_registration()[0])
     return _render("teams/test.html", link=link, **_test_values(team, troubles))
 
 
 @routes.get("/practice", strict_slashes=False)
 def practice(link: str) -> ResponseReturnValue:
-    test = team_state().checks.latest(_team(link).name)
+    test = team_state().checks.latest(find_team(link).name)
     if test is None or test.practice is None:
         abort(404, "There is no practice game to show. Test your bot to play one.")
     return replay_page(
@@ -73,7 +74,7 @@ def practice(link: str) -> ResponseReturnValue:
 
 @routes.get("/faults", strict_slashes=False)
 def faults(link: str) -> ResponseReturnValue:
-    team, (tournament, _) = _team(link), current_registration()
+    team, (tournament, _) = find_team(link), current_registration()
     found = own_troubles(team, tournament).faults
     return _render("teams/all_faults.html", link=link, team=team, faults=found)
 
@@ -82,8 +83,8 @@ def _render(template: str, /, **values: object) -> str:
     return render_form(template, exchange_texts=_exchange_texts, **values)
 
 
-def _page(link: str, problems: dict[str, str]) -> str:
-    team, (tournament, registration) = _team(link), current_registration()
+def team_page(link: str, problems: dict[str, str]) -> str:
+    team, (tournament, registration) = find_team(link), current_registration()
     troubles = own_troubles(team, tournament)
     return _render(
         "teams/team.html",
@@ -99,6 +100,7 @@ def _page(link: str, problems: dict[str, str]) -> str:
         fault_count=len(troubles.faults),
         absence=troubles.absence,
         record=record_of(team),
+        uploads=upload_panel(team),
         **_test_values(team, troubles),
     )
 
@@ -120,13 +122,13 @@ def _test_values(team: Team, troubles: Troubles) -> dict[str, Any]:
     }
 
 
-def _team(link: str) -> Team:
+def find_team(link: str) -> Team:
     with reading_teams(current_registration()[1].teams_path) as teams:
         return _team_with_link(teams, link)
 
 
 @contextmanager
-def _editing(link: str) -> Iterator[tuple[TeamsFile, Team]]:
+def editing_team(link: str) -> Iterator[tuple[TeamsFile, Team]]:
     with editing_teams(current_registration()[1].teams_path) as teams:
         yield teams, _team_with_link(teams, link)
 
@@ -149,7 +151,7 @@ def _change_url(link: str) -> None:
     if problems:
         raise FormError(problems)
     url = values["url"]
-    with _editing(link) as (teams, team):
+    with editing_team(link) as (teams, team):
         if url or team.url:  # a field that was left empty chooses nothing
             teams.set_url(team, url)
     if url != team.url:
@@ -157,13 +159,13 @@ def _change_url(link: str) -> None:
 
 
 def _withdraw(link: str) -> None:
-    with _editing(link) as (teams, team):
+    with editing_team(link) as (teams, team):
         teams.set_state(team, "withdrawn")
 
 
 def _return(link: str) -> None:
     tournament, _ = current_registration(reread=True)
-    with _editing(link) as (teams, team):
+    with editing_team(link) as (teams, team):
         if not teams.is_open():
             raise FormError({"": "Registration is closed. Ask the organiser to restore you."}, 403)
         if file_has_name(team.name, tournament):
@@ -172,12 +174,12 @@ def _return(link: str) -> None:
 
 
 def _test(link: str) -> None:
-    team, (tournament, _) = _team(link), current_registration()
+    team, (tournament, _) = find_team(link), current_registration()
     # An untouched field must not undo what a teammate has saved since the page was shown.
     shown = request.form.get("shown_url", team.url)
     if request.form.get("url", shown) != shown:
         _change_url(link)
-        team, (tournament, _) = _team(link), current_registration(reread=True)
+        team, (tournament, _) = find_team(link), current_registration(reread=True)
     if is_locked(tournament.store_path):
         raise FormError({"": "The tournament is playing. Test your bot when it is over."}, 409)
     last_fault = own_troubles(team, tournament).last_fault
@@ -185,7 +187,7 @@ def _test(link: str) -> None:
 
 
 def _stop(link: str) -> None:
-    team_state().checks.stop(_team(link).name, "You stopped the test.")
+    team_state().checks.stop(find_team(link).name, "You stopped the test.")
 
 
 _ACTIONS: dict[str, Callable[[str], None]] = {

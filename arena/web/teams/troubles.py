@@ -1,7 +1,9 @@
 """How a team's bot has fared in the tournament, and whether its last test still says anything."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+from arena.bots.entrant import Launched
 from arena.config.model import Tournament
 from arena.referee.record import Absence, Evidence
 from arena.site.pages import Pages
@@ -58,7 +60,10 @@ def record_of(team: Team) -> str:
 def why_outdated(
     test: BotTest, team: Team, tournament: Tournament, troubles: Troubles
 ) -> str | None:
-    if test.bot.url != team.url:
+    uploaded = Path(test.bot.cwd).name if isinstance(test.bot, Launched) else None
+    if uploaded != team.upload:
+        return "The last test was of your earlier bot."
+    if test.url != team.url:
         return "The last test was of your earlier URL."
     if test.bot.token != team.token:
         return "The last test used your earlier token."

@@ -23,7 +23,7 @@ _PATH = re.compile(r"/team/([^/]+)/upload")
 routes = Blueprint("uploads", __name__, url_prefix="/team/<link>/upload")
 
 
-def admit_body() -> bool:
+def admit_upload() -> bool:
     """Lets an upload's body be large, or refuses it unread. False for any other request."""
     if request.endpoint not in ("teams.uploads.from_form", "teams.uploads.from_program"):
         return False

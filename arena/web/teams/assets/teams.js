@@ -24,6 +24,12 @@
     setTimeout(() => (label.textContent = "Copy"), 2000);
   });
 
+  // The server hangs up on a body that is far too large, and the browser would not say why.
+  byId("file")?.addEventListener("change", ({ target }) => {
+    target.setCustomValidity(target.files[0]?.size > target.dataset.maxBytes ? target.dataset.tooLarge : "");
+    target.reportValidity();
+  });
+
   function isBeingEdited(part) {
     const fields = [...part.querySelectorAll("input[required]")];
     return fields.some((field) => field.value !== field.defaultValue || field.hasAttribute("aria-invalid"));
@@ -33,6 +39,7 @@
     const page = new DOMParser().parseFromString(html, "text/html");
     for (const fresh of page.querySelectorAll("[data-live]")) {
       const old = byId(fresh.id);
+      if (!old) continue; // the organiser has switched it on since
       if (fresh.outerHTML === sent.get(fresh.id) || isBeingEdited(old)) continue;
       sent.set(fresh.id, fresh.outerHTML);
       const focused = old.contains(document.activeElement) && document.activeElement.id;
@@ -64,7 +71,7 @@
 
   prepare();
   // So that a reload neither sends a form again, nor repeats its message.
-  if (byId("link")) history.replaceState(null, "", location.pathname + location.hash);
+  if (byId("link")) history.replaceState(null, "", byId("bot-form").action + location.hash);
   // This button reloaded the page, so give it the keyboard focus back.
   if (location.hash === "#test") addEventListener("load", () => byId("test-button")?.focus({ preventScroll: true }));
   if (sent.size) poll();
