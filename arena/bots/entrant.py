@@ -32,6 +32,16 @@ class Limits(Struct, frozen=True):
 DEFAULT_LIMITS = Limits(hosted_startup_s=120)
 
 
+class Sandbox(Struct, frozen=True):
+    """The limits of a bot in the sandbox."""
+
+    memory_mb: int = 512
+    processes: int = 256  # threads count too
+    disk_mb: int = 512
+    build_s: float = 300
+    build_network: bool = False
+
+
 class _Entry(Struct, frozen=True, kw_only=True):
     name: str
     token: str | None = None
@@ -55,6 +65,8 @@ class Launched(_Entry, frozen=True, kw_only=True):
 
     command: tuple[str, ...]  # $PORT and $PYTHON are substituted at launch
     cwd: str = "."
+    build: tuple[str, ...] | None = None  # runs once for each content of `cwd`
+    sandbox: Sandbox | None = None
 
 
 class Sample(_Entry, frozen=True, kw_only=True):

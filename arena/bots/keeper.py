@@ -28,7 +28,7 @@ _TERMINATE_S = 2.0
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class _Log:
+class Log:
     def __init__(self, path: str) -> None:
         self._path = Path(path)
 
@@ -40,6 +40,9 @@ class _Log:
                 file.truncate(0)
             file.write(data)
 
+    def say(self, line: str) -> None:
+        self.write(f"{line}\n".encode(errors="replace"))
+
     def drain(self, output: IO[bytes]) -> None:
         while data := os.read(output.fileno(), 1 << 16):
             self.write(data)
@@ -50,7 +53,7 @@ def main() -> int:
     orders = json.loads(pipe.readline() or "null")
     if orders is None:
         return 0
-    log, mark, ending = _Log(orders["log"]), uuid.uuid4().hex, threading.Event()
+    log, mark, ending = Log(orders["log"]), uuid.uuid4().hex, threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
     program, *arguments = orders["command"]
     log.write(STARTED)
@@ -83,7 +86,7 @@ def main() -> int:
     draining.join(timeout=1)
     if code is not None:
         log.write(f"[the command ended with code {code}]\n".encode())
-    return 0
+    return 1 if code else 0
 
 
 def _adopt_orphans() -> None:

@@ -6,15 +6,18 @@ import re
 import socket
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from arena.bots import keeper
 from arena.bots.diagnosis import explain_command
 from arena.bots.entrant import Entrant, Launched, Sample
+from arena.bots.sandbox.orders import WARDEN, Orders, orders_for
+from arena.bots.sandbox.runtimes import runtimes
 from arena.child_process import PACKAGE_ROOT
 from arena.parent_process import apart
 from arena.text import log_lines
@@ -52,35 +55,82 @@ async def launch(
     entrant: Launched | Sample, port: int, log: Path, secrets: Collection[str]
 ) -> trio.Process:
     """Returns the keeper's process, which lasts as long as the bot. Stop it with `end`."""
-    command, cwd = _command(entrant, port)
+    return await start_keeper(
+        *_command(entrant, port), log, environment_for(entrant, port, secrets)
+    )
+
+
+async def launch_sandboxed(
+    entrant: Launched, folder: Path, work: Path, port: int, log: Path
+) -> trio.Process:
+    """Like `launch`. The bot runs in `folder`, and is reached through the door in `work`."""
+    assert entrant.sandbox is not None
+    variables = {"PORT": str(port)} | ({"BOT_TOKEN": entrant.token} if entrant.token else {})
+    command = filled_in(entrant.command, entrant, port)
+    return await start_warden(orders_for(entrant.sandbox, [command], folder, work, log, variables))
+
+
+async def start_keeper(
+    command: list[str], cwd: Path, log: Path, environment: dict[str, str]
+) -> trio.Process:
+    orders = json.dumps({"command": command, "cwd": str(cwd), "log": str(Path.cwd() / log)})
+    return await _start(keeper.__name__, orders.encode() + b"\n", log, environment)
+
+
+async def start_warden(orders: Orders) -> trio.Process:
+    return await _start(WARDEN, orders.line(), Path(orders.log), None)
+
+
+async def _start(
+    module: str, orders: bytes, log: Path, environment: dict[str, str] | None
+) -> trio.Process:
     with suppress(OSError):
         log.parent.mkdir(parents=True, exist_ok=True)
     process = await trio.lowlevel.open_process(
-        [sys.executable, "-m", keeper.__name__],
+        [sys.executable, "-m", module],
         cwd=PACKAGE_ROOT,
-        env=environment_for(entrant, port, secrets),
+        env=environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         **apart(),
     )
-    assert process.stdin is not None
-    orders = json.dumps({"command": command, "cwd": str(cwd), "log": str(Path.cwd() / log)})
-    with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
-        await process.stdin.send_all(orders.encode() + b"\n")
+    await tell(process, orders)
     return process
 
 
+async def tell(process: trio.Process, line: bytes) -> None:
+    assert process.stdin is not None
+    with (
+        trio.CancelScope(shield=True),
+        suppress(trio.BrokenResourceError, trio.ClosedResourceError),
+    ):
+        await process.stdin.send_all(line)
+
+
 def _command(entrant: Launched | Sample, port: int) -> tuple[list[str], Path]:
-    words: tuple[str, ...]
     if isinstance(entrant, Sample):
-        words, cwd = ("$PYTHON", "-m", "arena", "bot", entrant.sample), PACKAGE_ROOT
-    else:
-        words, cwd = entrant.command, Path.cwd() / entrant.cwd
+        return [sys.executable, "-m", "arena", "bot", entrant.sample], PACKAGE_ROOT
+    return filled_in(entrant.command, entrant, port), Path.cwd() / entrant.cwd
+
+
+def filled_in(words: Sequence[str], entrant: Launched, port: int) -> list[str]:
+    if entrant.sandbox is not None:  # where its folder is /bot
+        own = re.compile(rf"^{re.escape(os.path.realpath(entrant.cwd))}(?=/|$)")
+        words = [own.sub("/bot", word) for word in words]
     values = {"PORT": str(port), "PYTHON": sys.executable}
-    return [_PLACEHOLDER.sub(lambda match: values[match[1] or match[2]], w) for w in words], cwd
+    return [_PLACEHOLDER.sub(lambda match: values[match[1] or match[2]], w) for w in words]
 
 
-def why_not_starting(entrant: Launched | Sample, port: int) -> str | None:
+def why_not_starting(entrant: Launched | Sample, port: int, folder: Path | None) -> str | None:
+    """`folder` is where it was built."""
+    if isinstance(entrant, Launched) and entrant.sandbox is not None:
+        # The diagnosis reads files outside the sandbox, so it must stay within the bot's folder.
+        assert folder is not None
+        command = filled_in(entrant.command, replace(entrant, sandbox=None), port)
+        if not all(Path(os.path.realpath(folder / w)).is_relative_to(folder) for w in command[:2]):
+            return None
+        slips = explain_command(command, folder, runtimes().search_path)
+        return slips and slips.replace(str(folder), "its folder")
     return explain_command(*_command(entrant, port), environment_for(entrant, port, ())["PATH"])
 
 

@@ -1,18 +1,21 @@
 """Brings bots up and keeps them up, whether they come by URL or must be launched."""
 
 import math
+import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
 
-from arena.bots.entrant import Entrant, Hosted, Limits
+from arena.bots.builds import Builds
+from arena.bots.entrant import Entrant, Hosted, Launched, Limits
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.keeper import CANNOT_START
-from arena.bots.launch import free_port, launch, log_tail, why_not_starting
+from arena.bots.launch import free_port, launch, launch_sandboxed, log_tail, tell, why_not_starting
+from arena.bots.sandbox.orders import BREACHED, NO_SANDBOX, no_sandbox, verdict
 from arena.bots.waking import Absent, wake
 from arena.child_process import end, usable_cores
 from arena.errors import ArenaError
@@ -30,10 +33,10 @@ class Supervisors:
     """The supervisors of one command, and what they share."""
 
     def __init__(
-        self, nursery: trio.Nursery, log_folder: Path, secrets: set[str], patient: bool
+        self, nursery: trio.Nursery, log_folder: Path, work: Path, secrets: set[str], patient: bool
     ) -> None:
         self.nursery, self.log_folder, self.secrets = nursery, log_folder, secrets
-        self.patient = patient
+        self.patient, self.work, self.builds = patient, work, Builds(secrets)
         self.ports: set[int] = set()
         self.starting = trio.Semaphore(2 * usable_cores())
         # The names of bots whose process ended unasked. Waking such a bot starts it again.
@@ -51,7 +54,12 @@ class BotSupervisor:
     def __init__(self, entrant: Entrant, shared: Supervisors) -> None:
         self.entrant = entrant
         self.log = shared.log_folder / f"{file_stem(entrant.name)}.log"
+        self.build_log: str | None = None  # of its build, once that has succeeded
+        self.breach: str | None = None  # the sandbox's limit that last ended it, as a cause
         self._shared = shared
+        self._is_sandboxed = isinstance(entrant, Launched) and entrant.sandbox is not None
+        self._work = shared.work / os.urandom(4).hex()
+        self._folder: Path | None = None  # where it runs, once it is built
         self._process: trio.Process | None = None
         self._port = 0
         self._waking: trio.CancelScope | None = None
@@ -63,6 +71,11 @@ class BotSupervisor:
         if isinstance(self.entrant, Hosted):
             endpoint, patient = Endpoint.of(self.entrant), self._shared.patient
             return await wake(self.entrant, endpoint, rules, limits, on_failure, patient=patient)
+        if isinstance(self.entrant, Launched) and self._folder is None:
+            self._work.mkdir(exist_ok=True)
+            self._folder, self.build_log = await self._shared.builds.prepare(
+                self.entrant, self._work
+            )
         try:
             if self._process is not None:
                 brief_s = min(limits.startup_s, max(3.0, 3 * limits.deadline_s))
@@ -73,6 +86,7 @@ class BotSupervisor:
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
             await self._stop()
+            self._folder = None  # it may be mended before the next try
             log = log_tail(self.log)
             raise Absent(absence.cause, log, absence.request, absence.reply) from None
 
@@ -91,6 +105,10 @@ class BotSupervisor:
                     return ready
             finally:
                 up.set()
+            if self.breach:
+                raise Absent(self.breach)
+            if process.returncode == NO_SANDBOX:
+                raise no_sandbox(log_tail(self.log).rpartition("\n")[2])
             if process.returncode == CANNOT_START:
                 cause = "its command cannot be run: correct what its log names"
                 break
@@ -100,7 +118,7 @@ class BotSupervisor:
                 "its command keeps ending: look in its log for the reason. It must stay in the "
                 "foreground, and survive both a GET with no body and a practice request"
             )
-        raise Absent(why_not_starting(self.entrant, self._port) or cause)
+        raise Absent(why_not_starting(self.entrant, self._port, self._folder) or cause)
 
     async def _free_starting_place(self, up: trio.Event) -> None:
         with trio.move_on_after(_HEAD_START_S):
@@ -113,17 +131,21 @@ class BotSupervisor:
         """None if the process ends first."""
         try:
             with trio.CancelScope() as self._waking:
-                if self._process is not None:
+                if (process := self._process) is not None:
                     url = f"http://127.0.0.1:{self._port}/"
-                    return await wake(
+                    door = str(self._work) if self._is_sandboxed else None
+                    ready = await wake(
                         self.entrant,
-                        Endpoint(url=url, token=self.entrant.token),
+                        Endpoint(url=url, token=self.entrant.token, door=door),
                         rules,
                         limits,
                         on_failure,
                         patient=self._shared.patient,
-                        pid=self._process.pid,
+                        pid=process.pid,
                     )
+                    if self._is_sandboxed:
+                        await tell(process, b"present\n")
+                    return ready
         finally:
             self._waking = None
         return None
@@ -137,9 +159,14 @@ class BotSupervisor:
             shared.ports.discard(self._port)
             self._port = free_port(shared.ports)
             shared.ports.add(self._port)
-            self._process = process = await launch(
-                self.entrant, self._port, self.log, shared.secrets
-            )
+            if self._is_sandboxed:
+                assert isinstance(self.entrant, Launched) and self._folder is not None
+                process = await launch_sandboxed(
+                    self.entrant, self._folder, self._work, self._port, self.log
+                )
+            else:
+                process = await launch(self.entrant, self._port, self.log, shared.secrets)
+            self._process, self.breach = process, None
         except OSError as error:
             raise ArenaError(f"this machine cannot start {self.entrant.name}: {error}") from error
         try:
@@ -149,6 +176,8 @@ class BotSupervisor:
             await end(process)
         if self._process is process:
             self._process = None
+            if process.returncode == BREACHED:
+                self.breach = verdict(self._work)
             if self._waking is not None:
                 self._waking.cancel()
             else:
@@ -169,10 +198,10 @@ async def supervising(
     No launched bot inherits `secrets` or another's token. Unless `patient`, a bot whose wrong
     answer repeats is absent without its whole startup time.
     """
-    with ExitStack() as stack:
-        if log_folder is None:
-            scratch = tempfile.TemporaryDirectory(prefix="arena-logs-", ignore_cleanup_errors=True)
-            log_folder = Path(stack.enter_context(scratch))
+    with tempfile.TemporaryDirectory(prefix="arena-", ignore_cleanup_errors=True) as name:
+        work = Path(os.path.realpath(name))  # noqa: ASYNC240
         async with trio.open_nursery() as nursery:
-            yield Supervisors(nursery, log_folder, set(filter(None, secrets)), patient)
+            yield Supervisors(
+                nursery, log_folder or work, work, set(filter(None, secrets)), patient
+            )
             nursery.cancel_scope.cancel()

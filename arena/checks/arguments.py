@@ -1,5 +1,6 @@
 """What `check` and `compare` are told on the command line: bots, variants and limits."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -18,10 +19,12 @@ from arena.bots.entrant import (
     Launched,
     Limits,
     Sample,
+    Sandbox,
 )
 from arena.bots.http.endpoint import Endpoint
 from arena.config.bots import read_bot_folder
 from arena.config.commands import split_command
+from arena.config.sandboxing import distrusted, refuse_linked_bot_file, sandboxed
 from arena.config.tournament_file import read_settings
 from arena.config.values import check_token, check_url, preset_named
 from arena.errors import ArenaError, did_you_mean
@@ -39,10 +42,17 @@ class Conditions:
     ca_pem: str | None = None
     secrets: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)  # from reading the files
+    sandbox: Sandbox | None = None
+    private: dict[Path, str] = field(default_factory=dict)  # what no sandboxed bot may see
+    allow_networks: tuple[str, ...] = ()
 
 
 def read_conditions(
-    file: Path | None, names: Sequence[str], move_ms: int | None, startup_s: float | None
+    file: Path | None,
+    names: Sequence[str],
+    move_ms: int | None,
+    startup_s: float | None,
+    sandbox: bool = False,
 ) -> Conditions:
     """The tournament file's, with what the options override."""
     base = Conditions((), DEFAULT_LIMITS)
@@ -50,10 +60,21 @@ def read_conditions(
         cup = read_settings(file)
         join_code = cup.registration.join_code if cup.registration else None
         secrets = filter(None, [join_code, *(bot.token for bot in cup.bots)])
-        base = Conditions(cup.variants, cup.limits, cup.ca_pem, tuple(secrets), [*cup.warnings])
+        networks = cup.registration.allow_networks if cup.registration else ()
+        base = Conditions(
+            cup.variants,
+            cup.limits,
+            cup.ca_pem,
+            tuple(secrets),
+            [*cup.warnings],
+            cup.sandbox,
+            cup.private_paths,
+            networks,
+        )
     variants = tuple(dict.fromkeys(_variant(name, base.variants) for name in names))
     limits = replace(base.limits.with_startup(startup_s), move_ms=move_ms or base.limits.move_ms)
-    return Conditions(variants or base.variants, limits, base.ca_pem, base.secrets, base.warnings)
+    box = base.sandbox or (Sandbox() if sandbox else None)
+    return dataclasses.replace(base, variants=variants or base.variants, limits=limits, sandbox=box)
 
 
 def _variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
@@ -74,7 +95,12 @@ def read_bot(text: str, conditions: Conditions, token_env: str | None = None) ->
 
     Warnings about its bot.toml join those of `conditions`.
     """
+    if conditions.sandbox and (folder := bot_folder(text)):
+        refuse_linked_bot_file(folder)
     entrant = _entrant(text, conditions.warnings)
+    if conditions.sandbox:
+        entrant = sandboxed(entrant, conditions.sandbox, conditions.private)
+        entrant = distrusted(entrant, conditions.allow_networks) if folder else entrant
     entrant = replace(entrant, token=_token(token_env), token_env=token_env)
     return replace(entrant, ca_pem=conditions.ca_pem) if isinstance(entrant, Hosted) else entrant
 

@@ -34,7 +34,7 @@ def condition_options(command: _Command) -> _Command:
             "--tournament",
             type=click.Path(path_type=Path),
             metavar="FILE",
-            help="Use this tournament's variants, limits and ca_file.",
+            help="Use this tournament's variants, limits, sandbox and ca_file.",
         ),
         click.option(
             "--variant",
@@ -55,6 +55,7 @@ def condition_options(command: _Command) -> _Command:
             metavar="N",
             help="How long a bot may take to start or wake.  [default: 60; 120 for a URL]",
         ),
+        click.option("--sandbox", is_flag=True, help="Build and run launched bots in the sandbox."),
     ]
     for option in reversed(options):
         command = option(command)

@@ -62,6 +62,7 @@ def command(
     variants: tuple[str, ...],
     move_ms: int | None,
     startup_s: float | None,
+    sandbox: bool,
     games: int | None,
     seed: str,
     token_env: str | None,
@@ -81,7 +82,7 @@ def command(
         raise click.UsageError(
             "--against and --min-score go together, as in: --against sample:greedy --min-score 0.6"
         )
-    conditions = read_conditions(tournament, variants, move_ms, startup_s)
+    conditions = read_conditions(tournament, variants, move_ms, startup_s, sandbox)
     entrant = read_bot(bot, conditions, token_env)
     if tournament and (folder := bot_folder(bot)):
         check_submission_name(tournament, folder, entrant.name)

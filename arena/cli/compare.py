@@ -55,6 +55,7 @@ def command(
     variants: tuple[str, ...],
     move_ms: int | None,
     startup_s: float | None,
+    sandbox: bool,
     elo0: float,
     elo1: float,
     max_games: int,
@@ -73,7 +74,7 @@ def command(
     """
     if elo0 >= elo1:
         raise click.UsageError(f"--elo0 ({elo0:g}) must be less than --elo1 ({elo1:g}).")
-    conditions = read_conditions(tournament, variants, move_ms, startup_s)
+    conditions = read_conditions(tournament, variants, move_ms, startup_s, sandbox)
     new_bot = read_bot(new, conditions, new_token_env)
     old_bot = read_bot(old, conditions, old_token_env)
     for warning in conditions.warnings:

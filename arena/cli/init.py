@@ -35,6 +35,14 @@ bank_ms = 3000                # extra time, per seat and game
 strikes = 3                   # this many faults in one game forfeit it
 # startup_s = 60              # the time to start or wake; if unset, 60, or 120 for a URL
 
+# Build and run launched bots where they see only their own folder. It needs Linux and bubblewrap.
+# [sandbox]
+# memory_mb = 512
+# processes = 256             # threads count too
+# disk_mb = 512
+# build_s = 300
+# build_network = false       # true lets a build fetch packages from public addresses
+
 # Let teams enter themselves in the browser, while `arena serve` runs.
 # [registration]
 # join_code = "pick-your-own"          # or join_code_env; with neither, one is drawn for you
@@ -61,7 +69,7 @@ sample = "random"
 # token_env = "OTTERS_TOKEN"  # optional: the environment variable that holds its token
 # concurrency = 8             # optional: the most requests that it gets at once
 
-# A bot that the arena starts. It listens on 127.0.0.1:$PORT, and is not sandboxed.
+# A bot that the arena starts. It listens on 127.0.0.1:$PORT. Without [sandbox], it runs as you.
 # [[bots]]
 # name = "night-owl"
 # command = "node bot.js"

@@ -71,8 +71,12 @@ def read_bot_folder(folder: Path, warnings: list[str] | None = None) -> Entrant:
 def _entrant(table: BotFile, name: str, cwd: Path) -> Entrant:
     common: dict[str, Any] = {"name": name, "concurrency": table.concurrency}
     common["requests_per_minute"] = table.requests_per_minute
+    if table.build is not None and table.command is None:
+        raise ArenaError("build prepares a bot that has a command. Remove it, or add one.")
     if table.url:
         return Hosted(url=table.url, **common)
     if isinstance(table, BotTable) and table.sample:
         return Sample(sample=table.sample, **common)
+    with within("build"):
+        common["build"] = None if table.build is None else read_command(table.build)
     return Launched(command=read_command(table.command), cwd=os.path.realpath(cwd), **common)

@@ -1,10 +1,11 @@
 """A tournament as its file describes it, and the limits on its size."""
 
 import math
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits, Sandbox
 from arena.errors import ArenaError, quoted, within
 from arena.formats.deals import Deals
 from arena.rules import Rules
@@ -41,6 +42,7 @@ class Tournament:
     limits: Limits = DEFAULT_LIMITS
     ca_pem: str | None = field(default=None, repr=False)
     registration: Registration | None = None
+    sandbox: Sandbox | None = None
     warnings: tuple[str, ...] = field(default=(), compare=False)  # each a whole line to print
 
     @property
@@ -48,6 +50,14 @@ class Tournament:
         """What a launched bot must not find in its environment, unless it is its own."""
         join_code = self.registration.join_code if self.registration else None
         return [join_code, *(bot.token for bot in self.bots)]
+
+    @property
+    def private_paths(self) -> dict[Path, str]:
+        """What a sandboxed bot must not see, by real path."""
+        paths = {self.store_path: "the results store", self.path: "the tournament file"}
+        if self.registration:
+            paths[self.registration.teams_path] = "the teams file"
+        return {Path(os.path.realpath(path)): what for path, what in paths.items()}
 
     @property
     def store_path(self) -> Path:

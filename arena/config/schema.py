@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct, inspect
 
-from arena.bots.entrant import SAMPLE_BOTS, Limits
+from arena.bots.entrant import SAMPLE_BOTS, Limits, Sandbox
 from arena.config import values
 from arena.config.model import MAX_BOTS, MAX_GAMES, Registration, Tournament
 from arena.errors import ArenaError, did_you_mean, quoted, within
@@ -40,6 +40,14 @@ class LimitsTable(Struct, frozen=True):
     startup_s: Annotated[float, Meta(ge=0, le=_DAY_S)] | None = None
 
 
+class SandboxTable(Struct):
+    memory_mb: Annotated[int, Meta(ge=16, le=1 << 20)] = Sandbox().memory_mb
+    processes: Annotated[int, Meta(ge=1, le=65_536)] = Sandbox().processes
+    disk_mb: Annotated[int, Meta(ge=1, le=1 << 20)] = Sandbox().disk_mb
+    build_s: Annotated[float, Meta(ge=0.1, le=_DAY_S)] = Sandbox().build_s
+    build_network: bool = Sandbox().build_network
+
+
 class RegistrationTable(Struct):
     join_code: Annotated[str, _text(values.check_join_code)] | None = None
     join_code_env: _Variable | None = None
@@ -53,6 +61,7 @@ class BotFile(Struct):
 
     name: _Name | None = None
     command: Any = None  # a line or a list of words
+    build: Any = None  # likewise
     url: Annotated[str, _text(values.check_url)] | None = None
     concurrency: Annotated[int, Meta(ge=1, le=65_536)] | None = None
     requests_per_minute: Annotated[int, Meta(ge=LEAST_REQUESTS_PER_MINUTE, le=1 << 30)] | None = (
@@ -95,6 +104,7 @@ class TournamentFile(Struct):
     ca_file: _Path | None = None
     limits: LimitsTable = LimitsTable()
     registration: RegistrationTable | None = None
+    sandbox: SandboxTable | None = None
     # Their tables are read one by one, so that a refusal can name the variant or the bot.
     variant: Any = {}
     bots: Any = []
@@ -107,6 +117,7 @@ _PLACES: dict[type[Struct], str] = {
     BotTable: "under a line [[bots]]",
     VariantTable: "under a line [variant.NAME]",
     RegistrationTable: "under a line [registration]",
+    SandboxTable: "under a line [sandbox]",
 }
 _KINDS = {bool: "true or false", int: "a number", float: "a decimal number", str: "text"}
 _KINDS |= {list: "a list", dict: "a table"}

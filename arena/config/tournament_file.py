@@ -5,17 +5,25 @@ import re
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from msgspec import structs
 
-from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Launched, Limits, Sandbox
 from arena.config.bot_dirs import find_bot_folders
 from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
 from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
+from arena.config.sandboxing import (
+    distrusted,
+    folders_of,
+    refuse_linked_bot_file,
+    refuse_shown,
+    sandboxed,
+)
 from arena.config.schema import (
     LimitsTable,
     RegistrationTable,
@@ -96,7 +104,7 @@ def _read(
     file = _read_keys(path, warnings, skip)
     path = path.parent.resolve() / path.name
     ca_pem = _read_certificates(path.parent / file.ca_file) if file.ca_file else None
-    return Tournament(
+    settings = Tournament(
         path=path,
         name=file.name or shorten(printable(path.stem), MAX_NAME_LENGTH),
         variants=_variants(file, warnings),
@@ -105,14 +113,18 @@ def _read(
         deals=cast(Deals, file.deals),
         seed=file.seed,
         limits=_limits(file.limits),
-        bots=tuple(
-            structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
-            for bot in _bots(file, path.parent, need_secrets, skip_bad_folders, warnings)
-        ),
+        bots=(),
         ca_pem=ca_pem,
         registration=_registration(file.registration, path) if file.registration else None,
-        warnings=tuple(warnings),
+        sandbox=Sandbox(**structs.asdict(file.sandbox)) if file.sandbox else None,
     )
+    if settings.sandbox and need_secrets:
+        refuse_shown(settings.private_paths)
+    bots = tuple(
+        structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
+        for bot in _bots(file, settings, need_secrets, skip_bad_folders, warnings)
+    )
+    return replace(settings, bots=bots, warnings=tuple(warnings))
 
 
 def _variants(file: TournamentFile, warnings: list[str]) -> tuple[Rules, ...]:
@@ -170,12 +182,13 @@ def _custom_variants(tables: Any) -> dict[str, Rules]:
 
 def _bots(
     file: TournamentFile,
-    base: Path,
+    settings: Tournament,
     need_secrets: bool,
     skip_bad_folders: bool,
     warnings: list[str],
 ) -> list[Entrant]:
     entered: dict[str, tuple[str, Entrant]] = {}
+    base, sandbox = settings.path.parent, settings.sandbox
 
     def enter(place: str, bot: Entrant) -> None:
         first_place, first = entered.setdefault(name_key(bot.name), (place, bot))
@@ -201,8 +214,30 @@ def _bots(
     in_folders = {}
     for folder in find_bot_folders(file.bot_dirs, base, warnings):
         with guarding(folder):
+            if sandbox:
+                refuse_linked_bot_file(folder)
             in_folders[folder] = read_bot_folder(folder, warnings)
     listed = [bot for _, bot in entered.values()]
+    if sandbox:
+        # Of a folder and a link to it, the link is the one to refuse.
+        real = [bot for folder, bot in in_folders.items() if not folder.is_symlink()]
+        private = settings.private_paths
+        folders = [(bot, folders_of([bot])) for bot in listed + real]
+
+        def confined(bot: Entrant) -> Entrant:
+            others = {k: v for other, own in folders if other is not bot for k, v in own.items()}
+            return sandboxed(bot, sandbox, private | others)
+
+        listed = [confined(bot) for bot in listed]
+        networks = settings.registration.allow_networks if settings.registration else ()
+        for folder in list(in_folders):
+            with guarding(folder):
+                in_folders[folder] = distrusted(confined(in_folders.pop(folder)), networks)
+    elif need_secrets and any(isinstance(bot, Launched) for bot in in_folders.values()):
+        warnings.append(
+            "Warning: the bots of bot_dirs run as you, and can read the secret and every hidden "
+            "card. Add a line [sandbox] at the end of the tournament file."
+        )
     # Of two folders that claim a name, the one that bears it keeps it.
     for folder in sorted(
         in_folders, key=lambda f: name_key(f.name) != name_key(in_folders[f].name)

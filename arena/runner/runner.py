@@ -269,7 +269,11 @@ class Runner:
     async def _watch_crashes(self) -> None:
         async for name in self._supervisors.crashes:
             if name in self._entered:
-                self._say(f"{name} crashed and is restarted. Its log is {self._entered[name].log}.")
+                bot = self._entered[name]
+                what = (
+                    f"is restarted, as {bot.breach}" if bot.breach else "crashed and is restarted"
+                )
+                self._say(f"{name} {what}. Its log is {bot.log}.")
                 self._post.send_nowait(BotDown(name))
 
     async def _start_workers(self) -> None:

@@ -91,8 +91,34 @@ class Connection:
             self.close()
 
 
+class _SandboxConnection(Connection):
+    """Tells the sandbox's warden while the bot is waited for. At other times it may be paused."""
+
+    def __init__(self, sock: socket.socket, door: str) -> None:
+        from arena.bots.sandbox.door import Bell  # which loads on Linux only
+
+        super().__init__(sock)
+        self._bell = Bell(door)
+
+    async def receive(self, after_sending: bytes = b"") -> bytes:
+        self._bell.press()
+        try:
+            return await super().receive(after_sending)
+        finally:
+            self._bell.release()
+
+    def close(self) -> None:
+        super().close()
+        self._bell.close()
+
+
 async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: None) -> Connection:
     try:
+        if endpoint.door is not None:
+            from arena.bots.sandbox.door import dial
+
+            sock = await dial(endpoint.door, endpoint.parsed.port or 80)
+            return _SandboxConnection(sock, endpoint.door)
         stream = await _open_stream(endpoint)
         sock = socket.socket(fileno=stream.socket.detach())
         sock.setblocking(False)

@@ -24,10 +24,12 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
     ca_pem: str | None = None
     trusted: bool = True  # or else it may reach only public addresses and `allow_networks`
     allow_networks: tuple[str, ...] = ()
+    door: str | None = None  # the folder through which a sandboxed bot's network is reached
 
     @staticmethod
     def of(bot: Hosted) -> "Endpoint":
-        return Endpoint(**{field: getattr(bot, field) for field in Endpoint.__struct_fields__})
+        fields = set(Endpoint.__struct_fields__) & set(Hosted.__struct_fields__)
+        return Endpoint(**{field: getattr(bot, field) for field in fields})
 
     @cached_property
     def parsed(self) -> httpx.URL:

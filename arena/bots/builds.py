@@ -1,0 +1,220 @@
+"""Makes a launched bot's folder ready to run: builds it, once for each content."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from arena.bots.entrant import Launched, Sandbox
+from arena.bots.folders import TooLarge, copy_folder, fingerprint
+from arena.bots.keeper import STARTED
+from arena.bots.launch import environment_for, filled_in, start_keeper, start_warden
+from arena.bots.sandbox.orders import (
+    BREACHED,
+    NO_SANDBOX,
+    PACKAGES,
+    no_sandbox,
+    orders_for,
+    require_sandbox,
+    verdict,
+)
+from arena.bots.sandbox.runtimes import runtimes
+from arena.bots.sandbox.usage import MB, over
+from arena.bots.waking import Absent
+from arena.child_process import end, usable_cores
+from arena.errors import ArenaError
+from arena.text import log_lines
+
+_PIP = ("$PYTHON", "-m", "pip", "install", "--no-cache-dir", "--disable-pip-version-check")
+_INSTALL_REQUIREMENTS = (*_PIP, "--target", PACKAGES, "-r", "requirements.txt")
+_FAILED = "its build failed: correct what its log names"
+_LOG_LINES = 200
+_KEPT_S = 30 * 86_400  # since an entry was last used
+_LOCK_POLL_S = 0.1
+
+
+class Built(NamedTuple):
+    folder: Path  # to run the bot in
+    log: str | None  # None if there was nothing to build
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(base, "skipbo-arena", "builds").absolute()
+
+
+class Builds:
+    def __init__(self, secrets: Collection[str] = (), allow_networks: Sequence[str] = ()) -> None:
+        """With `build_network`, a build reaches `allow_networks` as well as public addresses."""
+        self._secrets, self._allow_networks = secrets, tuple(allow_networks)
+        self._places = trio.Semaphore(max(1, usable_cores() // 2))
+        # Not kept for the next command, by when a missing compiler may have been installed.
+        self._failures: dict[str, Absent] = {}
+
+    async def prepare(self, bot: Launched, work: Path) -> Built:
+        """Raises `Absent` if the build fails. `work` is a private folder that outlasts the bot."""
+        try:
+            if bot.sandbox is not None:
+                return await self._in_sandbox(bot, bot.sandbox, work)
+            if bot.build is not None:
+                return await self._in_place(bot, bot.build, work)
+        except OSError as error:
+            raise ArenaError(
+                f"{bot.name} cannot be built on this machine: {error}. Builds are kept in "
+                f"{cache_folder()}, which XDG_CACHE_HOME moves."
+            ) from error
+        return Built(Path(bot.cwd), None)
+
+    async def _in_sandbox(self, bot: Launched, limits: Sandbox, work: Path) -> Built:
+        await trio.to_thread.run_sync(require_sandbox)
+        source = work / "source"
+        content = await trio.to_thread.run_sync(_snapshot, Path(bot.cwd), source, limits)
+        steps = [bot.build] if bot.build else []
+        if limits.build_network and await trio.Path(source, "requirements.txt").is_file():
+            steps.insert(0, _INSTALL_REQUIREMENTS)
+        if not steps:
+            return Built(source, None)
+        commands = [filled_in(step, bot, 0) for step in steps]
+        key = _key(content, commands, limits.build_network, runtimes(), sys.version)
+        async with self._entry(key) as (entry, draft):
+            if draft is not None:
+                variables = _proxy_variables() if limits.build_network else {}
+                orders = orders_for(limits, commands, source, work, draft / "log", variables)
+                orders = replace(
+                    orders, result=str(draft / "bot"), allow_networks=self._allow_networks
+                )
+                code = await _finish(await start_warden(orders))
+                if code == NO_SANDBOX:
+                    raise no_sandbox(_log_in(draft).rpartition("\n")[2])
+                if code:
+                    cause = f"its build was stopped, as {verdict(work)}" if code == BREACHED else ""
+                    raise Absent(cause or _FAILED, _log_in(draft))
+        return Built(entry / "bot", _log_in(entry))
+
+    async def _in_place(self, bot: Launched, build: Sequence[str], work: Path) -> Built:
+        """The result is the folder itself, so an entry only says that this content is built."""
+        folder, command = Path(os.path.realpath(bot.cwd)), filled_in(build, bot, 0)  # noqa: ASYNC240
+
+        async def key_now() -> str:
+            try:
+                return _key(await trio.to_thread.run_sync(fingerprint, folder), command, folder)
+            except OSError as error:
+                raise _unreadable(error) from None
+
+        # Two bots may share the folder, and its content changes while one of them builds.
+        async with _locked(_key(folder)), self._places:
+            if not await trio.Path(entry := cache_folder() / (key := await key_now())).is_dir():
+                if key in self._failures:
+                    raise self._failures[key]
+                (log := work / "log").write_bytes(b"")
+                environment = environment_for(bot, 0, self._secrets)
+                cause: str | None = f"its build took over {Sandbox().build_s:g} s: make it quicker"
+                with trio.move_on_after(Sandbox().build_s):
+                    code = await _finish(await start_keeper(command, folder, log, environment))
+                    cause = _FAILED if code else None
+                if cause:
+                    self._failures[await key_now()] = failure = Absent(cause, _log_in(work))
+                    raise failure
+                (entry := cache_folder() / await key_now()).mkdir(exist_ok=True)
+                shutil.copyfile(log, entry / "log")
+        os.utime(entry)
+        return Built(folder, _log_in(entry))
+
+    @asynccontextmanager
+    async def _entry(self, key: str) -> AsyncIterator[tuple[Path, Path | None]]:
+        """The cache's entry and, if it is missing, a draft that becomes it in one step."""
+        entry = cache_folder() / key
+        async with _locked(key):
+            if key in self._failures:
+                raise self._failures[key]
+            if entry.is_dir():
+                os.utime(entry)
+                yield entry, None
+                return
+            async with self._places:
+                await trio.to_thread.run_sync(_drop_unused)
+                draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entry.parent))
+                try:
+                    yield entry, draft
+                    await trio.Path(draft).rename(entry)
+                except Absent as failure:
+                    self._failures[key] = failure
+                    raise
+                finally:
+                    shutil.rmtree(draft, ignore_errors=True)
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _snapshot(folder: Path, copy: Path, limits: Sandbox) -> str:
+    """The fingerprint is the copy's, so it is that of what gets built, whatever changes later."""
+    shutil.rmtree(copy, ignore_errors=True)
+    try:
+        copy_folder(folder, copy, limits.disk_mb * MB)
+        return fingerprint(copy)
+    except TooLarge:
+        raise Absent(f"its folder is too large, as {over(limits, 'disk_mb')}") from None
+    except OSError as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: OSError) -> Absent:
+    return Absent(f"its folder cannot be read ({error.strerror or error}): correct that")
+
+
+def _proxy_variables() -> dict[str, str]:
+    from arena.bots.sandbox.inside import PROXY_PORT  # which loads on Linux only
+
+    names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+    return dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}")
+
+
+@asynccontextmanager
+async def _locked(key: str) -> AsyncIterator[None]:
+    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = FileLock(cache_folder() / f"{key}.lock")
+    while not lock.is_locked:
+        try:
+            lock.acquire(blocking=False)
+        except (Timeout, RuntimeError):  # another process has it, or another task of this thread
+            await trio.sleep(_LOCK_POLL_S)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+async def _finish(process: trio.Process) -> int:
+    try:
+        return await process.wait()
+    finally:
+        await end(process)
+
+
+def _log_in(folder: Path) -> str:
+    with suppress(FileNotFoundError):
+        lines = log_lines((folder / "log").read_bytes().removeprefix(STARTED))
+        if (cut := len(lines) - _LOG_LINES) > 0:  # a compiler's first error matters most
+            lines[_LOG_LINES // 2 : -_LOG_LINES // 2] = [f"[{cut:,} lines are left out]"]
+        return "\n".join(lines)
+    return ""
+
+
+def _drop_unused() -> None:
+    for entry in cache_folder().iterdir():
+        with suppress(OSError):
+            if entry.is_dir() and entry.stat().st_mtime < time.time() - _KEPT_S:
+                # Renamed first, so that no half of an entry is ever taken for a whole one.
+                shutil.rmtree(entry.rename(entry.with_suffix(".old")))

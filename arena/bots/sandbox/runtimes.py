@@ -1,0 +1,84 @@
+"""The parts of this machine that the sandbox shows: the system, and the languages' runtimes."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from arena.child_process import PACKAGE_ROOT
+
+ARENA_INSIDE = "/arena"  # where the SDK is
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
+_SETTINGS = ("alternatives", "ld.so.*", "ssl/certs", "ssl/openssl.cnf", "java*", "maven/m2.conf")
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+# Of an installation, only these are shown: `python -m venv .` makes one of the organiser's folder.
+_PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
+# For each program, its installation's parts. The first shows that it is one, and not a home folder.
+_PARTS = {
+    "node": ("include/node", "bin", "lib"),
+    "java": ("lib/jvm.cfg", "bin", "lib", "conf", "release"),
+    "go": ("pkg/tool", "bin", "pkg", "src", "lib", "go.env", "VERSION"),
+    "rustc": ("lib/rustlib", "bin", "lib", "libexec"),
+}
+
+
+class Runtimes(NamedTuple):
+    shown: dict[str, str]  # by the path inside, the real path
+    search_path: str
+
+
+@cache
+def runtimes() -> Runtimes:
+    paths = [Path("/", name) for name in _SYSTEM]
+    paths += [path for pattern in _SETTINGS for path in sorted(Path("/etc").glob(pattern))]
+    programs = [Path(sys.executable).parent]
+    for prefix in _python_prefixes():
+        paths += [prefix / part for part in _PYTHON_PARTS]
+    for name, parts in _PARTS.items():
+        if (program := _real_program(name)) and not program.is_relative_to("/usr"):
+            prefix = program.parent.parent
+            is_installation = (prefix / parts[0]).exists()
+            paths += [prefix / part for part in parts] if is_installation else [program]
+        if program:
+            programs.append(program.parent)
+    shown: dict[str, str] = {}
+    for path in paths:
+        if path.exists() and not any(path.is_relative_to(each) for each in shown):
+            shown[str(path)] = os.path.realpath(path)
+    for package in ("arena", "sample_bots"):
+        shown[f"{ARENA_INSIDE}/{package}"] = os.path.realpath(PACKAGE_ROOT / package)
+    # A runtime that was chosen over the system's must come before it.
+    own = [str(each) for each in programs if str(each) not in _SYSTEM_PATH]
+    return Runtimes(shown, os.pathsep.join(dict.fromkeys([*own, *_SYSTEM_PATH])))
+
+
+def runtime_holding(path: Path) -> str | None:
+    """The folder through which every sandboxed bot would see `path`, if there is one."""
+    real = Path(os.path.realpath(path))
+    return next((each for each in runtimes().shown.values() if real.is_relative_to(each)), None)
+
+
+def _python_prefixes() -> list[Path]:
+    """A virtual environment's Python is a chain of links, and each must be there."""
+    prefixes, program = [Path(sys.prefix), Path(sys.base_prefix)], Path(sys.executable)
+    while program.is_symlink():
+        program = Path(os.path.normpath(program.parent / program.readlink()))
+        if program.parent.parent.resolve() == Path(sys.base_prefix).resolve():
+            prefixes.append(program.parent.parent)
+    return prefixes
+
+
+def _real_program(name: str) -> Path | None:
+    if (found := shutil.which(name)) is None:
+        return None
+    if name == "rustc":  # usually rustup's stand-in, which lies beside cargo's credentials
+        with suppress(OSError, subprocess.SubprocessError):
+            ask = [found, "--print", "sysroot"]
+            root = subprocess.run(ask, cwd="/", capture_output=True, check=True, timeout=60).stdout
+            return Path(os.fsdecode(root.strip()), "bin", name).resolve()
+        return None
+    return Path(found).resolve()
