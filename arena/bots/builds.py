@@ -86,7 +86,9 @@ class Builds:
             return Built(source, None)
         commands = [filled_in(step, bot, 0) for step in steps]
         key = _key(content, commands, limits.build_network, runtimes(), sys.version)
-        async with self._entry(key) as (entry, draft):
+        # An upload's build lies beside it, and is deleted with it.
+        cache = Path(f"{bot.cwd}.builds") if bot.of_team else cache_folder()
+        async with self._entry(key, cache) as (entry, draft):
             if draft is not None:
                 variables = _proxy_variables() if limits.build_network else {}
                 orders = orders_for(limits, commands, source, work, draft / "log", variables)
@@ -131,10 +133,11 @@ class Builds:
         return Built(folder, _log_in(entry))
 
     @asynccontextmanager
-    async def _entry(self, key: str) -> AsyncIterator[tuple[Path, Path | None]]:
+    async def _entry(self, key: str, cache: Path) -> AsyncIterator[tuple[Path, Path | None]]:
         """The cache's entry and, if it is missing, a draft that becomes it in one step."""
-        entry = cache_folder() / key
+        entry = cache / key
         async with _locked(key):
+            await trio.Path(cache).mkdir(exist_ok=True)
             if key in self._failures:
                 raise self._failures[key]
             if entry.is_dir():

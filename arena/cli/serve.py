@@ -16,6 +16,7 @@ from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.handover import HandoverChannel
 from arena.web.large_bodies import with_large_bodies
 from arena.web.teams.join import announce
+from arena.web.teams.upload_panel import upload_warning
 from arena.web.teams.uploads import MAX_BODY_BYTES, large_body_gate
 
 _THREADS = 16
@@ -57,7 +58,8 @@ def command(
     It plays nothing. Start `arena run FILE` beside it, and the pages follow the games.
     """
     app = create_app(file, public_url=public_url)
-    for warning in warnings_of(load_tournament(file, need_secrets=False)):
+    tournament = load_tournament(file, need_secrets=False)
+    for warning in filter(None, [*warnings_of(tournament), upload_warning(tournament)]):
         say(warning)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)

@@ -60,7 +60,8 @@ def list_teams() -> None:
     with reading_teams(registration.teams_path) as register:
         teams, taken, is_open = register.teams(), register.places_taken(), register.is_open()
     if teams:
-        rows = [(t.number, printable(t.name), t.state, printable(t.url) or "none") for t in teams]
+        urls = {t: printable(t.url) or ("none (an upload)" if t.upload else "none") for t in teams}
+        rows = [(t.number, printable(t.name), t.state, urls[t]) for t in teams]
         click.echo(tabulate(rows, ("#", "Team", "State", "URL"), disable_numparse=True) + "\n")
     click.echo(
         f"Registration is {'open' if is_open else 'closed'}, "

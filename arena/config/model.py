@@ -29,7 +29,8 @@ class Registration:
 
     @property
     def uploads_folder(self) -> Path:
-        return self.teams_path.with_name(f"{self.teams_path.name}.uploads")
+        """Hidden, so that no wildcard of `bot_dirs` runs an upload outside the sandbox."""
+        return self.teams_path.with_name(f".{self.teams_path.name}.uploads")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -118,7 +118,8 @@ def _read(
         registration=_registration(file.registration, path) if file.registration else None,
         sandbox=Sandbox(**structs.asdict(file.sandbox)) if file.sandbox else None,
     )
-    if settings.sandbox and need_secrets:
+    takes_uploads = settings.registration and settings.registration.uploads
+    if (settings.sandbox or takes_uploads) and need_secrets:
         refuse_shown(settings.private_paths)
     bots = tuple(
         structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot

@@ -11,7 +11,7 @@ from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import name_key, printable
 from arena.tournament.planning import reading_warnings
-from arena.tournament.registration import entrant_of, is_of_a_team
+from arena.tournament.registration import entrant_of
 
 
 def load_tournament(
@@ -35,7 +35,7 @@ def teams_of(tournament: Tournament) -> list[Team]:
 
 def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
     """The file's own bots, and those of `teams` that are entered."""
-    own = tuple(bot for bot in tournament.bots if not is_of_a_team(bot))
+    own = tuple(bot for bot in tournament.bots if not bot.of_team)
     entered = [team for team in teams if team.state == "entered"]
     refuse_shared_names(replace(tournament, bots=own), entered)
     return replace(tournament, bots=(*own, *(entrant_of(team, tournament) for team in entered)))

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from arena.bots.entrant import SAMPLE_BOTS, Entrant, Hosted, Launched, Relayed, Sandbox
+from arena.bots.entrant import SAMPLE_BOTS, Hosted, Launched, Relayed, Sandbox
 from arena.bots.http.addresses import is_allowed, is_loopback
 from arena.config.model import Registration, Tournament
 from arena.config.values import check_name, check_url
@@ -34,6 +34,7 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
         url=team.url,
         token=team.token,
         ca_pem=tournament.ca_pem,
+        of_team=True,
         trusted=False,
         allow_networks=registration.allow_networks if registration else (),
         relayed=None if team.url else Relayed(str(access_file(tournament)), team.number),
@@ -53,12 +54,8 @@ def uploaded_entrant(team: Team, upload: str, stored: str, tournament: Tournamen
         token=team.token,
         cwd=str(tournament.registration.uploads_folder / upload),
         sandbox=tournament.sandbox or Sandbox(),
-        uploaded=True,
+        of_team=True,
     )
-
-
-def is_of_a_team(bot: Entrant) -> bool:
-    return not bot.trusted if isinstance(bot, Hosted) else isinstance(bot, Launched) and bot.uploaded
 
 
 def access_file(tournament: Tournament) -> Path:
@@ -101,7 +98,7 @@ def team_names(tournament: Tournament) -> set[str]:
 
 def file_has_name(name: str, tournament: Tournament) -> bool:
     """Whether one of the organiser's own bots, which are under no address rule, has `name`."""
-    own = (bot for bot in tournament.bots if not is_of_a_team(bot))
+    own = (bot for bot in tournament.bots if not bot.of_team)
     return name_key(name) in {name_key(bot.name) for bot in own}
 
 

@@ -148,13 +148,12 @@ async def _build(test: BotTest, bot: Launched) -> bool:
     """The steps then find the build in the cache, so it takes none of their time."""
     test.progress = "Building your bot"
     async with supervising() as supervisors:
-        supervisor = supervisors.of(bot)
         try:
-            await supervisor.build()
+            built = await supervisors.builds.prepare(bot, supervisors.work)
         except Absent as absence:
             _fail(test, "build", "The build", absence)
             return False
-        test.build_log = supervisor.build_log or ""
+        test.build_log = built.log or ""
     return True
 
 

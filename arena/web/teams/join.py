@@ -61,6 +61,7 @@ def _page(problems: dict[str, str]) -> str:
         why_closed=why_closed,
         problems=problems,
         typed=request.form,
+        uploads=registration.uploads,
         networks=registration.allow_networks,
         own_address=own_address(registration),
     )

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from arena.bots.entrant import Launched
 from arena.checks.model import Step
@@ -121,10 +120,6 @@ def _settle(registration: Registration, team: Team, upload: Upload, bot: str | N
         teams.forget_old_uploads(team)
         needed = {each.id for each in teams.uploads(team) if each.state in ("checking", "passed")}
         folders = registration.uploads_folder.glob(f"{team.number}-*")
-        spare = [folder for folder in folders if folder.name not in needed]
+        spare = [folder for folder in folders if folder.stem not in needed]  # ID and ID.builds
     for folder in spare:
-        _delete(folder)
-
-
-def _delete(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,9 +1,14 @@
 """Whether uploads are taken, and what a team's page shows of them."""
 
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+from arena.bots.sandbox.orders import require_sandbox
 from arena.config.model import Tournament
+from arena.config.sandboxing import refuse_shown
 from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE
+from arena.errors import ArenaError
 from arena.sdk.starters import SUFFIXES
 from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, reading_teams
@@ -11,9 +16,30 @@ from arena.web.teams.forms import sentence
 from arena.web.teams.state import current_registration, team_state
 
 
+@cache
+def _why_no_sandbox(private: tuple[tuple[Path, str], ...]) -> str | None:
+    """Asked once, since a try starts several processes."""
+    try:
+        refuse_shown(dict(private))
+        require_sandbox()
+    except ArenaError as error:
+        return str(error)
+    return None
+
+
+def upload_warning(tournament: Tournament) -> str | None:
+    """For the organiser, if the file allows uploads and they cannot be run."""
+    if not (tournament.registration and tournament.registration.uploads):
+        return None
+    why = _why_no_sandbox(tuple(tournament.private_paths.items()))
+    return why and f"Warning: uploads are refused, because {why} Then start the site again."
+
+
 def why_no_uploads(tournament: Tournament) -> str | None:
     if not (tournament.registration and tournament.registration.uploads):
         return "This tournament takes no uploads."
+    if upload_warning(tournament):
+        return "The organiser's computer has no sandbox to run uploads in. Tell the organiser."
     if is_locked(tournament.store_path):
         return "The tournament is playing, and a build could slow its bots. Upload when it is over."
     return None
