@@ -14,6 +14,8 @@ def with_large_bodies(
     """`is_allowed` is asked about a path once the headers are in, if its body may be too large."""
 
     class Parser(HTTPRequestParser):
+        path: str
+
         def parse_header(self, header_plus: bytes) -> None:
             super().parse_header(header_plus)
             usual: Any = self.adj

@@ -1,17 +1,34 @@
 """`arena new`, and the bots that it writes."""
 
+import re
+from pathlib import Path
+
 import pytest
 import trio
 from msgspec.structs import replace
 
-from arena.bots.http.endpoint import Endpoint
+from arena.bots.entrant import Sandbox
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent, wake
 from arena.config.bots import read_bot_folder
 from arena.rules import PRESETS
+from arena.sdk.starters import LANGUAGES
 from tests.support.checked import PATIENT, check, named
 from tests.support.cup import arena
-from tests.support.tools import require
+from tests.support.tools import require, require_package
+
+CRATES = ("tiny_http", "serde_json", "serde_derive")
+NEEDS = {
+    "python": ([], {}),
+    "javascript": (["node"], {}),
+    "java": (["javac"], {"Gson": "/usr/share/java/gson.jar"}),
+    "cpp": (
+        ["g++", "pkg-config"],
+        {"cpp-httplib": "/usr/include/httplib.h", "nlohmann/json": "/usr/include/nlohmann"},
+    ),
+    "go": (["go"], {}),
+    "rust": (["cargo"], {name: f"/usr/share/cargo/registry/{name}-*" for name in CRATES}),
+}
 
 
 def snapshot(folder):
@@ -32,19 +49,47 @@ def test_a_starter_passes_as_written(starter):
     assert "concurrency 4" in result.stdout
 
 
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_every_starter_builds_and_passes_in_the_sandbox(language, tmp_path, monkeypatch):
+    programs, libraries = NEEDS[language]
+    for program in ("bwrap", *programs):
+        require(program)
+    for name, pattern in libraries.items():
+        require_package(name, pattern)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    folder = tmp_path / "my bot"
+    assert arena("new", folder, "--lang", language).exit_code == 0
+    variants = ["--variant", "short", "--variant", "junior-1", "--variant", "junior-2"]
+    result = arena("check", folder, "--sandbox", "--games", 1, "--move-ms", 20000, *variants)
+    assert (result.exit_code, "WARN" in result.stdout) == (0, False), result.output
+    assert "concurrency 4" in result.stdout
+    # Here, because the build is in the cache now.
+    assert_turns_away_other_tokens(replace(read_bot_folder(folder), sandbox=Sandbox()), tmp_path)
+
+
+def test_ci_and_the_docs_have_the_packages_of_every_starter():
+    for file in (".ci/run", "docs/uploads.md"):
+        words = re.findall(r"[\w+-]+", (Path(__file__).parents[2] / file).read_text("utf-8"))
+        assert {name for each in LANGUAGES.values() for name in each.packages.split()} <= {*words}
+
+
 def test_a_starter_turns_away_other_tokens(starter, tmp_path):
-    entrant = replace(read_bot_folder(starter), token="right")
+    assert_turns_away_other_tokens(read_bot_folder(starter), tmp_path)
+
+
+def assert_turns_away_other_tokens(bot, tmp_path):
+    entrant = replace(bot, token="right")
 
     async def knock():
         async with supervising(tmp_path) as supervisors:
-            url = (await supervisors.of(entrant).wake(PRESETS["short"], PATIENT)).endpoint.url
+            ready = await supervisors.of(entrant).wake(PRESETS["short"], PATIENT)
 
             def refused(cause):
                 raise Absent(cause)
 
             for token in (None, "wrong"):
                 with pytest.raises(Absent, match="401"):
-                    endpoint = Endpoint(url=url, token=token)
+                    endpoint = replace(ready.endpoint, token=token)
                     await wake(entrant, endpoint, PRESETS["short"], PATIENT, refused)
 
     trio.run(knock)

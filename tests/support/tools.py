@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,17 @@ def require(*names):
     for name in names:
         if path := shutil.which(name):
             return path
-    reason = f"{names[0]} is not installed"
+    return _missing(names[0])
+
+
+def require_package(name, pattern):
+    """For a library, which is known by a file of its own."""
+    if not any(Path("/").glob(pattern.lstrip("/"))):
+        _missing(name)
+
+
+def _missing(name):
+    reason = f"{name} is not installed"
     if os.environ.get("ARENA_REQUIRE_TOOLS"):
         pytest.fail(reason)
     pytest.skip(reason)

@@ -91,7 +91,8 @@ def team_page(link: str, problems: dict[str, str]) -> str:
         link=link,
         done=None if problems else request.args.get("done"),
         problems=problems,
-        typed_url=request.form.get("url", team.url),
+        # A refused upload's body is never read.
+        typed_url=team.url if "upload" in problems else request.form.get("url", team.url),
         plays_connected=plays_connected(team, tournament),
         caller_now=team_state().connections.connected(team),
         networks=registration.allow_networks,
