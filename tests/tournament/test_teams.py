@@ -143,7 +143,7 @@ def altered(statement):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (altered("PRAGMA user_version = 2"), "newer version"),
+        (altered("PRAGMA user_version = 99"), "newer version"),
         (altered("PRAGMA application_id = 7"), "no teams file"),
         (altered("DROP TABLE teams"), "damaged"),
         (lambda path: path.write_bytes(b""), "damaged"),

@@ -41,7 +41,7 @@ class _UploadCheck(BotTest):
 
     def _judged(self) -> Upload:
         if failure := next((step for step in self.steps if step.status == "fail"), None):
-            verdict = f"{failure.title}: {failure.detail.rstrip('.')}. {failure.fix}".strip()
+            verdict = f"{sentence(failure.detail).rstrip('.')}. {failure.fix}".strip()
             return replace(self.upload, state="failed", verdict=verdict)
         if self.stopped:
             return replace(self.upload, state="unchecked", verdict=self.stopped)

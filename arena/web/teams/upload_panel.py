@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from arena.bots.launch import log_tail
 from arena.bots.sandbox.orders import require_sandbox
 from arena.config.model import Tournament
 from arena.config.sandboxing import refuse_shown
@@ -12,6 +13,8 @@ from arena.errors import ArenaError
 from arena.sdk.starters import SUFFIXES
 from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, reading_teams
+from arena.text import file_stem
+from arena.tournament.registration import file_has_name
 from arena.web.teams.forms import sentence
 from arena.web.teams.state import current_registration, team_state
 
@@ -56,7 +59,15 @@ def upload_panel(team: Team) -> dict[str, Any]:
         "refusal": why_no_uploads(tournament),
         "earlier": earlier,
         "in_use": in_use,
+        "printed": _printed(team, tournament),
         "suffixes": list(SUFFIXES),
         "max_bytes": MAX_UPLOAD_BYTES,
         "too_large": sentence(TOO_LARGE),
     }
+
+
+def _printed(team: Team, tournament: Tournament) -> str:
+    """The end of an uploaded bot's log from the tournament, which the team cannot get otherwise."""
+    if not team.upload or file_has_name(team.name, tournament):
+        return ""
+    return log_tail(tournament.log_folder / f"{file_stem(team.name)}.log")

@@ -114,7 +114,8 @@ def _receive(link: str, filename: str, content: bytes) -> Upload:
 
 def _refuse_for_now(team: Team, *, counts: bool) -> None:
     if reason := why_no_uploads(current_registration()[0]):
-        raise _refusal(f"Nothing was uploaded. {reason}", 409)
+        # The page shows the reason itself, and only for as long as it holds.
+        raise _refusal(f"Nothing was uploaded. {reason if _is_program() else ''}".strip(), 409)
     if wait_s := team_state().upload_rate.take(team.name, counts=counts):
         limit = f"A team may upload {UPLOADS} times in {duration(UPLOAD_WINDOW_S)}."
         raise FormError({"upload": f"{limit} Try again in {duration(wait_s)}."}, 429, wait_s)

@@ -192,6 +192,9 @@ def test_refusals_keep_nothing(club, visitor):
         refusal = send(bytes(MAX_UPLOAD_BYTES + excess))
         assert (refusal.status_code, "limit of 10 MiB" in refusal.text) == (413, True)
     assert visitor.client.post(path, data=bytes(20_000)).status_code == 413
+    with write_store(club.file.with_name("cup.arena.db")):
+        refusal = send(bytes(100_000))
+    assert (refusal.status_code, "The tournament is playing" in refusal.text) == (409, True)
     club.write()
     assert "takes no uploads" in visitor.client.put(f"{path}/upload", data=b"x").json["error"]
     assert "Hand in code" not in visitor.read(path)
@@ -253,7 +256,7 @@ def test_a_team_with_no_url_uploads_and_is_in_the_standings(page, club):  # noqa
         hand_in(zipped(python_bot())[:-30])
         expect(page.locator("#upload-1")).to_contain_text("The file is damaged")
         hand_in(zipped(BROKEN))
-        expect(page.locator("#upload-2")).to_contain_text("its build failed")
+        expect(page.locator("#upload-2")).to_contain_text("Its build failed")
         page.locator("#upload-2").get_by_text("The log").click()
         expect(page.get_by_role("group", name="The log of upload 2")).to_contain_text("<b>oops")
         hand_in(zipped({f"my bot/{name}": text for name, text in python_bot().items()}))
@@ -263,6 +266,7 @@ def test_a_team_with_no_url_uploads_and_is_in_the_standings(page, club):  # noqa
 
         subprocess.run([*ARENA, "run", club.file], check=True, capture_output=True)
         expect(page.locator("#faults")).to_contain_text("Of 2 games")
+        expect(page.locator("#printed")).to_contain_text("Listening on")
         page.goto(site)
         expect(page.locator("main")).to_contain_text("Final 2 games played")
         expect(page.locator("main")).to_contain_text("Otters")
