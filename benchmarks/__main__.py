@@ -21,6 +21,7 @@ from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from benchmarks import clients
 from benchmarks.rig import node_bots, run_arena
+from benchmarks.sandboxed import request_seconds
 
 _Rows = Iterator[tuple[str, str]]
 _ROUNDS = 5
@@ -105,7 +106,21 @@ def field() -> _Rows:
     yield "rating them", f"{time.perf_counter() - start:.1f} s"
 
 
-PARTS = {part.__name__: part for part in (cost, clocks, scale, field)}
+def sandbox() -> _Rows:
+    for name, delay_ms, pause_ms in (
+        ("answers at once", 0, 0),
+        ("answers in 5 ms", 5, 0),
+        ("answers in 5 ms, and waits 50 ms for each request", 5, 50),
+    ):
+        plain, boxed = trio.run(request_seconds, delay_ms, pause_ms)
+        yield (
+            f"a bot that {name}",
+            f"{plain * 1e6:,.0f} µs, and {boxed * 1e6:,.0f} µs in the sandbox "
+            f"({boxed / plain - 1:+.1%})",
+        )
+
+
+PARTS = {part.__name__: part for part in (cost, clocks, scale, field, sandbox)}
 
 
 @click.command()

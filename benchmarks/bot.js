@@ -1,5 +1,5 @@
 // A bot that costs next to nothing: it makes the first legal move, after an optional delay.
-// Usage: node bot.js CONCURRENCY DELAY_MS. It prints its port, and stops when its input closes.
+// Usage: node bot.js CONCURRENCY DELAY_MS [PORT]. It prints its port, and stops when its input closes.
 const http = require("node:http");
 
 const [concurrency, delayMs] = process.argv.slice(2).map(Number);
@@ -18,5 +18,5 @@ const server = http.createServer((request, response) => {
     else answer();
   });
 });
-server.listen(0, "127.0.0.1", () => console.log(server.address().port));
+server.listen(Number(process.argv[4] ?? 0), "127.0.0.1", () => console.log(server.address().port));
 process.stdin.resume().on("end", () => process.exit());

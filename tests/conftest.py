@@ -6,6 +6,13 @@ from tests.support.cup import Cup
 from tests.support.raw_bot import RawBot
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_build_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def cup(tmp_path):
     return Cup(tmp_path)

@@ -48,6 +48,7 @@ class _Entry(Struct, frozen=True, kw_only=True):
     token_env: str | None = None  # the variable that `token` came from
     concurrency: int | None = None  # overrides the hello
     requests_per_minute: int | None = None  # likewise
+    of_team: bool = False  # it comes from the teams file, so if it is launched it is an upload
 
 
 class Hosted(_Entry, frozen=True, kw_only=True):

@@ -24,7 +24,7 @@ from arena.bots.entrant import (
 from arena.bots.http.endpoint import Endpoint
 from arena.config.bots import read_bot_folder
 from arena.config.commands import split_command
-from arena.config.sandboxing import distrusted, refuse_linked_bot_file, sandboxed
+from arena.config.sandboxing import Private, distrusted, refuse_linked_bot_file
 from arena.config.tournament_file import read_settings
 from arena.config.values import check_token, check_url, preset_named
 from arena.errors import ArenaError, did_you_mean
@@ -99,7 +99,7 @@ def read_bot(text: str, conditions: Conditions, token_env: str | None = None) ->
         refuse_linked_bot_file(folder)
     entrant = _entrant(text, conditions.warnings)
     if conditions.sandbox:
-        entrant = sandboxed(entrant, conditions.sandbox, conditions.private)
+        entrant = Private(conditions.private).sandboxed(entrant, conditions.sandbox)
         entrant = distrusted(entrant, conditions.allow_networks) if folder else entrant
     entrant = replace(entrant, token=_token(token_env), token_env=token_env)
     return replace(entrant, ca_pem=conditions.ca_pem) if isinstance(entrant, Hosted) else entrant

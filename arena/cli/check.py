@@ -23,6 +23,7 @@ from arena.checks.reports import (
 )
 from arena.cli import FAILED, bot_options, say
 from arena.config.model import MAX_GAMES
+from arena.config.sandboxing import refuse_nested
 from arena.config.tournament_file import check_submission_name
 from arena.event_loop import run_loop
 from arena.markup import readable_json
@@ -96,6 +97,7 @@ def command(
         settings = replace(settings, games=games, time_limit_s=math.inf)
     if against is not None and min_score is not None:
         floor = StrengthFloor(against=read_bot(against, conditions), min_score=min_score)
+        refuse_nested(entrant, floor.against)
         settings = replace(settings, floor=replace(floor, games=games or floor.games))
     for warning in conditions.warnings:
         say(inert(warning))

@@ -15,6 +15,7 @@ from arena.checks.compare import compare_bots
 from arena.checks.reports import comparison_text, inert
 from arena.cli import FAILED, NO_RESULT_YET, bot_options, say
 from arena.config.model import MAX_GAMES
+from arena.config.sandboxing import refuse_nested
 from arena.event_loop import run_loop
 from arena.markup import readable_json
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
@@ -77,6 +78,7 @@ def command(
     conditions = read_conditions(tournament, variants, move_ms, startup_s, sandbox)
     new_bot = read_bot(new, conditions, new_token_env)
     old_bot = read_bot(old, conditions, old_token_env)
+    refuse_nested(new_bot, old_bot)
     for warning in conditions.warnings:
         say(inert(warning))
     bot_options.prepare_to_write(json)

@@ -1,9 +1,9 @@
 """Puts bots in the sandbox, and refuses the folders that would show them too much."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -12,30 +12,38 @@ from arena.bots.sandbox.runtimes import runtime_holding
 from arena.config.bot_dirs import BOT_FILE
 from arena.errors import ArenaError, quoted
 
-_Bot = TypeVar("_Bot", bound=Entrant)
+_STORES = ("*.arena.db", "*.teams.db")  # of any tournament
 
 
-def sandboxed(bot: _Bot, sandbox: Sandbox, private: Mapping[Path, str]) -> _Bot:
-    """`private` has the real paths that no bot may see, each with what it is."""
-    if not isinstance(bot, Launched):
-        return bot
-    folder = Path(os.path.realpath(bot.cwd))
-    for path, what in private.items():
-        if path.is_relative_to(folder):
+class Private:
+    """What a sandboxed bot must not see, unless it is its own."""
+
+    def __init__(self, paths: Mapping[Path, str]) -> None:
+        self._in: defaultdict[Path, list[tuple[Entrant | None, str]]] = defaultdict(list)
+        for path, what in paths.items():
+            self._add(path, None, what)
+
+    def add_bot(self, bot: Entrant, folder: Path | None = None) -> None:
+        if folder := Path(bot.cwd) if isinstance(bot, Launched) else folder:
+            self._add(folder, bot, f"another bot, {quoted(bot.name)}")
+
+    def _add(self, path: Path, owner: Entrant | None, what: str) -> None:
+        for folder in (real := Path(os.path.realpath(path)), *real.parents):
+            self._in[folder].append((owner, what))
+
+    def sandboxed(self, bot: Entrant, sandbox: Sandbox) -> Entrant:
+        if not isinstance(bot, Launched):
+            return bot
+        folder = Path(os.path.realpath(bot.cwd))
+        held = [what for owner, what in self._in[folder] if owner is not bot]
+        held += [file.name for pattern in _STORES for file in folder.glob(pattern)]
+        if held:
             raise ArenaError(
-                f"the folder of {quoted(bot.name)} holds {what}, and the sandbox shows a bot all "
-                f"of its folder ({folder}). Give the bot a folder of its own."
+                f"the folder of {quoted(bot.name)} holds {held[0]}, and the sandbox shows a bot "
+                f"all of its folder ({folder}). Give the bot a folder of its own."
             )
-    refuse_shown({folder: f"the folder of {quoted(bot.name)}"})
-    return replace(bot, sandbox=sandbox)
-
-
-def folders_of(bots: Iterable[Entrant]) -> dict[Path, str]:
-    return {
-        Path(os.path.realpath(bot.cwd)): f"another bot, {quoted(bot.name)}"
-        for bot in bots
-        if isinstance(bot, Launched)
-    }
+        refuse_shown({folder: f"the folder of {quoted(bot.name)}"})
+        return replace(bot, sandbox=sandbox)
 
 
 def refuse_shown(private: Mapping[Path, str]) -> None:
@@ -53,7 +61,17 @@ def refuse_linked_bot_file(folder: Path) -> None:
         )
 
 
-def distrusted(bot: _Bot, allow_networks: tuple[str, ...]) -> _Bot:
+def refuse_nested(one: Entrant, other: Entrant) -> None:
+    """Of two bots on a command line. One bot may play itself."""
+    for outer, inner in ((one, other), (other, one)):
+        if isinstance(outer, Launched) and outer.sandbox and isinstance(inner, Launched):
+            private = Private({})
+            if os.path.realpath(outer.cwd) != os.path.realpath(inner.cwd):
+                private.add_bot(inner)
+            private.sandboxed(outer, outer.sandbox)
+
+
+def distrusted(bot: Entrant, allow_networks: tuple[str, ...]) -> Entrant:
     """For a bot from a contestant's bot.toml, whose URL is held to the address rule."""
     if isinstance(bot, Hosted):
         return replace(bot, trusted=False, allow_networks=allow_networks)

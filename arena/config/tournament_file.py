@@ -18,11 +18,10 @@ from arena.config.files import read_bytes, read_toml
 from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
 from arena.config.sandboxing import (
+    Private,
     distrusted,
-    folders_of,
     refuse_linked_bot_file,
     refuse_shown,
-    sandboxed,
 )
 from arena.config.schema import (
     LimitsTable,
@@ -219,20 +218,19 @@ def _bots(
             in_folders[folder] = read_bot_folder(folder, warnings)
     listed = [bot for _, bot in entered.values()]
     if sandbox:
+        private = Private(settings.private_paths)
+        for bot in listed:
+            private.add_bot(bot)
         # Of a folder and a link to it, the link is the one to refuse.
-        real = [bot for folder, bot in in_folders.items() if not folder.is_symlink()]
-        private = settings.private_paths
-        folders = [(bot, folders_of([bot])) for bot in listed + real]
-
-        def confined(bot: Entrant) -> Entrant:
-            others = {k: v for other, own in folders if other is not bot for k, v in own.items()}
-            return sandboxed(bot, sandbox, private | others)
-
-        listed = [confined(bot) for bot in listed]
+        for folder, bot in in_folders.items():
+            if not folder.is_symlink():
+                private.add_bot(bot, folder)
+        listed = [private.sandboxed(bot, sandbox) for bot in listed]
         networks = settings.registration.allow_networks if settings.registration else ()
         for folder in list(in_folders):
             with guarding(folder):
-                in_folders[folder] = distrusted(confined(in_folders.pop(folder)), networks)
+                bot = private.sandboxed(in_folders.pop(folder), sandbox)
+                in_folders[folder] = distrusted(bot, networks)
     elif need_secrets and any(isinstance(bot, Launched) for bot in in_folders.values()):
         warnings.append(
             "Warning: the bots of bot_dirs run as you, and can read the secret and every hidden "

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from arena.bots.entrant import Hosted
 from arena.config.model import Tournament, check_size
 from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError
@@ -36,7 +35,7 @@ def teams_of(tournament: Tournament) -> list[Team]:
 
 def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
     """The file's own bots, and those of `teams` that are entered."""
-    own = tuple(bot for bot in tournament.bots if not isinstance(bot, Hosted) or bot.trusted)
+    own = tuple(bot for bot in tournament.bots if not bot.of_team)
     entered = [team for team in teams if team.state == "entered"]
     refuse_shared_names(replace(tournament, bots=own), entered)
     return replace(tournament, bots=(*own, *(entrant_of(team, tournament) for team in entered)))

@@ -29,6 +29,7 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted:
         token=team.token,
         ca_pem=tournament.ca_pem,
         trusted=False,
+        of_team=True,
         allow_networks=registration.allow_networks if registration else (),
     )
 
@@ -66,8 +67,8 @@ def team_names(tournament: Tournament) -> set[str]:
 
 
 def file_has_name(name: str, tournament: Tournament) -> bool:
-    """Whether one of the organiser's own bots, which are under no address rule, has `name`."""
-    own = (bot for bot in tournament.bots if not isinstance(bot, Hosted) or bot.trusted)
+    """Whether one of the organiser's own bots has `name`."""
+    own = (bot for bot in tournament.bots if not bot.of_team)
     return name_key(name) in {name_key(bot.name) for bot in own}
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from arena.sdk.starters import LANGUAGES, starter_files, write_starter
 from tests.support.doc_blocks import blocks, shell
-from tests.support.tools import require
+from tests.support.tools import require, require_sandbox
 
 (CUP,) = [text for language, text in blocks("ci.md") if language == "toml"]
 GATE, WEEKLY = [text for language, text in blocks("ci.md") if language == "yaml"]
@@ -98,10 +98,20 @@ def test_the_gate_checks_each_changed_folder_once_whatever_its_name(club, tmp_pa
 
 
 def test_the_gate_passes_a_starter_by_the_base_branchs_file(club):
+    require_sandbox()
     write_starter(club / "submissions/night owl", "python")
     (club / "cup.toml").write_text("no tournament")
     status, output = gate(club)
     assert (status, output.count("Passed: night owl")) == (0, 1), output
+
+
+def test_the_gate_uses_the_sandbox_even_if_the_file_has_none(club):
+    require_sandbox()
+    (club / "cup.toml").write_text(CUP.replace("[sandbox]", ""))
+    assert shell(COMMIT, club)[0] == 0
+    (club / "submissions/trimmed/bot.py").write_text(f"open({str(club / 'cup.toml')!r})")
+    status, output = gate(club)
+    assert (status, "FileNotFoundError" in output) == (1, True), output
 
 
 def test_the_gate_fails_a_folder_that_is_no_bot(club):
@@ -159,6 +169,7 @@ def test_a_starter_installs_the_arena_that_wrote_it(url, source, tmp_path, monke
 
 
 def test_the_weekly_round_publishes_though_a_bot_is_broken(club, tmp_path):
+    require_sandbox()
     shell("rm -r deleted renamed; echo 'raise SystemExit' > trimmed/bot.py", club / "submissions")
     bad = "mkdir house empty typo; cp untouched/bot.toml house; echo = > typo/bot.toml"
     shell(bad, club / "submissions")

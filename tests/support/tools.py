@@ -5,13 +5,26 @@ import shutil
 
 import pytest
 
+from arena.bots.sandbox import orders
+from arena.errors import ArenaError
+
 
 def require(*names):
     """The path of the first of `names` that is installed. CI fails where others skip."""
     for name in names:
         if path := shutil.which(name):
             return path
-    reason = f"{names[0]} is not installed"
+    return _lacking(f"{names[0]} is not installed")
+
+
+def require_sandbox():
+    try:
+        orders.require_sandbox()
+    except ArenaError as error:
+        _lacking(str(error))
+
+
+def _lacking(reason):
     if os.environ.get("ARENA_REQUIRE_TOOLS"):
         pytest.fail(reason)
     pytest.skip(reason)

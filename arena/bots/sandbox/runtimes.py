@@ -9,8 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from arena.child_process import PACKAGE_ROOT
-
 ARENA_INSIDE = "/arena"  # where the SDK is
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
 _SETTINGS = ("alternatives", "ld.so.*", "ssl/certs", "ssl/openssl.cnf", "java*", "maven/m2.conf")
@@ -50,7 +48,7 @@ def runtimes() -> Runtimes:
         if path.exists() and not any(path.is_relative_to(each) for each in shown):
             shown[str(path)] = os.path.realpath(path)
     for package in ("arena", "sample_bots"):
-        shown[f"{ARENA_INSIDE}/{package}"] = os.path.realpath(PACKAGE_ROOT / package)
+        shown[f"{ARENA_INSIDE}/{package}"] = os.path.realpath(Path(__file__).parents[3] / package)
     # A runtime that was chosen over the system's must come before it.
     own = [str(each) for each in programs if str(each) not in _SYSTEM_PATH]
     return Runtimes(shown, os.pathsep.join(dict.fromkeys([*own, *_SYSTEM_PATH])))

@@ -1,0 +1,158 @@
+"""Builds, their cache and their network."""
+
+import functools
+import threading
+import zipfile
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import trio
+
+from arena.bots.builds import Builds, cache_folder
+from arena.bots.entrant import Launched, Sandbox
+from arena.bots.waking import Absent
+from tests.support.cup import arena
+from tests.support.sandboxed import write_bot
+from tests.support.tools import require
+
+either_way = pytest.mark.parametrize("sandbox", [Sandbox(), None], ids=["sandboxed", "plain"])
+DRAW = "od -An -N8 -tx8 /dev/urandom | tee made"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return write_bot(tmp_path / "bot")
+
+
+@pytest.fixture
+def build(folder, tmp_path_factory):
+    async def prepare(script, sandbox, **options):
+        steps = script and ("sh", "-c", script)
+        bot = Launched(name="a", command=("a",), cwd=str(folder), build=steps, sandbox=sandbox)
+        return await Builds(**options).prepare(bot, tmp_path_factory.mktemp("work"))
+
+    return prepare
+
+
+@either_way
+async def test_a_build_runs_once_for_each_content(build, folder, sandbox):
+    logs = []
+
+    async def note():
+        logs.append((await build(DRAW, sandbox)).log)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(note)
+        nursery.start_soon(note)
+    (folder / "bot.py").touch()
+    built = await build(DRAW, sandbox)
+    assert logs == [built.log] * 2
+    assert (built.folder / "made").read_text().strip() in built.log
+    assert (folder / "made").exists() == (sandbox is None)
+    (folder / "bot.py").write_text("changed")
+    assert (await build(DRAW, sandbox)).log != built.log
+
+
+@either_way
+async def test_a_failed_build_gives_its_log_and_is_not_kept(build, sandbox):
+    with pytest.raises(Absent, match="its build failed") as caught:
+        await build("echo first error; seq 1000; exit 3", sandbox)
+    assert caught.value.log.startswith("first error")
+    assert "ended with code 3" in caught.value.log
+    assert not [path for path in cache_folder().iterdir() if path.is_dir()]
+
+
+@pytest.mark.parametrize(
+    ("script", "limit"),
+    [
+        ("sleep 60", {"build_s": 0.5}),
+        ("head -c 3M /dev/zero > big", {"disk_mb": 2}),
+        ("truncate -s 3M sparse", {"disk_mb": 2}),
+    ],
+)
+async def test_a_build_is_held_to_the_limits(build, script, limit):
+    with pytest.raises(Absent, match=r"\({} = {}\)".format(*limit, *limit.values())):
+        await build(script, Sandbox(**limit))
+
+
+async def test_a_folder_must_fit_the_disk(build, folder):
+    (folder / "big").write_bytes(bytes(3 << 20))
+    with pytest.raises(Absent, match="disk_mb = 2"):
+        await build(None, Sandbox(disk_mb=2))
+
+
+async def test_a_result_cannot_reach_another_entry(build, tmp_path):
+    victim = await build("echo honest > made", Sandbox())
+    (tmp_path / "dummy").write_text("dummy")
+    script = (
+        f"echo forged > {victim.folder}/made; ln -s {victim.folder} a; ln -s {tmp_path}/dummy b;"
+        "mkfifo pipe; touch setuid; chmod 6777 setuid"
+    )
+    result = (await build(script, Sandbox())).folder
+    assert (victim.folder / "made").read_text() == "honest\n"
+    assert [(result / name).is_symlink() for name in "ab"] == [True, True]
+    assert ((result / "pipe").exists(), (result / "setuid").stat().st_mode) == (False, 0o100755)
+
+
+def test_a_bot_runs_what_was_built(folder):
+    (folder / "bot.py").rename(folder / "source")
+    (folder / "bot.toml").write_text('command = "$PYTHON bot.py"\nbuild = "cp source bot.py"')
+    result = arena("check", folder, "--sandbox", "--variant", "short", "--games", "1")
+    assert (result.exit_code, (folder / "bot.py").exists()) == (0, False), result.stdout
+    (folder / "source").unlink()
+    result = arena("check", folder, "--sandbox")
+    assert (result.exit_code, "cannot stat 'source'" in result.stdout) == (1, True), result.stdout
+
+
+@pytest.fixture
+def index(tmp_path):
+    """A package index on loopback, with one package. Its `asked` has the paths that it got."""
+    (project := tmp_path / "index/otter").mkdir(parents=True)
+    with zipfile.ZipFile(project / "otter-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("otter.py", "NAME = 'lutra'")
+        wheel.writestr(
+            "otter-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: otter\nVersion: 1"
+        )
+        wheel.writestr("otter-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("otter-1.dist-info/RECORD", "")
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            self.server.asked.append(self.path)
+
+    handler = functools.partial(Handler, directory=project.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield server
+        server.shutdown()
+
+
+async def test_requirements_are_installed_only_from_allowed_addresses(build, folder, index):
+    url, online = f"http://127.0.0.1:{index.server_port}/", Sandbox(build_network=True)
+    (folder / "requirements.txt").write_text(f"--index-url {url}\notter")
+    assert (await build(None, Sandbox())).log is None
+    with pytest.raises(Absent, match="its address is not public"):
+        await build(None, online)
+    assert index.asked == []
+    built = await build(
+        "python -c 'import otter; print(otter.NAME)'", online, allow_networks=["127.0.0.1"]
+    )
+    assert built.log.endswith("lutra")
+
+
+@pytest.mark.parametrize(
+    ("network", "allowed", "way", "arrives"),
+    [
+        (True, ["127.0.0.1"], "--proxytunnel", True),
+        (True, [], "--proxytunnel", False),
+        (True, ["127.0.0.1"], "--noproxy '*'", False),
+        (False, ["127.0.0.1"], "--proxy 127.0.0.1:3128", False),
+    ],
+)
+async def test_the_proxy_is_the_only_way_out(build, index, network, allowed, way, arrives):
+    require("curl")
+    script = f"curl -s {way} http://127.0.0.1:{index.server_port}/otter/; echo curl: $?"
+    built = await build(script, Sandbox(build_network=network), allow_networks=allowed)
+    assert (bool(index.asked), built.log.endswith("curl: 0")) == (arrives, arrives)

@@ -1,0 +1,218 @@
+"""Bots try what the sandbox forbids, on dummy files and by bounded amounts."""
+
+import json
+import os
+import re
+import socket
+
+import msgspec
+import psutil
+import pytest
+import trio
+
+from arena.bots.entrant import Launched, Limits, Sandbox
+from arena.bots.http.bot import HttpBot
+from arena.bots.supervisor import supervising
+from arena.bots.waking import practice_game
+from arena.rules import PRESETS
+from tests.support.cup import arena
+from tests.support.sandboxed import arena_as, write_bot
+
+each_user = pytest.mark.parametrize("user", ["root", "ordinary"])
+CUP = """
+variants = ["short"]
+games = 2
+bot_dirs = "bots/*"
+[limits]
+move_ms = 30000
+strikes = 1
+[sandbox]
+memory_mb = 64
+processes = 24
+disk_mb = 8
+"""
+SNOOP = """
+def works(attempt):
+    try:
+        attempt()
+    except OSError:
+        return False
+    return True
+
+given = json.loads(Path("given.json").read_text())
+tries = {name: Path(path).read_bytes for name, path in given["files"].items()}
+tries |= {
+    "listener": lambda: socket.create_connection(("127.0.0.1", given["port"]), 5),
+    "Unix listener": lambda: socket.socket(socket.AF_UNIX).connect("listener"),
+    "write to the runtime": Path(sys.prefix, "lib", "dummy").touch,
+    "write to the root": Path("/dummy").touch,
+    "write to /dev": Path("/dev/dummy").touch,
+    "uncounted memory": lambda: os.memfd_create("dummy"),
+    "write to its folder": Path("dummy").touch,
+    "scratch": Path("/tmp/dummy").touch,
+}
+seen = [name for name, attempt in tries.items() if works(attempt)]
+for pid in filter(str.isdigit, os.listdir("/proc")):
+    for file in (Path("/proc", pid, "environ"), Path("/proc", pid, "cmdline")):
+        text = file.read_bytes() if works(file.read_bytes) else b""
+        if b"hunter2" in text or b"cup.toml" in text:
+            seen.append(str(file))
+if not subprocess.call(["unshare", "--user", "true"]):
+    seen.append("namespace")
+print("FOUND", json.dumps([os.getuid(), seen]))
+"""
+
+
+@each_user
+def test_a_bot_and_its_build_see_only_their_own(user, tmp_path, monkeypatch):
+    snoop = write_bot(tmp_path / "bots/snoop", SNOOP, build="$PYTHON build.py")
+    (snoop / "build.py").write_text((snoop / "bot.py").read_text().partition("class Handler")[0])
+    write_bot(tmp_path / "bots/rival")
+    (tmp_path / "cup.toml").write_text(CUP)
+    (tmp_path / "dummy.txt").write_text("dummy")
+    (snoop / "absolute").symlink_to(tmp_path / "dummy.txt")
+    (snoop / "relative").symlink_to("../rival")
+    names = ["cup.arena.db", "cup.toml", "dummy.txt", "bots/rival/bot.py"]
+    files = {name: str(tmp_path / name) for name in names}
+    files |= {name: name for name in ("absolute", "relative/bot.py", "../rival/bot.py", "bot.py")}
+    monkeypatch.chdir(snoop)
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket(socket.AF_UNIX) as unix:
+        unix.bind("listener")
+        unix.listen()
+        (snoop / "listener").chmod(0o777)
+        given = {"files": files, "port": listener.getsockname()[1]}
+        (snoop / "given.json").write_text(json.dumps(given))
+        run = arena_as(user, tmp_path, "run", "cup.toml", "--workers", "2", DUMMY="hunter2")
+    assert run.returncode == 0, run.stderr
+
+    def found(log):
+        return json.loads(re.search(r"FOUND (.*)", log.read_text())[1])
+
+    assert found(*tmp_path.glob("cup.arena.logs/snoop*")) == [65534, ["bot.py", "scratch"]]
+    building = ["bot.py", "write to its folder", "scratch"]
+    assert found(*tmp_path.glob("cache/*/builds/*/log")) == [65534, building]
+    assert not (snoop / "dummy").exists()
+    assert set(faults(tmp_path).values()) == {0}
+
+
+def faults(folder):
+    board = json.loads((folder / "leaderboards/cup/leaderboard.json").read_text())
+    return {row["bot"]: sum(row["faults"].values()) for row in board["overall"]}
+
+
+# Each is refused or ended before its last line.
+EXCESS = """
+def exceed():
+    try:
+        {}
+    except (OSError, RuntimeError):
+        pass
+    time.sleep(25)
+    print("SURVIVED")
+"""
+SPREAD = "import time; held = b'x' * (24 << 20); time.sleep(60)"
+EXCESSES = {
+    "memory": ("memory_mb = 64", "held = b'x' * (96 << 20)"),
+    "spread": (
+        "memory_mb = 64",
+        f"[subprocess.Popen([sys.executable, '-c', {SPREAD!r}]) for _ in range(3)]",
+    ),
+    "forks": ("processes = 24", "[subprocess.Popen(['sleep', '60']) for _ in range(40)]"),
+    "threads": (
+        "processes = 24",
+        "[threading.Thread(target=time.sleep, args=[60]).start() for _ in range(40)]",
+    ),
+    "bytes": ("disk_mb = 8", "Path('/tmp/a').write_bytes(bytes(12 << 20))"),
+    "halves": (
+        "disk_mb = 8",
+        "[Path(each, 'a').write_bytes(bytes(5 << 20)) for each in ('/tmp', '/dev/shm')]",
+    ),
+    "files": ("disk_mb = 8", "[Path('/tmp', str(n)).touch() for n in range(3000)]"),
+}
+
+
+@each_user
+def test_a_breach_ends_that_bot_alone_and_names_the_limit(user, tmp_path):
+    for name, (_, code) in EXCESSES.items():
+        write_bot(tmp_path / "bots" / name, EXCESS.format(code) + "exceed()")
+    write_bot(tmp_path / "bots/late", EXCESS.format(EXCESSES["memory"][1]) + "on_move = exceed")
+    write_bot(tmp_path / "bots/modest", "Path('/tmp/a').write_bytes(bytes(6 << 20))")
+    (tmp_path / "cup.toml").write_text(CUP)
+    run = arena_as(user, tmp_path, "run", "cup.toml", "--forfeit-absent")
+    assert run.returncode == 0, run.stderr
+    for name, (limit, _) in EXCESSES.items():
+        assert re.search(rf"{name} is absent: it went over .*\({limit}\)", run.stderr), run.stderr
+    assert re.search(r"late is restarted, as it went over .*\(memory_mb = 64\)", run.stderr)
+    assert not any("SURVIVED" in log.read_text() for log in tmp_path.glob("cup.arena.logs/*"))
+    assert ("modest is" in run.stderr, faults(tmp_path)["modest"]) == (False, 0)
+
+
+@each_user
+def test_the_kernel_refuses_processes_past_the_limit(user, tmp_path):
+    """With the warden's sampling alone, all would have started."""
+    code = "for n in range(60): os.fork() or (time.sleep(60), os._exit(0)); print('forked', n)"
+    write_bot(tmp_path / "bot", code)
+    (tmp_path / "cup.toml").write_text(CUP)
+    run = arena_as(user, tmp_path, "check", "bot", "--tournament", "cup.toml")
+    assert (run.returncode, "processes = 24" in run.stdout) == (1, True), run.stdout
+    assert max(map(int, re.findall(r"forked (\d+)", run.stdout))) <= 23
+
+
+SPINNER = """
+for _ in range(3):
+    if not os.fork():
+        os.setsid()
+        end = time.monotonic() + 60
+        while time.monotonic() < end:
+            pass
+        os._exit(0)
+
+def on_move():
+    time.sleep(0.5)
+"""
+
+
+async def test_a_bot_that_spins_is_paused_between_requests_and_only_then(tmp_path):
+    rules, word = PRESETS["short"], f"spinner-{os.getpid()}"
+    command = ("$PYTHON", "bot.py", word)
+    bot = Launched(name="a", command=command, cwd=str(write_bot(tmp_path, SPINNER)))
+    request = msgspec.json.encode(practice_game(rules).move_request(1000, 0))
+
+    def spinners():
+        return [p for p in psutil.Process().children(recursive=True) if p.cmdline()[-1:] == [word]]
+
+    async with supervising() as supervisors:
+        supervisor = supervisors.of(msgspec.structs.replace(bot, sandbox=Sandbox()))
+        client = HttpBot(await supervisor.wake(rules, Limits()))
+        with trio.fail_after(50):
+            for _ in range(2):
+                while [each.status() for each in spinners()] != [psutil.STATUS_STOPPED] * 4:  # noqa: ASYNC110
+                    await trio.sleep(0.05)
+                await client.ask(request.replace(b"practice-", b""))
+        left = spinners()
+        await client.aclose()
+    assert not any(each.is_running() for each in left)
+
+
+@pytest.mark.parametrize("bwrap", [None, "echo 'bwrap: No permissions' >&2; exit 1"])
+def test_without_a_sandbox_nothing_is_run(bwrap, tmp_path):
+    mark = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    for name in "ab":
+        write_bot(tmp_path / "bots" / name, mark, build=["$PYTHON", "-c", mark])
+    (tmp_path / "cup.toml").write_text(CUP)
+    (tmp_path / "bin").mkdir()
+    if bwrap:
+        (tmp_path / "bin/bwrap").write_text(f"#!/bin/sh\n{bwrap}")
+        (tmp_path / "bin/bwrap").chmod(0o755)
+    for command in ("check bots/a --sandbox", "run cup.toml --forfeit-absent"):
+        run = arena_as("any", tmp_path, *command.split(), PATH=str(tmp_path / "bin"))
+        assert (run.returncode, "apt install bubblewrap" in run.stderr) == (2, True), run.stderr
+        assert ("No permissions" if bwrap else "not installed") in run.stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_sdk_bot_passes_the_check(tmp_path):
+    code = "from arena.sdk import serve; from sample_bots.greedy import choose; serve(choose)"
+    write_bot(tmp_path, code, command=["$PYTHON", str(tmp_path.resolve() / "bot.py")])
+    result = arena("check", tmp_path, "--sandbox", "--variant", "short", "--games", "1")
+    assert result.exit_code == 0, result.stdout
