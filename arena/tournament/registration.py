@@ -34,8 +34,8 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
         url=team.url,
         token=team.token,
         ca_pem=tournament.ca_pem,
-        of_team=True,
         trusted=False,
+        of_team=True,
         allow_networks=registration.allow_networks if registration else (),
         relayed=None if team.url else Relayed(str(access_file(tournament)), team.number),
     )
@@ -97,7 +97,7 @@ def team_names(tournament: Tournament) -> set[str]:
 
 
 def file_has_name(name: str, tournament: Tournament) -> bool:
-    """Whether one of the organiser's own bots, which are under no address rule, has `name`."""
+    """Whether one of the organiser's own bots has `name`."""
     own = (bot for bot in tournament.bots if not bot.of_team)
     return name_key(name) in {name_key(bot.name) for bot in own}
 

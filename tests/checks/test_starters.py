@@ -15,7 +15,7 @@ from arena.rules import PRESETS
 from arena.sdk.starters import LANGUAGES
 from tests.support.checked import PATIENT, check, named
 from tests.support.cup import arena
-from tests.support.tools import require, require_package
+from tests.support.tools import require, require_package, require_sandbox
 
 CRATES = ("tiny_http", "serde_json", "serde_derive")
 NEEDS = {
@@ -52,7 +52,8 @@ def test_a_starter_passes_as_written(starter):
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_every_starter_builds_and_passes_in_the_sandbox(language, tmp_path, monkeypatch):
     programs, libraries = NEEDS[language]
-    for program in ("bwrap", *programs):
+    require_sandbox()
+    for program in programs:
         require(program)
     for name, pattern in libraries.items():
         require_package(name, pattern)

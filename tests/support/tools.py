@@ -6,23 +6,32 @@ from pathlib import Path
 
 import pytest
 
+from arena.bots.sandbox import orders
+from arena.errors import ArenaError
+
 
 def require(*names):
     """The path of the first of `names` that is installed. CI fails where others skip."""
     for name in names:
         if path := shutil.which(name):
             return path
-    return _missing(names[0])
+    return _lacking(f"{names[0]} is not installed")
 
 
 def require_package(name, pattern):
     """For a library, which is known by a file of its own."""
     if not any(Path("/").glob(pattern.lstrip("/"))):
-        _missing(name)
+        _lacking(f"{name} is not installed")
 
 
-def _missing(name):
-    reason = f"{name} is not installed"
+def require_sandbox():
+    try:
+        orders.require_sandbox()
+    except ArenaError as error:
+        _lacking(str(error))
+
+
+def _lacking(reason):
     if os.environ.get("ARENA_REQUIRE_TOOLS"):
         pytest.fail(reason)
     pytest.skip(reason)

@@ -27,7 +27,7 @@ from arena.web.teams.state import UPLOADS
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.club import CODE, PATIENCE_S, first_move
 from tests.support.cup import arena, wait_until
-from tests.support.tools import require
+from tests.support.tools import require_sandbox
 from tests.support.zips import python_bot, zipped
 
 ARENA = [sys.executable, "-m", "arena"]
@@ -36,7 +36,7 @@ BROKEN = python_bot() | {"bot.toml": 'command = "x"\nbuild = "sh -c \'echo \\"<b
 
 @pytest.fixture(autouse=True)
 def taking_uploads(club, tmp_path, monkeypatch):
-    require("bwrap")
+    require_sandbox()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     club.write(top='bots = [{name = "House", sample = "greedy"}]')
     club.file.write_text(club.file.read_text() + "uploads = true\n")

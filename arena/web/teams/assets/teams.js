@@ -32,7 +32,7 @@
   });
 
   function isBeingEdited(part) {
-    const fields = [...part.querySelectorAll("input[required]")];
+    const fields = [...part.querySelectorAll("input:not([readonly], [type=hidden])")];
     return fields.some((field) => field.value !== field.defaultValue || field.hasAttribute("aria-invalid"));
   }
 
