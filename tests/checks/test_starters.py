@@ -50,14 +50,13 @@ def test_a_starter_passes_as_written(starter):
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-def test_every_starter_builds_and_passes_in_the_sandbox(language, tmp_path, monkeypatch):
+def test_every_starter_builds_and_passes_in_the_sandbox(language, tmp_path):
     programs, libraries = NEEDS[language]
     require_sandbox()
     for program in programs:
         require(program)
     for name, pattern in libraries.items():
         require_package(name, pattern)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     folder = tmp_path / "my bot"
     assert arena("new", folder, "--lang", language).exit_code == 0
     variants = ["--variant", "short", "--variant", "junior-1", "--variant", "junior-2"]
