@@ -51,6 +51,13 @@ class _Entry(Struct, frozen=True, kw_only=True):
     of_team: bool = False  # it comes from the teams file, so if it is launched it is an upload
 
 
+class Relayed(Struct, frozen=True):
+    """Where the relay of `arena serve` has a team's connected bot."""
+
+    access_file: str
+    team: int
+
+
 class Hosted(_Entry, frozen=True, kw_only=True):
     """A bot that its team runs."""
 
@@ -59,6 +66,7 @@ class Hosted(_Entry, frozen=True, kw_only=True):
     # A URL that came from the web may reach only public addresses and `allow_networks`.
     trusted: bool = True
     allow_networks: tuple[str, ...] = ()
+    relayed: Relayed | None = None  # for a connected bot, whose `url` is empty
 
 
 class Launched(_Entry, frozen=True, kw_only=True):

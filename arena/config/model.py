@@ -25,6 +25,12 @@ class Registration:
     join_code_env: str | None = None
     allow_networks: tuple[str, ...] = ()
     max_teams: int = 100
+    uploads: bool = False
+
+    @property
+    def uploads_folder(self) -> Path:
+        """Hidden, so that no wildcard of `bot_dirs` runs an upload outside the sandbox."""
+        return self.teams_path.with_name(f".{self.teams_path.name}.uploads")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from arena.site.rendering import ASSET_FOLDER, ASSETS
 from arena.web import public
 from arena.web.live import LIVE_KEY, LiveSite, render_page
 from arena.web.teams import add_team_pages
+from arena.web.teams.uploads import admit_upload
 
 MAX_REQUEST_BYTES = 16 * 1024
 
@@ -29,10 +30,11 @@ _PRIVATE_PATH = re.compile(r"/team/\S+")
 _log = logging.getLogger("arena.web")  # not __name__, whose logger Flask takes and reformats
 
 
-def create_app(path: Path, *, interval_s: float = 1.0) -> Flask:
+def create_app(path: Path, *, interval_s: float = 1.0, public_url: str | None = None) -> Flask:
     """The site of the tournament file `path`. It refreshes at most once in `interval_s`."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
     app.extensions[LIVE_KEY] = LiveSite(path, interval_s)
+    app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
     add_team_pages(app)
     _add_guards(app)
@@ -53,7 +55,7 @@ def _add_guards(app: Flask) -> None:
 
 
 def _refuse_large_requests() -> None:
-    if (request.content_length or 0) > MAX_REQUEST_BYTES:
+    if not admit_upload() and (request.content_length or 0) > MAX_REQUEST_BYTES:
         abort(413)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,12 @@ def require(*names):
         if path := shutil.which(name):
             return path
     return _lacking(f"{names[0]} is not installed")
+
+
+def require_package(name, pattern):
+    """For a library, which is known by a file of its own."""
+    if not any(Path("/").glob(pattern.lstrip("/"))):
+        _lacking(f"{name} is not installed")
 
 
 def require_sandbox():

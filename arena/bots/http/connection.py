@@ -13,6 +13,7 @@ from trio.lowlevel import notify_closing, wait_readable, wait_writable
 from arena.bots.http.addresses import is_allowed
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader
+from arena.bots.http.relayed import open_relayed
 from arena.bots.http.response import Misconfigured
 from arena.bots.interface import NoReply, OutOfResources
 from arena.text import printable, shorten
@@ -101,7 +102,11 @@ class _SandboxConnection(Connection):
         self._bell = Bell(door)
 
     async def receive(self, after_sending: bytes = b"") -> bytes:
-        self._bell.press()
+        try:  # noqa: SIM105, as suppress() is slow for this path
+            after_sending = after_sending[self._socket.send(after_sending) :]
+        except OSError:
+            pass  # `receive` meets it again
+        self._bell.press()  # while the bot is already at work
         try:
             return await super().receive(after_sending)
         finally:
@@ -136,6 +141,8 @@ async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: Non
 
 
 async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
+    if endpoint.relayed:
+        return await open_relayed(endpoint.relayed)
     port = endpoint.parsed.port or (443 if endpoint.is_https else 80)
     if endpoint.trusted:
         return await trio.open_tcp_stream(endpoint.host, port)

@@ -1,0 +1,73 @@
+"""Whether uploads are taken, and what a team's page shows of them."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from arena.bots.launch import log_tail
+from arena.bots.sandbox.orders import require_sandbox
+from arena.config.model import Tournament
+from arena.config.sandboxing import refuse_shown
+from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE
+from arena.errors import ArenaError
+from arena.sdk.starters import SUFFIXES
+from arena.storage.results_writer import is_locked
+from arena.storage.teams import Team, reading_teams
+from arena.text import file_stem
+from arena.tournament.registration import file_has_name
+from arena.web.teams.forms import sentence
+from arena.web.teams.state import current_registration, team_state
+
+
+@cache
+def _why_no_sandbox(private: tuple[tuple[Path, str], ...]) -> str | None:
+    """Asked once, since a try starts several processes."""
+    try:
+        refuse_shown(dict(private))
+        require_sandbox()
+    except ArenaError as error:
+        return str(error)
+    return None
+
+
+def upload_warning(tournament: Tournament) -> str | None:
+    """For the organiser, if the file allows uploads and they cannot be run."""
+    if not (tournament.registration and tournament.registration.uploads):
+        return None
+    why = _why_no_sandbox(tuple(tournament.private_paths.items()))
+    return why and f"Warning: uploads are refused, because {why} Then start the site again."
+
+
+def why_no_uploads(tournament: Tournament) -> str | None:
+    if not (tournament.registration and tournament.registration.uploads):
+        return "This tournament takes no uploads."
+    if upload_warning(tournament):
+        return "The organiser's computer has no sandbox to run uploads in. Tell the organiser."
+    if is_locked(tournament.store_path):
+        return "The tournament is playing, and a build could slow its bots. Upload when it is over."
+    return None
+
+
+def upload_panel(team: Team) -> dict[str, Any]:
+    tournament, registration = current_registration()
+    with reading_teams(registration.teams_path) as teams:
+        earlier = team_state().uploads.uploads(teams, team)
+        # Read with the list, or one that passes just now could show as not in use.
+        in_use = (teams.named(team.name) or team).upload
+    return {
+        "offered": registration.uploads,
+        "refusal": why_no_uploads(tournament),
+        "earlier": earlier,
+        "in_use": in_use,
+        "printed": _printed(team, tournament),
+        "suffixes": list(SUFFIXES),
+        "max_bytes": MAX_UPLOAD_BYTES,
+        "too_large": sentence(TOO_LARGE),
+    }
+
+
+def _printed(team: Team, tournament: Tournament) -> str:
+    """The end of an uploaded bot's log from the tournament, which the team cannot get otherwise."""
+    if not team.upload or file_has_name(team.name, tournament):
+        return ""
+    return log_tail(tournament.log_folder / f"{file_stem(team.name)}.log")
