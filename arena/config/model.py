@@ -49,6 +49,7 @@ class Tournament:
     ca_pem: str | None = field(default=None, repr=False)
     registration: Registration | None = None
     sandbox: Sandbox | None = None
+    has_bot_dirs: bool = False
     warnings: tuple[str, ...] = field(default=(), compare=False)  # each a whole line to print
 
     @property

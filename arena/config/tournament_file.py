@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from msgspec import structs
 
-from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Launched, Limits, Sandbox
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits, Sandbox
 from arena.config.bot_dirs import find_bot_folders
 from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
@@ -115,6 +115,7 @@ def _read(
         bots=(),
         ca_pem=ca_pem,
         registration=_registration(file.registration, path) if file.registration else None,
+        has_bot_dirs=bool(file.bot_dirs),
         sandbox=Sandbox(**structs.asdict(file.sandbox)) if file.sandbox else None,
     )
     takes_uploads = settings.registration and settings.registration.uploads
@@ -232,11 +233,6 @@ def _bots(
             with guarding(folder):
                 bot = private.sandboxed(in_folders.pop(folder), sandbox)
                 in_folders[folder] = distrusted(bot, networks)
-    elif need_secrets and any(isinstance(bot, Launched) for bot in in_folders.values()):
-        warnings.append(
-            "Warning: the bots of bot_dirs run as you, and can read the secret and every hidden "
-            "card. Add a line [sandbox] at the end of the tournament file."
-        )
     # Of two folders that claim a name, the one that bears it keeps it.
     for folder in sorted(
         in_folders, key=lambda f: name_key(f.name) != name_key(in_folders[f].name)

@@ -61,6 +61,11 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
     """Warnings about what is allowed, but is seldom meant."""
     yield from reading_warnings(tournament, store)
     yield from _misleading_names(plan.bots)
+    if tournament.has_bot_dirs and tournament.sandbox is None:
+        yield (
+            "Warning: commands from bot_dirs run as you, and can read the secret and every hidden "
+            "card. Add a line [sandbox] at the end of the tournament file."
+        )
     by_url = defaultdict(list)
     for bot in tournament.bots:
         if isinstance(bot, Hosted) and bot.url:

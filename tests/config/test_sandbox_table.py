@@ -32,7 +32,13 @@ def test_the_table_holds_every_launched_bot(folder):
 def test_bot_dirs_without_the_table_get_a_warning(folder):
     folder.write("bots/a/bot.toml", COMMAND)
     cup = folder.read(DIRS)
-    assert (cup.bots[-1].sandbox, "[sandbox]" in cup.warnings[0]) == (None, True)
+    assert cup.bots[-1].sandbox is None
+    for table, is_warned in (("", True), ("[sandbox]", False)):
+        folder.write("bots/a/bot.toml", 'url = "http://127.0.0.1:9"')
+        result = arena(
+            "run", folder.read(DIRS + table + "\n[limits]\nstartup_s = 0").path, "--dry-run"
+        )
+        assert ("Add a line [sandbox]" in result.output) == is_warned
 
 
 @pytest.mark.parametrize(
