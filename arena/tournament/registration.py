@@ -35,7 +35,6 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
         token=team.token,
         ca_pem=tournament.ca_pem,
         trusted=False,
-        of_team=True,
         allow_networks=registration.allow_networks if registration else (),
         relayed=None if team.url else Relayed(str(access_file(tournament)), team.number),
     )

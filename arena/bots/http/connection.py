@@ -102,7 +102,11 @@ class _SandboxConnection(Connection):
         self._bell = Bell(door)
 
     async def receive(self, after_sending: bytes = b"") -> bytes:
-        self._bell.press()
+        try:  # noqa: SIM105, as suppress() is slow for this path
+            after_sending = after_sending[self._socket.send(after_sending) :]
+        except OSError:
+            pass  # `receive` meets it again
+        self._bell.press()  # while the bot is already at work
         try:
             return await super().receive(after_sending)
         finally:
