@@ -34,6 +34,7 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
         url=team.url,
         token=team.token,
         ca_pem=tournament.ca_pem,
+        of_team=True,
         trusted=False,
         allow_networks=registration.allow_networks if registration else (),
         relayed=None if team.url else Relayed(str(access_file(tournament)), team.number),
