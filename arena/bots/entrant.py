@@ -32,12 +32,30 @@ class Limits(Struct, frozen=True):
 DEFAULT_LIMITS = Limits(hosted_startup_s=120)
 
 
+class Sandbox(Struct, frozen=True):
+    """The limits of a bot in the sandbox."""
+
+    memory_mb: int = 512
+    processes: int = 256  # threads count too
+    disk_mb: int = 512
+    build_s: float = 300
+    build_network: bool = False
+
+
 class _Entry(Struct, frozen=True, kw_only=True):
     name: str
     token: str | None = None
     token_env: str | None = None  # the variable that `token` came from
     concurrency: int | None = None  # overrides the hello
     requests_per_minute: int | None = None  # likewise
+    of_team: bool = False  # it comes from the teams file, so if it is launched it is an upload
+
+
+class Relayed(Struct, frozen=True):
+    """Where the relay of `arena serve` has a team's connected bot."""
+
+    access_file: str
+    team: int
 
 
 class Hosted(_Entry, frozen=True, kw_only=True):
@@ -48,6 +66,7 @@ class Hosted(_Entry, frozen=True, kw_only=True):
     # A URL that came from the web may reach only public addresses and `allow_networks`.
     trusted: bool = True
     allow_networks: tuple[str, ...] = ()
+    relayed: Relayed | None = None  # for a connected bot, whose `url` is empty
 
 
 class Launched(_Entry, frozen=True, kw_only=True):
@@ -55,6 +74,8 @@ class Launched(_Entry, frozen=True, kw_only=True):
 
     command: tuple[str, ...]  # $PORT and $PYTHON are substituted at launch
     cwd: str = "."
+    build: tuple[str, ...] | None = None  # runs once for each content of `cwd`
+    sandbox: Sandbox | None = None
 
 
 class Sample(_Entry, frozen=True, kw_only=True):

@@ -23,6 +23,7 @@ from arena.checks.reports import (
 )
 from arena.cli import FAILED, bot_options, say
 from arena.config.model import MAX_GAMES
+from arena.config.sandboxing import refuse_nested
 from arena.config.tournament_file import check_submission_name
 from arena.event_loop import run_loop
 from arena.markup import readable_json
@@ -62,6 +63,7 @@ def command(
     variants: tuple[str, ...],
     move_ms: int | None,
     startup_s: float | None,
+    sandbox: bool,
     games: int | None,
     seed: str,
     token_env: str | None,
@@ -81,7 +83,7 @@ def command(
         raise click.UsageError(
             "--against and --min-score go together, as in: --against sample:greedy --min-score 0.6"
         )
-    conditions = read_conditions(tournament, variants, move_ms, startup_s)
+    conditions = read_conditions(tournament, variants, move_ms, startup_s, sandbox)
     entrant = read_bot(bot, conditions, token_env)
     if tournament and (folder := bot_folder(bot)):
         check_submission_name(tournament, folder, entrant.name)
@@ -95,6 +97,7 @@ def command(
         settings = replace(settings, games=games, time_limit_s=math.inf)
     if against is not None and min_score is not None:
         floor = StrengthFloor(against=read_bot(against, conditions), min_score=min_score)
+        refuse_nested(entrant, floor.against)
         settings = replace(settings, floor=replace(floor, games=games or floor.games))
     for warning in conditions.warnings:
         say(inert(warning))

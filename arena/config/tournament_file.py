@@ -5,17 +5,24 @@ import re
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from msgspec import structs
 
-from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits, Sandbox
 from arena.config.bot_dirs import find_bot_folders
 from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
 from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
+from arena.config.sandboxing import (
+    Private,
+    distrusted,
+    refuse_linked_bot_file,
+    refuse_shown,
+)
 from arena.config.schema import (
     LimitsTable,
     RegistrationTable,
@@ -96,7 +103,7 @@ def _read(
     file = _read_keys(path, warnings, skip)
     path = path.parent.resolve() / path.name
     ca_pem = _read_certificates(path.parent / file.ca_file) if file.ca_file else None
-    return Tournament(
+    settings = Tournament(
         path=path,
         name=file.name or shorten(printable(path.stem), MAX_NAME_LENGTH),
         variants=_variants(file, warnings),
@@ -105,14 +112,20 @@ def _read(
         deals=cast(Deals, file.deals),
         seed=file.seed,
         limits=_limits(file.limits),
-        bots=tuple(
-            structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
-            for bot in _bots(file, path.parent, need_secrets, skip_bad_folders, warnings)
-        ),
+        bots=(),
         ca_pem=ca_pem,
         registration=_registration(file.registration, path) if file.registration else None,
-        warnings=tuple(warnings),
+        has_bot_dirs=bool(file.bot_dirs),
+        sandbox=Sandbox(**structs.asdict(file.sandbox)) if file.sandbox else None,
     )
+    takes_uploads = settings.registration and settings.registration.uploads
+    if (settings.sandbox or takes_uploads) and need_secrets:
+        refuse_shown(settings.private_paths)
+    bots = tuple(
+        structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
+        for bot in _bots(file, settings, need_secrets, skip_bad_folders, warnings)
+    )
+    return replace(settings, bots=bots, warnings=tuple(warnings))
 
 
 def _variants(file: TournamentFile, warnings: list[str]) -> tuple[Rules, ...]:
@@ -170,12 +183,13 @@ def _custom_variants(tables: Any) -> dict[str, Rules]:
 
 def _bots(
     file: TournamentFile,
-    base: Path,
+    settings: Tournament,
     need_secrets: bool,
     skip_bad_folders: bool,
     warnings: list[str],
 ) -> list[Entrant]:
     entered: dict[str, tuple[str, Entrant]] = {}
+    base, sandbox = settings.path.parent, settings.sandbox
 
     def enter(place: str, bot: Entrant) -> None:
         first_place, first = entered.setdefault(name_key(bot.name), (place, bot))
@@ -201,8 +215,24 @@ def _bots(
     in_folders = {}
     for folder in find_bot_folders(file.bot_dirs, base, warnings):
         with guarding(folder):
+            if sandbox:
+                refuse_linked_bot_file(folder)
             in_folders[folder] = read_bot_folder(folder, warnings)
     listed = [bot for _, bot in entered.values()]
+    if sandbox:
+        private = Private(settings.private_paths)
+        for bot in listed:
+            private.add_bot(bot)
+        # Of a folder and a link to it, the link is the one to refuse.
+        for folder, bot in in_folders.items():
+            if not folder.is_symlink():
+                private.add_bot(bot, folder)
+        listed = [private.sandboxed(bot, sandbox) for bot in listed]
+        networks = settings.registration.allow_networks if settings.registration else ()
+        for folder in list(in_folders):
+            with guarding(folder):
+                bot = private.sandboxed(in_folders.pop(folder), sandbox)
+                in_folders[folder] = distrusted(bot, networks)
     # Of two folders that claim a name, the one that bears it keeps it.
     for folder in sorted(
         in_folders, key=lambda f: name_key(f.name) != name_key(in_folders[f].name)
@@ -239,6 +269,7 @@ def _registration(table: RegistrationTable, path: Path) -> Registration:
             join_code_env=table.join_code_env,
             allow_networks=table.allow_networks,
             max_teams=table.max_teams,
+            uploads=table.uploads,
         )
 
 

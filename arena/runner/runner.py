@@ -270,8 +270,12 @@ class Runner:
     async def _watch_crashes(self) -> None:
         async for name in self._supervisors.crashes:
             if name in self._entered:
-                log = f" Its log is {self._entered[name].log}." if self._settings.names_logs else ""
-                self._say(f"{name} crashed and is restarted.{log}")
+                bot = self._entered[name]
+                what = (
+                    f"is restarted, as {bot.breach}" if bot.breach else "crashed and is restarted"
+                )
+                log = f" Its log is {bot.log}." if self._settings.names_logs else ""
+                self._say(f"{name} {what}.{log}")
                 self._post.send_nowait(BotDown(name))
 
     async def _start_workers(self) -> None:

@@ -2,8 +2,12 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
+
+from arena.bots.sandbox import orders
+from arena.errors import ArenaError
 
 
 def require(*names):
@@ -11,7 +15,23 @@ def require(*names):
     for name in names:
         if path := shutil.which(name):
             return path
-    reason = f"{names[0]} is not installed"
+    return _lacking(f"{names[0]} is not installed")
+
+
+def require_package(name, pattern):
+    """For a library, which is known by a file of its own."""
+    if not any(Path("/").glob(pattern.lstrip("/"))):
+        _lacking(f"{name} is not installed")
+
+
+def require_sandbox():
+    try:
+        orders.require_sandbox()
+    except ArenaError as error:
+        _lacking(str(error))
+
+
+def _lacking(reason):
     if os.environ.get("ARENA_REQUIRE_TOOLS"):
         pytest.fail(reason)
     pytest.skip(reason)
