@@ -4,6 +4,9 @@ import json
 import os
 import re
 import socket
+import subprocess
+import sys
+import time
 
 import msgspec
 import psutil
@@ -14,8 +17,9 @@ from arena.bots.entrant import Launched, Limits, Sandbox
 from arena.bots.http.bot import HttpBot
 from arena.bots.supervisor import supervising
 from arena.bots.waking import practice_game
+from arena.child_process import PACKAGE_ROOT
 from arena.rules import PRESETS
-from tests.support.cup import arena
+from tests.support.cup import arena, wait_until
 from tests.support.sandboxed import arena_as, write_bot
 
 each_user = pytest.mark.parametrize("user", ["root", "ordinary"])
@@ -179,7 +183,7 @@ async def test_a_bot_that_spins_is_paused_between_requests_and_only_then(tmp_pat
     request = msgspec.json.encode(practice_game(rules).move_request(1000, 0))
 
     def spinners():
-        return [p for p in psutil.Process().children(recursive=True) if p.cmdline()[-1:] == [word]]
+        return [p for p in psutil.Process().children(recursive=True) if _words(p)[-1:] == [word]]
 
     async with supervising() as supervisors:
         supervisor = supervisors.of(msgspec.structs.replace(bot, sandbox=Sandbox()))
@@ -216,3 +220,38 @@ def test_an_sdk_bot_passes_the_check(tmp_path):
     write_bot(tmp_path, code, command=["$PYTHON", str(tmp_path.resolve() / "bot.py")])
     result = arena("check", tmp_path, "--sandbox", "--variant", "short", "--games", "1")
     assert result.exit_code == 0, result.stdout
+
+
+def test_a_sandbox_that_takes_every_core_is_confined_to_half():
+    from arena.bots.sandbox.warden import _GREED_WINDOW_S, _Cores  # which loads on Linux only
+
+    cores = os.sched_getaffinity(0)
+    with subprocess.Popen(
+        ["sh", "-c", "sh -c 'echo $$; exec cat'; true"], stdin=-1, stdout=-1
+    ) as tree:
+        inner, watch = int(tree.stdout.readline()), _Cores(tree.pid)
+        for cpu_s, allowed in ((0, len(cores)), (1e6, max(1, len(cores) // 2))):
+            time.sleep(_GREED_WINDOW_S)
+            watch.note(cpu_s)
+            assert len(os.sched_getaffinity(inner)) == allowed
+
+
+def test_the_sandbox_ends_with_a_referee_that_is_killed(tmp_path):
+    word = f"orphan-{os.getpid()}"
+    write_bot(tmp_path / "bot", "time.sleep(60)", command=f"$PYTHON bot.py {word}")
+    command = [sys.executable, "-m", "arena", "check", tmp_path / "bot", "--sandbox"]
+    with subprocess.Popen(command, cwd=PACKAGE_ROOT) as run:
+        try:
+            tree = psutil.Process(run.pid)
+            wait_until(lambda: any(word in _words(p) for p in tree.children(recursive=True)))
+            family = tree.children(recursive=True)
+        finally:
+            run.kill()
+    wait_until(lambda: not any(map(_words, family)))
+
+
+def _words(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
