@@ -26,7 +26,7 @@ variants = ["tiny"]
 games = 2
 [variant.tiny]
 base = "short"
-stock = 2
+stock = 1
 [limits]
 move_ms = 200
 bank_ms = 0
