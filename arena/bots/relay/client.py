@@ -19,7 +19,7 @@ from arena.bots.relay.dialling import Ended, Site, Unreached
 from arena.bots.supervisor import BotSupervisor
 from arena.rules import PRESETS
 
-_SILENT_S = 3.0  # the relay pings a silent link every second
+_SILENT_S = 3.0  # the relay pings a silent link twice a second
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
 _REMEMBERED_REPLIES = 256
 _BAD_GATEWAY = 502
