@@ -41,6 +41,8 @@ class Supervisors:
         self.starting = trio.Semaphore(2 * usable_cores())
         # The names of bots whose process ended unasked. Waking such a bot starts it again.
         self.report_crash, self.crashes = trio.open_memory_channel[str](math.inf)
+        # Each bot's last one. A bot's games can be over before its warden has said why it ended.
+        self.breaches: dict[str, str] = {}
         self._by_name: dict[str, BotSupervisor] = {}
 
     def of(self, entrant: Entrant) -> "BotSupervisor":
@@ -174,10 +176,10 @@ class BotSupervisor:
             await process.wait()
         finally:
             await end(process)
+            if self._is_sandboxed and process.returncode == BREACHED:
+                self.breach = shared.breaches[self.entrant.name] = verdict(self._work)
         if self._process is process:
             self._process = None
-            if process.returncode == BREACHED:
-                self.breach = verdict(self._work)
             if self._waking is not None:
                 self._waking.cancel()
             else:

@@ -176,6 +176,9 @@ class _Run:
             async for event in runner:
                 self._to_store.send_nowait(event)
             nursery.cancel_scope.cancel()
+        for bot, breach in supervisors.breaches.items():
+            if bot not in runner.absent:
+                self._say(f"The sandbox ended {bot} in play, as {breach}.")
         self._tell_of_stalls(runner)
         return {
             bot: absence.cause for bot, absence in runner.absent.items() if bot in format.plan.bots

@@ -146,7 +146,9 @@ def test_a_breach_ends_that_bot_alone_and_names_the_limit(user, tmp_path):
     assert run.returncode == 0, run.stderr
     for name, (limit, _) in EXCESSES.items():
         assert re.search(rf"{name} is absent: it went over .*\({limit}\)", run.stderr), run.stderr
-    assert re.search(r"late is restarted, as it went over .*\(memory_mb = 64\)", run.stderr)
+    assert re.search(
+        r"sandbox ended late in play, as it went over .*\(memory_mb = 64\)", run.stderr
+    )
     assert not any("SURVIVED" in log.read_text() for log in tmp_path.glob("cup.arena.logs/*"))
     assert ("modest is" in run.stderr, faults(tmp_path)["modest"]) == (False, 0)
 
