@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -65,7 +66,10 @@ def test_practice_fills_a_larger_table(club, visitor, bot):
     assert "greedy 2" in visitor.read(f"{page}/practice")
 
 
-def test_a_faulty_bot_is_shown_what_to_fix(club, visitor, bot):
+def test_a_faulty_bot_is_shown_what_to_fix(club, visitor, bot, monkeypatch):
+    # Some deals of so short a game are over before the third strike.
+    fixed_cards = SimpleNamespace(token_bytes=bytes, token_hex=lambda size: "00" * size)
+    monkeypatch.setattr("arena.web.teams.bot_tests.secrets", fixed_cards)
     bot.answer = lambda _: b'{"move": 999}'
     page, test = run_test(club, visitor, bot.url)
     text = visitor.read(page)
