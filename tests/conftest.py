@@ -1,9 +1,17 @@
+import compileall
 import contextlib
 
 import pytest
 
 from tests.support.cup import Cup
 from tests.support.raw_bot import RawBot
+
+
+def pytest_configure(config):
+    # Tests start many Pythons. Under PYTHONDONTWRITEBYTECODE each would compile the arena.
+    if not hasattr(config, "workerinput"):
+        for package in ("arena", "sample_bots"):
+            compileall.compile_dir(config.rootpath / package, quiet=1)
 
 
 @pytest.fixture(autouse=True, scope="session")
