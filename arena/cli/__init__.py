@@ -32,6 +32,7 @@ _SECTIONS = {
         "verify": "Check a published folder: seeds, deals, moves, standings.",
     },
     "Write a bot": {
+        "play": "Play against a bot yourself, in the browser.",
         "new": "Write a starter bot.",
         "bot": "Serve a sample bot, or your own.",
         "check": "Test that a bot is present and makes no fault.",

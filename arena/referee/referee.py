@@ -137,7 +137,7 @@ class Referee:
         on_down: Callable[[str], object] = lambda _: None,
     ) -> Awaitable[GameRecord]:
         """Plays one game. A seat with no player is absent. `on_down` hears who seems gone."""
-        return _RefereedGame(game_id, rules, key, players, self.limits, on_down).play(self.watch)
+        return RefereedGame(game_id, rules, key, players, self.limits, on_down).play(self.watch)
 
 
 @asynccontextmanager
@@ -172,7 +172,7 @@ class _Seat:
     faults: list[Fault] = field(default_factory=list)
 
 
-class _RefereedGame:
+class RefereedGame:
     def __init__(
         self,
         game_id: str,
@@ -191,7 +191,7 @@ class _RefereedGame:
         self._game = Game(rules, key, absent=self._absent)
         self._transcript = Transcript(self._game, game_id)
         self._limits, self._on_down = limits, on_down
-        self._faults: list[Fault] = []
+        self.faults: list[Fault] = []
         self._evidence: list[Evidence] = []
         self._forfeit_steps: list[int] = []
         self._excused, self._outage = 0, False
@@ -230,7 +230,7 @@ class _RefereedGame:
         seat.out_of_reach = fault.out_of_reach
         seat.last_fault = LastFault(fault.kind, detail, step, elapsed_ms)
         seat.faults.append(Fault(game.seat, game.step, fault.kind))
-        self._faults.append(seat.faults[-1])
+        self.faults.append(seat.faults[-1])
         if len(seat.faults) <= _EVIDENCE_PER_SEAT:
             self._evidence.append(
                 Evidence(game.seat, step, fault.kind, detail, elapsed_ms, request, received)
@@ -269,14 +269,18 @@ class _RefereedGame:
                 if seat.player.bot.hello.game_over:
                     telling.start_soon(tell, number, seat)
 
-    def _record(self) -> GameRecord:
+    def tokens(self) -> list[str]:
+        """The moves so far, in the rules' notation."""
         tokens = list(map(to_token, self._transcript.moves))
         for step in reversed(self._forfeit_steps):
             tokens.insert(step, FORFEIT)
+        return tokens
+
+    def _record(self) -> GameRecord:
         limits = GameLimits(self._limits.move_ms, self._limits.bank_ms, self._limits.strikes)
         return GameRecord(
-            result=GameResult.of(self._game, self._absent, self._faults, limits),
-            moves=" ".join(tokens),
+            result=GameResult.of(self._game, self._absent, self.faults, limits),
+            moves=" ".join(self.tokens()),
             latency=tuple(
                 latency_histogram(self._seats[number].seconds if number in self._seats else ())
                 for number in range(self._game.rules.players)

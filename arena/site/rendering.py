@@ -27,13 +27,16 @@ class Site:
     registration: bool = False
     playing: bool = False  # a run is playing now, which only the live site can know
     stale: bool = False  # the store cannot be read, so the results are the last that could be
+    only_play: bool = False  # the site of `arena play`, which has no tournament
 
     @property
     def links(self) -> list[tuple[str, str]]:
+        if self.only_play:
+            return [("play", "Play"), ("rules.html", "Rules")]
         links = [(HOME, "Standings"), (REPLAYS, "Replays"), (FAIR_PLAY, "Fair play")]
         if self.live:
             links += [("projector.html", "Projector"), ("rules.html", "Rules")]
-            links.append(("protocol.html", "Write a bot"))
+            links += [("play", "Play"), ("protocol.html", "Write a bot")]
         if self.registration:
             links.append(("join", "Enter a team"))
         return links

@@ -19,7 +19,7 @@ import msgspec
 from msgspec import Struct
 
 from arena.referee.record import PlayedGame
-from arena.rules import WILD, Discard, Game, Move, Play, Rules
+from arena.rules import WILD, Discard, Game, IllegalMove, Move, Pass, Play, Rules
 from arena.rules.describe import ENDINGS_IN_WORDS
 from arena.rules.notation import FORFEIT, apply_unchecked, from_token
 from arena.site.rendering import Site, game_address, render
@@ -126,6 +126,42 @@ def _move_and_frame(token: str, stock: int, first_building: int) -> tuple[Move |
     if isinstance(move, Discard):
         return move, (stock + 1, stock + 2 + move.pile, move.card)
     return move, (stock, FORFEITED if move is None else PASSED, 0)
+
+
+def frame_of(token: str, seat: int, rules: Rules) -> Frame:
+    """The `[source, target, card]` of a move, with a wild as 0."""
+    per_seat = _places_per_seat(rules)
+    return _move_and_frame(token, seat * per_seat, rules.players * per_seat)[1]
+
+
+def move_between(source: int, target: int, card: int, seat: int, rules: Rules) -> Move:
+    """The reverse of `frame_of`. Whether the move is legal is the rules' business."""
+    per_seat = _places_per_seat(rules)
+    start, end = source - seat * per_seat, target - seat * per_seat
+    if target == PASSED:
+        return Pass()
+    if not 0 <= start < per_seat:
+        raise IllegalMove("you can move only your own cards")
+    if (pile := target - rules.players * per_seat) >= 0:
+        if start >= 2:
+            return Play("discard", card, pile, start - 2)
+        return Play("hand" if start else "stock", card, pile)
+    if start != 1:
+        raise IllegalMove("that card can go only on a building pile")
+    if not 2 <= end < per_seat:
+        raise IllegalMove("a hand card goes on a building pile, or on one of your discard piles")
+    return Discard(card, end - 2)
+
+
+def places_seen(game: Game, viewer: int) -> list[list[int | None]]:
+    """The places as one seat sees them, with None for each card that is face down."""
+    places: list[list[int | None]] = []
+    for seat, (stock, hand) in enumerate(zip(game.stocks, game.hands, strict=True)):
+        places.append([*(None for _ in stock[1:]), *stock[-1:]])
+        places.append([card if seat == viewer else None for card in hand])
+        places += [[*pile] for pile in game.discards[seat]]
+    places += [[card or -at for at, card in enumerate(pile, 1)] for pile in game.building]
+    return [*places, [len(game.draw_pile), sum(game.set_aside)]]
 
 
 def _drawn(game: Game, per_seat: int) -> list[tuple[int, ...]]:

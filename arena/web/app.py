@@ -8,11 +8,14 @@ from pathlib import Path
 from flask import Flask, Response, abort, make_response, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 
-from arena.site.rendering import ASSET_FOLDER, ASSETS
+from arena.site.rendering import ASSET_FOLDER, ASSETS, Site
 from arena.web import public
-from arena.web.live import LIVE_KEY, LiveSite, render_page
+from arena.web.live import LIVE_KEY, SITE_KEY, LiveSite, render_page
+from arena.web.play.pages import add_play_pages, live_variants
+from arena.web.play.tables import Tables
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
+from arena.web.thinker import Thinker
 
 MAX_REQUEST_BYTES = 16 * 1024
 
@@ -37,6 +40,17 @@ def create_app(path: Path, *, interval_s: float = 1.0, public_url: str | None = 
     app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
     add_team_pages(app)
+    thinker = Thinker(lowest_priority=True)
+    add_play_pages(app, Tables(thinker, thinker.samples(), live_variants))
+    _add_guards(app)
+    return app
+
+
+def create_play_app(tables: Tables) -> Flask:
+    """The site of `arena play`."""
+    app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
+    app.extensions[SITE_KEY] = Site("Skip-Bo", live=True, only_play=True)
+    add_play_pages(app, tables, alone=True)
     _add_guards(app)
     return app
 

@@ -30,6 +30,7 @@ from arena.tournament.loading import load_tournament
 from arena.tournament.planning import make_plan
 
 LIVE_KEY = "arena.live"
+SITE_KEY = "arena.site"  # for an app that has no tournament
 _MAX_CACHED_BYTES = 32_000_000
 _log = logging.getLogger(__name__)
 
@@ -205,8 +206,12 @@ def site_of(tournament: Tournament) -> Site:
     return Site(tournament.name, live=True, registration=tournament.registration is not None)
 
 
+def current_site() -> Site:
+    return current_app.extensions.get(SITE_KEY) or site_of(live_site().file.current())
+
+
 def render_page(template: str, /, **values: object) -> str:
     """Renders a template for the current request. Use it in place of Flask's `render_template`."""
-    site = site_of(live_site().file.current())
+    site = current_site()
     defaults = {"root": f"{request.script_root}/", "url_for": url_for}
     return render(template, site, request.path.removeprefix("/"), **defaults | values)

@@ -1,8 +1,7 @@
 // Steps through a game's frames (see replay.py), and runs the controls.
 "use strict";
 (() => {
-  const PASSED = -1;
-  const FORFEITED = -2;
+  const { FORFEITED } = Playback;
   const MOVE_MS = 800;
   const byId = (id) => document.getElementById(id);
   const { dataset } = byId("replay");
@@ -20,40 +19,13 @@
     const index = frames.findIndex((frame) => table.seatOf(frame[0]) === seat && frame[1] === FORFEITED);
     return absent.includes(seat) ? 0 : index + 1 || Infinity;
   });
-  const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
-  const undo = []; // one entry for each frame shown, so its length is the position
-  let timer = null;
+  const playback = new Playback(table, places, frames, onShow);
   let addressTimer = null;
   let following = false; // whether the page scrolls to the mover. Scrolling by hand ends that.
 
-  function changesOf([source, target, card, ...changes]) {
-    if (target < 0) return changes;
-    const at = places[source].lastIndexOf(Math.max(card, 0));
-    return [[source, at, ...places[source].slice(at + 1)], [target, places[target].length, card], ...changes];
-  }
-
-  function seek(position) {
-    while (undo.length < position) {
-      const changes = changesOf(frames[undo.length]);
-      undo.push(changes.map(([place, kept, ...added]) => [place, kept, places[place].splice(kept, Infinity, ...added)]));
-    }
-    while (undo.length > position) {
-      for (const [place, kept, removed] of undo.pop().reverse()) places[place].splice(kept, Infinity, ...removed);
-    }
-  }
-
-  function inWords([source, target, card]) {
-    if (target === PASSED) return " passes.";
-    if (target === FORFEITED) return " forfeits.";
-    const what = `${/^(8|11$|18$)/.test(card) ? "an" : "a"} ${CardTable.inWords(card)}`;
-    if (table.kindOf(target) !== "building") return ` discards ${what} onto ${table.nameOf(target)}.`;
-    const finished = places[target].length ? "" : ", which is now complete";
-    return ` plays ${what} from ${table.nameOf(source)} onto ${table.nameOf(target)}${finished}.`;
-  }
-
   function caption(position) {
     const frame = frames[position - 1];
-    const parts = frame ? [element("b", "", table.nameTag(table.seatOf(frame[0]))), inWords(frame)] : ["The cards are dealt."];
+    const parts = frame ? [element("b", "", table.nameTag(table.seatOf(frame[0]))), playback.inWords()] : ["The cards are dealt."];
     for (const fault of faults.filter((each) => each.position === position)) {
       const note = frame[1] === FORFEITED ? "" : ", so the referee moves";
       parts.unshift(element("span", "badge bad", `⚠ ${fault.kind}${note}`));
@@ -68,18 +40,12 @@
     return winners.includes(seat) ? ["winner", winners.length > 1 ? "★ draw" : "★ winner"] : ["", ""];
   }
 
-  function show(wanted) {
-    const position = Math.max(0, Math.min(frames.length, wanted));
-    const animated = position === undo.length + 1 && !reducedMotion.matches;
-    seek(position);
-    table.clearHighlight();
-    table.draw(places);
+  function onShow(position) {
     players.forEach((_, seat) => {
       const faultsSoFar = faults.filter((fault) => fault.seat === seat && fault.position <= position);
       table.drawSeat(seat, ...seatState(seat, position), faultsSoFar.length);
     });
-    const [source, target] = frames[position - 1] ?? [];
-    if (target >= 0) table.highlight(source, target, animated ? Math.min(300, moveMs() * 0.6) : 0);
+    const [source] = frames[position - 1] ?? [];
     byId("caption").replaceChildren(...caption(position));
     byId("cursor").setAttribute("transform", `translate(${position})`);
     scrubber.value = position;
@@ -103,35 +69,30 @@
   const moveMs = () => MOVE_MS / Number(speed.value);
 
   function setPlaying(playing) {
-    clearTimeout(timer);
-    timer = playing ? setTimeout(advance, moveMs()) : null;
+    if (!playing) playback.pause();
     setIcon(buttons.play, ...(playing ? ["Pause", "M4 3h4v14H4zM12 3h4v14h-4z"] : ["Play", "M5 2l12 8-12 8z"]));
     byId("caption").setAttribute("aria-live", playing ? "off" : "polite");
-  }
-
-  function advance() {
-    show(undo.length + 1);
-    setPlaying(undo.length < frames.length);
   }
 
   function goTo(position) {
     setPlaying(false);
     following = true;
-    show(position);
+    playback.show(position, moveMs() * 0.6);
   }
 
   const actions = {
     start: () => goTo(0),
-    "turn-back": () => goTo(turns.findLast((start) => start < undo.length) ?? 0),
-    back: () => goTo(undo.length - 1),
+    "turn-back": () => goTo(turns.findLast((start) => start < playback.position) ?? 0),
+    back: () => goTo(playback.position - 1),
     play() {
-      if (timer !== null) return setPlaying(false);
+      if (playback.playing) return setPlaying(false);
       following = true;
-      if (undo.length === frames.length) show(0);
-      advance();
+      if (playback.position === frames.length) playback.show(0);
+      setPlaying(true);
+      playback.play(moveMs, () => setPlaying(false));
     },
-    forward: () => goTo(undo.length + 1),
-    "turn-forward": () => goTo(turns.find((start) => start > undo.length) ?? frames.length),
+    forward: () => goTo(playback.position + 1),
+    "turn-forward": () => goTo(turns.find((start) => start > playback.position) ?? frames.length),
     end: () => goTo(frames.length),
   };
 
@@ -205,7 +166,7 @@
   });
 
   function followAddress() {
-    goTo(Number(/^#move=(\d+)$/.exec(location.hash)?.[1] ?? undo.length));
+    goTo(Number(/^#move=(\d+)$/.exec(location.hash)?.[1] ?? playback.position));
   }
   addEventListener("hashchange", followAddress);
   if (location.hash) {
@@ -213,6 +174,6 @@
     followAddress();
   } else {
     setPlaying(false);
-    show(0);
+    playback.show(0);
   }
 })();

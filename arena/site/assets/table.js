@@ -8,10 +8,13 @@ function element(tag, className, ...children) {
   return made;
 }
 
+const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
+
 class CardTable {
   static DISCARDS_SHOWN = 4;
 
-  constructor(root, { names, top, piles, stacks, placeCount }) {
+  // With `own`, that seat has the near side to itself.
+  constructor(root, { names, top, piles, stacks, placeCount, own = null }) {
     Object.assign(this, { names, top, stacks, perSeat: 2 + piles });
     this.firstBuilding = names.length * this.perSeat;
     this.countsPlace = placeCount - 1;
@@ -24,11 +27,13 @@ class CardTable {
     this.centre = this.buildCentre();
     this.seats = names.map((_, seat) => this.buildSeat(seat));
     // Play goes clockwise: along the far side, and back along the near one.
-    const far = Math.ceil(names.length / 2);
+    const first = own === null ? 0 : own + 1;
+    const around = [...this.seats.slice(first), ...this.seats.slice(0, first)];
+    const far = own === null ? Math.ceil(names.length / 2) : names.length - 1;
     root.replaceChildren(
-      element("div", "side", ...this.seats.slice(0, far)),
+      element("div", "side", ...around.slice(0, far)),
       this.centre,
-      element("div", "side near", ...this.seats.slice(far)),
+      element("div", "side near", ...around.slice(far)),
     );
   }
 
@@ -91,11 +96,13 @@ class CardTable {
   }
 
   static inWords(card) {
+    if (card === null) return "face down";
     if (card > 0) return String(card);
     return card ? `wild as ${-card}` : "wild";
   }
 
   card(value) {
+    if (value === null) return element("div", "card back");
     const colour = value > 0 ? ["low", "middle", "high"][Math.floor((3 * (value - 1)) / this.top)] : "wild";
     const index = value > 0 ? String(value) : "★";
     const face = value ? String(Math.abs(value)) : "★";
@@ -145,7 +152,7 @@ class CardTable {
   }
 
   clearHighlight() {
-    this.marked?.forEach((node) => node.classList.remove("source", "moved"));
+    this.marked?.forEach((node) => node.classList.remove("source", "moved", "better"));
   }
 
   // Marks where a card came from and where it lies, and flies it there in `flightMs`.
@@ -161,5 +168,100 @@ class CardTable {
       { translate: [`${start.x - end.x}px ${start.y - end.y}px`, "0 0"], zIndex: [5, 5] },
       { duration: flightMs, easing: "ease-out" },
     );
+  }
+}
+
+// Moves a card table through a game's frames: at once, or one by one at a pace. Frames may be added.
+class Playback {
+  static PASSED = -1;
+  static FORFEITED = -2;
+
+  // `onShow` is called with the position whenever one has been drawn.
+  constructor(table, places, frames, onShow) {
+    Object.assign(this, { table, places, frames, onShow, undo: [], timer: null });
+  }
+
+  get position() {
+    return this.undo.length;
+  }
+
+  get playing() {
+    return this.timer !== null;
+  }
+
+  changesOf([source, target, card, ...changes]) {
+    if (target < 0) return changes;
+    const { places } = this;
+    const at = Math.max(0, places[source].lastIndexOf(Math.max(card, 0))); // it may have lain face down
+    return [[source, at, ...places[source].slice(at + 1)], [target, places[target].length, card], ...changes];
+  }
+
+  seek(position) {
+    const { places, undo } = this;
+    while (undo.length < position) {
+      const changes = this.changesOf(this.frames[undo.length]);
+      undo.push(changes.map(([place, kept, ...added]) => [place, kept, places[place].splice(kept, Infinity, ...added)]));
+    }
+    while (undo.length > position) {
+      for (const [place, kept, removed] of undo.pop().reverse()) places[place].splice(kept, Infinity, ...removed);
+    }
+  }
+
+  // The card flies only if this is the next move.
+  show(wanted, flightMs = 0) {
+    const position = Math.max(0, Math.min(this.frames.length, wanted));
+    const flies = position === this.position + 1 && !reducedMotion.matches;
+    this.seek(position);
+    this.table.clearHighlight();
+    this.table.draw(this.places);
+    const [source, target] = this.frames[position - 1] ?? [];
+    if (target >= 0) this.table.highlight(source, target, flies ? Math.min(300, flightMs) : 0);
+    this.onShow(position);
+  }
+
+  // Shows the next move now, and the others `moveMs()` apart. With no pace, it shows the last at once.
+  play(moveMs, onEnd) {
+    this.pause();
+    const ms = moveMs();
+    this.show(ms ? this.position + 1 : this.frames.length, ms * 0.6);
+    if (this.position < this.frames.length) this.timer = setTimeout(() => this.play(moveMs, onEnd), ms);
+    else onEnd();
+  }
+
+  pause() {
+    clearTimeout(this.timer);
+    this.timer = null;
+  }
+
+  // The move that led to the position shown, such as " discards a 4 onto discard pile 1."
+  inWords(byYou = false) {
+    const frame = this.frames[this.position - 1];
+    const finished = this.table.kindOf(frame[1]) === "building" && !this.places[frame[1]].length;
+    return ` ${this.describe(frame, byYou)}${finished ? ", which is now complete" : ""}.`;
+  }
+
+  // `plain` gives "play" for "plays".
+  describe([source, target, card], plain) {
+    const { table } = this;
+    const s = plain ? "" : "s";
+    if (target === Playback.PASSED) return plain ? "pass" : "passes";
+    if (target === Playback.FORFEITED) return `forfeit${s}`;
+    const what = `${/^(8|11$|18$)/.test(card) ? "an" : "a"} ${CardTable.inWords(card)}`;
+    if (table.kindOf(target) !== "building") return `discard${s} ${what} onto ${table.nameOf(target)}`;
+    return `play${s} ${what} from ${table.nameOf(source)} onto ${table.nameOf(target)}`;
+  }
+
+  // The node of a card that a move could take from `place`.
+  cardAt(place, card) {
+    const node = this.table.nodes[place];
+    return this.table.kindOf(place) === "hand" ? node.children[this.places[place].lastIndexOf(card)] : node.lastChild;
+  }
+
+  // Marks a move that has not been made, until the table is next drawn.
+  suggest([source, target, card]) {
+    this.table.clearHighlight();
+    if (target < 0) return;
+    this.table.marked = [this.cardAt(source, card), this.table.nodes[target]];
+    this.table.marked.forEach((node) => node.classList.add("better"));
   }
 }

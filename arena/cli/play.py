@@ -1,0 +1,104 @@
+"""`arena play`: a table at which you play a bot."""
+
+import logging
+import threading
+from functools import partial
+from pathlib import Path
+from socket import socket
+
+import click
+import trio
+from waitress.server import create_server
+
+from arena.bots.entrant import Entrant, Sample
+from arena.bots.http.bot import HttpBot
+from arena.bots.supervisor import supervising
+from arena.bots.waking import Absent
+from arena.checks.arguments import Conditions, read_bot, read_conditions
+from arena.cli import say
+from arena.cli.bot_options import check_seed
+from arena.errors import ArenaError
+from arena.event_loop import run_loop
+from arena.listening import listen, url_of
+from arena.rules import PRESETS, Rules
+from arena.web.app import MAX_REQUEST_BYTES, create_play_app
+from arena.web.play.tables import Tables
+from arena.web.thinker import Thinker
+
+_HOST = "127.0.0.1"
+
+
+@click.command("play")
+@click.argument("bot", default="sample:planner")
+@click.option("--variant", metavar="V", help="A preset, or a variant of the tournament.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
+@click.option(
+    "--tournament", type=Path, metavar="FILE", help="Use its variants, limits and sandbox."
+)
+@click.option("--token-env", metavar="NAME", help="The variable that holds the bot's token.")
+@click.option(
+    "--seed",
+    metavar="TEXT",
+    callback=lambda context, option, seed: seed and check_seed(context, option, seed),
+    help="Deal the same cards each time.",
+)
+def command(
+    bot: str,
+    variant: str | None,
+    port: int,
+    tournament: Path | None,
+    token_env: str | None,
+    seed: str | None,
+) -> None:
+    """Play against BOT in the browser, and then see your mistakes.
+
+    BOT is a URL, sample:NAME, a folder with a bot.toml, or a command in quotes. It is
+    sample:planner by default, and takes every seat but yours.
+    """
+    conditions = read_conditions(tournament, [variant] if variant else [], None, None)
+    entrant = read_bot(bot, conditions, token_env)
+    for warning in conditions.warnings:
+        say(warning)
+    variants = list(dict.fromkeys([*conditions.variants, *PRESETS.values()]))
+    with listen(_HOST, port) as listener:
+        run_loop(partial(_host, entrant, conditions, variants, seed, listener))
+
+
+async def _host(
+    entrant: Entrant,
+    conditions: Conditions,
+    variants: list[Rules],
+    seed: str | None,
+    listener: socket,
+) -> None:
+    thinker, limits = Thinker(lowest_priority=False), conditions.limits
+    if isinstance(entrant, Sample):
+        samples = thinker.samples()
+        opponents = {entrant.sample: samples[entrant.sample]} | samples
+        _serve(Tables(thinker, opponents, lambda: variants, seed=seed), listener)
+        await trio.sleep_forever()
+    async with supervising(secrets=conditions.secrets, patient=False) as supervisors:
+        wake = partial(supervisors.of(entrant).wake, variants[0], limits)
+        try:
+            say(f"Waking {entrant.name}.")
+            ready = await wake()
+            opponents = {entrant.name: lambda: HttpBot(ready)}
+            _serve(Tables(thinker, opponents, lambda: variants, limits=limits, seed=seed), listener)
+            async for _ in supervisors.crashes:
+                say(f"{entrant.name} has ended. It is started again for the next game.")
+                ready = await wake()
+        except Absent as absence:
+            log = f"\n{absence.log}" if absence.log else ""
+            raise ArenaError(f"{entrant.name} is absent: {absence.cause}{log}") from None
+
+
+def _serve(tables: Tables, listener: socket) -> None:
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    server = create_server(
+        create_play_app(tables),
+        sockets=[listener.dup()],  # the server's thread may use it until this process ends
+        threads=8,
+        max_request_body_size=16 * MAX_REQUEST_BYTES,
+    )
+    threading.Thread(target=server.run, daemon=True).start()
+    click.echo(f"Your table is at {url_of(listener, _HOST)} (Ctrl+C closes it)")

@@ -1,0 +1,1 @@
+"""People play against bots in the browser."""

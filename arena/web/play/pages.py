@@ -1,0 +1,154 @@
+"""The routes for playing: the choice of a game, its table, its moves and its replay."""
+
+import msgspec
+from flask import Blueprint, Flask, abort, current_app, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug import Response
+
+from arena.rules import PRESETS, IllegalMove, Rules
+from arena.rules.describe import describe_rules
+from arena.site.replay import replay_page
+from arena.web.live import current_site, live_site, render_page
+from arena.web.manual import RULES, read_manual
+from arena.web.play.table import SEAT, Table, TableState
+from arena.web.play.tables import MAX_OWN_TABLES, NoSuchTable, Tables
+from arena.web.teams import forms
+
+TABLES_KEY = "arena.tables"
+
+routes = Blueprint("play", __name__, static_folder="assets", static_url_path="/play-assets")
+routes.after_request(forms.set_csrf_cookie)
+_without_tournament = Blueprint(
+    "alone", __name__, static_folder="../assets", static_url_path="/live-assets"
+)
+
+
+def add_play_pages(app: Flask, tables: Tables, *, alone: bool = False) -> None:
+    """`alone` is for an app that has no other pages."""
+    app.extensions[TABLES_KEY] = tables
+    app.register_blueprint(routes)
+    if alone:
+        app.register_blueprint(_without_tournament)
+
+
+def live_variants() -> list[Rules]:
+    return list(dict.fromkeys([*live_site().file.current().variants, *PRESETS.values()]))
+
+
+def _tables() -> Tables:
+    found: Tables = current_app.extensions[TABLES_KEY]
+    return found
+
+
+def _owner() -> str:
+    """A browser is known by the cookie of its forms. `arena play` has only one person."""
+    return "" if current_site().only_play else forms.csrf_token()
+
+
+def _json(content: object) -> Response:
+    return Response(msgspec.json.encode(content), mimetype="application/json")
+
+
+def _lobby(problem: str | None = None) -> str:
+    tables = _tables()
+    return forms.render_form(
+        "play/lobby.html",
+        tables=tables,
+        own=tables.of(_owner()),
+        most=MAX_OWN_TABLES,
+        problem=problem,
+    )
+
+
+@routes.get("/play")
+def lobby() -> str:
+    return _lobby()
+
+
+@routes.errorhandler(NoSuchTable)
+def _closed(_error: NoSuchTable) -> ResponseReturnValue:
+    return _lobby("That table is closed: it made room for another, or the server restarted."), 404
+
+
+@routes.post("/play")
+def deal() -> ResponseReturnValue:
+    forms.check_csrf_token()
+    variants = {rules.name: rules for rules in _tables().variants()}
+    variant, opponent = request.form.get("variant", ""), request.form.get("bot", "")
+    if variant not in variants or opponent not in _tables().opponents:
+        return _lobby("That bot or variant is not on offer. Choose again."), 400
+    return _sit_down(variants[variant], opponent)
+
+
+def _sit_down(rules: Rules, opponent: str) -> ResponseReturnValue:
+    if (table := _tables().open(rules, opponent, _owner())) is None:
+        return _lobby("Every table is taken. Try again in a few minutes."), 503
+    return redirect(url_for("play.table_page", table_id=table.id), 303)
+
+
+@routes.get("/play/<table_id>")
+def table_page(table_id: str) -> str:
+    table, state = _tables().at(table_id, lambda table: (table, table.state()))
+    return forms.render_form(
+        "play/table.html",
+        tables=_tables(),
+        table=table,
+        rules_in_words=describe_rules(table.rules),
+        state_json=msgspec.json.encode(state).decode(),
+        own_seat=SEAT,
+    )
+
+
+@routes.get("/play/<table_id>/state")
+def state(table_id: str) -> Response:
+    start = request.args.get("position", type=int)
+    return _json(_tables().at(table_id, lambda table: table.state(start), wait=True))
+
+
+class _Attempt(msgspec.Struct):
+    position: int
+    move: tuple[int, int, int]  # as in a frame
+
+
+@routes.post("/play/<table_id>/move")
+def move(table_id: str) -> Response:
+    """The table's id is a secret, so this needs no CSRF token."""
+    try:
+        attempt = msgspec.json.decode(request.get_data(), type=_Attempt)
+    except msgspec.DecodeError as error:
+        abort(400, f"That is no move: {error}")
+
+    def make(table: Table) -> TableState:
+        refusal = None
+        try:
+            table.move(attempt.position, *attempt.move)
+        except IllegalMove as error:
+            refusal = f"{forms.sentence(error)}."
+        return msgspec.structs.replace(table.state(attempt.position), refusal=refusal)
+
+    return _json(_tables().at(table_id, make))
+
+
+@routes.get("/play/<table_id>/replay")
+def replay(table_id: str) -> ResponseReturnValue:
+    rules, played = _tables().at(table_id, lambda table: (table.rules, table.played()))
+    table_url = url_for("play.table_page", table_id=table_id)
+    if played is None:
+        return redirect(table_url)
+    root = f"{request.script_root}/"
+    return replay_page(current_site(), played, rules, root=root, back=("The table", table_url))
+
+
+@_without_tournament.get("/")
+@_without_tournament.get("/index.html")
+def latest_table() -> ResponseReturnValue:
+    tables = _tables()
+    for table in tables.of(_owner()):
+        return redirect(url_for("play.table_page", table_id=table.id))
+    return _sit_down(tables.variants()[0], next(iter(tables.opponents)))
+
+
+@_without_tournament.get("/rules.html")
+def rules_page() -> str:
+    values = {"section": "rules.html", "title": "Rules", "manual": read_manual(RULES)}
+    return render_page("live/manual.html", **values)

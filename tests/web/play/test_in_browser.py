@@ -1,0 +1,107 @@
+# ruff: noqa: F401, F811
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import browser, page
+from tests.support.playing import PHONE, arena_play, next_press, play_on
+
+
+@pytest.fixture(scope="module")
+def site():
+    with arena_play("sample:champion", "--seed", "tests") as url:
+        yield url
+
+
+def deal(page, site, variant):
+    page.emulate_media(reduced_motion="reduce")
+    page.goto(f"{site}play")
+    page.select_option("#variant", variant)
+    page.get_by_role("button", name="Deal").click()
+    page.select_option("#pace", "0")
+    page.locator("#pace").blur()
+
+
+@pytest.mark.parametrize(
+    ("variant", "way"), [("classic", "mouse"), ("junior-1", "keyboard"), ("junior-2", "touch")]
+)
+def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
+    with browser.new_context(**PHONE if way == "touch" else {}) as context:
+        context.set_default_timeout(60_000)
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        deal(page, site, variant)
+        play_on(page, way)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        result, stocks = page.inner_text("#prompt"), page.locator(".left").all_inner_texts()
+        assert re.fullmatch(r"(You win|champion wins): the last stock card was played\.", result)
+        assert "0" in stocks
+        if way == "keyboard":
+            page.keyboard.press("Enter")
+        else:
+            page.click("#review")
+        expect(page.locator("#result")).to_contain_text(result.split()[0])
+        page.keyboard.press("End")
+        assert page.locator(".left").all_inner_texts() == stocks[::-1]
+        assert errors == []
+
+
+def test_a_refusal_says_why_and_a_reload_resumes(page, site):
+    deal(page, site, "short")
+    play_on(page, "keyboard", moves=6)
+    page.locator(".near .stock").click()
+    page.locator(".side:not(.near) .discards").first.click()
+    expect(page.locator("#prompt")).to_have_text("That card can go only on a building pile.")
+    before = page.inner_text("#table")
+    page.reload()
+    expect(page.locator("#prompt")).to_contain_text("Your move")
+    assert page.inner_text("#table") == before
+    assert page.input_value("#pace") == "0"
+    page.goto(site)
+    assert page.inner_text("#table") == before
+    play_on(page, "mouse", moves=1)
+    assert page.inner_text("#table") != before
+
+
+def test_the_bots_moves_are_shown_one_by_one(page, site):
+    page.clock.install()
+    deal(page, site, "classic")
+    page.select_option("#pace", "1600")
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 60"))
+    page.locator(".near .hand .card").last.click()
+    page.locator(".near .discards").first.click()
+    expect(page.locator("#caption")).to_contain_text("You discard")
+    captions = []
+    while page.get_attribute("#game", "aria-busy") == "true":
+        page.clock.run_for(1000)
+        if (caption := page.inner_text("#caption")).startswith("champion"):
+            captions += [caption][: caption not in captions[-1:]]
+    assert len(captions) == int(page.get_attribute("#game", "data-position")) - 1 > 1
+    assert "discards" in captions[-1]
+
+
+def test_no_response_holds_a_hidden_card(page, site):
+    responses = []
+    page.on("response", lambda each: "assets/" in each.url or responses.append(each))
+    deal(page, site, "junior-2")
+    states, table = [json.loads(page.get_attribute("#game", "data-state"))], page.url
+    responses.clear()
+    play_on(page, "keyboard", moves=12)
+    assert {re.sub(r"\?.*", "", each.url) for each in responses} == {
+        f"{table}/move",
+        f"{table}/state",
+    }
+    states += [each.json() for each in responses]
+    stocks, their_hand = (0, 5), 6
+    seen = [each for state in states for each in enumerate(state["places"])]
+    frames = [frame for state in states for frame in state["frames"]]
+    seen += [(place, cards) for frame in frames for place, _, *cards in frame[3:]]
+    assert any(place == their_hand and cards for place, cards in seen)
+    for place, cards in seen:
+        hidden = cards[:-1] if place in stocks else cards if place == their_hand else []
+        assert set(hidden) <= {None}
+    assert all(len(state["places"][-1]) == 2 for state in states)  # the draw pile is only a count
+    page.goto(f"{table}/replay")
+    assert page.url == table
