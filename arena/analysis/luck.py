@@ -1,0 +1,98 @@
+"""A game's luck: how much better each card that came was than the mean of those that could have.
+
+`moves` is a game's moves in the rules' notation, and `absent` the seats that were out from the
+start. docs/luck.md gives the method.
+"""
+
+from collections.abc import Collection, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from arena.analysis import positions as at
+from arena.analysis.evaluator import chances, doubt, stock_sizes, trained
+from arena.analysis.positions import Array
+from arena.analysis.reveals import Reveal, WatchedGame
+from arena.rules import Rules
+
+_PARTS = 10_000  # figures are whole numbers of these parts of a game
+
+
+class Point(NamedTuple):
+    """A point of a replay's chart. Both fields go by seat, in shares of a game."""
+
+    chances: tuple[float, ...]
+    luck: tuple[float, ...]  # of the cards that this move brought to light
+
+
+def luck_by_seat(
+    rules: Rules, key: bytes, moves: str, absent: Collection[int] = ()
+) -> tuple[float, ...]:
+    """In shares of a game, summing to 0. All 0 in a variant that the evaluator doubts."""
+    if doubt(rules):
+        return (0.0,) * rules.players
+    _, luck = _follow(rules, key, moves, absent, every=False)
+    return _shares(luck.sum(axis=0))
+
+
+def chart(rules: Rules, key: bytes, moves: str, absent: Collection[int] = ()) -> list[Point]:
+    """A point for the deal, and one after each of `moves`, forfeits too.
+
+    A finished game's last point has the result. Empty in a variant that the evaluator doubts.
+    """
+    if doubt(rules):
+        return []
+    odds, luck = _follow(rules, key, moves, absent, every=True)
+    return [Point(*map(_shares, pair)) for pair in zip(odds, luck, strict=True)]
+
+
+def _follow(
+    rules: Rules, key: bytes, moves: str, absent: Collection[int], *, every: bool
+) -> tuple[Array, Array]:
+    """The chances, if `every` one is wanted, and the luck: by move and seat, in whole parts."""
+    game, evaluator = WatchedGame(rules, key, absent), trained(rules.style)
+    odds, luck = np.zeros((2, len(moves.split()) + 1, rules.players))
+    for seats, group in groupby(game.moments(moves, every=every), lambda each: each[1].seats):
+        numbers, moments = zip(*group, strict=True)
+        if reveals := [reveal for moment in moments for reveal in moment.reveals]:
+            rows = outcomes(rules, reveals)
+            sizes = stock_sizes(rules, rows)
+            gains = surprise(chances(evaluator.leads(rules, rows), sizes), reveals)
+            when = np.repeat(numbers, [len(moment.reveals) for moment in moments])
+            np.add.at(luck, np.ix_(when, seats), gains)
+        if every:
+            rows = np.array([moment.row for moment in moments])
+            leads = evaluator.leads(rules, rows)
+            odds[np.ix_(numbers, seats)] = chances(leads, stock_sizes(rules, rows))
+    if game.outcome and game.outcome.winners:
+        odds[-1, list(game.outcome.winners)] = 1 / len(game.outcome.winners)
+    luck = np.rint(luck * _PARTS).astype(int)
+    luck[np.arange(len(luck)), abs(luck).argmax(axis=1)] -= luck.sum(axis=1)  # what rounding left
+    return np.rint(odds * _PARTS).astype(int), luck
+
+
+def outcomes(rules: Rules, reveals: Sequence[Reveal]) -> Array:
+    """For each of `reveals` in turn, a row for every card of the deck."""
+    rows = np.array([reveal.row for reveal in reveals])
+    columns = np.array([reveal.column for reveal in reveals])
+    rows[:, at.DUE] -= rows[np.arange(len(rows)), columns] != at.FACE_DOWN
+    rows = rows[:, None].repeat(rules.top + 1, axis=1)
+    rows[np.arange(len(rows)), :, columns] = [reveal.values for reveal in reveals]
+    return rows.reshape(-1, rows.shape[2])
+
+
+def surprise(values: Array, reveals: Sequence[Reveal]) -> Array:
+    """By reveal and seat: the value with the card that came, less the mean over its pool.
+
+    `values` goes by the rows of `outcomes`.
+    """
+    pools = np.array([reveal.pool for reveal in reveals])[:, :, None]
+    values = values.reshape(len(reveals), -1, values.shape[1])
+    means = (values * pools).cumsum(axis=1)[:, -1] / pools.sum(axis=1)  # cumsum fixes the order
+    gains: Array = values[np.arange(len(reveals)), [reveal.card for reveal in reveals]] - means
+    return gains
+
+
+def _shares(parts: Array) -> tuple[float, ...]:
+    return tuple((parts / _PARTS).tolist())

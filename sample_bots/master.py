@@ -1,0 +1,18 @@
+"""The bot that judges the others: the champion's search, with the evaluator of arena.analysis."""
+
+from collections.abc import Sequence
+
+from arena.analysis.mistakes import best_line
+from arena.rules import Move
+from arena.sdk import View, make_app, serve
+from sample_bots import champion
+
+
+def choose(view: View) -> Move | Sequence[Move]:
+    return best_line(view) or champion.choose(view)  # which plays the variants that are in doubt
+
+
+app = make_app(choose, version="master 1", concurrency=4)
+
+if __name__ == "__main__":
+    serve(app)
