@@ -29,6 +29,7 @@ def command(out: Path) -> None:
             bots=tuple(Sample(name=name, sample=name) for name in SAMPLE_BOTS),
             games=4,
             seed="demo",
+            analysis=True,
         )
         board, _ = run_and_publish(tournament, out, RunOptions(), progress_for_console())
     print_result(board, out)

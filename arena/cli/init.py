@@ -16,6 +16,7 @@ TEMPLATE = """\
 # name = "Winter Cup"         # default: this file's name
 variants = ["classic", "junior-2"]  # `arena variants` lists the presets
 games = 10                    # per table and variant; more games give tighter ratings
+analysis = true               # show chances to win, lucky cards and mistakes on the site
 # max_tables = 200            # tables of 3 or more seats: past this many, a balanced selection
 # deals = "paired"            # play each deal once per seat rotation; default "independent"
 # seed = "rehearsal"          # repeatable deals, but guessable, so not for contests

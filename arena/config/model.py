@@ -43,6 +43,7 @@ class Tournament:
     bots: tuple[Entrant, ...] = field(repr=False)
     games: int = 20
     max_tables: int = 200
+    analysis: bool = False
     deals: Deals = "independent"
     seed: str | None = field(default=None, repr=False)
     limits: Limits = DEFAULT_LIMITS

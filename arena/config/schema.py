@@ -98,6 +98,7 @@ class TournamentFile(Struct):
     max_tables: Annotated[int, Meta(ge=1, le=2**63 - 1)] = Tournament.max_tables
     deals: Annotated[str, _choice(get_args(Deals))] = Tournament.deals
     seed: Annotated[str, _text(str)] | None = None
+    analysis: bool = Tournament.analysis
     roster: _Path | None = None
     roster_encoding: Annotated[str, _text(values.check_encoding)] | None = None
     roster_name_column: _Text | None = None

@@ -111,6 +111,7 @@ def _read(
         max_tables=file.max_tables,
         deals=cast(Deals, file.deals),
         seed=file.seed,
+        analysis=file.analysis,
         limits=_limits(file.limits),
         bots=(),
         ca_pem=ca_pem,

@@ -38,12 +38,12 @@ class PlanFile(Struct, kw_only=True):
 class Publisher:
     """After an error it is in no known state: start a new one."""
 
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, plan: Plan, folder: Path, analysis: bool = False) -> None:
         self.warnings: list[str] = []  # of the latest publishing
         self._folder = folder
         self._follower = Follower(plan)
         self._log = GameLog(folder)
-        self._site = StaticSite(plan, folder)
+        self._site = StaticSite(plan, folder, analysis)
         with explaining_write_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
@@ -66,6 +66,11 @@ class Publisher:
         self._site.write(board, self._follower.tally, list(store.absences()))
         write_atomically(self._folder / LEADERBOARD_FILE, json_text(board))
         return board
+
+    def review(self, store: Store) -> None:
+        """Call it once, after the last publishing: it takes some seconds."""
+        self._site.review(store)
+        self.publish(store)
 
     def _new_games(self, store: Store) -> Iterator[PlayedGame]:
         for stored in self._follower.new_games(store):

@@ -16,6 +16,7 @@ from arena.standings.model import Leaderboard
 class PublisherProcess:
     def __init__(self, plan: Plan, store: Path, folder: Path, say: Callable[[str], None]) -> None:
         self.plan = plan  # it may be replaced between two refreshes
+        self.analysis = self._reviews = False
         self._childs_plan: Plan | None = None
         self._say = say
         self._warnings: list[str] = []
@@ -25,7 +26,10 @@ class PublisherProcess:
     async def refresh(self) -> None:
         await self._publish(last=False)
 
-    async def finish(self) -> Leaderboard:
+    async def finish(self, *, review: bool = True) -> Leaderboard:
+        self._reviews = review and self.analysis
+        if self._reviews:
+            self._say("Reviewing a sample of the games.")
         board = await self._publish(last=True)
         assert board is not None
         return board
@@ -54,7 +58,9 @@ class PublisherProcess:
             self._childs_plan = plan = self.plan
             self._child = await Child.start(PublishOrder.__module__, PublishReport)
         try:
-            await self._child.send(PublishOrder(plan, *self._paths, last))
+            await self._child.send(
+                PublishOrder(plan, *self._paths, last, self.analysis, self._reviews)
+            )
             return await self._child.receive()
         except EOFError:
             await self.aclose()

@@ -19,6 +19,8 @@ class PublishOrder(Struct):
     store: bytes
     folder: bytes
     last: bool
+    analysis: bool = False
+    review: bool = False
 
 
 class PublishReport(Struct):
@@ -34,11 +36,13 @@ def _serve(parent: Parent[PublishOrder]) -> None:
     order = parent.receive()
     assert order.plan is not None
     store_path, folder = Path(os.fsdecode(order.store)), Path(os.fsdecode(order.folder))
-    publisher = Publisher(order.plan, folder)
+    publisher = Publisher(order.plan, folder, order.analysis)
     try:
         while True:
             with read_store(store_path) as store:
                 board = publisher.publish(store)
+                if order.review:
+                    publisher.review(store)
             if order.last:
                 break
             parent.send(PublishReport(warnings=publisher.warnings))

@@ -14,6 +14,7 @@ from arena.config.model import MAX_BOTS
 from arena.referee.record import Void, percentile_ms
 from arena.rules.describe import describe_rules
 from arena.site.charts import RatingAxis, heat_rows
+from arena.site.habits import Habits
 from arena.site.rendering import (
     FAIR_PLAY,
     HOME,
@@ -80,6 +81,8 @@ class Pages:
         self.site, self.board, self.plan = site, board, tally.plan
         self._tally, self._totals, self._replays = tally, totals, replays
         self._absent = absent
+        # From a bot's name and latest games. It gives None while they are yet to be found.
+        self.habits: Callable[[str, Sequence[GameSummary]], Habits | None] = lambda *_: None
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
         self._played: dict[str, dict[str, Row]] = defaultdict(dict)
         for variant, rows in board.variants.items():
@@ -183,6 +186,8 @@ class Pages:
             faults=list(itertools.islice(faults, listed)),
             absences=self._totals.absences[name],
             is_absent=name in self._absent,
+            habits=self.habits(name, self._totals.latest[name]) if self.site.analysis else None,
+            habit_limit=min(limit, 4),
         )
 
     def _games_of(self, bot: str) -> tuple[list[_ListedGame], list[_ListedGame]]:

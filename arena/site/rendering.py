@@ -27,6 +27,7 @@ class Site:
     registration: bool = False
     playing: bool = False  # a run is playing now, which only the live site can know
     stale: bool = False  # the store cannot be read, so the results are the last that could be
+    analysis: bool = False
     only_play: bool = False  # the site of `arena play`, which has no tournament
 
     @property
@@ -75,6 +76,7 @@ _ENVIRONMENT = Environment(
     auto_reload=False,
     optimized=False,  # compiling is most of what a small site costs
 )
+_ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _ENVIRONMENT.filters.update(
     isolated=_isolated,
     printable=printable,

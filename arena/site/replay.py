@@ -50,10 +50,13 @@ def replay_page(
     back: tuple[str, str] | None = None,
     follows: bool = False,
     revision: str | None = None,
+    review: Struct | None = None,
+    review_address: str | None = None,
 ) -> str:
     """`link_bots` needs every seat's bot to have a page. `back` is a link's text and address.
 
     A page that `follows` keeps its notice up to date. A `revision` goes into a static page's head.
+    A page holds its `review`, or fetches it from `review_address`, or has none.
     """
     data = frames_of(game, rules)
     moves = len(data.frames)
@@ -74,6 +77,8 @@ def replay_page(
         back=back,
         updates=follows,
         revision=revision,
+        review=review and msgspec.json.decode(msgspec.json.encode(review)),
+        review_address=review_address,
     )
 
 

@@ -11,9 +11,11 @@ import msgspec
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
 from arena.formats.round_robin import Plan
+from arena.site.habits import GameMistake, habits_of
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
 from arena.site.rendering import ASSET_FOLDER, ASSETS, PAGE_FOLDERS, REPLAYS, Site, game_address
 from arena.site.replay import replay_page
+from arena.site.review import review_of, sample_to_review
 from arena.site.totals import GameSummary, PageTotals
 from arena.standings.model import Leaderboard
 from arena.standings.tally import Tally
@@ -27,9 +29,10 @@ _FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
 
 
 class StaticSite:
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, plan: Plan, folder: Path, analysis: bool = False) -> None:
         self._plan = plan
-        self._site = Site(plan.name)
+        self._site = Site(plan.name, analysis=analysis)
+        self._mistakes: dict[str, list[list[GameMistake]]] | None = None  # by bot and game
         self._folder = _SiteFolder(folder)
         self._totals = PageTotals()
         self._picker = _ReplayPicker(plan, REPLAYS_BYTES)
@@ -55,7 +58,7 @@ class StaticSite:
         if kept_size is None and not picker.wants(summary, game.moves):
             return
         address, rules = game_address(game.game), self._plan.variants[game.variant].rules
-        made_from = msgspec.json.encode([self._sources, self._site.name, rules, game])
+        made_from = msgspec.json.encode([self._sources, self._site, rules, game])
         revision = hashlib.sha256(made_from).hexdigest()[:16]
         if kept_size is not None and self._folder.keep(address, revision):
             picker.admit(summary, kept_size)
@@ -64,6 +67,19 @@ class StaticSite:
         if picker.admit(summary, len(page)):
             self._folder.put(address, page)
 
+    def review(self, store: Store) -> None:
+        """Adds reviews to a sample of the replays. The next `write` shows the bots' habits."""
+        self._mistakes, self._written = defaultdict(list), None
+        for game, rules, by_seat in sample_to_review(store, self._picker.by_bot):
+            review, address = review_of(game, rules, by_seat), game_address(game.game)
+            page = replay_page(self._site, game, rules, link_bots=True, review=review).encode()
+            if not self._picker.find_room(len(page) - self._folder.size(address)):
+                break
+            self._folder.put(address, page)
+            for bot, mistakes in zip(game.seats, by_seat, strict=True):
+                if game.seats.index(bot) not in game.absent:
+                    self._mistakes[bot].append(mistakes)
+
     def write(self, board: Leaderboard, tally: Tally, absent: Collection[str] = ()) -> None:
         if (board, absent) == self._written:
             return
@@ -71,6 +87,8 @@ class StaticSite:
             for asset in ASSET_FOLDER.glob("[!.]*"):
                 self._folder.put(f"{ASSETS}/{asset.name}", asset.read_bytes())
         pages = Pages(self._site, board, tally, self._totals, self._picker.by_bot, absent)
+        if (mistakes := self._mistakes) is not None:
+            pages.habits = lambda bot, _: habits_of(mistakes[bot])
         games = self._picker.games
         self._write_page(REPLAYS, Page(lambda limit: pages.replay_list(games[:limit]), LIST_BYTES))
         for address, page in pages.by_address.items():
@@ -114,6 +132,12 @@ class _ReplayPicker:
     def keep(self, game_id: str, size: int) -> None:
         self.kept[game_id] = size
         self._bytes_left -= size
+
+    def find_room(self, size: int) -> bool:
+        """For a replay that is to grow by `size`."""
+        if fits := size <= self._bytes_left:
+            self._bytes_left -= size
+        return fits
 
     def wants(self, game: GameSummary, moves: str) -> bool:
         size = _PAGE_BYTES + _BYTES_PER_CHARACTER * len(moves)
@@ -176,6 +200,9 @@ class _SiteFolder:
         if revision.encode() in _start_of(self._path / address, _HEAD_BYTES):
             self._kept.add(address)
         return address in self._kept
+
+    def size(self, address: str) -> int:
+        return len(_start_of(self._path / address, -1))
 
     def own_pages(self, folder: str) -> Iterator[Path]:
         """The pages of earlier runs that were not put or kept since.

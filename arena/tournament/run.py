@@ -112,6 +112,7 @@ class _Run:
         self._format = resume_format(tournament, store)
         self._seed = secrets.token_hex(32) if tournament.seed is None else tournament.seed
         self._publisher = PublisherProcess(self._format.plan, store.path, folder, self._say)
+        self._publisher.analysis = tournament.analysis
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
         self._to_store, self._unstored = trio.open_memory_channel[Event](math.inf)
         self._one_writer = trio.CapacityLimiter(1)
@@ -301,4 +302,4 @@ class _Run:
         finally:
             self._progress.end()
         self._store.reveal_seeds(fixed_too=has_stored_all and self._format.is_finished)
-        return await self._publisher.finish() if self._is_published else None
+        return await self._publisher.finish(review=has_stored_all) if self._is_published else None

@@ -13,6 +13,7 @@ from arena.web import public
 from arena.web.live import LIVE_KEY, SITE_KEY, LiveSite, render_page
 from arena.web.play.pages import add_play_pages, live_variants
 from arena.web.play.tables import Tables
+from arena.web.reviews import add_reviews
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
 from arena.web.thinker import Thinker
@@ -42,6 +43,7 @@ def create_app(path: Path, *, interval_s: float = 1.0, public_url: str | None = 
     add_team_pages(app)
     thinker = Thinker(lowest_priority=True)
     add_play_pages(app, Tables(thinker, thinker.samples(), live_variants))
+    add_reviews(app, thinker)
     _add_guards(app)
     return app
 

@@ -203,7 +203,12 @@ def live_site() -> LiveSite:
 
 
 def site_of(tournament: Tournament) -> Site:
-    return Site(tournament.name, live=True, registration=tournament.registration is not None)
+    return Site(
+        tournament.name,
+        live=True,
+        registration=tournament.registration is not None,
+        analysis=tournament.analysis,
+    )
 
 
 def current_site() -> Site:

@@ -27,6 +27,7 @@ from arena.storage.teams import reading_teams
 from arena.text import name_key
 from arena.web.live import live_site, render_page
 from arena.web.manual import PROTOCOL, RULES, SCHEMA_FILE, manual_file, read_manual
+from arena.web.reviews import live_reviews
 
 PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
 _LONGEST_SITE = 300  # characters, which a QR code can hold whatever the Host header
@@ -72,7 +73,12 @@ def _game(store: Store, game_id: str) -> StoredGame | None:
 def page(_stem: str = "") -> Response:
     """Any page in `Pages.by_address`."""
     address = request.path.removeprefix("/") or HOME
-    return _cached(lambda pages: (pages.by_address.get(address) or abort(404)).render(MAX_ROWS))
+    reviews = live_reviews()
+
+    def make(pages: Pages) -> str:
+        return (reviews.added_to(pages).by_address.get(address) or abort(404)).render(MAX_ROWS)
+
+    return _cached(make, address.startswith("bots/") and reviews.revision)
 
 
 @routes.get(f"/{REPLAYS}")
@@ -115,7 +121,16 @@ def replay(game_id: str) -> Response:
         elif not pages.plan.includes(game.scheduled):
             notice = "This game is no longer part of the tournament, so it does not count."
         entered = set(game.seats).issubset(pages.plan.bots)
-        return replay_page(pages.site, game, rules, link_bots=entered, notice=notice, follows=True)
+        review = f"{game.game}.review.json" if pages.site.analysis else None
+        return replay_page(
+            pages.site,
+            game,
+            rules,
+            link_bots=entered,
+            notice=notice,
+            follows=True,
+            review_address=review,
+        )
 
     return _cached(make)
 

@@ -21,6 +21,11 @@ from arena.protocol.messages import Hello
 from arena.protocol.replies import parse_reply
 from arena.web.thinker_main import Choose, Order, Outcome, StepBack
 
+_MAX_PENDING, _MAX_KEPT = 20, 200  # hints and reviews
+_IDLE_S = 0.02
+_PENDING = b'{"pending":true}'
+_FAILED = b'{"problem":"That failed. The server\'s terminal says why."}'
+
 _Result = TypeVar("_Result")
 _log = logging.getLogger("arena.web")
 
@@ -33,7 +38,9 @@ class Thinker:
         self._starting = threading.Lock()
         self._token: trio.lowlevel.TrioToken | None = None
         self._child: Child[Outcome] | None = None
-        self._busy = trio.Lock()
+        self._busy, self._in_line = trio.Lock(), trio.Lock()
+        self._pending: set[Order] = set()
+        self._kept: dict[Order, bytes] = {}
 
     def samples(self) -> dict[str, Callable[[], Bot]]:
         return {name: partial(_SampleBot, name, self) for name in SAMPLE_BOTS}
@@ -74,6 +81,36 @@ class Thinker:
         if outcome.bug:
             raise RuntimeError(outcome.bug)
         return outcome.json
+
+    async def think_when_idle(self, order: Order) -> bytes:
+        """Like `think`, but the bots' moves at the tables go first."""
+        async with self._in_line:
+            await trio.sleep(_IDLE_S)
+            while self._busy.locked():  # noqa: ASYNC110, as it is free for a moment between moves
+                await trio.sleep(_IDLE_S)
+            return await self.think(order)
+
+    def outcome_so_far(self, order: Order) -> bytes:
+        """For a browser that asks until it gets more than `{"pending": true}`. It never waits."""
+
+        async def work() -> None:
+            outcome = _FAILED
+            try:
+                outcome = await self.think_when_idle(order)
+            finally:
+                self._pending.remove(order)
+                self._kept[order] = outcome
+                if len(self._kept) > _MAX_KEPT:
+                    del self._kept[next(iter(self._kept))]
+
+        async def look() -> bytes:
+            is_new = order not in self._kept and order not in self._pending
+            if is_new and len(self._pending) < _MAX_PENDING:
+                self._pending.add(order)
+                self.start_soon(work)
+            return self._kept.get(order, _PENDING)
+
+        return self.call(look)
 
     async def _ask(self, order: Order) -> Outcome:
         orders = [order]

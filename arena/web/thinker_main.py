@@ -11,9 +11,16 @@ from typing import TypeAlias
 import msgspec
 from msgspec import Struct
 
+from arena.analysis.mistakes import best_line
 from arena.parent_process import Parent
+from arena.referee.record import PlayedGame
+from arena.rules import Rules
+from arena.rules.notation import to_token
 from arena.sdk import View
 from arena.sdk.bot import checked
+from arena.site.habits import find_mistakes
+from arena.site.replay import frame_of
+from arena.site.review import cannot_judge, review_of
 from sample_bots import MODULES
 
 
@@ -34,6 +41,39 @@ class Choose(_Order, frozen=True):
         return {"move" if isinstance(choice, int) else "moves": choice}
 
 
+class Hint(_Order, frozen=True):
+    """Gives the best move, as in a frame."""
+
+    request: bytes
+
+    def carry_out(self) -> object:
+        view = msgspec.json.decode(self.request, type=View)
+        if problem := cannot_judge(view.rules):
+            return {"problem": problem}
+        return {"move": frame_of(to_token(best_line(view)[0]), view.seat, view.rules)}
+
+
+class FindMistakes(_Order, frozen=True):
+    game: PlayedGame
+    rules: Rules
+    seat: int
+
+    def carry_out(self) -> object:
+        return find_mistakes(self.game, self.rules, self.seat)
+
+
+class Review(_Order, frozen=True):
+    """Gives a replay's review, with the mistakes of `seats`."""
+
+    game: PlayedGame
+    rules: Rules
+    seats: tuple[int, ...]
+
+    def carry_out(self) -> object:
+        by_seat = (find_mistakes(self.game, self.rules, seat) for seat in self.seats)
+        return review_of(self.game, self.rules, by_seat)
+
+
 class StepBack(_Order, frozen=True):
     """From now on, the process gets only the time that no other wants."""
 
@@ -49,7 +89,7 @@ class StepBack(_Order, frozen=True):
             Path("/proc/self/autogroup").write_text("19")
 
 
-Order: TypeAlias = Choose | StepBack
+Order: TypeAlias = Choose | Hint | FindMistakes | Review | StepBack
 
 
 class Outcome(Struct):

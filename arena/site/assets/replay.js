@@ -20,6 +20,7 @@
     return absent.includes(seat) ? 0 : index + 1 || Infinity;
   });
   const playback = new Playback(table, places, frames, onShow);
+  const review = byId("review") && new GameReview(playback, () => playback.show(playback.position));
   let addressTimer = null;
   let following = false; // whether the page scrolls to the mover. Scrolling by hand ends that.
 
@@ -47,6 +48,7 @@
     });
     const [source] = frames[position - 1] ?? [];
     byId("caption").replaceChildren(...caption(position));
+    review?.show(position, byId("caption"));
     byId("cursor").setAttribute("transform", `translate(${position})`);
     scrubber.value = position;
     link.href = `#move=${position}`;
@@ -137,10 +139,12 @@
   byId("controls").append(...Object.values(buttons), element("div", "scrubber", scrubber, marks), speed, link);
   for (const item of players) item.prepend(svgIcon("0 0 32 8", "M0 4H32"));
 
-  byId("chart").addEventListener("click", (event) => {
-    const box = byId("chart").getBoundingClientRect();
-    goTo(Math.round(((event.clientX - box.left) / box.width) * frames.length));
-  });
+  for (const chart of document.querySelectorAll(".chart svg")) {
+    chart.addEventListener("click", (event) => {
+      const box = chart.getBoundingClientRect();
+      goTo(Math.round(((event.clientX - box.left) / box.width) * frames.length));
+    });
+  }
 
   for (const type of ["wheel", "touchmove"]) addEventListener(type, () => (following = false), { passive: true });
 
@@ -151,13 +155,13 @@
   addEventListener("click", (event) => {
     if (event.detail && document.activeElement.matches("button")) document.activeElement.blur();
     // A link to the move that the address already names causes no hashchange.
-    if (event.target.matches(".faults a") && event.target.hash === location.hash) followAddress();
+    if (event.target.matches(".faults a, .plot a") && event.target.hash === location.hash) followAddress();
   });
 
   addEventListener("keydown", (event) => {
     byPointer = false;
     if (event.altKey || event.ctrlKey || event.metaKey || (event.target === speed && event.key !== " ")) return;
-    if (event.key === " " && event.target.matches("button")) return;
+    if (event.key === " " && event.target.matches("button, summary")) return;
     const prefix = event.shiftKey ? "turn-" : "";
     const id = { ArrowLeft: `${prefix}back`, ArrowRight: `${prefix}forward`, Home: "start", End: "end", " ": "play" }[event.key];
     if (!id) return;

@@ -13,6 +13,7 @@ from arena.web.manual import RULES, read_manual
 from arena.web.play.table import SEAT, Table, TableState
 from arena.web.play.tables import MAX_OWN_TABLES, NoSuchTable, Tables
 from arena.web.teams import forms
+from arena.web.thinker_main import Hint, Order, Review
 
 TABLES_KEY = "arena.tables"
 
@@ -136,7 +137,31 @@ def replay(table_id: str) -> ResponseReturnValue:
     if played is None:
         return redirect(table_url)
     root = f"{request.script_root}/"
-    return replay_page(current_site(), played, rules, root=root, back=("The table", table_url))
+    return replay_page(
+        current_site(),
+        played,
+        rules,
+        root=root,
+        back=("The table", table_url),
+        review_address="review",
+    )
+
+
+@routes.get("/play/<table_id>/hint")
+def hint(table_id: str) -> Response:
+    if (move_request := _tables().at(table_id, Table.request)) is None:
+        return _json({"problem": "It is not your move."})
+    return _thought(Hint(move_request))
+
+
+@routes.get("/play/<table_id>/review")
+def review(table_id: str) -> Response:
+    rules, played = _tables().at(table_id, lambda table: (table.rules, table.played()))
+    return _thought(Review(played or abort(404), rules, (SEAT,)))
+
+
+def _thought(order: Order) -> Response:
+    return Response(_tables().thinker.outcome_so_far(order), mimetype="application/json")
 
 
 @_without_tournament.get("/")

@@ -7,12 +7,14 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
+import msgspec
 import trio
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from arena.bots.interface import Bot, Reply
 from arena.protocol.messages import Hello
+from arena.protocol.transcript import Transcript
 from arena.referee.record import GameResult, PlayedGame
 from arena.referee.referee import Player, Referee, RefereedGame
 from arena.rules import Game, IllegalMove, Move, Rules
@@ -153,6 +155,12 @@ class Table:
             ending=ENDINGS_IN_WORDS[outcome.ending] if outcome else None,
             broken=self._is_broken,
         )
+
+    def request(self) -> bytes | None:
+        """What a bot in the person's seat would be sent, if it is their move."""
+        if self.game.seat != SEAT or self.game.outcome:
+            return None
+        return msgspec.json.encode(Transcript(self.game, self._game_id).move_request(0, 0))
 
     def played(self) -> PlayedGame | None:
         """It holds the key, and with it every card, so there is none until the game is over."""

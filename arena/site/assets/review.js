@@ -1,0 +1,98 @@
+// Adds a game's review (see review.py) to its replay: the chart of the chances, lucky cards and mistakes.
+"use strict";
+
+class GameReview {
+  static POLL_MS = 700;
+
+  // `onReady` is called if the review arrives later, as on the live site.
+  constructor(playback, onReady) {
+    Object.assign(this, { playback, panel: document.getElementById("review"), chances: [], lucky: [], mistakes: [] });
+    const { review, address } = this.panel.dataset;
+    if (review) this.build(JSON.parse(review));
+    else this.fetch(address).then(onReady);
+  }
+
+  part(name) {
+    return this.panel.querySelector(`.${name}`);
+  }
+
+  async fetch(address) {
+    for (;;) {
+      try {
+        const reply = await fetch(address);
+        if (reply.status === 404) return this.build({ problem: "This game can no longer be reviewed." });
+        const review = await reply.json();
+        if (!review.pending) return this.build(review);
+      } catch {
+        this.part("status").textContent = "The review has not arrived. Trying again…";
+      }
+      await new Promise((resolve) => setTimeout(resolve, GameReview.POLL_MS));
+    }
+  }
+
+  static percent(share) {
+    return `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+  }
+
+  build({ chances = [], lucky = [], mistakes = [], problem = "" }) {
+    Object.assign(this, { chances, lucky, mistakes });
+    const { table, frames } = this.playback;
+    this.part("status").textContent = problem;
+    this.part("status").hidden = !problem;
+    this.part("found").hidden = Boolean(problem);
+    if (problem) return;
+    chances.forEach((line, seat) => {
+      this.part(`seat-${seat}`).setAttribute("d", `M${line.map((chance, position) => `${position} ${100 - chance}`).join("L")}`);
+    });
+    const mark = (sign, className, position, seat, title) => {
+      const link = Object.assign(element("a", className, sign), { href: `#move=${position}`, title, tabIndex: -1 });
+      Object.assign(link.style, { left: `${(100 * position) / (frames.length || 1)}%`, top: `${100 - chances[seat][position]}%` });
+      this.part("plot").append(link);
+    };
+    for (const [position, seat, gain] of lucky) {
+      mark("★", "lucky", position, seat, `Lucky for ${table.names[seat]}: +${GameReview.percent(gain)}`);
+    }
+    for (const { position, seat, name, cost } of mistakes) {
+      const loss = `−${GameReview.percent(cost)}`;
+      mark("✖", "mistake", position, seat, `${table.names[seat]}: ${name}, ${loss}`);
+      const link = Object.assign(element("a", "", name), { href: `#move=${position}` });
+      this.part("mistakes").append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat)));
+    }
+    if (!mistakes.length) this.part("mistakes").append(element("li", "", "No mistake was found."));
+  }
+
+  // Follows the replay. At a mistake, the table is as the seat saw it before the move.
+  show(position, caption) {
+    if (!this.chances.length) return;
+    const { playback } = this;
+    this.part("cursor").setAttribute("transform", `translate(${position})`);
+    const odds = this.chances.map((line, seat) => element("span", `seat-${seat}`, playback.table.nameTag(seat), ` ${line[position]}%`));
+    this.part("odds").replaceChildren(...odds);
+    const here = this.mistakes.filter((each) => each.position === position);
+    this.part("explained").replaceChildren(...here.map((each) => this.explain(each)));
+    if (here.length) {
+      const [{ name, seat, better }] = here;
+      playback.suggest(better[0]);
+      caption.replaceChildren(element("span", "badge bad", `✖ ${name}`), element("b", "", playback.table.nameTag(seat)), ` could ${playback.describe(better[0], true)}.`);
+    }
+    for (const [, seat, gain] of this.lucky.filter(([at]) => at === position)) {
+      caption.prepend(element("span", "badge good", "★ Lucky for ", playback.table.nameTag(seat), `: +${GameReview.percent(gain)}`));
+    }
+  }
+
+  explain({ position, name, advice, cost, played, better, request }) {
+    const { playback } = this;
+    const line = (title, moves) => [element("b", "", title), element("ol", "", ...moves.map((move) => element("li", "", playback.describe(move, true))))];
+    const json = JSON.stringify(request);
+    const save = Object.assign(element("a", "", "Save it"), { href: `data:application/json,${encodeURIComponent(json)}`, download: "request.json" });
+    return element(
+      "div",
+      "notice error",
+      element("h3", "", `${name}: −${GameReview.percent(cost)}`),
+      ...line("Played", playback.frames.slice(position, position + played)),
+      ...line("Better", better),
+      element("p", "hint", advice),
+      element("details", "", element("summary", "", "This position's request"), element("p", "", save, ", and POST it to your bot."), element("pre", "", json)),
+    );
+  }
+}

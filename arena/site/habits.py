@@ -1,0 +1,99 @@
+"""A bot's mistakes in some games, and the habits that they add up to."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from arena.analysis.mistakes import KINDS, mistakes_of
+from arena.referee.record import PlayedGame
+from arena.rules import Move, Rules
+from arena.rules.notation import FORFEIT, replay
+
+_EXAMPLES = 3
+
+
+class GameMistake(Struct, frozen=True):
+    game: str
+    seat: int
+    step: int
+    position: int  # in the replay, just before the move. Unlike steps, it counts forfeits.
+    kind: str
+    cost: float  # in shares of a game
+    played: tuple[Move, ...]  # like `better`, up to the next new card
+    better: tuple[Move, ...]
+
+
+class Habit(NamedTuple):
+    kind: str
+    name: str
+    advice: str
+    times: int
+    cost_per_game: float
+    examples: list[GameMistake]  # the costliest, each from another game
+
+
+class Habits(NamedTuple):
+    games: int
+    cost_per_game: float
+    mistakes: list[GameMistake]  # the costliest first
+    habits: list[Habit]  # likewise
+
+
+def find_mistakes(game: PlayedGame, rules: Rules, seat: int) -> list[GameMistake]:
+    """The costliest first. A move that the referee made after a fault is no mistake."""
+    positions = [at for at, token in enumerate(game.moves.split()) if token != FORFEIT]
+    lines = _rest_of_lines(game, rules)
+    faulty = {fault.step for fault in game.faults if fault.seat == seat}
+    found = mistakes_of(seat, rules, bytes.fromhex(game.key), game.moves, game.absent)
+    return [
+        GameMistake(
+            game=game.game,
+            seat=seat,
+            step=each.step,
+            position=positions[each.step],
+            kind=each.kind,
+            cost=each.cost,
+            played=lines[each.step],
+            better=each.better,
+        )
+        for each in sorted(found, key=lambda each: -each.cost)
+        if each.step not in faulty
+    ]
+
+
+def _rest_of_lines(played: PlayedGame, rules: Rules) -> list[tuple[Move, ...]]:
+    """By step, the moves that were made from there to the next new card, or the turn's end."""
+    game, line, lines = played.dealt(rules), list[Move](), list[tuple[Move, ...]]()
+    before = None
+    for _, move in itertools.chain([(0, None)], replay(game, played.moves)):
+        line += [move] if move else []
+        now = game.turns, len(game.draw_pile), len(game.stocks[game.seat]), game.outcome
+        if now != before:
+            lines += [tuple(line[start:]) for start in range(len(line))]
+            line, before = [], now
+    return lines
+
+
+def habits_of(games: Sequence[Sequence[GameMistake]]) -> Habits:
+    """`games` has one bot's mistakes in each game that was reviewed."""
+    mistakes = sorted((each for game in games for each in game), key=lambda each: -each.cost)
+    by_kind: dict[str, list[GameMistake]] = defaultdict(list)
+    for mistake in mistakes:
+        by_kind[mistake.kind].append(mistake)
+
+    def per_game(some: Sequence[GameMistake]) -> float:
+        return round(sum(each.cost for each in some) / max(len(games), 1), 4)
+
+    habits = []
+    for kind, some in by_kind.items():
+        worst: dict[str, GameMistake] = {}
+        for mistake in some:
+            worst.setdefault(mistake.game, mistake)
+        examples = list(worst.values())[:_EXAMPLES]
+        name, advice = KINDS[kind].name, KINDS[kind].advice
+        habits.append(Habit(kind, name, advice, len(some), per_game(some), examples))
+    habits.sort(key=lambda habit: -habit.cost_per_game)
+    return Habits(len(games), per_game(mistakes), mistakes, habits)

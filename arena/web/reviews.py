@@ -1,0 +1,110 @@
+"""The live site's reviews, which the thinker makes when a visitor first asks for one."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+import trio
+from flask import Blueprint, Flask, abort, current_app
+from werkzeug import Response
+
+from arena.analysis.evaluator import doubt
+from arena.errors import ArenaError
+from arena.referee.record import PlayedGame
+from arena.rules import Rules
+from arena.site.habits import GameMistake, Habits, habits_of
+from arena.site.pages import Pages
+from arena.site.totals import GameSummary
+from arena.storage.results import read_store
+from arena.web.live import current_site, live_site
+from arena.web.thinker import Thinker
+from arena.web.thinker_main import FindMistakes, Review
+
+REVIEWS_KEY = "arena.reviews"
+HABIT_GAMES = 20
+_KEEP_S = 120  # however fast a bot's games come in
+
+routes = Blueprint("reviews", __name__)
+
+
+class _Known(NamedTuple):
+    games: list[str]
+    at: float
+    habits: Habits
+
+
+class Reviews:
+    def __init__(self, thinker: Thinker) -> None:
+        self.thinker = thinker
+        self._known: dict[str, _Known] = {}
+        self._wanted: set[str] = set()
+        self._one_bot = trio.Lock()
+        self._done = 0
+
+    @property
+    def revision(self) -> tuple[int, float]:
+        """A bot's page may be kept for as long as this stays the same."""
+        return self._done, time.monotonic() // _KEEP_S
+
+    def added_to(self, pages: Pages) -> Pages:
+        pages.habits = self._habits
+        return pages
+
+    def _habits(self, bot: str, latest: Sequence[GameSummary]) -> Habits | None:
+        """The last that were found. If they are out of date, the thinker is set to work."""
+        ids, known = [game.game for game in latest][:HABIT_GAMES], self._known.get(bot)
+        is_due = not known or (known.games != ids and time.monotonic() - known.at > _KEEP_S)
+        if is_due and bot not in self._wanted and (stored := _stored(ids)):
+            orders = [
+                FindMistakes(game, rules, game.seats.index(bot))
+                for game, rules in stored
+                if not doubt(rules) and game.seats.index(bot) not in game.absent and game.moves
+            ]
+            self._wanted.add(bot)
+
+            async def start() -> None:
+                self.thinker.start_soon(partial(self._find, bot, ids, orders))
+
+            self.thinker.call(start)
+        return known.habits if known else None
+
+    async def _find(self, bot: str, ids: list[str], orders: list[FindMistakes]) -> None:
+        try:
+            async with self._one_bot:
+                found = [await self.thinker.think_when_idle(order) for order in orders]
+        finally:
+            self._wanted.remove(bot)
+        habits = habits_of([msgspec.json.decode(each, type=list[GameMistake]) for each in found])
+        self._known[bot] = _Known(ids, time.monotonic(), habits._replace(mistakes=[]))
+        self._done += 1
+
+
+def _stored(ids: Sequence[str]) -> list[tuple[PlayedGame, Rules]]:
+    """Nothing, if a game is not there or the store cannot be read."""
+    try:
+        with read_store(live_site().store_path) as store:
+            games = [store.game(each).game for each in ids]
+            return [(game, rules) for game in games if (rules := store.played_rules(game.variant))]
+    except ArenaError:
+        return []
+
+
+def add_reviews(app: Flask, thinker: Thinker) -> None:
+    app.extensions[REVIEWS_KEY] = Reviews(thinker)
+    app.register_blueprint(routes)
+
+
+def live_reviews() -> Reviews:
+    found: Reviews = current_app.extensions[REVIEWS_KEY]
+    return found
+
+
+@routes.get("/games/<game_id>.review.json")
+def review(game_id: str) -> Response:
+    if not current_site().analysis or not (stored := _stored([game_id])):
+        abort(404)
+    ((game, rules),) = stored
+    order = Review(game, rules, tuple(range(rules.players)))
+    return Response(live_reviews().thinker.outcome_so_far(order), mimetype="application/json")
