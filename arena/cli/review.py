@@ -77,15 +77,14 @@ def _sample(folder: Path, bot: str, variants: dict[str, Rules], until: float) ->
             break
     for name, count in doubted.items():
         say(f"Left out {counted(count, 'game')} of {quoted(name)}: {doubts[name]}.")
-    if not games:
-        raise ArenaError(f"{quoted(bot)} has played no game in {folder} that can be judged")
     return heapq.nsmallest(_MOST_GAMES, games, key=lambda game: game.game)
 
 
 def _review(
     games: list[LoggedGame], bot: str, variants: dict[str, Rules], until: float
 ) -> list[list[GameMistake]]:
-    say(f"Reviewing up to {counted(len(games), 'game')}.")
+    if games:
+        say(f"Reviewing up to {counted(len(games), 'game')}.")
     found, told_at = [], time.monotonic()
     for game in games:
         try:
@@ -107,7 +106,7 @@ def _as_json(bot: str, played: int, review: Habits) -> dict[str, object]:
         "evaluator": VERSION,
         "games_played": played,
         "games_reviewed": review.games,
-        "cost_per_game": review.cost_per_game,
+        "cost_per_game": review.cost_per_game if review.games else None,
         "habits": [
             {key: value for key, value in habit._asdict().items() if key != "examples"}
             for habit in review.habits
@@ -121,12 +120,14 @@ def _as_text(folder: Path, bot: str, played: int, review: Habits) -> list[str]:
         margin, width = " " * by, min(output_columns(), 100)
         return textwrap.wrap(text, width, initial_indent=margin, subsequent_indent=margin)
 
+    if not review.games:
+        return [f"{printable(bot)} has played no game here that can be judged."]
     games = f"its {counted(played, 'game')}"
     games = games if review.games == played else f"a sample of {review.games:,} of {games}"
     if not review.habits:
         return [f"{printable(bot)}: no mistake was found in {games}."]
     lines = [
-        f"{printable(bot)}: in {games}, mistakes cost {review.cost_per_game:.2f} of a win a game.",
+        f"{printable(bot)}: in {games}, mistakes cost {review.cost_per_game:.1%} a game in all.",
         "A cost is the chance to win that a move gave away, judged by what the bot could see.",
     ]
     for rank, habit in enumerate(review.habits[:_HABITS], start=1):

@@ -8,13 +8,12 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from arena.config.model import MAX_BOTS
 from arena.referee.record import Void, percentile_ms
 from arena.rules.describe import describe_rules
 from arena.site.charts import RatingAxis, heat_rows
-from arena.site.habits import Habits
 from arena.site.rendering import (
     FAIR_PLAY,
     HOME,
@@ -28,6 +27,9 @@ from arena.site.totals import LATEST_GAMES, GameSummary, PageTotals
 from arena.standings.model import Leaderboard, Row
 from arena.standings.tally import Tally
 from arena.text import shorten
+
+if TYPE_CHECKING:
+    from arena.site.habits import Habits
 
 MAX_ROWS = MAX_BOTS
 _MAX_BOT_ROWS = 60

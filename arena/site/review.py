@@ -1,6 +1,6 @@
 """What review.js adds to a replay: the chances to win, the lucky cards and the mistakes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 import msgspec
@@ -14,8 +14,9 @@ from arena.protocol.transcript import Transcript
 from arena.referee.record import PlayedGame
 from arena.rules import Rules
 from arena.rules.notation import FORFEIT, from_token, to_token
-from arena.site.habits import GameMistake, find_mistakes
-from arena.site.replay import Frame, frame_of
+from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
+from arena.site.rendering import Site, game_address
+from arena.site.replay import Frame, frame_of, replay_page
 from arena.site.totals import GameSummary
 from arena.storage.results import Store
 
@@ -104,18 +105,36 @@ def _requests(played: PlayedGame, rules: Rules, positions: set[int]) -> dict[int
     return requests
 
 
-def sample_to_review(
-    store: Store, by_bot: Mapping[str, Sequence[GameSummary]]
-) -> Iterator[tuple[PlayedGame, Rules, list[list[GameMistake]]]]:
-    """A game of each bot in turn, with each seat's mistakes, until `SAMPLE_MOVES` are spent.
+def review_sample(
+    site: Site,
+    bots: Iterable[str],
+    store: Store,
+    replays: Mapping[str, Sequence[GameSummary]],
+    put: Callable[[str, bytes], bool],
+) -> dict[str, Habits]:
+    """Gives `put` some of the bots' `replays` anew, with reviews, for as long as it has room."""
+    found: dict[str, list[list[GameMistake]]] = {bot: [] for bot in bots}
+    for game, rules in _sample(store, replays):
+        seats = [seat for seat in range(rules.players) if seat not in game.absent]
+        by_seat = [find_mistakes(game, rules, seat) for seat in seats]
+        review = review_of(game, rules, by_seat)
+        page = replay_page(site, game, rules, link_bots=True, review=review)
+        if not put(game_address(game.game), page.encode()):
+            break
+        for seat, mistakes in zip(seats, by_seat, strict=True):
+            found[game.seats[seat]].append(mistakes)
+    return {bot: habits_of(games) for bot, games in found.items()}
 
-    Ids are hashes, so their order is a fair draw, and the same for the same games.
-    """
-    queues = [sorted(game.game for game in by_bot[bot]) for bot in sorted(by_bot)]
+
+def _sample(
+    store: Store, replays: Mapping[str, Sequence[GameSummary]]
+) -> Iterator[tuple[PlayedGame, Rules]]:
+    """A game of each bot in turn. Ids are hashes, so their order is a fair draw that repeats."""
+    queues = [sorted(game.game for game in replays[bot]) for bot in sorted(replays)]
     moves_left = SAMPLE_MOVES
     for game_id in dict.fromkeys(each for row in zip_longest(*queues) for each in row if each):
         game = store.game(game_id).game
         rules, moves = store.played_rules(game.variant), len(game.moves.split())
         if rules and not doubt(rules) and 0 < moves <= moves_left:
             moves_left -= moves
-            yield game, rules, [find_mistakes(game, rules, s) for s in range(rules.players)]
+            yield game, rules

@@ -5,21 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
 from arena.formats.round_robin import Plan
-from arena.site.habits import GameMistake, habits_of
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
 from arena.site.rendering import ASSET_FOLDER, ASSETS, PAGE_FOLDERS, REPLAYS, Site, game_address
 from arena.site.replay import replay_page
-from arena.site.review import review_of, sample_to_review
 from arena.site.totals import GameSummary, PageTotals
 from arena.standings.model import Leaderboard
 from arena.standings.tally import Tally
 from arena.storage.results import Store, StoredGame
+
+if TYPE_CHECKING:
+    from arena.site.habits import Habits
 
 _PAGE_BYTES, _BYTES_PER_CHARACTER = 4000, 3  # a replay's likely size, from its moves' notation
 _HEAD_BYTES = 512  # of a page, which hold its "generator" and "revision" tags
@@ -32,7 +34,7 @@ class StaticSite:
     def __init__(self, plan: Plan, folder: Path, analysis: bool = False) -> None:
         self._plan = plan
         self._site = Site(plan.name, analysis=analysis)
-        self._mistakes: dict[str, list[list[GameMistake]]] | None = None  # by bot and game
+        self._habits: dict[str, Habits] = {}
         self._folder = _SiteFolder(folder)
         self._totals = PageTotals()
         self._picker = _ReplayPicker(plan, REPLAYS_BYTES)
@@ -69,16 +71,15 @@ class StaticSite:
 
     def review(self, store: Store) -> None:
         """Adds reviews to a sample of the replays. The next `write` shows the bots' habits."""
-        self._mistakes, self._written = defaultdict(list), None
-        for game, rules, by_seat in sample_to_review(store, self._picker.by_bot):
-            review, address = review_of(game, rules, by_seat), game_address(game.game)
-            page = replay_page(self._site, game, rules, link_bots=True, review=review).encode()
-            if not self._picker.find_room(len(page) - self._folder.size(address)):
-                break
-            self._folder.put(address, page)
-            for bot, mistakes in zip(game.seats, by_seat, strict=True):
-                if game.seats.index(bot) not in game.absent:
-                    self._mistakes[bot].append(mistakes)
+        from arena.site.review import review_sample  # slow to import, and often not wanted
+
+        def put(address: str, page: bytes) -> bool:
+            if fits := self._picker.find_room(len(page) - self._folder.size(address)):
+                self._folder.put(address, page)
+            return fits
+
+        self._habits = review_sample(self._site, self._plan.bots, store, self._picker.by_bot, put)
+        self._written = None
 
     def write(self, board: Leaderboard, tally: Tally, absent: Collection[str] = ()) -> None:
         if (board, absent) == self._written:
@@ -87,8 +88,7 @@ class StaticSite:
             for asset in ASSET_FOLDER.glob("[!.]*"):
                 self._folder.put(f"{ASSETS}/{asset.name}", asset.read_bytes())
         pages = Pages(self._site, board, tally, self._totals, self._picker.by_bot, absent)
-        if (mistakes := self._mistakes) is not None:
-            pages.habits = lambda bot, _: habits_of(mistakes[bot])
+        pages.habits = lambda bot, _: self._habits.get(bot)
         games = self._picker.games
         self._write_page(REPLAYS, Page(lambda limit: pages.replay_list(games[:limit]), LIST_BYTES))
         for address, page in pages.by_address.items():

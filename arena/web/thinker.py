@@ -34,7 +34,7 @@ class Thinker:
     """Its event loop has a thread of its own. `call` is the way there from a request's thread."""
 
     def __init__(self, *, lowest_priority: bool) -> None:
-        self._lowest_priority = lowest_priority
+        self.lowest_priority = lowest_priority
         self._starting = threading.Lock()
         self._token: trio.lowlevel.TrioToken | None = None
         self._child: Child[Outcome] | None = None
@@ -116,7 +116,7 @@ class Thinker:
         orders = [order]
         if self._child is None:
             self._child = await Child.start(Choose.__module__, Outcome)
-            orders = [StepBack(), order] if self._lowest_priority else orders
+            orders = [StepBack(), order] if self.lowest_priority else orders
         try:
             for each in orders:
                 await self._child.send(each)

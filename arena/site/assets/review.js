@@ -3,6 +3,7 @@
 
 class GameReview {
   static POLL_MS = 700;
+  static MARKS = 12; // more would hide the chart
 
   // `onReady` is called if the review arrives later, as on the live site.
   constructor(playback, onReady) {
@@ -52,9 +53,9 @@ class GameReview {
     for (const [position, seat, gain] of lucky) {
       mark("★", "lucky", position, seat, `Lucky for ${table.names[seat]}: +${GameReview.percent(gain)}`);
     }
-    for (const { position, seat, name, cost } of mistakes) {
+    for (const [rank, { position, seat, name, cost }] of mistakes.entries()) {
       const loss = `−${GameReview.percent(cost)}`;
-      mark("✖", "mistake", position, seat, `${table.names[seat]}: ${name}, ${loss}`);
+      if (rank < GameReview.MARKS) mark("✖", "mistake", position, seat, `${table.names[seat]}: ${name}, ${loss}`);
       const link = Object.assign(element("a", "", name), { href: `#move=${position}` });
       this.part("mistakes").append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat)));
     }
@@ -69,7 +70,7 @@ class GameReview {
     const odds = this.chances.map((line, seat) => element("span", `seat-${seat}`, playback.table.nameTag(seat), ` ${line[position]}%`));
     this.part("odds").replaceChildren(...odds);
     const here = this.mistakes.filter((each) => each.position === position);
-    this.part("explained").replaceChildren(...here.map((each) => this.explain(each)));
+    document.getElementById("explained").replaceChildren(...here.map((each) => this.explain(each)));
     if (here.length) {
       const [{ name, seat, better }] = here;
       playback.suggest(better[0]);

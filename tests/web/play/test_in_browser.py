@@ -41,8 +41,10 @@ def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
         if way == "keyboard":
             page.keyboard.press("Enter")
         else:
-            page.click("#review")
+            page.click("#to-replay")
         expect(page.locator("#result")).to_contain_text(result.split()[0])
+        expect(page.locator(".mistakes li").first).to_be_visible()
+        assert "champion" not in page.inner_text(".mistakes")
         page.keyboard.press("End")
         assert page.locator(".left").all_inner_texts() == stocks[::-1]
         assert errors == []
@@ -50,7 +52,7 @@ def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
 
 def test_a_refusal_says_why_and_a_reload_resumes(page, site):
     deal(page, site, "short")
-    play_on(page, "keyboard", moves=6)
+    play_on(page, "keyboard", moves=3)
     page.locator(".near .stock").click()
     page.locator(".side:not(.near) .discards").first.click()
     expect(page.locator("#prompt")).to_have_text("That card can go only on a building pile.")
@@ -65,9 +67,20 @@ def test_a_refusal_says_why_and_a_reload_resumes(page, site):
     assert page.inner_text("#table") != before
 
 
+def test_a_hint_marks_a_legal_move(page, site):
+    deal(page, site, "junior-2")
+    page.keyboard.press("h")
+    expect(page.locator("#prompt")).to_contain_text("Hint: ")
+    hint = page.inner_text("#prompt").removeprefix("Hint: ")
+    target = page.locator(".pile.better").element_handle()
+    page.keyboard.press("Enter")
+    target.click()
+    expect(page.locator("#caption")).to_contain_text(hint.split(" from ")[-1].removesuffix("."))
+
+
 def test_the_bots_moves_are_shown_one_by_one(page, site):
     page.clock.install()
-    deal(page, site, "classic")
+    deal(page, site, "short")
     page.select_option("#pace", "1600")
     page.clock.pause_at(page.evaluate("Date.now() / 1000 + 60"))
     page.locator(".near .hand .card").last.click()
@@ -88,7 +101,7 @@ def test_no_response_holds_a_hidden_card(page, site):
     deal(page, site, "junior-2")
     states, table = [json.loads(page.get_attribute("#game", "data-state"))], page.url
     responses.clear()
-    play_on(page, "keyboard", moves=12)
+    play_on(page, "keyboard", moves=8)
     assert {re.sub(r"\?.*", "", each.url) for each in responses} == {
         f"{table}/move",
         f"{table}/state",

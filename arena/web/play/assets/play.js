@@ -94,9 +94,9 @@
     const winners = state.winners.map((seat) => names[seat]).join(" and ");
     const verb = state.winners.length > 1 ? "share the game" : state.winners[0] === own ? "win" : "wins";
     say(`${winners} ${verb}: ${state.ending}.`, state.winners.includes(own) ? "good" : "");
-    byId("review").hidden = false;
+    byId("to-replay").hidden = false;
     byId("hint").hidden = true;
-    if (byKeyboard) byId("review").focus();
+    if (byKeyboard) byId("to-replay").focus();
   }
 
   function setBusy(now) {

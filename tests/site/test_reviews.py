@@ -1,0 +1,149 @@
+# ruff: noqa: F401, F811
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+from playwright.sync_api import expect
+
+from arena.cli import review as review_command
+from arena.publishing.folder import Publisher
+from arena.rules.notation import replay
+from arena.sdk import View
+from arena.site import review
+from arena.site.rendering import bot_address, game_address
+from arena.storage.results import read_store
+from arena.tournament.planning import make_plan
+from arena.web.app import create_app
+from arena.web.reviews import REVIEWS_KEY
+from tests.support.browser import browser, page
+from tests.support.cup import arena, wait_until
+from tests.support.pages import stored_games, write_tournament
+from tests.support.played import fill_store
+
+SETTINGS = """games = 1
+analysis = true
+[variant.three]
+base = "short"
+stock = 5
+players = 3
+[variant.odd]
+base = "short"
+stock = 2
+"""
+NAMES = ("Otters", "it's <b>", "Sloths")
+
+
+@pytest.fixture(scope="module")
+def cup(tmp_path_factory):
+    cup = write_tournament(tmp_path_factory.mktemp("cup"), NAMES, SETTINGS, ("three", "odd"))
+    fill_store(cup, faulty=NAMES[:1])
+    assert arena("run", cup.path).exit_code == 0
+    return cup
+
+
+def test_the_command_lists_habits_and_names_what_it_left_out(cup, tmp_path):
+    result = arena("review", cup.published_folder, "--bot", "sloths", "--json", tmp_path / "r")
+    found = json.loads((tmp_path / "r").read_text())
+    costs = [mistake["cost"] for mistake in found["mistakes"]]
+    assert costs == sorted(costs, reverse=True) and costs[0] > 0
+    assert found["cost_per_game"] == pytest.approx(sum(costs) / 3, abs=1e-4)
+    assert "in a sample of 3 of its 7 games" in result.stdout
+    assert f"1. {found['habits'][0]['name']}" in result.stdout
+    assert 'Left out 4 games of "odd": stock is 2' in result.stderr
+    games = {game.game: game for game in stored_games(cup)}
+    for mistake in found["mistakes"]:
+        game = games[mistake["game"]]
+        engine = game.dealt(cup.variants[0])
+        list(replay(engine, " ".join(game.moves.split()[: mistake["position"]])))
+        assert (engine.step, game.seats[engine.seat]) == (mistake["step"], "Sloths")
+        legal = msgspec.to_builtins(engine.legal_moves())
+        assert mistake["played"][0] in legal and mistake["better"][0] in legal
+        assert mistake["played"] != mistake["better"]
+
+
+def test_the_command_takes_a_sample_when_time_is_short(cup, monkeypatch):
+    monkeypatch.setattr(review_command, "_ALL_S", 0)
+    assert "a sample of 1 of its" in arena("review", cup.published_folder, "--bot", "Otters").stdout
+
+
+def test_the_command_reads_a_released_folder_and_claims_nothing_of_its_tiny_games(tmp_path):
+    folder = Path(__file__).parents[1] / "fixtures" / "release-0.1" / "club" / "published"
+    result = arena("review", folder, "--bot", "Wobbly", "--json", tmp_path / "r")
+    assert result.exit_code == 0 and 'Left out 6 games of "tiny"' in result.stderr
+    found = json.loads((tmp_path / "r").read_text())
+    assert (found["games_played"], found["cost_per_game"], found["mistakes"]) == (12, None, [])
+
+
+def test_the_command_refuses_bad_input(cup, tmp_path):
+    def refusal(folder, bot="Otters"):
+        result = arena("review", folder, "--bot", bot)
+        assert result.exit_code == 2
+        return result.output
+
+    assert 'Did you mean "Otters"?' in refusal(cup.published_folder, "Otter")
+    assert "give the folder that a run published" in refusal(tmp_path)
+    games = shutil.copytree(cup.published_folder, tmp_path / "copy") / "games.jsonl.gz"
+    lines = gzip.decompress(games.read_bytes())
+    games.write_bytes(gzip.compress(lines.replace(b'"moves":"', b'"moves":"p ')))
+    assert "is damaged" in refusal(games.parent)
+
+
+def test_an_example_opens_the_replay_at_the_mistake(page, cup):
+    page.goto((cup.published_folder / bot_address("Sloths")).as_uri())
+    habit = page.locator(".habits h3").first.inner_text()
+    page.locator(".habits a").first.click()
+    expect(page.locator("#explained")).to_contain_text(habit)
+    assert page.locator(".seat.active .name").inner_text() == "Sloths"
+    assert page.locator(".seat.active .card.better").count() == 1
+    assert page.locator(".plot .mistake").count() and page.locator(".plot .lucky").count()
+    page.locator("summary").first.click()
+    with page.expect_download() as download:
+        page.get_by_text("Save it").first.click()
+    request = msgspec.json.decode(download.value.path().read_bytes(), type=View)
+    game = next(game for game in stored_games(cup) if game.game in page.url)
+    engine, position = game.dealt(cup.variants[0]), int(page.url.rpartition("=")[2])
+    list(replay(engine, " ".join(game.moves.split()[:position])))
+    assert (request.step, request.legal_moves) == (engine.step, list(engine.legal_moves()))
+    page.keyboard.press("End")
+    expect(page.locator(f".odds .seat-{game.winners[0]}")).to_contain_text("100%")
+    assert page.locator(".better").count() == 0
+
+
+def test_a_folder_reviews_only_a_sample_and_says_so(cup, tmp_path, monkeypatch):
+    games = [game for game in stored_games(cup) if game.variant == "three"]
+    monkeypatch.setattr(review, "SAMPLE_MOVES", min(len(game.moves.split()) for game in games))
+    with read_store(cup.store_path) as store:
+        publisher = Publisher(make_plan(cup, store), tmp_path, analysis=True)
+        publisher.publish(store)
+        assert "reviewed when a run ends" in (tmp_path / bot_address("Sloths")).read_text()
+        publisher.review(store)
+    pages = [(tmp_path / game_address(game.game)).read_text() for game in games]
+    assert sorted("not in the reviewed sample" in each for each in pages) == [False, True, True]
+    assert "In a sample of 1 game," in (tmp_path / bot_address("Sloths")).read_text()
+
+
+def test_the_live_site_reviews_on_demand_and_only_with_analysis(cup):
+    app = create_app(cup.path, interval_s=0)
+    client, thinker = app.test_client(), app.extensions[REVIEWS_KEY].thinker
+    thinker.lowest_priority = False  # or a busy machine would starve it
+    games = {game.variant: game.game for game in stored_games(cup)}
+
+    def review_of(variant):
+        found = client.get(f"/games/{games[variant]}.review.json").json
+        return "pending" not in found and found
+
+    assert "being reviewed" in client.get(bot_address("Sloths")).text
+    wait_until(lambda: "In 3 recent games" in client.get(bot_address("Sloths")).text)
+    assert len(wait_until(lambda: review_of("three"))["chances"]) == 3
+    assert "cannot be judged: stock is 2" in wait_until(lambda: review_of("odd"))["problem"]
+    thinker.close()
+    plain = cup.path.with_name("plain.toml")
+    plain.write_text(cup.path.read_text().replace("analysis = true", ""))
+    shutil.copy(cup.store_path, plain.with_suffix(".arena.db"))
+    client = create_app(plain).test_client()
+    assert "Sloths" in (text := client.get(bot_address("Sloths")).text) and "habits" not in text
+    assert "Chance to win" not in client.get(game_address(games["three"])).text
+    assert client.get(f"/games/{games['three']}.review.json").status_code == 404
