@@ -43,16 +43,12 @@ class GameReview(Struct, omit_defaults=True):
     problem: str | None = None  # why there is nothing
 
 
-def cannot_judge(rules: Rules) -> str | None:
-    return (reason := doubt(rules)) and f"This variant cannot be judged: {reason}."
-
-
 def review_of(
     game: PlayedGame, rules: Rules, by_seat: Iterable[Sequence[GameMistake]]
 ) -> GameReview:
     """`by_seat` has what `find_mistakes` found, for the seats that are of interest."""
-    if problem := cannot_judge(rules):
-        return GameReview(problem=problem)
+    if reason := doubt(rules):
+        return GameReview(problem=f"This variant cannot be judged: {reason}.")
     points = chart(rules, bytes.fromhex(game.key), game.moves, game.absent)
     gains = [(max(point.luck), position, point) for position, point in enumerate(points)]
     marked = [mistake for mistakes in by_seat for mistake in _worth_marking(mistakes)]

@@ -14,14 +14,14 @@ from msgspec import Struct
 from arena.analysis.mistakes import best_line
 from arena.parent_process import Parent
 from arena.referee.record import PlayedGame
-from arena.rules import Rules
+from arena.rules import Move, Rules
 from arena.rules.notation import to_token
 from arena.sdk import View
 from arena.sdk.bot import checked
 from arena.site.habits import find_mistakes
 from arena.site.replay import frame_of
-from arena.site.review import cannot_judge, review_of
-from sample_bots import MODULES
+from arena.site.review import review_of
+from sample_bots import MODULES, champion
 
 
 class _Order(Struct, frozen=True, tag=True):
@@ -42,15 +42,15 @@ class Choose(_Order, frozen=True):
 
 
 class Hint(_Order, frozen=True):
-    """Gives the best move, as in a frame."""
+    """Gives the best move, as in a frame. In a variant that cannot be judged, it is champion's."""
 
     request: bytes
 
     def carry_out(self) -> object:
         view = msgspec.json.decode(self.request, type=View)
-        if problem := cannot_judge(view.rules):
-            return {"problem": problem}
-        return {"move": frame_of(to_token(best_line(view)[0]), view.seat, view.rules)}
+        line = best_line(view) or champion.choose(view)
+        move = line if isinstance(line, Move) else line[0]
+        return {"move": frame_of(to_token(move), view.seat, view.rules)}
 
 
 class FindMistakes(_Order, frozen=True):

@@ -21,7 +21,7 @@ MAX_OWN_TABLES = 3  # of one browser
 # When all are taken, a table that was left alone for this long goes to a newcomer.
 _IDLE_S, _IDLE_BETWEEN_GAMES_S = 600, 60
 # A request may wait a moment for the bots, but never with most of the server's threads.
-_MAX_WAITING, _WAIT_S, _LOOK_S = 4, 1.0, 0.005
+_MAX_WAITING, _WAIT_S, _LOOK_S = 4, 1.0, 0.01
 
 _Result = TypeVar("_Result")
 

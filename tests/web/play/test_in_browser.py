@@ -11,7 +11,7 @@ from tests.support.playing import PHONE, arena_play, next_press, play_on
 
 @pytest.fixture(scope="module")
 def site():
-    with arena_play("sample:champion", "--seed", "tests") as url:
+    with arena_play("sample:champion", "--seed", "308") as url:  # its games are short
         yield url
 
 

@@ -10,7 +10,7 @@ from arena.site.replay import places_seen
 from arena.web.app import create_app
 from arena.web.play import tables
 from arena.web.play.pages import TABLES_KEY
-from tests.support.cup import arena
+from tests.support.cup import arena, wait_until
 from tests.support.playing import arena_play
 
 SAMPLES = {name: {"sample": "greedy"} for name in "ab"}
@@ -108,7 +108,11 @@ def test_arena_play_seats_any_bot_in_a_tournaments_variant(cup, steady):
         arena_play(steady.url, "--tournament", cup.path, "--seed", "tests") as url,
         httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
     ):
-        state = finish(client, client.get("/").headers["Location"])
+        table = client.get("/").headers["Location"]
+        hint = wait_until(lambda: client.get(f"{table}/hint").json().get("move"))
+        assert hint in client.get(f"{table}/state").json()["moves"]
+        assert client.get(f"{table}/review").status_code == 404
+        state = finish(client, table)
         assert (len(state["out"]), state["faults"]) == (3, [])
         for page in ("/rules.html", "/live-assets/manual.css"):
             assert client.get(page).status_code == 200
