@@ -22,7 +22,7 @@ from arena.storage.results import Store
 
 _MARKED, _LUCKY = 4, 8  # mistakes of a seat, and lucky cards of a game
 _LEAST_LUCK = 0.05
-SAMPLE_MOVES = 8000  # that a published folder reviews
+SAMPLE_MOVES = 6000  # that a published folder reviews
 
 
 class MarkedMistake(Struct):
