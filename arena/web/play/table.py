@@ -170,7 +170,7 @@ class Table:
             **asdict(GameResult.of(self.game, (), self._refereed.faults)),
             game=self._game_id,
             variant=self.rules.name,
-            seats=tuple(self.names),
+            seats=("Player", *self.names[1:]),  # a replay speaks in the third person
             number=0,
             attempt=0,
             seed_sha256="",

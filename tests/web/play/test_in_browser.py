@@ -42,7 +42,7 @@ def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
             page.keyboard.press("Enter")
         else:
             page.click("#to-replay")
-        expect(page.locator("#result")).to_contain_text(result.split()[0])
+        expect(page.locator("#result")).to_contain_text(result.split()[0].replace("You", "Player"))
         expect(page.locator(".mistakes li").first).to_be_visible()
         assert "champion" not in page.inner_text(".mistakes")
         page.keyboard.press("End")
