@@ -5,10 +5,10 @@ from pathlib import Path
 
 from arena.config.model import Tournament
 from arena.standings.model import Leaderboard
-from arena.storage.results import read_store
 from arena.tournament import loading
-from arena.tournament.planning import make_plan
-from arena.tournament.run import Progress, RunOptions, run_and_publish
+from arena.tournament.planning import read_standings
+from arena.tournament.round import Progress, RunOptions
+from arena.tournament.run import run_and_publish
 
 _Path = str | os.PathLike[str]
 
@@ -37,9 +37,6 @@ def run_tournament(
 
 def read_leaderboard(tournament: Tournament | _Path) -> Leaderboard:
     """The standings so far. It changes nothing, and works while a run is playing."""
-    from arena.standings.tally import Follower
-
     if not isinstance(tournament, Tournament):
         tournament = loading.load_tournament(Path(tournament), need_secrets=False)
-    with read_store(tournament.store_path) as store:
-        return Follower(make_plan(tournament, store)).leaderboard(store)
+    return read_standings(tournament)

@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from arena.child_process import usable_cores
 from arena.formats.pairings import select_pairings
-from arena.formats.round_robin import Plan, VariantPlan
+from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS
 from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.slots import Worker

@@ -76,6 +76,7 @@ class Launched(_Entry, frozen=True, kw_only=True):
     cwd: str = "."
     build: tuple[str, ...] | None = None  # runs once for each content of `cwd`
     sandbox: Sandbox | None = None
+    version_is_content: bool = False  # that of `cwd`, whatever its hello says
 
 
 class Sample(_Entry, frozen=True, kw_only=True):

@@ -5,8 +5,10 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from arena.bots.entrant import Launched
 from arena.bots.sandbox.usage import FILE_BYTES
 
 # The first may hold a credential, and neither is part of the content.
@@ -42,6 +44,15 @@ def fingerprint(folder: Path) -> str:
         kind = stat.S_IFMT(facts.st_mode) | facts.st_mode & stat.S_IXUSR
         digest.update(ascii((str(place), kind, content)).encode())
     return digest.hexdigest()
+
+
+def content_version(bot: Launched) -> str | None:
+    """None if its hello is to say, or its folder cannot be read."""
+    with suppress(OSError):
+        if bot.version_is_content:
+            content = fingerprint(Path(bot.cwd)), bot.command, bot.build
+            return hashlib.sha256(ascii(content).encode()).hexdigest()[:12]
+    return None
 
 
 def copy_folder(source: Path, target: Path, most_bytes: int) -> None:

@@ -8,9 +8,11 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from arena.bots.builds import Builds
 from arena.bots.entrant import Entrant, Hosted, Launched, Limits
+from arena.bots.folders import content_version
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.keeper import CANNOT_START
@@ -46,30 +48,44 @@ class Supervisors:
         self._by_name: dict[str, BotSupervisor] = {}
 
     def of(self, entrant: Entrant) -> "BotSupervisor":
+        """If a bot of that name was entered otherwise before, it changes when it is next woken."""
         if entrant.name not in self._by_name:
             self._by_name[entrant.name] = BotSupervisor(entrant, self)
-            self.secrets.update(filter(None, [entrant.token]))
+        self._by_name[entrant.name].latest = entrant
+        self.secrets.update(filter(None, [entrant.token]))
         return self._by_name[entrant.name]
 
 
 class BotSupervisor:
     def __init__(self, entrant: Entrant, shared: Supervisors) -> None:
-        self.entrant = entrant
+        self.entrant = self.latest = entrant
         self.log = shared.log_folder / f"{file_stem(entrant.name)}.log"
         self.build_log: str | None = None  # of its build, once that has succeeded
         self.breach: str | None = None  # the sandbox's limit that last ended it, as a cause
         self._shared = shared
-        self._is_sandboxed = isinstance(entrant, Launched) and entrant.sandbox is not None
+        self._version: str | None = None  # of the content that is built
         self._work = shared.work / os.urandom(4).hex()
         self._folder: Path | None = None  # where it runs, once it is built
         self._process: trio.Process | None = None
         self._port = 0
         self._waking: trio.CancelScope | None = None
 
+    @property
+    def _is_sandboxed(self) -> bool:
+        return isinstance(self.entrant, Launched) and self.entrant.sandbox is not None
+
     async def wake(
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object] = lambda _: None
     ) -> ReadyBot:
-        """Waits until the bot is present, or raises `Absent`. A dead or hung one is restarted."""
+        """Waits until the bot is present, or raises `Absent`.
+
+        One that is dead, hung or out of date is restarted.
+        """
+        if self.latest != self.entrant or (
+            self._version and self._version != await self._content()
+        ):
+            await self._stop()
+            self.entrant, self._folder, self._version = self.latest, None, None
         if isinstance(self.entrant, Hosted):
             endpoint, patient = Endpoint.of(self.entrant), self._shared.patient
             return await wake(self.entrant, endpoint, rules, limits, on_failure, patient=patient)
@@ -78,6 +94,19 @@ class BotSupervisor:
             self._folder, self.build_log = await self._shared.builds.prepare(
                 self.entrant, self._work
             )
+            self._version = await self._content()  # after a build, which may change the folder
+        ready = await self._wake_launched(rules, limits, on_failure)
+        if self._version is None:
+            return ready
+        return replace(ready, hello=replace(ready.hello, version=self._version))
+
+    async def _content(self) -> str | None:
+        assert isinstance(self.entrant, Launched)
+        return await trio.to_thread.run_sync(content_version, self.entrant)
+
+    async def _wake_launched(
+        self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]
+    ) -> ReadyBot:
         try:
             if self._process is not None:
                 brief_s = min(limits.startup_s, max(3.0, 3 * limits.deadline_s))

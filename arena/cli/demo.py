@@ -11,7 +11,8 @@ from arena.cli.progress import progress_for_console
 from arena.cli.run import print_result
 from arena.config.model import Tournament
 from arena.rules import PRESETS, custom_rules
-from arena.tournament.run import RunOptions, run_and_publish
+from arena.tournament.round import RunOptions
+from arena.tournament.run import run_and_publish
 
 
 @click.command("demo")

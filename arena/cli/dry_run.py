@@ -9,29 +9,40 @@ from tabulate import tabulate
 
 from arena.cli import say
 from arena.config.model import Tournament
+from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.formats.interface import Series
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
+from arena.formats.round_robin import RoundRobin
 from arena.runner.forecast import Forecast, forecast
 from arena.storage.results import read_store
 from arena.text import counted, duration, printable
-from arena.tournament.planning import likely_mistakes, refuse_contradictions, resume_format
-from arena.tournament.run import RunOptions, default_workers
+from arena.tournament.planning import (
+    likely_mistakes,
+    make_plan,
+    refuse_contradictions,
+    resume_format,
+)
+from arena.tournament.round import RunOptions, default_workers
 
 
 def print_forecast(tournament: Tournament, options: RunOptions) -> None:
     with read_store(None if options.fresh else tournament.store_path) as store:
         refuse_contradictions(tournament, store)
-        format = resume_format(tournament, store)
+        format = resume_format(make_plan(tournament, store), store)
+        if not isinstance(format, RoundRobin):
+            raise ArenaError(
+                f"--dry-run cannot foretell a {tournament.format}, whose pairings depend on results"
+            )
         for warning in likely_mistakes(tournament, format.plan, store):
             say(warning)
     plan, due = format.plan, list(format.due())
-    to_play = plan.games_planned - format.games_played
+    to_play = format.games_planned - format.games_played
     click.echo(
         f"{printable(plan.name)}: {counted(len(plan.bots), 'bot')}, "
-        f"{counted(plan.games_planned, 'game')}, {to_play:,} still to play."
+        f"{counted(format.games_planned, 'game')}, {to_play:,} still to play."
     )
-    if not to_play:
+    if not due:
         return
     wait_s = max(map(tournament.limits.startup_for, tournament.bots))
     say(f"Timing the bots' practice requests (waiting up to {wait_s:g} s).")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from arena.cli import say
 from arena.text import counted, duration, printable_lines
-from arena.tournament.run import Progress
+from arena.tournament.round import Progress
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -20,24 +20,27 @@ def progress_for_console() -> Progress:
 
 
 class _Lines(Progress):
+    def __init__(self) -> None:
+        self._before: int | None = None
+
     def say(self, message: str) -> None:
         say(message)
 
-    def begin(self, played: int, planned: int) -> None:
-        self._before = self._played = self._told = played
-        self._planned = planned
-        self._start = self._told_at = time.monotonic()
-        kept = f", with {played:,} already in the store" if played else ""
-        say(f"Playing {counted(planned - played, 'game')}{kept}.")
-
-    def advance(self, games: int) -> None:
-        self._played += games
-        now, left = time.monotonic(), self._planned - self._played
-        far_enough = (self._played - self._told) * _LINES >= self._planned - self._before
+    def show(self, played: int, planned: int) -> None:
+        now, left = time.monotonic(), planned - played
+        if self._before is None:
+            self._before = self._told = played
+            self._start = self._told_at = now
+            kept = f", with {played:,} already in the store" if played else ""
+            say(f"Playing {counted(left, 'game')}{kept}.")
+        far_enough = (played - self._told) * _LINES >= planned - self._before > 0
         if left > 0 and far_enough and now - self._told_at >= _LINE_GAP_S:
-            self._told, self._told_at = self._played, now
-            left_s = (now - self._start) * left / (self._played - self._before)
-            say(f"{self._played:,} of {self._planned:,} games, about {duration(left_s)} left.")
+            self._told, self._told_at = played, now
+            left_s = (now - self._start) * left / (played - self._before)
+            say(f"{played:,} of {planned:,} games, about {duration(left_s)} left.")
+
+    def end(self) -> None:
+        self._before = None
 
 
 class _Bar(Progress):
@@ -50,20 +53,19 @@ class _Bar(Progress):
         else:
             self._bar.write(printable_lines(message), file=sys.stderr)
 
-    def begin(self, played: int, planned: int) -> None:
+    def show(self, played: int, planned: int) -> None:
         from tqdm import tqdm
 
-        self._bar = tqdm(
-            total=planned,
-            initial=played,
-            smoothing=0.02,
-            dynamic_ncols=True,
-            bar_format="{percentage:3.0f}% {bar} {n:,}/{total:,} games, {remaining} remaining",
-        )
-
-    def advance(self, games: int) -> None:
-        if self._bar is not None:
-            self._bar.update(games)
+        if self._bar is None:
+            self._bar = tqdm(
+                total=planned,
+                initial=played,
+                smoothing=0.02,
+                dynamic_ncols=True,
+                bar_format="{percentage:3.0f}% {bar} {n:,}/{total:,} games, {remaining} remaining",
+            )
+        self._bar.total = planned
+        self._bar.update(played - self._bar.n)
 
     def end(self) -> None:
         if self._bar is not None:

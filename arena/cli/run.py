@@ -11,7 +11,8 @@ from arena.standings.model import Leaderboard
 from arena.standings.text import terminal_text
 from arena.text import counted, printable
 from arena.tournament.loading import load_tournament
-from arena.tournament.run import RunOptions, run_and_publish
+from arena.tournament.round import RunOptions
+from arena.tournament.run import run_and_publish
 
 
 @click.command("run")
@@ -20,6 +21,9 @@ from arena.tournament.run import RunOptions, run_and_publish
 @click.option("--dry-run", is_flag=True, help="Play nothing; estimate the games and the time.")
 @click.option("--fresh", is_flag=True, help="Start over. The old store is renamed.")
 @click.option("--forfeit-absent", is_flag=True, help="Absent bots forfeit the games that are left.")
+@click.option(
+    "--close", is_flag=True, help="Keep the table as it is. A ladder plays its closing games."
+)
 @click.option("--workers", type=int, metavar="N", help="Referee processes. [default: to suit]")
 @click.option("--dask", metavar="ADDRESS", help="Play on the Dask cluster with this scheduler.")
 def command(
@@ -28,6 +32,7 @@ def command(
     dry_run: bool,
     fresh: bool,
     forfeit_absent: bool,
+    close: bool,
     workers: int | None,
     dask: str | None,
 ) -> None:
@@ -35,7 +40,9 @@ def command(
 
     Exits with 3 if games are left because a bot was absent.
     """
-    options = RunOptions(fresh=fresh, forfeit_absent=forfeit_absent, workers=workers, dask=dask)
+    options = RunOptions(
+        fresh=fresh, forfeit_absent=forfeit_absent, close=close, workers=workers, dask=dask
+    )
     tournament = load_tournament(file, skip_bad_folders=forfeit_absent)
     if dry_run:
         from arena.cli.dry_run import print_forecast
@@ -53,7 +60,12 @@ def command(
     if absent or any(sum(row.faults.values()) for row in board.overall):
         trouble = "were absent" if absent else "made faults"
         say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
-    if not board.games_planned:
+    if board.is_open_ladder:
+        say("The ladder is up to date. It stays open until ends_at, or `arena run --close`.")
+        if absent:
+            raise SystemExit(NO_RESULT_YET)
+        return
+    if not (board.games_planned or board.finished):
         say("Not finished: too few bots are left. `arena teams FILE restore` puts a team back.")
         raise SystemExit(NO_RESULT_YET)
     if not board.finished:

@@ -3,11 +3,13 @@
 import math
 import os
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits, Sandbox
 from arena.errors import ArenaError, quoted, within
 from arena.formats.deals import Deals
+from arena.formats.plan import FormatName
 from arena.rules import Rules
 from arena.text import counted
 
@@ -15,6 +17,7 @@ MAX_FILE_BYTES = 1 << 20
 MAX_BOTS = 1000
 MAX_GAMES = 10_000_000
 MAX_NAME_LENGTH = 64
+MAX_BEST_OF = 999
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,14 @@ class Tournament:
     name: str
     variants: tuple[Rules, ...]
     bots: tuple[Entrant, ...] = field(repr=False)
+    format: FormatName = "round-robin"
+    challengers: tuple[str, ...] = ()
+    best_of: int = 5
+    seeding_path: Path | None = None
+    seeding: "Tournament | None" = field(default=None, repr=False)  # that file, once it is loaded
+    take: int | None = None
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None
     games: int = 20
     max_tables: int = 200
     deals: Deals = "independent"
@@ -109,7 +120,12 @@ def check_bot_count(bots: int) -> None:
 
 
 def _games_of_variant(tournament: Tournament, seats: int) -> int:
+    """At most."""
     tables = math.comb(len(tournament.bots), seats)
-    if seats >= 3:
+    if tournament.format == "knockout":
+        return len(tournament.bots) * tournament.best_of
+    if tournament.format != "round-robin":
+        tables = min(tables, len(tournament.bots) * max(1, len(tournament.challengers)))
+    elif seats >= 3:
         tables = min(tables, tournament.max_tables)
     return tables * math.ceil(tournament.games / seats) * seats

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from datetime import datetime
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -10,9 +11,10 @@ from msgspec import Meta, Struct, inspect
 
 from arena.bots.entrant import SAMPLE_BOTS, Limits, Sandbox
 from arena.config import values
-from arena.config.model import MAX_BOTS, MAX_GAMES, Registration, Tournament
+from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, Registration, Tournament
 from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
+from arena.formats.plan import FormatName
 from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 from arena.rules.variants import PRESETS, SETTINGS, Style
 
@@ -93,6 +95,13 @@ VariantTable: Any = msgspec.defstruct(
 
 class TournamentFile(Struct):
     name: _Name | None = None
+    format: Annotated[str, _choice(get_args(FormatName))] = Tournament.format
+    challengers: tuple[_Name, ...] = ()
+    best_of: Annotated[int, Meta(ge=1, le=MAX_BEST_OF)] = Tournament.best_of
+    seeding: _Path | None = None
+    take: Annotated[int, Meta(ge=2, le=MAX_BOTS)] | None = None
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None
     variants: tuple[_Text, ...] = ("classic",)
     games: Annotated[int, Meta(ge=1, le=MAX_GAMES)] = Tournament.games
     max_tables: Annotated[int, Meta(ge=1, le=2**63 - 1)] = Tournament.max_tables
@@ -199,6 +208,8 @@ def _problem(value: Any, field: msgspec.structs.FieldInfo, info: Any) -> str:
             return "is empty. Give it a value, or remove the line."
         case inspect.Metadata() | inspect.StrType(), _:
             wanted, example = "text in quotes", '"..."'
+        case inspect.DateTimeType(), _:
+            return f"must be a date with a time of day, like {field.name} = 2030-01-31T18:00:00"
         case inspect.BoolType(), _:
             wanted, example = "true or false", "true"
         case _ if type(value) is int or (type(value) is float and not whole):

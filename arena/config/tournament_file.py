@@ -15,6 +15,7 @@ from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits, Sandbox
 from arena.config.bot_dirs import find_bot_folders
 from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
+from arena.config.formats import refuse_keys_of_other_formats, versioned, with_format
 from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
 from arena.config.roster import read_roster
 from arena.config.sandboxing import (
@@ -52,7 +53,7 @@ def read_tournament(
     """
     with within(path):
         tournament = _read(path, need_secrets, skip_bad_folders or not need_secrets)
-    check_size(tournament, teams_may_join=tournament.registration is not None)
+    check_size(tournament, teams_may_join=bool(tournament.registration or tournament.seeding_path))
     return tournament
 
 
@@ -93,7 +94,9 @@ def _read_keys(path: Path, warnings: list[str], skip: tuple[str, ...] = ()) -> T
     values = {key: value for key, value in read_toml(path, warnings).items() if key not in skip}
     if type(seed := values.get("seed")) is int and seed.bit_length() <= 4096:
         values["seed"] = str(seed)
-    return read_table(values, TournamentFile)
+    file = read_table(values, TournamentFile)
+    refuse_keys_of_other_formats(file, values)
+    return file
 
 
 def _read(
@@ -118,6 +121,7 @@ def _read(
         has_bot_dirs=bool(file.bot_dirs),
         sandbox=Sandbox(**structs.asdict(file.sandbox)) if file.sandbox else None,
     )
+    settings = with_format(settings, file)
     takes_uploads = settings.registration and settings.registration.uploads
     if (settings.sandbox or takes_uploads) and need_secrets:
         refuse_shown(settings.private_paths)
@@ -125,6 +129,7 @@ def _read(
         structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
         for bot in _bots(file, settings, need_secrets, skip_bad_folders, warnings)
     )
+    bots = tuple(versioned(bot, settings) for bot in bots)
     return replace(settings, bots=bots, warnings=tuple(warnings))
 
 

@@ -7,8 +7,7 @@ each side holds every seat once, and equal bots expect half the score.
 from collections.abc import Iterator, Mapping, Sequence
 
 from arena.formats.deals import Deal, Scheduled, deal, rotations_of
-from arena.formats.interface import Series
-from arena.formats.round_robin import rank_by
+from arena.formats.interface import Series, rank_by
 from arena.rules import Rules
 from arena.stats.sequential import SequentialTest
 

@@ -12,12 +12,12 @@ import msgspec
 from msgspec import Struct
 
 from arena.files import PARTIAL_SUFFIX, FileInUse, explaining_write_errors, write_atomically
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
 from arena.markup import readable_json
 from arena.referee.record import PlayedGame
 from arena.site.static import StaticSite
+from arena.standings.following import Follower
 from arena.standings.model import FORMATS, Leaderboard
-from arena.standings.tally import Follower
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store
 

@@ -8,7 +8,7 @@ import trio
 
 from arena.child_process import Child
 from arena.errors import ArenaError
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
 from arena.publishing.process_main import PublishOrder, PublishReport
 from arena.standings.model import Leaderboard
 
@@ -16,6 +16,7 @@ from arena.standings.model import Leaderboard
 class PublisherProcess:
     def __init__(self, plan: Plan, store: Path, folder: Path, say: Callable[[str], None]) -> None:
         self.plan = plan  # it may be replaced between two refreshes
+        self.is_unfinished = False  # it has refreshed the folder, and not finished it
         self._childs_plan: Plan | None = None
         self._say = say
         self._warnings: list[str] = []
@@ -43,7 +44,7 @@ class PublisherProcess:
         for warning in answer.warnings:
             if last or warning not in self._warnings:
                 self._say(warning)
-        self._warnings = answer.warnings
+        self._warnings, self.is_unfinished = answer.warnings, not last
         return answer.board
 
     async def _ask(self, last: bool) -> PublishReport:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from arena.errors import ArenaError
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
 from arena.parent_process import Parent
 from arena.standings.model import Leaderboard
 from arena.storage.results import read_store

@@ -162,7 +162,7 @@ class Seed(Struct, frozen=True):
     seed: str | None  # None until it is revealed
 
 
-class Void(Struct, frozen=True, kw_only=True):
+class Void(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A game that was struck out, with the result that it had."""
 
     game: str
@@ -171,6 +171,9 @@ class Void(Struct, frozen=True, kw_only=True):
     number: int
     winners: tuple[int, ...]
     reason: str
+    # A ladder's later pairings went by this game too, so they need these to be worked out again.
+    serial: int | None = None  # its place in the order in which games became public, from 1
+    versions: tuple[str | None, ...] | None = None
 
     @property
     def scheduled(self) -> Scheduled:

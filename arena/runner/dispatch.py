@@ -77,6 +77,7 @@ class _Bot:
 class Dispatcher:
     def __init__(self, format: Format) -> None:
         self.slots = SlotAllocator()
+        self.is_draining = False
         self._format = format
         self._bots: dict[str, _Bot] = {}
         self._queues: dict[tuple[str, Members], PairingQueue] = {}
@@ -84,6 +85,8 @@ class Dispatcher:
         self._ready: dict[_Bot, None] = {}
 
     def add(self, series: Series) -> None:
+        if self.is_draining:
+            return
         variant, members, numbers = series
         if (queue := self._queues.get((variant, members))) is None:
             deal = self._format.sharing_cards(Scheduled(variant, members, numbers.start))
@@ -94,6 +97,8 @@ class Dispatcher:
 
     def reload(self, under_way: Iterable[Scheduled] = ()) -> None:
         """Replaces the unstarted games with those that the format has due."""
+        if self.is_draining:
+            return
         self._queues.clear()
         for bot in self._bots.values():
             bot.levels.clear()
@@ -101,6 +106,16 @@ class Dispatcher:
             self.add(series)
         for game in under_way:
             self._take(game)
+
+    def drain(self) -> None:
+        """From now on, only the rest of a paired deal that is begun can start."""
+        self.is_draining = True
+        for queue in self._queues.values():
+            self._unlist(queue)
+            size = queue.games_per_deal
+            begun = (each[: -each.start % size] for each in queue.numbers[:1])
+            queue.numbers = list(filter(None, begun))
+            self._list(queue)
 
     def _take(self, game: Scheduled) -> None:
         if queue := self._queues.get((game.variant, game.members)):

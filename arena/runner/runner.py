@@ -44,7 +44,6 @@ class RunnerSettings:
     redeal_lost_games: bool = False  # bots have seen some of their cards
     workers: int = 1
     dask: str | None = None
-    stay_up: bool = False  # with nothing to play, wait for `enter` instead of ending
     names_logs: bool = False  # they outlast the command
     say: Callable[[str], object] = lambda _: None
 
@@ -92,6 +91,7 @@ class Runner:
         self._waking: set[str] = set()
         self._present: dict[str, ReadyBot] = {}
         self._entered: dict[str, BotSupervisor] = {}
+        self._called: set[str] = set()
         self._open: dict[str, _OpenGame] = {}
         self._paces: dict[str, Pace] = {}
         self._outages: Counter[Scheduled] = Counter()
@@ -100,23 +100,42 @@ class Runner:
         nursery.start_soon(self._start_workers)
         nursery.start_soon(self._watch_crashes)
 
-    def enter(self, entrants: Iterable[Entrant]) -> None:
-        """Takes in newcomers, tries absent bots again, and asks the format anew what is due."""
+    def enter(self, entrants: Iterable[Entrant] = ()) -> None:
+        """Takes in newcomers and changed bots, and asks the format anew what is due."""
         for entrant in entrants:
-            if entrant.name not in self._entered or entrant.name in self.absent:
-                self.absent.pop(entrant.name, None)
-                self._entered[entrant.name] = self._supervisors.of(entrant)
-                self._asleep[entrant.name] = None
-                self._dispatcher.leave(entrant.name)
+            name = entrant.name
+            if name not in self._entered:
+                self._asleep[name] = None
+                self._dispatcher.leave(name)
+            elif entrant != self._entered[name].latest:
+                self._called.add(name)
+            self._entered[name] = self._supervisors.of(entrant)
         under_way = [each.assignment.game for each in self._open.values()]
         self._dispatcher.reload(under_way + [each.game.scheduled for each in self._uncounted])
         self._wake_those_needed()
         self._post.send_nowait(None)
 
+    def call(self, bots: Iterable[str]) -> None:
+        """Wakes them anew once their open games are over, even if absent or with no games left."""
+        self._called.update(bot for bot in bots if bot in self._entered)
+        self._wake_those_needed()
+        self._post.send_nowait(None)
+
+    def forfeit(self, bots: Iterable[str]) -> None:
+        """These absent or unentered bots forfeit their games."""
+        for bot in bots:
+            self._dispatcher.leave(bot, forfeits=True)
+        self._post.send_nowait(None)
+
+    def drain(self) -> None:
+        """Finishes the games in play and the rest of their deals, and starts no other."""
+        self._dispatcher.drain()
+        self._post.send_nowait(None)
+
     async def gather(self) -> None:
         """Waits for the workers, and for most bots, so that all start about together."""
         await self._workers_ready.wait()
-        while self._waking and not self._must_stop:
+        while self._waking and not (self._must_stop or self._dispatcher.is_draining):
             with trio.move_on_after(_GATHER_S if self._present else math.inf) as waiting:
                 self._handle(await self._inbox.receive())
             if waiting.cancelled_caught:
@@ -134,16 +153,22 @@ class Runner:
             if self._must_stop:
                 raise StopAsyncIteration
             self._start_games()
-            idle = not (self._open or self._waking or self._inbox.statistics().current_buffer_used)
-            if idle and not self._settings.stay_up:
+            if self.is_idle:
                 raise StopAsyncIteration
             self._handle(await self._inbox.receive())
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether iterating would end at once. `enter` and `call` make it busy again."""
+        waking = self._waking and not self._dispatcher.is_draining
+        has_mail = self._inbox.statistics().current_buffer_used
+        return self._must_stop or not (self._open or waking or has_mail)
 
     @property
     def _must_stop(self) -> bool:
         if self._settings.if_absent == "stop" and self.absent:
             return True
-        return self._format.is_finished and not self._settings.stay_up
+        return self._format.is_finished
 
     def _start_games(self) -> None:
         for assignment in self._dispatcher.assignments():
@@ -222,9 +247,16 @@ class Runner:
 
     def _wake_those_needed(self) -> None:
         dispatcher, always = self._dispatcher, self._settings.if_absent == "stop"
+        for name in self._called - self._waking - self._asleep.keys():
+            self._present.pop(name, None)
+            self.absent.pop(name, None)
+            self._asleep[name] = None
+            dispatcher.leave(name)
         for name in list(self._asleep):
-            if (always or dispatcher.has_games_left(name)) and not dispatcher.has_open_games(name):
+            is_needed = always or name in self._called or dispatcher.has_games_left(name)
+            if is_needed and not dispatcher.has_open_games(name):
                 del self._asleep[name]
+                self._called.discard(name)
                 self._waking.add(name)
                 self._nursery.start_soon(self._wake, name)
 

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from arena.config.model import MAX_BOTS
+from arena.formats.round_robin import RoundRobin
 from arena.referee.record import Void, percentile_ms
 from arena.rules.describe import describe_rules
 from arena.site.charts import RatingAxis, heat_rows
@@ -77,7 +78,7 @@ class Pages:
         replays: Mapping[str, Sequence[GameSummary]] | None = None,
         absent: Collection[str] = (),
     ) -> None:
-        self.site, self.board, self.plan = site, board, tally.plan
+        self.site, self.board, self.plan, self.format = site, board, tally.plan, tally.format
         self._tally, self._totals, self._replays = tally, totals, replays
         self._absent = absent
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
@@ -108,7 +109,7 @@ class Pages:
 
     def progress(self, variant: str | None) -> Progress:
         """Of one variant, or of the whole tournament."""
-        if variant is None:
+        if variant is None or not isinstance(self.format, RoundRobin) or self.plan.ended_early:
             return Progress(self.board.games_played, self.board.games_planned, self.board.finished)
         part = self.plan.variants[variant]
         played = sum(row.games for row in self.board.variants[variant]) // part.rules.players
@@ -156,11 +157,12 @@ class Pages:
         limit = min(limit, _MAX_BOT_ROWS)
         place, played = self._places[name], self._played[name]
         met = {other for variant in played for other in self._totals.versus[variant, name]}
+        met &= self._places.keys()  # a ladder keeps the games of bots that have left
         places = map(self._places.__getitem__, met)
         nearest = heapq.nsmallest(limit, places, key=lambda other: (abs(other - place), other))
         opponents = [self.board.overall[other].bot for other in sorted(nearest)]
         variants = list(played)
-        latency = self._tally.overall[name].latency
+        latency = self._tally.totals_of(name).latency
         versions = self.board.versions.get(name, [])
         listed = max(1, min(limit, LATEST_GAMES))
         games, faulty = self._games_of(name)

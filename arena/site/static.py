@@ -10,7 +10,8 @@ import msgspec
 
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
+from arena.formats.round_robin import RoundRobin
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
 from arena.site.rendering import ASSET_FOLDER, ASSETS, PAGE_FOLDERS, REPLAYS, Site, game_address
 from arena.site.replay import replay_page
@@ -41,10 +42,13 @@ class StaticSite:
         """Before any game is added, sets room aside for the folder's replays that still count."""
         if self._written is not None:
             return
+        format = self._plan.format()
+        # The other formats drop no standing game, and cannot say so before they have the results.
+        may_count = format.includes if isinstance(format, RoundRobin) else lambda _: True
         for path in self._folder.own_pages("games"):
             with suppress(ArenaError, OSError):  # the store has no such game, or the file just went
                 _, game, _, void_reason = store.game(path.stem)
-                if void_reason is None and self._plan.includes(game.scheduled):
+                if void_reason is None and may_count(game.scheduled):
                     self._picker.keep(game.game, path.stat().st_size)
 
     def add(self, stored: StoredGame) -> None:
@@ -55,12 +59,13 @@ class StaticSite:
         if kept_size is None and not picker.wants(summary, game.moves):
             return
         address, rules = game_address(game.game), self._plan.variants[game.variant].rules
-        made_from = msgspec.json.encode([self._sources, self._site.name, rules, game])
+        entered = self._plan.entered.issuperset(game.seats)
+        made_from = msgspec.json.encode([self._sources, self._site.name, rules, game, entered])
         revision = hashlib.sha256(made_from).hexdigest()[:16]
         if kept_size is not None and self._folder.keep(address, revision):
             picker.admit(summary, kept_size)
             return
-        page = replay_page(self._site, game, rules, link_bots=True, revision=revision).encode()
+        page = replay_page(self._site, game, rules, link_bots=entered, revision=revision).encode()
         if picker.admit(summary, len(page)):
             self._folder.put(address, page)
 

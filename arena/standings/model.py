@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from arena.formats.ladder import Entry
 from arena.referee.record import Seed, Void
 from arena.stats.ratings import FIRST_MODEL, RatingModel
 
@@ -14,7 +15,7 @@ class Latency(Struct, frozen=True):
     p99: float | None
 
 
-class Row(Struct, frozen=True, kw_only=True):
+class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One bot's standing. A figure with no data behind it is None."""
 
     rank: int
@@ -32,6 +33,18 @@ class Row(Struct, frozen=True, kw_only=True):
     faults: dict[str, int]
     latency_ms: Latency
     too_close_to_call: bool  # the games do not show that it is better than the next row's bot
+    version: str | None = None  # on a ladder, where the figures are this version's alone
+    provisional: bool | None = None  # on a ladder: the version has yet to play all its games
+
+
+class MatchResult(Struct, frozen=True, kw_only=True):
+    """A match of a knockout, once both its bots are known."""
+
+    stage: int  # from 1
+    third_place: bool
+    bots: tuple[str, ...]
+    wins: tuple[int, ...]
+    winner: str | None
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):
@@ -51,3 +64,9 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     waits: dict[str, int] = field(
         default_factory=dict
     )  # how often the referee waited for each bot's rate limit
+    bracket: list[MatchResult] | None = None  # of a knockout
+    entries: list[Entry] | None = None  # of a ladder
+
+    @property
+    def is_open_ladder(self) -> bool:
+        return self.entries is not None and not (self.entries and self.entries[-1].closes)

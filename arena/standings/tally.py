@@ -1,18 +1,21 @@
-"""Running totals, which follow a growing store and make standings without reading games again."""
+"""Running totals of a round's games, and the standings that they give."""
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from arena.formats.deals import Scheduled
 from arena.formats.interface import Format
-from arena.formats.round_robin import Plan
+from arena.formats.knockout import Knockout
+from arena.formats.ladder import Entry
+from arena.formats.plan import Plan
 from arena.protocol.messages import FAULT_KINDS
 from arena.referee.record import PlayedGame, Void, percentile_ms
-from arena.standings.model import FORMATS, Latency, Leaderboard, Row
+from arena.standings.model import Latency, MatchResult, Row
 from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings, mean_ratings
-from arena.storage.results import Store, StoredGame
+
+Latencies = Sequence[Mapping[int, int]]  # a histogram for each seat
 
 
 def share_of(game: PlayedGame, seat: int) -> int:
@@ -56,7 +59,7 @@ class Tally:
         self._results: dict[str, Counter[DealResult]] = {name: Counter() for name in plan.variants}
         self._open_deals: dict[Scheduled, list[list[int]]] = defaultdict(list)
 
-    def add(self, game: PlayedGame, latency: Sequence[Mapping[int, int]] = ()) -> None:
+    def add(self, game: PlayedGame, latency: Latencies = ()) -> None:
         self.games += 1
         for seat, bot in enumerate(game.seats):
             for totals in (self.overall[bot], self.by_variant[game.variant][bot]):
@@ -69,6 +72,30 @@ class Tally:
         self._open_deals[deal].append(shares)
         if len(self._open_deals[deal]) == len(numbers):
             self._results[game.variant][_summed(deal, self._open_deals.pop(deal))] += 1
+
+    def enter(self, entry: Entry) -> None:
+        """Only a ladder has entries, and only its pairings go by games that were voided."""
+
+    def pass_over(self, void: Void) -> None: ...
+
+    def totals_of(self, bot: str) -> Totals:
+        """Those of its overall row."""
+        return self.overall[bot]
+
+    def bracket(self) -> list[MatchResult] | None:
+        if not isinstance(self.format, Knockout):
+            return None
+        return [
+            MatchResult(
+                stage=match.stage,
+                third_place=match.third_place,
+                bots=tuple(filter(None, match.bots)),
+                wins=tuple(match.wins),
+                winner=match.winner,
+            )
+            for match in self.format.matches
+            if None not in match.bots
+        ]
 
     def _deal_results(self, variant: str) -> Counter[DealResult]:
         """A run can end amid a paired deal, and then the rotations that it played stand."""
@@ -88,8 +115,8 @@ class Tally:
             for each in results.values():
                 pooled.update(each)
             overall = self._fit(self.overall, pooled)
-        return _rows(self.overall, overall, self.format), {
-            name: _rows(self.by_variant[name], ratings[name], self.format) for name in ratings
+        return rows_of(self.overall, overall, self.format), {
+            name: rows_of(self.by_variant[name], ratings[name], self.format) for name in ratings
         }
 
     def _fit(self, totals: Mapping[str, Totals], results: Counter[DealResult]) -> Ratings:
@@ -106,14 +133,16 @@ def _summed(deal: Scheduled, rotations: list[list[int]]) -> DealResult:
     return DealResult(deal.members, tuple(map(sum, zip(*rotations, strict=True))))
 
 
-def _rows(totals: Mapping[str, Totals], ratings: Ratings, format: Format) -> list[Row]:
+def rows_of(totals: Mapping[str, Totals], ratings: Ratings, format: Format) -> list[Row]:
     # Bots rank by the rating as it is published.
     shown = {bot: round(ratings.rating(bot), 1) for bot in ratings.index}
-    ranks = format.rank(shown)
+    ranks, by_rating = format.rank(shown), not isinstance(format, Knockout)
     rows: list[Row] = []
     for bot, below in itertools.pairwise([*ranks, ""]):
         own, rating = totals[bot], shown.get(bot)
-        close = bot in shown and below in shown and ratings.too_close_to_call(bot, below)
+        close = (
+            by_rating and bot in shown and below in shown and ratings.too_close_to_call(bot, below)
+        )
         down, up = ratings.interval(bot) if bot in shown else (0, 0)
         rows.append(
             Row(
@@ -135,53 +164,3 @@ def _rows(totals: Mapping[str, Totals], ratings: Ratings, format: Format) -> lis
             )
         )
     return rows
-
-
-def _basis_of(store: Store) -> tuple[str, int]:
-    return store.setting("identity"), store.void_count()
-
-
-class Follower:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.tally = Tally(plan)
-        self._serial = 0
-        self._basis: tuple[str, int] | None = None
-        self._voids: list[Void] = []
-
-    def can_follow(self, store: Store) -> bool:
-        """False once games were voided or the store was replaced: then start a new follower."""
-        return self._basis in (None, _basis_of(store)) and store.last_serial() >= self._serial
-
-    def new_games(self, store: Store) -> Iterator[StoredGame]:
-        """Tallies the planned games that were stored since the last call, and yields each."""
-        if self._basis is None:
-            self._basis = _basis_of(store)
-        for stored in store.games(after=self._serial):
-            self._serial, game = stored.serial, stored.game
-            if self.plan.includes(game.scheduled):
-                self.tally.add(game, stored.latency)
-                yield stored
-
-    def leaderboard(self, store: Store) -> Leaderboard:
-        """The standings with every game in `store`."""
-        for _ in self.new_games(store):
-            pass
-        if len(self._voids) != store.void_count():
-            self._voids = store.voids()
-        overall, variants = self.tally.standings()
-        plan, versions = self.plan, store.versions()
-        return Leaderboard(
-            format=FORMATS[plan.rating_model],
-            rating_model=plan.rating_model,
-            name=plan.name,
-            finished=self.tally.format.is_finished,
-            games_played=self.tally.games,
-            games_planned=plan.games_planned,
-            seeds=store.seeds(),
-            overall=overall,
-            variants=variants,
-            voids=self._voids,
-            versions={bot: versions[bot] for bot in plan.bots if bot in versions},
-            waits={bot: count for bot, count in store.waits().items() if bot in plan.bots},
-        )

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 from tabulate import tabulate
@@ -13,12 +13,12 @@ from wcwidth import wcswidth, wrap
 from arena.markup import markdown_text, readable_json, spreadsheet_text
 from arena.protocol.messages import FAULT_KINDS
 from arena.standings.model import Leaderboard, Row
-from arena.text import counted, printable
+from arena.text import counted, printable, shorten
 
 _HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")
 _MS_LEGEND = "ms: the median reply time / the 99th percentile, in milliseconds."
 _NO_DATA = "-"
-_NAMED_PAIRS = 5
+_NAMED_PAIRS, _LONGEST_VERSION = 5, 24
 _FIGURES_WIDTH, _NARROWEST_NAME = 74, 16
 
 Escape = Callable[[str], str]
@@ -47,6 +47,8 @@ def terminal_text(board: Leaderboard, variant: str | None = None, columns: int =
             parts[-1] += f"\n{close}"
     if board.games_played:
         parts[-1] += f"\n{_MS_LEGEND}"
+    if board.bracket:
+        parts.append("\n".join(_matches(board, printable)))
     return "\n\n".join(parts) + "\n"
 
 
@@ -64,6 +66,8 @@ def markdown(board: Leaderboard, variant: str | None = None) -> str:
     for title, rows in _sections(board, variant):
         parts += [f"## {markdown_text(title)}", _table(rows, markdown_text, "pipe")]
         parts.append(_close_calls(rows, markdown_text))
+    if board.bracket:
+        parts += ["## Matches", "\n".join(f"- {each}" for each in _matches(board, markdown_text))]
     if board.voids:
         by_reason = defaultdict(list)
         for void in board.voids:
@@ -85,7 +89,24 @@ def markdown(board: Leaderboard, variant: str | None = None) -> str:
 def progress_in_words(board: Leaderboard) -> str:
     if board.finished:
         return f"finished, {counted(board.games_played, 'game')}"
+    if board.is_open_ladder:
+        return f"an open ladder, {counted(board.games_played, 'game')} so far"
     return f"not finished, {board.games_played:,} of {counted(board.games_planned, 'game')} played"
+
+
+def stage_name(stage: int, bots: int, *, third_place: bool = False) -> str:
+    """Of a knockout with so many bots."""
+    matches = 1 << max(0, (bots - 1).bit_length() - stage)
+    names = {1: "Final", 2: "Semi-final", 4: "Quarter-final"}
+    return "Third place" if third_place else names.get(matches, f"Last {2 * matches}")
+
+
+def _matches(board: Leaderboard, escape: Escape) -> Iterator[str]:
+    for match in board.bracket or ():
+        stage = stage_name(match.stage, len(board.overall), third_place=match.third_place)
+        (one, other), score = map(escape, match.bots), "-".join(map(str, match.wins))
+        result = f"won by {escape(match.winner)}" if match.winner else "not decided"
+        yield f"{stage}: {one} {score} {other}, {result}"
 
 
 def _sections(board: Leaderboard, variant: str | None) -> list[tuple[str, list[Row]]]:
@@ -98,12 +119,13 @@ def _sections(board: Leaderboard, variant: str | None) -> list[tuple[str, list[R
 def _table(rows: Sequence[Row], escape: Escape, style: str) -> str:
     if not rows:
         return "No bots have entered yet."
+    headers = _HEADERS if rows[0].version is None else (*_HEADERS, "Version")
     return tabulate(
-        [_cells(row, escape) for row in rows],
-        _HEADERS,
+        [_cells(row, escape) + _version_cell(row, style) for row in rows],
+        headers,
         tablefmt=style,
         disable_numparse=True,
-        colalign=["left" if header == "Bot" else "right" for header in _HEADERS],
+        colalign=["left" if header in ("Bot", "Version") else "right" for header in headers],
     )
 
 
@@ -120,6 +142,14 @@ def _cells(row: Row, escape: Escape) -> list[str]:
         f"{sum(row.faults.values()):,}",
         _NO_DATA if p50 is None else f"{_ms(p50)}/{_ms(p99 or 0)}",
     ]
+
+
+def _version_cell(row: Row, style: str) -> list[str]:
+    if row.version is None:
+        return []
+    escape = markdown_text if style == "pipe" else printable
+    name = escape(shorten(row.version, _LONGEST_VERSION)) or _NO_DATA
+    return [f"{name} (provisional)" if row.provisional else name]
 
 
 def margin_text(row: Row) -> str:

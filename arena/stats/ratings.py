@@ -15,8 +15,8 @@ Z_95 = 1.959964
 # The shares of one game. It divides evenly among any number of winners up to six.
 WHOLE_GAME = 60
 
-_ELO_PER_LOGIT = 400 / math.log(10)
-_PRIOR_PRECISION = (_ELO_PER_LOGIT / PRIOR_SD) ** 2
+ELO_PER_LOGIT = 400 / math.log(10)
+_PRIOR_PRECISION = (ELO_PER_LOGIT / PRIOR_SD) ** 2
 # A bot that scores about 1% in an even field has this share of the others' information.
 _WELL_MEASURED = 1 / 25
 # The pull at the estimate understates that at the truth. This factor comes from simulations.
@@ -107,26 +107,15 @@ def fit_ratings(
     size = len(index)
     if not size:
         return Ratings(index, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
-    by_size = defaultdict(list)
-    for row in sorted(results.items()):
-        by_size[len(row[0].bots)].append(row)
-    groups = [_Tables(rows, index) for rows in by_size.values()]
-
-    strengths = np.zeros(size)
-    for _ in range(200):
-        gradient, information = _derivatives(groups, strengths)
-        step = np.linalg.solve(information, gradient)
-        longest = float(np.abs(step).max())
-        strengths += step / max(1.0, longest)  # a full Newton step can overshoot
-        if longest < 1e-9:
-            break
+    groups = _grouped(index, results)
+    strengths, information = _maximise(groups, np.zeros(size), _PRIOR_PRECISION * np.eye(size))
 
     # Only differences are measured, so the error is that of a rating less a mean of the field.
     inverse = np.linalg.inv(information)
     if model == "variant-mean":
         centre, stretch = np.eye(size) - 1 / size, np.zeros(size)
     else:
-        centre = np.eye(size) - _field_weights(information, [index[bot] for bot in absent])
+        centre = np.eye(size) - field_weights(information, [index[bot] for bot in absent])
         # The prior pulls ratings inwards, and a lopsided record has a long tail outwards.
         pull = centre @ inverse @ (_PRIOR_PRECISION * strengths)
         tail = Z_95**2 / 6 * _skew(groups, strengths) / information.diagonal() ** 2
@@ -137,32 +126,52 @@ def fit_ratings(
         covariances.append(centre @ inverse @ _scatter(groups, strengths) @ inverse @ centre.T)
     return Ratings(
         index,
-        MEAN_RATING + _ELO_PER_LOGIT * (strengths - strengths.mean()),
-        tuple(_ELO_PER_LOGIT**2 * matrix for matrix in covariances),
-        _ELO_PER_LOGIT * stretch,
+        MEAN_RATING + ELO_PER_LOGIT * (strengths - strengths.mean()),
+        tuple(ELO_PER_LOGIT**2 * matrix for matrix in covariances),
+        ELO_PER_LOGIT * stretch,
     )
 
 
-def _field_weights(information: Floats, absent: list[int]) -> Floats:
+def most_probable(
+    index: Mapping[str, int], results: Mapping[DealResult, int], mean: Floats, precision: Floats
+) -> tuple[Floats, Floats]:
+    """The strengths in logits under a Gaussian prior, and the information on them."""
+    return _maximise(_grouped(index, results), mean, precision)
+
+
+def _grouped(index: Mapping[str, int], results: Mapping[DealResult, int]) -> list[_Tables]:
+    by_size = defaultdict(list)
+    for row in sorted(results.items()):
+        by_size[len(row[0].bots)].append(row)
+    return [_Tables(rows, index) for rows in by_size.values()]
+
+
+def _maximise(groups: Sequence[_Tables], mean: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    strengths = mean.copy()
+    for _ in range(200):
+        # The log posterior's gradient, and its negated Hessian.
+        gradient, information = precision @ (mean - strengths), precision.copy()
+        for tables in groups:
+            chances = tables.chances(strengths)
+            expected = tables.times * tables.games * chances
+            np.add.at(gradient, tables.bots, tables.times * tables.wins - expected)
+            np.add.at(information, (tables.bots, tables.bots), expected)
+            tables.add_outer_products(information, -expected, chances)
+        step = np.linalg.solve(information, gradient)
+        longest = float(np.abs(step).max())
+        strengths += step / max(1.0, longest)  # a full Newton step can overshoot
+        if longest < 1e-9:
+            break
+    return strengths, information
+
+
+def field_weights(information: Floats, absent: list[int]) -> Floats:
     """Equal, but for bots whose own ratings are so vague that they would blur all the others."""
     known = information.diagonal().copy()
     if len(known) - len(absent) > 1:  # measured against itself alone, a bot would have no error
         known[absent] = 0
     weights: Floats = np.minimum(known, _WELL_MEASURED * known.max())
     return weights / float(weights.sum())
-
-
-def _derivatives(groups: Sequence[_Tables], strengths: Floats) -> tuple[Floats, Floats]:
-    """The log posterior's gradient, and its negated Hessian."""
-    gradient = -_PRIOR_PRECISION * strengths
-    information = _PRIOR_PRECISION * np.eye(len(strengths))
-    for tables in groups:
-        chances = tables.chances(strengths)
-        expected = tables.times * tables.games * chances
-        np.add.at(gradient, tables.bots, tables.times * tables.wins - expected)
-        np.add.at(information, (tables.bots, tables.bots), expected)
-        tables.add_outer_products(information, -expected, chances)
-    return gradient, information
 
 
 def _skew(groups: Sequence[_Tables], strengths: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The results store: its schema, and reading it. Games are streamed, never loaded all at once."""
 
+import heapq
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ import msgspec
 
 from arena.errors import ArenaError
 from arena.formats.deals import Members, seating, seed_hash
+from arena.formats.ladder import Entry
+from arena.formats.plan import Plan
 from arena.referee.record import Absence, Evidence, GameResult, PlayedGame, Seed, Void
 from arena.rules import Rules
 from arena.storage.database import Damaged, Schema, explaining_errors, reading
@@ -66,6 +69,7 @@ _FORMAT_2 = (
     "CREATE TABLE waits (bot TEXT NOT NULL, seconds REAL NOT NULL)",  # for a host's rate limit
     # Private. A bot's row is JSON, and lasts until the bot is next present.
     "CREATE TABLE absences (bot TEXT PRIMARY KEY, content TEXT NOT NULL)",
+    "CREATE TABLE entries (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",  # a ladder's
 )
 SCHEMA = Schema(
     noun="results store",
@@ -90,6 +94,19 @@ class StoredGame(NamedTuple):
     game: PlayedGame
     latency: tuple[dict[int, int], ...]  # a histogram for each seat
     void_reason: str | None
+
+    def as_void(self) -> Void:
+        game = self.game
+        return Void(
+            game=game.game,
+            variant=game.variant,
+            seats=game.seats,
+            number=game.number,
+            winners=game.winners,
+            reason=self.void_reason or "",
+            serial=self.serial if self.serial > 0 else None,
+            versions=game.versions,
+        )
 
 
 class StoredFault(NamedTuple):
@@ -205,17 +222,25 @@ class Store:
         return int(next(self._rows("SELECT count(*) FROM games WHERE void_reason IS NOT NULL"))[0])
 
     def voids(self) -> list[Void]:
-        return [
-            Void(
-                game=game.game,
-                variant=game.variant,
-                seats=game.seats,
-                number=game.number,
-                winners=game.winners,
-                reason=reason or "",
-            )
-            for _, game, _, reason in self._games("void_reason IS NOT NULL")
-        ]
+        return [stored.as_void() for stored in self._games("void_reason IS NOT NULL")]
+
+    def public_games(self, after: int) -> Iterator[StoredGame]:
+        """Like `games`, with the voided ones."""
+        return self._games("games.serial > ?", after)
+
+    def entries(self, after: int = 0) -> Iterator[Entry]:
+        query = "SELECT content FROM entries WHERE serial > ? ORDER BY serial"
+        return (self._decoded(content, Entry) for (content,) in self._rows(query, after))
+
+    def entry_count(self) -> int:
+        return int(next(self._rows("SELECT coalesce(max(serial), 0) FROM entries"))[0])
+
+    def fixed_plan(self) -> Plan | None:
+        """The plan of a round that is closed, or of a knockout or a ladder that has begun."""
+        for (text,) in self._rows("SELECT value FROM settings WHERE name = 'plan'"):
+            plan: Plan | None = self._decoded(text, Plan | None)
+            return plan if plan and (plan.closed or self.has_games()) else None
+        return None
 
     def game(self, game_id: str) -> StoredGame:
         """The game with this id, or the only one whose id starts so. It may be a voided one."""
@@ -253,6 +278,28 @@ class Store:
             ):
                 evidence = msgspec.msgpack.decode(zlib.decompress(content), type=Evidence)
                 yield StoredFault(name, game, variant, evidence)
+
+
+class History:
+    """A reader's place in a store's public games and entries."""
+
+    def __init__(self) -> None:
+        self.serial = self._entries = 0
+
+    def news(self, store: Store) -> Iterator[StoredGame | Entry]:
+        """What has happened since the last call, in order."""
+        steps: list[Iterator[StoredGame | Entry]]
+        steps = [store.public_games(self.serial), store.entries(self._entries)]
+        for step in heapq.merge(*steps, key=_place_in_history):
+            if isinstance(step, Entry):
+                self._entries += 1
+            else:
+                self.serial = step.serial
+            yield step
+
+
+def _place_in_history(step: StoredGame | Entry) -> float:
+    return step.after + 0.5 if isinstance(step, Entry) else step.serial
 
 
 def checksum(*record: object) -> int:

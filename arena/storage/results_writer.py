@@ -5,8 +5,9 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,8 @@ from arena.errors import ArenaError
 from arena.files import PARTIAL_SUFFIX, explaining_write_errors
 from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
-from arena.formats.round_robin import Plan
+from arena.formats.ladder import Entry
+from arena.formats.plan import Plan
 from arena.referee.record import Absence, FinishedGame, GameResult, PlayedGame
 from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
 from arena.storage.results import RECORD, SCHEMA, Selection, Store, checksum, read_store
@@ -43,9 +45,17 @@ class WritableStore(Store):
             yield self._database
 
     def save_plan(self, plan: Plan, max_tables: int, seed: str | None) -> None:
-        settings = {"deals": plan.deals, "seed_sha256": None if seed is None else seed_hash(seed)}
-        settings["rating_model"] = plan.rating_model
+        was_closed = (before := self.fixed_plan()) and before.closed
+        settings: dict[str, object] = {
+            "deals": plan.deals,
+            "seed_sha256": None if seed is None else seed_hash(seed),
+            "rating_model": plan.rating_model,
+            "format": plan.format_name,
+            "plan": plan if plan.closed or plan.format_name in ("knockout", "ladder") else None,
+        }
         with self._transaction() as database:
+            if plan.format_name == "ladder" and plan.closed and not was_closed:
+                self._insert_entry(dict.fromkeys(plan.bots, ""), closes=True)
             for name, value in settings.items():
                 database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))
             for name, part in plan.variants.items():
@@ -70,6 +80,15 @@ class WritableStore(Store):
     def add_version(self, bot: str, version: str) -> None:
         with self._transaction(synced=False) as database:
             database.execute("INSERT INTO versions VALUES (?, ?)", (bot, version))
+
+    def add_entry(self, versions: Mapping[str, str | None]) -> None:
+        with self._transaction(synced=False):
+            self._insert_entry(versions)
+
+    def _insert_entry(self, versions: Mapping[str, str | None], *, closes: bool = False) -> None:
+        now = datetime.now(UTC).replace(microsecond=0)
+        entry = Entry(after=self.last_serial(), at=now, versions=dict(versions), closes=closes)
+        self._database.execute("INSERT INTO entries (content) VALUES (?)", (_json(entry),))
 
     def add_wait(self, bot: str, seconds: float) -> None:
         with self._transaction(synced=False) as database:

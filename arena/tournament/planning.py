@@ -4,43 +4,107 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from arena.bots.entrant import Hosted
 from arena.config.model import Tournament
-from arena.errors import ArenaError, quoted
+from arena.errors import ArenaError, one_of, quoted, within
 from arena.formats.deals import Members, seed_hash
+from arena.formats.interface import RoundFormat
+from arena.formats.ladder import Entry, Ladder
 from arena.formats.pairings import select_pairings
-from arena.formats.round_robin import Plan, RoundRobin, VariantPlan
+from arena.formats.plan import FormatName, Plan, VariantPlan
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
+from arena.standings.following import Follower
+from arena.standings.model import Leaderboard
 from arena.stats.ratings import FIRST_MODEL, LATEST_MODEL
-from arena.storage.results import Store
-from arena.text import counted, look_of, shorten
+from arena.storage.results import History, Store, StoredGame, read_store
+from arena.text import counted, look_of, name_key, shorten
 from arena.tournament.registration import team_names
 
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
     """Where the file contradicts played games the store wins, so that they can still be shown."""
     bots = tuple(sorted(bot.name for bot in tournament.bots))
+    if fixed := store.fixed_plan():
+        is_open = fixed.format_name == "ladder" and not fixed.closed
+        return replace(fixed, name=tournament.name, bots=bots if is_open else fixed.bots)
+    deals, model, format = tournament.deals, LATEST_MODEL, tournament.format
+    if store.has_games():
+        # Games keep the model that first rated them, so that an upgrade moves no rank.
+        deals, model = store.setting("deals"), store.setting("rating_model") or FIRST_MODEL
+        format = _stored_format(store)
+    seeding = seeding_of(tournament) if format == "knockout" else ()
     variants = {}
     for written in tournament.variants:
         rules = store.played_rules(written.name) or written
+        selects = format == "round-robin"
         variants[rules.name] = VariantPlan(
             rules=rules,
-            games=math.ceil(tournament.games / rules.players) * rules.players,
-            tables=_pairings(rules, bots, tournament.max_tables, store),
+            games=0 if format == "knockout" else _whole_rotations(tournament.games, rules),
+            tables=_pairings(rules, bots, tournament.max_tables, store) if selects else None,
         )
-    deals = store.setting("deals") if store.has_games() else tournament.deals
-    # Games keep the model that first rated them, so that an upgrade moves no rank.
-    model = (store.setting("rating_model") or FIRST_MODEL) if store.has_games() else LATEST_MODEL
-    return Plan(name=tournament.name, deals=deals, bots=bots, variants=variants, rating_model=model)
+    challengers = set(map(name_key, tournament.challengers))
+    return Plan(
+        name=tournament.name,
+        deals=deals,
+        bots=tuple(sorted(seeding)) if format == "knockout" else bots,
+        variants=variants,
+        rating_model=model,
+        format_name=format,
+        challengers=tuple(bot for bot in bots if name_key(bot) in challengers),
+        seeding=seeding,
+        best_of=tournament.best_of if format == "knockout" else 0,
+    )
 
 
-def resume_format(tournament: Tournament, store: Store) -> RoundRobin:
-    """The tournament's format, which has been told every result in the store."""
-    format = make_plan(tournament, store).format()
+def _stored_format(store: Store) -> FormatName:
+    stored: FormatName | None = store.setting("format")
+    return stored or "round-robin"
+
+
+def _whole_rotations(games: int, rules: Rules) -> int:
+    return math.ceil(games / rules.players) * rules.players
+
+
+def read_standings(tournament: Tournament) -> Leaderboard:
+    with read_store(tournament.store_path) as store:
+        return Follower(make_plan(tournament, store)).leaderboard(store)
+
+
+def _final_order(seeding: Tournament) -> list[str] | None:
+    """Its bots, the best first. None until it is finished."""
+    board = read_standings(seeding)
+    return [row.bot for row in board.overall] if board.finished else None
+
+
+def seeding_of(tournament: Tournament) -> tuple[str, ...]:
+    """A knockout's bots, the top seed first. The next best moves up for one that is not entered."""
+    names = [bot.name for bot in tournament.bots]
+    if tournament.seeding is not None:
+        entered = {name_key(name): name for name in names}
+        ranked = map(name_key, _final_order(tournament.seeding) or ())
+        names = [entered[key] for key in ranked if key in entered]
+    return tuple(names[: tournament.take])
+
+
+def resume_format(plan: Plan, store: Store, history: History | None = None) -> RoundFormat:
+    """The plan's format, which has been told all that is in the store."""
+    format = plan.format()
+    if isinstance(format, Ladder):
+        follow_store(format, (history or History()).news(store))
     for stored in store.standing_games():
         format.record(stored.game.scheduled, stored.game.winners)
     return format
+
+
+def follow_store(ladder: Ladder, news: Iterable[StoredGame | Entry]) -> None:
+    for step in news:
+        if isinstance(step, Entry):
+            ladder.enter(step)
+        else:
+            ladder.follow(step.game.scheduled, step.game.versions, step.game.winners)
 
 
 def _pairings(
@@ -61,6 +125,11 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
     """Warnings about what is allowed, but is seldom meant."""
     yield from reading_warnings(tournament, store)
     yield from _misleading_names(plan.bots)
+    if tournament.seeding is not None and not store.has_games():
+        best = (_final_order(tournament.seeding) or [])[: tournament.take]
+        seeded = set(map(name_key, plan.seeding))
+        if missing := [bot for bot in best if name_key(bot) not in seeded]:
+            yield f"Warning: {_listed(missing)} earned a place in the bracket, but is not entered."
     if tournament.has_bot_dirs and tournament.sandbox is None:
         yield (
             "Warning: commands from bot_dirs run as you, and can read the secret and every hidden "
@@ -89,7 +158,7 @@ def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
     written = {bot.name for bot in tournament.bots} - teams
     gone, new = played - written - teams, written - played
     # A bot that only left was removed on purpose, unless reading the files raised a doubt.
-    if gone and (new or tournament.warnings):
+    if gone and (new or tournament.warnings) and not store.fixed_plan():
         hint = f", while {_listed(new)} never played" if new else ""
         yield (
             f"Warning: the stored games of {_listed(gone)} do not count, because no bot has that "
@@ -120,11 +189,37 @@ def refuse_contradictions(tournament: Tournament, store: Store) -> None:
             f"{tournament.path}: {change} since games were played. Change it back, or start "
             "over with --fresh, which keeps the old store under another name."
         )
+    with within(tournament.path):
+        names = {bot.name for bot in tournament.bots} | team_names(tournament)
+        for challenger in tournament.challengers:
+            one_of(names, challenger, "challengers: there is no bot")
+        if tournament.format == "knockout" and not store.has_games():
+            _refuse_empty_bracket(tournament)
+
+
+def _refuse_empty_bracket(tournament: Tournament) -> None:
+    if (seeding := tournament.seeding) and _final_order(seeding) is None:
+        raise ArenaError(
+            f"seeding: {seeding.path} is not finished, so its standings cannot seed a bracket "
+            "yet. Finish it with `arena run`, or end it with `arena run --close`."
+        )
+    if len(seeding_of(tournament)) < 2:
+        raise ArenaError("a knockout needs two bots that are entered here and in its seeding.")
 
 
 def _contradiction(tournament: Tournament, store: Store) -> str | None:
     if not store.has_games():
         return None
+    if (format := _stored_format(store)) != tournament.format:
+        return f'format has changed from "{format}" to "{tournament.format}"'
+    if (fixed := store.fixed_plan()) and format in ("knockout", "ladder"):
+        if fixed.variants.keys() != {rules.name for rules in tournament.variants}:
+            return "variants has changed"
+        if format == "knockout" and fixed.best_of != tournament.best_of:
+            return f"best_of has changed from {fixed.best_of} to {tournament.best_of}"
+        for part in fixed.variants.values():
+            if format == "ladder" and part.games != _whole_rotations(tournament.games, part.rules):
+                return f"games has changed from {part.games} to {tournament.games}"
     if (deals := store.setting("deals")) != tournament.deals:
         return f'deals has changed from "{deals}" to "{tournament.deals}"'
     before = store.setting("seed_sha256")

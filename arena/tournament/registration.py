@@ -54,6 +54,7 @@ def uploaded_entrant(team: Team, upload: str, stored: str, tournament: Tournamen
         token=team.token,
         cwd=str(tournament.registration.uploads_folder / upload),
         sandbox=tournament.sandbox or Sandbox(),
+        version_is_content=tournament.format == "ladder",
         of_team=True,
     )
 

@@ -17,12 +17,12 @@ from flask import current_app, request, url_for
 
 from arena.config.model import Tournament
 from arena.errors import ArenaError
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
 from arena.site.pages import Pages
 from arena.site.rendering import Site, render
 from arena.site.search import GameIndex
 from arena.site.totals import PageTotals
-from arena.standings.tally import Follower
+from arena.standings.following import Follower
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
@@ -165,7 +165,8 @@ class LiveSite:
         # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
         site = replace(site_of(tournament), playing=is_locked(tournament.store_path))
         with read_store(tournament.store_path) as store:
-            counts, absent = (store.last_serial(), store.void_count()), list(store.absences())
+            counts = store.last_serial(), store.void_count(), store.entry_count()
+            absent = list(store.absences())
             seen = (
                 tournament,
                 site,
@@ -174,6 +175,7 @@ class LiveSite:
                 store.seeds(),
                 store.versions(),
                 store.waits(),
+                store.fixed_plan(),
             )
             totals = self._totals
             if totals and seen == self._seen and totals.still_hold(totals.follower.plan, store):

@@ -112,7 +112,7 @@ def replay(game_id: str) -> Response:
         notice = None
         if void_reason is not None:
             notice = f"This game was voided, so it does not count. Reason: {void_reason}"
-        elif not pages.plan.includes(game.scheduled):
+        elif not pages.format.includes(game.scheduled):
             notice = "This game is no longer part of the tournament, so it does not count."
         entered = set(game.seats).issubset(pages.plan.bots)
         return replay_page(pages.site, game, rules, link_bots=entered, notice=notice, follows=True)

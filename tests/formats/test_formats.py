@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from arena.formats.deals import Scheduled
 from arena.formats.match import Match
-from arena.formats.round_robin import Plan, VariantPlan
+from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS, custom_rules
 from arena.stats.sequential import SequentialTest
 

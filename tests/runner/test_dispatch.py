@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.formats.round_robin import Plan, VariantPlan
+from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS, custom_rules
 from arena.runner.dispatch import Dispatcher
 from arena.runner.slots import Worker
-from arena.tournament.run import default_workers
+from arena.tournament.round import default_workers
 from tests.support.strategies import seeded
 
 

@@ -1,11 +1,10 @@
 """The runner by itself, with real bots."""
 
-import trio
 from msgspec.structs import replace
 
 from arena.bots.entrant import Hosted
 from arena.bots.supervisor import supervising
-from arena.formats.round_robin import Plan, VariantPlan
+from arena.formats.plan import Plan, VariantPlan
 from arena.referee.record import FinishedGame
 from arena.runner.runner import RunnerSettings, running
 from tests.support.refereed import BRIEF, PATIENT
@@ -27,27 +26,18 @@ async def next_games(runner, count):
     return games
 
 
-async def test_it_stays_up_while_idle_and_takes_a_newcomer(steady):
+async def test_it_goes_on_after_idling_once_a_newcomer_enters(steady):
     format, (a, b, c) = PLAN.format(), (Hosted(name=name, url=steady.url) for name in "abc")
-    settings = RunnerSettings(limits=PATIENT, seed="s", stay_up=True)
+    settings = RunnerSettings(limits=PATIENT, seed="s")
     async with (
         supervising() as supervisors,
         running(format, [a, b], supervisors, settings) as runner,
     ):
         assert len(await next_games(runner, 4)) == 4
-        asked = len(steady.requests)
-        with trio.move_on_after(0.3) as idling:
-            await anext(runner)
-        assert (idling.cancelled_caught, len(steady.requests)) == (True, asked)
-
-        async def join_later():
-            await trio.sleep(0.05)
-            format.change_plan(replace(PLAN, bots=("a", "b", "c")))
-            runner.enter([c])
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(join_later)
-            games = await next_games(runner, 8)
+        assert await next_games(runner, 1) == [] and runner.is_idle
+        format.change_plan(replace(PLAN, bots=("a", "b", "c")))
+        runner.enter([c])
+        games = await next_games(runner, 8)
     assert all("c" in game.seats for game in games)
     assert format.is_finished
 

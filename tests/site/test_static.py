@@ -8,7 +8,7 @@ import sys
 import pytest
 from msgspec.structs import asdict, replace
 
-from arena.formats.round_robin import Plan, VariantPlan
+from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import Publisher
 from arena.referee.record import Fault, GameResult, PlayedGame
 from arena.rules import PRESETS, Game, custom_rules
@@ -16,7 +16,7 @@ from arena.rules.notation import to_token
 from arena.site import static
 from arena.site.rendering import bot_address, game_address, variant_address
 from arena.site.static import StaticSite
-from arena.standings.tally import Follower
+from arena.standings.following import Follower
 from arena.storage.results import StoredGame, read_store
 from arena.storage.results_writer import write_store
 from tests.support.pages import Html, assert_links_resolve, publish, stored_games

@@ -12,11 +12,12 @@ import msgspec
 import pytest
 from wcwidth import wcswidth
 
-from arena.formats.round_robin import Plan, VariantPlan
+from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import Publisher
 from arena.referee.record import PlayedGame
 from arena.rules import PRESETS, Ending, custom_rules
-from arena.standings.tally import Follower, Tally
+from arena.standings.following import Follower
+from arena.standings.tally import Tally
 from arena.standings.text import csv_text, json_text, margin_text, markdown, terminal_text
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store

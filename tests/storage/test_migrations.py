@@ -37,7 +37,7 @@ with editing_teams(Path("cup.teams.db")) as teams:
 PUBLISH = """
 import msgspec
 from pathlib import Path
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
 from arena.publishing.folder import Publisher
 from arena.storage.results import read_store
 publisher = Publisher(msgspec.json.decode(Path("plan").read_bytes(), type=Plan), Path("out"))

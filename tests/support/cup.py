@@ -38,7 +38,8 @@ class Cup:
 
     def write(self, bots, *, tables=TINY, limits=(), **settings):
         """Each bot is a URL or a dictionary of its keys."""
-        lines = [*_keys({"variants": ["tiny"], "games": 4} | settings), tables, "[limits]"]
+        games = {} if settings.get("format") == "knockout" else {"games": 4}
+        lines = [*_keys({"variants": ["tiny"]} | games | settings), tables, "[limits]"]
         lines += _keys({"move_ms": 30_000} | dict(limits))
         for name, bot in bots.items():
             keys = bot if isinstance(bot, dict) else {"url": bot}

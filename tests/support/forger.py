@@ -6,7 +6,7 @@ import json
 import msgspec
 from msgspec.structs import asdict, replace
 
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
 from arena.publishing.folder import COPIES, moves_digest
 from arena.referee.record import Fault, GameResult, PlayedGame
 from arena.rules import Game, Rules
@@ -35,19 +35,19 @@ class Forger:
     def recompute(self):
         plan = msgspec.convert(self.plan_file["plan"], Plan)
         games = msgspec.convert(self.games, list[PlayedGame])
-        counting = [plan.includes(game.scheduled) for game in games]
-        self.games = [game for game, counts in zip(self.games, counting, strict=True) if counts]
-        tally = Tally(plan)
-        for game in games:
-            if plan.includes(game.scheduled):
+        tally, lines, self.games = Tally(plan), self.games, []
+        for game, line in zip(games, lines, strict=True):
+            if tally.format.includes(game.scheduled):
                 tally.add(game)
+                self.games.append(line)
         overall, variants = tally.standings()
         board = replace(
             msgspec.convert(self.board, Leaderboard),
             overall=overall,
             variants=variants,
             games_played=tally.games,
-            games_planned=plan.games_planned,
+            games_planned=tally.format.games_planned,
+            bracket=tally.bracket(),
             finished=tally.format.is_finished,
         )
         self.board = json.loads(json_text(board))

@@ -4,26 +4,72 @@ import itertools
 import math
 import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from arena.errors import ArenaError
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import Format
-from arena.formats.round_robin import Plan
 from arena.publishing.folder import COPIES, GAMES_FILE, LEADERBOARD_FILE, PLAN_FILE
 from arena.publishing.verify.game import check_deal, check_moves, check_strikes
 from arena.publishing.verify.reading import Mismatch, read_bytes, read_folder, read_games
 from arena.publishing.verify.report import Findings
-from arena.standings.model import Leaderboard, Row
+from arena.standings.following import tally_of
+from arena.standings.model import Leaderboard, MatchResult, Row
 from arena.standings.tally import Tally
 from arena.text import counted, shorten
 
 _TABLE_RULE = re.compile(r"\|[-:|]+")
 # Another machine's arithmetic may round a rating's last digit the other way.
 _TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 1e-9}
+
+
+class _State(NamedTuple):
+    """What the games so far give."""
+
+    planned: int
+    finished: bool
+    first_missing: str
+    standings: tuple[list[Row], dict[str, list[Row]]]
+    bracket: list[MatchResult] | None
+
+    @staticmethod
+    def of(tally: Tally) -> "_State":
+        format = tally.format
+        counts = format.games_planned, format.is_finished, _first_missing(format)
+        return _State(*counts, tally.standings(), tally.bracket())
+
+
+class _BetweenGames:
+    """Tells a ladder's tally of each entry and each voided game, at its place among the games."""
+
+    def __init__(self, board: Leaderboard, tally: Tally) -> None:
+        self._tally, self._public = tally, 0
+        self._entries = deque(board.entries or ())
+        voids = board.voids if board.entries is not None else ()
+        self._voids = {void.serial: void for void in voids if void.serial is not None}
+        self._go_on()
+
+    def pass_game(self) -> None:
+        self._public += 1
+        self._go_on()
+
+    def _go_on(self) -> None:
+        while True:
+            while self._entries and self._entries[0].after == self._public:
+                self._tally.enter(self._entries.popleft())
+            if (void := self._voids.pop(self._public + 1, None)) is None:
+                return
+            if not self._tally.format.includes(void.scheduled):
+                raise Mismatch(f"the voided game {void.game} is none that the ladder drew up")
+            self._tally.pass_over(void)
+            self._public += 1
+
+    def check_all_passed(self) -> None:
+        if self._entries or self._voids:
+            raise Mismatch("an entry or a voided game has no place among the ladder's games")
 
 
 def verify(folder: Path, announced: Collection[str] = ()) -> Findings:
@@ -41,13 +87,24 @@ def verify(folder: Path, announced: Collection[str] = ()) -> Findings:
         if seed is not None and seed_hash(seed) != hashed:
             raise Mismatch(f'the seed "{shorten(seed, 70)}" does not have its SHA-256, {hashed}')
     voids = Counter(void.scheduled for void in board.voids)
-    findings, tally, format = Findings(board, plan, announced), Tally(plan), plan.format()
+    findings, tally = Findings(board, plan, announced), tally_of(plan)
+    format, between_games = tally.format, _BetweenGames(board, tally)
+    if board.games_played < 0:
+        raise Mismatch("games_played is negative")
+    # In mid-run the games are written a moment before the standings that count them.
+    counted_state = _State.of(tally) if not board.games_played else None
     lines: dict[Scheduled, int] = {}
     for line, game in read_games(folder / GAMES_FILE):
         scheduled = game.scheduled
         try:
-            if not format.includes(scheduled):
+            # The entry that gave a ladder this game may still be on its way, like the standings.
+            if not format.includes(scheduled) and not (counted_state and board.is_open_ladder):
                 raise Mismatch(f"it is none of the games in {PLAN_FILE}")
+            rules = format.variants.get(game.variant)
+            if not rules or {len(game.members), len(game.versions or game.seats)} != {
+                rules.players
+            }:
+                raise Mismatch("it does not have a bot and a version for each seat of its variant")
             if lines.setdefault(scheduled, line) != line:
                 raise Mismatch(f"it is doubled: line {lines[scheduled]} is the same game")
             if game.seed_sha256 not in seeds:
@@ -55,19 +112,27 @@ def verify(folder: Path, announced: Collection[str] = ()) -> Findings:
             if game.limits is None and board.format > 1:
                 raise Mismatch("it lacks the limits that it was played under")
             check_deal(game, seeds[game.seed_sha256], voids[scheduled], format)
-            check_moves(game, format.variants[game.variant])
+            check_moves(game, rules)
             check_strikes(game)
         except Mismatch as error:
             where = f"game {shorten(game.game, 20)} ({GAMES_FILE}, line {line})"
             raise Mismatch(f"{where}: {error}") from None
-        format.record(scheduled, game.winners)
         findings.add(game, redealt=game.attempt > voids[scheduled])
-        # In mid-run the games are written a moment before the standings that count them.
-        if tally.games < board.games_played:
+        if format.includes(scheduled):
             tally.add(game)
-    _check_counts(board, plan, format, findings.games)
+        between_games.pass_game()
+        if findings.games == board.games_played:
+            counted_state = _State.of(tally)
+    if counted_state is None:
+        raise Mismatch(
+            f"{counted(board.games_played - findings.games, 'game')} missing from {GAMES_FILE}: "
+            f"it has {findings.games:,}, and the standings count {board.games_played:,}."
+            + (_first_missing(format) if board.finished else "")
+        )
+    between_games.check_all_passed()
+    _check_counts(board, counted_state)
     _check_seeds(board, findings.by_seed, announced)
-    _check_standings(board, tally)
+    _check_standings(board, counted_state)
     for name, text_of in COPIES.items():
         if not os.path.lexists(folder / name):
             continue
@@ -93,21 +158,13 @@ def _check_seeds(board: Leaderboard, games: Counter[str], announced: Collection[
                 )
 
 
-def _check_counts(board: Leaderboard, plan: Plan, format: Format, games: int) -> None:
-    if board.games_played < 0:
-        raise Mismatch("games_played is negative")
-    if games < board.games_played:
-        raise Mismatch(
-            f"{counted(board.games_played - games, 'game')} missing from {GAMES_FILE}: it has "
-            f"{games:,}, and the standings count {board.games_played:,}."
-            + (_first_missing(format) if board.finished else "")
-        )
-    if board.games_planned != plan.games_planned:
-        raise Mismatch(f"games_planned is {board.games_planned}, not {plan.games_planned}")
-    if board.finished != (0 < plan.games_planned == board.games_played):
+def _check_counts(board: Leaderboard, true: _State) -> None:
+    if board.games_planned != true.planned:
+        raise Mismatch(f"games_planned is {board.games_planned}, not {true.planned}")
+    if board.finished != true.finished:
         raise Mismatch(
             f"finished is {str(board.finished).lower()}, but {board.games_played:,} of "
-            f"{plan.games_planned:,} games are counted.{_first_missing(format)}"
+            f"{true.planned:,} games are counted.{true.first_missing}"
         )
 
 
@@ -117,8 +174,10 @@ def _first_missing(format: Format) -> str:
     return ""
 
 
-def _check_standings(board: Leaderboard, tally: Tally) -> None:
-    overall, variants = tally.standings()
+def _check_standings(board: Leaderboard, true: _State) -> None:
+    if board.bracket != true.bracket:
+        raise Mismatch("the bracket is not the one that the seeding and the games give")
+    overall, variants = true.standings
     _check_rows("overall", board.overall, overall)
     for name, rows in variants.items():
         _check_rows(name, board.variants[name], rows)

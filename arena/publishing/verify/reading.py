@@ -11,12 +11,13 @@ from typing import TypeVar
 
 import msgspec
 
-from arena.config.model import MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH
+from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH
 from arena.errors import ArenaError, quoted
-from arena.formats.round_robin import Plan, VariantPlan
+from arena.formats.plan import FormatName, Plan, VariantPlan
 from arena.publishing.folder import LEADERBOARD_FILE, PLAN_FILE, LoggedGame, PlanFile
 from arena.rules import PRESETS
 from arena.standings.model import FORMATS, Leaderboard
+from arena.stats.ratings import FIRST_MODEL
 from arena.text import name_key
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -109,22 +110,50 @@ def _check_plan(plan: Plan) -> None:
         raise Mismatch("it has no variant")
     bots = frozenset(plan.bots)
     for name, part in plan.variants.items():
-        if problem := _problem_of_variant(name, part, bots):
+        if problem := _problem_of_variant(name, part, bots, plan.format_name):
             raise Mismatch(f"the variant {quoted(name)} {problem}")
-    if plan.games_planned > MAX_GAMES:
+    if problem := _problem_of_format(plan):
+        raise Mismatch(problem)
+    per_bot = sum(part.games for part in plan.variants.values())
+    if max(plan.format().games_planned, per_bot * len(bots) // 6) > MAX_GAMES:
         raise Mismatch(f"it has more games than the limit of {MAX_GAMES:,}")
 
 
-def _problem_of_variant(name: str, part: VariantPlan, bots: frozenset[str]) -> str | None:
+def _problem_of_format(plan: Plan) -> str | None:
+    format = plan.format_name
+    if format != "round-robin" and plan.rating_model == FIRST_MODEL:
+        return f"a {format} is never rated by the first model"
+    if not _ascend(plan.challengers) or not plan.entered.issuperset(plan.challengers):
+        return "its challengers are not some of its bots, in sorted order"
+    if plan.challengers and format != "gauntlet":
+        return "it has challengers, and is no gauntlet"
+    if plan.ended_early and not (plan.closed and format in ("round-robin", "gauntlet")):
+        return "only a round robin or a gauntlet that is closed can have ended early"
+    if format != "knockout":
+        return "it has a seeding, and is no knockout" if plan.seeding or plan.best_of else None
+    if tuple(sorted(plan.seeding)) != plan.bots:
+        return "its seeding does not have each bot once"
+    if plan.best_of not in range(1, MAX_BEST_OF + 1, 2) or plan.deals == "paired":
+        return "its matches are not of an odd number of games, each on a deal of its own"
+    return None
+
+
+def _problem_of_variant(
+    name: str, part: VariantPlan, bots: frozenset[str], format: FormatName
+) -> str | None:
     rules, seats = part.rules, part.rules.players
     if rules.name != name:
         return f"has the rules of {quoted(rules.name)}"
     if PRESETS.get(name_key(name), rules) != rules:
         return "is named as a preset, but has other rules"
-    if part.games < 1 or part.games % seats:
+    if format in ("gauntlet", "knockout") and seats > 2:
+        return f"has too many seats for a {format}"
+    if part.games if format == "knockout" else part.games < 1 or part.games % seats:
         return f"has {part.games} games at a table, which is no positive multiple of its seats"
     if part.tables is None:
         return None
+    if format != "round-robin":
+        return f"has a list of tables, which a {format} never has"
     if seats == 2:
         return "has a list of tables, but with two seats every pair of bots meets"
     if not part.tables or len(part.selected) < len(part.tables):
@@ -151,3 +180,21 @@ def _check_board(board: Leaderboard, plan: Plan) -> None:
         raise Mismatch("a seed's hash is listed twice, or is not 64 hexadecimal digits")
     if not all(_GAME_ID.fullmatch(void.game) for void in board.voids):
         raise Mismatch("a voided game's id is not 16 hexadecimal digits")
+    if (board.entries is not None) != (plan.format_name == "ladder"):
+        raise Mismatch("a ladder has entries, and no other format has")
+    if board.entries is not None:
+        _check_entries(board, plan)
+
+
+def _check_entries(board: Leaderboard, plan: Plan) -> None:
+    entries = board.entries or []
+    closings = [entry for entry in entries if entry.closes]
+    if closings != entries[-1:] * plan.closed or (plan.closed and not entries):
+        raise Mismatch("the last entry of a closed ladder closes it, and no other entry does")
+    if closings and closings[0].versions != dict.fromkeys(plan.bots, ""):
+        raise Mismatch(f"the closing games are not for the bots of {PLAN_FILE}")
+    if len({bot for entry in entries for bot in entry.versions}) > 2 * MAX_BOTS:
+        raise Mismatch(f"the ladder has had over {2 * MAX_BOTS:,} bots")
+    for void in board.voids:
+        if {len(set(void.seats)), len(void.versions or void.seats)} != {len(void.seats)}:
+            raise Mismatch(f"the voided game {void.game} lacks a bot or a version for a seat")

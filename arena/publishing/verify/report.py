@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
-from arena.formats.round_robin import Plan
+from arena.formats.plan import Plan
 from arena.referee.record import GameLimits, PlayedGame
 from arena.rules import PRESETS, Ending, Rules
 from arena.rules.variants import SETTINGS
@@ -72,7 +72,19 @@ def report(findings: Findings) -> str:
 
 def _schedule(plan: Plan) -> Iterator[str]:
     yield f"{counted(len(plan.bots), 'bot')}, on {plan.deals} deals."
+    if plan.challengers:
+        yield f"A gauntlet for {', '.join(plan.challengers)}."
+    if plan.format_name == "knockout":
+        yield f"A knockout, best of {plan.best_of}, seeded: {', '.join(plan.seeding)}."
+    if plan.format_name == "ladder":
+        yield f"{'A closed' if plan.closed else 'An open'} ladder, whose pairings follow the rule."
+    if plan.ended_early:
+        yield "The organiser closed it before all its games were played."
     for name, part in plan.variants.items():
+        if plan.format_name in ("knockout", "ladder"):
+            each = f": {counted(part.games, 'game')} for each version" if part.games else ""
+            yield f"{name} ({_rules_in_words(part.rules)}){each}."
+            continue
         tables, possible = plan.pairing_count(name), math.comb(len(plan.bots), part.rules.players)
         yield (
             f"{name} ({_rules_in_words(part.rules)}): {counted(part.games, 'game')} at each of "
@@ -149,5 +161,7 @@ def _notes(findings: Findings) -> Iterator[str]:
         )
     if ahead := findings.games - findings.board.games_played:
         yield f"Note: the standings leave out the last {counted(ahead, 'game')}, as in mid-run."
+    if entries := findings.board.entries:
+        yield f"The ladder's bots came, went or changed in {len(entries):,} of its entries."
     yield "That an absence, a fault or a void really happened cannot be checked."
     yield f"{', '.join(['Latency', *findings.unchecked])} and the HTML pages are not checked."

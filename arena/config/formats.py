@@ -1,0 +1,82 @@
+"""The keys of a tournament file that choose its format, and that go only with some formats."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import cast
+
+from msgspec import structs
+
+from arena.bots.entrant import Entrant, Launched
+from arena.config.model import Tournament
+from arena.config.schema import TournamentFile
+from arena.errors import ArenaError, quoted, within
+from arena.formats.plan import FormatName
+
+_FORMATS_OF: dict[str, tuple[FormatName, ...]] = {
+    "challengers": ("gauntlet",),
+    "best_of": ("knockout",),
+    "seeding": ("knockout",),
+    "take": ("knockout",),
+    "ends_at": ("ladder",),
+    "games": ("round-robin", "gauntlet", "ladder"),
+    "max_tables": ("round-robin",),
+}
+
+
+def refuse_keys_of_other_formats(file: TournamentFile, keys: Collection[str]) -> None:
+    for key, formats in _FORMATS_OF.items():
+        if key in keys and file.format not in formats:
+            raise ArenaError(
+                f"{key} goes with format = {' or '.join(map(quoted, formats))}, and this is a "
+                f"{file.format}. Remove the key, or change the format."
+            )
+
+
+def with_format(settings: Tournament, file: TournamentFile) -> Tournament:
+    if file.format == "gauntlet" and not file.challengers:
+        raise ArenaError('a gauntlet needs the bots that meet all others: challengers = ["..."]')
+    if file.best_of % 2 == 0:
+        raise ArenaError("best_of must be an odd number, so that a match has a winner.")
+    if file.format == "knockout" and file.deals == "paired":
+        raise ArenaError(
+            "a knockout cannot pair its deals, as a match may end after any game. Remove deals."
+        )
+    for rules in settings.variants:
+        if file.format in ("gauntlet", "knockout") and rules.players > 2:
+            raise ArenaError(
+                f"variant {quoted(rules.name)} has {rules.players} seats, and a {file.format} is "
+                "played two bots at a time. Choose variants of two seats."
+            )
+    starts_at, ends_at = _moment(file, "starts_at"), _moment(file, "ends_at")
+    if starts_at and ends_at and ends_at <= starts_at:
+        raise ArenaError("ends_at must be later than starts_at.")
+    return replace(
+        settings,
+        format=cast(FormatName, file.format),
+        challengers=file.challengers,
+        best_of=file.best_of,
+        seeding_path=settings.path.parent / file.seeding if file.seeding else None,
+        take=file.take,
+        starts_at=starts_at,
+        ends_at=ends_at,
+    )
+
+
+def _moment(file: TournamentFile, key: str) -> datetime | None:
+    """One with no offset is in this machine's time zone."""
+    written: datetime | None = getattr(file, key)
+    with within(key):
+        if written and not 2000 <= written.year < 3000:
+            raise ArenaError("the year must be from 2000 to 2999.")
+    return written and written.astimezone()
+
+
+def versioned(bot: Entrant, tournament: Tournament) -> Entrant:
+    """On a ladder, a launched bot's version is its folder's content."""
+    if not isinstance(bot, Launched):
+        return bot
+    # A folder that holds the tournament changes with every game.
+    is_own = not tournament.path.is_relative_to(Path(bot.cwd).resolve())
+    return structs.replace(bot, version_is_content=is_own and tournament.format == "ladder")

@@ -1,0 +1,73 @@
+"""Follows a growing store, and makes its standings without reading any game again."""
+
+from collections.abc import Iterator
+
+from arena.formats.ladder import Entry
+from arena.formats.plan import Plan
+from arena.referee.record import Void
+from arena.standings.ladder import LadderTally
+from arena.standings.model import FORMATS, Leaderboard
+from arena.standings.tally import Tally
+from arena.storage.results import History, Store, StoredGame
+
+
+def tally_of(plan: Plan) -> Tally:
+    return LadderTally(plan) if plan.format_name == "ladder" else Tally(plan)
+
+
+def _basis_of(store: Store) -> tuple[str, int]:
+    return store.setting("identity"), store.void_count()
+
+
+class Follower:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.tally = tally_of(plan)
+        self._history = History()
+        self._basis: tuple[str, int] | None = None
+        self._voids: list[Void] = []
+        self._entries: list[Entry] = []
+
+    def can_follow(self, store: Store) -> bool:
+        """False once games were voided or the store was replaced: then start a new follower."""
+        is_same = self._basis in (None, _basis_of(store))
+        return is_same and store.last_serial() >= self._history.serial
+
+    def new_games(self, store: Store) -> Iterator[StoredGame]:
+        """Tallies the planned games that were stored since the last call, and yields each."""
+        if self._basis is None:
+            self._basis = _basis_of(store)
+        for step in self._history.news(store):
+            if isinstance(step, Entry):
+                self._entries.append(step)
+                self.tally.enter(step)
+            elif step.void_reason is not None:
+                self.tally.pass_over(step.as_void())
+            elif self.tally.format.includes(step.game.scheduled):
+                self.tally.add(step.game, step.latency)
+                yield step
+
+    def leaderboard(self, store: Store) -> Leaderboard:
+        """The standings with every game in `store`."""
+        for _ in self.new_games(store):
+            pass
+        if len(self._voids) != store.void_count():
+            self._voids = store.voids()
+        overall, variants = self.tally.standings()
+        plan, format, versions = self.plan, self.tally.format, store.versions()
+        return Leaderboard(
+            format=FORMATS[plan.rating_model],
+            rating_model=plan.rating_model,
+            name=plan.name,
+            finished=format.is_finished,
+            games_played=self.tally.games,
+            games_planned=format.games_planned,
+            seeds=store.seeds(),
+            overall=overall,
+            variants=variants,
+            voids=self._voids,
+            versions={bot: versions[bot] for bot in plan.bots if bot in versions},
+            waits={bot: count for bot, count in store.waits().items() if bot in plan.bots},
+            bracket=self.tally.bracket(),
+            entries=list(self._entries) if plan.format_name == "ladder" else None,
+        )

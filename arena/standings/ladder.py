@@ -1,0 +1,187 @@
+"""A ladder's totals. Each version has a record of its own, until the closing games start anew."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from arena.formats.ladder import Entry, Ladder
+from arena.formats.plan import Plan
+from arena.referee.record import PlayedGame, Void
+from arena.standings.model import Row
+from arena.standings.tally import Latencies, Tally, Totals, rows_of, share_of
+from arena.stats.ratings import DealResult, Ratings
+from arena.stats.running import RunningRatings
+
+_MOST_POINTS = 64  # of a bot's chart
+_OVERALL = ""  # in the place of a variant, none of which has this name
+
+
+class Rated(NamedTuple):
+    rating: float
+    margin: float
+
+
+@dataclass(slots=True)
+class Version:
+    name: str
+    since: datetime
+    totals: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))  # by variant
+    rated: dict[str, Rated] = field(default_factory=dict)  # as it last stood, by variant
+
+    @property
+    def overall(self) -> Totals:
+        return self.totals[_OVERALL]
+
+    @property
+    def overall_rating(self) -> Rated | None:
+        return self.rated.get(_OVERALL)
+
+    def compared_with(self, other: "Version") -> int:
+        """1 if the games show that it is better, -1 if worse, and 0 if they do not tell."""
+        own, theirs = self.overall_rating, other.overall_rating
+        if not (own and theirs):
+            return 0
+        lead, margin = own.rating - theirs.rating, math.hypot(own.margin, theirs.margin)
+        return (lead > margin) - (lead < -margin)
+
+
+class Point(NamedTuple):
+    at: datetime
+    version: str
+    rated: Rated
+
+
+class LadderTally(Tally):
+    format: Ladder
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.versions: dict[str, dict[str, Version]] = defaultdict(dict)  # the latest comes last
+        self._points: dict[str, list[Point]] = defaultdict(list)
+        self._closing_versions: dict[str, str] = {}
+        self._latest: datetime | None = None  # when the last game finished
+        # With one variant, its standings are the overall ones.
+        self._parts = [_OVERALL, *plan.variants] if len(plan.variants) > 1 else [_OVERALL]
+        self._ratings = {part: RunningRatings() for part in self._parts}
+
+    def _current(self, bot: str) -> Version | None:
+        return next(reversed(self.versions.get(bot, {}).values()), None)
+
+    def enter(self, entry: Entry) -> None:
+        self.format.enter(entry)
+        changed = {
+            bot: name
+            for bot, name in ({} if entry.closes else entry.versions).items()
+            if name is not None and ((now := self._current(bot)) is None or now.name != name)
+        }
+        if changed or entry.closes:
+            self._rate()
+            self._add_points()
+        for bot, name in changed.items():
+            if old := self._current(bot):
+                for totals in old.totals.values():
+                    totals.latency.clear()  # most of what a version weighs
+            self.versions[bot][name] = self.versions[bot].pop(name, Version(name, entry.at))
+        if changed:
+            for part, ratings in self._ratings.items():
+                ratings.renew(
+                    {bot: self.versions[bot][changed[bot]].rated.get(part) for bot in changed}
+                )
+
+    def pass_over(self, void: Void) -> None:
+        self.format.follow(void.scheduled, void.versions, void.winners)
+
+    def add(self, game: PlayedGame, latency: Latencies = ()) -> None:
+        names = game.versions or [None] * len(game.seats)
+        if self.format.is_closing_game(game.scheduled):
+            self._closing_versions |= {
+                bot: name for bot, name in zip(game.seats, names, strict=True) if name
+            }
+            super().add(game, latency)
+            return
+        self.format.follow(game.scheduled, names, game.winners)
+        self.format.record(game.scheduled, game.winners)
+        self.games, self._latest = self.games + 1, game.finished_at
+        played = [
+            self.versions[bot].get(name or "") for bot, name in zip(game.seats, names, strict=True)
+        ]
+        shares = tuple(share_of(game, game.seats.index(bot)) for bot in game.members)
+        for part in {_OVERALL, game.variant}.intersection(self._parts):
+            for seat, version in enumerate(played):
+                if version is not None:
+                    version.totals[part].add(game, seat, latency[seat] if latency else {})
+            # Half of a paired deal can become public after its version has gone.
+            if all(
+                each and each is self._current(bot)
+                for bot, each in zip(game.seats, played, strict=True)
+            ):
+                self._ratings[part].add(DealResult(game.members, shares))
+
+    def _rate(self) -> dict[str, Ratings]:
+        """The ratings of the present versions that have played, which each version notes."""
+        by_part = {}
+        for part, running in self._ratings.items():
+            ratings, shown = running.ratings(), {}
+            for bot, row in ratings.index.items():
+                if (version := self._current(bot)) and version.totals[part].games:
+                    version.rated[part] = Rated(ratings.rating(bot), ratings.margin(bot))
+                    shown[bot] = row
+            by_part[part] = Ratings(shown, ratings.values, ratings.covariances, ratings.stretch)
+        return by_part
+
+    def _point_of(self, bot: str) -> list[Point]:
+        version, points = self._current(bot), self._points[bot]
+        if not (version and version.overall_rating and self._latest):
+            return []
+        point = Point(self._latest, version.name, version.overall_rating)
+        return [] if points and points[-1] == point else [point]
+
+    def _add_points(self) -> None:
+        for bot in self.versions:
+            points = self._points[bot] = self.chart_of(bot)
+            if len(points) > _MOST_POINTS:  # the point goes that leaves the shortest gap
+                inner = range(1, len(points) - 1)
+                del points[min(inner, key=lambda at: points[at + 1].at - points[at - 1].at)]
+
+    def chart_of(self, bot: str) -> list[Point]:
+        """Its rating over time, as of the last `standings`."""
+        return self._points[bot] + self._point_of(bot)
+
+    def totals_of(self, bot: str) -> Totals:
+        version = self._current(bot)
+        return version.overall if version and not self.format.is_closing else self.overall[bot]
+
+    def standings(self) -> tuple[list[Row], dict[str, list[Row]]]:
+        if self.format.is_closing:
+            overall, variants = super().standings()
+        else:
+            rows = {part: self._open_rows(part, each) for part, each in self._rate().items()}
+            overall = rows[_OVERALL]
+            variants = {name: rows.get(name, overall) for name in self.plan.variants}
+        short = {
+            name: {row.bot for row in rows if row.games < self.plan.variants[name].games}
+            for name, rows in variants.items()
+        }
+        return self._labelled(overall, set().union(*short.values())), {
+            name: self._labelled(rows, short[name]) for name, rows in variants.items()
+        }
+
+    def _open_rows(self, part: str, ratings: Ratings) -> list[Row]:
+        current = {bot: self._current(bot) for bot in self.plan.bots}
+        totals = {bot: each.totals[part] if each else Totals() for bot, each in current.items()}
+        return rows_of(totals, ratings, self.format)
+
+    def _labelled(self, rows: list[Row], provisional: set[str]) -> list[Row]:
+        return [
+            replace(
+                row,
+                version=self._closing_versions.get(row.bot)
+                or (version.name if (version := self._current(row.bot)) else ""),
+                provisional=row.bot in provisional,
+            )
+            for row in rows
+        ]
