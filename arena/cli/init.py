@@ -1,10 +1,12 @@
 """`arena init`: writes a commented tournament file."""
 
+import os
 import shlex
 from pathlib import Path
 
 import click
 
+from arena.config.examples import KINDS, example_files
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors
 from arena.text import printable
@@ -79,19 +81,24 @@ sample = "random"
 
 @click.command("init")
 @click.argument("file", type=click.Path(path_type=Path), default="cup.toml")
-def command(file: Path) -> None:
+@click.option("--kind", type=click.Choice(KINDS), help="Write this, for `arena serve --play`.")
+def command(file: Path, kind: str | None) -> None:
     """Write a commented tournament file that runs as it is.
 
-    FILE is cup.toml by default. An existing file is never overwritten.
+    FILE is cup.toml by default. A season has a file for each round too. An existing file is never
+    overwritten.
     """
     with explaining_write_errors(file):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with file.open("x", encoding="utf-8") as written:
-                written.write(TEMPLATE)
-        except FileExistsError:
+        files = example_files(kind, file) if kind and file.name else {file: TEMPLATE}
+        for path in filter(os.path.lexists, files):
             raise ArenaError(
-                f"{file} exists already, and is left as it is. "
+                f"{path} exists already, and is left as it is. "
                 "Give another file name, as in: arena init round-2.toml"
-            ) from None
-    click.echo(printable(f"Wrote {file}. Play it with: arena run {shlex.quote(file.as_posix())}"))
+            )
+        file.parent.mkdir(parents=True, exist_ok=True)
+        for path, text in files.items():
+            with path.open("x", encoding="utf-8") as written:
+                written.write(text)
+    name = shlex.quote(file.as_posix())
+    how = f"arena serve {name} --play" if kind else f"arena run {name}"
+    click.echo(printable(f"Wrote {', '.join(map(str, files))}. Play it with: {how}"))

@@ -1,18 +1,24 @@
 """`arena run`: plays the games that the store lacks, then publishes."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from arena.cli import INTERRUPTED, NO_RESULT_YET, output_columns, say
 from arena.cli.progress import progress_for_console
+from arena.config.model import Season
+from arena.config.season_file import is_season_file
 from arena.standings.model import Leaderboard
+from arena.standings.season import season_terminal_text
 from arena.standings.text import terminal_text
 from arena.text import counted, printable
-from arena.tournament.loading import load_tournament
+from arena.tournament.loading import load_file, load_tournament
 from arena.tournament.round import RunOptions
 from arena.tournament.run import run_and_publish
+from arena.tournament.season import run_season
 
 
 @click.command("run")
@@ -38,25 +44,52 @@ def command(
 ) -> None:
     """Play the games of the tournament FILE that its store lacks, then publish.
 
+    Of a season, it plays the unfinished rounds in order, but none before its starts_at.
     Exits with 3 if games are left because a bot was absent.
     """
     options = RunOptions(
         fresh=fresh, forfeit_absent=forfeit_absent, close=close, workers=workers, dask=dask
     )
+    if is_season_file(file) and not dry_run:
+        season = load_file(file)
+        assert isinstance(season, Season)
+        for warning in season.warnings:
+            say(warning)
+        folder = out or season.published_folder
+        with _playing():
+            table, last = run_season(season, folder, options, progress_for_console())
+        if last:
+            click.echo(terminal_text(last[1].board, columns=output_columns()))
+        click.echo(season_terminal_text(table))
+        _print_page(folder)
+        if last:
+            _explain(last[0].path, *last[1])
+        return
     tournament = load_tournament(file, skip_bad_folders=forfeit_absent)
     if dry_run:
         from arena.cli.dry_run import print_forecast
 
         print_forecast(tournament, options)
         return
-    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     folder = out or tournament.published_folder
-    try:
+    with _playing():
         board, absent = run_and_publish(tournament, folder, options, progress_for_console())
+    print_result(board, folder)
+    _explain(file, board, absent)
+
+
+@contextmanager
+def _playing() -> Iterator[None]:
+    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
+    try:
+        yield
     except KeyboardInterrupt:
         say("Interrupted. Finished games are stored, and the same command resumes.")
         raise SystemExit(INTERRUPTED) from None
-    print_result(board, folder)
+
+
+def _explain(file: Path, board: Leaderboard, absent: dict[str, str]) -> None:
+    """Tells what went wrong, and exits if games are left."""
     if absent or any(sum(row.faults.values()) for row in board.overall):
         trouble = "were absent" if absent else "made faults"
         say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
@@ -80,4 +113,8 @@ def command(
 
 def print_result(board: Leaderboard, folder: Path) -> None:
     click.echo(terminal_text(board, columns=output_columns()))
+    _print_page(folder)
+
+
+def _print_page(folder: Path) -> None:
     click.echo(f"The page is {printable(str((folder / 'index.html').absolute()))}")

@@ -10,8 +10,9 @@ import click
 from waitress.server import create_server
 
 from arena.cli import say
+from arena.config.season_file import read_teams_round
 from arena.listening import listen, url_of
-from arena.tournament.loading import load_tournament, warnings_of
+from arena.tournament.loading import load_file, warnings_of
 from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.handover import HandoverChannel
 from arena.web.large_bodies import with_large_bodies
@@ -53,13 +54,14 @@ def command(
     trusted_proxy: IPv4Address | IPv6Address | None,
     public_url: str | None,
 ) -> None:
-    """Serve the live site of the tournament FILE.
+    """Serve the live site of the tournament or season FILE.
 
     It plays nothing. Start `arena run FILE` beside it, and the pages follow the games.
     """
     app = create_app(file, public_url=public_url)
-    tournament = load_tournament(file, need_secrets=False)
-    for warning in filter(None, [*warnings_of(tournament), upload_warning(tournament)]):
+    for warning in filter(
+        None, [*warnings_of(load_file(file)), upload_warning(read_teams_round(file))]
+    ):
         say(warning)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)

@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from arena.cli import say
 from arena.config.model import Registration, Tournament
-from arena.config.tournament_file import read_tournament
+from arena.config.season_file import read_teams_round
 from arena.errors import ArenaError, did_you_mean
 from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
 from arena.text import counted, printable
@@ -31,7 +31,7 @@ class _Opened:
 def _open() -> _Opened:
     # The teams are left out here, so that one whose name clashes can still be removed.
     file: Path = click.get_current_context().obj
-    tournament = read_tournament(file, need_secrets=False)
+    tournament = read_teams_round(file)
     if tournament.registration is None:
         raise ArenaError(
             f"{file} has no [registration] table, so teams cannot enter themselves. "

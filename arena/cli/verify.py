@@ -9,6 +9,7 @@ from arena.errors import ArenaError, quoted
 from arena.publishing.verify.folder import verify
 from arena.publishing.verify.reading import SHA256, Mismatch
 from arena.publishing.verify.report import report
+from arena.publishing.verify.season import is_season, verify_season
 from arena.text import printable, shorten
 
 
@@ -32,8 +33,12 @@ def command(folder: Path, hashes: tuple[str, ...]) -> None:
         if not SHA256.fullmatch(each):
             raise ArenaError(f"--hash {quoted(each)} is no SHA-256: give all 64 hexadecimal digits")
     try:
-        findings = verify(folder, announced)
+        text = (
+            verify_season(folder, announced)
+            if is_season(folder)
+            else report(verify(folder, announced))
+        )
     except Mismatch as error:
         click.echo(printable(shorten(f"FAILED: {error}", 1000)))
         raise SystemExit(FAILED) from None
-    click.echo(report(findings))
+    click.echo(text.rstrip())

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -11,13 +12,14 @@ from arena.errors import ArenaError, quoted, within
 from arena.formats.deals import Deals
 from arena.formats.plan import FormatName
 from arena.rules import Rules
-from arena.text import counted
+from arena.text import counted, file_stem
 
 MAX_FILE_BYTES = 1 << 20
 MAX_BOTS = 1000
 MAX_GAMES = 10_000_000
 MAX_NAME_LENGTH = 64
 MAX_BEST_OF = 999
+MAX_ROUNDS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +50,13 @@ class Tournament:
     challengers: tuple[str, ...] = ()
     best_of: int = 5
     seeding_path: Path | None = None
-    seeding: "Tournament | None" = field(default=None, repr=False)  # that file, once it is loaded
+    seeding: "Tournament | Season | None" = field(
+        default=None, repr=False
+    )  # that file, once it is loaded
     take: int | None = None
     starts_at: datetime | None = None
     ends_at: datetime | None = None
+    season: str | None = None  # the name of the one that it was loaded as a round of
     games: int = 20
     max_tables: int = 200
     deals: Deals = "independent"
@@ -78,12 +83,42 @@ class Tournament:
         return {Path(os.path.realpath(path)): what for path, what in paths.items()}
 
     @property
+    def slug(self) -> str:
+        """The name of its folder within a season's."""
+        stem = self.path.stem
+        return stem if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", stem) else file_stem(stem)
+
+    @property
     def store_path(self) -> Path:
         return self.path.with_name(f"{self.path.stem}.arena.db")
 
     @property
     def log_folder(self) -> Path:
         return self.path.with_name(f"{self.path.stem}.arena.logs")
+
+    @property
+    def published_folder(self) -> Path:
+        return self.path.parent / "leaderboards" / self.path.stem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Season:
+    path: Path
+    name: str
+    rounds: tuple[Tournament, ...]
+    points: tuple[float, ...]  # by rank in a round
+    drop_worst: int
+    final: Tournament | None = None
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def all_rounds(self) -> tuple[Tournament, ...]:
+        return (*self.rounds, *filter(None, [self.final]))
+
+    @property
+    def teams_round(self) -> Tournament:
+        """The first round that teams can enter, whose teams file they all share. Else the first."""
+        return next((each for each in self.all_rounds if each.registration), self.rounds[0])
 
     @property
     def published_folder(self) -> Path:

@@ -28,8 +28,8 @@ def _choice(choices: Collection[str]) -> Meta:
     return _text(lambda word: values.choose(word, choices))
 
 
-_Name = Annotated[str, _text(values.check_name)]
-_Path = Annotated[str, _text(values.check_path)]
+Name = Annotated[str, _text(values.check_name)]
+PathText = Annotated[str, _text(values.check_path)]
 _Variable = Annotated[str, _text(values.check_variable)]
 _Text = Annotated[str, _text(str.strip)]
 _DAY_S = 86_400
@@ -55,14 +55,14 @@ class RegistrationTable(Struct):
     join_code_env: _Variable | None = None
     allow_networks: tuple[Annotated[str, _text(values.check_network)], ...] = ()
     max_teams: Annotated[int, Meta(ge=1, le=MAX_BOTS)] = Registration.max_teams
-    teams_file: _Path | None = None
+    teams_file: PathText | None = None
     uploads: bool = Registration.uploads
 
 
 class BotFile(Struct):
     """A contestant writes it, so it has no key that reaches the organiser's secrets or folders."""
 
-    name: _Name | None = None
+    name: Name | None = None
     command: Any = None  # a line or a list of words
     build: Any = None  # likewise
     url: Annotated[str, _text(values.check_url)] | None = None
@@ -74,7 +74,7 @@ class BotFile(Struct):
 
 class BotTable(BotFile):
     sample: Annotated[str, _choice(SAMPLE_BOTS)] | None = None
-    cwd: _Path | None = None
+    cwd: PathText | None = None
     token: Annotated[str, _text(values.check_token)] | None = None
     token_env: _Variable | None = None
 
@@ -94,11 +94,11 @@ VariantTable: Any = msgspec.defstruct(
 
 
 class TournamentFile(Struct):
-    name: _Name | None = None
+    name: Name | None = None
     format: Annotated[str, _choice(get_args(FormatName))] = Tournament.format
-    challengers: tuple[_Name, ...] = ()
+    challengers: tuple[Name, ...] = ()
     best_of: Annotated[int, Meta(ge=1, le=MAX_BEST_OF)] = Tournament.best_of
-    seeding: _Path | None = None
+    seeding: PathText | None = None
     take: Annotated[int, Meta(ge=2, le=MAX_BOTS)] | None = None
     starts_at: datetime | None = None
     ends_at: datetime | None = None
@@ -107,11 +107,11 @@ class TournamentFile(Struct):
     max_tables: Annotated[int, Meta(ge=1, le=2**63 - 1)] = Tournament.max_tables
     deals: Annotated[str, _choice(get_args(Deals))] = Tournament.deals
     seed: Annotated[str, _text(str)] | None = None
-    roster: _Path | None = None
+    roster: PathText | None = None
     roster_encoding: Annotated[str, _text(values.check_encoding)] | None = None
     roster_name_column: _Text | None = None
     bot_dirs: tuple[_Text, ...] = ()
-    ca_file: _Path | None = None
+    ca_file: PathText | None = None
     limits: LimitsTable = LimitsTable()
     registration: RegistrationTable | None = None
     sandbox: SandboxTable | None = None
@@ -202,6 +202,8 @@ def _problem(value: Any, field: msgspec.structs.FieldInfo, info: Any) -> str:
     """Why msgspec refused `value`, in words for someone who edits the file."""
     whole = isinstance(info, inspect.IntType)
     match info, value:
+        case inspect.VarTupleType(item_type=inspect.FloatType()), _:
+            return f"must be a list of numbers, none below 0: {field.name} = [10, 8, 6]."
         case inspect.VarTupleType(), _:
             return f'must be a list of texts, none empty: {field.name} = ["...", "..."].'
         case inspect.Metadata(), str():

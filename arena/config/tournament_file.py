@@ -53,7 +53,8 @@ def read_tournament(
     """
     with within(path):
         tournament = _read(path, need_secrets, skip_bad_folders or not need_secrets)
-    check_size(tournament, teams_may_join=bool(tournament.registration or tournament.seeding_path))
+    borrows = tournament.format == "knockout" and not tournament.bots  # from its seeding
+    check_size(tournament, teams_may_join=tournament.registration is not None or borrows)
     return tournament
 
 
@@ -92,6 +93,8 @@ def check_submission_name(path: Path, folder: Path, name: str) -> None:
 
 def _read_keys(path: Path, warnings: list[str], skip: tuple[str, ...] = ()) -> TournamentFile:
     values = {key: value for key, value in read_toml(path, warnings).items() if key not in skip}
+    if "rounds" in values:
+        raise ArenaError("this is a season. Give the file of one of its rounds.")
     if type(seed := values.get("seed")) is int and seed.bit_length() <= 4096:
         values["seed"] = str(seed)
     file = read_table(values, TournamentFile)

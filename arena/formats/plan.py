@@ -42,6 +42,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     variants: dict[str, VariantPlan]
     rating_model: RatingModel = FIRST_MODEL  # that of a folder which names none
     format_name: FormatName = field(default="round-robin", name="format")
+    season: str | None = None  # the name of the one whose folder holds this round's
     challengers: tuple[str, ...] = ()  # of a gauntlet, sorted
     seeding: tuple[str, ...] = ()  # of a knockout: its bots, the top seed first
     best_of: int = 0

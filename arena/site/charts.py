@@ -1,5 +1,6 @@
-"""The standings page's charts: rating intervals as SVG, and the head-to-head heat map."""
+"""The charts: rating intervals and a rating's history as SVG, and the head-to-head heat map."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from arena.site.totals import Versus
+from arena.standings.ladder import Point
 from arena.standings.model import Row
 from arena.stats.ratings import MEAN_RATING
 
@@ -44,6 +46,43 @@ class RatingAxis:
             f'<line x1="{low}" x2="{high}" y1="50%" y2="50%"/>'
             f'<circle cx="{self._x(row.rating)}" cy="50%" r="5"/></svg>'
         )
+
+
+def history_chart(points: Sequence[Point]) -> Markup:
+    """A dotted line leads to a new version. Like the axis, it draws in percentages."""
+    if not points:
+        return Markup()
+    low = min(point.rated.rating - point.rated.margin for point in points) - 5
+    span = max(point.rated.rating + point.rated.margin for point in points) + 5 - low
+    first, last = points[0].at, points[-1].at
+
+    def x(point: Point) -> str:
+        return f"{16 + 80 * (point.at - first) / (last - first) if last > first else 56:.1f}%"
+
+    def y(rating: float) -> str:
+        return f"{86 - 84 * (rating - low) / span:.1f}%"
+
+    step = next((s for s in _TICK_STEPS if span / s < _MAX_TICKS), _TICK_STEPS[-1])
+    parts = [
+        f'<line class="grid" x1="38" x2="100%" y1="{y(tick)}" y2="{y(tick)}"/>'
+        f'<text y="{y(tick)}" dy=".3em">{tick}</text>'
+        for tick in range(math.ceil(low / step) * step, math.ceil(low + span), step)
+    ]
+    for before, point in itertools.pairwise([points[0], *points]):
+        (rating, margin), at = point.rated, x(point)
+        kind = "step" if before.version == point.version else "step change"
+        parts.append(
+            f'<line class="margin" x1="{at}" x2="{at}" '
+            f'y1="{y(rating - margin)}" y2="{y(rating + margin)}"/>'
+            f'<line class="{kind}" x1="{x(before)}" x2="{at}" '
+            f'y1="{y(before.rated.rating)}" y2="{y(rating)}"/>'
+            f'<circle cx="{at}" cy="{y(rating)}" r="3.5"/>'
+        )
+    if last > first:
+        parts.append(f'<text x="38" y="99%">{first:%d %b %H:%M}</text>')
+    parts.append(f'<text x="100%" y="99%" text-anchor="end">{last:%d %b %H:%M} UTC</text>')
+    title = f"The rating, from {points[0].rated.rating:.0f} to {points[-1].rated.rating:.0f}"
+    return Markup(f'<svg class="history" role="img"><title>{title}</title>{"".join(parts)}</svg>')
 
 
 class HeatRow(NamedTuple):

@@ -10,11 +10,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from arena.config.model import MAX_BOTS
 from arena.formats.round_robin import RoundRobin
 from arena.referee.record import Void, percentile_ms
 from arena.rules.describe import describe_rules
-from arena.site.charts import RatingAxis, heat_rows
+from arena.site.charts import RatingAxis, heat_rows, history_chart
 from arena.site.rendering import (
     FAIR_PLAY,
     HOME,
@@ -25,6 +27,7 @@ from arena.site.rendering import (
     variant_address,
 )
 from arena.site.totals import LATEST_GAMES, GameSummary, PageTotals
+from arena.standings.ladder import LadderTally, Version
 from arena.standings.model import Leaderboard, Row
 from arena.standings.tally import Tally
 from arena.text import shorten
@@ -33,7 +36,7 @@ MAX_ROWS = MAX_BOTS
 _MAX_BOT_ROWS = 60
 _MAX_VARIANT_PAGES = 40
 _MAX_HEAT_BOTS = 40
-_MAX_VERSIONS = 5
+_MAX_VERSIONS, _MAX_HISTORY = 5, 20
 _MAX_TIED = 6  # on one step of the podium
 _PERCENTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99, "Slowest": 1.0}
 
@@ -60,6 +63,13 @@ class Progress(NamedTuple):
     played: int
     planned: int
     finished: bool
+
+
+class _History(NamedTuple):
+    chart: Markup
+    versions: list[Version]  # the latest first
+    total: int
+    verdict: str
 
 
 class Pages:
@@ -145,9 +155,10 @@ class Pages:
             address,
             board=self.board,
             plan=self.plan,
+            format=self.format,
             tabs=self._variant_addresses,
             rows=rows[:limit],
-            podium=_podium(rows),
+            podium=_podium(rows) if self.board.finished or self.board.bracket is None else [],
             max_tied=max(1, min(limit, _MAX_TIED)),
             axis=RatingAxis(rows[:limit]),
             **values,
@@ -183,9 +194,24 @@ class Pages:
             version_count=len(versions),
             games=games[:listed],
             faults=list(itertools.islice(faults, listed)),
+            plan=self.plan,
+            history=self._history(name, limit),
             absences=self._totals.absences[name],
             is_absent=name in self._absent,
         )
+
+    def _history(self, bot: str, limit: int) -> _History | None:
+        if not isinstance(self._tally, LadderTally) or not (
+            versions := self._tally.versions.get(bot)
+        ):
+            return None
+        latest = itertools.islice(reversed(versions.values()), max(1, min(limit, _MAX_HISTORY)))
+        chart = history_chart(self._tally.chart_of(bot)[-2 * max(1, limit) :])
+        return _History(chart, list(latest), len(versions), self.verdict_on(bot))
+
+    def verdict_on(self, bot: str) -> str:
+        """On a ladder, whether its version is better than the one before."""
+        return self._tally.verdict_on(bot) if isinstance(self._tally, LadderTally) else ""
 
     def _games_of(self, bot: str) -> tuple[list[_ListedGame], list[_ListedGame]]:
         """Its latest games, and the latest of those in which it made a fault."""

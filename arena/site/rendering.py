@@ -8,7 +8,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from arena.standings.text import margin_text
+from arena.standings.season import points_text
+from arena.standings.text import margin_text, stage_name
 from arena.text import counted, file_stem, printable
 
 HOME, REPLAYS, FAIR_PLAY = "index.html", "replays.html", "fair-play.html"
@@ -23,6 +24,8 @@ class Site:
     """What every page may show, apart from the results."""
 
     name: str
+    season: str | None = None  # the name of the one that this is a round of
+    is_season: bool = False
     live: bool = False
     registration: bool = False
     playing: bool = False  # a run is playing now, which only the live site can know
@@ -31,6 +34,10 @@ class Site:
     @property
     def links(self) -> list[tuple[str, str]]:
         links = [(HOME, "Standings"), (REPLAYS, "Replays"), (FAIR_PLAY, "Fair play")]
+        if self.is_season:
+            links = [(HOME, "Season")]
+        elif self.season:
+            links.insert(0, (f"../../{HOME}", "Season"))
         if self.live:
             links += [("projector.html", "Projector"), ("rules.html", "Rules")]
             links.append(("protocol.html", "Write a bot"))
@@ -79,6 +86,8 @@ _ENVIRONMENT.filters.update(
     thousands=_number("{:,}"),
     whole=_number("{:.0f}"),
     margin=margin_text,
+    points=points_text,
+    stage_name=stage_name,
     percent=_number("{:.1%}"),
     ms=_number("{:,.1f}"),
     bot_address=bot_address,

@@ -30,7 +30,7 @@ _FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
 class StaticSite:
     def __init__(self, plan: Plan, folder: Path) -> None:
         self._plan = plan
-        self._site = Site(plan.name)
+        self._site = Site(plan.name, plan.season)
         self._folder = _SiteFolder(folder)
         self._totals = PageTotals()
         self._picker = _ReplayPicker(plan, REPLAYS_BYTES)
@@ -60,7 +60,7 @@ class StaticSite:
             return
         address, rules = game_address(game.game), self._plan.variants[game.variant].rules
         entered = self._plan.entered.issuperset(game.seats)
-        made_from = msgspec.json.encode([self._sources, self._site.name, rules, game, entered])
+        made_from = msgspec.json.encode([self._sources, self._site, rules, game, entered])
         revision = hashlib.sha256(made_from).hexdigest()[:16]
         if kept_size is not None and self._folder.keep(address, revision):
             picker.admit(summary, kept_size)

@@ -1,5 +1,6 @@
 """A ladder's totals. Each version has a record of its own, until the closing games start anew."""
 
+import itertools
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,6 +19,13 @@ from arena.stats.running import RunningRatings
 
 _MOST_POINTS = 64  # of a bot's chart
 _OVERALL = ""  # in the place of a variant, none of which has this name
+
+
+_VERDICTS = {
+    1: "The latest version is better than the one before.",
+    -1: "The latest version is worse than the one before.",
+    0: "The games do not show whether the latest version is better than the one before.",
+}
 
 
 class Rated(NamedTuple):
@@ -150,6 +158,15 @@ class LadderTally(Tally):
     def chart_of(self, bot: str) -> list[Point]:
         """Its rating over time, as of the last `standings`."""
         return self._points[bot] + self._point_of(bot)
+
+    def verdict_on(self, bot: str) -> str:
+        """Whether its version is better than the one before, as of the last `standings`."""
+        latest = list(itertools.islice(reversed(self.versions.get(bot, {}).values()), 2))
+        if self.format.is_placing(bot) and not self.format.is_closing:
+            return "The latest version is still being placed."
+        if len(latest) < 2 or not all(each.overall_rating for each in latest):
+            return ""
+        return _VERDICTS[latest[0].compared_with(latest[1])]
 
     def totals_of(self, bot: str) -> Totals:
         version = self._current(bot)

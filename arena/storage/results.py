@@ -235,12 +235,30 @@ class Store:
     def entry_count(self) -> int:
         return int(next(self._rows("SELECT coalesce(max(serial), 0) FROM entries"))[0])
 
+    def frozen_uploads(self) -> dict[str, tuple[str, str]]:
+        """By team: the upload that it began the round with, and that one's bot.toml as JSON."""
+        frozen = (self.has_games() and self.setting("uploads")) or {}
+        return {team: (upload, bot) for team, (upload, bot) in frozen.items()}
+
+    def last_played(self) -> int:
+        """The Unix time of the latest public game, or 0."""
+        query = "SELECT coalesce(finished_at, 1) FROM games WHERE serial > 0 ORDER BY serial DESC"
+        return int(next(self._rows(query), [0])[0])
+
+    def finished_plan(self) -> Plan | None:
+        """The plan with which the round was last finished."""
+        return self._plan("finished_plan")
+
+    def _plan(self, setting: str) -> Plan | None:
+        for (text,) in self._rows("SELECT value FROM settings WHERE name = ?", setting):
+            plan: Plan | None = self._decoded(text, Plan | None)
+            return plan
+        return None
+
     def fixed_plan(self) -> Plan | None:
         """The plan of a round that is closed, or of a knockout or a ladder that has begun."""
-        for (text,) in self._rows("SELECT value FROM settings WHERE name = 'plan'"):
-            plan: Plan | None = self._decoded(text, Plan | None)
-            return plan if plan and (plan.closed or self.has_games()) else None
-        return None
+        plan = self._plan("plan")
+        return plan if plan and (plan.closed or self.has_games()) else None
 
     def game(self, game_id: str) -> StoredGame:
         """The game with this id, or the only one whose id starts so. It may be a voided one."""

@@ -64,6 +64,16 @@ class WritableStore(Store):
                     "REPLACE INTO variants VALUES (?, ?, ?)", (name, _json(part.rules), chosen)
                 )
 
+    def set_finished_plan(self, plan: Plan) -> None:
+        self._set("finished_plan", plan)
+
+    def set_frozen_uploads(self, uploads: dict[str, tuple[str, str]]) -> None:
+        self._set("uploads", uploads)
+
+    def _set(self, name: str, value: object) -> None:
+        with self._transaction() as database:
+            database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))
+
     def add_seed(self, seed: str, *, fixed: bool) -> None:
         with self._transaction() as database:
             database.execute(

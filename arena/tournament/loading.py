@@ -1,60 +1,118 @@
-"""A tournament with all of its bots: those of the file, and the teams that entered themselves."""
+"""A round or a season with all of its bots: those of the files, and the teams that entered."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from arena.config.formats import versioned
-from arena.config.model import Tournament, check_size
+from arena.config.model import Season, Tournament, check_size
+from arena.config.season_file import is_season_file, read_season, refuse_separate_teams
 from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError, within
 from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import name_key, printable
 from arena.tournament.planning import reading_warnings
-from arena.tournament.registration import entrant_of
+from arena.tournament.registration import entrant_of, with_frozen_uploads
 
 
 def load_tournament(
     path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False
 ) -> Tournament:
     """Commands that play nothing pass `need_secrets=False`, and may get too few bots to play."""
-    tournament = _read_with_seeding(path, need_secrets, skip_bad_folders, ())
-    if need_secrets:
-        check_size(tournament)
+    tournament = _Loader(need_secrets, skip_bad_folders).round(path)
+    return _checked(tournament) if need_secrets else tournament
+
+
+def load_file(path: Path) -> Tournament | Season:
+    """For showing. To play a season's round, get it from `load_round_of`."""
+    return _Loader().season(path) if is_season_file(path) else _Loader().round(path)
+
+
+def load_round_of(
+    season: Season, round: Tournament, *, skip_bad_folders: bool = False
+) -> Tournament:
+    """The round as its file and its teams are now, with its secrets."""
+    loader = _Loader(True, skip_bad_folders)
+    if season.final and round.path == season.final.path:
+        return _checked(loader.final(season.path, round.path))
+    return _checked(replace(loader.round(round.path), season=season.name))
+
+
+def _checked(tournament: Tournament) -> Tournament:
+    with read_store(tournament.store_path) as store:
+        # A plan that is fixed is played out however many teams have left.
+        is_fixed = store.fixed_plan() is not None
+    check_size(tournament, teams_may_join=is_fixed or tournament.seeding is not None)
     return tournament
 
 
-def _read_with_seeding(
-    path: Path, need_secrets: bool, skip_bad_folders: bool, seeded: tuple[Path, ...]
-) -> Tournament:
-    """`seeded` has the files that this one seeds."""
-    tournament = read_tournament(path, need_secrets=need_secrets, skip_bad_folders=skip_bad_folders)
-    if tournament.seeding_path is not None:
-        with within(f"{path}: seeding"):
-            if tournament.seeding_path.resolve() in (seeded := (*seeded, path.resolve())):
-                raise ArenaError("a round cannot be seeded by itself, or by one that it seeds.")
-            lends = not (tournament.bots or tournament.registration)
-            seeding = _read_with_seeding(
-                tournament.seeding_path, need_secrets and lends, skip_bad_folders, seeded
-            )
-        tournament = replace(tournament, seeding=seeding)
-        if lends:
-            tournament = with_bots_of(tournament, seeding)
-    if tournament.registration is None:
-        return tournament
-    return with_teams(tournament, teams_of(tournament))
+@dataclass(frozen=True)
+class _Loader:
+    need_secrets: bool = False
+    skip_bad_folders: bool = False
+    seeded: tuple[Path, ...] = ()  # the files that wait for this one's standings
+
+    def round(self, path: Path) -> Tournament:
+        tournament = self._as_written(path)
+        return self._completed(tournament, tournament.seeding_path)
+
+    def season(self, path: Path) -> Season:
+        season, final = read_season(path, self.round)
+        if final is not None:
+            season = replace(season, final=self.final(path, final, season))
+        refuse_separate_teams(season)
+        return season
+
+    def final(self, season_path: Path, path: Path, season: Season | None = None) -> Tournament:
+        with within(f"{season_path}: final"):
+            final = self._as_written(path)
+            if final.format != "knockout":
+                raise ArenaError(f'{path.name} must have format = "knockout".')
+            if (final.seeding_path or season_path).resolve() != season_path.resolve():
+                raise ArenaError(f"the season seeds its final: remove seeding from {path.name}.")
+        final = self._completed(final, season_path, season)
+        assert final.seeding is not None
+        return replace(final, season=final.seeding.name)
+
+    def _as_written(self, path: Path) -> Tournament:
+        return read_tournament(
+            path, need_secrets=self.need_secrets, skip_bad_folders=self.skip_bad_folders
+        )
+
+    def _completed(
+        self, tournament: Tournament, path: Path | None, seeding: Tournament | Season | None = None
+    ) -> Tournament:
+        """With its teams, and the `seeding` that is at `path`."""
+        borrows = not (tournament.bots or tournament.registration)
+        if path is not None and seeding is None:
+            seeded = (*self.seeded, tournament.path.resolve())
+            loader = _Loader(self.need_secrets and borrows, self.skip_bad_folders, seeded)
+            with within(f"{tournament.path}: seeding"):
+                if path.resolve() in seeded:
+                    raise ArenaError("a round cannot be seeded by itself, or by one that it seeds.")
+                is_season = is_season_file(path)
+                seeding = read_season(path, loader.round)[0] if is_season else loader.round(path)
+        if seeding is not None:
+            tournament = replace(tournament, seeding=seeding)
+            if borrows:
+                lenders = seeding.rounds if isinstance(seeding, Season) else (seeding,)
+                tournament = _with_bots_of(tournament, lenders)
+        if tournament.registration is None:
+            return tournament
+        return with_teams(tournament, teams_of(tournament))
 
 
-def with_bots_of(tournament: Tournament, lender: Tournament) -> Tournament:
-    """For a round that enters no bots of its own."""
+def _with_bots_of(tournament: Tournament, lenders: tuple[Tournament, ...]) -> Tournament:
+    """Each bot as the last of `lenders` that has it entered it."""
+    bots = {name_key(bot.name): versioned(bot, tournament) for each in lenders for bot in each.bots}
+    last = ([each for each in lenders if each.registration] or lenders)[-1]
     return replace(
         tournament,
-        bots=tuple(versioned(bot, tournament) for bot in lender.bots),
-        registration=lender.registration,
-        sandbox=lender.sandbox,
-        ca_pem=lender.ca_pem,
-        has_bot_dirs=lender.has_bot_dirs,
+        bots=tuple(bots.values()),
+        registration=last.registration,
+        sandbox=last.sandbox,
+        ca_pem=last.ca_pem,
     )
 
 
@@ -69,11 +127,15 @@ def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
     own = tuple(bot for bot in tournament.bots if not bot.of_team)
     entered = [team for team in teams if team.state == "entered"]
     refuse_shared_names(replace(tournament, bots=own), entered)
+    entered = with_frozen_uploads(entered, tournament)
     return replace(tournament, bots=(*own, *(entrant_of(team, tournament) for team in entered)))
 
 
-def warnings_of(tournament: Tournament) -> list[str]:
+def warnings_of(tournament: Tournament | Season) -> list[str]:
     """For a command that shows results and plays nothing."""
+    if isinstance(tournament, Season):
+        of_rounds = (line for each in tournament.all_rounds for line in warnings_of(each))
+        return list(dict.fromkeys([*tournament.warnings, *of_rounds]))
     with read_store(tournament.store_path) as store:
         return list(reading_warnings(tournament, store))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from arena.bots.entrant import Hosted
-from arena.config.model import Tournament
+from arena.config.model import Season, Tournament
 from arena.errors import ArenaError, one_of, quoted, within
 from arena.formats.deals import Members, seed_hash
 from arena.formats.interface import RoundFormat
@@ -18,6 +18,7 @@ from arena.rules import Rules
 from arena.rules.variants import SETTINGS
 from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
+from arena.standings.season import board_of_season
 from arena.stats.ratings import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
 from arena.text import counted, look_of, name_key, shorten
@@ -27,9 +28,12 @@ from arena.tournament.registration import team_names
 def make_plan(tournament: Tournament, store: Store) -> Plan:
     """Where the file contradicts played games the store wins, so that they can still be shown."""
     bots = tuple(sorted(bot.name for bot in tournament.bots))
-    if fixed := store.fixed_plan():
-        is_open = fixed.format_name == "ladder" and not fixed.closed
-        return replace(fixed, name=tournament.name, bots=bots if is_open else fixed.bots)
+    fixed = store.fixed_plan()
+    if tournament.season and not (fixed and fixed.closed) and (finished := store.finished_plan()):
+        fixed = replace(finished, closed=True)  # a season's round closes as it finishes
+    if fixed:
+        bots = bots if fixed.format_name == "ladder" and not fixed.closed else fixed.bots
+        return replace(fixed, name=tournament.name, season=tournament.season, bots=bots)
     deals, model, format = tournament.deals, LATEST_MODEL, tournament.format
     if store.has_games():
         # Games keep the model that first rated them, so that an upgrade moves no rank.
@@ -53,6 +57,7 @@ def make_plan(tournament: Tournament, store: Store) -> Plan:
         variants=variants,
         rating_model=model,
         format_name=format,
+        season=tournament.season,
         challengers=tuple(bot for bot in bots if name_key(bot) in challengers),
         seeding=seeding,
         best_of=tournament.best_of if format == "knockout" else 0,
@@ -73,9 +78,13 @@ def read_standings(tournament: Tournament) -> Leaderboard:
         return Follower(make_plan(tournament, store)).leaderboard(store)
 
 
-def _final_order(seeding: Tournament) -> list[str] | None:
+def _final_order(seeding: Tournament | Season) -> list[str] | None:
     """Its bots, the best first. None until it is finished."""
-    board = read_standings(seeding)
+    board = (
+        board_of_season(seeding, read_standings)
+        if isinstance(seeding, Season)
+        else read_standings(seeding)
+    )
     return [row.bot for row in board.overall] if board.finished else None
 
 

@@ -59,9 +59,12 @@ class Recorder:
             news = await self.write(lambda: list(self._history.news(self._store)))
             follow_store(self.format, news)
 
-    async def reveal(self, *, fixed_too: bool) -> None:
+    async def reveal(self, *, is_finished: bool) -> None:
+        """A secret that the file fixes is revealed only once the round is finished."""
         async with self._storing:
-            await self.write(lambda: self._store.reveal_seeds(fixed_too=fixed_too))
+            if is_finished:
+                await self.write(lambda: self._store.set_finished_plan(self.format.plan))
+            await self.write(lambda: self._store.reveal_seeds(fixed_too=is_finished))
             await self._catch_up()  # it may have made games public
 
     def _store_all(self, events: Sequence[Event]) -> None:

@@ -1,5 +1,6 @@
 """What a team must give to enter from the web: the join code, a free name and an allowed URL."""
 
+import dataclasses
 import hmac
 import json
 import re
@@ -17,10 +18,13 @@ from arena.bots.http.addresses import is_allowed, is_loopback
 from arena.config.model import Registration, Tournament
 from arena.config.values import check_name, check_url
 from arena.errors import ArenaError
+from arena.files import explaining_write_errors
 from arena.storage.results import read_store
+from arena.storage.results_writer import WritableStore
 from arena.storage.teams import Team, editing_teams, name_taken, reading_teams
 from arena.text import look_of, name_key, printable
 
+FROZEN_SUFFIX = ".frozen"  # of a mark beside the folder of an upload
 _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")
 
 
@@ -57,6 +61,31 @@ def uploaded_entrant(team: Team, upload: str, stored: str, tournament: Tournamen
         version_is_content=tournament.format == "ladder",
         of_team=True,
     )
+
+
+def freeze_uploads(tournament: Tournament, store: WritableStore) -> None:
+    """Notes the upload that each team starts the round with, and keeps its code for good."""
+    uploads = {}
+    for bot in tournament.bots:
+        if bot.of_team and isinstance(bot, Launched):
+            uploads[bot.name] = Path(bot.cwd).name, stored_bot(bot)
+            with explaining_write_errors(Path(bot.cwd)):
+                Path(bot.cwd + FROZEN_SUFFIX).touch()
+    store.set_frozen_uploads(uploads | store.frozen_uploads())
+
+
+def with_frozen_uploads(teams: list[Team], tournament: Tournament) -> list[Team]:
+    """A later upload counts from the next round."""
+    if not any(team.upload for team in teams):
+        return teams
+    with read_store(tournament.store_path) as store:
+        frozen = store.frozen_uploads()
+    return [
+        dataclasses.replace(team, upload=then[0], uploaded_bot=then[1])
+        if team.upload and (then := frozen.get(team.name))
+        else team
+        for team in teams
+    ]
 
 
 def access_file(tournament: Tournament) -> Path:

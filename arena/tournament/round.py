@@ -1,5 +1,6 @@
 """A round that is open for play. It is played in turns, and each turn has a secret of its own."""
 
+import dataclasses
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import TypeVar
 import trio
 from msgspec.structs import replace
 
+from arena.bots.entrant import Entrant, Launched
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent
 from arena.child_process import usable_cores
@@ -28,6 +30,7 @@ from arena.storage.results_writer import WritableStore
 from arena.text import counted
 from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
 from arena.tournament.recording import Recorder
+from arena.tournament.registration import freeze_uploads
 
 _REFRESH_S = 1.5
 _REFRESH_REST = 10  # times as long as the last refresh took
@@ -97,7 +100,7 @@ class Round:
     async def recover(self) -> None:
         """Saves the plan, and reveals any secret that a killed run left."""
         await self._recorder.change_plan(self.plan, self.tournament)
-        await self._recorder.reveal(fixed_too=self.format.is_finished)
+        await self._recorder.reveal(is_finished=self.format.is_finished)
 
     @property
     def format(self) -> RoundFormat:
@@ -120,6 +123,8 @@ class Round:
         fixed, stored = self.tournament.seed, self._recorder.games_stored
         seed, self._is_paused = fixed or secrets.token_hex(32), False
         await self._recorder.write(lambda: self._store.add_seed(seed, fixed=bool(fixed)))
+        if self.tournament.registration and not self.is_open_ladder:
+            await self._recorder.write(lambda: freeze_uploads(self.tournament, self._store))
         try:
             await self._play(seed, options, call)
         except BaseException as error:
@@ -131,6 +136,8 @@ class Round:
             raise
         try:
             await self._end_turn(has_stored_all=True)
+            if self.tournament.season and self.format.is_finished:
+                await self.close()
         except ArenaError as error:
             raise Unfinished(str(error)) from error
 
@@ -232,7 +239,7 @@ class Round:
                 await self._recorder.store()
             finally:
                 self._progress.end()
-            await self._recorder.reveal(fixed_too=has_stored_all and self.format.is_finished)
+            await self._recorder.reveal(is_finished=has_stored_all and self.format.is_finished)
 
     def pause(self) -> None:
         """Ends the turn once the games in play, and the rest of their deals, are over."""
@@ -246,7 +253,10 @@ class Round:
 
     async def update(self, tournament: Tournament) -> None:
         """Takes the bots as they are entered now. A team that leaves plays no more."""
-        before, self.tournament = self.tournament, tournament
+        before = self.tournament
+        held = {bot.name: bot for bot in before.bots if self._keeps_its_upload(bot)}
+        bots = (held.get(bot.name, bot) if _is_upload(bot) else bot for bot in tournament.bots)
+        self.tournament = dataclasses.replace(tournament, bots=tuple(bots))
         was_in, is_in = ({bot.name for bot in each.bots} for each in (before, tournament))
         for name in sorted(was_in ^ is_in):
             self._say(f"{name} {'is in' if name in is_in else 'has left, and plays no more'}.")
@@ -256,6 +266,12 @@ class Round:
                 await self._recorder.write(lambda: make_plan(tournament, self._store))
             )
         self._tell_runner()
+
+    def _keeps_its_upload(self, bot: Entrant) -> bool:
+        """A newer one waits until this one is placed, so no unlucky start can be dropped."""
+        if isinstance(self.format, Ladder) and not self.plan.closed:
+            return _is_upload(bot) and self.format.is_placing(bot.name)
+        return _is_upload(bot) and self._runner is not None
 
     async def _change_plan(self, plan: Plan) -> None:
         if plan != self.plan:
@@ -271,7 +287,7 @@ class Round:
             can_end = self.plan.format_name in ("round-robin", "gauntlet")
             ends_early = can_end and not self.format.is_finished
             await self._change_plan(replace(self.plan, closed=True, ended_early=ends_early))
-            await self._recorder.reveal(fixed_too=self.format.is_finished)
+            await self._recorder.reveal(is_finished=self.format.is_finished)
 
     async def void(self, change: Callable[[WritableStore], _Result]) -> _Result:
         """Lets `change` void games, and goes on from what is left."""
@@ -286,6 +302,10 @@ class Round:
     async def finish(self) -> Leaderboard:
         """Publishes for the last time."""
         return await self._publisher.finish()
+
+
+def _is_upload(bot: Entrant) -> bool:
+    return bot.of_team and isinstance(bot, Launched)
 
 
 def _exposure(tournament: Tournament, folder: Path) -> Iterator[str]:

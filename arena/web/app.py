@@ -10,7 +10,8 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 
 from arena.site.rendering import ASSET_FOLDER, ASSETS
 from arena.web import public
-from arena.web.live import LIVE_KEY, LiveSite, render_page
+from arena.web.live import LIVE_KEY, LiveSites, render_page
+from arena.web.season import add_seasons
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
 
@@ -31,13 +32,14 @@ _log = logging.getLogger("arena.web")  # not __name__, whose logger Flask takes 
 
 
 def create_app(path: Path, *, interval_s: float = 1.0, public_url: str | None = None) -> Flask:
-    """The site of the tournament file `path`. It refreshes at most once in `interval_s`."""
+    """The site of the round or season `path`. It refreshes at most once in `interval_s`."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
-    app.extensions[LIVE_KEY] = LiveSite(path, interval_s)
+    app.extensions[LIVE_KEY] = LiveSites(path, interval_s)
     app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
     add_team_pages(app)
     _add_guards(app)
+    add_seasons(app)
     return app
 
 

@@ -8,14 +8,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from flask import current_app, request, url_for
+from flask import current_app, has_request_context, request, url_for
 
-from arena.config.model import Tournament
+from arena.config.model import Season, Tournament
 from arena.errors import ArenaError
 from arena.formats.plan import Plan
 from arena.site.pages import Pages
@@ -23,13 +23,15 @@ from arena.site.rendering import Site, render
 from arena.site.search import GameIndex
 from arena.site.totals import PageTotals
 from arena.standings.following import Follower
+from arena.standings.model import Leaderboard
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
-from arena.tournament.loading import load_tournament
+from arena.tournament.loading import load_file
 from arena.tournament.planning import make_plan
 
 LIVE_KEY = "arena.live"
+ROUND_KEY = "arena.round"  # in a request's environment: the round of a season that it asks for
 _MAX_CACHED_BYTES = 32_000_000
 _log = logging.getLogger(__name__)
 
@@ -77,22 +79,26 @@ class _RefreshTimer:
         self._next = now + min(wait_s, 10 * self._interval_s)
 
 
-class _TournamentFile:
+class _File:
     """Follows edits to the file, and keeps the last good version while it is broken."""
 
     def __init__(self, path: Path, interval_s: float) -> None:
         self._path = path.absolute()
-        self._tournament = load_tournament(path, need_secrets=False)
+        self._loaded = load_file(path)
         self._timer = _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._errors = LogOnce("The site keeps the last good version of the file.")
 
-    def current(self, *, reread: bool = False) -> Tournament:
+    def current(self, *, reread: bool = False) -> Tournament | Season:
         with self._lock:
             if reread or self._timer.due():
                 with self._timer.refreshing(), self._errors.catching():
-                    self._tournament = load_tournament(self._path, need_secrets=False)
-            return self._tournament
+                    self._loaded = load_file(self._path)
+            return self._loaded
+
+
+def _rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:
+    return loaded.all_rounds if isinstance(loaded, Season) else (loaded,)
 
 
 class _Totals:
@@ -119,8 +125,8 @@ class CachedPage(NamedTuple):
 class LiveSite:
     """Visitors share one read of the store, and one rendering of each page, until it changes."""
 
-    def __init__(self, path: Path, interval_s: float) -> None:
-        self.file = _TournamentFile(path, interval_s)
+    def __init__(self, file: _File, tournament: Tournament, interval_s: float) -> None:
+        self._file, self._tournament = file, tournament
         self._timer = _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._errors = LogOnce("The site keeps the last standings that it could read.")
@@ -128,8 +134,18 @@ class LiveSite:
         self._seen: object = None
         self._cache: dict[Hashable, CachedPage] = {}
         self._cached_bytes = 0
-        self._tournament = self.file.current()
-        self._refresh(self._tournament)
+        self._refresh(tournament)
+
+    def tournament(self, *, reread: bool = False) -> Tournament:
+        """The round as its file was last read."""
+        rounds = _rounds_of(self._file.current(reread=reread))
+        own = (each for each in rounds if each.path == self._tournament.path)
+        return next(own, self._tournament)
+
+    def board(self) -> Leaderboard:
+        with self._lock:
+            self._keep_current()
+            return self._pages.board
 
     @property
     def store_path(self) -> Path:
@@ -144,15 +160,7 @@ class LiveSite:
     def cached(self, key: Hashable, make: Callable[[Pages], str]) -> CachedPage:
         """What `make` makes of the current standings. Equal keys must mean equal pages."""
         with self._lock:
-            tournament = self.file.current()
-            if self._timer.due() or tournament != self._tournament:
-                self._tournament = tournament
-                with self._timer.refreshing(), self._errors.catching():
-                    try:
-                        self._refresh(tournament)
-                    except ArenaError:
-                        self._mark_stale()
-                        raise
+            self._keep_current()
             if key not in self._cache:
                 if self._cached_bytes > _MAX_CACHED_BYTES:
                     self._clear_cache()
@@ -160,6 +168,17 @@ class LiveSite:
                 self._cache[key] = CachedPage(body, hashlib.sha256(body).hexdigest()[:32])
                 self._cached_bytes += len(body)
             return self._cache[key]
+
+    def _keep_current(self) -> None:
+        tournament = self.tournament()
+        if self._timer.due() or tournament != self._tournament:
+            self._tournament = tournament
+            with self._timer.refreshing(), self._errors.catching():
+                try:
+                    self._refresh(tournament)
+                except ArenaError:
+                    self._mark_stale()
+                    raise
 
     def _refresh(self, tournament: Tournament) -> None:
         # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
@@ -176,6 +195,7 @@ class LiveSite:
                 store.versions(),
                 store.waits(),
                 store.fixed_plan(),
+                not store.has_games() and _seeding_state(tournament),
             )
             totals = self._totals
             if totals and seen == self._seen and totals.still_hold(totals.follower.plan, store):
@@ -198,17 +218,79 @@ class LiveSite:
         self._cache, self._cached_bytes = {}, 0
 
 
-def live_site() -> LiveSite:
-    found: LiveSite = current_app.extensions[LIVE_KEY]
+def _seeding_state(tournament: Tournament) -> list[object]:
+    """It changes when the rounds that seed a bracket finish, and is quick to read."""
+    state: list[object] = []
+    for round in _rounds_of(tournament.seeding) if tournament.seeding else ():
+        with read_store(round.store_path) as store:
+            state.append((store.finished_plan(), store.void_count(), store.seeds()))
+    return state
+
+
+class LiveSites:
+    """The site of a round, or of each round of a season."""
+
+    def __init__(self, path: Path, interval_s: float) -> None:
+        self.file = _File(path, interval_s)
+        self._interval_s, self._timer = interval_s, _RefreshTimer(interval_s)
+        self._lock = threading.Lock()
+        self._by_path: dict[Path, LiveSite] = {}
+        self._last_played: dict[Path, int] = {}
+        for round in _rounds_of(self.file.current()):
+            self.of(round)
+
+    def of(self, round: Tournament) -> LiveSite:
+        with self._lock:
+            if round.path not in self._by_path:
+                self._by_path[round.path] = LiveSite(self.file, round, self._interval_s)
+            return self._by_path[round.path]
+
+    def latest_round(self, *, reread: bool = False) -> Tournament:
+        """The one that played last, or the first. It is one that teams can enter, if any is."""
+        loaded = self.file.current(reread=reread)
+        if not isinstance(loaded, Season):
+            return loaded
+        rounds = [each for each in loaded.all_rounds if each.registration] or loaded.all_rounds
+        if self._timer.due():
+            with self._timer.refreshing():
+                for round in rounds:
+                    with suppress(ArenaError), read_store(round.store_path) as store:
+                        self._last_played[round.path] = store.last_played()
+        played = [each for each in rounds if self._last_played.get(each.path)]
+        return max(
+            reversed(played), key=lambda each: self._last_played[each.path], default=rounds[0]
+        )
+
+
+def live_sites() -> LiveSites:
+    found: LiveSites = current_app.extensions[LIVE_KEY]
     return found
 
 
+def live_site() -> LiveSite:
+    """That of the round which the request names, or else of the latest."""
+    sites, name = live_sites(), has_request_context() and request.environ.get(ROUND_KEY)
+    named = (each for each in _rounds_of(sites.file.current()) if each.slug == name)
+    return sites.of(next(named, None) or sites.latest_round())
+
+
 def site_of(tournament: Tournament) -> Site:
-    return Site(tournament.name, live=True, registration=tournament.registration is not None)
+    has_teams = tournament.registration is not None
+    return Site(tournament.name, tournament.season, live=True, registration=has_teams)
+
+
+def season_site(season: Season) -> Site:
+    has_teams = season.teams_round.registration is not None
+    return Site(season.name, is_season=True, live=True, registration=has_teams)
 
 
 def render_page(template: str, /, **values: object) -> str:
     """Renders a template for the current request. Use it in place of Flask's `render_template`."""
-    site = site_of(live_site().file.current())
+    loaded = live_sites().file.current()
+    site = (
+        season_site(loaded)
+        if isinstance(loaded, Season) and ROUND_KEY not in request.environ
+        else site_of(live_site().tournament())
+    )
     defaults = {"root": f"{request.script_root}/", "url_for": url_for}
     return render(template, site, request.path.removeprefix("/"), **defaults | values)

@@ -41,7 +41,7 @@ def _cached(
     make: Callable[[Pages], str], *query: Hashable, mimetype: str = "text/html"
 ) -> Response:
     """Renders once for all visitors, and answers 304 to one who has the page already."""
-    body, etag = live_site().cached((request.path, *query), make)
+    body, etag = live_site().cached((request.script_root, request.path, *query), make)
     response = Response(body, mimetype=mimetype, headers={"Cache-Control": "no-cache"})
     response.set_etag(etag)
     return response.make_conditional(request)
@@ -124,7 +124,7 @@ def replay(game_id: str) -> Response:
 def find() -> Response:
     """Takes a bot's name, the start of a game's id, or a part of a name, in that order."""
     text = request.args.get("game", "")
-    key, bots = name_key(text), live_site().file.current().bots
+    key, bots = name_key(text), live_site().tournament().bots
     names = {name_key(bot.name): bot.name for bot in bots}
     if key not in names:
         with _store() as store:
@@ -194,7 +194,7 @@ def projector() -> Response:
 
 def _join_url() -> str | None:
     """None unless teams can join. A phone cannot visit the localhost that a projector shows."""
-    if (registration := live_site().file.current().registration) is None:
+    if (registration := live_site().tournament().registration) is None:
         return None
     with suppress(ArenaError), reading_teams(registration.teams_path) as teams:
         if teams.is_open() and teams.places_taken() < registration.max_teams:

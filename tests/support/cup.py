@@ -31,10 +31,10 @@ def arena(*arguments, **variables):
 
 
 class Cup:
-    def __init__(self, folder):
+    def __init__(self, folder, stem="cup"):
         folder.mkdir(exist_ok=True)
-        self.folder, self.path = folder, folder / "cup.toml"
-        self.store, self.out = folder / "cup.arena.db", folder / "leaderboards" / "cup"
+        self.folder, self.path = folder, folder / f"{stem}.toml"
+        self.store, self.out = folder / f"{stem}.arena.db", folder / "leaderboards" / stem
 
     def write(self, bots, *, tables=TINY, limits=(), **settings):
         """Each bot is a URL or a dictionary of its keys."""

@@ -72,10 +72,11 @@ class _BetweenGames:
             raise Mismatch("an entry or a voided game has no place among the ladder's games")
 
 
-def verify(folder: Path, announced: Collection[str] = ()) -> Findings:
+def verify(folder: Path, announced: Collection[str] = (), *, expects_all: bool = True) -> Findings:
     """Raises `Mismatch` with the first thing that is wrong.
 
-    If any hashes were `announced`, only their seeds may have dealt games.
+    If any hashes were `announced`, only their seeds may have dealt games. A season's round does
+    not expect all of them.
     """
     if not os.path.lexists(folder / LEADERBOARD_FILE):
         raise ArenaError(
@@ -131,21 +132,21 @@ def verify(folder: Path, announced: Collection[str] = ()) -> Findings:
         )
     between_games.check_all_passed()
     _check_counts(board, counted_state)
+    if expects_all and (missing := set(announced).difference(seeds)):
+        raise Mismatch(f"the announced hash {min(missing)} is not in {LEADERBOARD_FILE}")
     _check_seeds(board, findings.by_seed, announced)
     _check_standings(board, counted_state)
     for name, text_of in COPIES.items():
         if not os.path.lexists(folder / name):
             continue
         if findings.games == board.games_played:  # like the games, they may be a refresh ahead
-            _check_copy(folder / name, text_of(board))
+            check_copy(folder / name, text_of(board))
         else:
             findings.unchecked.append(name)
     return findings
 
 
 def _check_seeds(board: Leaderboard, games: Counter[str], announced: Collection[str]) -> None:
-    if missing := set(announced).difference(seed.sha256 for seed in board.seeds):
-        raise Mismatch(f"the announced hash {min(missing)} is not in {LEADERBOARD_FILE}")
     for seed in board.seeds:
         if dealt := games[seed.sha256]:
             named = f"the seed of {counted(dealt, 'game')}, whose hash is {seed.sha256},"
@@ -203,7 +204,7 @@ def _agree(figure: str, said: Any, true: Any) -> bool:
     return bool(said == true)
 
 
-def _check_copy(path: Path, text: str) -> None:
+def check_copy(path: Path, text: str) -> None:
     """All of it counts, since any other text could hide a table or show a false one."""
     published = _lines(read_bytes(path).decode(errors="replace"))
     for said, true in itertools.zip_longest(published, _lines(text), fillvalue=""):

@@ -37,8 +37,8 @@ class _Format(msgspec.Struct):
 
 def read_folder(folder: Path) -> tuple[Leaderboard, Plan]:
     """What these two describe is small enough to be played out and rated."""
-    board = _read_json(folder / LEADERBOARD_FILE, Leaderboard)
-    plan_file = _read_json(folder / PLAN_FILE, PlanFile)
+    board = read_json(folder / LEADERBOARD_FILE, Leaderboard)
+    plan_file = read_json(folder / PLAN_FILE, PlanFile)
     plan = plan_file.plan
     if (board.name, board.rating_model) != (plan.name, plan.rating_model):
         raise Mismatch(f"name or rating_model differs between {LEADERBOARD_FILE} and {PLAN_FILE}")
@@ -88,7 +88,7 @@ def _size_of(path: Path) -> int:
     return status.st_size
 
 
-def _read_json(path: Path, kind: type[_Content]) -> _Content:
+def read_json(path: Path, kind: type[_Content]) -> _Content:
     content = read_bytes(path)
     try:
         if (found := msgspec.json.decode(content, type=_Format).format) > max(FORMATS.values()):

@@ -13,7 +13,7 @@ from wsproto.utilities import RemoteProtocolError
 from arena.bots.relay import wire
 from arena.storage.teams import editing_teams, reading_teams
 from arena.web.handover import take_socket
-from arena.web.live import live_site
+from arena.web.live import live_sites
 from arena.web.teams.connections import DEAD_LINK, Caller, plays_connected, why_ended
 from arena.web.teams.state import current_registration, team_state
 
@@ -44,7 +44,7 @@ def dial() -> Response:
     if wait_s := state.dials.take(str(team.number)):
         abort(429, retry_after=wait_s)
     with state.connections.lock:
-        state.connections.start(live_site().file.current)
+        state.connections.start(live_sites().latest_round)
         with editing_teams(registration.teams_path) as teams:
             if "resume" not in request.args:
                 teams.set_url(team, "")

@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 
 from arena.bots.http.addresses import is_loopback
 from arena.config.model import Registration, Tournament
-from arena.config.tournament_file import read_tournament
+from arena.config.season_file import read_teams_round
 from arena.storage.teams import Team, TeamsFile, editing_teams, name_taken, reading_teams
 from arena.text import duration, name_key
 from arena.tournament.registration import (
@@ -142,7 +142,7 @@ def _why_taken(holder: Team | None) -> str:
 
 def announce(file: Path, host: str, port: int, public_url: str | None = None) -> list[str]:
     """What `arena serve` prints about joining. It saves the address for `arena teams link`."""
-    registration = read_tournament(file, need_secrets=False).registration
+    registration = read_teams_round(file).registration
     if registration is None:
         return []
     code, hosts = join_code(file, registration), _reachable_hosts(host, registration)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from flask import abort, current_app
 
 from arena.config.model import Registration, Tournament
-from arena.web.live import LogOnce, live_site
+from arena.web.live import LogOnce, live_sites
 from arena.web.teams.bot_tests import CheckQueue
 from arena.web.teams.connections import Connections
 from arena.web.teams.upload_checks import UploadReceiver
@@ -73,7 +73,7 @@ def team_state() -> TeamState:
 
 def current_registration(*, reread: bool = False) -> tuple[Tournament, Registration]:
     """The file and its teams, as last read. Pass `reread` after changing the teams."""
-    tournament = live_site().file.current(reread=reread)
+    tournament = live_sites().latest_round(reread=reread)
     if tournament.registration is None:
         abort(404, "In this tournament, the organiser enters the bots.")
     return tournament, tournament.registration

@@ -50,7 +50,9 @@ def record_of(team: Team) -> str:
         if row is None or not row.games:
             return "Your bot has no games yet."
         forfeits = f", and forfeited {row.forfeits:,}" if row.forfeits else ""
-        return f"Of {counted(row.games, 'game')}, your bot won {row.wins:,}{forfeits}."
+        player = "your latest version" if pages.board.is_open_ladder else "your bot"
+        record = f"Of {counted(row.games, 'game')}, {player} won {row.wins:,}{forfeits}."
+        return f"{record} {pages.verdict_on(team.name)}".strip()
 
     if team.state != "entered":
         return ""

@@ -14,7 +14,7 @@ from arena.errors import ArenaError
 from arena.files import explaining_write_errors
 from arena.storage.teams import Team, TeamsFile, Upload, editing_teams
 from arena.text import counted, printable_lines, shorten
-from arena.tournament.registration import stored_bot, uploaded_entrant
+from arena.tournament.registration import FROZEN_SUFFIX, stored_bot, uploaded_entrant
 from arena.web.teams.bot_tests import BotTest, CheckQueue
 from arena.web.teams.forms import sentence
 
@@ -119,7 +119,8 @@ def _settle(registration: Registration, team: Team, upload: Upload, bot: str | N
             teams.use_upload(team, upload)
         teams.forget_old_uploads(team)
         needed = {each.id for each in teams.uploads(team) if each.state in ("checking", "passed")}
-        folders = registration.uploads_folder.glob(f"{team.number}-*")
+        folders = list(registration.uploads_folder.glob(f"{team.number}-*"))
+        needed |= {each.stem for each in folders if each.suffix == FROZEN_SUFFIX}
         spare = [folder for folder in folders if folder.stem not in needed]  # ID and ID.builds
     for folder in spare:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,90 @@
+"""A season's file, which names the files of its rounds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from arena.config.files import read_toml
+from arena.config.model import MAX_BOTS, MAX_NAME_LENGTH, MAX_ROUNDS, Season, Tournament
+from arena.config.schema import Name, PathText, TournamentFile, read_table
+from arena.config.tournament_file import read_tournament
+from arena.errors import ArenaError, quoted, within
+from arena.text import printable, shorten
+
+
+class SeasonFile(Struct):
+    name: Name | None = None
+    rounds: tuple[PathText, ...] = ()
+    points: tuple[Annotated[float, Meta(ge=0, le=1e9)], ...] = (10, 8, 6, 5, 4, 3, 2, 1)
+    drop_worst: Annotated[int, Meta(ge=0, le=MAX_ROUNDS)] = 0
+    final: PathText | None = None
+
+
+def is_season_file(path: Path) -> bool:
+    with within(path):
+        return "rounds" in read_toml(path, [])
+
+
+def read_season(path: Path, load_round: Callable[[Path], Tournament]) -> tuple[Season, Path | None]:
+    """The season without its final, and that one's file."""
+    warnings: list[str] = []
+    with within(path):
+        file = _read_keys(path, warnings)
+        path = path.parent.resolve() / path.name
+        name = file.name or shorten(printable(path.stem), MAX_NAME_LENGTH)
+        paths = [path.parent / each for each in filter(None, (*file.rounds, file.final))]
+        stems = [each.stem.casefold() for each in paths]
+        for each in paths:
+            if stems.count(each.stem.casefold()) > 1:
+                raise ArenaError(
+                    f"two rounds have a file named {quoted(each.stem)}. List each round once, and "
+                    "give each a file name of its own, which its pages' address is made from."
+                )
+        rounds = tuple(replace(load_round(each), season=name) for each in paths[: len(file.rounds)])
+    season = Season(
+        path=path,
+        name=name,
+        rounds=rounds,
+        points=file.points,
+        drop_worst=file.drop_worst,
+        warnings=tuple(warnings),
+    )
+    return season, paths[-1] if file.final else None
+
+
+def _read_keys(path: Path, warnings: list[str]) -> SeasonFile:
+    values = read_toml(path, warnings)
+    for key in values:
+        if key in TournamentFile.__struct_fields__ and key not in SeasonFile.__struct_fields__:
+            raise ArenaError(
+                f"{key} is a key of a round, and a file with rounds is a season. "
+                "Move it into the file of each round."
+            )
+    file = read_table(values, SeasonFile)
+    if not 0 < len(file.rounds) <= MAX_ROUNDS:
+        raise ArenaError(f'rounds must name 1 to {MAX_ROUNDS} files: rounds = ["week1.toml"]')
+    if not 0 < len(file.points) <= MAX_BOTS or list(file.points) != sorted(file.points)[::-1]:
+        raise ArenaError("points must go by rank, the most first, as in points = [10, 8, 6]")
+    if file.drop_worst >= len(file.rounds):
+        raise ArenaError("drop_worst must be less than the number of rounds, or none would count.")
+    return file
+
+
+def refuse_separate_teams(season: Season) -> None:
+    files = {each.registration.teams_path for each in season.all_rounds if each.registration}
+    if len(files) > 1:
+        raise ArenaError(
+            f"{season.path}: its rounds keep their teams in different files, so a team would need "
+            'a link for each. Write the same teams_file = "club.teams.db" under each '
+            "[registration]."
+        )
+
+
+def read_teams_round(path: Path) -> Tournament:
+    """The round of the file `path` that says how teams enter, without its teams."""
+    read = partial(read_tournament, need_secrets=False)
+    return read_season(path, read)[0].teams_round if is_season_file(path) else read(path)

@@ -1,0 +1,104 @@
+"""Checks a season's folder: each round that has begun, the table, and the seeding of the final."""
+
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import msgspec
+
+from arena.config.model import MAX_BOTS, MAX_ROUNDS
+from arena.errors import ArenaError
+from arena.publishing.folder import LEADERBOARD_FILE
+from arena.publishing.verify.folder import check_copy, verify
+from arena.publishing.verify.reading import Mismatch, read_bytes, read_json
+from arena.publishing.verify.report import Findings, report
+from arena.site.season import ROUNDS
+from arena.standings.season import (
+    SEASON_COPIES,
+    RoundResult,
+    SeasonBoard,
+    points_text,
+    season_board,
+    season_terminal_text,
+)
+from arena.text import name_key, printable
+
+_FOLDER = re.compile(r"[a-z0-9][a-z0-9_-]*")
+
+
+class _Rounds(msgspec.Struct):
+    rounds: object = None
+
+
+def is_season(folder: Path) -> bool:
+    try:
+        board = msgspec.json.decode(read_bytes(folder / LEADERBOARD_FILE), type=_Rounds)
+    except (Mismatch, ValueError, RecursionError):
+        return False
+    return board.rounds is not None
+
+
+def verify_season(folder: Path, announced: Collection[str] = ()) -> str:
+    """Returns the report, or raises `Mismatch`."""
+    board = read_json(folder / LEADERBOARD_FILE, SeasonBoard)
+    places = [each.folder for each in board.all_rounds]
+    if len(set(places)) < len(places) or not all(map(_FOLDER.fullmatch, places)):
+        raise Mismatch("a round is listed twice, or its folder is not a plain name")
+    is_small = 0 < len(board.rounds) <= MAX_ROUNDS and len(board.points) <= MAX_BOTS
+    is_ordered = list(board.points) == sorted(board.points, reverse=True)
+    if not (is_small and is_ordered and 0 <= board.drop_worst < len(board.rounds)):
+        raise Mismatch("no season file gives these rounds, points and drop_worst")
+    found: dict[str, Findings] = {}
+    for round in board.all_rounds:
+        place = folder / ROUNDS / round.folder
+        if round.begun or (place / LEADERBOARD_FILE).exists():
+            try:
+                found[round.folder] = verify(place, announced, expects_all=False)
+            except (Mismatch, ArenaError) as error:
+                raise Mismatch(f"{ROUNDS}/{round.folder}: {error}") from None
+    hashes = {seed.sha256 for each in found.values() for seed in each.board.seeds}
+    if missing := set(announced) - hashes:
+        raise Mismatch(f"the announced hash {min(missing)} is in no round")
+    _check_table(board, found)
+    for name, text_of in SEASON_COPIES.items():
+        if (folder / name).exists():
+            check_copy(folder / name, text_of(board))
+    points = ", ".join(map(points_text, board.points))
+    summary = [
+        f"Verified the season {printable(board.name)}.",
+        f"Its points by rank are {points}, and drop_worst is {board.drop_worst}.",
+        *_seeding_notes(board, found),
+    ]
+    return "\n\n".join(
+        [*map(report, found.values()), "\n".join(summary), season_terminal_text(board)]
+    )
+
+
+def _check_table(board: SeasonBoard, found: dict[str, Findings]) -> None:
+    results = [
+        RoundResult(
+            each.name, each.folder, found[each.folder].board if each.folder in found else None
+        )
+        for each in board.all_rounds
+    ]
+    final = results.pop() if board.final else None
+    true = season_board(board.name, board.points, board.drop_worst, results, final)
+    for part in SeasonBoard.__struct_fields__:
+        if getattr(board, part) != getattr(true, part):
+            raise Mismatch(
+                f"{part} in the season's {LEADERBOARD_FILE} is not what its rounds give. "
+                "If a round was being played as the folder was copied, copy it again."
+            )
+
+
+def _seeding_notes(board: SeasonBoard, found: dict[str, Findings]) -> Iterator[str]:
+    if board.final is None or not board.final.begun:
+        return
+    plan = found[board.final.folder].plan
+    table = {name_key(row.bot): row.bot for row in board.overall}
+    seeded = list(map(name_key, plan.seeding))
+    if plan.format_name != "knockout" or seeded != [key for key in table if key in seeded]:
+        raise Mismatch("the final is not a knockout that is seeded in the order of the table")
+    above = list(table)[: list(table).index(seeded[-1])]
+    if skipped := [printable(table[key]) for key in above if key not in seeded]:
+        yield f"Note: the final passed over {', '.join(skipped)}, as for a team that had left."

@@ -1,0 +1,74 @@
+"""The live site of a season: its table at the top, and each round's site under /rounds/NAME/."""
+
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from flask import Flask, Response, abort, redirect, request
+from flask.typing import ResponseReturnValue
+
+from arena.config.model import Season
+from arena.markup import readable_json
+from arena.site.rendering import HOME
+from arena.site.season import ROUNDS, season_page
+from arena.standings.season import SEASON_COPIES, board_of_season
+from arena.web.live import ROUND_KEY, live_sites, season_site
+
+# These show the round that played last. Its other pages have one address, under its folder.
+_AT_THE_TOP = (
+    "site.projector",
+    "site.rules",
+    "site.protocol",
+    "site.protocol_source",
+    "site.schema",
+)
+_TYPES = {"json": "application/json", "csv": "text/csv", "md": "text/plain"}
+
+
+def add_seasons(app: Flask) -> None:
+    app.wsgi_app = _with_rounds(app.wsgi_app)  # type: ignore[assignment]
+    app.before_request(_route)
+
+
+def _with_rounds(app: WSGIApplication) -> WSGIApplication:
+    def mounted(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        match environ.get("PATH_INFO", "").split("/", 3):
+            case ["", folder, name, rest] if folder == ROUNDS:
+                environ["SCRIPT_NAME"] = f"{environ.get('SCRIPT_NAME', '')}/{ROUNDS}/{name}"
+                environ["PATH_INFO"], environ[ROUND_KEY] = f"/{rest}", name
+        return app(environ, start_response)
+
+    return mounted
+
+
+def _route() -> ResponseReturnValue | None:
+    sites, name = live_sites(), request.environ.get(ROUND_KEY)
+    season, query = sites.file.current(), request.full_path.removesuffix("?")
+    if name is not None:
+        top = request.script_root.rsplit("/", 2)[0]
+        if not isinstance(season, Season) or name not in {each.slug for each in season.all_rounds}:
+            del request.environ[ROUND_KEY]
+            request.root_path = top
+            abort(404)
+        # A team has one link, whatever the round.
+        return redirect(top + query, 307) if "teams" in request.blueprints else None
+    if not isinstance(season, Season) or request.blueprint != "site":
+        return None
+    address = request.path.removeprefix("/") or HOME
+    if address in (HOME, "leaderboard.json", *SEASON_COPIES):
+        return _table(season, address)
+    if request.endpoint in (*_AT_THE_TOP, "site.static"):
+        return None
+    return redirect(f"{request.script_root}/{ROUNDS}/{sites.latest_round().slug}{query}")
+
+
+def _table(season: Season, address: str) -> ResponseReturnValue:
+    sites = live_sites()
+    board = board_of_season(season, lambda round: sites.of(round).board())
+    if address == HOME:
+        response = Response(season_page(season_site(season), board))
+    else:
+        text = SEASON_COPIES.get(address, readable_json)(board)
+        response = Response(text, mimetype=_TYPES[address.rpartition(".")[2]])
+    response.headers["Cache-Control"] = "no-cache"
+    response.add_etag()
+    return response.make_conditional(request)
