@@ -1,6 +1,6 @@
 """Every message of the protocol. The JSON Schema is generated from these types."""
 
-from functools import lru_cache
+from functools import cache
 from typing import Annotated, Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -38,7 +38,7 @@ class PastPass(Pass, frozen=True, kw_only=True, tag="pass"):
 PastMove: TypeAlias = PastPlay | PastDiscard | PastPass
 
 
-@lru_cache(maxsize=8192)
+@cache  # only legal moves get here, and there are few
 def past_move(seat: int, move: Move) -> PastMove:
     if isinstance(move, Play):
         return PastPlay(move.source, move.card, move.pile, move.from_pile, seat=seat)

@@ -1,10 +1,17 @@
 """How many requests one referee has in flight. They wait their turn before any clock starts."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
 
-import trio
+from trio.lowlevel import (
+    Abort,
+    Task,
+    cancel_shielded_checkpoint,
+    current_task,
+    reschedule,
+    wait_task_rescheduled,
+)
 
 from arena.child_process import most_open_files
 
@@ -16,7 +23,32 @@ _CROWD = 8
 _QUICK_SHARE, _RECENT_WEIGHT = 0.05, 0.3
 
 
-_Limiters: TypeAlias = Sequence[trio.Semaphore | trio.CapacityLimiter]
+class _Limit:
+    """A fair semaphore that can be resized. trio's would add a tenth to a request's CPU time."""
+
+    def __init__(self, most: int) -> None:
+        self.most, self.taken = most, 0
+        self._waiting: deque[Task] = deque()
+
+    async def wait(self) -> None:
+        """For a task that found it full. Once this returns, one has been taken for that task."""
+        self._waiting.append(task := current_task())
+
+        def stop_waiting(_: object) -> Abort:
+            self._waiting.remove(task)
+            return Abort.SUCCEEDED
+
+        await wait_task_rescheduled(stop_waiting)
+
+    def give_back(self, count: int = 1) -> None:
+        self.taken -= count
+        while self._waiting and self.taken < self.most:
+            self.taken += 1
+            reschedule(self._waiting.popleft())
+
+    def resize(self, most: int) -> None:
+        self.most = most
+        self.give_back(0)
 
 
 class Capacity:
@@ -28,20 +60,19 @@ class Capacity:
         self.most_in_flight = max(
             _FEWEST_IN_FLIGHT, min(_MOST_IN_FLIGHT, timeable, most_open_files() // 4)
         )
-        self.in_flight = trio.Semaphore(self.most_in_flight)
+        self.in_flight = _Limit(self.most_in_flight)
         self.quick_s, self.cores = _QUICK_SHARE * move_ms / 1000, cores
         # Of the bots on this machine, each that thinks gets a core. Those that answer at once
         # may share the cores only while none is thinking.
-        self.thinking = trio.Semaphore(cores)
-        self.quick = trio.CapacityLimiter(_QUICK_PER_CORE * cores)
+        self.thinking = _Limit(cores)
+        self.quick = _Limit(_QUICK_PER_CORE * cores)
 
     @property
     def is_crowded(self) -> bool:
-        return self.most_in_flight - self.in_flight.value > _CROWD
+        return self.in_flight.taken > _CROWD
 
     def make_room_for_thinkers(self) -> None:
-        busy = self.thinking.value < self.cores
-        self.quick.total_tokens = 1 if busy else _QUICK_PER_CORE * self.cores
+        self.quick.resize(1 if self.thinking.taken else _QUICK_PER_CORE * self.cores)
 
 
 class Admission:
@@ -51,34 +82,40 @@ class Admission:
         self._capacity = capacity
         self._recent_s = 2 * capacity.quick_s  # it has yet to show that it is quick
         # No bot may fill more than half of a shared limit, so a hung one holds up only itself.
-        self._own = own = trio.Semaphore(min(slots, capacity.most_in_flight // 2))
-        self._if_quick: _Limiters = [own, capacity.in_flight]
+        self._own = own = _Limit(min(slots, capacity.most_in_flight // 2))
+        self._if_quick = [own, capacity.in_flight]
         self._if_thinking = self._if_quick
         if shares_cores:
-            own_cores = trio.Semaphore(max(1, capacity.cores // 2))
+            own_cores = _Limit(max(1, capacity.cores // 2))
             self._if_thinking = [own, own_cores, capacity.thinking, capacity.in_flight]
             self._if_quick = [own, capacity.quick, capacity.in_flight]
 
-    async def enter(self) -> _Limiters:
+    async def enter(self) -> Sequence[_Limit]:
         """Waits until one more request may be sent. Give the result to `leave`."""
-        limiters = self._if_quick if self._recent_s < self._capacity.quick_s else self._if_thinking
-        for limiter in limiters:
+        capacity, has_waited = self._capacity, False
+        limits = self._if_quick if self._recent_s < capacity.quick_s else self._if_thinking
+        for limit in limits:
+            if limit.taken < limit.most:
+                limit.taken += 1
+                continue
             try:
-                try:
-                    limiter.acquire_nowait()  # `acquire` would cost a turn of the event loop
-                except trio.WouldBlock:
-                    await limiter.acquire()
+                await limit.wait()
             except BaseException:
-                self.leave(limiters[: limiters.index(limiter)])
+                self.leave(limits[: limits.index(limit)])
                 raise
-        if limiters is not self._if_quick:
-            self._capacity.make_room_for_thinkers()
-        return limiters
+            has_waited = True
+        if limits is not self._if_quick:
+            capacity.make_room_for_thinkers()
+        # A crowd sends together, once the games whose replies have come have done their work.
+        # That work then falls on nobody's clock, and servers are woken less.
+        if not has_waited and capacity.is_crowded:
+            await cancel_shielded_checkpoint()
+        return limits
 
-    def leave(self, limiters: _Limiters) -> None:
-        for limiter in limiters:
-            limiter.release()
-        if limiters is not self._if_quick:
+    def leave(self, limits: Sequence[_Limit]) -> None:
+        for limit in limits:
+            limit.give_back()
+        if limits is not self._if_quick:
             self._capacity.make_room_for_thinkers()
 
     def note_latency(self, seconds: float) -> None:
@@ -86,10 +123,9 @@ class Admission:
 
     @contextmanager
     def holding_free_slots(self) -> Iterator[None]:
-        for _ in range(free := self._own.value):
-            self._own.acquire_nowait()
+        free = self._own.most - self._own.taken
+        self._own.taken += free
         try:
             yield
         finally:
-            for _ in range(free):
-                self._own.release()
+            self._own.give_back(free)

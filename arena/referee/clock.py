@@ -9,7 +9,6 @@ from typing import Any, NoReturn, Self
 
 import trio
 from msgspec import Struct
-from trio.lowlevel import cancel_shielded_checkpoint
 
 from arena.bots.interface import Bot, BotFault, NoReply, OutOfResources, Reply
 from arena.errors import ArenaError
@@ -148,11 +147,9 @@ class Clock:
             patient = scored and self._worth_waiting_for
             grace = min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1]) if patient else 0
             outcome: Reply | BotFault | None = None
-            # In a crowd, all send together, and replies that arrived together stop their clocks
-            # together. No game's work then falls on another's clock, and servers are woken less.
-            if crowded := self._capacity.is_crowded:
-                await cancel_shielded_checkpoint()
-            start = self._now()
+            # In a crowd, replies that arrived together stop their clocks together, so that no
+            # game's work falls on another's clock.
+            crowded, start = self._capacity.is_crowded, self._now()
             with timer.at(start + deadline_s + grace, start):
                 try:
                     outcome = await bot.ask(request)

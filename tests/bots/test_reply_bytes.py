@@ -85,6 +85,24 @@ def test_a_good_reply_is_good_wherever_it_is_split(data, places):
     assert outcome(data, places) == whole
 
 
+def read_quickly(reader, pieces):
+    for piece in pieces:
+        if (body := reader.feed(piece)) is not None or reader.gave_up:
+            return body, reader.gave_up, body is not None and reader.keep_alive
+    return None
+
+
+@seeded(200)
+@given(st.sampled_from(WHOLE[:3]), st.just(0) | st.integers(15, 60), st.data())
+def test_a_response_is_read_the_same_whatever_came_before(first, cut, data):
+    size = len(first.partition(b"\r\n\r\n")[2])
+    lookalike = st.binary(min_size=size - 1, max_size=size + 1).map(first[:-size].__add__)
+    second = data.draw(st.sampled_from([*WHOLE, first[cut:]]) | lookalike | damaged())
+    used = QuickReader()
+    assert read_quickly(used, filter(None, [first[:cut], first[cut:]]))[0]
+    assert read_quickly(used, [second]) == read_quickly(QuickReader(), [second])
+
+
 def test_a_reply_that_stops_anywhere_short_is_unreachable():
     for whole in WHOLE[:3]:
         assert {outcome(whole[:end], []) for end in range(len(whole))} == {"unreachable"}

@@ -12,6 +12,7 @@ from arena.bots.entrant import Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.interface import NoReply, OutOfResources
 from arena.errors import ArenaError
+from arena.referee.admission import Admission, Capacity
 from arena.referee.clock import StallWatch
 from arena.referee.record import percentile_ms
 from arena.referee.referee import refereeing
@@ -185,6 +186,23 @@ async def test_queueing_for_a_slot_is_off_the_clock(autojump_clock):
     assert peak["a"] == 2
     assert not any(record.result.faults for record in records)
     assert percentile_ms(records[-1].latency[0], 0.99) == pytest.approx(900, rel=0.02)
+
+
+async def test_slots_go_in_order_and_a_cancelled_wait_takes_none(autojump_clock):
+    admission, served = Admission(Capacity(1000, cores=2), 1, shares_cores=False), []
+
+    async def ask(number):
+        await trio.sleep(number / 10)
+        with trio.move_on_after(0.5 if number == 1 else 60):
+            admitted = await admission.enter()
+            served.append((number, round(trio.current_time())))
+            await trio.sleep(1)
+            admission.leave(admitted)
+
+    async with trio.open_nursery() as nursery:
+        for number in range(4):
+            nursery.start_soon(ask, number)
+    assert served == [(0, 0), (2, 1), (3, 2)]
 
 
 async def test_no_more_is_in_flight_than_can_be_timed(autojump_clock):

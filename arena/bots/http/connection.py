@@ -2,6 +2,7 @@
 
 import errno
 import os
+import select
 import socket
 import ssl
 from collections.abc import Callable, Iterator
@@ -32,9 +33,14 @@ class Connection:
         self._socket = sock
         self._fd = sock.fileno()
         self.reader = QuickReader()
+        self._poll = select.poll() if hasattr(select, "poll") else None  # Windows has none
+        if self._poll:
+            self._poll.register(self._fd, select.POLLIN)
 
     def is_quiet(self) -> bool:
         """False if the server has closed it, or has sent something that nobody asked for."""
+        if self._poll and not self._poll.poll(0):  # far cheaper than a read that fails
+            return True
         try:
             self._socket.recv(1)
         except (BlockingIOError, ssl.SSLWantReadError):

@@ -13,8 +13,8 @@ from arena.bots.http.response import MAX_BYTES, Response, broke_off, too_many_he
 from arena.bots.interface import EVIDENCE_BYTES, NoReply
 from arena.text import printable, shorten
 
-# Leaves room for a whole body sent in chunks of one byte.
 _TLS_ALERT = b"\x15\x03"
+# Leaves room for a whole body sent in chunks of one byte.
 _MAX_WIRE_BYTES = 8 * MAX_BYTES
 
 
@@ -28,12 +28,18 @@ class QuickReader:
     def __init__(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
         self._body = b""
-        self._ended = False
+        self._begun = self._ended = False
+        # The last response's head and its body's size. A busy server repeats them many times.
+        self._last_shape: tuple[bytes, int] | None = None
         self.keep_alive = False
         self.gave_up = False
 
     def feed(self, data: bytes) -> bytes | None:
         """The body, once it is whole. After `gave_up`, give all the bytes so far to a `Reader`."""
+        head, blank_line, rest = data.partition(b"\r\n\r\n")
+        if blank_line and (shape := (head, len(rest))) == self._last_shape:
+            return rest
+        is_start, self._begun, self._last_shape = not self._begun, True, None
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
@@ -42,7 +48,9 @@ class QuickReader:
         if not self._ended:
             self.gave_up = self._parser.get_status_code() not in (0, 200)
             return None
-        body, self._body, self._ended = self._body, b"", False
+        body, self._body, self._begun, self._ended = self._body, b"", False, False
+        if is_start and blank_line and rest == body:  # it came in one piece, and not in chunks
+            self._last_shape = shape
         return body
 
     def on_message_begin(self) -> None:

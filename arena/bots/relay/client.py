@@ -83,7 +83,9 @@ class Client:
         self._id = secrets.token_hex(8)
         self._link: wire.Link | None = None
         self._end: wire.End | None = None
-        # Both outlast a link, so that a request that is sent again is not worked on twice.
+        self._idle_tasks = trio.lowlevel.ParkingLot()
+        # These outlast a link, so that a request that is sent again is not worked on twice.
+        self._waiting: dict[str, tuple[wire.Request, bytes]] = {}
         self._working: dict[str, trio.CancelScope] = {}
         self._replies: dict[str, bytes] = {}
 
@@ -118,9 +120,13 @@ class Client:
 
     async def _drop_silent_links(self) -> NoReturn:
         while True:
-            await trio.sleep(wire.PING_S)
-            if self._link is not None and trio.current_time() > self._link.heard_at + _SILENT_S:
-                self._link.drop("the site fell silent")
+            link = self._link
+            if link is None or not link.is_open:
+                await trio.sleep(wire.PING_S)
+            elif trio.current_time() < link.heard_at + _SILENT_S:
+                await trio.sleep_until(link.heard_at + _SILENT_S)
+            else:
+                link.drop("the site fell silent")
 
     async def _take(self, data: bytes) -> None:
         assert self._link is not None
@@ -129,9 +135,11 @@ class Client:
             if message.id in self._replies:
                 self._link.send(self._replies[message.id])
             elif message.id not in self._working:
-                self._working[message.id] = trio.CancelScope()
-                self._nursery.start_soon(self._answer, message, body)
+                self._waiting[message.id] = message, body
+                if not self._idle_tasks.unpark():
+                    self._nursery.start_soon(self._keep_answering)
         elif isinstance(message, wire.Cancel):
+            self._waiting.pop(message.id, None)
             if message.id in self._working:
                 self._working[message.id].cancel()
         elif isinstance(message, wire.End):
@@ -140,16 +148,28 @@ class Client:
         elif message is not None:
             self._on_news(message)
 
-    async def _answer(self, request: wire.Request, body: bytes) -> None:
-        with self._working[request.id] as working:
-            response = await self._bot.ask(request.method, body)
-            status = response.status if 200 <= response.status <= 599 else _BAD_GATEWAY
-            reply = wire.packed(wire.Reply(request.id, status), response.body[: MAX_BYTES + 1])
-            assert self._link is not None
-            self._link.send(reply)
-            self._replies[request.id] = reply
-            if len(self._replies) > _REMEMBERED_REPLIES:
-                del self._replies[next(iter(self._replies))]
-        del self._working[request.id]
-        if working.cancelled_caught and request.method == "POST" and self._bot.ready.launched:
+    async def _keep_answering(self) -> None:
+        """Until one of its requests is cancelled. A task for each would cost a fifth more CPU."""
+        with trio.CancelScope() as working:
+            while True:
+                while not self._waiting:
+                    await self._idle_tasks.park()
+                request, body = self._waiting.pop(next(iter(self._waiting)))
+                self._working[request.id] = working
+                try:
+                    self._reply(request, await self._bot.ask(request.method, body))
+                finally:
+                    del self._working[request.id]
+                if working.cancel_called:  # too late for this request, and not meant for the next
+                    return
+        if request.method == "POST" and self._bot.ready.launched:
             await self._bot.wake()  # as a run would, in case it hangs
+
+    def _reply(self, request: wire.Request, response: Response) -> None:
+        status = response.status if 200 <= response.status <= 599 else _BAD_GATEWAY
+        reply = wire.packed(wire.Reply(request.id, status), response.body[: MAX_BYTES + 1])
+        assert self._link is not None
+        self._link.send(reply)
+        self._replies[request.id] = reply
+        if len(self._replies) > _REMEMBERED_REPLIES:
+            del self._replies[next(iter(self._replies))]

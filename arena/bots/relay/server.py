@@ -5,6 +5,7 @@ From then on the referee's connection stays open, and its clock runs, whatever t
 Before then the connection is closed, which tells the referee to wait with the clock stopped.
 """
 
+import gc
 import itertools
 import secrets
 import socket
@@ -21,6 +22,7 @@ from wsproto.connection import SERVER, Connection
 from arena.bots.http.relayed import AWAY, CONNECTED, Access
 from arena.bots.relay import wire
 from arena.bots.relay.process import Adopt, Order, Presence, Tell
+from arena.bots.relay.streams import BareStream
 from arena.child_process import most_open_files
 from arena.parent_process import Parent
 
@@ -36,7 +38,7 @@ _RESPONSE = b"HTTP/1.1 %d \r\nContent-Length: %d\r\n\r\n%b"
 
 class _Pending(NamedTuple):
     message: bytes
-    referee: trio.SocketStream
+    referee: BareStream
 
 
 class _Team:
@@ -77,11 +79,13 @@ class _Team:
 
     async def pass_on_reply(self, message: bytes) -> None:
         reply, body = wire.read_from_client(message)
-        if pending := self.pending.pop(reply.id, None):
+        pending = self.pending.pop(reply.id, None)
+        response = _RESPONSE % (reply.status, len(body), body)
+        if pending and (rest := pending.referee.send_now(response)):
             # A reply that got here counts, even if its link is lost just now.
             lost = suppress(trio.BrokenResourceError, trio.ClosedResourceError)
             with lost, trio.CancelScope(shield=True):
-                await pending.referee.send_all(_RESPONSE % (reply.status, len(body), body))
+                await pending.referee.send_all(rest)
 
 
 class _RequestReader:
@@ -149,13 +153,14 @@ class _Relay:
                 await stream.send_all(
                     self._access.relay_key + (CONNECTED if team.is_connected else AWAY)
                 )
-                await self._pass_on_requests(team, stream)
+                async with BareStream(stream) as referee:
+                    await self._pass_on_requests(team, referee)
 
-    async def _pass_on_requests(self, team: _Team, referee: trio.SocketStream) -> None:
+    async def _pass_on_requests(self, team: _Team, referee: BareStream) -> None:
         reader, request_id = _RequestReader(), ""
         try:
             while data := await referee.receive_some():
-                if request := reader.feed(bytes(data)):
+                if request := reader.feed(data):
                     if not team.is_connected:
                         return
                     (method, body), request_id = request, next(self._ids)
@@ -190,7 +195,7 @@ def _take_orders(parent: Parent[Order], relay: _Relay, loop: trio.lowlevel.TrioT
     while True:
         order = parent.receive()
         sock = None if isinstance(order, Tell) else _handed_socket(order)
-        trio.from_thread.run_sync(relay.obey, order, sock, trio_token=loop)
+        loop.run_sync_soon(relay.obey, order, sock)
 
 
 def _handed_socket(order: Adopt) -> socket.socket:
@@ -215,4 +220,5 @@ async def _main() -> None:
 
 
 if __name__ == "__main__":
+    gc.freeze()
     trio.run(_main)

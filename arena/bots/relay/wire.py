@@ -14,6 +14,7 @@ from wsproto import events
 from wsproto.connection import Connection, ConnectionState
 
 from arena.bots.http.response import MAX_BYTES
+from arena.bots.relay.streams import BareStream
 
 PING_S = 0.5  # the relay pings a link that has been silent for so long
 _READ_BYTES = 16 << 10
@@ -108,8 +109,9 @@ class Link:
     def __init__(self, stream: trio.abc.Stream, socket: Connection, most_bytes: int) -> None:
         self.heard_at = trio.current_time()
         self.frames_allowed = math.inf  # each one that arrives counts this down
-        self._stream, self._socket, self._most_bytes = stream, socket, most_bytes
-        self._unsent, self._has_unsent = bytearray(), trio.lowlevel.ParkingLot()
+        self._bare = BareStream(stream) if isinstance(stream, trio.SocketStream) else None
+        self._stream, self._socket, self._most_bytes = self._bare or stream, socket, most_bytes
+        self._unsent, self._idle_sender = bytearray(), trio.lowlevel.ParkingLot()
         self._scope, self._why_lost = trio.CancelScope(), "it was closed"
 
     @property
@@ -145,9 +147,14 @@ class Link:
         return self._why_lost
 
     def _send(self, event: events.Event) -> None:
-        if self.is_open:
-            self._unsent += self._socket.send(event)
-            self._has_unsent.unpark()
+        if not self.is_open:
+            return
+        data = self._socket.send(event)
+        if self._bare and self._idle_sender:  # so there is nothing that it could overtake
+            data = self._bare.send_now(data)
+        if data:
+            self._unsent += data
+            self._idle_sender.unpark()
             if len(self._unsent) > _MOST_UNSENT_BYTES:
                 self.drop("the other end does not read")
 
@@ -162,7 +169,7 @@ class Link:
     async def _keep_sending(self) -> NoReturn:
         while True:
             if not self._unsent:
-                await self._has_unsent.park()
+                await self._idle_sender.park()
             data, self._unsent = self._unsent, bytearray()
             await self._stream.send_all(data)
 
