@@ -1,6 +1,6 @@
 """`arena connect`: plays for a team from a machine that nobody can reach."""
 
-import os
+import gc
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,11 +16,11 @@ from arena.bots.supervisor import Supervisors, supervising
 from arena.bots.waking import Absent
 from arena.checks.arguments import read_bot, read_conditions
 from arena.cli import FAILED, say
+from arena.cli.link import read_link
 from arena.errors import ArenaError
 from arena.event_loop import leaves, run_loop
 from arena.text import printable
 
-_LINK_VARIABLE = "ARENA_LINK"
 # The team itself asked for these, so they are no error.
 _CHOSEN_ENDS = ("replaced", "other_bot")
 
@@ -37,12 +37,11 @@ def command(link: str, bot: str, token_env: str | None) -> None:
 
     With - for LINK it reads $ARENA_LINK, which other users cannot see in the list of processes.
     """
-    if link == "-" and not (link := os.environ.get(_LINK_VARIABLE, "")):
-        raise ArenaError(f"{_LINK_VARIABLE} is not set. Set it to your team's private link.")
-    site, conditions = Site(link), read_conditions(None, (), None, None)
+    site, conditions = Site(*read_link(link)), read_conditions(None, (), None, None)
     entrant = read_bot(bot, conditions, token_env)
     for warning in conditions.warnings:
         say(warning)
+    gc.freeze()  # a full collection would walk every imported module, on the bot's clock
     try:
         end = run_loop(lambda: _play(site, entrant))
     except* Absent as absences:

@@ -1,6 +1,5 @@
 """`arena submit`: uploads a bot, and waits for its build and check."""
 
-import os
 import time
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import httpx
 import msgspec
 
 from arena.cli import FAILED, say
+from arena.cli.link import read_link
 from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE, pack
 from arena.errors import ArenaError, within
 from arena.text import printable_lines
@@ -44,7 +44,8 @@ def command(context: click.Context, link: str, folder: Path) -> None:
 
     Exit codes: 0 it is now the team's bot, 1 it failed, 2 a dead link or bad input.
     """
-    address = f"{_team_page(link)}/upload"
+    site, secret = read_link(link)
+    address = f"{site}/team/{secret}/upload"
     name, content = _read(folder)
     with httpx.Client(timeout=60, headers={"Accept": "application/json"}) as client:
         _ask(client, "GET", address)  # a refusal is heard better before a large body than during it
@@ -54,14 +55,6 @@ def command(context: click.Context, link: str, folder: Path) -> None:
     if status.state != "passed":
         context.exit(FAILED)
     click.echo(f"Upload {status.number} is now your team's bot.")
-
-
-def _team_page(link: str) -> str:
-    link = os.environ.get("ARENA_LINK", "") if link == "-" else link
-    page = link.strip().partition("#")[0].partition("?")[0].rstrip("/")
-    if not page.startswith(("http://", "https://")) or page.split("/")[-2] != "team":
-        raise ArenaError("LINK is no private link. Copy it from your team's page.")
-    return page
 
 
 def _read(path: Path) -> tuple[str, bytes]:

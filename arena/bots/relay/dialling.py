@@ -1,7 +1,6 @@
 """Dials the site from a team's machine, through the proxy that the environment names, if any."""
 
 import base64
-import re
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -21,7 +20,6 @@ from arena.errors import ArenaError
 
 _DIAL_S = 15.0
 _MOST_BODY_BYTES, _MOST_REQUEST_BYTES = 64 << 10, 16 << 20
-_PRIVATE_LINK = re.compile(r"(https?://[^\s?#]+)/team/(\w+)/?([?#]\S*)?", re.ASCII | re.IGNORECASE)
 
 
 class Unreached(Exception):
@@ -44,17 +42,9 @@ class _Response(NamedTuple):
 class Site:
     """The private link's secret goes in a header, which proxies do not log."""
 
-    def __init__(self, link: str) -> None:
-        found = _PRIVATE_LINK.fullmatch(link.strip())
-        with suppress(httpx.InvalidURL, UnicodeError):
-            if found and (url := httpx.URL(found[1])).host and (url.port or 0) < 1 << 16:
-                self.secret, self._endpoint = found[2], Endpoint(url=f"{found[1]}/connect")
-                self.name = self._endpoint.parsed.netloc.decode()
-                return
-        raise ArenaError(
-            "that is no private link. Copy the whole link from your team's page: it looks like "
-            "https://HOST/team/0123abcd..."
-        )
+    def __init__(self, url: str, secret: str) -> None:
+        self.secret, self._endpoint = secret, Endpoint(url=f"{url}/connect")
+        self.name = self._endpoint.parsed.netloc.decode()
 
     async def entry(self) -> wire.Entry:
         async with self._dialling() as stream:
