@@ -91,7 +91,8 @@ def _parts_of(entry: zipfile.ZipInfo) -> _Parts:
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
     if name.endswith("/"):
         return ()
-    if ".." in parts or re.match(r"/|[A-Za-z]:", name):
+    # A drive counts at any depth, since the folders above it may be taken off.
+    if ".." in parts or re.search(r"^/|(^|/)[A-Za-z]:", name):
         raise ArenaError(
             f"the zip's entry {quoted(name)} leads out of its folder. Zip the bot's folder itself."
         )

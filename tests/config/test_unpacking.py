@@ -121,6 +121,7 @@ def test_a_java_file_is_named_after_its_class(folder):
 REFUSED = {
     "leads out": lambda: zipped(BOT | {"../escaped": "x"}),
     "leads out of": lambda: zipped(BOT | {"lib\\..\\..\\escaped": "x"}),
+    "D:/escaped. leads out": lambda: zipped({"bot/bot.py": "x", "bot/D:/escaped": "x"}),
     "leads out of its": lambda: zipped(BOT | {"/escaped": "x"}),
     "is a link": lambda: zipped(BOT | {link("up"): "..", "up/escaped": "x"}),
     "twice": lambda: zipped(BOT | {"./run": "x"}),
