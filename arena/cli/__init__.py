@@ -1,5 +1,6 @@
 """The `arena` command. Each subcommand is a module here, imported only when it is run."""
 
+import gc
 import importlib
 import io
 import os
@@ -63,7 +64,11 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command
+        gc.disable()  # importing makes many objects, and next to no garbage
+        try:
+            command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command
+        finally:
+            gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
