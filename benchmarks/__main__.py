@@ -25,17 +25,17 @@ from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
 
 _Rows = Iterator[tuple[str, str]]
-_ROUNDS = 5
 
 
-def _cost_at(concurrency: int, *, alone: bool) -> _Rows:
+def _cost_at(concurrency: int, rounds: int, *, alone: bool) -> _Rows:
     """Each round measures everything once, so that each ratio compares like with like."""
     seconds, ratios = defaultdict(list), defaultdict(list)
     with node_bots(2, concurrency) as urls:
-        for _ in range(_ROUNDS):
-            before = trio.run(clients.stock_httpx, urls, concurrency)
+        after = trio.run(clients.stock_httpx, urls, concurrency)
+        for _ in range(rounds):
             run = run_arena(urls, "games = 200")
-            baseline = (before + trio.run(clients.stock_httpx, urls, concurrency)) / 2
+            before, after = after, trio.run(clients.stock_httpx, urls, concurrency)
+            baseline = (before + after) / 2
             measured = {"stock httpx": baseline, "arena run": run.cpu_s / run.requests}
             if other := os.environ.get("BASELINE_PYTHON"):
                 run = run_arena(urls, "games = 200", other)
@@ -57,8 +57,8 @@ def _cost_at(concurrency: int, *, alone: bool) -> _Rows:
 
 
 def cost() -> _Rows:
-    yield from _cost_at(32, alone=False)
-    yield from _cost_at(1, alone=True)
+    yield from _cost_at(32, rounds=5, alone=False)
+    yield from _cost_at(1, rounds=3, alone=True)
 
 
 def clocks() -> _Rows:
@@ -127,13 +127,15 @@ def sandbox() -> _Rows:
     for name, delay_ms, pause_ms in (
         ("answers at once", 0, 0),
         ("answers in 5 ms", 5, 0),
-        ("answers in 5 ms, and waits 50 ms for each request", 5, 50),
+        ("answers in 5 ms, with 50 ms between requests", 5, 50),
     ):
-        plain, boxed = trio.run(request_seconds, delay_ms, pause_ms)
+        pairs = trio.run(request_seconds, delay_ms, pause_ms)
+        plain, boxed = (statistics.median(each) * 1e6 for each in zip(*pairs, strict=True))
+        added = [inside / outside - 1 for outside, inside in pairs]
         yield (
             f"a bot that {name}",
-            f"{plain * 1e6:,.0f} µs, and {boxed * 1e6:,.0f} µs in the sandbox "
-            f"({boxed / plain - 1:+.1%})",
+            f"{plain:,.0f} µs, and {boxed:,.0f} µs in the sandbox: "
+            f"{statistics.median(added):+.1%} ({min(added):+.1%} to {max(added):+.1%})",
         )
 
 

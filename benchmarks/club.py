@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from arena.bots.launch import free_port
+from arena.child_process import usable_cores
 from arena.storage.teams import editing_teams
 from benchmarks.rig import posts_received
 
@@ -51,8 +52,11 @@ def play_night(urls: Sequence[str], visitors: int, *, connected: bool) -> Night:
         with editing_teams(folder / "cup.teams.db") as teams:
             links = [f"{site}/team/{teams.add(f'team {i}', url)}" for i, url in enumerate(urls)]
         stack.enter_context(_running("Join code", "serve", str(file), "--port", str(port)))
-        for link, url in zip(links, urls, strict=True) if connected else ():
-            stack.enter_context(_running("Connected", "connect", link, url))
+        if connected:
+            teams_bots = zip(links, urls, strict=True)
+            clients = [_running("Connected", "connect", link, url) for link, url in teams_bots]
+            with ThreadPoolExecutor(usable_cores()) as starting:
+                list(starting.map(stack.enter_context, clients))
         pages = [f"{site}/", f"{site}/projector.html", f"{site}/replays.html"]
         # A third of the visitors watch their own team's page, which is never cached.
         watched = [*links[: visitors // 3], *islice(cycle(pages), visitors - visitors // 3)]

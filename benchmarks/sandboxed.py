@@ -4,7 +4,7 @@ import shutil
 import statistics
 import tempfile
 import time
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
 import msgspec
@@ -16,35 +16,43 @@ from arena.bots.supervisor import supervising
 from arena.bots.waking import practice_game
 from arena.rules import PRESETS
 
-_ROUNDS, _ROUND_S = 8, 0.5
+_PAIRS, _WARMING_S, _TIMED_S = 5, 0.8, 1.2
+# A machine's speed drifts by more within a second than the sandbox adds, so turns are short.
+_TURN_S = 0.01
 
 
-async def request_seconds(delay_ms: int, pause_ms: int) -> tuple[float, float]:
-    """The medians. The two bots take turns, so that both meet the same machine."""
-    rules, limits = PRESETS["classic"], Limits()
+async def request_seconds(delay_ms: int, pause_ms: int) -> list[tuple[float, float]]:
+    """The medians outside and inside, for several pairs: two of one program differ in speed."""
+    return [await _time_pair(delay_ms, pause_ms / 1000) for _ in range(_PAIRS)]
+
+
+async def _time_pair(delay_ms: int, pause_s: float) -> tuple[float, float]:
+    rules, command = PRESETS["classic"], ("node", "bot.js", "1", str(delay_ms), "$PORT")
     request = msgspec.json.encode(practice_game(rules).move_request(1000, 0))
-    command = ("node", "bot.js", "1", str(delay_ms), "$PORT")
-    seconds: dict[Sandbox | None, list[float]] = {None: [], Sandbox(): []}
-    with tempfile.TemporaryDirectory() as folder:
+    async with AsyncExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         shutil.copy(Path(__file__).with_name("bot.js"), folder)
-        async with supervising() as supervisors:
-            for number in range(_ROUNDS):
-                for sandbox, own in seconds.items():
-                    # A fresh process each round, because two of one program differ in speed.
-                    name = f"{number} {bool(sandbox)}"
-                    entrant = Launched(name=name, command=command, cwd=folder, sandbox=sandbox)
-                    ready = await supervisors.of(entrant).wake(rules, limits)
-                    async with aclosing(HttpBot(ready)) as bot:
-                        await _timed(bot, request, 0)  # warms it up
-                        own += await _timed(bot, request, pause_ms / 1000)
-    plain, boxed = map(statistics.median, seconds.values())
-    return plain, boxed
+        supervisors, bots = await stack.enter_async_context(supervising()), []
+        for name, sandbox in (("outside", None), ("inside", Sandbox())):
+            entrant = Launched(name=name, command=command, cwd=folder, sandbox=sandbox)
+            ready = await supervisors.of(entrant).wake(rules, Limits())
+            bots.append(await stack.enter_async_context(aclosing(HttpBot(ready))))
+        await _take_turns(bots, request, 0, _WARMING_S)
+        outside, inside = await _take_turns(bots, request, pause_s, _TIMED_S)
+    return outside, inside
 
 
-async def _timed(bot: HttpBot, request: bytes, pause_s: float) -> list[float]:
-    seconds, end = [], time.perf_counter() + _ROUND_S
-    while (start := time.perf_counter()) < end:
-        await bot.ask(request)
-        seconds.append(time.perf_counter() - start)
-        await trio.sleep(pause_s)
-    return seconds
+async def _take_turns(
+    bots: list[HttpBot], request: bytes, pause_s: float, total_s: float
+) -> list[float]:
+    """Each bot's median."""
+    seconds: dict[HttpBot, list[float]] = {bot: [] for bot in bots}
+    end = time.perf_counter() + total_s
+    while time.perf_counter() < end:
+        for bot, own in seconds.items():
+            turn_end = time.perf_counter() + _TURN_S
+            while (start := time.perf_counter()) < turn_end:
+                await bot.ask(request)
+                own.append(time.perf_counter() - start)
+                await trio.sleep(pause_s)
+    return [statistics.median(own) for own in seconds.values()]
