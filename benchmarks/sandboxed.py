@@ -16,9 +16,10 @@ from arena.bots.supervisor import supervising
 from arena.bots.waking import practice_game
 from arena.rules import PRESETS
 
-_PAIRS, _WARMING_S, _TIMED_S = 5, 0.8, 1.2
-# A machine's speed drifts by more within a second than the sandbox adds, so turns are short.
-_TURN_S = 0.01
+_PAIRS, _WARMING_S, _TIMED_S = 5, 0.8, 1.6
+# Short, because a machine's speed drifts within a second. Any shorter, and the warden would never
+# come to rest, so that its work would slow the bot outside too.
+_TURN_S = 0.1
 
 
 async def request_seconds(delay_ms: int, pause_ms: int) -> list[tuple[float, float]]:
