@@ -26,6 +26,7 @@ from arena.formats.plan import Plan
 from arena.publishing.process import PublisherProcess
 from arena.runner.runner import Runner, RunnerSettings, running
 from arena.standings.model import Leaderboard
+from arena.stats.ratings import FIRST_MODEL
 from arena.storage.results_writer import WritableStore
 from arena.text import counted
 from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
@@ -286,6 +287,11 @@ class Round:
         if not self.plan.closed:
             can_end = self.plan.format_name in ("round-robin", "gauntlet")
             ends_early = can_end and not self.format.is_finished
+            if ends_early and self.plan.rating_model == FIRST_MODEL:  # whose folders are format 1
+                raise ArenaError(
+                    "a round that was begun with release 0.1 cannot be closed before its end. "
+                    "Forfeit its absent bots instead."
+                )
             await self._change_plan(replace(self.plan, closed=True, ended_early=ends_early))
             await self._recorder.reveal(is_finished=self.format.is_finished)
 

@@ -121,8 +121,8 @@ def _check_plan(plan: Plan) -> None:
 
 def _problem_of_format(plan: Plan) -> str | None:
     format = plan.format_name
-    if format != "round-robin" and plan.rating_model == FIRST_MODEL:
-        return f"a {format} is never rated by the first model"
+    if (format != "round-robin" or plan.ended_early) and plan.rating_model == FIRST_MODEL:
+        return "format 1 has only round robins that are played to their end"
     if not _ascend(plan.challengers) or not plan.entered.issuperset(plan.challengers):
         return "its challengers are not some of its bots, in sorted order"
     if plan.challengers and format != "gauntlet":
