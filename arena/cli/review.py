@@ -4,7 +4,9 @@ import heapq
 import textwrap
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -12,20 +14,29 @@ from arena.analysis.evaluator import VERSION, doubt
 from arena.cli import output_columns, say
 from arena.cli.bot_options import REPORT_FILE, prepare_to_write, write_report
 from arena.errors import ArenaError, one_of, quoted
+from arena.formats.plan import Plan
 from arena.markup import readable_json
 from arena.publishing.folder import GAMES_FILE, LEADERBOARD_FILE, LoggedGame
 from arena.publishing.verify.game import check_moves
 from arena.publishing.verify.reading import Mismatch, read_folder, read_games
+from arena.publishing.verify.season import is_season
 from arena.rules import Rules
 from arena.rules.explain import describe_move
 from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
 from arena.site.rendering import game_address
+from arena.site.season import ROUNDS
 from arena.text import counted, printable, printable_lines, shorten
 
 _READING_S, _ALL_S = 8.0, 20.0  # which leaves time to start, and for one long last game
 _LINE_GAP_S = 2.0
 _MOST_GAMES = 1000
 _HABITS, _EXAMPLES = 5, 2
+
+
+class _Found(NamedTuple):
+    game: LoggedGame
+    rules: Rules
+    folder: Path
 
 
 @click.command("review")
@@ -45,53 +56,60 @@ def command(folder: Path, bot: str, json_file: Path | None) -> None:
         )
     prepare_to_write(json_file)
     try:
-        board, plan = read_folder(folder)
-        bot = one_of(plan.bots, bot, f"{folder} has no bot")
-        variants = {name: part.rules for name, part in plan.variants.items()}
-        games = _sample(folder, bot, variants, start + _READING_S)
-        review = habits_of(_review(games, bot, variants, start + _ALL_S))
+        plans = {each: read_folder(each)[1] for each in _rounds_in(folder)}
+        bots = {name for plan in plans.values() for name in plan.bots}
+        bot = one_of(sorted(bots), bot, f"{folder} has no bot")
+        games, played = _sample(plans, bot, start + _READING_S)
+        review = habits_of(_review(games, bot, start + _ALL_S))
     except Mismatch as error:
         raise ArenaError(printable(shorten(f"{folder} is damaged: {error}", 1000))) from None
-    played = max(review.games, next(row.games for row in board.overall if row.bot == bot))
+    folders = {each.game.game: each.folder for each in games}
     if json_file:
         write_report(json_file, readable_json(_as_json(bot, played, review)))
-    click.echo(printable_lines("\n".join(_as_text(folder, bot, played, review))))
+    click.echo(printable_lines("\n".join(_as_text(folders, bot, played, review))))
 
 
-def _sample(folder: Path, bot: str, variants: dict[str, Rules], until: float) -> list[LoggedGame]:
-    """Its games that can be judged, in the order of their ids, which as hashes are a fair draw."""
-    games: list[LoggedGame] = []
-    doubts, doubted = {name: doubt(rules) for name, rules in variants.items()}, Counter[str]()
-    for line, game in read_games(folder / GAMES_FILE):
+def _rounds_in(folder: Path) -> list[Path]:
+    if not is_season(folder):
+        return [folder]
+    return sorted(path.parent for path in (folder / ROUNDS).glob(f"*/{LEADERBOARD_FILE}"))
+
+
+def _sample(plans: dict[Path, Plan], bot: str, until: float) -> tuple[list[_Found], int]:
+    """Its games that can be judged, and how many it played. Ids are hashes, so they draw fairly."""
+    games: list[_Found] = []
+    played, doubted = 0, Counter[Rules]()
+    draw = partial(heapq.nsmallest, _MOST_GAMES, key=lambda each: each.game.game)
+    lines = ((folder, game) for folder in plans for _, game in read_games(folder / GAMES_FILE))
+    for count, (folder, game) in enumerate(lines, start=1):
         if bot in game.seats:
-            if game.variant not in variants or len(game.seats) != variants[game.variant].players:
-                raise Mismatch(f"line {line} of {GAMES_FILE} is a game of none of its variants")
-            if doubts[game.variant]:
-                doubted[game.variant] += 1
+            played, part = played + 1, plans[folder].variants.get(game.variant)
+            if part is None or len(game.seats) != part.rules.players:
+                raise Mismatch(f"game {quoted(game.game)} is of none of its variants")
+            if doubt(part.rules):
+                doubted[part.rules] += 1
             elif game.moves and game.seats.index(bot) not in game.absent:
-                games.append(game)
+                games.append(_Found(game, part.rules, folder))
         if len(games) > 2 * _MOST_GAMES:
-            games = heapq.nsmallest(_MOST_GAMES, games, key=lambda game: game.game)
-        if games and time.monotonic() > until:
-            say(f"The folder is large, so only its first {line:,} games are drawn from.")
+            games = draw(games)
+        if games and count > _MOST_GAMES and time.monotonic() > until:
+            say(f"The folder is large, so only its first {count:,} games are looked at.")
             break
-    for name, count in doubted.items():
-        say(f"Left out {counted(count, 'game')} of {quoted(name)}: {doubts[name]}.")
-    return heapq.nsmallest(_MOST_GAMES, games, key=lambda game: game.game)
+    for rules, count in doubted.items():
+        say(f"Left out {counted(count, 'game')} of {quoted(rules.name)}: {doubt(rules)}.")
+    return draw(games), played
 
 
-def _review(
-    games: list[LoggedGame], bot: str, variants: dict[str, Rules], until: float
-) -> list[list[GameMistake]]:
+def _review(games: list[_Found], bot: str, until: float) -> list[list[GameMistake]]:
     if games:
         say(f"Reviewing up to {counted(len(games), 'game')}.")
     found, told_at = [], time.monotonic()
-    for game in games:
+    for game, rules, _ in games:
         try:
-            check_moves(game, variants[game.variant])
+            check_moves(game, rules)
         except Mismatch as error:
             raise Mismatch(f"game {quoted(game.game)}: {error}") from None
-        found.append(find_mistakes(game, variants[game.variant], game.seats.index(bot)))
+        found.append(find_mistakes(game, rules, game.seats.index(bot)))
         if (now := time.monotonic()) > until:
             break
         if now - told_at > _LINE_GAP_S:
@@ -115,7 +133,7 @@ def _as_json(bot: str, played: int, review: Habits) -> dict[str, object]:
     }
 
 
-def _as_text(folder: Path, bot: str, played: int, review: Habits) -> list[str]:
+def _as_text(folders: dict[str, Path], bot: str, played: int, review: Habits) -> list[str]:
     def indented(text: str, by: int) -> list[str]:
         margin, width = " " * by, min(output_columns(), 100)
         return textwrap.wrap(text, width, initial_indent=margin, subsequent_indent=margin)
@@ -137,6 +155,7 @@ def _as_text(folder: Path, bot: str, played: int, review: Habits) -> list[str]:
             lines.append(f"   - Game {printable(each.game)}, step {each.step}: {each.cost:.1%}")
             for who, moves in [("It", each.played), ("A better bot", each.better)]:
                 lines += indented(f"{who} {', then '.join(map(describe_move, moves))}.", 5)
-            if each.game.isalnum() and (page := folder / game_address(each.game)).is_file():
+            page = folders[each.game] / game_address(each.game)
+            if each.game.isalnum() and page.is_file():
                 lines.append(f"     {page.absolute().as_uri()}#move={each.position}")
     return lines

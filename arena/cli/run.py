@@ -1,17 +1,24 @@
 """`arena run`: plays the games that the store lacks, then publishes."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from arena.cli import INTERRUPTED, NO_RESULT_YET, output_columns, say
 from arena.cli.progress import progress_for_console
+from arena.config.model import Season
+from arena.config.season_file import is_season_file
 from arena.standings.model import Leaderboard
+from arena.standings.season import season_terminal_text
 from arena.standings.text import terminal_text
 from arena.text import counted, printable
-from arena.tournament.loading import load_tournament
-from arena.tournament.run import RunOptions, run_and_publish
+from arena.tournament.loading import load_file, load_tournament
+from arena.tournament.round import RunOptions
+from arena.tournament.run import run_and_publish
+from arena.tournament.season import run_season
 
 
 @click.command("run")
@@ -20,6 +27,9 @@ from arena.tournament.run import RunOptions, run_and_publish
 @click.option("--dry-run", is_flag=True, help="Play nothing; estimate the games and the time.")
 @click.option("--fresh", is_flag=True, help="Start over. The old store is renamed.")
 @click.option("--forfeit-absent", is_flag=True, help="Absent bots forfeit the games that are left.")
+@click.option(
+    "--close", is_flag=True, help="Keep the table as it is. A ladder plays its closing games."
+)
 @click.option("--workers", type=int, metavar="N", help="Referee processes. [default: to suit]")
 @click.option("--dask", metavar="ADDRESS", help="Play on the Dask cluster with this scheduler.")
 def command(
@@ -28,32 +38,67 @@ def command(
     dry_run: bool,
     fresh: bool,
     forfeit_absent: bool,
+    close: bool,
     workers: int | None,
     dask: str | None,
 ) -> None:
     """Play the games of the tournament FILE that its store lacks, then publish.
 
+    Of a season, it plays the unfinished rounds in order, but none before its starts_at.
     Exits with 3 if games are left because a bot was absent.
     """
-    options = RunOptions(fresh=fresh, forfeit_absent=forfeit_absent, workers=workers, dask=dask)
+    options = RunOptions(
+        fresh=fresh, forfeit_absent=forfeit_absent, close=close, workers=workers, dask=dask
+    )
+    if is_season_file(file) and not dry_run:
+        season = load_file(file)
+        assert isinstance(season, Season)
+        for warning in season.warnings:
+            say(warning)
+        folder = out or season.published_folder
+        with _playing():
+            table, last = run_season(season, folder, options, progress_for_console())
+        if last:
+            click.echo(terminal_text(last[1].board, columns=output_columns()))
+        click.echo(season_terminal_text(table))
+        _print_page(folder)
+        if last:
+            _explain(last[0].path, *last[1])
+        return
     tournament = load_tournament(file, skip_bad_folders=forfeit_absent)
     if dry_run:
         from arena.cli.dry_run import print_forecast
 
         print_forecast(tournament, options)
         return
-    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     folder = out or tournament.published_folder
-    try:
+    with _playing():
         board, absent = run_and_publish(tournament, folder, options, progress_for_console())
+    print_result(board, folder)
+    _explain(file, board, absent)
+
+
+@contextmanager
+def _playing() -> Iterator[None]:
+    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
+    try:
+        yield
     except KeyboardInterrupt:
         say("Interrupted. Finished games are stored, and the same command resumes.")
         raise SystemExit(INTERRUPTED) from None
-    print_result(board, folder)
+
+
+def _explain(file: Path, board: Leaderboard, absent: dict[str, str]) -> None:
+    """Tells what went wrong, and exits if games are left."""
     if absent or any(sum(row.faults.values()) for row in board.overall):
         trouble = "were absent" if absent else "made faults"
         say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
-    if not board.games_planned:
+    if board.is_open_ladder:
+        say("The ladder is up to date. It stays open until ends_at, or `arena run --close`.")
+        if absent:
+            raise SystemExit(NO_RESULT_YET)
+        return
+    if not (board.games_planned or board.finished):
         say("Not finished: too few bots are left. `arena teams FILE restore` puts a team back.")
         raise SystemExit(NO_RESULT_YET)
     if not board.finished:
@@ -68,4 +113,8 @@ def command(
 
 def print_result(board: Leaderboard, folder: Path) -> None:
     click.echo(terminal_text(board, columns=output_columns()))
+    _print_page(folder)
+
+
+def _print_page(folder: Path) -> None:
     click.echo(f"The page is {printable(str((folder / 'index.html').absolute()))}")

@@ -114,11 +114,13 @@ def review_sample(
         seats = [seat for seat in range(rules.players) if seat not in game.absent]
         by_seat = [find_mistakes(game, rules, seat) for seat in seats]
         review = review_of(game, rules, by_seat)
-        page = replay_page(site, game, rules, link_bots=True, review=review)
+        page = replay_page(
+            site, game, rules, link_bots=found.keys() >= set(game.seats), review=review
+        )
         if not put(game_address(game.game), page.encode()):
             break
         for seat, mistakes in zip(seats, by_seat, strict=True):
-            found[game.seats[seat]].append(mistakes)
+            found.get(game.seats[seat], []).append(mistakes)  # a bot may have left a ladder
     return {bot: habits_of(games) for bot, games in found.items()}
 
 

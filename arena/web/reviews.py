@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -26,6 +27,8 @@ REVIEWS_KEY = "arena.reviews"
 HABIT_GAMES = 20
 _KEEP_S = 120  # however fast a bot's games come in
 
+_Entry = tuple[Path, str]  # a round's store, and a bot
+
 routes = Blueprint("reviews", __name__)
 
 
@@ -38,8 +41,8 @@ class _Known(NamedTuple):
 class Reviews:
     def __init__(self, thinker: Thinker) -> None:
         self.thinker = thinker
-        self._known: dict[str, _Known] = {}
-        self._wanted: set[str] = set()
+        self._known: dict[_Entry, _Known] = {}
+        self._wanted: set[_Entry] = set()
         self._one_bot = trio.Lock()
         self._done = 0
 
@@ -54,30 +57,31 @@ class Reviews:
 
     def _habits(self, bot: str, latest: Sequence[GameSummary]) -> Habits | None:
         """The last that were found. If they are out of date, the thinker is set to work."""
-        ids, known = [game.game for game in latest][:HABIT_GAMES], self._known.get(bot)
+        entry = live_site().store_path, bot
+        ids, known = [game.game for game in latest][:HABIT_GAMES], self._known.get(entry)
         is_due = not known or (known.games != ids and time.monotonic() - known.at > _KEEP_S)
-        if is_due and bot not in self._wanted and (stored := _stored(ids)):
+        if is_due and entry not in self._wanted and (stored := _stored(ids)):
             orders = [
                 FindMistakes(game, rules, game.seats.index(bot))
                 for game, rules in stored
                 if not doubt(rules) and game.seats.index(bot) not in game.absent and game.moves
             ]
-            self._wanted.add(bot)
+            self._wanted.add(entry)
 
             async def start() -> None:
-                self.thinker.start_soon(partial(self._find, bot, ids, orders))
+                self.thinker.start_soon(partial(self._find, entry, ids, orders))
 
             self.thinker.call(start)
         return known.habits if known else None
 
-    async def _find(self, bot: str, ids: list[str], orders: list[FindMistakes]) -> None:
+    async def _find(self, entry: _Entry, ids: list[str], orders: list[FindMistakes]) -> None:
         try:
             async with self._one_bot:
                 found = [await self.thinker.think_when_idle(order) for order in orders]
         finally:
-            self._wanted.remove(bot)
+            self._wanted.remove(entry)
         habits = habits_of([msgspec.json.decode(each, type=list[GameMistake]) for each in found])
-        self._known[bot] = _Known(ids, time.monotonic(), habits._replace(mistakes=[]))
+        self._known[entry] = _Known(ids, time.monotonic(), habits._replace(mistakes=[]))
         self._done += 1
 
 

@@ -33,7 +33,7 @@ def add_play_pages(app: Flask, tables: Tables, *, alone: bool = False) -> None:
 
 
 def live_variants() -> list[Rules]:
-    return list(dict.fromkeys([*live_site().file.current().variants, *PRESETS.values()]))
+    return list(dict.fromkeys([*live_site().tournament().variants, *PRESETS.values()]))
 
 
 def _tables() -> Tables:
