@@ -84,4 +84,12 @@ class Sample(_Entry, frozen=True, kw_only=True):
     sample: str
 
 
+class Function(Struct, frozen=True, kw_only=True):
+    """A Python function in a file. Only a comparison takes one."""
+
+    name: str
+    file: str  # its whole path
+    function: str
+
+
 Entrant: TypeAlias = Hosted | Launched | Sample

@@ -15,6 +15,7 @@ from arena.bots.entrant import (
     DEFAULT_LIMITS,
     SAMPLE_BOTS,
     Entrant,
+    Function,
     Hosted,
     Launched,
     Limits,
@@ -27,7 +28,7 @@ from arena.config.commands import split_command
 from arena.config.sandboxing import Private, distrusted, refuse_linked_bot_file
 from arena.config.tournament_file import read_settings
 from arena.config.values import check_token, check_url, preset_named
-from arena.errors import ArenaError, did_you_mean
+from arena.errors import ArenaError, did_you_mean, quoted
 from arena.rules import PRESETS, Rules
 from arena.text import name_key, shorten
 
@@ -103,6 +104,23 @@ def read_bot(text: str, conditions: Conditions, token_env: str | None = None) ->
         entrant = distrusted(entrant, conditions.allow_networks) if folder else entrant
     entrant = replace(entrant, token=_token(token_env), token_env=token_env)
     return replace(entrant, ca_pem=conditions.ca_pem) if isinstance(entrant, Hosted) else entrant
+
+
+def read_function(text: str, conditions: Conditions) -> Function | None:
+    """`FILE.py:FUNCTION`, if `text` has that form."""
+    file, _, function = text.rpartition(":")
+    if not file.lower().endswith(".py") or not function.isidentifier():
+        return None
+    if not os.path.isfile(file):  # noqa: PTH113 (never raises)
+        if re.search(r"\s|://", file):  # a command line such as "arena bot a.py:choose", or a URL
+            return None
+        raise ArenaError(f"there is no file {quoted(file)}.")
+    if conditions.sandbox:
+        raise ArenaError(
+            f"{quoted(text)} would run outside the sandbox, as every function does. "
+            "Give the bot's folder, or leave out --sandbox and [sandbox]."
+        )
+    return Function(name=shorten(text, 80), file=os.path.realpath(file), function=function)
 
 
 def bot_folder(text: str) -> Path | None:

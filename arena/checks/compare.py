@@ -1,21 +1,24 @@
 """Plays a new bot against an old one until a sequential test knows which is stronger."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
 from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from arena.bots.entrant import Entrant, Hosted
+from arena.bots.entrant import Entrant, Function, Hosted, Sample
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.supervisor import supervising
+from arena.bots.supervisor import Supervisors, supervising
+from arena.bots.waking import Absent
 from arena.checks.arguments import Conditions
 from arena.checks.redaction import redacted, secrets_of
 from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
 from arena.referee.record import FinishedGame
 from arena.rules import PRESETS
+from arena.runner.functions.runner import FunctionRunner
 from arena.runner.runner import Event, RunnerSettings, running
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
@@ -55,6 +58,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     elo1: float
     variants: tuple[str, ...]
     seed: str
+    interrupted: bool = False
 
 
 class MatchGames:
@@ -88,47 +92,90 @@ def same_server(one: Entrant, other: Entrant) -> bool:
     return False
 
 
-async def compare_bots(
-    new: Entrant,
-    old: Entrant,
-    conditions: Conditions,
-    test: SequentialTest,
-    *,
-    max_games: int,
-    seed: str,
-    on_progress: Callable[[SequentialTest], object] = lambda _: None,
-    say: Callable[[str], object] = lambda _: None,
-) -> Comparison:
-    secrets = [*conditions.secrets, *secrets_of(new), *secrets_of(old)]
-    entrants = [replace(new, name="NEW"), replace(old, name="OLD")]
-    if same_server(new, old):
+class Comparing:
+    """One comparison. It has a result at any time, so also after an interruption."""
+
+    def __init__(
+        self,
+        bots: tuple[Entrant | Function, Entrant | Function],
+        conditions: Conditions,
+        test: SequentialTest,
+        *,
+        max_games: int,
+        seed: str,
+        say: Callable[[str], object],
+    ) -> None:
+        self._conditions, self._test = conditions, test
+        servers = [bot for bot in bots if not isinstance(bot, Function)]
+        self._secrets = [*conditions.secrets, *(s for bot in servers for s in secrets_of(bot))]
+        self._sides = [Side(bot=self._redacted(bot.name)) for bot in bots]
+        self._bots = _as_new_and_old(*bots)
+        self._names = self._bots[0].name, self._bots[-1].name
+        variants = conditions.variants or [PRESETS["classic"]]
+        self._match = Match(self._names, variants, max_games // 2, test)
+        self._games = MatchGames(self._match)
+        self._settings = RunnerSettings(
+            limits=conditions.limits,
+            seed=seed,
+            if_absent="stop",
+            say=lambda notice: say(self._redacted(notice)),
+        )
+        self._on_progress: Callable[[SequentialTest], object] = lambda _: None
+
+    async def play(self, on_progress: Callable[[SequentialTest], object]) -> None:
+        self._on_progress = on_progress
+        servers = [bot for bot in self._bots if not isinstance(bot, Function)]
+        is_local = len(servers) < len(self._bots) or all(isinstance(b, Sample) for b in servers)
+        async with supervising(secrets=self._conditions.secrets) as supervisors:
+            if is_local:
+                absent = await self._play_functions(supervisors)
+            else:
+                absent = await self._play_over_http(servers, supervisors)
+        for side, name in zip(self._sides, self._names, strict=True):
+            side.absent = self._redacted(str(absent[name])) if name in absent else None
+
+    async def _play_functions(self, supervisors: Supervisors) -> dict[str, Absent]:
+        async with aclosing(FunctionRunner(self._match, supervisors, self._settings)) as runner:
+            await runner.start(self._bots, watch_reading=False)
+            self._note_versions(runner.versions)
+            await runner.play(self._count)
+        return runner.absent
+
+    async def _play_over_http(
+        self, servers: list[Entrant], supervisors: Supervisors
+    ) -> dict[str, Absent]:
+        async with running(self._match, servers, supervisors, self._settings) as runner:
+            async for event in runner:
+                if isinstance(event, ReadyBot):
+                    self._note_versions({event.name: event.hello.version})
+                else:
+                    self._count(event)
+        return runner.absent
+
+    def _note_versions(self, versions: Mapping[str, str | None]) -> None:
+        for side, name in zip(self._sides, self._names, strict=True):
+            if name in versions:
+                side.version = (version := versions[name]) and self._redacted(version)
+
+    def _count(self, event: Event) -> None:
+        if counted := self._games.newly_counted(event):
+            for finished in counted:
+                _add_to_sides(finished, self._sides, self._secrets)
+            self._on_progress(self._test)
+
+    def _redacted(self, text: str) -> str:
+        return redacted(text, self._secrets)
+
+    def result(self) -> Comparison:
+        variants = tuple(self._match.variants)
+        return _comparison(self._test, self._sides, variants, self._settings.seed)
+
+
+def _as_new_and_old(new: Entrant | Function, old: Entrant | Function) -> list[Entrant | Function]:
+    if isinstance(new, Hosted) and isinstance(old, Hosted) and same_server(new, old):
         limit = min(filter(None, (new.concurrency, old.concurrency)), default=None)
-        entrants = [replace(entrants[0], token=new.token or old.token, concurrency=limit)]
-    names = entrants[0].name, entrants[-1].name
-    match = Match(names, conditions.variants or [PRESETS["classic"]], max_games // 2, test)
-    settings = RunnerSettings(
-        limits=conditions.limits,
-        seed=seed,
-        if_absent="stop",
-        say=lambda notice: say(redacted(notice, secrets)),
-    )
-    sides = [Side(bot=redacted(each.name, secrets)) for each in (new, old)]
-    games, versions = MatchGames(match), {}
-    async with (
-        supervising(secrets=conditions.secrets) as supervisors,
-        running(match, entrants, supervisors, settings) as runner,
-    ):
-        async for event in runner:
-            if isinstance(event, ReadyBot):
-                versions[event.name] = event.hello.version
-            elif counted := games.newly_counted(event):
-                for finished in counted:
-                    _add_to_sides(finished, sides, secrets)
-                on_progress(test)
-    for side, name in zip(sides, names, strict=True):
-        side.version = (version := versions.get(name)) and redacted(version, secrets)
-        side.absent = redacted(str(runner.absent[name]), secrets) if name in runner.absent else None
-    return _comparison(test, sides, tuple(match.variants), seed)
+        return [replace(new, name="NEW", token=new.token or old.token, concurrency=limit)]
+    return [replace(new, name="NEW"), replace(old, name="OLD")]
 
 
 def _add_to_sides(finished: FinishedGame, sides: list[Side], secrets: Sequence[str]) -> None:

@@ -112,6 +112,8 @@ def _verdict(result: Comparison) -> str:
         if result.elo1 <= 0:
             return f"NEW is not stronger than OLD: its Elo difference is below {result.elo1:+g}."
         return f"NEW is not stronger than OLD, or by less than {result.elo1:g} Elo."
+    if result.interrupted:
+        return "Inconclusive: it was interrupted."
     if result.new.absent or result.old.absent:
         return f"Inconclusive: {'NEW' if result.new.absent else 'OLD'} is absent. Bring it up."
     return "Inconclusive: the games ran out first. Raise --max-games, or widen --elo0 to --elo1."

@@ -3,17 +3,19 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 from tqdm import tqdm
 
-from arena.checks.arguments import read_bot, read_conditions
-from arena.checks.compare import compare_bots
+from arena.bots.entrant import Function
+from arena.checks.arguments import read_bot, read_conditions, read_function
+from arena.checks.compare import Comparing
 from arena.checks.reports import comparison_text, inert
-from arena.cli import FAILED, NO_RESULT_YET, bot_options, say
+from arena.cli import FAILED, INTERRUPTED, NO_RESULT_YET, bot_options, say
 from arena.config.model import MAX_GAMES
 from arena.config.sandboxing import refuse_nested
 from arena.event_loop import run_loop
@@ -67,33 +69,40 @@ def command(
 ) -> None:
     """Find out whether one bot is stronger than another.
 
-    NEW and OLD are each a URL, sample:NAME, a folder with a bot.toml, or a command line in quotes.
-    They play each deal from both sides, in classic unless you choose variants, until the answer
-    is known.
+    NEW and OLD are each a URL, sample:NAME, a folder with a bot.toml, a command line in quotes,
+    or FILE.py:FUNCTION, which needs no HTTP and is much the fastest. They play each deal from both
+    sides, in classic unless you choose variants, until the answer is known or you press Ctrl-C.
 
     Exits with 0 if NEW is stronger, with 1 if it is not, and with 3 if there is no answer yet.
     """
     if elo0 >= elo1:
         raise click.UsageError(f"--elo0 ({elo0:g}) must be less than --elo1 ({elo1:g}).")
     conditions = read_conditions(tournament, variants, move_ms, startup_s, sandbox)
-    new_bot = read_bot(new, conditions, new_token_env)
-    old_bot = read_bot(old, conditions, old_token_env)
-    refuse_nested(new_bot, old_bot)
+    new_bot = read_function(new, conditions) or read_bot(new, conditions, new_token_env)
+    old_bot = read_function(old, conditions) or read_bot(old, conditions, old_token_env)
+    if not isinstance(new_bot, Function) and not isinstance(old_bot, Function):
+        refuse_nested(new_bot, old_bot)
     for warning in conditions.warnings:
         say(inert(warning))
     bot_options.prepare_to_write(json)
 
-    play = partial(compare_bots, new_bot, old_bot, conditions, SequentialTest(elo0, elo1))
-    with _progress() as show:
-        result = run_loop(
-            lambda: play(
-                max_games=max_games, seed=seed, on_progress=show, say=lambda text: say(inert(text))
-            )
-        )
+    comparing = Comparing(
+        (new_bot, old_bot),
+        conditions,
+        SequentialTest(elo0, elo1),
+        max_games=max_games,
+        seed=seed,
+        say=lambda text: say(inert(text)),
+    )
+    interrupted = True
+    with suppress(KeyboardInterrupt), _progress() as show:
+        run_loop(partial(comparing.play, show))
+        interrupted = False
+    result = replace(comparing.result(), interrupted=interrupted)
     click.echo(comparison_text(result))
     if json:
         bot_options.write_report(json, readable_json(result))
-    raise SystemExit(_EXIT_CODES[result.verdict])
+    raise SystemExit(INTERRUPTED if interrupted else _EXIT_CODES[result.verdict])
 
 
 @contextmanager

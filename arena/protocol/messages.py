@@ -1,10 +1,11 @@
 """Every message of the protocol. The JSON Schema is generated from these types."""
 
 from functools import lru_cache
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, to_builtins
 
+from arena.rules.json_keys import JsonKeys
 from arena.rules.moves import Discard, Move, Pass, Play
 from arena.rules.view import TableView
 
@@ -56,7 +57,7 @@ class LastFault(Struct, frozen=True):
     elapsed_ms: int
 
 
-class MoveRequest(TableView, kw_only=True, tag_field="type", tag="move"):
+class MoveRequest(TableView, JsonKeys, kw_only=True, dict=True, tag_field="type", tag="move"):
     """The referee asks for a move, and shows the whole table as the seat sees it."""
 
     protocol: int
@@ -65,6 +66,22 @@ class MoveRequest(TableView, kw_only=True, tag_field="type", tag="move"):
     bank_ms: int
     history: list[PastMove]
     last_fault: LastFault | None
+
+    # A key's value is made when it is first read, and kept, since a bot may change it.
+    def __getitem__(self, key: str) -> Any:
+        read = self.__dict__.setdefault("_read", {})
+        if key not in read and key in self.__struct_fields__:
+            read[key] = to_builtins(getattr(self, key))
+        return read[key] if key in read else self._json()[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.__dict__.setdefault("_read", {})[key] = value
+
+    def _json(self) -> dict[str, Any]:
+        read: dict[str, Any] = self.__dict__.get("_read", {})
+        if "type" not in read:
+            read = self.__dict__["_read"] = to_builtins(self) | read
+        return read
 
 
 class GameOver(Struct, kw_only=True, tag_field="type", tag="game_over"):

@@ -41,14 +41,14 @@ def _parse_reply(body: bytes) -> Choice:
                 f'"move" must be an index or one of legal_moves, not {_shown(move)}: an index is '
                 "an integer, with no quotes and no decimal point"
             )
-        return (_parse_move(move, "move"),)
+        return (parse_move(move, "move"),)
     if plan is None:
         raise BadReply(f'the reply has neither "move" nor "moves": {_SHAPES}')
     if not isinstance(plan, list):
         raise BadReply(f'"moves" must be a list of moves, not {_shown(plan)}')
     if not plan:
         raise BadReply('"moves" is empty: a plan needs at least one move')
-    return tuple(_parse_move(each, f"moves[{index}]") for index, each in enumerate(plan))
+    return tuple(parse_move(each, f"moves[{index}]") for index, each in enumerate(plan))
 
 
 _parse_short_reply = lru_cache(maxsize=4096)(_parse_reply)
@@ -70,7 +70,7 @@ def _decode(body: bytes) -> Any:
         raise BadReply(f"the body is {problem}: {_SHAPES}") from None
 
 
-def _parse_move(move: Any, where: str) -> Move:
+def parse_move(move: Any, where: str) -> Move:
     if not isinstance(move, dict):
         raise BadReply(f'"{where}" must be an object like those in legal_moves, not {_shown(move)}')
     action = _word(move, "action", ("play", "discard", "pass"), where)

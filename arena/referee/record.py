@@ -3,13 +3,13 @@
 import math
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 
-from arena.formats.deals import Members, Scheduled
+from arena.formats.deals import Deal, Members, Scheduled, seed_hash
 from arena.protocol.messages import FaultKind
 from arena.rules import Ending, Game, IllegalMove, Rules
 from arena.rules.notation import replay
@@ -81,6 +81,29 @@ class GameRecord(Struct, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...]
     excused: int  # requests that the referee's own stall made late, and that cost the bot nothing
     outage: bool = False  # a seat forfeited while every seat was out of reach
+
+    def finished(
+        self,
+        scheduled: Scheduled,
+        deal: Deal,
+        attempt: int,
+        seed: str,
+        versions: Mapping[str, str | None],
+    ) -> "FinishedGame":
+        game = PlayedGame(
+            **asdict(self.result),
+            game=deal.game,
+            variant=scheduled.variant,
+            seats=deal.seats,
+            number=scheduled.number,
+            attempt=attempt,
+            seed_sha256=seed_hash(seed),
+            key=deal.key.hex(),
+            moves=self.moves,
+            versions=tuple(map(versions.get, deal.seats)),
+            finished_at=datetime.now(UTC).replace(microsecond=0),
+        )
+        return FinishedGame(game, self.latency, self.evidence)
 
 
 def latency_histogram(seconds: Iterable[float]) -> dict[int, int]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 
 from arena.rules.explain import why_illegal
 from arena.rules.moves import PASS, WILD, Discard, Move, Play, move_table
@@ -32,6 +32,14 @@ class Outcome(Struct, frozen=True):
 
 class IllegalMove(ValueError):
     """A move that the rules do not allow now. The message says why."""
+
+
+def as_move(move: Move | dict[str, Any]) -> Move:
+    """A move, which may come in its JSON form."""
+    try:
+        return convert(move, Move) if isinstance(move, dict) else move
+    except ValidationError as error:
+        raise IllegalMove(f"this is no move: {error}") from None
 
 
 class Game(Table):
@@ -130,11 +138,13 @@ class Game(Table):
             moves.append(PASS)
         return moves
 
-    def apply(self, move: Move) -> None:
+    def apply(self, move: Move | dict[str, Any]) -> None:
         """Makes `move` for the seat to play, or raises `IllegalMove` and changes nothing."""
         if move not in (self._legal or self.legal_moves()):
+            if isinstance(move, dict):
+                return self.apply(as_move(move))
             raise IllegalMove(why_illegal(self, move, self.legal_moves(), self._discarding))
-        self._make(move)
+        return self._make(move)
 
     def _make(self, move: Move) -> None:
         self._legal = None

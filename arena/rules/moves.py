@@ -6,11 +6,13 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct, field
 
+from arena.rules.json_keys import JsonKeys
+
 WILD = 0
 Source = Literal["stock", "hand", "discard"]
 
 
-class _Move(Struct, frozen=True, cache_hash=True, tag_field="action", omit_defaults=True):
+class _Move(Struct, JsonKeys, frozen=True, cache_hash=True, tag_field="action", omit_defaults=True):
     pass
 
 

@@ -9,16 +9,15 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 import trio
-from msgspec.structs import asdict
 
 from arena.bots.entrant import Entrant, Limits
 from arena.bots.http.bot import ReadyBot
 from arena.bots.supervisor import BotSupervisor, Supervisors
 from arena.bots.waking import Absent
-from arena.formats.deals import Scheduled, seed_hash
+from arena.formats.deals import Scheduled
 from arena.formats.interface import Format
 from arena.referee.pacing import MOST_WAITS, Pace, Wait
-from arena.referee.record import Absence, FinishedGame, GameRecord, PlayedGame
+from arena.referee.record import Absence, FinishedGame, GameRecord
 from arena.runner.cluster import run_cluster
 from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.messages import BotDown, Finished, Latencies, PlayGame
@@ -187,20 +186,7 @@ class Runner:
         self.excused += record.excused
         deal, scheduled = opened.order.deal, opened.assignment.game
         versions = {bot.name: bot.hello.version for bot, _ in opened.order.bots}
-        game = PlayedGame(
-            **asdict(record.result),
-            game=deal.game,
-            variant=scheduled.variant,
-            seats=deal.seats,
-            number=scheduled.number,
-            attempt=opened.attempt,
-            seed_sha256=seed_hash(self._settings.seed),
-            key=deal.key.hex(),
-            moves=record.moves,
-            versions=tuple(map(versions.get, deal.seats)),
-            finished_at=datetime.now(UTC).replace(microsecond=0),
-        )
-        finished = FinishedGame(game, record.latency, record.evidence)
+        finished = record.finished(scheduled, deal, opened.attempt, self._settings.seed, versions)
         if not record.outage or self._outages[scheduled] == _MOST_OUTAGES_PER_GAME:
             self._dispatcher.finish(opened.assignment)
             self._uncounted.append(finished)

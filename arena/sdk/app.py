@@ -2,7 +2,6 @@
 
 import hmac
 import logging
-import operator
 import os
 from collections.abc import Callable, Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -10,9 +9,8 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 import msgspec
 from flask import Flask, Response, request
 
-from arena.protocol.messages import GameOver, Hello, MoveReply, PlanReply
-from arena.rules.moves import Move
-from arena.sdk.bot import Bot, View, checked
+from arena.protocol.messages import GameOver, Hello
+from arena.sdk.bot import Bot, View, encode, reply_to
 from arena.text import printable, shorten
 
 # Above any real request: a variant with 1,000 piles can list some 35 MB of legal moves.
@@ -22,8 +20,6 @@ HELLO_KEY = "arena.hello"
 
 _log = logging.getLogger("arena.sdk")
 _decoder: msgspec.json.Decoder[View | GameOver] = msgspec.json.Decoder(View | GameOver)
-# Search bots often take a card or a pile number out of a NumPy array.
-_encoder = msgspec.json.Encoder(enc_hook=operator.index)
 
 
 class _AnyMessage(msgspec.Struct):
@@ -59,7 +55,7 @@ def make_app(
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.extensions[HELLO_KEY] = hello
-    app.add_url_rule("/", "hello", lambda: _json(hello))
+    app.add_url_rule("/", "hello", lambda: _json(encode(hello)))
     app.add_url_rule(
         "/", "message", lambda: _answer(request.get_data(), bot, on_game_over), methods=["POST"]
     )
@@ -74,7 +70,7 @@ def _answer(body: bytes, bot: Bot, on_game_over: Callable[[GameOver], object] | 
         return _text(400, f"This is no message of the arena's protocol: {error}")
     try:
         if isinstance(message, View):
-            return _json(_reply(checked(bot(message))))
+            return _json(reply_to(message, bot))
         if message is not None and on_game_over is not None:
             on_game_over(message)
     except (Exception, SystemExit) as error:
@@ -82,7 +78,7 @@ def _answer(body: bytes, bot: Bot, on_game_over: Callable[[GameOver], object] | 
         where = f"step {message.step}" if isinstance(message, View) else "the end"
         _log.exception("The bot failed at %s of game %s:", where, printable(message.game))
         return _text(500, f"{type(error).__name__}: {error}")
-    return _json({})
+    return _json(b"{}")
 
 
 def _read(body: bytes) -> View | GameOver | None:
@@ -95,14 +91,8 @@ def _read(body: bytes) -> View | GameOver | None:
         return None
 
 
-def _reply(choice: int | tuple[Move, ...]) -> MoveReply | PlanReply:
-    if isinstance(choice, int):
-        return MoveReply(choice)
-    return MoveReply(choice[0]) if len(choice) == 1 else PlanReply(list(choice))
-
-
-def _json(content: object) -> Response:
-    return Response(_encoder.encode(content), content_type="application/json")
+def _json(body: bytes) -> Response:
+    return Response(body, content_type="application/json")
 
 
 def _text(status: int, text: str) -> Response:

@@ -3,29 +3,57 @@
 import operator
 import reprlib
 from collections.abc import Callable, Sequence
-from typing import SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
-from arena.protocol.messages import MoveRequest
+import msgspec
+
+from arena.protocol.messages import MoveReply, MoveRequest, PlanReply
+from arena.protocol.replies import BadReply, parse_move
 from arena.rules.moves import Move
 
 View: TypeAlias = MoveRequest
-# A move, its index in `view.legal_moves`, or a plan of several moves.
-Choice: TypeAlias = Move | SupportsIndex | Sequence[Move]
+# A move, its index in `view.legal_moves`, or a plan of several moves. A move may be a dict.
+Choice: TypeAlias = Move | dict[str, Any] | SupportsIndex | Sequence[Move | dict[str, Any]]
 Bot: TypeAlias = Callable[[View], Choice]
+
+# Search bots often take a card or a pile number out of a NumPy array.
+encode = msgspec.json.Encoder(enc_hook=operator.index).encode
+
+
+def as_view(view: View | dict[str, Any]) -> View:
+    """A view, which may be the dict that a starter's own server has read."""
+    return msgspec.convert(view, View) if isinstance(view, dict) else view
 
 
 def checked(choice: object) -> int | tuple[Move, ...]:
     """What a bot returned, as an index or a plan. Legality is the rules' business."""
     if isinstance(choice, Move):
         return (choice,)
+    if isinstance(choice, dict):
+        return (_from_dict(choice),)
     if isinstance(choice, Sequence):
         if not choice:
             raise ValueError("the bot returned an empty plan: a plan needs at least one move")
-        if all(isinstance(move, Move) for move in choice):
-            return tuple(choice)
+        if all(isinstance(move, Move | dict) for move in choice):
+            return tuple(_from_dict(move) if isinstance(move, dict) else move for move in choice)
     elif isinstance(choice, SupportsIndex) and not isinstance(choice, bool):
         return operator.index(choice)
     raise TypeError(
         f"the bot returned {reprlib.repr(choice)}: return one of view.legal_moves, "
         "its index, or a list of moves"
     )
+
+
+def _from_dict(move: dict[str, Any]) -> Move:
+    try:
+        return parse_move(move, "the move")
+    except BadReply as error:
+        raise TypeError(f"the bot returned {reprlib.repr(move)}: {error}") from None
+
+
+def reply_to(view: View, bot: Bot) -> bytes:
+    """The body of the bot's reply."""
+    choice = checked(bot(view))
+    if isinstance(choice, int):
+        return encode(MoveReply(choice))
+    return encode(MoveReply(choice[0]) if len(choice) == 1 else PlanReply(list(choice)))

@@ -16,14 +16,18 @@ def key_from(seed: int | str) -> bytes:
     return hashlib.sha256(str(seed).encode()).digest()
 
 
+def rules_of(rules: Rules | str) -> Rules:
+    if not isinstance(rules, str):
+        return rules
+    if rules not in PRESETS:
+        raise RulesError(f'"{rules}" is no preset. {did_you_mean(rules, PRESETS)}')
+    return PRESETS[rules]
+
+
 def play_game(bots: Sequence[Bot], rules: Rules | str = "classic", *, seed: int | str) -> Outcome:
     """Deals a game from `seed` and plays it. `rules` may be the name of a preset."""
-    if isinstance(rules, str):
-        if rules not in PRESETS:
-            raise RulesError(f'"{rules}" is no preset. {did_you_mean(rules, PRESETS)}')
-        rules = PRESETS[rules]
     key = key_from(seed)
-    return _play(Transcript(Game(rules, key), hashlib.sha256(key).hexdigest()[:16]), bots)
+    return _play(Transcript(Game(rules_of(rules), key), hashlib.sha256(key).hexdigest()[:16]), bots)
 
 
 def play_out(game: Game, bots: Sequence[Bot]) -> Outcome:

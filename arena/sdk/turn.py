@@ -2,21 +2,28 @@
 
 from collections.abc import Hashable
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 from arena.rules import Discard, Game, IllegalMove, Move, Play
-from arena.rules.view import redeal
-from arena.sdk.bot import View
+from arena.rules import view as views
+from arena.rules.game import as_move
+from arena.sdk.bot import View, as_view
 from arena.sdk.local import key_from
 
 
-def deal(view: View, seed: int | str) -> Game:
+def unseen_cards(view: View | dict[str, Any]) -> list[int]:
+    """The cards of the draw pile, the other hands and the stocks' depths, in ascending order."""
+    return views.unseen_cards(as_view(view))
+
+
+def deal(view: View | dict[str, Any], seed: int | str) -> Game:
     """A game that fits `view`, with the hidden cards dealt at random by `seed`."""
+    view = as_view(view)
     # Once a discard-all turn has begun discarding, no play is listed. If it has not begun and
     # no play is listed, a discard must come next, so the two cases need not be told apart.
     only_discards = bool(view.hand) and not isinstance(view.legal_moves[0], Play)
     discarding = view.rules.style == "discard-all" and only_discards
-    return redeal(view, key_from(seed), discarding=discarding)
+    return views.redeal(view, key_from(seed), discarding=discarding)
 
 
 class Stop(StrEnum):
@@ -36,7 +43,8 @@ class Turn:
 
     __slots__ = ("_game", "_seat", "hand", "moves", "stop")
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View | dict[str, Any]) -> None:
+        view = as_view(view)
         self._game = deal(view, seed=0)
         self._seat = view.seat
         self.hand: tuple[int, ...] = tuple(view.hand)  # without any cards that were drawn
@@ -62,14 +70,14 @@ class Turn:
         """Equal for plans from one view that lead to the same position, to search it only once."""
         return self.stop, self.hand, self.discards, tuple(sorted(self.needs))
 
-    def after(self, move: Move) -> Self:
+    def after(self, move: Move | dict[str, Any]) -> Self:
         """The turn one move on. Raises `IllegalMove`, saying why, if the move is not legal."""
         if self.stop:
             raise IllegalMove(f"the plan has to stop here ({self.stop}): send it as it is")
         later = object.__new__(type(self))
         later._seat, later.hand, later.stop = self._seat, self.hand, None
         later._game = game = self._game.copy()
-        game.apply(move)
+        game.apply(move := as_move(move))
         later.moves = (*self.moves, move)
         if isinstance(move, Discard) or (isinstance(move, Play) and move.source == "hand"):
             place = self.hand.index(move.card)

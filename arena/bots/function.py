@@ -1,0 +1,146 @@
+"""A bot's function, loaded so that it can share a process with another bot's files."""
+
+import importlib
+import importlib.util
+import os
+import site
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar
+
+import msgspec
+
+import arena
+import sample_bots
+from arena.bots.entrant import Function, Sample
+from arena.bots.interface import BotFault, Reply
+from arena.errors import ArenaError, did_you_mean
+from arena.protocol.replies import parse_reply
+from arena.sdk.app import HELLO_KEY
+from arena.sdk.bot import Bot, View, reply_to
+from arena.text import printable, shorten
+
+_decode = msgspec.json.Decoder(View).decode
+# What is in these folders is no bot's own, even if it lies in a bot's folder.
+_LIBRARIES = tuple(
+    folder + os.sep
+    for folder in (
+        *map(sysconfig.get_path, ("stdlib", "platstdlib")),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        *arena.__path__,
+        *sample_bots.__path__,
+    )
+)
+
+
+class _Home:
+    """The working folder, import path and modules of one bot. One is entered at a time."""
+
+    entered: ClassVar["_Home | None"] = None
+    _first_path: ClassVar[list[str]] = sys.path[:]
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = str(folder)
+        self._path, self._finders = [self.folder, *self._first_path], sys.path_importer_cache.copy()
+        self._modules: dict[str, ModuleType] = {}
+        self._module_count = 0
+
+    def enter(self) -> None:
+        if _Home.entered is self:
+            return
+        if _Home.entered is not None:
+            _Home.entered._leave()
+        os.chdir(self.folder)
+        sys.path, sys.path_importer_cache = self._path, self._finders
+        sys.modules.update(self._modules)
+        _Home.entered, self._module_count = self, len(sys.modules)
+
+    def _leave(self) -> None:
+        if len(sys.modules) != self._module_count:
+            self._modules |= {name: each for name, each in sys.modules.items() if _is_own(each)}
+        for name in self._modules:
+            sys.modules.pop(name, None)
+        self._path = sys.path
+
+    def run(self, file: Path) -> ModuleType:
+        """Imports the file under its own name, unless a library has that."""
+        self.enter()
+        name = f"{file.stem}_bot" if file.stem in sys.modules else file.stem
+        module = self._modules[name] = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(file)
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        return module
+
+
+def _is_own(module: object) -> bool:
+    if (spec := getattr(module, "__spec__", None)) is None:
+        return False
+    places = [spec.origin] if spec.has_location else spec.submodule_search_locations or ()
+    return any(not place.startswith(_LIBRARIES) for place in places)
+
+
+def watch_reading(files: set[str]) -> None:
+    """From now on `files` gets the bots' own modules, and what they read in their folders."""
+
+    def hear(event: str, details: tuple[Any, ...]) -> None:
+        if event != "open" or not _Home.entered or isinstance(details[0], int):
+            return
+        path = os.path.abspath(os.fsdecode(details[0]))  # noqa: PTH100 (pathlib may open files)
+        if path.endswith(".pyc") and "__pycache__" in path:
+            path = importlib.util.source_from_cache(path)
+        is_near = path.endswith(".py") or path.startswith(_Home.entered.folder + os.sep)
+        if is_near and not details[2] & os.O_WRONLY and not path.startswith(_LIBRARIES):
+            files.add(path)
+
+    sys.addaudithook(hear)
+
+
+class LoadedFunction:
+    def __init__(self, bot: Function | Sample) -> None:
+        """Raises `ArenaError` if the file cannot be imported, or lacks the function."""
+        self._home = None
+        if isinstance(bot, Sample):
+            module, name = importlib.import_module(sample_bots.MODULES[bot.sample]), "choose"
+        else:
+            self._home, name = _Home(Path(bot.file).parent), bot.function
+            try:
+                module = self._home.run(Path(bot.file))
+            except BaseException as error:
+                raise ArenaError(f"importing {bot.file} raised {_described(error)}") from None
+        if not callable(function := getattr(module, name, None)):
+            others = [key for key, value in vars(module).items() if callable(value)]
+            hint = did_you_mean(name, others) if others else ""
+            raise ArenaError(f'{module.__file__} has no function "{name}". {hint}'.strip())
+        self._function: Bot = function
+        # Where an SDK bot and a starter keep what their hellos say.
+        hello = getattr(getattr(module, "app", None), "extensions", {}).get(HELLO_KEY)
+        version = hello.version if hello else getattr(module, "VERSION", None)
+        self.version = shorten(printable(version), 200) if isinstance(version, str) else None
+
+    def answer(self, request: bytes) -> Reply | BotFault:
+        """The request and the reply take the form that they have over HTTP."""
+        try:
+            if self._home is not None:
+                self._home.enter()
+            body = reply_to(_decode(request), self._function)
+            return Reply(parse_reply(body), body)
+        except BaseException as error:
+            return BotFault("bad_reply", f"the function failed with {_described(error)}")
+
+
+def _described(error: BaseException) -> str:
+    """The error, and the last line of the bot's own that it came through."""
+    text, place = traceback.format_exception_only(error)[-1].strip(), ""
+    lines = [
+        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    if isinstance(error, SyntaxError):
+        lines.append((error.filename or "<", error.lineno or 0))
+    for file, line in lines:
+        if not file.startswith((*_LIBRARIES, "<")):
+            place = f" ({Path(file).name}, line {line})"
+    return printable(shorten(text, 300) + place)

@@ -1,0 +1,1 @@
+"""Playing Python functions with no HTTP, each game within one worker process."""
