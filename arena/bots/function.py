@@ -11,8 +11,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
-import msgspec
-
 import arena
 import sample_bots
 from arena.bots.entrant import Function, Sample
@@ -23,7 +21,6 @@ from arena.sdk.app import HELLO_KEY
 from arena.sdk.bot import Bot, View, reply_to
 from arena.text import printable, shorten
 
-_decode = msgspec.json.Decoder(View).decode
 # What is in these folders is no bot's own, even if it lies in a bot's folder.
 _LIBRARIES = tuple(
     folder + os.sep
@@ -121,12 +118,12 @@ class LoadedFunction:
         version = hello.version if hello else getattr(module, "VERSION", None)
         self.version = shorten(printable(version), 200) if isinstance(version, str) else None
 
-    def answer(self, request: bytes) -> Reply | BotFault:
-        """The request and the reply take the form that they have over HTTP."""
+    def answer(self, view: View) -> Reply | BotFault:
+        """The reply is written and read as over HTTP, so that the same ones are faults."""
         try:
             if self._home is not None:
                 self._home.enter()
-            body = reply_to(_decode(request), self._function)
+            body = reply_to(view, self._function)
             return Reply(parse_reply(body), body)
         except BaseException as error:
             return BotFault("bad_reply", f"the function failed with {_described(error)}")

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from arena.referee.record import PlayedGame
-from arena.rules import WILD, Game, Rules
-from arena.rules.describe import ENDINGS_IN_WORDS
+from arena.rules import Game, Rules
+from arena.rules.describe import ENDINGS_IN_WORDS, cards_text
 from arena.rules.explain import describe_move
 from arena.rules.notation import replay
 from arena.text import counted
@@ -47,14 +47,10 @@ def _table(game: Game, name: str) -> Iterator[str]:
     seat = game.seat
     stock = game.stocks[seat]
     needs = " ".join(str(len(pile) + 1) for pile in game.building)
-    hand = f"hand {_cards(game.hands[seat])}, discards" if game.rules.hand else "stacks"
+    hand = f"hand {cards_text(game.hands[seat])}, discards" if game.rules.hand else "stacks"
     yield ""
     yield f"Turn {game.turns + 1}: {name}. The building piles need {needs}."
     yield (
-        f"        stock {_cards(stock[-1:])} ({len(stock)} left), "
-        f"{hand} {' '.join(map(_cards, game.discards[seat]))}"
+        f"        stock {cards_text(stock[-1:])} ({len(stock)} left), "
+        f"{hand} {' '.join(map(cards_text, game.discards[seat]))}"
     )
-
-
-def _cards(cards: Sequence[int]) -> str:
-    return f"[{' '.join('W' if card == WILD else str(card) for card in cards)}]"

@@ -10,7 +10,6 @@ import trio
 
 from arena.bots.entrant import Limits
 from arena.bots.interface import Bot, BotFault, Reply, Undelivered
-from arena.bots.waking import practice_game
 from arena.child_process import usable_cores
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
@@ -137,7 +136,7 @@ class Referee:
         on_down: Callable[[str], object] = lambda _: None,
     ) -> Awaitable[GameRecord]:
         """Plays one game. A seat with no player is absent. `on_down` hears who seems gone."""
-        return _RefereedGame(game_id, rules, key, players, self.limits, on_down).play(self.watch)
+        return RefereedGame(game_id, rules, key, players, self.limits, on_down).play(self.watch)
 
 
 @asynccontextmanager
@@ -172,7 +171,7 @@ class _Seat:
     faults: list[Fault] = field(default_factory=list)
 
 
-class _RefereedGame:
+class RefereedGame:
     def __init__(
         self,
         game_id: str,
@@ -195,6 +194,10 @@ class _RefereedGame:
         self._evidence: list[Evidence] = []
         self._forfeit_steps: list[int] = []
         self._excused, self._outage = 0, False
+
+    @property
+    def game(self) -> Game:
+        return self._game
 
     async def play(self, watch: StallWatch) -> GameRecord:
         game, transcript, move_ms = self._game, self._transcript, self._limits.move_ms
@@ -245,6 +248,8 @@ class _RefereedGame:
 
     async def _look_for_outage(self) -> None:
         """A seat has just struck out for being out of reach. Are all the others too?"""
+        from arena.bots.waking import practice_game  # a game of functions needs no HTTP client
+
         others = [seat for number, seat in self._seats.items() if not self._game.out[number]]
         limits = self._limits
         for seat in others:

@@ -1,6 +1,9 @@
 """A variant's rules, and a game's ending, in words."""
 
+from collections.abc import Sequence
+
 from arena.rules.game import Ending
+from arena.rules.moves import WILD
 from arena.rules.variants import Rules
 from arena.text import counted
 
@@ -10,6 +13,10 @@ ENDINGS_IN_WORDS = {
     Ending.BLOCKED: "nobody could move a card, so the smallest stock wins",
     Ending.TURN_LIMIT: "the turn limit was reached, so the smallest stock wins",
 }
+
+
+def cards_text(cards: Sequence[int]) -> str:
+    return f"[{' '.join('W' if card == WILD else str(card) for card in cards)}]"
 
 
 def describe_rules(rules: Rules) -> list[str]:

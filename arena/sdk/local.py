@@ -26,8 +26,12 @@ def rules_of(rules: Rules | str) -> Rules:
 
 def play_game(bots: Sequence[Bot], rules: Rules | str = "classic", *, seed: int | str) -> Outcome:
     """Deals a game from `seed` and plays it. `rules` may be the name of a preset."""
+    return _play(dealt(rules_of(rules), seed), bots)
+
+
+def dealt(rules: Rules, seed: int | str) -> Transcript:
     key = key_from(seed)
-    return _play(Transcript(Game(rules_of(rules), key), hashlib.sha256(key).hexdigest()[:16]), bots)
+    return Transcript(Game(rules, key), hashlib.sha256(key).hexdigest()[:16])
 
 
 def play_out(game: Game, bots: Sequence[Bot]) -> Outcome:

@@ -12,6 +12,8 @@ from typing import Any
 
 import msgspec
 import trio
+from msgspec import defstruct
+from msgspec.structs import asdict, fields
 
 from arena.bots.function import LoadedFunction, watch_reading
 from arena.bots.interface import Bot, BotFault, Reply
@@ -19,10 +21,18 @@ from arena.errors import ArenaError
 from arena.parent_process import Parent
 from arena.protocol.messages import Hello
 from arena.referee.clock import Answer, Timer
-from arena.referee.referee import Player, Referee, refereeing
+from arena.referee.referee import Player, Referee, RefereedGame, refereeing
+from arena.rules import Game
+from arena.rules.view import TableView, view_of
 from arena.runner.functions.messages import Answered, Failed, Load, Loaded, Play, Played, timeout
+from arena.sdk import View
 
 _encode = msgspec.json.Encoder().encode
+# What a request holds besides the table, which is quicker to copy from the game than to decode.
+_Extras = defstruct(
+    "Extras", [(f.name, f.type) for f in fields(View) if f.name not in TableView.__struct_fields__]
+)
+_read_extras = msgspec.json.Decoder(_Extras).decode
 
 
 class _Journal:
@@ -52,12 +62,14 @@ class _Journal:
 class _FunctionBot:
     hello, concurrency, requests_per_minute = Hello(), 1, math.inf
     shares_cores, not_before = True, 0.0
+    game: Game  # the one in play
 
     def __init__(self, name: str, function: LoadedFunction) -> None:
         self.name, self._answer = name, function.answer
 
     async def ask(self, request: bytes) -> Reply:
-        if isinstance(outcome := self._answer(request), BotFault):
+        view = view_of(self.game, View, **asdict(_read_extras(request)))
+        if isinstance(outcome := self._answer(view), BotFault):
             raise outcome
         return outcome
 
@@ -122,7 +134,12 @@ async def _play(
                 players[name] = servers[ready] = servers.get(ready) or _server(referee, ready)
             deal, down = order.deal, list[str]()
             seats = [_Seat(players[name], journal) for name in deal.seats]
-            record = await referee.play(deal.game, order.rules, deal.key, seats, down.append)
+            refereed = RefereedGame(
+                deal.game, order.rules, deal.key, seats, load.limits, down.append
+            )
+            for bot in bots.values():
+                bot.game = refereed.game
+            record = await refereed.play(referee.watch)
             journal.begin([])
             parent.send(Played(record, down, [*files]))
 
