@@ -1,6 +1,6 @@
 """A bot arena for Skip-Bo and Skip-Bo Junior.
 
-The public API is the names here, `arena.rules` and `arena.sdk`. Every other module is internal.
+The public API is the names here, `arena.rules`, `arena.sdk` and `arena.rl`. All else is internal.
 """
 
 import importlib

@@ -21,6 +21,7 @@ from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from benchmarks import clients
 from benchmarks.club import play_night
+from benchmarks.comparing import time_comparisons
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
 
@@ -138,6 +139,7 @@ def sandbox() -> _Rows:
 
 
 PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox)}
+PARTS["compare"] = time_comparisons
 
 
 @click.command()

@@ -67,7 +67,7 @@ def test_each_kind_of_choice_becomes_its_reply(choice, reply):
     assert client(lambda view: choice).post("/", json=FIRST_REQUEST).json == reply
 
 
-@pytest.mark.parametrize("choice", [None, True, "pass", [], [0], {"action": "pass"}])
+@pytest.mark.parametrize("choice", [None, True, "pass", [], [0], {"move": 0}])
 def test_anything_else_gets_a_500_that_says_what_to_return(choice):
     reply = client(lambda view: choice).post("/", json=FIRST_REQUEST)
     assert reply.status_code == 500

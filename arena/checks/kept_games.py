@@ -1,0 +1,132 @@
+"""The games that `arena compare --out` keeps, and whether a later comparison may go on from them."""
+
+import hashlib
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress, ExitStack
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from arena.bots.entrant import Entrant, Function, Hosted, Launched
+from arena.errors import ArenaError
+from arena.files import explaining_write_errors, write_atomically
+from arena.formats.match import Match
+from arena.publishing.folder import LEADERBOARD_FILE, Publisher
+from arena.referee.record import FinishedGame
+from arena.storage.results_writer import WritableStore, write_store
+from arena.text import counted
+
+_STORE_FILE, _TERMS_FILE = ".compare.arena.db", ".compare.json"
+
+
+class _Terms(Struct):
+    """What the kept games depend on."""
+
+    parts: dict[str, str]  # a digest of each, by the words that name it
+    files: dict[str, str | None]  # the digests of those that a function has read
+
+
+class KeptGames:
+    def __init__(self, folder: Path, report: Path | None, say: Callable[[str], object]) -> None:
+        if os.path.lexists(folder / LEADERBOARD_FILE) and not (folder / _STORE_FILE).exists():
+            raise ArenaError(
+                f"{folder} holds standings that no comparison can go on from. "
+                "Give --out another folder."
+            )
+        with explaining_write_errors(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._say = folder, say
+        self._outputs = {path.resolve() for path in (folder, report) if path}
+        self._terms = _Terms({}, {})
+        self._holding = ExitStack()
+        self._store = self._holding.enter_context(write_store(folder / _STORE_FILE))
+        self._is_resumed = False
+
+    def describe(self, bot: Entrant | Function) -> object:
+        """All that can be known of a bot's code before it runs."""
+        if isinstance(bot, Hosted):
+            return bot.url
+        if not isinstance(bot, Launched):
+            return bot
+        if os.path.isabs(bot.cwd):  # noqa: PTH117. A command line runs in "."
+            files = self._files_in(Path(bot.cwd))
+        else:
+            files = map(Path, bot.command)
+        return bot.command, [(str(path), _digest_of(path)) for path in files]
+
+    def _files_in(self, folder: Path) -> Iterator[Path]:
+        for path in sorted(folder.iterdir()):
+            if path.name.startswith(".") or path.name == "__pycache__" or path in self._outputs:
+                continue
+            if path.is_symlink() or not path.is_dir():
+                yield path
+            elif not (path / LEADERBOARD_FILE).exists():
+                yield from self._files_in(path)
+
+    def resume(
+        self, parts: Mapping[str, object], versions: Mapping[str, str | None], seed: str
+    ) -> list[FinishedGame]:
+        """The kept games, in order, unless any of `parts` has changed since they were played."""
+        digests = {name: _digest(msgspec.json.encode(part)) for name, part in parts.items()}
+        self._terms = terms = _Terms({}, {})
+        with suppress(OSError, msgspec.DecodeError):
+            terms = msgspec.json.decode((self._folder / _TERMS_FILE).read_bytes(), type=_Terms)
+        changed = [name for name in digests if terms.parts.get(name) != digests[name]]
+        changed += [path for path, was in terms.files.items() if _digest_of(Path(path)) != was]
+        if changed and self._store.has_games():
+            self._holding.close()
+            self._store = self._holding.enter_context(write_store(self._store.path, fresh=True))
+            self._say(f"Changed since the games in {self._folder}: {', '.join(changed)}.")
+        for notice in self._store.notices:
+            self._say(notice)
+        self._terms = _Terms(digests, {} if changed else terms.files)
+        self._save_terms()
+        store, self._is_resumed = self._store, True
+        store.add_seed(seed, fixed=True)
+        for bot, version in versions.items():
+            if version is not None and bot not in store.versions():
+                store.add_version(bot, version)
+        evidence = defaultdict(list)
+        for fault in store.faults():
+            evidence[fault.game].append(fault.evidence)
+        games = [FinishedGame(each.game, (), tuple(evidence[each.game.game])) for each in store.games()]
+        if games:
+            self._say(f"Going on from the {counted(len(games), 'game')} in {self._folder}.")
+        return games
+
+    def note_files(self, files: Collection[str]) -> None:
+        if new := [path for path in files if path not in self._terms.files]:
+            self._terms.files |= {path: _digest_of(Path(path)) for path in new}
+            self._save_terms()
+
+    def _save_terms(self) -> None:
+        write_atomically(self._folder / _TERMS_FILE, msgspec.json.encode(self._terms))
+
+    def add(self, games: Iterable[FinishedGame], match: Match) -> None:
+        self._store.add_games(games, match)
+
+    def publish(self, plan: Plan) -> None:
+        """Does nothing if the bots never came up, so that the folder stays as it was."""
+        if self._is_resumed:
+            self._store.reveal_seeds(fixed_too=True)
+            with closing(Publisher(plan, self._folder)) as publisher:
+                publisher.publish(self._store)
+            for warning in publisher.warnings:
+                self._say(warning)
+
+    def close(self) -> None:
+        self._holding.close()
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _digest_of(path: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
