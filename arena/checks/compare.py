@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -22,6 +22,10 @@ from arena.runner.functions.runner import FunctionRunner
 from arena.runner.runner import Event, RunnerSettings, running
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
+if TYPE_CHECKING:
+    from arena.checks.kept_games import KeptGames
+
+NAMES = "NEW", "OLD"
 Verdict = Literal["stronger", "not_stronger", "inconclusive"]
 _VERDICTS: dict[bool | None, Verdict] = {
     True: "stronger",
@@ -104,12 +108,14 @@ class Comparing:
         max_games: int,
         seed: str,
         say: Callable[[str], object],
+        kept: "KeptGames | None" = None,
     ) -> None:
-        self._conditions, self._test = conditions, test
+        self._conditions, self._test, self._kept = conditions, test, kept
         servers = [bot for bot in bots if not isinstance(bot, Function)]
         self._secrets = [*conditions.secrets, *(s for bot in servers for s in secrets_of(bot))]
         self._sides = [Side(bot=self._redacted(bot.name)) for bot in bots]
         self._bots = _as_new_and_old(*bots)
+        self._code = [kept.describe(bot) for bot in bots] if kept else []
         self._names = self._bots[0].name, self._bots[-1].name
         variants = conditions.variants or [PRESETS["classic"]]
         self._match = Match(self._names, variants, max_games // 2, test)
@@ -136,18 +142,31 @@ class Comparing:
 
     async def _play_functions(self, supervisors: Supervisors) -> dict[str, Absent]:
         async with aclosing(FunctionRunner(self._match, supervisors, self._settings)) as runner:
-            await runner.start(self._bots, watch_reading=False)
+
+            def count(finished: FinishedGame) -> None:
+                if self._kept:
+                    self._kept.note_files(runner.files)
+                self._count(finished)
+
+            await runner.start(self._bots, watch_reading=self._kept is not None)
             self._note_versions(runner.versions)
-            await runner.play(self._count)
+            if not runner.absent:
+                self._resume()
+                await runner.play(count)
         return runner.absent
 
     async def _play_over_http(
         self, servers: list[Entrant], supervisors: Supervisors
     ) -> dict[str, Absent]:
+        asleep = set(self._names)
         async with running(self._match, servers, supervisors, self._settings) as runner:
             async for event in runner:
                 if isinstance(event, ReadyBot):
                     self._note_versions({event.name: event.hello.version})
+                    if asleep == {event.name}:  # no game has started yet
+                        self._resume()
+                        runner.enter(servers)
+                    asleep.discard(event.name)
                 else:
                     self._count(event)
         return runner.absent
@@ -157,11 +176,48 @@ class Comparing:
             if name in versions:
                 side.version = (version := versions[name]) and self._redacted(version)
 
+    def _resume(self) -> None:
+        """Counts the kept games, once the bots have said which versions they are."""
+        if self._kept is None:
+            return
+        limits, seed = self._conditions.limits, self._settings.seed
+        versions = {name: side.version for name, side in zip(NAMES, self._sides, strict=True)}
+        terms: dict[str, object] = {
+            "the seed": seed,
+            "the variants": [*self._match.variants.values()],
+            "the limits": (limits.move_ms, limits.bank_ms, limits.strikes),
+            **{name: (code, versions[name]) for name, code in zip(NAMES, self._code, strict=True)},
+        }
+        for finished in self._kept.resume(terms, versions, seed):
+            self._match.record(finished.game.scheduled, finished.game.winners)
+            for counted in self._games.newly_counted(finished):
+                _add_to_sides(counted, self._sides, self._secrets)
+
     def _count(self, event: Event) -> None:
         if counted := self._games.newly_counted(event):
             for finished in counted:
                 _add_to_sides(finished, self._sides, self._secrets)
+            if self._kept:
+                self._kept.add(map(self._as_kept, counted), self._match)
             self._on_progress(self._test)
+
+    def _as_kept(self, finished: FinishedGame) -> FinishedGame:
+        """Without secrets, and with both names even if one server played both sides."""
+        game = finished.game
+        sides = [side_at(game.number, seat) for seat in range(len(game.seats))]
+        seats = tuple(NAMES[side] for side in sides)
+        versions = tuple(self._sides[side].version for side in sides)
+        evidence = tuple(
+            replace(each, detail=self._redacted(each.detail), request=b"", reply=b"")
+            for each in finished.evidence
+        )
+        return FinishedGame(
+            replace(game, seats=seats, versions=versions), finished.latency, evidence
+        )
+
+    def publish(self) -> None:
+        if self._kept:
+            self._kept.publish(self._match)
 
     def _redacted(self, text: str) -> str:
         return redacted(text, self._secrets)

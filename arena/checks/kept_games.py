@@ -1,21 +1,24 @@
-"""The games that `arena compare --out` keeps, and whether a later comparison may go on from them."""
+"""The games that `arena compare --out` keeps, and whether a later one may go on from them."""
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress, ExitStack
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from arena.bots.entrant import Entrant, Function, Hosted, Launched
+from arena.bots.entrant import Entrant, Function, Hosted, Sample
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
 from arena.formats.match import Match
+from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import LEADERBOARD_FILE, Publisher
 from arena.referee.record import FinishedGame
-from arena.storage.results_writer import WritableStore, write_store
+from arena.stats.ratings import LATEST_MODEL
+from arena.storage.results_writer import write_store
 from arena.text import counted
 
 _STORE_FILE, _TERMS_FILE = ".compare.arena.db", ".compare.json"
@@ -48,16 +51,18 @@ class KeptGames:
         """All that can be known of a bot's code before it runs."""
         if isinstance(bot, Hosted):
             return bot.url
-        if not isinstance(bot, Launched):
-            return bot
-        if os.path.isabs(bot.cwd):  # noqa: PTH117. A command line runs in "."
-            files = self._files_in(Path(bot.cwd))
-        else:
-            files = map(Path, bot.command)
+        if isinstance(bot, Function):
+            return bot.file, bot.function
+        if isinstance(bot, Sample):
+            return bot.sample
+        # A command line runs in ".", of which it may use any part.
+        files = (
+            self._files_in(cwd) if (cwd := Path(bot.cwd)).is_absolute() else map(Path, bot.command)
+        )
         return bot.command, [(str(path), _digest_of(path)) for path in files]
 
     def _files_in(self, folder: Path) -> Iterator[Path]:
-        for path in sorted(folder.iterdir()):
+        for path in sorted(folder.glob("*")):
             if path.name.startswith(".") or path.name == "__pycache__" or path in self._outputs:
                 continue
             if path.is_symlink() or not path.is_dir():
@@ -70,7 +75,7 @@ class KeptGames:
     ) -> list[FinishedGame]:
         """The kept games, in order, unless any of `parts` has changed since they were played."""
         digests = {name: _digest(msgspec.json.encode(part)) for name, part in parts.items()}
-        self._terms = terms = _Terms({}, {})
+        terms = _Terms({}, {})
         with suppress(OSError, msgspec.DecodeError):
             terms = msgspec.json.decode((self._folder / _TERMS_FILE).read_bytes(), type=_Terms)
         changed = [name for name in digests if terms.parts.get(name) != digests[name]]
@@ -91,7 +96,9 @@ class KeptGames:
         evidence = defaultdict(list)
         for fault in store.faults():
             evidence[fault.game].append(fault.evidence)
-        games = [FinishedGame(each.game, (), tuple(evidence[each.game.game])) for each in store.games()]
+        games = [
+            FinishedGame(each.game, (), tuple(evidence[each.game.game])) for each in store.games()
+        ]
         if games:
             self._say(f"Going on from the {counted(len(games), 'game')} in {self._folder}.")
         return games
@@ -107,14 +114,27 @@ class KeptGames:
     def add(self, games: Iterable[FinishedGame], match: Match) -> None:
         self._store.add_games(games, match)
 
-    def publish(self, plan: Plan) -> None:
+    def publish(self, match: Match) -> None:
         """Does nothing if the bots never came up, so that the folder stays as it was."""
+        plan = Plan(
+            name="NEW against OLD",
+            deals="paired",
+            bots=("NEW", "OLD"),
+            variants={
+                name: VariantPlan(rules=rules, games=0, tables=None)
+                for name, rules in match.variants.items()
+            },
+            rating_model=LATEST_MODEL,
+            format_name="match",
+            pairs=match.pairs_planned,
+        )
         if self._is_resumed:
             self._store.reveal_seeds(fixed_too=True)
             with closing(Publisher(plan, self._folder)) as publisher:
                 publisher.publish(self._store)
             for warning in publisher.warnings:
                 self._say(warning)
+            self._say(f"The games and their replays are in {self._folder}.")
 
     def close(self) -> None:
         self._holding.close()

@@ -49,6 +49,12 @@ _FIRST_LINE_S, _SLOWEST_LINES_S = 5.0, 60.0
 )
 @click.option("--new-token-env", metavar="VAR", help="The environment variable with NEW's token.")
 @click.option("--old-token-env", metavar="VAR", help="The environment variable with OLD's token.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="DIR",
+    help="Keep the games here, with replays, and go on from those that are here.",
+)
 @click.option("--json", type=bot_options.REPORT_FILE, help="Write a JSON report here.")
 @bot_options.inert_errors()
 def command(
@@ -65,6 +71,7 @@ def command(
     seed: str,
     new_token_env: str | None,
     old_token_env: str | None,
+    out: Path | None,
     json: Path | None,
 ) -> None:
     """Find out whether one bot is stronger than another.
@@ -83,16 +90,23 @@ def command(
     if not isinstance(new_bot, Function) and not isinstance(old_bot, Function):
         refuse_nested(new_bot, old_bot)
     for warning in conditions.warnings:
-        say(inert(warning))
+        _tell(warning)
     bot_options.prepare_to_write(json)
 
+    kept = None
+    if out:
+        from arena.checks.kept_games import KeptGames  # slow to import
+
+        kept = KeptGames(out, json, _tell)
+        click.get_current_context().call_on_close(kept.close)
     comparing = Comparing(
         (new_bot, old_bot),
         conditions,
         SequentialTest(elo0, elo1),
         max_games=max_games,
         seed=seed,
-        say=lambda text: say(inert(text)),
+        say=_tell,
+        kept=kept,
     )
     interrupted = True
     with suppress(KeyboardInterrupt), _progress() as show:
@@ -102,7 +116,12 @@ def command(
     click.echo(comparison_text(result))
     if json:
         bot_options.write_report(json, readable_json(result))
+    comparing.publish()
     raise SystemExit(INTERRUPTED if interrupted else _EXIT_CODES[result.verdict])
+
+
+def _tell(text: str) -> None:
+    say(inert(text))
 
 
 @contextmanager

@@ -4,12 +4,16 @@ The two sides take alternate seats, then swap and play the same cards. So with a
 each side holds every seat once, and equal bots expect half the score.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from arena.formats.deals import Deal, Scheduled, deal, rotations_of
-from arena.formats.interface import Series, rank_by
+from arena.formats.interface import RoundFormat, Series, rank_by
 from arena.rules import Rules
 from arena.stats.sequential import SequentialTest
+
+if TYPE_CHECKING:
+    from arena.formats.plan import Plan
 
 _PAIRS_AHEAD = 256  # of the last one counted, so that one long game holds up no others
 
@@ -37,6 +41,10 @@ class Match:
         decided = self._test is not None and self._test.is_stronger is not None
         return decided or self.pairs_counted == self._pairs
 
+    @property
+    def pairs_planned(self) -> int:
+        return self.pairs_counted if self.is_finished else self._pairs
+
     def due(self) -> Iterator[Series]:
         return self._series(self.pairs_counted, self.pairs_counted + _PAIRS_AHEAD)
 
@@ -62,9 +70,8 @@ class Match:
         return self._names[number // 2 % len(self._names)]
 
     def includes(self, game: Scheduled) -> bool:
-        pairs = self.pairs_counted if self.is_finished else self._pairs
         expected = Scheduled(self._variant_of(game.number), self._members, game.number)
-        return 0 <= game.number < 2 * pairs and game == expected
+        return 0 <= game.number < 2 * self.pairs_planned and game == expected
 
     def deal(self, seed: str, game: Scheduled, attempt: int) -> Deal:
         # The cards do not depend on the names, so a seed gives all bots the same deals.
@@ -78,6 +85,36 @@ class Match:
     def rank(self, ratings: Mapping[str, float]) -> dict[str, int]:
         lead = self.half_points - 2 * self.pairs_counted
         return rank_by(dict(zip(self._sides, (lead, -lead), strict=True)), self._members)
+
+
+class PublishedMatch(RoundFormat):
+    """The games that a comparison has kept. The plan says where its test ended them."""
+
+    def __init__(self, plan: "Plan") -> None:
+        super().__init__(plan)
+        sides = plan.bots[0], plan.bots[-1]
+        self._match = Match(sides, list(self.variants.values()), plan.pairs)
+
+    @property
+    def games_planned(self) -> int:
+        return 2 * self.plan.pairs
+
+    @property
+    def is_finished(self) -> bool:
+        return self._match.is_finished
+
+    def due(self) -> Iterable[Series]:
+        return self._match.due()
+
+    def record(self, game: Scheduled, winners: tuple[int, ...]) -> Iterable[Series]:
+        self.games_played += 1
+        return self._match.record(game, winners)
+
+    def includes(self, game: Scheduled) -> bool:
+        return self._match.includes(game)
+
+    def deal(self, seed: str, game: Scheduled, attempt: int) -> Deal:
+        return self._match.deal(seed, game, attempt)
 
 
 def side_at(number: int, seat: int) -> int:

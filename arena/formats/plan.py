@@ -12,22 +12,25 @@ from arena.formats.deals import Deals, Members
 from arena.formats.interface import RoundFormat
 from arena.formats.knockout import Knockout
 from arena.formats.ladder import Ladder
+from arena.formats.match import PublishedMatch
 from arena.formats.round_robin import RoundRobin
 from arena.rules import Rules
 from arena.stats.ratings import FIRST_MODEL, RatingModel
 
 FormatName = Literal["round-robin", "gauntlet", "ladder", "knockout"]
-_FORMATS: dict[FormatName, type[RoundFormat]] = {
+PublishedFormat = FormatName | Literal["match"]  # that of `arena compare`, which no file can name
+_FORMATS: dict[PublishedFormat, type[RoundFormat]] = {
     "round-robin": RoundRobin,
     "gauntlet": RoundRobin,
     "ladder": Ladder,
     "knockout": Knockout,
+    "match": PublishedMatch,
 }
 
 
 class VariantPlan(Struct, frozen=True, kw_only=True, dict=True):
     rules: Rules
-    games: int  # of each pairing, or on a ladder of each version. A knockout has 0
+    games: int  # of each pairing, or on a ladder of each version. Else 0
     tables: tuple[Members, ...] | None  # the selected pairings. None: all that the format has
 
     @cached_property
@@ -41,10 +44,11 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     bots: tuple[str, ...]  # sorted
     variants: dict[str, VariantPlan]
     rating_model: RatingModel = FIRST_MODEL  # that of a folder which names none
-    format_name: FormatName = field(default="round-robin", name="format")
+    format_name: PublishedFormat = field(default="round-robin", name="format")
     challengers: tuple[str, ...] = ()  # of a gauntlet, sorted
     seeding: tuple[str, ...] = ()  # of a knockout: its bots, the top seed first
     best_of: int = 0
+    pairs: int = 0  # of games, in a match
     closed: bool = False  # bots no longer come or go
     ended_early: bool = False  # it was closed with games left, which are never played
 

@@ -10,6 +10,7 @@ import msgspec
 
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
+from arena.formats.match import PublishedMatch
 from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
@@ -44,7 +45,9 @@ class StaticSite:
             return
         format = self._plan.format()
         # The other formats drop no standing game, and cannot say so before they have the results.
-        may_count = format.includes if isinstance(format, RoundRobin) else lambda _: True
+        may_count = (
+            format.includes if isinstance(format, RoundRobin | PublishedMatch) else lambda _: True
+        )
         for path in self._folder.own_pages("games"):
             with suppress(ArenaError, OSError):  # the store has no such game, or the file just went
                 _, game, _, void_reason = store.game(path.stem)

@@ -78,8 +78,8 @@ class GameSummary(Struct, frozen=True, gc=False):
 
     def result_of(self, bot: str) -> str:
         seat = self.seats.index(bot)
-        if seat in self.winners:
-            return "Won" if len(self.winners) == 1 else "Drew"
+        if bot in (winners := {self.seats[at] for at in self.winners}):
+            return "Won" if len(winners) == 1 else "Drew"
         if seat in self.absent:
             return "Absent"
         return "Forfeited" if seat in self.forfeits else "Lost"
@@ -102,19 +102,22 @@ class PageTotals:
 
     def add(self, game: PlayedGame) -> GameSummary:
         summary = GameSummary.of(game)
-        for seat, bot in enumerate(summary.seats):
+        bots = dict.fromkeys(summary.seats)  # in a match, each may hold several seats
+        for bot in bots:
             self.latest[bot].appendleft(summary)
             if summary.faults_of(bot):
                 self.latest_with_fault[bot].appendleft(summary)
+        for seat, bot in enumerate(summary.seats):
             self.absences[bot] += seat in game.absent
             if (game.variant, bot) not in self.by_seat:
                 self.by_seat[game.variant, bot] = [AtSeat() for _ in game.seats]
             at_seat = self.by_seat[game.variant, bot][seat]
             at_seat.games += 1
             at_seat.shares += share_of(game, seat)
-        for (seat, bot), (other_seat, other) in itertools.permutations(enumerate(summary.seats), 2):
+        winners = {summary.seats[seat] for seat in game.winners}
+        for bot, other in itertools.permutations(bots, 2):
             record = self.versus[game.variant, bot].setdefault(other, Versus())
-            record.add(seat in game.winners, other_seat in game.winners)
+            record.add(bot in winners, other in winners)
         return summary
 
     def between(self, bot: str, other: str, variants: list[str]) -> Versus:

@@ -37,14 +37,16 @@ class Totals:
     latency: Counter[int] = field(default_factory=Counter)
 
     def add(self, game: PlayedGame, seat: int, latency: Mapping[int, int]) -> None:
-        self.games += 1
         self.shares += share_of(game, seat)
-        self.forfeits += seat in game.forfeits
-        if game.winners == (seat,):
-            self.wins += 1
-            self.points += game.points
-        elif seat in game.winners:
-            self.draws += 1
+        # In a match a bot may hold several seats, and the game still counts once.
+        if game.seats.index(bot := game.seats[seat]) == seat:
+            self.games += 1
+            self.forfeits += any(game.seats[at] == bot for at in game.forfeits)
+            if (winners := {game.seats[at] for at in game.winners}) == {bot}:
+                self.wins += 1
+                self.points += game.points
+            elif bot in winners:
+                self.draws += 1
         for fault in game.faults:
             self.faults[fault.kind] += fault.seat == seat
         self.latency.update(latency)
@@ -68,7 +70,8 @@ class Tally:
         self.format.record(scheduled, game.winners)
         numbers = self.format.sharing_cards(scheduled)
         deal = scheduled._replace(number=numbers.start)
-        shares = [share_of(game, game.seats.index(bot)) for bot in deal.members]
+        winners = [game.seats[seat] for seat in game.winners]
+        shares = [winners.count(bot) * WHOLE_GAME // (len(winners) or 1) for bot in deal.members]
         self._open_deals[deal].append(shares)
         if len(self._open_deals[deal]) == len(numbers):
             self._results[game.variant][_summed(deal, self._open_deals.pop(deal))] += 1

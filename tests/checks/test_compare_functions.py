@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.checked import never_plays, scripted, tiny_cup
+from tests.support.checked import scripted, tiny_cup
 from tests.support.cup import arena
 
 RELEASED = Path(__file__).parents[1] / "fixtures/release-0.1/starters/python"
@@ -36,7 +36,9 @@ def write(path, text):
 
 
 def games_in(folder):
-    games = map(json.loads, gzip.decompress(Path(folder, "games.jsonl.gz").read_bytes()).splitlines())
+    games = map(
+        json.loads, gzip.decompress(Path(folder, "games.jsonl.gz").read_bytes()).splitlines()
+    )
     return [(game["number"], game["seats"], game["moves"]) for game in games]
 
 
@@ -105,7 +107,7 @@ def test_a_failure_is_one_fault_and_the_game_goes_on(compare, line, kind, detail
 
 def test_a_function_meets_a_server_which_may_go_down(compare):
     def goes_down(request):
-        return never_plays(request) if len(old.requests) < 300 else (503, b"")
+        return {"move": 0} if len(old.requests) < 60 else (503, b"")
 
     write("bot.py", FIRST)
     with scripted(goes_down, {"version": "7"}, practice=True) as old:
@@ -169,7 +171,16 @@ def test_a_server_has_changed_when_its_version_has(compare):
 @pytest.mark.parametrize("new", ["bot.py:choose", "sample:greedy"])
 def test_ctrl_c_prints_and_keeps_the_result_so_far(compare, new):
     write("bot.py", FIRST)
-    options = "--tournament", tiny_cup(Path()), "--elo1", "0.001", "--out", "out", "--json", "r.json"
+    options = (
+        "--tournament",
+        tiny_cup(Path()),
+        "--elo1",
+        "0.001",
+        "--out",
+        "out",
+        "--json",
+        "r.json",
+    )
     with scripted() as old:
         command = [sys.executable, "-m", "arena", "compare", new, old.url, *options]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:

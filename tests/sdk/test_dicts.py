@@ -61,7 +61,9 @@ def test_a_bot_may_change_its_view():
         assert (first in view["legal_moves"], dict(view)["hand"], view["note"]) == (False, [], 1)
         return first
 
-    assert play_game([meddles] * 2, "short", seed=1) == play_game([lambda _: 0] * 2, "short", seed=1)
+    assert play_game([meddles] * 2, "short", seed=1) == play_game(
+        [lambda _: 0] * 2, "short", seed=1
+    )
 
 
 def test_looking_ahead_takes_dicts():

@@ -101,9 +101,8 @@ def verify(folder: Path, announced: Collection[str] = ()) -> Findings:
             if not format.includes(scheduled) and not (counted_state and board.is_open_ladder):
                 raise Mismatch(f"it is none of the games in {PLAN_FILE}")
             rules = format.variants.get(game.variant)
-            if not rules or {len(game.members), len(game.versions or game.seats)} != {
-                rules.players
-            }:
+            seated = game.seats if plan.format_name == "match" else game.members
+            if not rules or {len(seated), len(game.versions or game.seats)} != {rules.players}:
                 raise Mismatch("it does not have a bot and a version for each seat of its variant")
             if lines.setdefault(scheduled, line) != line:
                 raise Mismatch(f"it is doubled: line {lines[scheduled]} is the same game")

@@ -13,7 +13,7 @@ import msgspec
 
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH
 from arena.errors import ArenaError, quoted
-from arena.formats.plan import FormatName, Plan, VariantPlan
+from arena.formats.plan import Plan, PublishedFormat, VariantPlan
 from arena.publishing.folder import LEADERBOARD_FILE, PLAN_FILE, LoggedGame, PlanFile
 from arena.rules import PRESETS
 from arena.standings.model import FORMATS, Leaderboard
@@ -129,6 +129,10 @@ def _problem_of_format(plan: Plan) -> str | None:
         return "it has challengers, and is no gauntlet"
     if plan.ended_early and not (plan.closed and format in ("round-robin", "gauntlet")):
         return "only a round robin or a gauntlet that is closed can have ended early"
+    if format == "match" and (len(plan.bots), plan.deals, plan.pairs > 0) != (2, "paired", True):
+        return "a match has two bots, and some pairs of games on paired deals"
+    if plan.pairs and format != "match":
+        return "it has pairs, and is no match"
     if format != "knockout":
         return "it has a seeding, and is no knockout" if plan.seeding or plan.best_of else None
     if tuple(sorted(plan.seeding)) != plan.bots:
@@ -139,7 +143,7 @@ def _problem_of_format(plan: Plan) -> str | None:
 
 
 def _problem_of_variant(
-    name: str, part: VariantPlan, bots: frozenset[str], format: FormatName
+    name: str, part: VariantPlan, bots: frozenset[str], format: PublishedFormat
 ) -> str | None:
     rules, seats = part.rules, part.rules.players
     if rules.name != name:
@@ -148,7 +152,7 @@ def _problem_of_variant(
         return "is named as a preset, but has other rules"
     if format in ("gauntlet", "knockout") and seats > 2:
         return f"has too many seats for a {format}"
-    if part.games if format == "knockout" else part.games < 1 or part.games % seats:
+    if part.games if format in ("knockout", "match") else part.games < 1 or part.games % seats:
         return f"has {part.games} games at a table, which is no positive multiple of its seats"
     if part.tables is None:
         return None

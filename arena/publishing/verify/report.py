@@ -78,10 +78,12 @@ def _schedule(plan: Plan) -> Iterator[str]:
         yield f"A knockout, best of {plan.best_of}, seeded: {', '.join(plan.seeding)}."
     if plan.format_name == "ladder":
         yield f"{'A closed' if plan.closed else 'An open'} ladder, whose pairings follow the rule."
+    if plan.format_name == "match":
+        yield f"A match of {counted(plan.pairs, 'pair')} of games. Its length is not checked."
     if plan.ended_early:
         yield "The organiser closed it before all its games were played."
     for name, part in plan.variants.items():
-        if plan.format_name in ("knockout", "ladder"):
+        if plan.format_name in ("knockout", "ladder", "match"):
             each = f": {counted(part.games, 'game')} for each version" if part.games else ""
             yield f"{name} ({_rules_in_words(part.rules)}){each}."
             continue

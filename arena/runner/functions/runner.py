@@ -48,7 +48,8 @@ class _Worker:
 
     async def start(self) -> Loaded:
         self._journal.write_bytes(b"")
-        self._child = child = await Child.start(_WORKER, Report)
+        child: Child[Report] = await Child.start(_WORKER, Report)
+        self._child = child
         names = " and ".join(each.file for each in self._load.functions) or "the sample bots"
         try:
             with trio.move_on_after(seconds := self._load.limits.startup_s):
@@ -75,8 +76,7 @@ class _Worker:
                 except EOFError:
                     has_ended = True
                 watching.cancel_scope.cancel()
-            if isinstance(_unless_failed(report), Played):
-                assert isinstance(report, Played)
+            if isinstance(report := _unless_failed(report), Played):
                 return report
             await self.aclose()
             lines = self._lines()
