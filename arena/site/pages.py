@@ -206,6 +206,7 @@ class Pages:
             FAIR_PLAY,
             board=self.board,
             deals=self.plan.deals,
+            is_match=self.plan.format_name == "match",
             seeds=self.board.seeds[-max(limit, 1) :],
             voids=voids,
             limit=limit,
