@@ -37,8 +37,8 @@ class _Format(msgspec.Struct):
 
 def read_folder(folder: Path) -> tuple[Leaderboard, Plan]:
     """What these two describe is small enough to be played out and rated."""
-    board = _read_json(folder / LEADERBOARD_FILE, Leaderboard)
-    plan_file = _read_json(folder / PLAN_FILE, PlanFile)
+    board = read_json(folder / LEADERBOARD_FILE, Leaderboard)
+    plan_file = read_json(folder / PLAN_FILE, PlanFile)
     plan = plan_file.plan
     if (board.name, board.rating_model) != (plan.name, plan.rating_model):
         raise Mismatch(f"name or rating_model differs between {LEADERBOARD_FILE} and {PLAN_FILE}")
@@ -88,7 +88,7 @@ def _size_of(path: Path) -> int:
     return status.st_size
 
 
-def _read_json(path: Path, kind: type[_Content]) -> _Content:
+def read_json(path: Path, kind: type[_Content]) -> _Content:
     content = read_bytes(path)
     try:
         if (found := msgspec.json.decode(content, type=_Format).format) > max(FORMATS.values()):
@@ -121,8 +121,8 @@ def _check_plan(plan: Plan) -> None:
 
 def _problem_of_format(plan: Plan) -> str | None:
     format = plan.format_name
-    if format != "round-robin" and plan.rating_model == FIRST_MODEL:
-        return f"a {format} is never rated by the first model"
+    if (format != "round-robin" or plan.ended_early) and plan.rating_model == FIRST_MODEL:
+        return "format 1 has only round robins that are played to their end"
     if not _ascend(plan.challengers) or not plan.entered.issuperset(plan.challengers):
         return "its challengers are not some of its bots, in sorted order"
     if plan.challengers and format != "gauntlet":
