@@ -4,8 +4,11 @@ import re
 import sys
 from contextlib import ExitStack
 
+import httpx
+
 from arena.bots.launch import free_port
 from tests.support.connecting import Running, join_through
+from tests.support.cup import wait_until
 from tests.support.doc_blocks import blocks, shell
 from tests.support.tools import require
 
@@ -26,16 +29,16 @@ def test_following_the_tutorial(tmp_path):
     assert f"Passed: http://127.0.0.1:{port}" in output
 
 
-def test_the_tutorial_reaches_a_clubs_standings_with_no_host(tmp_path):
+def test_the_tutorial_reaches_a_clubs_ladder_with_no_host(tmp_path):
     require("bash")
-    *setting_up, serve, connect, run = (
+    play, *setting_up, serve, connect = (
         line.removeprefix("$ ")
         for language, text in blocks("tutorial.md")
         if language == "console"
         for line in text.splitlines()
     )
     assert shell("\n".join(["arena new my-bot", *setting_up]), tmp_path)[0] == 0
-    file = tmp_path / "cup.toml"
+    file = tmp_path / "ladder.toml"
     file.write_text(re.sub(r"(?m)^games = \d+", "games = 2", file.read_text()))
     with ExitStack() as stack:
 
@@ -44,9 +47,14 @@ def test_the_tutorial_reaches_a_clubs_standings_with_no_host(tmp_path):
             stack.callback(running.close)
             return running
 
+        start(play).says(r"http://127\.0\.0\.1:\d+")
         server = start(f"{serve} --port 0")
         site, code = server.says(r"join at (\S+)/join"), server.says(r"Join code: (\S+)")
         client = start(connect.replace("LINK", join_through(site, "Otters", code, trust_env=False)))
         client.says("^Connected")
-        assert "Otters" in start(run).ends()
         client.says("^Game ")
+        wait_until(lambda: placed("Otters", httpx.get(f"{site}/leaderboard.json", trust_env=False)))
+
+
+def placed(bot, response):
+    return any(row["bot"] == bot and not row["provisional"] for row in response.json()["overall"])
