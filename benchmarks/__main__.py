@@ -19,7 +19,7 @@ from arena.rules import PRESETS
 from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
-from benchmarks import clients
+from benchmarks import analysis, clients
 from benchmarks.club import play_night
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
@@ -138,6 +138,7 @@ def sandbox() -> _Rows:
 
 
 PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox)}
+PARTS |= {part.__name__: part for part in (analysis.luck, analysis.mistakes, analysis.master)}
 
 
 @click.command()

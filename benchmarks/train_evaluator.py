@@ -2,12 +2,14 @@
 
 Each round plays a batch of games, and fits the network to λ-returns from recent rounds. The luck
 of every card, and the cost of every move that was made only to explore, are taken out of the
-returns, so that a few thousand games are enough. Each later style starts from an earlier one.
+returns, so that a few thousand games are enough. Each style has a network of its own.
 """
 
+import gc
 import random
-import time
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +26,7 @@ from arena.analysis.evaluator import (
     inputs_of,
     stock_sizes,
 )
-from arena.analysis.lines import Outlook, search
+from arena.analysis.lines import Outlook, Rated, rate
 from arena.analysis.luck import outcomes, surprise
 from arena.analysis.positions import Array
 from arena.analysis.reveals import WatchedGame
@@ -32,23 +34,25 @@ from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules, RulesError, custom_rules
 from arena.rules.notation import to_token
 from arena.sdk import View
-from sample_bots.champion.search import moves_to
+from sample_bots.champion.search import endings, explore, moves_to, plain_ending
 from sample_bots.champion.strategy import Effort
 
-ROUNDS = {"discard-one": 300, "discard-all": 60, "stacks": 60}
+ROUNDS = {"discard-one": 140, "discard-all": 40, "stacks": 40}
 HIDDEN = (128, 32)
-EFFORT = Effort(positions=60, finalists=3)  # less than in earnest, for more games a minute
-WHIMS = (0.02, 0.04, 0.06, 0.25)  # a seat's noise on the scores of its lines, in stock cards
+EFFORT = Effort(positions=60, finalists=2)  # less than in earnest, for more games a minute
+WHIMS = (0.015, 0.03, 0.03, 0.06, 0.25)  # a seat's noise on the scores of its lines, in stock cards
 MOST_TURNS = 200
-LAMBDA = 0.7  # for each line
-BATCH, RATE, DECAY = 512, 0.001, 0.05
-REVISIONS = 8  # how many rounds are studied after each new one
+LAMBDA = 0.6  # for each line
+BATCH, RATE = 512, 0.001
+DECAY = 20  # over the number of rounds in memory, since fewer games are sooner learned by heart
+REVISIONS = 5  # how many rounds are studied after each new one
+AHEAD = 5  # how many rounds are being played while the trainer studies
 
 
 class Choice(NamedTuple):
     row: Array  # where the line led, as its seat saw it
     seat: int
-    regret: Array  # by seat: the chances with the best line, less those with this one
+    regret: Array  # from that seat on: the chances with the best line, less those with this one
 
 
 class Practice:
@@ -63,6 +67,21 @@ class Practice:
         return Transcript(self.game, "").move_request(0, 0, copy=False)
 
 
+def search(evaluator: Evaluator, outlooks: Sequence[Outlook]) -> list[Rated]:
+    """The lines worth a look. None are left if the rules demand more plays than `EFFORT` allows."""
+    whole_hand = outlooks[0].view.rules.style == "discard-all"
+    found = [explore(outlook.view, EFFORT.positions) for outlook in outlooks]
+    trials = [
+        [plain_ending(each, whole_hand) for each in resting if len(resting) > EFFORT.finalists]
+        for _, resting in found
+    ]
+    for (lines, resting), tried in zip(found, rate(evaluator, outlooks, trials), strict=True):
+        order = np.argsort(-tried.scores, kind="stable") if tried.positions else range(len(resting))
+        for number in order[: EFFORT.finalists]:
+            lines += endings(resting[number], whole_hand)
+    return rate(evaluator, outlooks, [lines for lines, _ in found])
+
+
 def play(
     evaluator: Evaluator, rules: Rules, count: int, dice: np.random.Generator
 ) -> list[Practice]:
@@ -70,15 +89,17 @@ def play(
     games = [Practice(rules, dice) for _ in range(count)]
     while going := [each for each in games if each.game.outcome is None]:
         outlooks = [Outlook(each.view()) for each in going]
-        found = search(evaluator, outlooks, EFFORT)
-        for each, outlook, rated in zip(going, outlooks, found, strict=True):
+        found = search(evaluator, outlooks)
+        sizes = np.array([[*map(len, each.game.stocks)] for each in going])
+        weights = card_weight(sizes).ravel()
+        for each, outlook, rated, weight in zip(going, outlooks, found, weights, strict=True):
             view = outlook.view
             moves = view.legal_moves[:1]
             if rated.positions:
-                whim = each.whims[view.seat] * 1.8 / np.sqrt(2 * view.players[0].stock_size + 2)
+                whim = each.whims[view.seat] * weight
                 pick = (rated.scores + dice.gumbel(0, whim, len(rated.scores))).argmax()
                 moves = moves_to(rated.positions[pick], view)
-                regret = np.roll(rated.chances[rated.best] - rated.chances[pick], view.seat)
+                regret = rated.chances[rated.best] - rated.chances[pick]
                 choice = Choice(rated.rows[pick].copy(), view.seat, regret)
                 each.choices[view.step + len(moves)] = choice
             for move in moves:
@@ -108,7 +129,7 @@ def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) 
         watched = WatchedGame(rules, each.key, ())
         for number, moment in watched.moments(" ".join(each.moves), every=False):
             if choice := each.choices.get(number):
-                rewards[-1] = choice.regret
+                rewards[-1] = np.roll(choice.regret, choice.seat)
                 seen.append(choice.row)
                 seen_at.append(len(rows))
             revealing += range(len(rows), len(rows) + len(moment.reveals))
@@ -149,7 +170,7 @@ class Trainer:
         self._average = [layer.copy() for layer in self._layers]
         self._slopes = [np.zeros_like(layer) for layer in self._layers]
         self._squares = [np.zeros_like(layer) for layer in self._layers]
-        self._steps = 0
+        self._steps, self.decay = 0, 0.0
 
     def evaluator(self) -> Evaluator:
         return Evaluator(self._unscaled(self._average))
@@ -159,8 +180,11 @@ class Trainer:
         weights = layers[0][:-1] * self._scale[:, None]
         return [np.vstack([weights, layers[0][-1] - self._mean @ weights]), *layers[1:]]
 
-    def study(self, rounds: Sequence[Lessons], rate: float, dice: np.random.Generator) -> None:
-        """One pass over `rounds`. A batch draws on them all, as each has rules of its own."""
+    def study(self, rounds: Sequence[Lessons], speed: float, dice: np.random.Generator) -> float:
+        """One pass over `rounds`. A batch draws on them all, as each has rules of its own.
+
+        Returns the error that the first round had before, roughly in stock cards.
+        """
         goals = [self._goals(lessons) for lessons in rounds]
         steps = max(1, sum(len(lessons.links) for lessons in rounds) // BATCH)
         orders = [np.array_split(dice.permutation(len(each.links)), steps) for each in rounds]
@@ -168,16 +192,17 @@ class Trainer:
             inputs = [each.inputs[batch] for each, batch in zip(rounds, batches, strict=True)]
             flat = np.concatenate([each.reshape(-1, each.shape[2]) for each in inputs])
             signals, errors, start = _signals(self._unscaled(self._layers), flat), [], 0
-            for lessons, (targets, weights), batch in zip(rounds, goals, batches, strict=True):
+            for lessons, (targets, weights, _), batch in zip(rounds, goals, batches, strict=True):
                 pairs, sizes = lessons.inputs.shape[1], lessons.sizes[batch]
                 outputs = signals[-1][start : (start := start + len(batch) * pairs)]
                 odds = chances(by_seat(outputs.reshape(-1, pairs, 2)) - sizes, sizes)
                 error = (odds - targets[batch]) * weights[batch]
                 both = np.dstack([error, np.roll(error, -1, axis=1)])
                 errors.append(both[:, :pairs].reshape(-1, 2))
-            self._step(signals[:-1], np.concatenate(errors, dtype=np.float32) / BATCH, rate)
+            self._step(signals[:-1], np.concatenate(errors, dtype=np.float32) / BATCH, speed)
+        return float(np.sqrt(np.square(goals[0][2]).mean()))
 
-    def _goals(self, lessons: Lessons) -> tuple[Array, Array]:
+    def _goals(self, lessons: Lessons) -> tuple[Array, Array, Array]:
         """The λ-returns by today's network, and weights that make an error count in stock cards."""
         count, layers = len(lessons.places), self._unscaled(self._average)
         parts = np.array_split(lessons.inputs[:count], count // 512 + 1)
@@ -193,9 +218,9 @@ class Trainer:
         targets = np.take_along_axis(values + errors, lessons.places.argsort(axis=1), axis=1)
         open_ended = 1.15 - (odds * odds).sum(axis=1, keepdims=True)
         weights = 1 / (np.maximum(card_weight(sizes), 0.3) * open_ended)
-        return targets[lessons.links], weights[lessons.links]
+        return targets[lessons.links], weights[lessons.links], 2.5 * errors * weights
 
-    def _step(self, signals: Sequence[Array], error: Array, rate: float) -> None:
+    def _step(self, signals: Sequence[Array], error: Array, speed: float) -> None:
         self._steps += 1
         for number in reversed(range(len(self._layers))):
             layer, signal, total = self._layers[number], signals[number], error.sum(axis=0)
@@ -209,8 +234,8 @@ class Trainer:
             self._slopes[number] += 0.1 * (gradient - self._slopes[number])
             self._squares[number] += 0.01 * (gradient * gradient - self._squares[number])
             spread = np.sqrt(self._squares[number] / (1 - 0.99**self._steps)) + 1e-7
-            layer -= rate * (self._slopes[number] / spread + DECAY * layer) + 1e-15
-            self._average[number] += max(5 * rate, 1 / self._steps) * (
+            layer -= speed * (self._slopes[number] / spread + self.decay * layer) + 1e-15
+            self._average[number] += max(0.003, 3 / (self._steps + 2)) * (
                 layer - self._average[number]
             )
 
@@ -225,40 +250,49 @@ def _signals(layers: Sequence[Array], inputs: Array) -> list[Array]:
 
 
 def pick_rules(style: str, number: int, dice: random.Random) -> Rules:
-    """Two rounds in three are of two seats and the preset's deck. The third is of anything."""
+    """Four rounds in five are of two seats and the preset's deck. The fifth is of anything."""
     preset, ranges = TRAINED[style]
-    if number % 3 < 2:
-        stock = dice.randint(PRESETS[preset].stock // 2, PRESETS[preset].stock)
-        stock = max(stock, PRESETS[preset].stock * (number % 3), 10)
+    if number < 8:
+        return custom_rules(preset, preset, stock=10, max_turns=MOST_TURNS)
+    if number % 5 < 4:
+        stock = dice.randint(*ranges["stock"]) if number % 5 == 2 else PRESETS[preset].stock
         return custom_rules(preset, preset, stock=stock, max_turns=MOST_TURNS)
     while True:
         settings = {name: dice.randint(*limits) for name, limits in ranges.items()}
-        players = (3, 4, 2, 6, 4, 5)[number // 3 % 6]
+        players = (4, 6, 2, 3, 5, 4)[number // 5 % 6]
         try:
             return custom_rules(preset, preset, players=players, max_turns=MOST_TURNS, **settings)
         except RulesError:
             continue  # too few cards for so many seats
 
 
-def train(style: str, rounds: int, seed: int, path: Path) -> None:
+def play_round(evaluator: Evaluator, rules: Rules, seed: Sequence[int]) -> Lessons:
+    # The first rounds are short, because the least training does much for the play.
+    count = max(6, min(3600, 600 + 200 * seed[1]) // (rules.stock * rules.players**2))
+    games = play(evaluator, rules, count, np.random.default_rng(seed))
+    return lessons_from(evaluator, rules, games)
+
+
+def train(style: str, rounds: int, seed: int, path: Path, pool: ProcessPoolExecutor) -> None:
     dice, picks = np.random.default_rng(seed), random.Random(seed)
-    rules = pick_rules(style, 0, picks)
-    blank = next(WatchedGame(rules, b"", ()).moments("", every=True))[1].row
-    features = len(inputs_of(rules, np.array([blank]))[0])
+    tables = [pick_rules(style, number, picks) for number in range(rounds)]
+    dealt = next(WatchedGame(tables[0], b"", ()).moments("", every=True))[1].row
+    features = len(inputs_of(tables[0], np.array([dealt]))[0])
+    # At first only the stocks' sizes count.
     evaluator, trainer = Evaluator([np.zeros((features + 1, 1)), np.zeros((2, 2))]), None
-    memory: list[Lessons] = []
+    memory, playing = list[Lessons](), deque[Future[Lessons]]()
     for number in range(rounds):
-        rules = pick_rules(style, number, picks)
-        count = max(6, 3600 // (rules.stock * rules.players**2))
-        memory.append(lessons_from(evaluator, rules, play(evaluator, rules, count, dice)))
-        del memory[: -max(3, number // 2)]  # the oldest games were played worst
+        for later in range(number + len(playing), min(number + AHEAD + 1, 2 * number + 2, rounds)):
+            playing.append(pool.submit(play_round, evaluator, tables[later], (seed, later)))
+        memory.append(playing.popleft().result())
+        del memory[: -max(3, number * 2 // 3)]  # the oldest games were played worst
         trainer = trainer or Trainer(memory[0].inputs, dice)
-        rate = RATE * min(1, 0.1 + 1.5 * (1 - number / rounds))
-        for _ in range(REVISIONS // 4):
-            trainer.study([picks.choice(memory[-4:]), *picks.choices(memory, k=3)], rate, dice)
+        speed = RATE * min(1, 0.08 + 1.4 * (1 - number / rounds))
+        trainer.decay = DECAY / (len(memory) + 2)
+        error = trainer.study([memory[-1], *picks.choices(memory, k=REVISIONS - 1)], speed, dice)
+        click.echo(f"{style}: round {number + 1}, error {error:.3f}", err=True)
         evaluator = trainer.evaluator()
         evaluator.save(path)
-        click.echo(f"{style}: round {number + 1}, {time.process_time():.0f} s of CPU", err=True)
 
 
 @click.command(help=__doc__)
@@ -268,8 +302,9 @@ def train(style: str, rounds: int, seed: int, path: Path) -> None:
 @click.option("--seed", default=1, show_default=True)
 def main(folder: Path, styles: tuple[str, ...], rounds: int | None, seed: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for style in styles or ROUNDS:
-        train(style, rounds or ROUNDS[style], seed, folder / f"{style}.npz")
+    with ProcessPoolExecutor(AHEAD, initializer=gc.disable) as pool:  # the games make no cycles
+        for style in styles or ROUNDS:
+            train(style, rounds or ROUNDS[style], seed, folder / f"{style}.npz", pool)
 
 
 if __name__ == "__main__":

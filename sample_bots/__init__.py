@@ -6,4 +6,5 @@ MODULES = {
     "greedy": "sample_bots.greedy",
     "planner": "sample_bots.planner",
     "champion": "sample_bots.champion",
+    "master": "sample_bots.master",
 }

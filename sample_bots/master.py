@@ -1,4 +1,4 @@
-"""The bot that judges the others: the champion's search, with the evaluator of arena.analysis."""
+"""The bot that judges the others: the champion, with the evaluator's opinion added."""
 
 from collections.abc import Sequence
 

@@ -57,11 +57,9 @@ class _Circle:
         return turned
 
     def reach(self, runs: Array, needs: Array, holes: Any) -> Array:
-        """The ranks that some building pile can be brought to need, by filling `holes`."""
+        """By building pile: the ranks that it can be brought to need, by filling `holes`."""
         lengths = _LENGTH.take(runs + (holes << RANKS)).astype(np.int32)
-        spans = np.bitwise_or.reduce((((2 << lengths) - 1) & self.full) << needs, axis=-3)
-        reached: Array = (spans | spans >> self.top) & self.full
-        return reached
+        return self.turn(((2 << lengths) - 1) & self.full, self.top - needs)
 
 
 _circle_of = lru_cache(maxsize=4)(_Circle)
@@ -90,8 +88,8 @@ def describe(rules: Rules, table: Array, seats: Array) -> Array:
         np.minimum(unseen.wilds_aside, 16) * (unseen.draw_size < 16),
     ]
     inputs = np.empty((2 * len(each) + len(shared), len(pairs), seats.shape[2]), np.int8)
-    inputs[: len(each)] = each[:, pairs]
-    inputs[len(each) : 2 * len(each)] = each[:, (pairs + 1) % count]
+    inputs[: len(each)] = each[:, : len(pairs)]
+    inputs[len(each) : 2 * len(each)] = _next(each)[:, : len(pairs)]
     for row, values in zip(inputs[2 * len(each) :], shared, strict=True):
         row[...] = values
     return inputs
@@ -119,8 +117,8 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     all_runs = pile_runs | circle.turn(hand, starts)
     cells = np.arange(size.size).reshape(size.shape)
     runs = all_runs.take(needs * size.size + cells)
-    allowed = np.stack([wilds * 0, wilds * 0 + 1, wilds, wilds + 1])[:, None]
-    free, near, in_reach, almost = circle.reach(runs, needs, allowed)
+    free, free_twice = _once_and_twice(circle.reach(runs, needs, 0))
+    near, in_reach, almost = (_any(circle.reach(runs, needs, n)) for n in (1, wilds, wilds + 1))
     # A top card that goes onto one building pile uncovers a card for another.
     dug = _any(seconds * (firsts & free > 0))
     dug_runs = runs | circle.turn(dug, needs)
@@ -147,13 +145,14 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     later_needs = np.where(scores & (starts[: len(needs)] == chosen), card % top, needs)
     spare = np.maximum(wilds - gap * scores, 0)
     later_runs = circle.turn(left, later_needs)
-    later = circle.reach(later_runs, later_needs, np.stack([spare * 0, spare])[:, None])
+    later = [_any(circle.reach(later_runs, later_needs, n)) for n in (0, spare)]
 
     draws = np.maximum(rules.hand - held, 0) if rules.hand else held + 3
     draws[0] = table[at.DUE] + hidden[0]
-    stuck = held - hand_wilds - _COUNT.take(hand & free)
-    next_stock, next_known = np.roll(stock, -1, axis=0), np.roll(known, -1, axis=0)
-    next_starts = np.roll(good_starts, -1, axis=0)
+    stuck = held - hand_wilds - _COUNT.take(hand & free) - _COUNT.take(hand_twice & free_twice)
+    empties = (hand & ~in_reach | hand_twice & ~free_twice == 0) & (held > 0)
+    next_stock, next_known = _next(stock), _next(known)
+    next_starts = _next(good_starts)
     own = [hand, showing, covered, needed, needed_twice, free, in_reach, good_starts, fair_starts]
     own += [outs, unseen.scarce, (1 << next_stock) * next_known]
     masks = np.concatenate(
@@ -162,7 +161,7 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
             circle.turn(_stack([at_hand, free, in_reach]), next_stock) * next_known,
         ]
     ).astype(np.int16)
-    bits = (masks[:, None] >> starts.astype(np.int16)).astype(np.int8) & 1
+    bits = masks[:, None] & (1 << starts).astype(np.int16) != 0
 
     cards = [hand, hand_twice, showing, showing_twice, covered, deep]
     after = circle.turn(at_hand, top - 1)  # the ranks that follow a card at hand
@@ -172,11 +171,11 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
         *(mask & other for mask in cards[:5] for other in (needed, free, near, after)),
         *(at_hand & other for other in (unseen.scarce, unseen.plentiful, next_starts)),
         *(outs & other * known for other in (_ALL, unseen.scarce, unseen.plentiful)),
-        *(hand & np.roll(other, -1, axis=0) for other in (showing, free, outs * known)),
+        *(hand & _next(other) for other in (showing, free, outs * known)),
         *(needed, free, near, in_reach, almost, good_starts, fair_starts, *later, dug & ~at_hand),
         *(at_hand, at_hand | covered, hand & used, used & ~hand, free & ~next_starts),
-        *(circle.reach(dug_runs, needs, wilds), free & np.roll(free, -1, axis=0)),
-        *(needed & next_starts, needed & np.roll(fair_starts, -1, axis=0)),
+        *(_any(circle.reach(dug_runs, needs, wilds)), free & _next(free)),
+        *(needed & next_starts, needed & _next(fair_starts)),
     ]
     lengths = _LENGTH[:3].take(all_runs, axis=1).sum(axis=1, dtype=np.int16)
     pile_lengths = _LENGTH[:2].take(pile_runs, axis=1).sum(axis=1, dtype=np.int16)
@@ -185,12 +184,12 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
         *(size == 2, np.minimum(size - size.min(axis=0), 20), (piles >> 28 & 3).sum(axis=0)),
         *(heights.sum(axis=0) // 2, heights.max(axis=0), heights.min(axis=0)),
         *(draws * (short == each) for each in (1, 2, 3)),
-        *(draws * (stuck <= hand_wilds), spare, scores & (next_starts >> card % top & 1 > 0)),
+        *(empties, empties & ~scores, spare, scores & (next_starts >> card % top & 1 > 0)),
         _COUNT.take(later[1]) * scores,
         _COUNT.take(in_reach) * ~known,
     ]
     blocks = [
-        bits.reshape(-1, *size.shape),
+        bits.reshape(-1, *size.shape).view(np.int8),
         shape,
         _COUNT.take(_stack(counted)),
         _stack(singles),
@@ -207,14 +206,21 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     return np.concatenate(blocks, dtype=np.int8, casting="unsafe")
 
 
+def _next(values: Array) -> Array:
+    """For each seat, the next seat's `values`."""
+    return np.concatenate([values[..., 1:, :], values[..., :1, :]], axis=-2)
+
+
 def _any(masks: Array) -> Array:
     union: Array = np.bitwise_or.reduce(masks)
     return union
 
 
 def _once_and_twice(masks: Array) -> tuple[Array, Array]:
-    so_far = np.bitwise_or.accumulate(masks)
-    return so_far[-1], _any(so_far[:-1] & masks[1:])
+    once, twice = masks[0], masks[0] * 0
+    for mask in masks[1:]:
+        once, twice = once | mask, twice | once & mask
+    return once, twice
 
 
 def _levels(values: Array, low: int, high: int) -> Array:

@@ -1,19 +1,28 @@
-"""Rates the ways to play on from a view: the champion's search proposes, the evaluator judges."""
+"""Rates the lines from a view. The champion's search lists them, and both networks judge.
+
+A *line* runs from one new card to the next: it ends with a stock card, an empty hand or the turn.
+The evaluator and the champion learned apart, so their errors differ, and partly cancel.
+"""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from arena.analysis import positions as at
-from arena.analysis.evaluator import Evaluator, card_weight, chances, stock_sizes
+from arena.analysis.evaluator import Evaluator, card_weight, chances, stock_sizes, trained
 from arena.analysis.positions import Array, hand_code, pile_code
-from arena.sdk import Stop, View, unseen_cards
-from sample_bots.champion.features import rivals_of
-from sample_bots.champion.search import Position, endings, explore, plain_ending
-from sample_bots.champion.strategy import Effort
+from arena.rules.shuffle import shuffled
+from arena.sdk import Stop, View
+from sample_bots import champion
+from sample_bots.champion.features import count_unseen, rivals_of
+from sample_bots.champion.search import Position
+from sample_bots.champion.strategy import Options, rate_options, rate_positions
 
-EFFORT = Effort(positions=400, finalists=6)
+SHORTLIST = 6  # how many lines get a closer look
+GUESSES = 32  # at the hidden cards, in a closer look
+CHAMPIONS_SAY = 0.4
 
 
 class Rated(NamedTuple):
@@ -21,7 +30,7 @@ class Rated(NamedTuple):
 
     positions: Sequence[Position]
     rows: Array
-    scores: Array  # in stock cards; unlike a chance, it tells lines apart in a decided game
+    scores: Array  # log-odds, which unlike chances tell lines apart in a decided game
     chances: Array
 
     @property
@@ -34,9 +43,8 @@ class Outlook:
 
     def __init__(self, view: View) -> None:
         self.view, rivals = view, rivals_of(view)
-        self.unseen = unseen_cards(view)
-        counts = at.count_cards(self.unseen, view.rules)
-        summary = at.summarise_unseen(counts, view.draw_size, view.set_aside)
+        self.unseen = count_unseen(view).tolist()
+        summary = at.summarise_unseen(self.unseen, view.draw_size, view.set_aside)
         self._rest: list[int] = []
         for rival in rivals:
             self._rest += at.seat_columns(
@@ -46,6 +54,7 @@ class Outlook:
         me, rules = view.players[view.seat], view.rules
         wanted = rules.hand - rivals[0].hand_size if rules.hand else rules.discard_piles
         stock = me.stock_size, me.stock_top
+        self.stock_lead = min(rival.stock_size for rival in rivals) - me.stock_size
         # By stop: who is to play, how many cards they draw, and my stock.
         self._heads: dict[Stop | None, tuple[tuple[int, int], tuple[int, int]]] = {
             Stop.STOCK_PLAYED: ((0, 0), (me.stock_size - 1, at.FACE_DOWN)),
@@ -64,44 +73,95 @@ class Outlook:
         rows[:, width:] = self._rest
         return rows
 
+    def guesses(self, rows: Array) -> Array:
+        """By row and guess: the row with the hidden hands, and the cards that come next, filled in.
+
+        Every row gets the same guesses, so that their luck cancels when lines are compared.
+        """
+        rules = self.view.rules
+        deck = np.repeat(range(rules.top + 1), self.unseen) if any(self.unseen) else rules.deck()
+        places = _spread(rules.players * rules.hand + 1) * len(deck) // (2 * GUESSES)
+        cards = iter(np.take(deck, places))
+        filled = rows[:, None].repeat(GUESSES, axis=1)
+        tops = filled[:, :, at.seat_start(rules, 0) + at.STOCK_TOP]
+        tops[...] = np.where(tops == at.FACE_DOWN, next(cards), tops)
+        for place in range(1 + len(rivals_of(self.view))):
+            start = at.seat_start(rules, place)
+            hand, hidden = filled[:, :, start + at.HAND], filled[:, :, start + at.HIDDEN]
+            wanted = hidden + filled[:, :, at.DUE] * (filled[:, :, at.MOVER] == place)
+            for number in range(rules.hand):
+                hand[...] = np.where(number < wanted, at.with_card(hand, next(cards)), hand)
+            hidden[...] = 0
+        filled[:, :, at.DUE] = 0
+        return filled
+
+
+@cache
+def _spread(count: int) -> Array:
+    """For each of `count` cards: where in the unseen cards each guess takes it, evenly spread."""
+    return np.array([shuffled(range(1, 2 * GUESSES, 2), b"guesses", n) for n in range(count)])
+
 
 def rate(
-    evaluator: Evaluator, outlooks: Sequence[Outlook], lines: Sequence[Sequence[Position]]
+    evaluator: Evaluator,
+    outlooks: Sequence[Outlook],
+    lines: Sequence[Sequence[Position]],
+    *,
+    opinions: Sequence[Array] | None = None,
+    closely: bool = False,
 ) -> list[Rated]:
-    """Rates each outlook's `lines`, all at once. The outlooks have the same rules and seats."""
-    rules = outlooks[0].view.rules
-    rows = np.concatenate([*map(Outlook.rows, outlooks, lines)])
+    """Rates each outlook's `lines`, all at once. The outlooks have the same rules and seats.
+
+    `opinions` are the champion's scores for them. To look `closely` is to count in what the
+    positions are worth with the hidden cards guessed.
+    """
+    rules, parts = outlooks[0].view.rules, [*map(Outlook.rows, outlooks, lines)]
+    rows, counts = np.concatenate(parts), [*map(len, lines)]
     if not len(rows):
-        return [Rated([], rows, rows, rows)] * len(outlooks)
-    leads, sizes = evaluator.leads(rules, rows), stock_sizes(rules, rows)
-    odds = chances(leads, sizes)
-    scores = _scores(leads, sizes)
-    ends = np.cumsum([len(each) for each in lines]).tolist()
-    parts = map(slice, [0, *ends], ends)
-    return [
-        Rated(each, rows[part], scores[part], odds[part])
-        for each, part in zip(lines, parts, strict=True)
-    ]
-
-
-def _scores(leads: Array, sizes: Array) -> Array:
-    """The first seat's log-odds, near enough: its lead over the rivals, by their chances."""
-    rivals = chances(leads[:, 1:], sizes[:, :2] if sizes.shape[1] == 2 else sizes)
+        return [Rated([], rows, np.zeros(0), rows)] * len(outlooks)
+    if closely and rules.hand:
+        guessed = np.concatenate([*map(Outlook.guesses, outlooks, parts)])
+        tried = np.concatenate([rows[:, None], guessed], axis=1).reshape(-1, rows.shape[1])
+        each = evaluator.leads(rules, tried).reshape(len(rows), 1 + GUESSES, -1)
+        leads = (each[:, 0] + each[:, 1:].mean(axis=1)) / 2  # the sum is exact, in any order
+    else:
+        leads = evaluator.leads(rules, rows)
+    sizes = stock_sizes(rules, rows)
+    rivals = chances(leads[:, 1:], sizes)
     lead = leads[:, 0] - (rivals * leads[:, 1:]).cumsum(axis=1)[:, -1]
-    scores: Array = lead * card_weight(sizes)[:, 0]
-    return scores
-
-
-def search(evaluator: Evaluator, outlooks: Sequence[Outlook], effort: Effort) -> list[Rated]:
-    """The lines worth a look. None are left if the rules demand more plays than `effort` allows."""
-    whole_hand = outlooks[0].view.rules.style == "discard-all"
-    found = [explore(outlook.view, effort.positions) for outlook in outlooks]
-    trials = [
-        [plain_ending(each, whole_hand) for each in resting if len(resting) > effort.finalists]
-        for _, resting in found
+    if opinions is not None:
+        # The champion says what a line adds to the lead that the stocks show now.
+        now = np.repeat([outlook.stock_lead for outlook in outlooks], counts)
+        pull = CHAMPIONS_SAY * (now + np.concatenate(opinions) - lead)
+        lead, leads[:, 0] = lead + pull, leads[:, 0] + pull
+    scores, odds = lead * card_weight(sizes)[:, 0], chances(leads, sizes)
+    ends = np.cumsum(counts).tolist()
+    return [
+        Rated(positions, rows[part], scores[part], odds[part])
+        for positions, part in zip(lines, map(slice, [0, *ends], ends), strict=True)
     ]
-    for (lines, resting), tried in zip(found, rate(evaluator, outlooks, trials), strict=True):
-        order = np.argsort(-tried.scores, kind="stable") if tried.positions else range(len(resting))
-        for number in order[: effort.finalists]:
-            lines += endings(resting[number], whole_hand)
-    return rate(evaluator, outlooks, [lines for lines, _ in found])
+
+
+def best_lines(outlooks: Sequence[Outlook]) -> list[Rated]:
+    """The best few of each. None, if the rules demand more plays than the search could follow."""
+    network = champion.NETWORKS[outlooks[0].view.rules.style]
+    found = [rate_options(outlook.view, network, champion.EFFORT) for outlook in outlooks]
+    nothing = Options([], np.zeros(0), np.zeros(0))
+    return _best_few(outlooks, [options or nothing for options in found], kept=0)
+
+
+def compare_lines(outlooks: Sequence[Outlook], lines: Sequence[list[Position]]) -> list[Rated]:
+    """The first of each outlook's `lines` and the best few others, rated as `best_lines` are."""
+    network = champion.NETWORKS[outlooks[0].view.rules.style]
+    pairs = zip(outlooks, lines, strict=True)
+    return _best_few(outlooks, [rate_positions(o.view, network, own) for o, own in pairs], kept=1)
+
+
+def _best_few(outlooks: Sequence[Outlook], found: Sequence[Options], kept: int) -> list[Rated]:
+    evaluator = trained(outlooks[0].view.rules.style)
+    lines, opinions = [each.positions for each in found], [each.scores for each in found]
+    for number, rated in enumerate(rate(evaluator, outlooks, lines, opinions=opinions)):
+        order = kept + np.argsort(-rated.scores[kept:], kind="stable")
+        few = [*range(kept), *order[:SHORTLIST]]
+        lines[number], opinions[number] = [lines[number][n] for n in few], opinions[number][few]
+    return rate(evaluator, outlooks, lines, opinions=opinions, closely=True)

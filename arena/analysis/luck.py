@@ -17,6 +17,9 @@ from arena.analysis.reveals import Reveal, WatchedGame
 from arena.rules import Rules
 
 _PARTS = 10_000  # figures are whole numbers of these parts of a game
+_NOISE = 0.1  # what equal bots seem to earn by chance: the square of it, for each card
+_OPENING = 40  # as if the seats had played equally well for so many cards before the game
+_CARDS_PER_STOCK_CARD = 4  # how many cards a seat sees for each one that the leader gets rid of
 
 
 class Point(NamedTuple):
@@ -58,7 +61,8 @@ def _follow(
         if reveals := [reveal for moment in moments for reveal in moment.reveals]:
             rows = outcomes(rules, reveals)
             sizes = stock_sizes(rules, rows)
-            gains = surprise(chances(evaluator.leads(rules, rows), sizes), reveals)
+            leads = evaluator.leads(rules, rows)
+            gains = surprise(chances(leads + _edges(leads, sizes, reveals), sizes), reveals)
             when = np.repeat(numbers, [len(moment.reveals) for moment in moments])
             np.add.at(luck, np.ix_(when, seats), gains)
         if every:
@@ -70,6 +74,23 @@ def _follow(
     luck = np.rint(luck * _PARTS).astype(int)
     luck[np.arange(len(luck)), abs(luck).argmax(axis=1)] -= luck.sum(axis=1)  # what rounding left
     return np.rint(odds * _PARTS).astype(int), luck
+
+
+def _edges(leads: Array, sizes: Array, reveals: Sequence[Reveal]) -> Array:
+    """The stock cards that each seat will yet gain by better play, to judge by the game so far.
+
+    Without them, a card would count for much in a game that the weaker bot was never going to win.
+    Only earlier cards and moves go into a card's edges, so they cannot bias its luck.
+    """
+    cards, before = len(leads) // len(reveals), np.arange(len(reveals))[:, None]
+    expected, gains = _mean(leads, reveals), surprise(leads, reveals)
+    earned = expected - expected[0]
+    earned[1:] -= gains.cumsum(axis=0)[:-1]
+    earned -= earned.cumsum(axis=1)[:, -1:] / earned.shape[1]
+    belief = earned * earned / (earned * earned + _NOISE * (before + _OPENING))
+    to_come = _CARDS_PER_STOCK_CARD * sizes.shape[1] * sizes[::cards].min(axis=1, keepdims=True)
+    edges: Array = (belief * earned / (before + _OPENING) * to_come).repeat(cards, axis=0)
+    return edges
 
 
 def outcomes(rules: Rules, reveals: Sequence[Reveal]) -> Array:
@@ -87,11 +108,16 @@ def surprise(values: Array, reveals: Sequence[Reveal]) -> Array:
 
     `values` goes by the rows of `outcomes`.
     """
-    pools = np.array([reveal.pool for reveal in reveals])[:, :, None]
-    values = values.reshape(len(reveals), -1, values.shape[1])
-    means = (values * pools).cumsum(axis=1)[:, -1] / pools.sum(axis=1)  # cumsum fixes the order
-    gains: Array = values[np.arange(len(reveals)), [reveal.card for reveal in reveals]] - means
+    cards = np.arange(0, len(values), len(values) // len(reveals)) + [r.card for r in reveals]
+    gains: Array = values[cards] - _mean(values, reveals)
     return gains
+
+
+def _mean(values: Array, reveals: Sequence[Reveal]) -> Array:
+    pools = np.array([reveal.pool for reveal in reveals])[:, :, None]
+    weighted = values.reshape(len(reveals), -1, values.shape[1]) * pools
+    means: Array = weighted.cumsum(axis=1)[:, -1] / pools.sum(axis=1)  # cumsum fixes the order
+    return means
 
 
 def _shares(parts: Array) -> tuple[float, ...]:

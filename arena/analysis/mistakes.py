@@ -1,20 +1,16 @@
-"""A seat's mistakes, and the best line, both judged only by what the seat could see.
-
-A *line* runs from one new card to the next: it ends with a stock card, an empty hand or the turn.
-"""
+"""A seat's mistakes, and the best line, both judged only by what the seat could see."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from arena.analysis.evaluator import doubt, trained
-from arena.analysis.lines import EFFORT, Outlook, Rated, rate, search
+from arena.analysis.evaluator import doubt
+from arena.analysis.lines import Outlook, Rated, best_lines, compare_lines
 from arena.protocol.transcript import Transcript
 from arena.rules import WILD, Discard, Game, Move, Play, Rules
 from arena.rules.notation import FORFEIT, from_token
 from arena.sdk import Stop, Turn, View
 from sample_bots.champion.search import Position, endings, moves_to
-from sample_bots.greedy import harm
 from sample_bots.planner import danger
 
 _LEAST_COST = 0.003  # the evaluator cannot tell closer lines apart
@@ -84,7 +80,7 @@ def best_line(view: View) -> tuple[Move, ...]:
     """The moves up to the next new card. Empty in a variant that the evaluator doubts."""
     if doubt(view.rules):
         return ()
-    (rated,) = search(trained(view.rules.style), [Outlook(view)], EFFORT)
+    (rated,) = best_lines([Outlook(view)])
     if not rated.positions:
         return (view.legal_moves[0],)
     return tuple(moves_to(rated.positions[rated.best], view))
@@ -99,13 +95,15 @@ def mistakes_of(
     """
     if doubt(rules):
         return []
-    evaluator, found = trained(rules.style), list[Mistake]()
+    found: list[Mistake] = []
     played = _lines_played(seat, Game(rules, key, absent=absent), moves)
     for _, group in groupby(played, lambda line: [player.out for player in line.view.players]):
         lines = list(group)
         outlooks = [Outlook(line.view) for line in lines]
-        best = search(evaluator, outlooks, EFFORT)
-        own = rate(evaluator, outlooks, [_with_other_discards(line) for line in lines])
+        best, own = (
+            best_lines(outlooks),
+            compare_lines(outlooks, [*map(_with_other_discards, lines)]),
+        )
         for each in zip(lines, best, own, strict=True):
             found += [mistake for mistake in _judge(*each) if mistake.cost >= _LEAST_COST]
     return found
@@ -158,17 +156,17 @@ def _with_other_discards(line: _Played) -> list[Position]:
 def _judge(line: _Played, searched: Rated, own: Rated) -> Iterator[Mistake]:
     """The plays are judged as if the best discard had followed, and the discard on its own."""
     view, played = line.view, line.end.moves
-    kept = own.chances[own.best, 0]
+    kept = own.chances[:, 0].max()
     if searched.positions:
         better = moves_to(searched.positions[searched.best], view)
         if (cost := searched.chances[searched.best, 0] - kept) > 0:
             kind = _kind_of_play(view, line.end, _after(view, better))
             alike = next(n for n, move in enumerate(played) if better[n : n + 1] != [move])
             yield Mistake(view.step + alike, kind, round(float(cost), 4), tuple(better[alike:]))
-    if own.best:
+    if best := own.chances[:, 0].argmax():
         plays = _plays(played)
-        discards = [Discard(*each) for each in own.positions[own.best].discards]
-        kind = _kind_of_discard(_after(view, plays), played[len(plays) :], discards)
+        discards = [Discard(*each) for each in own.positions[best].discards]
+        kind = _kind_of_discard(view, _after(view, plays), played, discards)
         cost = round(float(kept - own.chances[0, 0]), 4)
         yield Mistake(view.step + len(plays), kind, cost, tuple(discards))
 
@@ -188,19 +186,18 @@ def _kind_of_play(view: View, played: Turn, better: Turn) -> str:
     return "wrong_play"
 
 
-def _kind_of_discard(turn: Turn, played: Sequence[Move], better: Sequence[Move]) -> str:
-    def toll(moves: Sequence[Move]) -> tuple[int, int]:
-        """The wilds that `moves` throw away, and the cards that they cover out of order."""
-        wilds, buried, piles = 0, 0, list(turn.discards)
-        for move in moves:
-            assert isinstance(move, Discard)
-            pile = piles[move.pile]
-            wilds += move.card == WILD
-            buried += bool(pile) and move.card != WILD and harm(move.card, pile) > 1
-            piles[move.pile] = (*pile, move.card)
-        return wilds, buried
+def _kind_of_discard(view: View, turn: Turn, played: Sequence[Move], better: list[Discard]) -> str:
+    def buried(discards: list[Discard]) -> int:
+        """How many of `discards` cover a card that does not soon follow them."""
+        count, tops = 0, [pile[-1] if pile else None for pile in turn.discards]
+        for move in discards:
+            top, tops[move.pile] = tops[move.pile], move.card
+            count += top is not None and (top - move.card) % view.rules.top > 2
+        return count
 
-    (wilds, buried), (fewest_wilds, _) = toll(played), toll(better)
-    if wilds > fewest_wilds:
+    own = [move for move in played if isinstance(move, Discard)]
+    cards, others = (sorted(move.card for move in each) for each in (own, better))
+    if cards.count(WILD) > others.count(WILD):
         return "wasted_wild"
-    return "buried_discard" if buried else "wrong_discard"
+    needless = buried(own) > (0 if cards == others else buried(better))
+    return "buried_discard" if needless else "wrong_discard"

@@ -6,7 +6,7 @@ still in, in their order of play, and a summary of the unseen cards.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -68,23 +68,24 @@ def seat_start(rules: Rules, place: int) -> int:
     return NEEDS + rules.building_piles + place * (PILES + rules.discard_piles)
 
 
-def _mask(cards: Iterable[int]) -> int:
-    """Bit 0 stands for the card 1. Wilds are left out."""
-    return sum({1 << card for card in cards}) >> 1
+def with_card(code: int, card: int) -> int:
+    """The code of a hand that has one card more. In a mask, bit 0 stands for the card 1."""
+    bit = 1 << card >> 1
+    return (code | bit | (code & bit) << 12) + ((card == WILD) << 24) + (1 << 28)
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 14)
 def hand_code(hand: Cards) -> int:
     """From the low bits up: the numbers held, those held twice, the wilds and the size."""
-    twice = _mask(card for card in hand if hand.count(card) > 1)
-    return _mask(hand) | twice << 12 | hand.count(WILD) << 24 | len(hand) << 28
+    return reduce(with_card, hand, 0)
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 14)
 def pile_code(pile: Cards) -> int:
     """From the low bits up: the top cards, the numbers below two, the buried wilds, the height."""
-    digits = 0
+    digits = deep = 0
     for card in pile[-DEPTH:]:
         digits = digits * DIGITS + card + 1
-    wilds = min(pile[:-1].count(WILD), 3)
-    return digits | _mask(pile[:-2]) << 16 | wilds << 28 | min(len(pile), 15) << 32
+    for card in pile[:-2]:
+        deep |= 1 << card >> 1
+    return digits | deep << 16 | min(pile[:-1].count(WILD), 3) << 28 | min(len(pile), 15) << 32

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 from arena.analysis import positions as at
@@ -95,8 +94,7 @@ class WatchedGame(Game):
             if number == left:
                 self._in_draw_pile = set_aside[:]  # the reshuffle
             if rules.hand:
-                column, values = start + at.HAND, _hands_with_one_more(tuple(hand), rules.top)
-                hand = sorted(chain(hand, [card]))
+                column, values = start + at.HAND, _with_each_card(row[start + at.HAND], rules.top)
             else:
                 column = start + at.PILES + number
                 values = tuple(at.pile_code((*stacks[number], new)) for new in range(rules.top + 1))
@@ -106,5 +104,5 @@ class WatchedGame(Game):
 
 
 @lru_cache(maxsize=4096)
-def _hands_with_one_more(hand: Cards, top: int) -> Cards:
-    return tuple(at.hand_code(tuple(sorted((*hand, card)))) for card in range(top + 1))
+def _with_each_card(hand: int, top: int) -> Cards:
+    return tuple([at.with_card(hand, card) for card in range(top + 1)])

@@ -5,7 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-SAMPLE_BOTS = ("random", "greedy", "planner", "champion")
+SAMPLE_BOTS = ("random", "greedy", "planner", "champion", "master")
 
 
 class Limits(Struct, frozen=True):

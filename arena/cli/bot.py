@@ -21,8 +21,8 @@ from sample_bots import MODULES
 def command(name: str, host: str, port: int | None) -> None:
     """Serve a sample bot, or your own.
 
-    NAME is random, greedy, planner or champion. Or it is MODULE:OBJECT, such as mybot:choose,
-    for a bot function or a WSGI app in the current folder.
+    NAME is random, greedy, planner, champion or master. Or it is MODULE:OBJECT, such as
+    mybot:choose, for a bot function or a WSGI app in the current folder.
 
     If BOT_TOKEN is set, requests must carry that token.
     """

@@ -13,6 +13,8 @@ from arena.config.model import Tournament
 from arena.rules import PRESETS, custom_rules
 from arena.tournament.run import RunOptions, run_and_publish
 
+_BOTS = [name for name in SAMPLE_BOTS if name != "master"]  # a fifth would double the games
+
 
 @click.command("demo")
 @click.option(
@@ -20,13 +22,13 @@ from arena.tournament.run import RunOptions, run_and_publish
 )
 def command(out: Path) -> None:
     """Play the sample bots over HTTP across the presets, and publish."""
-    say(f"Starting the sample bots: {', '.join(SAMPLE_BOTS)}.")
+    say(f"Starting the sample bots: {', '.join(_BOTS)}.")
     with tempfile.TemporaryDirectory(prefix="arena-demo-") as private:
         tournament = Tournament(
             path=Path(private, "demo.toml"),
             name="Demo Cup",
             variants=(*PRESETS.values(), custom_rules("four-seats", "short", players=4)),
-            bots=tuple(Sample(name=name, sample=name) for name in SAMPLE_BOTS),
+            bots=tuple(Sample(name=name, sample=name) for name in _BOTS),
             games=4,
             seed="demo",
         )

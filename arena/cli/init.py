@@ -52,7 +52,7 @@ strikes = 3                   # this many faults in one game forfeit it
 
 [[bots]]
 name = "Planner"
-sample = "planner"            # random, greedy, planner or champion
+sample = "planner"            # random, greedy, planner, champion or master
 
 [[bots]]
 name = "Greedy"

@@ -21,12 +21,12 @@ EFFORT = Effort(positions=400, finalists=8)
 # The work grows with all of these. Past them a turn could take too long, so greedy plays it.
 _MOST_PILES, _MOST_NUMBERS, _MOST_HAND_CARDS = 12, 40, 24
 
-_NETWORKS = {path.stem: Network.load(path) for path in WEIGHTS.glob("*.npz")}  # by style
+NETWORKS = {path.stem: Network.load(path) for path in WEIGHTS.glob("*.npz")}  # by style
 
 
 def choose(view: View) -> Move | Sequence[Move]:
     if _can_search(view.rules):
-        options = rate_options(view, _NETWORKS[view.rules.style], EFFORT)
+        options = rate_options(view, NETWORKS[view.rules.style], EFFORT)
         if options:
             return moves_to(options.positions[options.best], view)
     return greedy.choose(view)

@@ -70,7 +70,7 @@ class _Table:
         rival_missing = ~self.rival_piles.runs[0][:, None] & circle.path
         self.rival_gaps = BIT_COUNT.take(rival_missing)[self.needs].min(axis=0)
 
-        unseen = _count_unseen(view)
+        unseen = count_unseen(view)
         self.odds = unseen / max(unseen.sum(), 1)  # by card, for any one hidden card
         self.plenty = self.odds[1:] * circle.top - 1 + self.odds[WILD]  # by rank; 0 is average
 
@@ -198,7 +198,7 @@ class _Table:
         return row[None].repeat(len(self.rows), axis=0)
 
 
-def _count_unseen(view: View) -> Array:
+def count_unseen(view: View) -> Array:
     rules = view.rules
     seen = view.hand + [player.stock_top for player in view.players]
     for piles in (view.building, *(player.discards for player in view.players)):

@@ -52,8 +52,12 @@ def rate_options(view: View, network: Network, effort: Effort) -> Options | None
             candidates += endings(position, whole_hand)[:_MOST_ENDINGS]
     if not candidates:
         return None
-    rows = describe(view, candidates)
-    return Options(candidates, rows, network(rows) + _gains(candidates))
+    return rate_positions(view, network, candidates)
+
+
+def rate_positions(view: View, network: Network, positions: list[Position]) -> Options:
+    rows = describe(view, positions)
+    return Options(positions, rows, network(rows) + _gains(positions))
 
 
 def _gains(positions: Sequence[Position]) -> list[float]:

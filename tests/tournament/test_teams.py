@@ -269,3 +269,9 @@ def test_no_code_is_drawn_in_place_of_an_unset_variable(cup, monkeypatch):
 def test_the_command_needs_a_registration_table(cup):
     cup.write_text(HOUSE + HOUSE.replace("House", "Other"))
     assert "no [registration] table" in teams(cup, code=2)
+
+
+def test_a_stored_team_keeps_a_name_that_a_sample_bot_has_since_taken(cup):
+    enter(cup, "master")
+    house, team = load_tournament(cup).bots
+    assert (house.name, team.name, team.url) == ("House", "master", "https://otters.example/bot")

@@ -1,0 +1,59 @@
+import hashlib
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from arena.analysis import evaluator, luck
+from arena.analysis.evaluator import TRAINED, WEIGHT_STEPS, Evaluator, doubt
+from arena.analysis.reveals import WatchedGame
+from arena.rules import PRESETS, custom_rules
+from benchmarks import train_evaluator
+from benchmarks.planted import hoarder
+from benchmarks.recording import record
+from sample_bots import greedy
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_it_knows_every_preset_at_every_size_of_table(preset):
+    assert not any(doubt(custom_rules("any", preset, players=seats)) for seats in range(2, 7))
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [("top", 13), ("hand", 6), ("must_play", True), ("wilds", 0), ("stock", 31), ("max_turns", 50)],
+)
+def test_a_doubt_names_the_setting(setting, value):
+    rules = custom_rules("odd", "classic", **{setting: value})
+    assert doubt(rules).startswith(f"{setting} is {str(value).lower()}, ")
+
+
+@pytest.mark.parametrize("style", TRAINED)
+def test_every_sum_is_exact_so_its_order_cannot_matter(style):
+    rules = PRESETS[TRAINED[style][0]]
+    _, key, moves, _ = record([hoarder, greedy.choose], rules, 0)
+    rows = [moment.row for _, moment in WatchedGame(rules, key, ()).moments(moves, every=True)]
+    inputs, _ = evaluator.inputs_of(rules, np.array(rows))
+    assert 0 <= inputs.min() <= inputs.max() <= 64
+    bounds, steps = np.full(len(inputs), 64.0), 1
+    for layer in evaluator.trained(style).layers:
+        bounds, steps = np.append(bounds, 1) @ abs(layer), steps * WEIGHT_STEPS
+        assert bounds.max() * steps < 2 ** (np.finfo(layer.dtype).nmant + 1)
+
+
+def test_the_figures_are_those_of_this_version():
+    """If this fails after a release, raise VERSION: published folders hold the old figures."""
+    figures = []
+    for preset, _ in TRAINED.values():
+        for seats in (2, 3):
+            game = record([greedy.choose] * seats, custom_rules("any", preset, players=seats), 0)
+            figures.append(luck.chart(*game[:3]))
+    digest = hashlib.sha256(repr(figures).encode()).hexdigest()[:16]
+    assert (evaluator.VERSION, digest) == (1, "DIGEST")
+
+
+def test_training_from_nothing_writes_weights_of_the_shipped_shape(tmp_path):
+    arguments = [str(tmp_path), "--style", "stacks", "--rounds", "1"]
+    assert CliRunner().invoke(train_evaluator.main, arguments).exit_code == 0
+    new, old = Evaluator.load(tmp_path / "stacks.npz"), evaluator.trained("stacks")
+    assert [layer.shape for layer in new.layers] == [layer.shape for layer in old.layers]

@@ -1,0 +1,75 @@
+from collections import Counter
+
+import pytest
+
+from arena.analysis.mistakes import KINDS, best_line, mistakes_of
+from arena.rules import PRESETS, WILD, Game, Play, custom_rules
+from arena.rules.notation import replay, to_token
+from arena.sdk import deal
+from benchmarks.planted import PLANTED, quitter
+from benchmarks.recording import record
+from sample_bots import greedy, master, planner, random_bot
+from tests.support.views import staged, view_of
+
+SHORT = PRESETS["short"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fault_planted_in_a_strong_bot_is_its_costliest_kind(kind):
+    costs = Counter()
+    for seed in range(3):
+        game = record([PLANTED[kind], planner.choose], SHORT, seed)
+        for mistake in mistakes_of(0, *game[:3]):
+            costs[mistake.kind] += mistake.cost
+    assert costs.most_common(1)[0][0] == kind
+
+
+def test_the_master_gives_away_far_less_than_its_rival():
+    game = record([master.choose, greedy.choose], SHORT, 0)
+    own, rivals = (sum(each.cost for each in mistakes_of(seat, *game[:3])) for seat in (0, 1))
+    assert own < rivals / 10
+
+
+@pytest.mark.parametrize("preset", ["short", "junior-1", "junior-2"])
+def test_a_better_line_is_legal_at_its_step_and_is_not_what_was_played(preset):
+    rules = custom_rules(preset, preset, players=3)
+    _, key, moves, _ = record([random_bot.choose, quitter(greedy.choose), greedy.choose], rules, 1)
+    found = mistakes_of(0, rules, key, moves)
+    assert found and "f" in moves.split()
+    game, played = Game(rules, key), [token for token in moves.split() if token != "f"]
+    games = {each.step: each for each in [game.copy(), *(game.copy() for _ in replay(game, moves))]}
+    for step, kind, cost, better in found:
+        then = games[step].copy()
+        assert then.seat == 0 and kind in KINDS and 0 < cost <= 1
+        assert [*map(to_token, better)] != played[step : step + len(better)]
+        for move in better:
+            then.apply(move)
+
+
+def test_a_verdict_does_not_depend_on_cards_that_the_seat_could_not_see(monkeypatch):
+    rules, key, moves, _ = record([random_bot.choose] * 2, SHORT, 2)
+    game = Game(rules, key)
+    turn = " ".join(moves.split()[: next(game.step for _ in replay(game, moves) if game.turns)])
+    found = mistakes_of(0, rules, key, turn)
+    twin = deal(view_of(Game(rules, key)), "other hidden cards")
+    monkeypatch.setattr("arena.analysis.mistakes.Game", lambda *_, **__: twin)
+    assert found and mistakes_of(0, rules, key, turn) == found
+
+
+def test_the_hint_finds_a_win_through_wilds_and_buried_cards():
+    discards = [[9, 6, 3], [10, 7], [8], [2]]
+    game = staged(hand=[WILD] * 4 + [9], stock=[12], needs=[1, 1, 1, 1], discards=discards)
+    for move in best_line(view_of(game)):
+        game.apply(move)
+    assert game.outcome.winners == (0,)
+
+
+def test_the_hint_builds_past_the_card_that_would_lose_the_game():
+    game = staged(hand=[WILD, 6, 9, 9, 10], stock=[11, 11], needs=[1, 1, 1, 5], rival_stock=[5])
+    assert Play("hand", WILD, 3) in best_line(view_of(game))
+
+
+def test_nothing_is_claimed_of_a_variant_in_doubt():
+    rules, key, moves, _ = record([random_bot.choose] * 2, custom_rules("odd", "short", hand=7), 0)
+    assert mistakes_of(0, rules, key, moves) == []
+    assert best_line(view_of(Game(rules, key))) == ()
