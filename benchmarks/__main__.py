@@ -21,6 +21,7 @@ from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from benchmarks import analysis, clients
 from benchmarks.club import play_night
+from benchmarks.comparing import time_comparisons
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
 
@@ -141,6 +142,7 @@ def sandbox() -> _Rows:
 
 PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox)}
 PARTS |= {part.__name__: part for part in (analysis.luck, analysis.mistakes, analysis.master)}
+PARTS["compare"] = time_comparisons
 
 
 @click.command()

@@ -10,7 +10,6 @@ import trio
 
 from arena.bots.entrant import Limits
 from arena.bots.interface import Bot, BotFault, Reply, Undelivered
-from arena.bots.waking import practice_game
 from arena.child_process import usable_cores
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
@@ -196,6 +195,10 @@ class RefereedGame:
         self._forfeit_steps: list[int] = []
         self._excused, self._outage = 0, False
 
+    @property
+    def game(self) -> Game:
+        return self._game
+
     async def play(self, watch: StallWatch) -> GameRecord:
         game, transcript, move_ms = self._game, self._transcript, self._limits.move_ms
         move_s = move_ms / 1000
@@ -245,6 +248,8 @@ class RefereedGame:
 
     async def _look_for_outage(self) -> None:
         """A seat has just struck out for being out of reach. Are all the others too?"""
+        from arena.bots.waking import practice_game  # a game of functions needs no HTTP client
+
         others = [seat for number, seat in self._seats.items() if not self._game.out[number]]
         limits = self._limits
         for seat in others:
