@@ -5,6 +5,7 @@ import queue
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from typing import IO, Any, Generic, TypeVar
 
 import msgspec
@@ -30,6 +31,12 @@ def take_input() -> IO[bytes]:
 def framed(message: object) -> bytes:
     content = msgspec.msgpack.encode(message)
     return len(content).to_bytes(SIZE_BYTES) + content
+
+
+def unframed(pipe: IO[bytes]) -> Iterator[bytes]:
+    with pipe:
+        while size := int.from_bytes(pipe.read(SIZE_BYTES)):
+            yield pipe.read(size)
 
 
 class Parent(Generic[_Message]):

@@ -84,7 +84,7 @@ class BotSupervisor:
         if self.latest != self.entrant or (
             self._version and self._version != await self._content()
         ):
-            await self._stop()
+            await self.stop()
             self.entrant, self._folder, self._version = self.latest, None, None
         if isinstance(self.entrant, Hosted):
             endpoint, patient = Endpoint.of(self.entrant), self._shared.patient
@@ -116,7 +116,7 @@ class BotSupervisor:
                         return ready
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
-            await self._stop()
+            await self.stop()
             self._folder = None  # it may be mended before the next try
             log = log_tail(self.log)
             raise Absent(absence.cause, log, absence.request, absence.reply) from None
@@ -126,7 +126,7 @@ class BotSupervisor:
     ) -> ReadyBot:
         assert not isinstance(self.entrant, Hosted)
         for _ in range(_MOST_CRASHES):
-            await self._stop()
+            await self.stop()
             up = trio.Event()
             await self._shared.starting.acquire()
             self._shared.nursery.start_soon(self._free_starting_place, up)
@@ -214,7 +214,8 @@ class BotSupervisor:
             else:
                 shared.report_crash.send_nowait(self.entrant.name)
 
-    async def _stop(self) -> None:
+    async def stop(self) -> None:
+        """Waking it starts it again."""
         process, self._process = self._process, None
         if process is not None:
             await end(process)

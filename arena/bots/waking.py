@@ -106,6 +106,21 @@ async def wake(
     )
 
 
+async def say_hello(bot: Hosted) -> Hello | None:
+    """One GET. None unless the bot seems to be there, which it may be without a hello."""
+    try:
+        session = HttpSession(Endpoint.of(bot))
+    except NoReply:
+        return None
+    try:
+        reply = await _try(session, None, 2 * _HELLO_S)
+    finally:
+        await session.aclose()
+    if not isinstance(reply, Response) or reply.status in PASSING_STATUSES:
+        return None
+    return Hello() if reply.is_refused else parse_hello(reply.body)
+
+
 class _Waking:
     def __init__(self, entrant: Entrant, session: HttpSession, pid: int | None) -> None:
         self._entrant, self._session, self._pid = entrant, session, pid

@@ -2,21 +2,28 @@
 
 import logging
 import re
+import signal
+from contextlib import nullcontext
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Any
 
 import click
+import psutil
 from waitress.server import create_server
 
 from arena.cli import say
+from arena.config.model import Season, Tournament
 from arena.config.season_file import read_teams_round
 from arena.listening import listen, url_of
+from arena.player.process import PlayerProcess
+from arena.player.served_round import starts_by_itself
+from arena.storage.organiser import editing_organiser, reading_organiser
 from arena.tournament.loading import load_file, warnings_of
 from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.handover import HandoverChannel
 from arena.web.large_bodies import with_large_bodies
-from arena.web.teams.join import announce
+from arena.web.teams.join import announce, reachable_site
 from arena.web.teams.upload_panel import upload_warning
 from arena.web.teams.uploads import MAX_BODY_BYTES, large_body_gate
 
@@ -47,8 +54,17 @@ def _check_public_url(_context: click.Context, _option: object, url: str | None)
     metavar="URL",
     help="The site's address as teams type it, such as https://arena.example.org.",
 )
+@click.option("--play", is_flag=True, help="Also play what is due, and serve the organiser's page.")
+@click.option(
+    "--memory",
+    type=click.IntRange(1),
+    metavar="MB",
+    help="With --play: for the launched bots that run at once. [default: half the machine's]",
+)
 def command(
     file: Path,
+    play: bool,
+    memory: int | None,
     host: str,
     port: int,
     trusted_proxy: IPv4Address | IPv6Address | None,
@@ -56,12 +72,14 @@ def command(
 ) -> None:
     """Serve the live site of the tournament or season FILE.
 
-    It plays nothing. Start `arena run FILE` beside it, and the pages follow the games.
+    Without --play it plays nothing. Start `arena run FILE` beside it, and the pages follow the
+    games.
     """
-    app = create_app(file, public_url=public_url)
-    for warning in filter(
-        None, [*warnings_of(load_file(file)), upload_warning(read_teams_round(file))]
-    ):
+    if memory and not play:
+        raise click.UsageError("--memory goes with --play.")
+    player = PlayerProcess(file, memory or psutil.virtual_memory().total >> 21) if play else None
+    app, loaded = create_app(file, public_url=public_url, player=player), load_file(file)
+    for warning in filter(None, [*warnings_of(loaded), upload_warning(read_teams_round(file))]):
         say(warning)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
@@ -88,5 +106,29 @@ def command(
         )
         site = url_of(listener, host)
         joining = announce(file, host, listener.getsockname()[1], public_url)
-        say("\n".join([f"Serving the site at {site} (Ctrl+C stops it)", *joining]))
-        server.run()
+        lines = [f"Serving the site at {site} (Ctrl+C stops it)", *joining]
+        if player is not None:
+            own_site = public_url or reachable_site(host, listener.getsockname()[1])
+            lines += [f"Organiser: {own_site}organiser/{_organisers_link(file)}", _when(loaded)]
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with player or nullcontext():
+            say("\n".join(lines))
+            server.run()
+
+
+def _organisers_link(file: Path) -> str:
+    with reading_organiser(file) as organiser:
+        if link := organiser.link():
+            return link
+    with editing_organiser(file) as organiser:
+        return organiser.link() or organiser.reissue_link()
+
+
+def _when(loaded: Tournament | Season) -> str:
+    if isinstance(loaded, Season):
+        return "Each round starts at its starts_at, or when you start it on that page."
+    if loaded.starts_at:
+        return f"The round starts at {loaded.starts_at:%Y-%m-%d %H:%M %Z}, or on that page."
+    if starts_by_itself(loaded):
+        return "It plays by itself, unless it is paused on that page."
+    return "So that teams can enter first, the round's first game waits for Start on that page."

@@ -28,6 +28,7 @@ class PublisherProcess:
 
     async def finish(self) -> Leaderboard:
         board = await self._publish(last=True)
+        await self.aclose()  # it has ended
         assert board is not None
         return board
 

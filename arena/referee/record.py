@@ -157,6 +157,14 @@ class Absence(Struct, frozen=True):
     reply: bytes  # its start
 
 
+class Ruling(Struct, frozen=True):
+    """An action on the organiser's page that bears on results, as it is published."""
+
+    at: datetime
+    kind: str
+    text: str
+
+
 class Seed(Struct, frozen=True):
     sha256: str
     seed: str | None  # None until it is revealed

@@ -109,6 +109,8 @@ class Dispatcher:
 
     def drain(self) -> None:
         """From now on, only the rest of a paired deal that is begun can start."""
+        if self.is_draining:
+            return
         self.is_draining = True
         for queue in self._queues.values():
             self._unlist(queue)
@@ -128,6 +130,11 @@ class Dispatcher:
 
     def has_games_left(self, bot: str) -> bool:
         return bool(self._bot(bot).levels)
+
+    def pairings_left(self) -> list[Members]:
+        """The least advanced first."""
+        queues = (queue for queue in self._queues.values() if queue.numbers)
+        return [queue.members for queue in sorted(queues, key=lambda queue: queue.level)]
 
     def has_open_games(self, bot: str) -> bool:
         return bool(self._bot(bot).open_games)

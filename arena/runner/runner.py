@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import trio
 from msgspec.structs import asdict
 
-from arena.bots.entrant import Entrant, Limits
+from arena.bots.entrant import Entrant, Hosted, Limits
 from arena.bots.http.bot import ReadyBot
 from arena.bots.supervisor import BotSupervisor, Supervisors
 from arena.bots.waking import Absent
@@ -21,6 +21,7 @@ from arena.referee.pacing import MOST_WAITS, Pace, Wait
 from arena.referee.record import Absence, FinishedGame, GameRecord, PlayedGame
 from arena.runner.cluster import run_cluster
 from arena.runner.dispatch import Assignment, Dispatcher
+from arena.runner.memory import MemoryBudget
 from arena.runner.messages import BotDown, Finished, Latencies, PlayGame
 from arena.runner.pool import PoolEvent, WorkerJoined, WorkerLost, WorkerPool
 from arena.runner.slots import Worker
@@ -44,13 +45,14 @@ class RunnerSettings:
     redeal_lost_games: bool = False  # bots have seen some of their cards
     workers: int = 1
     dask: str | None = None
+    memory_mb: float = math.inf  # for all the launched bots that run at once
     names_logs: bool = False  # they outlast the command
     say: Callable[[str], object] = lambda _: None
 
 
 class _Woken(NamedTuple):
     bot: str
-    outcome: ReadyBot | Absent
+    outcome: ReadyBot | Absent | None  # None: it was changed meanwhile
 
 
 class _OpenGame(NamedTuple):
@@ -77,7 +79,7 @@ class Runner:
         settings: RunnerSettings,
         nursery: trio.Nursery,
     ) -> None:
-        self.absent: dict[str, Absent] = {}
+        self.absent: dict[str, Absent] = {}  # one that is in here as it enters is not woken
         self.excused = 0
         self._format, self._supervisors, self._settings = format, supervisors, settings
         self._nursery, self._say = nursery, settings.say
@@ -88,10 +90,13 @@ class Runner:
         self._attempts = Counter(settings.attempts)
         # Each entered bot is in one of these three, or absent.
         self._asleep: dict[str, None] = {}  # to be woken once it has games left, and none open
-        self._waking: set[str] = set()
+        self._waking: dict[str, trio.CancelScope] = {}
         self._present: dict[str, ReadyBot] = {}
         self._entered: dict[str, BotSupervisor] = {}
         self._called: set[str] = set()
+        self._held: set[str] = set()
+        self._forfeiting: set[str] = set()
+        self._memory = MemoryBudget(settings.memory_mb)
         self._open: dict[str, _OpenGame] = {}
         self._paces: dict[str, Pace] = {}
         self._outages: Counter[Scheduled] = Counter()
@@ -105,11 +110,15 @@ class Runner:
         for entrant in entrants:
             name = entrant.name
             if name not in self._entered:
-                self._asleep[name] = None
-                self._dispatcher.leave(name)
+                if name not in self.absent:
+                    self._asleep[name] = None
+                self._leave(name)
             elif entrant != self._entered[name].latest:
                 self._called.add(name)
+                if name in self._waking and isinstance(self._entered[name].entrant, Hosted):
+                    self._waking[name].cancel()  # or it would wait on at its old address
             self._entered[name] = self._supervisors.of(entrant)
+            self._memory.enter(entrant)
         under_way = [each.assignment.game for each in self._open.values()]
         self._dispatcher.reload(under_way + [each.game.scheduled for each in self._uncounted])
         self._wake_those_needed()
@@ -117,15 +126,41 @@ class Runner:
 
     def call(self, bots: Iterable[str]) -> None:
         """Wakes them anew once their open games are over, even if absent or with no games left."""
-        self._called.update(bot for bot in bots if bot in self._entered)
+        self._called.update((self._entered.keys() & bots) - self._waking.keys())
         self._wake_those_needed()
         self._post.send_nowait(None)
 
     def forfeit(self, bots: Iterable[str]) -> None:
-        """These absent or unentered bots forfeit their games."""
-        for bot in bots:
-            self._dispatcher.leave(bot, forfeits=True)
-        self._post.send_nowait(None)
+        """From now on these bots forfeit their games, whether or not they are entered."""
+        before, self._forfeiting = self._forfeiting, set(bots)
+        self._reseat(before ^ self._forfeiting)
+
+    def hold(self, bots: Iterable[str]) -> None:
+        """From now on these bots are not woken and start no game, and the runner waits for them."""
+        before, self._held = self._held, set(bots)
+        self._reseat(before ^ self._held)
+
+    def _reseat(self, bots: Iterable[str]) -> None:
+        for name in bots:
+            self._leave(name)
+            if name in self._present and name not in self._held | self._forfeiting:
+                self._dispatcher.arrive(name, self._present[name].concurrency)
+            self._post.send_nowait(None)
+
+    def _forfeits(self, name: str) -> bool:
+        is_absent = name in self.absent and self._settings.if_absent == "forfeit"
+        return is_absent or name in self._forfeiting
+
+    def _leave(self, name: str) -> None:
+        self._dispatcher.leave(name, forfeits=self._forfeits(name))
+
+    def is_in_a_game(self, bot: str) -> bool:
+        return self._dispatcher.has_open_games(bot)
+
+    @property
+    def waking(self) -> set[str]:
+        """With those that are called, and wait to be woken."""
+        return self._called.union(self._waking)
 
     def drain(self) -> None:
         """Finishes the games in play and the rest of their deals, and starts no other."""
@@ -153,6 +188,7 @@ class Runner:
             if self._must_stop:
                 raise StopAsyncIteration
             self._start_games()
+            self._start_next_wave()
             if self.is_idle:
                 raise StopAsyncIteration
             self._handle(await self._inbox.receive())
@@ -160,9 +196,11 @@ class Runner:
     @property
     def is_idle(self) -> bool:
         """Whether iterating would end at once. `enter` and `call` make it busy again."""
-        waking = self._waking and not self._dispatcher.is_draining
+        dispatcher = self._dispatcher
+        waking = (self._waking or self._called & self._held) and not dispatcher.is_draining
         has_mail = self._inbox.statistics().current_buffer_used
-        return self._must_stop or not (self._open or waking or has_mail)
+        waits = any(dispatcher.has_games_left(bot) for bot in self._held if bot not in self.absent)
+        return self._must_stop or not (self._open or waking or has_mail or waits)
 
     @property
     def _must_stop(self) -> bool:
@@ -247,18 +285,39 @@ class Runner:
 
     def _wake_those_needed(self) -> None:
         dispatcher, always = self._dispatcher, self._settings.if_absent == "stop"
-        for name in self._called - self._waking - self._asleep.keys():
+        for name in self._called - self._waking.keys() - self._asleep.keys():
             self._present.pop(name, None)
             self.absent.pop(name, None)
             self._asleep[name] = None
-            dispatcher.leave(name)
-        for name in list(self._asleep):
-            is_needed = always or name in self._called or dispatcher.has_games_left(name)
-            if is_needed and not dispatcher.has_open_games(name):
-                del self._asleep[name]
-                self._called.discard(name)
-                self._waking.add(name)
-                self._nursery.start_soon(self._wake, name)
+            self._leave(name)
+        needed = [
+            name
+            for name in self._asleep
+            if always or name in self._called or dispatcher.has_games_left(name)
+            if not (dispatcher.has_open_games(name) or name in self._held or self._forfeits(name))
+        ]
+        for name in self._memory.admit(needed) if needed else ():
+            del self._asleep[name]
+            self._called.discard(name)
+            self._waking[name] = trio.CancelScope()
+            self._nursery.start_soon(self._wake, name)
+
+    def _start_next_wave(self) -> None:
+        """Once the launched bots that run have played all that they can, others take over."""
+        dispatcher, wave = self._dispatcher, self._memory.wave
+        if not self._memory.has_waiting(self._asleep) or dispatcher.is_draining:
+            return
+        if not wave.isdisjoint(self._waking) or any(map(dispatcher.has_open_games, wave)):
+            return
+        ready = (self._asleep.keys() | self._present.keys()) - self._held
+        groups = [[bot] for bot in self._called] + [
+            [bot for bot in members if not self._forfeits(bot)]
+            for members in dispatcher.pairings_left()
+        ]
+        for name in self._memory.next_wave(filter(ready.issuperset, groups)):
+            self._bot_down(name)
+            self._nursery.start_soon(self._entered[name].stop)
+        self._wake_those_needed()
 
     async def _wake(self, name: str) -> None:
         limits, tell_at = self._settings.limits, trio.current_time() + _QUIET_WAIT_S
@@ -271,32 +330,36 @@ class Runner:
                 self._say(f"Waiting up to {wait_s:g} s for {name}: {cause}.")
 
         rules = next(iter(self._format.variants.values()))
-        try:
-            ready = await self._entered[name].wake(rules, limits, tell_once)
-        except Absent as absence:
-            self._post.send_nowait(_Woken(name, absence))
-            return
-        await self._workers_ready.wait()
-        if notice := await self._pool.find_routes(ready):
-            self._say(notice)
-        self._post.send_nowait(_Woken(name, ready))
+        outcome: ReadyBot | Absent | None = None
+        with self._waking[name]:
+            try:
+                outcome = await self._entered[name].wake(rules, limits, tell_once)
+            except Absent as absence:
+                outcome = absence
+        if isinstance(outcome, ReadyBot):
+            await self._workers_ready.wait()
+            if notice := await self._pool.find_routes(outcome):
+                self._say(notice)
+        self._post.send_nowait(_Woken(name, outcome))
 
-    def _woken(self, name: str, outcome: ReadyBot | Absent) -> None:
-        self._waking.remove(name)
-        if isinstance(outcome, Absent):
+    def _woken(self, name: str, outcome: ReadyBot | Absent | None) -> None:
+        del self._waking[name]
+        if outcome is None:
+            self._asleep[name] = None
+        elif isinstance(outcome, Absent):
             self.absent[name] = outcome
             now = datetime.now(UTC)
             self._events.append(Absence(name, now, outcome.cause, outcome.request, outcome.reply))
             self._say(f"{name} is absent: {outcome}")
-            self._dispatcher.leave(name, forfeits=self._settings.if_absent == "forfeit")
+            self._leave(name)
         else:
             self._present[name] = outcome
-            self._dispatcher.arrive(name, outcome.concurrency)
+            self._reseat([name])
             self._events.append(outcome)
 
     def _bot_down(self, name: str) -> None:
         if self._present.pop(name, None):
-            self._dispatcher.leave(name)
+            self._leave(name)
             self._asleep[name] = None
 
     async def _watch_crashes(self) -> None:

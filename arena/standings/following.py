@@ -70,4 +70,5 @@ class Follower:
             waits={bot: count for bot, count in store.waits().items() if bot in plan.bots},
             bracket=self.tally.bracket(),
             entries=list(self._entries) if plan.format_name == "ladder" else None,
+            actions=store.rulings(),
         )

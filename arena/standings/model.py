@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from arena.formats.ladder import Entry
-from arena.referee.record import Seed, Void
+from arena.referee.record import Ruling, Seed, Void
 from arena.stats.ratings import FIRST_MODEL, RatingModel
 
 # A published folder's format. The meaning of its ratings is all that the formats differ in.
@@ -66,6 +66,7 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     )  # how often the referee waited for each bot's rate limit
     bracket: list[MatchResult] | None = None  # of a knockout
     entries: list[Entry] | None = None  # of a ladder
+    actions: list[Ruling] = field(default_factory=list)
 
     @property
     def is_open_ladder(self) -> bool:

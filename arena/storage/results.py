@@ -16,7 +16,7 @@ from arena.errors import ArenaError
 from arena.formats.deals import Members, seating, seed_hash
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
-from arena.referee.record import Absence, Evidence, GameResult, PlayedGame, Seed, Void
+from arena.referee.record import Absence, Evidence, GameResult, PlayedGame, Ruling, Seed, Void
 from arena.rules import Rules
 from arena.storage.database import Damaged, Schema, explaining_errors, reading
 from arena.text import shorten
@@ -70,6 +70,7 @@ _FORMAT_2 = (
     # Private. A bot's row is JSON, and lasts until the bot is next present.
     "CREATE TABLE absences (bot TEXT PRIMARY KEY, content TEXT NOT NULL)",
     "CREATE TABLE entries (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",  # a ladder's
+    "CREATE TABLE rulings (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",
 )
 SCHEMA = Schema(
     noun="results store",
@@ -234,6 +235,10 @@ class Store:
 
     def entry_count(self) -> int:
         return int(next(self._rows("SELECT coalesce(max(serial), 0) FROM entries"))[0])
+
+    def rulings(self) -> list[Ruling]:
+        query = "SELECT content FROM rulings ORDER BY serial"
+        return [self._decoded(content, Ruling) for (content,) in self._rows(query)]
 
     def frozen_uploads(self) -> dict[str, tuple[str, str]]:
         """By team: the upload that it began the round with, and that one's bot.toml as JSON."""

@@ -18,7 +18,7 @@ from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
-from arena.referee.record import Absence, FinishedGame, GameResult, PlayedGame
+from arena.referee.record import Absence, FinishedGame, GameResult, PlayedGame, Ruling
 from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
 from arena.storage.results import RECORD, SCHEMA, Selection, Store, checksum, read_store
 
@@ -99,6 +99,11 @@ class WritableStore(Store):
         now = datetime.now(UTC).replace(microsecond=0)
         entry = Entry(after=self.last_serial(), at=now, versions=dict(versions), closes=closes)
         self._database.execute("INSERT INTO entries (content) VALUES (?)", (_json(entry),))
+
+    def add_ruling(self, kind: str, text: str) -> None:
+        ruling = Ruling(datetime.now(UTC).replace(microsecond=0), kind, text)
+        with self._transaction() as database:
+            database.execute("INSERT INTO rulings (content) VALUES (?)", (_json(ruling),))
 
     def add_wait(self, bot: str, seconds: float) -> None:
         with self._transaction(synced=False) as database:
@@ -237,8 +242,8 @@ def _locked(path: Path) -> Iterator[None]:
             lock.acquire(timeout=1)  # `is_locked` may hold it for an instant
         except Timeout:
             raise ArenaError(
-                f"{path} is in use: another `arena run` is already running on it. "
-                "Wait for that one to end, or stop it."
+                f"{path} is in use: another `arena run` is already running on it, or "
+                "`arena serve --play`. Wait for that one to end, or stop it."
             ) from None
     try:
         yield

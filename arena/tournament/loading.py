@@ -33,10 +33,15 @@ def load_round_of(
     season: Season, round: Tournament, *, skip_bad_folders: bool = False
 ) -> Tournament:
     """The round as its file and its teams are now, with its secrets."""
-    loader = _Loader(True, skip_bad_folders)
-    if season.final and round.path == season.final.path:
-        return _checked(loader.final(season.path, round.path))
-    return _checked(replace(loader.round(round.path), season=season.name))
+    return _checked(_Loader(True, skip_bad_folders).round_of(season, round.path))
+
+
+def load_to_serve(path: Path, season: Season | None) -> Tournament:
+    """With its secrets, and with however few bots have entered so far."""
+    loader = _Loader(need_secrets=True)
+    tournament = loader.round_of(season, path) if season else loader.round(path)
+    check_size(tournament, teams_may_join=True)
+    return tournament
 
 
 def _checked(tournament: Tournament) -> Tournament:
@@ -56,6 +61,11 @@ class _Loader:
     def round(self, path: Path) -> Tournament:
         tournament = self._as_written(path)
         return self._completed(tournament, tournament.seeding_path)
+
+    def round_of(self, season: Season, path: Path) -> Tournament:
+        if season.final and path == season.final.path:
+            return self.final(season.path, path)
+        return replace(self.round(path), season=season.name)
 
     def season(self, path: Path) -> Season:
         season, final = read_season(path, self.round)

@@ -25,6 +25,7 @@ class Recorder:
         self.format = resume_format(plan, store, self._history)
         self.attempts = Counter(void.scheduled for void in store.voids())
         self.games_stored = 0
+        self.present: set[str] = set()  # when they were last woken
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
         self._unstored: list[Event] = []
         self._has_events = trio.Event()
@@ -80,8 +81,10 @@ class Recorder:
             elif isinstance(event, Absence):
                 store.add_absence(event)
                 versions[event.bot] = None
+                self.present = self.present - {event.bot}
             else:
                 store.end_absence(event.name)
+                self.present = self.present | {event.name}  # a new set, for the other thread
                 self._note_version(event.name, event.hello.version)
                 versions[event.name] = event.hello.version or ""
         if games:

@@ -6,7 +6,7 @@ from arena.referee.record import PlayedGame
 from arena.storage.results import Store
 from arena.storage.results_writer import WritableStore, write_store
 
-_LONGEST_REASON = 500
+LONGEST_REASON = 500
 
 
 def void_games(
@@ -29,8 +29,8 @@ def void_in(
 ) -> int:
     """Voids `game` or the games of `bot`, with those that hang on them. Returns how many."""
     reason = reason.strip().encode(errors="replace").decode()
-    if not 0 < len(reason) <= _LONGEST_REASON:
-        raise ArenaError(f"--reason is published: give 1 to {_LONGEST_REASON} characters")
+    if not 0 < len(reason) <= LONGEST_REASON:
+        raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
     plan = store.fixed_plan()
     if game is not None:
         keys = {_standing_game(store, game).key}

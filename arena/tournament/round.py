@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -49,6 +50,7 @@ class RunOptions:
     close: bool = False
     workers: int | None = None
     dask: str | None = None
+    memory_mb: float = math.inf
 
     def __post_init__(self) -> None:
         if self.workers is not None and not 1 <= self.workers <= _MOST_WORKERS:
@@ -81,7 +83,7 @@ def default_workers(format: Format, cores: int | None = None) -> int:
 
 
 class Round:
-    """`update` and `pause` may be called at any time, and the rest between turns."""
+    """`play`, `conclude`, `close`, `void`, `publish` and `finish` are for between turns."""
 
     def __init__(
         self,
@@ -91,12 +93,17 @@ class Round:
         progress: Progress,
     ) -> None:
         self.tournament = tournament
-        self.absent: dict[str, Absent] = {}  # in the last turn, or so far in this one
+        self.absent: dict[str, Absent] = {}  # no later turn wakes these, until they are called
+        self.revision = 0  # it grows with each turn, and with each change between turns
         self._store, self._progress, self._say = store, progress, progress.say
         self._recorder = Recorder(publisher.plan, store, self._say)
         self._publisher = publisher
         self._runner: Runner | None = None
         self._is_paused = False
+        self._called: set[str] = set()  # for the next turn
+        self._held: set[str] = set()
+        self._forfeited: set[str] = set()
+        self._changing = trio.Lock()  # the plan
 
     async def recover(self) -> None:
         """Saves the plan, and reveals any secret that a killed run left."""
@@ -115,19 +122,51 @@ class Round:
     def is_open_ladder(self) -> bool:
         return isinstance(self.format, Ladder) and not self.plan.closed
 
-    async def play(self, options: RunOptions, call: Iterable[str] = ()) -> None:
-        """One turn: plays what is due, and what becomes due, until nothing can be played.
+    @property
+    def hangs_on_teams(self) -> bool:
+        """Whether a team that leaves or comes back changes its results."""
+        return self.format.games_played > 0 and not (self.plan.closed and self.format.is_finished)
 
-        The bots in `call` are woken even if they have no games, which is how a ladder finds
-        their versions.
-        """
+    @property
+    def newcomers(self) -> set[str]:
+        """The bots whose versions a ladder has yet to learn."""
+        known = self.format.present if isinstance(self.format, Ladder) else self.plan.bots
+        return set(self.plan.bots).difference(known)
+
+    @property
+    def present(self) -> set[str]:
+        return self._recorder.present
+
+    @property
+    def waking(self) -> set[str]:
+        return self._runner.waking if self._runner else set()
+
+    def is_in_a_game(self, bot: str) -> bool:
+        return self._runner is not None and self._runner.is_in_a_game(bot)
+
+    @property
+    def _forfeiting(self) -> set[str]:
+        """A plan that is fixed keeps a team that has left."""
+        return self._forfeited | self.plan.entered - {bot.name for bot in self.tournament.bots}
+
+    @property
+    def can_play(self) -> bool:
+        """Whether a turn would have anything to do."""
+        if self.is_open_ladder and self._called & self.plan.entered:
+            return True
+        missing = self.absent.keys() - self._forfeiting
+        return any(missing.isdisjoint(series.members) for series in self.format.due())
+
+    async def play(self, options: RunOptions) -> None:
+        """One turn: plays what is due, and what becomes due, until nothing can be played."""
+        self.revision += 1
         fixed, stored = self.tournament.seed, self._recorder.games_stored
         seed, self._is_paused = fixed or secrets.token_hex(32), False
         await self._recorder.write(lambda: self._store.add_seed(seed, fixed=bool(fixed)))
         if self.tournament.registration and not self.is_open_ladder:
             await self._recorder.write(lambda: freeze_uploads(self.tournament, self._store))
         try:
-            await self._play(seed, options, call)
+            await self._play(seed, options)
         except BaseException as error:
             with suppress(ArenaError):  # the first error says more
                 await self._end_turn(has_stored_all=False)
@@ -137,22 +176,32 @@ class Round:
             raise
         try:
             await self._end_turn(has_stored_all=True)
-            if self.tournament.season and self.format.is_finished:
-                await self.close()
+            await self._close_if_due()
         except ArenaError as error:
             raise Unfinished(str(error)) from error
 
-    async def _play(self, seed: str, options: RunOptions, call: Iterable[str]) -> None:
+    async def conclude(self) -> None:
+        """A round can also finish between turns, as when the team that held it up leaves."""
+        if self.format.is_finished:
+            await self._recorder.reveal(is_finished=True)
+            await self._close_if_due()
+
+    async def _close_if_due(self) -> None:
+        if self.tournament.season and self.format.is_finished:
+            await self.close()
+
+    async def _play(self, seed: str, options: RunOptions) -> None:
         tournament, format = self.tournament, self.format
         settings = self._runner_settings(seed, options)
         async with (
             supervising(tournament.log_folder, tournament.secrets) as supervisors,
-            running(format, tournament.bots, supervisors, settings) as runner,
+            running(format, (), supervisors, settings) as runner,
             trio.open_nursery() as nursery,
         ):
+            runner.absent.update(self.absent)
             self._runner, self.absent = runner, runner.absent
             self._tell_runner()
-            runner.call(call)
+            runner.call(self._called & self.plan.entered if self.is_open_ladder else ())
             await self.publish()  # the secret's hash is out before its first game
             if tournament.seed is None:
                 self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
@@ -189,15 +238,16 @@ class Round:
             redeal_lost_games=tournament.seed is None and tournament.deals == "independent",
             workers=options.workers or default_workers(self.format),
             dask=options.dask,
+            memory_mb=options.memory_mb,
             names_logs=True,
             say=self._say,
         )
 
     def _tell_runner(self) -> None:
         if self._runner is not None:
+            self._runner.hold(self._held)
+            self._runner.forfeit(self._forfeiting)
             self._runner.enter(self.tournament.bots)
-            # A plan that is fixed keeps a team that has left.
-            self._runner.forfeit(self.plan.entered - {bot.name for bot in self.tournament.bots})
             if self._is_paused:
                 self._runner.drain()
 
@@ -218,12 +268,15 @@ class Round:
             await self._store_events()
 
     async def _keep_publishing(self) -> None:
-        shown, rest_s, warned = (self._recorder.games_stored, self.plan), _REFRESH_S, False
+        def news() -> object:
+            return self._recorder.games_stored, self.plan, self.revision
+
+        shown, rest_s, warned = news(), _REFRESH_S, False
         while True:
             await trio.sleep(rest_s)
-            if shown == (self._recorder.games_stored, self.plan):
+            if shown == news():
                 continue
-            shown, start = (self._recorder.games_stored, self.plan), trio.current_time()
+            shown, start = news(), trio.current_time()
             try:
                 await self.publish()
             except ArenaError as error:
@@ -234,7 +287,7 @@ class Round:
 
     async def _end_turn(self, *, has_stored_all: bool) -> None:
         """Runs once no game is in play, because a revealed secret must never deal again."""
-        self._runner = None
+        self._called, self._runner = self.waking, None
         with trio.CancelScope(shield=True):
             try:
                 await self._recorder.store()
@@ -245,19 +298,49 @@ class Round:
     def pause(self) -> None:
         """Ends the turn once the games in play, and the rest of their deals, are over."""
         self._is_paused = True
-        self._tell_runner()
+        if self._runner is not None:
+            self._runner.drain()
 
     def call(self, bots: Iterable[str]) -> None:
-        """Within a turn, what `play` does with them as it starts."""
+        """Has them woken anew, even if they were absent. So a ladder finds their versions."""
+        called = self.plan.entered.intersection(bots)
+        self._forfeited -= called
         if self._runner is not None:
-            self._runner.call(bots)
+            self._runner.forfeit(self._forfeiting)
+            self._runner.call(called - self._forfeiting)
+        else:
+            self._called |= called
+            self.absent = {bot: why for bot, why in self.absent.items() if bot not in called}
+
+    def forfeit(self, bots: Iterable[str]) -> None:
+        """They forfeit their games until they are called."""
+        self._forfeited.update(bots)
+        self._tell_runner()
+
+    def hold(self, bots: set[str]) -> None:
+        """From now on, these start no game."""
+        self._held = bots
+        if self._runner is not None:
+            self._runner.hold(bots)
+
+    async def announce(self, kind: str, text: str) -> str:
+        """Stores an action of the organiser's, to be published. Returns `text`."""
+        await self._recorder.write(lambda: self._store.add_ruling(kind, text))
+        self.revision += 1
+        return text
 
     async def update(self, tournament: Tournament) -> None:
         """Takes the bots as they are entered now. A team that leaves plays no more."""
+        async with self._changing:
+            await self._update(tournament)
+
+    async def _update(self, tournament: Tournament) -> None:
         before = self.tournament
         held = {bot.name: bot for bot in before.bots if self._keeps_its_upload(bot)}
         bots = (held.get(bot.name, bot) if _is_upload(bot) else bot for bot in tournament.bots)
         self.tournament = dataclasses.replace(tournament, bots=tuple(bots))
+        if self.tournament.bots == before.bots:
+            return
         was_in, is_in = ({bot.name for bot in each.bots} for each in (before, tournament))
         for name in sorted(was_in ^ is_in):
             self._say(f"{name} {'is in' if name in is_in else 'has left, and plays no more'}.")
@@ -267,6 +350,7 @@ class Round:
                 await self._recorder.write(lambda: make_plan(tournament, self._store))
             )
         self._tell_runner()
+        self.call(bot.name for bot in set(self.tournament.bots).difference(before.bots))
 
     def _keeps_its_upload(self, bot: Entrant) -> bool:
         """A newer one waits until this one is placed, so no unlucky start can be dropped."""
@@ -284,7 +368,9 @@ class Round:
 
         A ladder has its closing games to play first, and a knockout plays on to its winner.
         """
-        if not self.plan.closed:
+        async with self._changing:
+            if self.plan.closed:
+                return
             can_end = self.plan.format_name in ("round-robin", "gauntlet")
             ends_early = can_end and not self.format.is_finished
             if ends_early and self.plan.rating_model == FIRST_MODEL:  # whose folders are format 1
@@ -298,7 +384,9 @@ class Round:
     async def void(self, change: Callable[[WritableStore], _Result]) -> _Result:
         """Lets `change` void games, and goes on from what is left."""
         result = await self._recorder.write(lambda: change(self._store))
-        self._recorder = Recorder(self.plan, self._store, self._say)
+        before, self.revision = self._recorder, self.revision + 1
+        self._recorder = await before.write(lambda: Recorder(self.plan, self._store, self._say))
+        self._recorder.present, self._forfeited = before.present, set()
         await self._publisher.aclose()
         return result
 

@@ -49,7 +49,8 @@ async def _run(
         async with trio.open_nursery() as nursery:
             if tournament.registration is not None:
                 nursery.start_soon(_follow_teams, round)
-            await round.play(options, round.plan.bots if round.is_open_ladder else ())
+            round.call(round.plan.bots)
+            await round.play(options)
             nursery.cancel_scope.cancel()
         try:
             board = await round.finish()

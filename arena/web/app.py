@@ -8,9 +8,11 @@ from pathlib import Path
 from flask import Flask, Response, abort, make_response, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 
+from arena.player.process import PlayerProcess
 from arena.site.rendering import ASSET_FOLDER, ASSETS
 from arena.web import public
 from arena.web.live import LIVE_KEY, LiveSites, render_page
+from arena.web.organiser import page as organiser
 from arena.web.season import add_seasons
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
@@ -27,17 +29,23 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
 }
 _ASSET_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_PRIVATE_PATH = re.compile(r"/team/\S+")
+_PRIVATE_PATH = re.compile(r"/(team|organiser)/\S+")
 _log = logging.getLogger("arena.web")  # not __name__, whose logger Flask takes and reformats
 
 
-def create_app(path: Path, *, interval_s: float = 1.0, public_url: str | None = None) -> Flask:
+def create_app(
+    path: Path,
+    *,
+    interval_s: float = 1.0,
+    public_url: str | None = None,
+    player: PlayerProcess | None = None,
+) -> Flask:
     """The site of the round or season `path`. It refreshes at most once in `interval_s`."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
-    app.extensions[LIVE_KEY] = LiveSites(path, interval_s)
+    app.extensions[LIVE_KEY] = LiveSites(path, interval_s, player)
     app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
-    add_team_pages(app)
+    add_team_pages(app, organiser.routes)
     _add_guards(app)
     add_seasons(app)
     return app
@@ -80,6 +88,6 @@ def _crash_page(error: Exception) -> Response:
 
 
 def _hide_private_links(record: logging.LogRecord) -> bool:
-    text = _PRIVATE_PATH.sub("/team/...", logging.Formatter().format(record))
+    text = _PRIVATE_PATH.sub(r"/\1/...", logging.Formatter().format(record))
     record.msg, record.args, record.exc_info, record.exc_text = text, (), None, None
     return True

@@ -18,6 +18,7 @@ from flask import current_app, has_request_context, request, url_for
 from arena.config.model import Season, Tournament
 from arena.errors import ArenaError
 from arena.formats.plan import Plan
+from arena.player.process import PlayerProcess
 from arena.site.pages import Pages
 from arena.site.rendering import Site, render
 from arena.site.search import GameIndex
@@ -97,7 +98,7 @@ class _File:
             return self._loaded
 
 
-def _rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:
+def rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:
     return loaded.all_rounds if isinstance(loaded, Season) else (loaded,)
 
 
@@ -125,8 +126,8 @@ class CachedPage(NamedTuple):
 class LiveSite:
     """Visitors share one read of the store, and one rendering of each page, until it changes."""
 
-    def __init__(self, file: _File, tournament: Tournament, interval_s: float) -> None:
-        self._file, self._tournament = file, tournament
+    def __init__(self, sites: "LiveSites", tournament: Tournament, interval_s: float) -> None:
+        self._file, self._is_playing, self._tournament = sites.file, sites.is_playing, tournament
         self._timer = _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._errors = LogOnce("The site keeps the last standings that it could read.")
@@ -138,7 +139,7 @@ class LiveSite:
 
     def tournament(self, *, reread: bool = False) -> Tournament:
         """The round as its file was last read."""
-        rounds = _rounds_of(self._file.current(reread=reread))
+        rounds = rounds_of(self._file.current(reread=reread))
         own = (each for each in rounds if each.path == self._tournament.path)
         return next(own, self._tournament)
 
@@ -146,6 +147,10 @@ class LiveSite:
         with self._lock:
             self._keep_current()
             return self._pages.board
+
+    @property
+    def plan(self) -> Plan:
+        return self._pages.plan
 
     @property
     def store_path(self) -> Path:
@@ -182,7 +187,7 @@ class LiveSite:
 
     def _refresh(self, tournament: Tournament) -> None:
         # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
-        site = replace(site_of(tournament), playing=is_locked(tournament.store_path))
+        site = replace(site_of(tournament), playing=self._is_playing(tournament))
         with read_store(tournament.store_path) as store:
             counts = store.last_serial(), store.void_count(), store.entry_count()
             absent = list(store.absences())
@@ -194,6 +199,7 @@ class LiveSite:
                 store.seeds(),
                 store.versions(),
                 store.waits(),
+                store.rulings(),
                 store.fixed_plan(),
                 not store.has_games() and _seeding_state(tournament),
             )
@@ -221,7 +227,7 @@ class LiveSite:
 def _seeding_state(tournament: Tournament) -> list[object]:
     """It changes when the rounds that seed a bracket finish, and is quick to read."""
     state: list[object] = []
-    for round in _rounds_of(tournament.seeding) if tournament.seeding else ():
+    for round in rounds_of(tournament.seeding) if tournament.seeding else ():
         with read_store(round.store_path) as store:
             state.append((store.finished_plan(), store.void_count(), store.seeds()))
     return state
@@ -230,20 +236,33 @@ def _seeding_state(tournament: Tournament) -> list[object]:
 class LiveSites:
     """The site of a round, or of each round of a season."""
 
-    def __init__(self, path: Path, interval_s: float) -> None:
-        self.file = _File(path, interval_s)
+    def __init__(self, path: Path, interval_s: float, player: PlayerProcess | None = None) -> None:
+        self.file, self.player = _File(path, interval_s), player
         self._interval_s, self._timer = interval_s, _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._by_path: dict[Path, LiveSite] = {}
         self._last_played: dict[Path, int] = {}
-        for round in _rounds_of(self.file.current()):
+        for round in rounds_of(self.file.current()):
             self.of(round)
 
     def of(self, round: Tournament) -> LiveSite:
         with self._lock:
             if round.path not in self._by_path:
-                self._by_path[round.path] = LiveSite(self.file, round, self._interval_s)
+                self._by_path[round.path] = LiveSite(self, round, self._interval_s)
             return self._by_path[round.path]
+
+    def is_playing(self, round: Tournament) -> bool:
+        """The player keeps a store locked between its turns too."""
+        if self.player is None:
+            return is_locked(round.store_path)
+        status = self.player.status.rounds.get(round.slug)
+        return status is not None and status.state in ("playing", "pausing", "elsewhere")
+
+    def is_in_a_run(self, round: Tournament) -> bool:
+        """Whether `arena run` is playing, which lends neither bots nor cores."""
+        if self.player is None:
+            return is_locked(round.store_path)
+        return any(each.state == "elsewhere" for each in self.player.status.rounds.values())
 
     def latest_round(self, *, reread: bool = False) -> Tournament:
         """The one that played last, or the first. It is one that teams can enter, if any is."""
@@ -270,7 +289,7 @@ def live_sites() -> LiveSites:
 def live_site() -> LiveSite:
     """That of the round which the request names, or else of the latest."""
     sites, name = live_sites(), has_request_context() and request.environ.get(ROUND_KEY)
-    named = (each for each in _rounds_of(sites.file.current()) if each.slug == name)
+    named = (each for each in rounds_of(sites.file.current()) if each.slug == name)
     return sites.of(next(named, None) or sites.latest_round())
 
 

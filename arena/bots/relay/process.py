@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +15,7 @@ from msgspec import Struct
 from arena.bots.http.relayed import Access
 from arena.child_process import PACKAGE_ROOT
 from arena.errors import ArenaError
-from arena.parent_process import SIZE_BYTES, apart, framed
+from arena.parent_process import apart, framed, unframed
 
 
 class Adopt(Struct, tag=True):
@@ -61,7 +61,7 @@ class RelayProcess:
                     **apart(),
                 )
             assert self._process.stdin is not None and self._process.stdout is not None
-            self._input, messages = self._process.stdin, _messages(self._process.stdout)
+            self._input, messages = self._process.stdin, unframed(self._process.stdout)
             access = msgspec.msgpack.decode(next(messages), type=Access)
         except (OSError, StopIteration) as error:
             raise ArenaError(f"this machine cannot start the relay: {error}") from error
@@ -101,9 +101,3 @@ class RelayProcess:
             presence = msgspec.msgpack.decode(message, type=Presence)
             (self.connected.add if presence.is_connected else self.connected.discard)(presence.team)
         self.connected.clear()
-
-
-def _messages(pipe: IO[bytes]) -> Iterator[bytes]:
-    with pipe:
-        while size := int.from_bytes(pipe.read(SIZE_BYTES)):
-            yield pipe.read(size)

@@ -5,13 +5,16 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import ServiceUnavailable
 
 from arena.errors import ArenaError
-from arena.web.live import render_page
+from arena.web.live import LIVE_KEY, render_page
 from arena.web.teams import connect, forms, join, team, uploads
 from arena.web.teams.state import STATE_KEY, TeamState, team_state
 
 
-def add_team_pages(app: Flask) -> None:
-    """The pages exist whenever the file has a [registration] section, even one added later."""
+def add_team_pages(app: Flask, organiser: Blueprint) -> None:
+    """The pages exist whenever the file has a [registration] section, even one added later.
+
+    The organiser's page gets the same guards.
+    """
     routes = Blueprint("teams", __name__, static_folder="assets", static_url_path="/team-assets")
     routes.before_request(forms.check_csrf_token)
     routes.after_request(forms.set_csrf_cookie)
@@ -20,7 +23,8 @@ def add_team_pages(app: Flask) -> None:
     routes.register_blueprint(join.routes)
     routes.register_blueprint(team.routes)
     routes.register_blueprint(uploads.routes)
-    app.extensions[STATE_KEY] = TeamState()
+    routes.register_blueprint(organiser)
+    app.extensions[STATE_KEY] = TeamState(app.extensions[LIVE_KEY])
     app.register_blueprint(routes)
 
 

@@ -1,13 +1,15 @@
 """The button "Test my bot": the steps of `arena check`, then a practice game.
 
-Tests run off the request threads, and never while the tournament is playing. Each waits for its
-bot to wake, which costs next to nothing, and only then for its turn.
+Tests run off the request threads, and never beside `arena run`. Under `arena serve --play` they
+borrow their bot or the cores from the player. Each waits for its bot to wake, which costs next to
+nothing, and only then for its turn.
 """
 
 import logging
 import secrets
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -30,12 +32,13 @@ from arena.config.model import Tournament
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.formats.deals import Deal
+from arena.player.messages import CORES
+from arena.player.process import PlayerProcess
 from arena.protocol.messages import PRACTICE_PREFIX
 from arena.referee.clock import Answer, Timer
 from arena.referee.record import Evidence, PlayedGame
 from arena.referee.referee import Player, refereeing
 from arena.rules import Rules
-from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
 
 # Others are waiting their turn, so a slow bot is asked less here than in `arena check`.
@@ -223,8 +226,13 @@ async def _practise(bot: Hosted | Launched, rules: Rules, limits: Limits) -> Pra
 class CheckQueue:
     """Runs the tests, and keeps each team's latest. A team has one at a time, which bounds it."""
 
-    def __init__(self, run: Callable[[BotTest, Turn], Awaitable[None]] = run_test) -> None:
-        self._run = run
+    def __init__(
+        self,
+        run: Callable[[BotTest, Turn], Awaitable[None]] = run_test,
+        player: PlayerProcess | None = None,
+        is_in_a_run: Callable[[Tournament], bool] = lambda _: False,
+    ) -> None:
+        self._run, self._player, self._is_in_a_run = run, player, is_in_a_run
         self._latest: dict[tuple[str, str], BotTest] = {}  # by team and kind
         self._line: list[BotTest] = []  # the first MAX_RUNNING have their turn
         self._lock = threading.Lock()
@@ -272,26 +280,37 @@ class CheckQueue:
                 test.finished.set()
 
     async def _supervise(self, test: BotTest) -> None:
+        loans = AsyncExitStack()
+
+        async def borrow(what: str) -> None:
+            if self._player is not None:
+                test.progress = "Waiting for games in play, so as to slow no bot"
+                await loans.enter_async_context(self._player.borrowing(what))
+
         async def turn() -> None:
             with self._lock:
                 self._line.append(test)
             while self.place_in_queue(test):  # noqa: ASYNC110, the others are on other threads
                 await trio.sleep(_POLL_S)
+            if isinstance(test.bot, Launched):
+                await borrow(CORES)
 
         async def work() -> None:
-            await self._run(test, turn)
+            async with loans:
+                if isinstance(test.bot, Hosted):
+                    await borrow(test.bot.name)
+                await self._run(test, turn)
             nursery.cancel_scope.cancel()
 
-        if _must_stop(test):
+        if self._must_stop(test):
             return
         async with trio.open_nursery() as nursery:
             nursery.start_soon(work)
-            while not _must_stop(test):  # noqa: ASYNC110, a run is another process
+            while not self._must_stop(test):  # noqa: ASYNC110, a run is another process
                 await trio.sleep(_POLL_S)
             nursery.cancel_scope.cancel()
 
-
-def _must_stop(test: BotTest) -> bool:
-    if test.stopped is None and is_locked(test.tournament.store_path):
-        test.stopped = "The tournament started to play, so the test stopped."
-    return test.stopped is not None
+    def _must_stop(self, test: BotTest) -> bool:
+        if test.stopped is None and self._is_in_a_run(test.tournament):
+            test.stopped = "The tournament started to play, so the test stopped."
+        return test.stopped is not None

@@ -14,7 +14,7 @@ from arena.bots.relay import wire
 from arena.storage.teams import editing_teams, reading_teams
 from arena.web.handover import take_socket
 from arena.web.live import live_sites
-from arena.web.teams.connections import DEAD_LINK, Caller, plays_connected, why_ended
+from arena.web.teams.connections import DEAD_LINK, Caller, plays_connected
 from arena.web.teams.state import current_registration, team_state
 
 _CLIENT_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -49,7 +49,7 @@ def dial() -> Response:
             if "resume" not in request.args:
                 teams.set_url(team, "")
                 teams.set_client(team, client)
-            if end := why_ended(teams, tournament, link, client):
+            if end := state.connections.why_ended(teams, tournament, link, client):
                 _refuse(end, 409)
         with take_socket() as sock:
             caller = Caller(team, link, client, request.remote_addr or "")
@@ -61,6 +61,8 @@ def dial() -> Response:
         elif not plays_connected(team, tournament):
             state.checks.stop(team.name, "You connected another bot, so the test stopped.")
         current_registration(reread=True)
+    if (player := live_sites().player) is not None:
+        player.nudge(team.name)
     return Response(status=204)
 
 

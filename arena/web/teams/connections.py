@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 from arena.bots.entrant import Hosted
 from arena.bots.relay import wire
@@ -13,7 +14,6 @@ from arena.bots.relay.process import RelayProcess, Tell
 from arena.config.model import Tournament
 from arena.referee.record import PlayedGame
 from arena.storage.results import Store, read_store
-from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, TeamsFile, reading_teams
 from arena.tournament.registration import access_file, entrant_of, file_has_name
 from arena.web.live import LogOnce
@@ -44,24 +44,25 @@ def plays_connected(team: Team, tournament: Tournament) -> bool:
     return isinstance(entrant, Hosted) and entrant.relayed is not None
 
 
-def why_ended(teams: TeamsFile, tournament: Tournament, link: str, client: str) -> wire.End | None:
-    """A client may go on only while it is the one that its team chose last."""
-    if (team := teams.with_link(link)) is None:
-        return DEAD_LINK
-    # A run keeps the bots that it began with.
-    if not plays_connected(team, tournament) and not is_locked(tournament.store_path):
-        return _OTHER_BOT
-    return None if teams.client(team) == client else wire.REPLACED
-
-
 class Connections:
     """The relay starts with the first client. Hold `lock` from choosing a client to `adopt`."""
 
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
+    def __init__(self, is_playing: Callable[[Tournament], bool]) -> None:
+        self.lock, self._is_playing = threading.Lock(), is_playing
         self._relay: RelayProcess | None = None
         self._callers: dict[int, Caller] = {}
-        self._told_up_to = 0  # the serial of a game
+        self._told_up_to: dict[Path, int] = {}  # the serial of a game, by store
+
+    def why_ended(
+        self, teams: TeamsFile, tournament: Tournament, link: str, client: str
+    ) -> wire.End | None:
+        """A client may go on only while it is the one that its team chose last."""
+        if (team := teams.with_link(link)) is None:
+            return DEAD_LINK
+        # Games that are in play keep the bots that they began with.
+        if not plays_connected(team, tournament) and not self._is_playing(tournament):
+            return _OTHER_BOT
+        return None if teams.client(team) == client else wire.REPLACED
 
     def connected(self, team: Team) -> Caller | None:
         is_connected = self._relay is not None and team.number in self._relay.connected
@@ -76,7 +77,7 @@ class Connections:
             self._relay.close()
         else:
             with read_store(tournament.store_path) as store:
-                self._told_up_to = store.last_serial()
+                self._told_up_to[store.path] = store.last_serial()
         self._relay = RelayProcess(access_file(tournament))
         if is_first:
             threading.Thread(target=self._follow, args=[current], daemon=True).start()
@@ -100,19 +101,22 @@ class Connections:
         path = tournament.registration.teams_path if tournament.registration else None
         with self.lock, reading_teams(path) as teams:
             for caller in list(self._callers.values()):
-                if end := why_ended(teams, tournament, caller.link, caller.client):
+                if end := self.why_ended(teams, tournament, caller.link, caller.client):
                     self._tell(caller, end)
                     del self._callers[caller.team.number]
 
     def _tell_news(self, store: Store, tournament: Tournament) -> None:
-        after, self._told_up_to = self._told_up_to, store.last_serial()
-        if after > self._told_up_to:  # `arena run --fresh` began another store
+        after = self._told_up_to.get(store.path, 0)
+        self._told_up_to[store.path] = store.last_serial()
+        if after > store.last_serial():  # `arena run --fresh` began another store
             after = 0
         games = [stored.game for stored in store.games(after)] if self._callers else []
         for caller in list(self._callers.values()):
             # The organiser may have given a withdrawn team's name to another bot.
             if not file_has_name(caller.team.name, tournament):
-                for news in _news(caller.team.name, games, store):
+                since = caller.since.replace(microsecond=0)
+                recent = [each for each in games if each.finished_at and each.finished_at >= since]
+                for news in _news(caller.team.name, recent, store):
                     with self.lock:
                         self._tell(caller, news)
 

@@ -145,7 +145,7 @@ def announce(file: Path, host: str, port: int, public_url: str | None = None) ->
     registration = read_teams_round(file).registration
     if registration is None:
         return []
-    code, hosts = join_code(file, registration), _reachable_hosts(host, registration)
+    code, hosts = join_code(file, registration), _reachable_hosts(host, registration.allow_networks)
     sites = [public_url] if public_url else [f"http://{_url_host(each)}:{port}/" for each in hosts]
     with editing_teams(registration.teams_path) as teams:
         teams.set_site(sites[0])
@@ -158,7 +158,11 @@ def announce(file: Path, host: str, port: int, public_url: str | None = None) ->
     return lines
 
 
-def _reachable_hosts(host: str, registration: Registration) -> list[str]:
+def reachable_site(host: str, port: int) -> str:
+    return f"http://{_url_host(_reachable_hosts(host)[0])}:{port}/"
+
+
+def _reachable_hosts(host: str, allowed: tuple[str, ...] = ()) -> list[str]:
     """Nobody can visit 0.0.0.0, so list this machine's addresses. Prefer allowed networks."""
     if host not in ("0.0.0.0", "::", ""):
         return [host]
@@ -171,7 +175,7 @@ def _reachable_hosts(host: str, registration: Registration) -> list[str]:
         if each.family == family and name not in down
     ]
     usable = [each for each in addresses if not (each.is_loopback or each.is_link_local)]
-    networks = [ip_network(network) for network in registration.allow_networks]
+    networks = [ip_network(network) for network in allowed]
     chosen = [each for each in usable if any(each in network for network in networks)] or usable
     return [str(each) for each in chosen] or ["localhost"]
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from flask import abort, current_app
 
 from arena.config.model import Registration, Tournament
-from arena.web.live import LogOnce, live_sites
+from arena.web.live import LiveSites, LogOnce, live_sites
 from arena.web.teams.bot_tests import CheckQueue
 from arena.web.teams.connections import Connections
 from arena.web.teams.upload_checks import UploadReceiver
@@ -54,11 +54,11 @@ class Throttle:
 
 
 class TeamState:
-    def __init__(self) -> None:
+    def __init__(self, sites: LiveSites) -> None:
         self.wrong_codes = Throttle(limit=10, window_s=60)
         self.dials = Throttle(limit=60, window_s=60)  # by team
-        self.connections = Connections()
-        self.checks = CheckQueue()
+        self.connections = Connections(sites.is_playing)
+        self.checks = CheckQueue(player=sites.player, is_in_a_run=sites.is_in_a_run)
         self.uploads = UploadReceiver(self.checks)
         self.upload_rate = Throttle(limit=UPLOADS, window_s=UPLOAD_WINDOW_S)  # by team
         # Refused uploads take disk too. This is the higher limit, so that the other explains.

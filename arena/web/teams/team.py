@@ -9,16 +9,16 @@ from flask.typing import ResponseReturnValue
 
 from arena.bots.http.endpoint import resend_command
 from arena.site.replay import replay_page
-from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
 from arena.text import printable_lines
 from arena.tournament.registration import check_team_url, entrant_of, file_has_name
-from arena.web.live import site_of
+from arena.web.live import live_sites, site_of
 from arena.web.teams.bot_tests import BotTest
 from arena.web.teams.connections import plays_connected
 from arena.web.teams.forms import FormError, checked_fields, render_form
 from arena.web.teams.join import own_address
 from arena.web.teams.state import current_registration, team_state
+from arena.web.teams.timing import timing_of
 from arena.web.teams.troubles import ShownFault, Troubles, own_troubles, record_of, why_outdated
 from arena.web.teams.upload_panel import upload_panel
 
@@ -102,6 +102,7 @@ def team_page(link: str, problems: dict[str, str]) -> str:
         absence=troubles.absence,
         record=record_of(team),
         uploads=upload_panel(team),
+        timing=timing_of(team, tournament),
         **_test_values(team, troubles),
     )
 
@@ -119,7 +120,7 @@ def _test_values(team: Team, troubles: Troubles) -> dict[str, Any]:
         "practice_faults": game and [ShownFault(each, game.rules.name) for each in game.evidence],
         "place": test and team_state().checks.place_in_queue(test),
         "outdated": test and why_outdated(test, team, tournament, troubles),
-        "playing": is_locked(tournament.store_path),
+        "playing": live_sites().is_in_a_run(tournament),
     }
 
 
@@ -181,7 +182,7 @@ def _test(link: str) -> None:
     if request.form.get("url", shown) != shown:
         _change_url(link)
         team, (tournament, _) = find_team(link), current_registration(reread=True)
-    if is_locked(tournament.store_path):
+    if live_sites().is_in_a_run(tournament):
         raise FormError({"": "The tournament is playing. Test your bot when it is over."}, 409)
     last_fault = own_troubles(team, tournament).last_fault
     team_state().checks.submit(BotTest(entrant_of(team, tournament), tournament, last_fault))

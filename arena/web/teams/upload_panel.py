@@ -11,10 +11,10 @@ from arena.config.sandboxing import refuse_shown
 from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE
 from arena.errors import ArenaError
 from arena.sdk.starters import SUFFIXES
-from arena.storage.results_writer import is_locked
 from arena.storage.teams import Team, reading_teams
 from arena.text import file_stem
 from arena.tournament.registration import file_has_name
+from arena.web.live import live_sites
 from arena.web.teams.forms import sentence
 from arena.web.teams.state import current_registration, team_state
 
@@ -43,7 +43,7 @@ def why_no_uploads(tournament: Tournament) -> str | None:
         return "This tournament takes no uploads."
     if upload_warning(tournament):
         return "The organiser's computer has no sandbox to run uploads in. Tell the organiser."
-    if is_locked(tournament.store_path):
+    if live_sites().is_in_a_run(tournament):
         return "The tournament is playing, and a build could slow its bots. Upload when it is over."
     return None
 

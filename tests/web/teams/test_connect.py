@@ -22,7 +22,7 @@ from arena.referee.pacing import LinkAllowance
 from arena.storage.results_writer import write_store
 from arena.storage.teams import editing_teams
 from arena.tournament.loading import load_tournament
-from arena.web.teams.connections import why_ended
+from arena.web.teams.state import STATE_KEY
 from tests.support.club import PATIENCE_S, Club, first_move
 from tests.support.connecting import Night, eventually
 from tests.support.live_site import ARENA
@@ -178,6 +178,7 @@ def test_a_new_url_waits_for_the_run_to_end(tmp_path):
     club = Club(tmp_path)
     path, teams_file = club.visitor().join("Otters", ""), tmp_path / "cup.teams.db"
     tournament, link = load_tournament(club.file, need_secrets=False), path.rpartition("/")[2]
+    why_ended = club.app.extensions[STATE_KEY].connections.why_ended
     with editing_teams(teams_file) as teams:
         teams.set_client(teams.named("Otters"), "one")
         teams.set_url(teams.named("Otters"), "https://bot.example.org/")

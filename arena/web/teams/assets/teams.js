@@ -31,8 +31,18 @@
     target.reportValidity();
   });
 
+  // A second click would undo a new link, or end on the page of an old one.
+  let sentAt = -Infinity;
+  addEventListener("submit", (event) => {
+    if (!event.target.matches("[data-once]")) return;
+    if (event.timeStamp < sentAt + 5000) event.preventDefault();
+    else sentAt = event.timeStamp;
+  });
+  addEventListener("pageshow", () => (sentAt = -Infinity));
+
   function isBeingEdited(part) {
     const fields = [...part.querySelectorAll("input:not([readonly], [type=hidden])")];
+    if (part.selectedIndex > 0) return true;
     return fields.some((field) => field.value !== field.defaultValue || field.hasAttribute("aria-invalid"));
   }
 
@@ -45,6 +55,7 @@
       sent.set(fresh.id, fresh.outerHTML);
       const focused = old.contains(document.activeElement) && document.activeElement.id;
       for (const { id, open } of old.querySelectorAll("details")) page.getElementById(id)?.toggleAttribute("open", open);
+      for (const { id } of old.querySelectorAll(":checked[id]")) page.getElementById(id)?.toggleAttribute("checked", true);
       old.replaceWith(fresh);
       if (focused) (byId(focused) ?? fresh.querySelector("button"))?.focus({ preventScroll: true });
       if (fresh.id === "state") byId("done")?.remove(); // it may be true no longer
@@ -64,15 +75,18 @@
         const reply = await fetch(location.pathname, { signal: AbortSignal.timeout(TIMEOUT_MS) });
         if (reply.status === 404) return location.replace(location.pathname);
         if (reply.ok) show(await reply.text());
+        byId("offline")?.toggleAttribute("hidden", reply.ok);
       } catch {
         // The network is away for a moment, and the next try may find it back.
+        byId("offline")?.removeAttribute("hidden");
       }
     }
   }
 
   prepare();
   // So that a reload neither sends a form again, nor repeats its message.
-  if (byId("link")) history.replaceState(null, "", byId("bot-form").action + location.hash);
+  const address = byId("link") ? byId("bot-form").action : document.querySelector("[data-address]")?.dataset.address;
+  if (address) history.replaceState(null, "", address + location.hash);
   // This button reloaded the page, so give it the keyboard focus back.
   if (location.hash === "#test") addEventListener("load", () => byId("test-button")?.focus({ preventScroll: true }));
   if (sent.size) poll();

@@ -1,0 +1,43 @@
+"""What the player's process runs. Its arguments are the file, and the memory budget in MB."""
+
+import gc
+import logging
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from arena.event_loop import run_loop
+from arena.parent_process import Parent
+from arena.player.messages import Wishes
+from arena.player.player import Player
+from arena.text import printable_lines
+from arena.tournament.round import RunOptions
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(record.getMessage())
+
+
+async def _play(site: Parent[Wishes]) -> None:
+    player = Player(Path(sys.argv[1]), RunOptions(memory_mb=int(sys.argv[2])), site.send)
+    player.hear(site.receive())  # what an earlier player lent is still in use
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(player.run)
+        while True:
+            player.hear(await trio.to_thread.run_sync(site.receive, abandon_on_cancel=True))
+
+
+if __name__ == "__main__":
+    terminal, log = logging.StreamHandler(), logging.getLogger("arena")
+    terminal.setFormatter(_Printable())
+    log.addHandler(terminal)
+    log.setLevel(logging.INFO)
+    parent: Parent[Wishes] = Parent(Wishes)
+    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
+    with suppress(KeyboardInterrupt):
+        run_loop(lambda: _play(parent))
+    os._exit(0)

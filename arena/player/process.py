@@ -1,0 +1,113 @@
+"""The site's end of the player, which is a process of its own so that no page delays a clock."""
+
+import itertools
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import trio
+
+from arena.child_process import PACKAGE_ROOT
+from arena.parent_process import apart, framed, unframed
+from arena.player.messages import Status, Wishes
+
+_FIRST_RESTART_S, _LONGEST_RESTART_S = 1.0, 60.0
+_END_S, _POLL_S = 20.0, 0.1
+_RESTARTING = Status(trouble="The process that plays has stopped, and is being started again.")
+_log = logging.getLogger(__name__)
+
+
+class PlayerProcess:
+    """For any thread. The player is restarted if it dies, and ends when this process does."""
+
+    def __init__(self, file: Path, memory_mb: int) -> None:
+        self.file, self.status = file.absolute(), Status()
+        self._command = [sys.executable, "-m", "arena.player", str(self.file), str(memory_mb)]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._loans: dict[int, str] = {}
+        self._numbers = itertools.count()
+        self._lock, self._is_ending = threading.RLock(), threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._keep_running, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Gives it time to reveal its secret and to publish."""
+        with self._lock:
+            self._is_ending.set()
+        if self._process is not None:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+                self._process.wait(_END_S)
+            self._process.kill()
+
+    def _keep_running(self) -> None:
+        pause_s = _FIRST_RESTART_S
+        while True:
+            started = time.monotonic()
+            try:
+                why = f"exit code {self._run_once()}"
+            except OSError as error:
+                why = str(error)
+            self.status = _RESTARTING
+            if self._is_ending.is_set():
+                return
+            _log.warning("Warning: the process that plays has stopped (%s). It starts again.", why)
+            if time.monotonic() - started > _LONGEST_RESTART_S:
+                pause_s = _FIRST_RESTART_S
+            if self._is_ending.wait(pause_s):
+                return
+            pause_s = min(2 * pause_s, _LONGEST_RESTART_S)
+
+    def _run_once(self) -> int | None:
+        with self._lock:
+            if self._is_ending.is_set():
+                return None
+            self._process = process = subprocess.Popen(
+                self._command,
+                cwd=PACKAGE_ROOT,
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                **apart(),
+            )
+            self.nudge()
+        with process, suppress(msgspec.DecodeError):  # a kill can cut its last message short
+            assert process.stdout is not None
+            for message in unframed(process.stdout):
+                self.status = msgspec.msgpack.decode(message, type=Status)
+        return process.returncode
+
+    def nudge(self, *bots: str) -> None:
+        """Has it read the files again now, and greet `bots`."""
+        with self._lock, suppress(OSError, ValueError):  # the next player does both as it starts
+            if self._process is not None and self._process.stdin is not None:
+                self._process.stdin.write(framed(Wishes(self._loans, list(bots))))
+                self._process.stdin.flush()
+
+    @asynccontextmanager
+    async def borrowing(self, what: str) -> AsyncIterator[None]:
+        """Waits until the bot `what`, or with `CORES` any launched bot, is in no game.
+
+        None starts until this is left.
+        """
+        with self._lock:
+            self._loans[loan := next(self._numbers)] = what
+            self.nudge()
+        try:
+            while loan not in self.status.lent:  # noqa: ASYNC110, it comes from another thread
+                await trio.sleep(_POLL_S)
+            yield
+        finally:
+            with self._lock:
+                del self._loans[loan]
+                self.nudge()

@@ -1,0 +1,249 @@
+"""One round in the player's care: when it is due, and keeping it open, current and published."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import trio
+
+from arena.config.model import Season, Tournament
+from arena.errors import ArenaError
+from arena.event_loop import leaves
+from arena.player.messages import RoundStatus, State
+from arena.player.roll_call import RollCall
+from arena.publishing.season import round_folder
+from arena.storage.results_writer import is_locked, write_store
+from arena.tournament.loading import load_to_serve, teams_of, with_teams
+from arena.tournament.round import Progress, Round, RunOptions, open_round
+
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 5.0, 300.0
+_ENOUGH_TO_TELL_S = 3.0  # of a turn, before its pace says anything
+
+
+def starts_by_itself(tournament: Tournament) -> bool:
+    """Without a `starts_at`. Teams need time to enter any round but a ladder."""
+    is_ready = tournament.format == "ladder" or tournament.registration is None
+    return is_ready and tournament.season is None
+
+
+def stamp(path: Path) -> tuple[int, int] | None:
+    """It changes with the file."""
+    with suppress(OSError):
+        return (facts := path.stat()).st_mtime_ns, facts.st_size
+    return None
+
+
+def _has_come(moment: datetime | None) -> bool:
+    return moment is not None and moment <= datetime.now(UTC)
+
+
+def _terms(tournament: Tournament) -> Tournament:
+    """What an open round cannot take a change of."""
+    return dataclasses.replace(tournament, bots=(), seeding=None, starts_at=None, ends_at=None)
+
+
+class _Pace(Progress):
+    def __init__(self) -> None:
+        self.left_s: int | None = None
+        self._start: tuple[float, int] | None = None
+
+    def show(self, played: int, planned: int) -> None:
+        since, before = self._start = self._start or (time.monotonic(), played)
+        if played > before and (took_s := time.monotonic() - since) > _ENOUGH_TO_TELL_S:
+            self.left_s = round(took_s * (planned - played) / (played - before))
+
+    def end(self) -> None:
+        self.left_s = self._start = None
+
+
+class ServedRound:
+    """It is open, and its store locked, from its start until it is both finished and closed."""
+
+    def __init__(self, tournament: Tournament) -> None:
+        self.tournament = tournament  # without its secrets
+        self.season: Season | None = None
+        self.choice: bool | None = None  # the organiser last started it, or paused it
+        self.is_seeded = True
+        self.round: Round | None = None
+        self.roll_call: RollCall | None = None
+        self.is_playing = self.is_finished = self.is_elsewhere = False
+        self.is_outdated = False  # it must be opened anew
+        self.trouble: str | None = None
+        self._file_trouble: str | None = None
+        self._has_games = False
+        self._latest: Tournament | None = None
+        self._stack, self._pace = AsyncExitStack(), _Pace()
+        self._stamp: object = None  # of the store, as it was left
+        self._published: object = None
+        self._retry_at, self._retry_s = 0.0, _FIRST_RETRY_S
+
+    @property
+    def folder(self) -> Path:
+        if self.season is None:
+            return self.tournament.published_folder
+        return round_folder(self.season.published_folder, self.tournament)
+
+    @property
+    def is_started(self) -> bool:
+        if self.choice is not None:
+            return self.choice
+        if self.tournament.starts_at is not None:
+            return _has_come(self.tournament.starts_at)
+        return self._has_games or starts_by_itself(self.tournament)
+
+    @property
+    def is_on(self) -> bool:
+        """Whether it plays whatever it can."""
+        is_open = self.round is not None and not self.is_outdated
+        return is_open and self.is_started and not self.is_finished
+
+    @property
+    def can_play(self) -> bool:
+        return self.is_on and self.round is not None and self.round.can_play and self._may_retry
+
+    @property
+    def must_close(self) -> bool:
+        is_open = self.round is not None and self.round.is_open_ladder
+        return is_open and _has_come(self.tournament.ends_at)
+
+    @property
+    def must_open(self) -> bool:
+        """Any store is opened once, as a kill may have left a secret or a game unpublished."""
+        if self.round is not None or self.is_elsewhere or not self._may_retry:
+            return False
+        is_due = self.is_started and self.is_seeded and not self.is_finished
+        is_new = stamp(self.tournament.store_path) not in (None, self._stamp)
+        return is_due or is_new
+
+    @property
+    def _may_retry(self) -> bool:
+        return trio.current_time() >= self._retry_at
+
+    def retry_now(self) -> None:
+        self._retry_at = 0.0
+
+    def _retry_later(self) -> None:
+        self._retry_at = trio.current_time() + self._retry_s
+        self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
+
+    @contextmanager
+    def outlasting_trouble(self) -> Iterator[None]:
+        """After trouble, such as a full disk, the round starts again from its store."""
+        try:
+            yield
+        except* (ArenaError, OSError) as group:
+            if (trouble := str(next(leaves(group)))) != self.trouble:
+                self._pace.say(f"Warning: {self.tournament.name} cannot go on for now: {trouble}")
+            self.trouble, self.is_outdated, self._stamp = trouble, True, None
+            self._retry_later()
+
+    async def open(self) -> Round:
+        """It reads every game, so no round may be in a turn."""
+        if self.round is None:
+            tournament = self._latest = load_to_serve(self.tournament.path, self.season)
+            async with AsyncExitStack() as stack:
+                store = stack.enter_context(write_store(tournament.store_path))
+                opening = open_round(tournament, store, self.folder, self._pace)
+                self.round = round = await stack.enter_async_context(opening)
+                self._stack, self.roll_call = stack.pop_all(), RollCall(round)
+            self.is_outdated, self._published = False, None
+            round.call(round.newcomers)
+        return self.round
+
+    async def release(self) -> None:
+        self.round = self.roll_call = None
+        await self._stack.aclose()
+        self._stamp = None if self.is_outdated else stamp(self.tournament.store_path)
+        self.is_outdated = False
+
+    async def reread(self) -> None:
+        """Teams are followed even while the round's file is broken."""
+        if (before := self._latest) is None or self.round is None:
+            return
+        try:
+            self._latest = await trio.to_thread.run_sync(load_to_serve, before.path, self.season)
+            self._file_trouble = None
+        except ArenaError as error:
+            self._file_trouble = str(error)
+            with suppress(ArenaError):
+                if before.registration is not None:
+                    teams = await trio.to_thread.run_sync(teams_of, before)
+                    self._latest = with_teams(before, teams)
+        self.is_outdated |= _terms(self._latest or before) != _terms(before)
+
+    async def follow(self) -> None:
+        """Takes in the bots as they were last read. Between its turns, publishes what is new."""
+        round = self.round
+        self.is_elsewhere = round is None and is_locked(self.tournament.store_path)
+        if round is None or self._latest is None:
+            return
+        if not self.is_outdated:
+            await round.update(self._latest)
+        if self.is_playing:
+            return
+        if not self.is_outdated:
+            if self.must_close:
+                await round.close()
+            if (round.revision, round.plan) != self._published:
+                await self._publish(round)
+        if self.is_outdated or (self.is_finished and round.plan.closed):
+            await self.release()
+
+    async def _publish(self, round: Round) -> None:
+        await round.conclude()
+        self.is_finished, self._has_games = round.format.is_finished, round.format.games_played > 0
+        await (round.publish() if round.is_open_ladder else round.finish())
+        self._published = round.revision, round.plan
+        if not round.can_play:
+            self.trouble = None
+
+    async def play(self, options: RunOptions) -> None:
+        """One turn."""
+        round = self.round
+        assert round is not None
+        with self.outlasting_trouble():
+            before = round.format.games_played
+            await round.play(options)
+            self.trouble = None
+            if round.format.games_played > before or not round.can_play:
+                self._retry_s = _FIRST_RETRY_S
+            else:  # each turn adds a secret, so those that get nowhere must be few
+                self._retry_later()
+
+    async def aclose(self) -> None:
+        with suppress(ArenaError, OSError):
+            if self.round is not None and not self.is_outdated:
+                await self.round.finish()
+        await self._stack.aclose()
+
+    def status(self) -> RoundStatus:
+        round = self.round
+        absent = round.absent.items() if round else ()
+        return RoundStatus(
+            state=self._state(),
+            is_started=self.is_started,
+            is_closed=round.plan.closed if round else self.is_finished,
+            left_s=self._pace.left_s,
+            trouble=self.trouble or self._file_trouble,
+            absent={bot: why.cause for bot, why in absent if round and bot in round.plan.entered},
+            waking=sorted(round.waking) if round else [],
+            present=sorted(round.present) if round else [],
+        )
+
+    def _state(self) -> State:
+        if self.is_playing:
+            return "playing" if self.is_started else "pausing"
+        if self.is_elsewhere:
+            return "elsewhere"
+        if self.trouble:
+            return "trouble"
+        if self.is_finished:
+            return "finished"
+        if not self.is_seeded and self.round is None:
+            return "unseeded"
+        if not self.is_started:
+            return "waiting" if self.choice is None else "paused"
+        return "queued" if self.round is None or self.round.can_play else "idle"

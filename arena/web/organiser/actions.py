@@ -1,0 +1,142 @@
+"""What the forms of the organiser's page do. Each is logged, and the player follows the log."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from flask import abort, request
+
+from arena.config.model import Tournament
+from arena.player.actions import ROUND_ACTIONS
+from arena.player.process import PlayerProcess
+from arena.storage.organiser import Action, OrganiserFile, editing_organiser, reading_organiser
+from arena.storage.teams import Team, TeamsFile, editing_teams
+from arena.tournament.redo import LONGEST_REASON
+from arena.tournament.registration import file_has_name
+from arena.web.live import live_sites
+from arena.web.teams.forms import FormError
+from arena.web.teams.state import current_registration
+
+_WAIT_S, _POLL_S = 3.0, 0.05  # for the player, so that the next page can tell the outcome
+_log = logging.getLogger(__name__)
+
+
+class Done(NamedTuple):
+    outcome: str | None = None  # None leaves the action to the player
+    own_link: str | None = None
+    team_link: tuple[str, str] | None = None  # with the team's name
+    serial: int | None = None  # in the log
+
+
+def player() -> PlayerProcess:
+    return live_sites().player or abort(404)
+
+
+def act(round: Tournament) -> Done:
+    action = _action_in_form(round)
+    with editing_organiser(player().file) as organiser:
+        last = next(reversed(organiser.log()), None)
+        is_unseen = last and last.serial > request.form.get("seen", last.serial, type=int)
+        if last and is_unseen and last.action == action and action.kind in ROUND_ACTIONS:
+            return Done(serial=last.serial)  # a double click
+        done = _AT_ONCE[action.kind](action, organiser) if action.kind in _AT_ONCE else Done()
+        serial = organiser.add(action, done.outcome)
+    live_sites().file.current(reread=True)
+    player().nudge()
+    give_up_at = time.monotonic() + _WAIT_S
+    while not _has_taken_effect(action, serial) and time.monotonic() < give_up_at:
+        time.sleep(_POLL_S)
+    return done._replace(serial=serial)
+
+
+def _has_taken_effect(action: Action, serial: int | None) -> bool:
+    if action.kind in ("start", "pause"):
+        status = player().status.rounds.get(action.round)
+        return status is not None and status.is_started == (action.kind == "start")
+    with reading_organiser(player().file) as organiser:
+        return all(each.outcome is not None for each in organiser.log() if each.serial == serial)
+
+
+def _action_in_form(round: Tournament) -> Action:
+    kind, form = request.form.get("do", ""), request.form
+    if kind == "void":
+        bot, game, reason = (
+            form.get("bot", ""),
+            form.get("game", "").strip(),
+            form.get("reason", ""),
+        )
+        problems = {}
+        if bool(bot) == bool(game):
+            problems["game"] = "Choose a bot or give a game's id, and not both."
+        if not 0 < len(reason := reason.strip()) <= LONGEST_REASON:
+            problems["reason"] = f"Give a reason of 1 to {LONGEST_REASON} characters."
+        if problems:
+            raise FormError(problems)
+        only = "only_forfeits" in form
+        return Action(
+            kind=kind, round=round.slug, bot=bot, game=game, reason=reason, only_forfeits=only
+        )
+    if kind in (*ROUND_ACTIONS, "start", "pause"):
+        return Action(kind=kind, round=round.slug)
+    if kind not in _AT_ONCE:
+        abort(400, "This form asks for nothing that the page can do.")
+    return Action(kind=kind, bot=form.get("team", ""))
+
+
+def _set_open(is_open: bool, *_: object) -> Done:
+    with editing_teams(current_registration()[1].teams_path) as teams:
+        teams.set_open(is_open)
+    return Done(f"{'Opened' if is_open else 'Closed'} registration.")
+
+
+def _team(teams: TeamsFile, action: Action) -> Team:
+    if (team := teams.named(action.bot)) is None or team.name != action.bot:
+        raise FormError({"": "There is no such team."})
+    return team
+
+
+def _remove(action: Action, _: OrganiserFile) -> Done:
+    with editing_teams(current_registration()[1].teams_path) as teams:
+        teams.set_state(team := _team(teams, action), "removed")
+    return Done(f"{team.name} was removed already." if team.state == "removed" else None)
+
+
+def _restore(action: Action, _: OrganiserFile) -> Done:
+    tournament, registration = current_registration(reread=True)
+    with editing_teams(registration.teams_path) as teams:
+        if file_has_name((team := _team(teams, action)).name, tournament):
+            raise FormError({"": "A bot in the file has that team's name. Rename the bot."}, 409)
+        teams.set_state(team, "entered")
+    return Done(f"{team.name} was in already." if team.state == "entered" else None)
+
+
+def _relink(action: Action, _: OrganiserFile) -> Done:
+    with editing_teams(current_registration()[1].teams_path) as teams:
+        if (team := _team(teams, action)).state == "removed":
+            raise FormError({"": "That team was removed. Restore it first."}, 409)
+        link, site = teams.reissue_link(team), teams.site() or request.url_root
+        if has_leaked := "new_token" in request.form:
+            teams.reissue_token(team)
+    outcome = f"Gave {team.name} a new link{' and a new token' if has_leaked else ''}."
+    return Done(outcome, team_link=(team.name, f"{site}team/{link}"))
+
+
+def _reissue(_: Action, organiser: OrganiserFile) -> Done:
+    link = organiser.reissue_link()
+    _log.warning("The organiser's link was reissued. The next start prints the new one.")
+    return Done("Reissued the organiser's link. Bookmark this page anew.", own_link=link)
+
+
+# What the site does itself. The player has the rest, in `ROUND_ACTIONS`.
+_AT_ONCE: dict[str, Callable[[Action, OrganiserFile], Done]] = {
+    "start": lambda *_: Done("Started play."),
+    "pause": lambda *_: Done("Paused play."),
+    "open-registration": partial(_set_open, True),
+    "close-registration": partial(_set_open, False),
+    "remove": _remove,
+    "restore": _restore,
+    "relink": _relink,
+    "reissue": _reissue,
+}

@@ -1,0 +1,168 @@
+"""/organiser/LINK: how the rounds and their bots stand, and the forms that act on them."""
+
+import hmac
+from collections import Counter
+from typing import NamedTuple
+
+from flask import Blueprint, abort, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+
+from arena.config.model import Season, Tournament
+from arena.player.messages import RoundStatus
+from arena.site.pages import Pages
+from arena.standings.model import Leaderboard, Row
+from arena.storage.organiser import reading_organiser
+from arena.storage.results import read_store
+from arena.storage.teams import Team, reading_teams
+from arena.text import counted, duration
+from arena.tournament.redo import LONGEST_REASON
+from arena.tournament.registration import join_code
+from arena.web.live import live_sites, rounds_of
+from arena.web.organiser.actions import Done, act, player
+from arena.web.teams.forms import FormError, render_form
+from arena.web.teams.state import team_state
+
+_LOGGED_ON_THE_PAGE = 100
+_UNKNOWN = RoundStatus(state="queued")  # until the player has told of it
+
+routes = Blueprint("organiser", __name__, url_prefix="/organiser/<link>")
+
+
+@routes.before_request
+def _check_link() -> None:
+    assert request.view_args is not None
+    link = None
+    if (found := live_sites().player) is not None:
+        with reading_organiser(found.file) as organiser:
+            link = organiser.link()
+    given = request.view_args["link"].encode(errors="replace")
+    if link is None or not hmac.compare_digest(link.encode(), given):
+        abort(404, "This is not the organiser's link. `arena serve --play` prints it as it starts.")
+
+
+class ShownRound(NamedTuple):
+    tournament: Tournament
+    status: RoundStatus
+    board: Leaderboard
+
+
+class ShownBot(NamedTuple):
+    name: str
+    state: str
+    why: str
+    row: Row | None
+
+
+def _rounds() -> dict[str, ShownRound]:
+    sites, statuses = live_sites(), player().status.rounds
+    return {
+        each.slug: ShownRound(each, statuses.get(each.slug, _UNKNOWN), sites.of(each).board())
+        for each in rounds_of(sites.file.current())
+    }
+
+
+@routes.route("", methods=["GET", "POST"], strict_slashes=False)
+@routes.route("/<slug>", methods=["GET", "POST"])
+def page(link: str, slug: str | None = None) -> ResponseReturnValue:
+    """In a season each round has an address, so that no form changes its round under a hand."""
+    rounds = _rounds()
+    if slug is None and isinstance(live_sites().file.current(), Season):
+        return redirect(url_for(".page", link=link, slug=_most_pressing(rounds)), 307)
+    shown = rounds.get(slug or next(iter(rounds))) or abort(404, "The file has no such round.")
+    if request.method != "POST":
+        return _render(link, slug, shown, Done(), {})
+    try:
+        done = act(shown.tournament)
+    except FormError as error:
+        return _render(link, slug, shown, Done(), error.problems), error.status
+    if done.team_link:  # it is stored nowhere, so only this reply can show it
+        return _render(link, slug, shown, done, {})
+    return redirect(url_for(".page", link=done.own_link or link, slug=slug, done=done.serial), 303)
+
+
+def _most_pressing(rounds: dict[str, ShownRound]) -> str:
+    unfinished = [slug for slug, each in rounds.items() if not each.board.finished]
+    scheduled = [slug for slug in unfinished if not rounds[slug].board.is_open_ladder]
+    return (scheduled or unfinished or list(rounds)[-1:])[0]
+
+
+def _render(
+    link: str, slug: str | None, shown: ShownRound, done: Done, problems: dict[str, str]
+) -> str:
+    with reading_organiser(player().file) as organiser:
+        log = organiser.log()
+    asked = request.args.get("done", type=int)
+    return render_form(
+        "organiser/page.html",
+        link=link,
+        here=url_for(".page", link=link, slug=slug),
+        rounds=_rounds(),
+        is_season=isinstance(live_sites().file.current(), Season),
+        shown=shown,
+        left=shown.status.left_s and duration(shown.status.left_s),
+        bots=_bots(shown),
+        trouble=player().status.trouble,
+        log=log[::-1][:_LOGGED_ON_THE_PAGE],
+        latest=next((each for each in log if each.serial == asked), None),
+        team_link=done.team_link,
+        problems=problems,
+        typed=request.form if problems else {},
+        longest_reason=LONGEST_REASON,
+        registration=_registration(),
+    )
+
+
+def _bots(shown: ShownRound) -> list[ShownBot]:
+    """Those that need the organiser come first."""
+    tournament, status, board = shown
+    rows = {row.bot: row for row in board.overall}
+    entered = {bot.name for bot in tournament.bots}
+    bots = []
+    for name in sorted(rows or entered, key=str.casefold):
+        row = rows.get(name)
+        if name not in entered:
+            state, why = "left", ""
+        elif name in status.absent:
+            state, why = "absent", status.absent[name]
+        elif name in status.waking:
+            state, why = "waking", ""
+        elif row and (faults := +Counter(row.faults)):
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in faults.most_common())
+            latest = _last_fault(tournament, name)
+            state, why = "faulting", f"{counted(faults.total(), 'fault')} ({kinds}). {latest}"
+        else:
+            state, why = "present" if name in status.present else "entered", ""
+        bots.append(ShownBot(name, state, why, row))
+    return sorted(bots, key=lambda bot: (bot.state != "absent", bot.state != "faulting"))
+
+
+def _last_fault(tournament: Tournament, bot: str) -> str:
+    """From a public game, so it tells nothing of a hand in play."""
+
+    def read(_: Pages) -> str:
+        with read_store(tournament.store_path) as store:
+            faults = list(store.faults(bot))
+        return f"The latest: {faults[-1].evidence.detail}" if faults else ""
+
+    return live_sites().of(tournament).cached(("last fault", bot), read).body.decode()
+
+
+def _registration() -> dict[str, object] | None:
+    tournament = live_sites().latest_round()
+    if (registration := tournament.registration) is None:
+        return None
+    code = join_code(tournament.path, registration)
+    with reading_teams(registration.teams_path) as teams:
+        return {
+            "is_open": teams.is_open(),
+            "address": f"{teams.site() or request.url_root}join",
+            "code": code,
+            "teams": [(team, _kind_of_bot(team)) for team in teams.teams()],
+        }
+
+
+def _kind_of_bot(team: Team) -> str:
+    """A URL may hold a key, so it is not shown."""
+    if team.url or team.upload:
+        return "hosted" if team.url else "uploaded"
+    return "connected" if team_state().connections.connected(team) else "not connected"
