@@ -51,6 +51,7 @@ class Knockout(RoundFormat):
         self._seeds = {bot: seed for seed, bot in enumerate(plan.seeding)}
         self._to_win = plan.best_of // 2 + 1
         self._by_members: dict[Members, BracketMatch] = {}  # two bots meet at most once
+        self.only: Scheduled | None = None  # while it is set, no other game is due
         self.stages = max(0, len(plan.seeding) - 1).bit_length()
         self.matches = self._empty_bracket()  # in the order of play
         for place, seed in enumerate(_seeds_in_order(self.stages) if self.matches else ()):
@@ -98,8 +99,9 @@ class Knockout(RoundFormat):
     def _next_games(self, matches: list[BracketMatch]) -> Iterator[Series]:
         for match in matches:
             if match.winner is None and None not in match.bots:
-                variant, members, number = self._game(match, match.games)
-                yield Series(variant, members, range(number, number + 1))
+                variant, members, number = game = self._game(match, match.games)
+                if self.only in (None, game):
+                    yield Series(variant, members, range(number, number + 1))
 
     @property
     def games_planned(self) -> int:

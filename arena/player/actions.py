@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from arena.errors import ArenaError
+from arena.player.served_round import ServedRound
 from arena.storage.organiser import Action
 from arena.text import counted
 from arena.tournament.redo import void_in
@@ -55,6 +56,28 @@ async def _close(round: Round, action: Action) -> str:
     return await round.announce(action.kind, text)
 
 
+async def _step(served: ServedRound, action: Action) -> str | None:
+    if served.is_stepping:
+        raise ArenaError("a game is under way. Wait for its end, or skip to that.")
+    if served.is_playing:
+        return None
+    round = await served.open()
+    if round.plan.format_name != "knockout" or round.format.is_finished:
+        raise ArenaError("only a knockout that is not finished has a next game.")
+    if not round.can_play:
+        raise ArenaError("every match waits for an absent bot. Call it again, or forfeit it.")
+    served.stage.move_ms = PACES[action.pace]
+    served.retry_now()
+    return "Stepped to the next game."
+
+
+async def _skip(served: ServedRound, _: Action) -> str:
+    if not served.stage.is_showing:
+        raise ArenaError("no game is being shown.")
+    served.stage.skip()
+    return "Skipped to the end of the game."
+
+
 class RoundAction(NamedTuple):
     carry_out: Callable[[Round, Action], Awaitable[str]]
     between_turns: bool  # it waits until the games in play are over
@@ -66,5 +89,8 @@ ROUND_ACTIONS = {
     "void": RoundAction(_void, between_turns=True),
     "close": RoundAction(_close, between_turns=True),
 }
+# These return None while they must wait.
+STAGE_ACTIONS = {"step": _step, "skip": _skip}
+PACES = {"slow": 1000, "normal": 600, "fast": 250}  # milliseconds a move
 # The site has changed the teams file. What is left is to publish that, where it changes results.
 TEAM_ACTIONS = {"remove": "Removed the team {}.", "restore": "Restored the team {}."}

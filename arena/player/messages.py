@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from arena.referee.record import PlayedGame
+
 CORES = ""  # in the place of a bot's name: all launched bots, and so the cores that they run on
 
 State = Literal[
@@ -27,6 +29,19 @@ class Wishes(Struct, frozen=True):
     greet: list[str]  # these bots may have come back or changed
 
 
+class Showing(Struct, frozen=True):
+    """A game of a stepped final. Times are Unix times."""
+
+    game: PlayedGame
+    started_at: float
+    move_ms: int
+    ended_at: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return len(self.game.moves.split()) * self.move_ms / 1000
+
+
 class RoundStatus(Struct, frozen=True, kw_only=True):
     state: State
     is_started: bool = False
@@ -36,6 +51,8 @@ class RoundStatus(Struct, frozen=True, kw_only=True):
     absent: dict[str, str] = {}  # each with the cause
     waking: list[str] = []
     present: list[str] = []  # when they were last called
+    is_stepping: bool = False
+    showing: Showing | None = None
 
 
 class Status(Struct, frozen=True):

@@ -15,7 +15,7 @@ from arena.bots.entrant import Entrant, Hosted
 from arena.config.model import Season, Tournament
 from arena.errors import ArenaError
 from arena.player import roll_call
-from arena.player.actions import ROUND_ACTIONS, TEAM_ACTIONS
+from arena.player.actions import ROUND_ACTIONS, STAGE_ACTIONS, TEAM_ACTIONS
 from arena.player.loans import Loans
 from arena.player.messages import CORES, Status, Wishes
 from arena.player.served_round import ServedRound, stamp
@@ -152,7 +152,7 @@ class Player:
         log = await trio.to_thread.run_sync(read)
         self._actions = [e for e in log if e.outcome is None and e.serial not in self._outcomes]
         for action in (each.action for each in log):
-            if action.kind in ("start", "pause") and action.round in self._rounds:
+            if action.kind in ("start", "pause", "step") and action.round in self._rounds:
                 self._rounds[action.round].choice = action.kind == "start"
 
     def _is_seeded(self, served: ServedRound) -> bool:
@@ -187,8 +187,12 @@ class Player:
             return text
         if (served := self._rounds.get(action.round)) is None:
             raise ArenaError("that round is not in the file now.")
+        if served.round is None and self._playing:
+            return None
+        if action.kind in STAGE_ACTIONS:
+            return await STAGE_ACTIONS[action.kind](served, action)
         carry_out, between_turns = ROUND_ACTIONS[action.kind]
-        if (between_turns and served.is_playing) or (served.round is None and self._playing):
+        if between_turns and served.is_playing:
             return None
         return await carry_out(await served.open(), action)
 

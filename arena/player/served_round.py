@@ -14,6 +14,7 @@ from arena.errors import ArenaError
 from arena.event_loop import leaves
 from arena.player.messages import RoundStatus, State
 from arena.player.roll_call import RollCall
+from arena.player.stage import Stage
 from arena.publishing.season import round_folder
 from arena.storage.results_writer import is_locked, write_store
 from arena.tournament.loading import load_to_serve, teams_of, with_teams
@@ -67,6 +68,7 @@ class ServedRound:
         self.season: Season | None = None
         self.choice: bool | None = None  # the organiser last started it, or paused it
         self.is_seeded = True
+        self.stage = Stage()
         self.round: Round | None = None
         self.roll_call: RollCall | None = None
         self.is_playing = self.is_finished = self.is_elsewhere = False
@@ -95,10 +97,14 @@ class ServedRound:
         return self._has_games or starts_by_itself(self.tournament)
 
     @property
+    def is_stepping(self) -> bool:
+        return self.stage.move_ms is not None
+
+    @property
     def is_on(self) -> bool:
         """Whether it plays whatever it can."""
         is_open = self.round is not None and not self.is_outdated
-        return is_open and self.is_started and not self.is_finished
+        return is_open and (self.is_started or self.is_stepping) and not self.is_finished
 
     @property
     def can_play(self) -> bool:
@@ -202,11 +208,15 @@ class ServedRound:
 
     async def play(self, options: RunOptions) -> None:
         """One turn."""
-        round = self.round
+        round, is_step = self.round, self.is_stepping
         assert round is not None
         with self.outlasting_trouble():
             before = round.format.games_played
-            await round.play(options)
+            try:
+                await (round.step(options, self.stage.show) if is_step else round.play(options))
+            finally:
+                if is_step:
+                    self.stage.move_ms = None
             self.trouble = None
             if round.format.games_played > before or not round.can_play:
                 self._retry_s = _FIRST_RETRY_S
@@ -227,6 +237,8 @@ class ServedRound:
             is_started=self.is_started,
             is_closed=round.plan.closed if round else self.is_finished,
             left_s=self._pace.left_s,
+            is_stepping=self.is_stepping,
+            showing=self.stage.showing,
             trouble=self.trouble or self._file_trouble,
             absent={bot: why.cause for bot, why in absent if round and bot in round.plan.entered},
             waking=sorted(round.waking) if round else [],
@@ -235,7 +247,7 @@ class ServedRound:
 
     def _state(self) -> State:
         if self.is_playing:
-            return "playing" if self.is_started else "pausing"
+            return "playing" if self.is_started or self.is_stepping else "pausing"
         if self.is_elsewhere:
             return "elsewhere"
         if self.trouble:

@@ -41,6 +41,7 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     game: str = ""
     only_forfeits: bool = False
     reason: str = ""
+    pace: str = ""
 
 
 class Logged(NamedTuple):

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +20,13 @@ from arena.child_process import usable_cores
 from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
 from arena.event_loop import leaves
-from arena.formats.deals import seed_hash
+from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import Format, RoundFormat
+from arena.formats.knockout import Knockout
 from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
 from arena.publishing.process import PublisherProcess
+from arena.referee.record import FinishedGame, PlayedGame
 from arena.runner.runner import Runner, RunnerSettings, running
 from arena.standings.model import Leaderboard
 from arena.stats.ratings import FIRST_MODEL
@@ -100,6 +102,7 @@ class Round:
         self._publisher = publisher
         self._runner: Runner | None = None
         self._is_paused = False
+        self._show: Callable[[PlayedGame], Awaitable[None]] | None = None
         self._called: set[str] = set()  # for the next turn
         self._held: set[str] = set()
         self._forfeited: set[str] = set()
@@ -154,8 +157,27 @@ class Round:
         """Whether a turn would have anything to do."""
         if self.is_open_ladder and self._called & self.plan.entered:
             return True
+        return self._next_playable() is not None
+
+    def _next_playable(self) -> Scheduled | None:
         missing = self.absent.keys() - self._forfeiting
-        return any(missing.isdisjoint(series.members) for series in self.format.due())
+        for variant, members, numbers in self.format.due():
+            if missing.isdisjoint(members):
+                return Scheduled(variant, members, numbers.start)
+        return None
+
+    async def step(
+        self, options: RunOptions, show: Callable[[PlayedGame], Awaitable[None]]
+    ) -> None:
+        """A turn of a knockout's next game alone, which is stored only after `show` has had it."""
+        format = self.format
+        assert isinstance(format, Knockout)
+        format.only, self._show = self._next_playable(), show
+        try:
+            if format.only is not None:
+                await self.play(options)
+        finally:
+            format.only = self._show = None
 
     async def play(self, options: RunOptions) -> None:
         """One turn: plays what is due, and what becomes due, until nothing can be played."""
@@ -213,6 +235,8 @@ class Round:
             is_busy = True
             while is_busy:  # a ladder names more games once those before are stored
                 async for event in runner:
+                    if self._show and isinstance(event, FinishedGame) and not event.void_reason:
+                        await self._show(event.game)
                     self._recorder.take(event)
                 is_busy = await self._store_events() or not runner.is_idle
             nursery.cancel_scope.cancel()

@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 
 from arena.player.process import PlayerProcess
 from arena.site.rendering import ASSET_FOLDER, ASSETS, Site
-from arena.web import public
+from arena.web import finals, public
 from arena.web.live import LIVE_KEY, SITE_KEY, LiveSites, render_page
 from arena.web.organiser import page as organiser
 from arena.web.play.pages import add_play_pages, live_variants
@@ -49,6 +49,7 @@ def create_app(
     app.extensions[LIVE_KEY] = LiveSites(path, interval_s, player)
     app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
+    app.register_blueprint(finals.routes)
     add_team_pages(app, organiser.routes)
     thinker = Thinker(lowest_priority=True)
     add_play_pages(app, Tables(thinker, thinker.samples(), live_variants))

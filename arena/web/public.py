@@ -25,6 +25,7 @@ from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
 from arena.storage.teams import reading_teams
 from arena.text import name_key
+from arena.web.finals import finals_page, on_stage
 from arena.web.live import live_site, render_page
 from arena.web.manual import PROTOCOL, RULES, SCHEMA_FILE, manual_file, read_manual
 from arena.web.reviews import live_reviews
@@ -202,7 +203,10 @@ def schema() -> Response:
 @routes.get("/projector")
 @routes.get("/projector.html")
 def projector() -> Response:
-    """The standings as slides that each fill one screen."""
+    """A knockout's bracket, or the standings as slides that each fill one screen."""
+    if live_site().board().bracket:
+        showing = on_stage()
+        return _cached(lambda pages: finals_page(pages, showing), showing and showing.game.game)
     number, join_url = request.args.get("slide", 0, type=int), _join_url()
     return _cached(lambda pages: _slide_page(pages, number, join_url), number, join_url)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flask import abort, request
 
 from arena.config.model import Tournament
-from arena.player.actions import ROUND_ACTIONS
+from arena.player.actions import PACES, ROUND_ACTIONS, STAGE_ACTIONS
 from arena.player.process import PlayerProcess
 from arena.storage.organiser import Action, OrganiserFile, editing_organiser, reading_organiser
 from arena.storage.teams import Team, TeamsFile, editing_teams
@@ -20,6 +20,7 @@ from arena.web.teams.forms import FormError
 from arena.web.teams.state import current_registration
 
 _WAIT_S, _POLL_S = 3.0, 0.05  # for the player, so that the next page can tell the outcome
+_FOR_THE_PLAYER = (*ROUND_ACTIONS, *STAGE_ACTIONS)
 _log = logging.getLogger(__name__)
 
 
@@ -39,7 +40,7 @@ def act(round: Tournament) -> Done:
     with editing_organiser(player().file) as organiser:
         last = next(reversed(organiser.log()), None)
         is_unseen = last and last.serial > request.form.get("seen", last.serial, type=int)
-        if last and is_unseen and last.action == action and action.kind in ROUND_ACTIONS:
+        if last and is_unseen and last.action == action and action.kind in _FOR_THE_PLAYER:
             return Done(serial=last.serial)  # a double click
         done = _AT_ONCE[action.kind](action, organiser) if action.kind in _AT_ONCE else Done()
         serial = organiser.add(action, done.outcome)
@@ -78,7 +79,10 @@ def _action_in_form(round: Tournament) -> Action:
         return Action(
             kind=kind, round=round.slug, bot=bot, game=game, reason=reason, only_forfeits=only
         )
-    if kind in (*ROUND_ACTIONS, "start", "pause"):
+    if kind == "step":
+        pace = form["pace"] if form.get("pace") in PACES else "normal"
+        return Action(kind=kind, round=round.slug, pace=pace)
+    if kind in (*_FOR_THE_PLAYER, "start", "pause"):
         return Action(kind=kind, round=round.slug)
     if kind not in _AT_ONCE:
         abort(400, "This form asks for nothing that the page can do.")

@@ -1,0 +1,78 @@
+// Plays out the game that is on stage, as the server hands out its moves. Otherwise shows the bracket.
+"use strict";
+(() => {
+  const POLL_MS = 1000;
+  const MOST_BEHIND_MS = 2500;
+  const byId = (id) => document.getElementById(id);
+  let shown = null; // as the server last told it
+  let playback = null;
+
+  function caption(position) {
+    const { table, frames } = playback;
+    const name = (seat) => element("b", "", table.nameTag(seat));
+    if (position < frames.length || !shown.result) {
+      return position ? [name(table.seatOf(frames[position - 1][0])), playback.inWords()] : ["The cards are dealt."];
+    }
+    const { winners, ending } = shown.result;
+    if (winners.length === 1) return [name(winners[0]), ` wins the game: ${ending}.`];
+    return [winners.length ? `The game is drawn: ${ending}.` : "Neither bot is here."];
+  }
+
+  function onShow(position) {
+    const { table, frames } = playback;
+    const winners = position === frames.length && shown.result?.winners;
+    shown.names.forEach((_, seat) => {
+      const moves = !winners && position > 0 && table.seatOf(frames[position - 1][0]) === seat;
+      const wins = winners && winners.length === 1 && winners[0] === seat;
+      table.drawSeat(seat, wins ? "winner" : moves ? "active" : "", wins ? "★ winner" : "", 0);
+    });
+    byId("caption").replaceChildren(...caption(position));
+  }
+
+  function follow(news) {
+    if (news?.game !== shown?.game) {
+      playback?.pause();
+      playback = news && new Playback(new CardTable(byId("table"), { ...news, placeCount: news.places.length }), news.places, [], onShow);
+      byId("stage").hidden = !news;
+      dispatchEvent(new Event("arena:refresh"));
+      fitBracket();
+    }
+    shown = news;
+    if (!shown) return;
+    playback.frames = shown.frames;
+    // After a reload, or a gap in the network, it joins the room where the game now is.
+    const behind = shown.frames.length - playback.position;
+    if (!shown.move_ms || behind * shown.move_ms > MOST_BEHIND_MS) playback.show(shown.frames.length);
+    else if (!behind) playback.show(playback.position);
+  }
+
+  function step() {
+    if (playback && playback.position < playback.frames.length) playback.show(playback.position + 1, shown.move_ms * 0.6);
+    setTimeout(step, shown?.move_ms || POLL_MS);
+  }
+
+  async function poll() {
+    try {
+      const reply = await fetch("projector.json", { signal: AbortSignal.timeout(20 * POLL_MS) });
+      if (reply.ok) follow(await reply.json());
+    } catch {
+      // live.js tells of a server that does not answer.
+    }
+    setTimeout(poll, POLL_MS);
+  }
+
+  // A projector cannot scroll, so the bracket gets the largest type in which it fits.
+  function fitBracket() {
+    const box = byId("bracket");
+    for (let rem = 1.8; rem > 0.25; rem *= 0.92) {
+      byId("main").style.setProperty("--fitted", `${rem}rem`);
+      const fitsNames = [...box.querySelectorAll("section")].every((stage) => stage.offsetWidth > 9 * parseFloat(getComputedStyle(stage).fontSize));
+      if (box.scrollHeight <= box.clientHeight && fitsNames) break;
+    }
+  }
+
+  for (const type of ["resize", "arena:updated"]) addEventListener(type, fitBracket);
+  fitBracket();
+  poll();
+  step();
+})();
