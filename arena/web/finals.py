@@ -41,7 +41,6 @@ def finals_page(pages: Pages, showing: Showing | None) -> str:
         "projector.html",
         board=pages.board,
         format=format,
-        so_far=pages.progress(None),
         now=next((match for match in to_play if None not in match.bots), None),
         first_stage=min([first, *(match.stage for match in to_play)]),
     )
