@@ -189,6 +189,7 @@ def test_a_slow_bot_passes_in_plain_sight(phone, site, visitor, bot, monkeypatch
 def test_a_pass_ends_with_its_token(phone, site, club, visitor, bot):
     open_team(phone, site, visitor, bot.url)
     pass_a_test(phone)
+    phone.goto("about:blank")  # or the old page would reload itself, as its link dies
     link = arena("teams", club.file, "link", "Otters", "--new-token").stdout.strip()
     phone.goto(site.url + link)
     expect(phone.locator("#verdict")).to_contain_text("earlier token")
