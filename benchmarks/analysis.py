@@ -3,7 +3,7 @@
 import importlib
 import statistics
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import combinations
@@ -70,10 +70,11 @@ def _luck_in(match: Match) -> tuple[str, str]:
     own = np.arange(len(games)), np.arange(len(games)) % match.seats
     shares, luck = np.array([game.shares for game in games])[own], lucks[own]
     before, after = shares.var(), (shares - luck).var()
+    weight = np.cov(shares, luck, bias=True)[0, 1] / luck.var()
     return _title(match), (
         f"score {_mean(shares.tolist())}, adjusted {_mean((shares - luck).tolist())}, "
         f"luck {_mean(luck.tolist())}; variance {before:.4f} to {after:.4f}, "
-        f"cut {before / after:.1f} times; {ms:.0f} ms a game"
+        f"cut {before / after:.1f} times; best weight {weight:.2f}; {ms:.0f} ms a game"
     )
 
 
@@ -103,18 +104,14 @@ def master() -> Rows:
     yield _calibration(MASTER)
 
 
-def _costs(games: Sequence[Recorded], seats: Sequence[int]) -> Counter[str]:
-    """The cost of each kind of mistake, for one game."""
-    costs = Counter[str]()
+def _habits(games: Sequence[Recorded], seats: Sequence[int]) -> str:
+    costs = defaultdict[str, float](float)
     for game, seat in zip(games, seats, strict=True):
         for mistake in mistakes_of(seat, game.rules, game.key, game.moves):
-            costs[mistake.kind] += mistake.cost / len(games)  # type: ignore[assignment]
-    return costs
-
-
-def _habits(costs: Counter[str]) -> str:
-    worst = ", ".join(f"{kind} {cost:.2f}" for kind, cost in costs.most_common(3))
-    return f"{costs.total():.2f} a game ({worst})"
+            costs[mistake.kind] += mistake.cost / len(games)
+    worst = sorted(costs, key=lambda kind: -costs[kind])[:3]
+    kinds = ", ".join(f"{kind} {costs[kind]:.2f}" for kind in worst)
+    return f"{sum(costs.values()):.2f} a game ({kinds})"
 
 
 def mistakes() -> Rows:
@@ -126,7 +123,7 @@ def mistakes() -> Rows:
                 played[name].append((game, (number + place) % 2))
     for name, own in played.items():
         score = statistics.fmean(game.shares[seat] for game, seat in own)
-        yield f"{name}, scoring {score:.0%}", _habits(_costs(*zip(*own, strict=True)))
+        yield f"{name}, scoring {score:.0%}", _habits(*zip(*own, strict=True))
     for kind, bot in PLANTED.items():
         planted = [record([bot, SAMPLES["planner"]], short, f"luck {n}") for n in range(games)]
-        yield f"master with {kind} planted", _habits(_costs(planted, [0] * games))
+        yield f"master with {kind} planted", _habits(planted, [0] * games)

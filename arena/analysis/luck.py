@@ -17,9 +17,11 @@ from arena.analysis.reveals import Reveal, WatchedGame
 from arena.rules import Rules
 
 _PARTS = 10_000  # figures are whole numbers of these parts of a game
-_NOISE = 0.1  # what equal bots seem to earn by chance: the square of it, for each card
-_OPENING = 40  # as if the seats had played equally well for so many cards before the game
+_NOISE = 0.03  # what equal bots seem to earn by chance: the square of it, for each card
+_OPENING = 20  # as if the seats had played equally well for so many cards before the game
 _CARDS_PER_STOCK_CARD = 4  # how many cards a seat sees for each one that the leader gets rid of
+# Real bots err, and differ, more than self-play shows, so a lead with far to go counts for less.
+_LONG_RACE = 20  # stock cards
 
 
 class Point(NamedTuple):
@@ -62,7 +64,9 @@ def _follow(
             rows = outcomes(rules, reveals)
             sizes = stock_sizes(rules, rows)
             leads = evaluator.leads(rules, rows)
-            gains = surprise(chances(leads + _edges(leads, sizes, reveals), sizes), reveals)
+            leads += _edges(leads, sizes, reveals)
+            leads /= np.sqrt(1 + sizes.min(axis=1, keepdims=True) / _LONG_RACE)
+            gains = surprise(chances(leads, sizes), reveals)
             when = np.repeat(numbers, [len(moment.reveals) for moment in moments])
             np.add.at(luck, np.ix_(when, seats), gains)
         if every:
