@@ -76,12 +76,21 @@ class Launched(_Entry, frozen=True, kw_only=True):
     cwd: str = "."
     build: tuple[str, ...] | None = None  # runs once for each content of `cwd`
     sandbox: Sandbox | None = None
+    version_is_content: bool = False  # that of `cwd`, whatever its hello says
 
 
 class Sample(_Entry, frozen=True, kw_only=True):
     """One of `SAMPLE_BOTS`, started as a server of its own."""
 
     sample: str
+
+
+class Function(Struct, frozen=True, kw_only=True):
+    """A Python function in a file. Only a comparison takes one."""
+
+    name: str
+    file: str  # its whole path
+    function: str
 
 
 Entrant: TypeAlias = Hosted | Launched | Sample

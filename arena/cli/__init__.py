@@ -1,5 +1,6 @@
 """The `arena` command. Each subcommand is a module here, imported only when it is run."""
 
+import gc
 import importlib
 import io
 import os
@@ -32,10 +33,12 @@ _SECTIONS = {
         "verify": "Check a published folder: seeds, deals, moves, standings.",
     },
     "Write a bot": {
+        "play": "Play against a bot yourself, in the browser.",
         "new": "Write a starter bot.",
         "bot": "Serve a sample bot, or your own.",
         "check": "Test that a bot is present and makes no fault.",
         "compare": "Find out whether one bot is stronger than another.",
+        "review": "Show a bot's costliest habits, and what to change.",
         "connect": "Play for your team from this computer, behind any Wi-Fi.",
         "submit": "Upload a bot to a club's site.",
     },
@@ -63,7 +66,11 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command
+        gc.disable()  # importing makes many objects, and next to no garbage
+        try:
+            command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command
+        finally:
+            gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -11,7 +11,8 @@ from arena.cli.progress import progress_for_console
 from arena.cli.run import print_result
 from arena.config.model import Tournament
 from arena.rules import PRESETS, custom_rules
-from arena.tournament.run import RunOptions, run_and_publish
+from arena.tournament.round import RunOptions
+from arena.tournament.run import run_and_publish
 
 _BOTS = [name for name in SAMPLE_BOTS if name != "master"]  # a fifth would double the games
 
@@ -31,6 +32,7 @@ def command(out: Path) -> None:
             bots=tuple(Sample(name=name, sample=name) for name in _BOTS),
             games=4,
             seed="demo",
+            analysis=True,
         )
         board, _ = run_and_publish(tournament, out, RunOptions(), progress_for_console())
     print_result(board, out)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from datetime import datetime
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -10,9 +11,10 @@ from msgspec import Meta, Struct, inspect
 
 from arena.bots.entrant import SAMPLE_BOTS, Limits, Sandbox
 from arena.config import values
-from arena.config.model import MAX_BOTS, MAX_GAMES, Registration, Tournament
+from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, Registration, Tournament
 from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
+from arena.formats.plan import FormatName
 from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 from arena.rules.variants import PRESETS, SETTINGS, Style
 
@@ -26,8 +28,8 @@ def _choice(choices: Collection[str]) -> Meta:
     return _text(lambda word: values.choose(word, choices))
 
 
-_Name = Annotated[str, _text(values.check_name)]
-_Path = Annotated[str, _text(values.check_path)]
+Name = Annotated[str, _text(values.check_name)]
+PathText = Annotated[str, _text(values.check_path)]
 _Variable = Annotated[str, _text(values.check_variable)]
 _Text = Annotated[str, _text(str.strip)]
 _DAY_S = 86_400
@@ -53,14 +55,14 @@ class RegistrationTable(Struct):
     join_code_env: _Variable | None = None
     allow_networks: tuple[Annotated[str, _text(values.check_network)], ...] = ()
     max_teams: Annotated[int, Meta(ge=1, le=MAX_BOTS)] = Registration.max_teams
-    teams_file: _Path | None = None
+    teams_file: PathText | None = None
     uploads: bool = Registration.uploads
 
 
 class BotFile(Struct):
     """A contestant writes it, so it has no key that reaches the organiser's secrets or folders."""
 
-    name: _Name | None = None
+    name: Name | None = None
     command: Any = None  # a line or a list of words
     build: Any = None  # likewise
     url: Annotated[str, _text(values.check_url)] | None = None
@@ -72,7 +74,7 @@ class BotFile(Struct):
 
 class BotTable(BotFile):
     sample: Annotated[str, _choice(SAMPLE_BOTS)] | None = None
-    cwd: _Path | None = None
+    cwd: PathText | None = None
     token: Annotated[str, _text(values.check_token)] | None = None
     token_env: _Variable | None = None
 
@@ -92,17 +94,25 @@ VariantTable: Any = msgspec.defstruct(
 
 
 class TournamentFile(Struct):
-    name: _Name | None = None
+    name: Name | None = None
+    format: Annotated[str, _choice(get_args(FormatName))] = Tournament.format
+    challengers: tuple[Name, ...] = ()
+    best_of: Annotated[int, Meta(ge=1, le=MAX_BEST_OF)] = Tournament.best_of
+    seeding: PathText | None = None
+    take: Annotated[int, Meta(ge=2, le=MAX_BOTS)] | None = None
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None
     variants: tuple[_Text, ...] = ("classic",)
     games: Annotated[int, Meta(ge=1, le=MAX_GAMES)] = Tournament.games
     max_tables: Annotated[int, Meta(ge=1, le=2**63 - 1)] = Tournament.max_tables
     deals: Annotated[str, _choice(get_args(Deals))] = Tournament.deals
     seed: Annotated[str, _text(str)] | None = None
-    roster: _Path | None = None
+    analysis: bool = Tournament.analysis
+    roster: PathText | None = None
     roster_encoding: Annotated[str, _text(values.check_encoding)] | None = None
     roster_name_column: _Text | None = None
     bot_dirs: tuple[_Text, ...] = ()
-    ca_file: _Path | None = None
+    ca_file: PathText | None = None
     limits: LimitsTable = LimitsTable()
     registration: RegistrationTable | None = None
     sandbox: SandboxTable | None = None
@@ -193,12 +203,16 @@ def _problem(value: Any, field: msgspec.structs.FieldInfo, info: Any) -> str:
     """Why msgspec refused `value`, in words for someone who edits the file."""
     whole = isinstance(info, inspect.IntType)
     match info, value:
+        case inspect.VarTupleType(item_type=inspect.FloatType()), _:
+            return f"must be a list of numbers, none below 0: {field.name} = [10, 8, 6]."
         case inspect.VarTupleType(), _:
             return f'must be a list of texts, none empty: {field.name} = ["...", "..."].'
         case inspect.Metadata(), str():
             return "is empty. Give it a value, or remove the line."
         case inspect.Metadata() | inspect.StrType(), _:
             wanted, example = "text in quotes", '"..."'
+        case inspect.DateTimeType(), _:
+            return f"must be a date with a time of day, like {field.name} = 2030-01-31T18:00:00"
         case inspect.BoolType(), _:
             wanted, example = "true or false", "true"
         case _ if type(value) is int or (type(value) is float and not whole):

@@ -8,12 +8,15 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from markupsafe import Markup
 
 from arena.config.model import MAX_BOTS
+from arena.formats.round_robin import RoundRobin
 from arena.referee.record import Void, percentile_ms
 from arena.rules.describe import describe_rules
-from arena.site.charts import RatingAxis, heat_rows
+from arena.site.charts import RatingAxis, heat_rows, history_chart
 from arena.site.rendering import (
     FAIR_PLAY,
     HOME,
@@ -24,15 +27,19 @@ from arena.site.rendering import (
     variant_address,
 )
 from arena.site.totals import LATEST_GAMES, GameSummary, PageTotals
+from arena.standings.ladder import LadderTally, Version
 from arena.standings.model import Leaderboard, Row
 from arena.standings.tally import Tally
 from arena.text import shorten
+
+if TYPE_CHECKING:
+    from arena.site.habits import Habits
 
 MAX_ROWS = MAX_BOTS
 _MAX_BOT_ROWS = 60
 _MAX_VARIANT_PAGES = 40
 _MAX_HEAT_BOTS = 40
-_MAX_VERSIONS = 5
+_MAX_VERSIONS, _MAX_HISTORY = 5, 20
 _MAX_TIED = 6  # on one step of the podium
 _PERCENTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99, "Slowest": 1.0}
 
@@ -61,6 +68,13 @@ class Progress(NamedTuple):
     finished: bool
 
 
+class _History(NamedTuple):
+    chart: Markup
+    versions: list[Version]  # the latest first
+    total: int
+    verdict: str
+
+
 class Pages:
     """The site at one moment.
 
@@ -77,9 +91,11 @@ class Pages:
         replays: Mapping[str, Sequence[GameSummary]] | None = None,
         absent: Collection[str] = (),
     ) -> None:
-        self.site, self.board, self.plan = site, board, tally.plan
+        self.site, self.board, self.plan, self.format = site, board, tally.plan, tally.format
         self._tally, self._totals, self._replays = tally, totals, replays
         self._absent = absent
+        # From a bot's name and latest games. It gives None while they are yet to be found.
+        self.habits: Callable[[str, Sequence[GameSummary]], Habits | None] = lambda *_: None
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
         self._played: dict[str, dict[str, Row]] = defaultdict(dict)
         for variant, rows in board.variants.items():
@@ -108,7 +124,7 @@ class Pages:
 
     def progress(self, variant: str | None) -> Progress:
         """Of one variant, or of the whole tournament."""
-        if variant is None:
+        if variant is None or not isinstance(self.format, RoundRobin) or self.plan.ended_early:
             return Progress(self.board.games_played, self.board.games_planned, self.board.finished)
         part = self.plan.variants[variant]
         played = sum(row.games for row in self.board.variants[variant]) // part.rules.players
@@ -144,9 +160,10 @@ class Pages:
             address,
             board=self.board,
             plan=self.plan,
+            format=self.format,
             tabs=self._variant_addresses,
             rows=rows[:limit],
-            podium=_podium(rows),
+            podium=_podium(rows) if self.board.finished or self.board.bracket is None else [],
             max_tied=max(1, min(limit, _MAX_TIED)),
             axis=RatingAxis(rows[:limit]),
             **values,
@@ -156,11 +173,12 @@ class Pages:
         limit = min(limit, _MAX_BOT_ROWS)
         place, played = self._places[name], self._played[name]
         met = {other for variant in played for other in self._totals.versus[variant, name]}
+        met &= self._places.keys()  # a ladder keeps the games of bots that have left
         places = map(self._places.__getitem__, met)
         nearest = heapq.nsmallest(limit, places, key=lambda other: (abs(other - place), other))
         opponents = [self.board.overall[other].bot for other in sorted(nearest)]
         variants = list(played)
-        latency = self._tally.overall[name].latency
+        latency = self._tally.totals_of(name).latency
         versions = self.board.versions.get(name, [])
         listed = max(1, min(limit, LATEST_GAMES))
         games, faulty = self._games_of(name)
@@ -181,9 +199,26 @@ class Pages:
             version_count=len(versions),
             games=games[:listed],
             faults=list(itertools.islice(faults, listed)),
+            plan=self.plan,
+            history=self._history(name, limit),
             absences=self._totals.absences[name],
             is_absent=name in self._absent,
+            habits=self.habits(name, self._totals.latest[name]) if self.site.analysis else None,
+            habit_limit=min(limit, 4),
         )
+
+    def _history(self, bot: str, limit: int) -> _History | None:
+        if not isinstance(self._tally, LadderTally) or not (
+            versions := self._tally.versions.get(bot)
+        ):
+            return None
+        latest = itertools.islice(reversed(versions.values()), max(1, min(limit, _MAX_HISTORY)))
+        chart = history_chart(self._tally.chart_of(bot)[-2 * max(1, limit) :])
+        return _History(chart, list(latest), len(versions), self.verdict_on(bot))
+
+    def verdict_on(self, bot: str) -> str:
+        """On a ladder, whether its version is better than the one before."""
+        return self._tally.verdict_on(bot) if isinstance(self._tally, LadderTally) else ""
 
     def _games_of(self, bot: str) -> tuple[list[_ListedGame], list[_ListedGame]]:
         """Its latest games, and the latest of those in which it made a fault."""
@@ -204,6 +239,7 @@ class Pages:
             FAIR_PLAY,
             board=self.board,
             deals=self.plan.deals,
+            is_match=self.plan.format_name == "match",
             seeds=self.board.seeds[-max(limit, 1) :],
             voids=voids,
             limit=limit,

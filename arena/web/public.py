@@ -27,6 +27,7 @@ from arena.storage.teams import reading_teams
 from arena.text import name_key
 from arena.web.live import live_site, render_page
 from arena.web.manual import PROTOCOL, RULES, SCHEMA_FILE, manual_file, read_manual
+from arena.web.reviews import live_reviews
 
 PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
 _LONGEST_SITE = 300  # characters, which a QR code can hold whatever the Host header
@@ -41,7 +42,7 @@ def _cached(
     make: Callable[[Pages], str], *query: Hashable, mimetype: str = "text/html"
 ) -> Response:
     """Renders once for all visitors, and answers 304 to one who has the page already."""
-    body, etag = live_site().cached((request.path, *query), make)
+    body, etag = live_site().cached((request.script_root, request.path, *query), make)
     response = Response(body, mimetype=mimetype, headers={"Cache-Control": "no-cache"})
     response.set_etag(etag)
     return response.make_conditional(request)
@@ -72,7 +73,12 @@ def _game(store: Store, game_id: str) -> StoredGame | None:
 def page(_stem: str = "") -> Response:
     """Any page in `Pages.by_address`."""
     address = request.path.removeprefix("/") or HOME
-    return _cached(lambda pages: (pages.by_address.get(address) or abort(404)).render(MAX_ROWS))
+    reviews = live_reviews()
+
+    def make(pages: Pages) -> str:
+        return (reviews.added_to(pages).by_address.get(address) or abort(404)).render(MAX_ROWS)
+
+    return _cached(make, address.startswith("bots/") and reviews.revision)
 
 
 @routes.get(f"/{REPLAYS}")
@@ -112,10 +118,19 @@ def replay(game_id: str) -> Response:
         notice = None
         if void_reason is not None:
             notice = f"This game was voided, so it does not count. Reason: {void_reason}"
-        elif not pages.plan.includes(game.scheduled):
+        elif not pages.format.includes(game.scheduled):
             notice = "This game is no longer part of the tournament, so it does not count."
         entered = set(game.seats).issubset(pages.plan.bots)
-        return replay_page(pages.site, game, rules, link_bots=entered, notice=notice, follows=True)
+        review = f"{game.game}.review.json" if pages.site.analysis else None
+        return replay_page(
+            pages.site,
+            game,
+            rules,
+            link_bots=entered,
+            notice=notice,
+            follows=True,
+            review_address=review,
+        )
 
     return _cached(make)
 
@@ -124,7 +139,7 @@ def replay(game_id: str) -> Response:
 def find() -> Response:
     """Takes a bot's name, the start of a game's id, or a part of a name, in that order."""
     text = request.args.get("game", "")
-    key, bots = name_key(text), live_site().file.current().bots
+    key, bots = name_key(text), live_site().tournament().bots
     names = {name_key(bot.name): bot.name for bot in bots}
     if key not in names:
         with _store() as store:
@@ -194,7 +209,7 @@ def projector() -> Response:
 
 def _join_url() -> str | None:
     """None unless teams can join. A phone cannot visit the localhost that a projector shows."""
-    if (registration := live_site().file.current().registration) is None:
+    if (registration := live_site().tournament().registration) is None:
         return None
     with suppress(ArenaError), reading_teams(registration.teams_path) as teams:
         if teams.is_open() and teams.places_taken() < registration.max_teams:

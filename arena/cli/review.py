@@ -1,0 +1,161 @@
+"""`arena review`: a bot's costliest habits and moves, from a published folder."""
+
+import heapq
+import textwrap
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from arena.analysis.evaluator import VERSION, doubt
+from arena.cli import output_columns, say
+from arena.cli.bot_options import REPORT_FILE, prepare_to_write, write_report
+from arena.errors import ArenaError, one_of, quoted
+from arena.formats.plan import Plan
+from arena.markup import readable_json
+from arena.publishing.folder import GAMES_FILE, LEADERBOARD_FILE, LoggedGame
+from arena.publishing.verify.game import check_moves
+from arena.publishing.verify.reading import Mismatch, read_folder, read_games
+from arena.publishing.verify.season import is_season
+from arena.rules import Rules
+from arena.rules.explain import describe_move
+from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
+from arena.site.rendering import game_address
+from arena.site.season import ROUNDS
+from arena.text import counted, printable, printable_lines, shorten
+
+_READING_S, _ALL_S = 8.0, 20.0  # which leaves time to start, and for one long last game
+_LINE_GAP_S = 2.0
+_MOST_GAMES = 1000
+_HABITS, _EXAMPLES = 5, 2
+
+
+class _Found(NamedTuple):
+    game: LoggedGame
+    rules: Rules
+    folder: Path
+
+
+@click.command("review")
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option("--bot", required=True, metavar="NAME", help="The bot to review.")
+@click.option("--json", "json_file", type=REPORT_FILE, metavar="F", help="Write every mistake.")
+def command(folder: Path, bot: str, json_file: Path | None) -> None:
+    """Show a bot's costliest habits in the published folder DIR, and what to change.
+
+    Each move is judged by what the bot could see. If there are more games than it can review in
+    about 20 seconds, it takes a sample.
+    """
+    start = time.monotonic()
+    if not (folder / LEADERBOARD_FILE).exists():
+        raise ArenaError(
+            f"{folder} has no {LEADERBOARD_FILE}: give the folder that a run published"
+        )
+    prepare_to_write(json_file)
+    try:
+        plans = {each: read_folder(each)[1] for each in _rounds_in(folder)}
+        bots = {name for plan in plans.values() for name in plan.bots}
+        bot = one_of(sorted(bots), bot, f"{folder} has no bot")
+        games, played = _sample(plans, bot, start + _READING_S)
+        review = habits_of(_review(games, bot, start + _ALL_S))
+    except Mismatch as error:
+        raise ArenaError(printable(shorten(f"{folder} is damaged: {error}", 1000))) from None
+    folders = {each.game.game: each.folder for each in games}
+    if json_file:
+        write_report(json_file, readable_json(_as_json(bot, played, review)))
+    click.echo(printable_lines("\n".join(_as_text(folders, bot, played, review))))
+
+
+def _rounds_in(folder: Path) -> list[Path]:
+    if not is_season(folder):
+        return [folder]
+    return sorted(path.parent for path in (folder / ROUNDS).glob(f"*/{LEADERBOARD_FILE}"))
+
+
+def _sample(plans: dict[Path, Plan], bot: str, until: float) -> tuple[list[_Found], int]:
+    """Its games that can be judged, and how many it played. Ids are hashes, so they draw fairly."""
+    games: list[_Found] = []
+    played, doubted = 0, Counter[Rules]()
+    draw = partial(heapq.nsmallest, _MOST_GAMES, key=lambda each: each.game.game)
+    lines = ((folder, game) for folder in plans for _, game in read_games(folder / GAMES_FILE))
+    for count, (folder, game) in enumerate(lines, start=1):
+        if bot in game.seats:
+            played, part = played + 1, plans[folder].variants.get(game.variant)
+            if part is None or len(game.seats) != part.rules.players:
+                raise Mismatch(f"game {quoted(game.game)} is of none of its variants")
+            if doubt(part.rules):
+                doubted[part.rules] += 1
+            elif game.moves and game.seats.index(bot) not in game.absent:
+                games.append(_Found(game, part.rules, folder))
+        if len(games) > 2 * _MOST_GAMES:
+            games = draw(games)
+        if games and count > _MOST_GAMES and time.monotonic() > until:
+            say(f"The folder is large, so only its first {count:,} games are looked at.")
+            break
+    for rules, count in doubted.items():
+        say(f"Left out {counted(count, 'game')} of {quoted(rules.name)}: {doubt(rules)}.")
+    return draw(games), played
+
+
+def _review(games: list[_Found], bot: str, until: float) -> list[list[GameMistake]]:
+    if games:
+        say(f"Reviewing up to {counted(len(games), 'game')}.")
+    found, told_at = [], time.monotonic()
+    for game, rules, _ in games:
+        try:
+            check_moves(game, rules)
+        except Mismatch as error:
+            raise Mismatch(f"game {quoted(game.game)}: {error}") from None
+        found.append(find_mistakes(game, rules, game.seats.index(bot)))
+        if (now := time.monotonic()) > until:
+            break
+        if now - told_at > _LINE_GAP_S:
+            told_at = now
+            say(f"{len(found):,} reviewed, at most {until - now:.0f} s left.")
+    return found
+
+
+def _as_json(bot: str, played: int, review: Habits) -> dict[str, object]:
+    return {
+        "bot": bot,
+        "evaluator": VERSION,
+        "games_played": played,
+        "games_reviewed": review.games,
+        "cost_per_game": review.cost_per_game if review.games else None,
+        "habits": [
+            {key: value for key, value in habit._asdict().items() if key != "examples"}
+            for habit in review.habits
+        ],
+        "mistakes": review.mistakes,
+    }
+
+
+def _as_text(folders: dict[str, Path], bot: str, played: int, review: Habits) -> list[str]:
+    def indented(text: str, by: int) -> list[str]:
+        margin, width = " " * by, min(output_columns(), 100)
+        return textwrap.wrap(text, width, initial_indent=margin, subsequent_indent=margin)
+
+    if not review.games:
+        return [f"{printable(bot)} has played no game here that can be judged."]
+    games = f"its {counted(played, 'game')}"
+    games = games if review.games == played else f"a sample of {review.games:,} of {games}"
+    if not review.habits:
+        return [f"{printable(bot)}: no mistake was found in {games}."]
+    lines = [
+        f"{printable(bot)}: in {games}, mistakes cost {review.cost_per_game:.1%} a game in all.",
+        "A cost is the chance to win that a move gave away, judged by what the bot could see.",
+    ]
+    for rank, habit in enumerate(review.habits[:_HABITS], start=1):
+        size = f"{habit.cost_per_game:.1%} a game, {counted(habit.times, 'time')}"
+        lines += ["", f"{rank}. {habit.name}: {size}", *indented(habit.advice, 3)]
+        for each in habit.examples[:_EXAMPLES]:
+            lines.append(f"   - Game {printable(each.game)}, step {each.step}: {each.cost:.1%}")
+            for who, moves in [("It", each.played), ("A better bot", each.better)]:
+                lines += indented(f"{who} {', then '.join(map(describe_move, moves))}.", 5)
+            page = folders[each.game] / game_address(each.game)
+            if each.game.isalnum() and page.is_file():
+                lines.append(f"     {page.absolute().as_uri()}#move={each.position}")
+    return lines

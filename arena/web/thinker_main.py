@@ -1,0 +1,107 @@
+"""What the thinker's process runs, and the messages that it takes and sends."""
+
+import importlib
+import os
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from arena.analysis.mistakes import best_line
+from arena.parent_process import Parent
+from arena.referee.record import PlayedGame
+from arena.rules import Move, Rules
+from arena.rules.notation import to_token
+from arena.sdk import View
+from arena.sdk.bot import checked
+from arena.site.habits import find_mistakes
+from arena.site.replay import frame_of
+from arena.site.review import review_of
+from sample_bots import MODULES, champion
+
+
+class _Order(Struct, frozen=True, tag=True):
+    def carry_out(self) -> object:
+        raise NotImplementedError
+
+
+class Choose(_Order, frozen=True):
+    """Gives a sample bot's reply."""
+
+    sample: str
+    request: bytes
+
+    def carry_out(self) -> object:
+        bot = importlib.import_module(MODULES[self.sample]).choose
+        choice = checked(bot(msgspec.json.decode(self.request, type=View)))
+        return {"move" if isinstance(choice, int) else "moves": choice}
+
+
+class Hint(_Order, frozen=True):
+    """Gives the best move, as in a frame. In a variant that cannot be judged, it is champion's."""
+
+    request: bytes
+
+    def carry_out(self) -> object:
+        view = msgspec.json.decode(self.request, type=View)
+        line = best_line(view) or champion.choose(view)
+        move = line if isinstance(line, Move) else line[0]
+        return {"move": frame_of(to_token(move), view.seat, view.rules)}
+
+
+class FindMistakes(_Order, frozen=True):
+    game: PlayedGame
+    rules: Rules
+    seat: int
+
+    def carry_out(self) -> object:
+        return find_mistakes(self.game, self.rules, self.seat)
+
+
+class Review(_Order, frozen=True):
+    """Gives a replay's review, with the mistakes of `seats`."""
+
+    game: PlayedGame
+    rules: Rules
+    seats: tuple[int, ...]
+
+    def carry_out(self) -> object:
+        by_seat = (find_mistakes(self.game, self.rules, seat) for seat in self.seats)
+        return review_of(self.game, self.rules, by_seat)
+
+
+class StepBack(_Order, frozen=True):
+    """From now on, the process gets only the time that no other wants."""
+
+    def carry_out(self) -> None:
+        if sys.platform == "win32":
+            import psutil
+
+            psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
+            return
+        os.nice(19)
+        # Linux may share the cores out by session first, and this process has one of its own.
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text("19")
+
+
+Order: TypeAlias = Choose | Hint | FindMistakes | Review | StepBack
+
+
+class Outcome(Struct):
+    json: bytes = b""
+    bug: str | None = None
+
+
+if __name__ == "__main__":
+    site: Parent[Order] = Parent(Order)
+    while True:
+        order = site.receive()
+        try:
+            site.send(Outcome(msgspec.json.encode(order.carry_out())))
+        except Exception:
+            site.send(Outcome(bug=traceback.format_exc()))
