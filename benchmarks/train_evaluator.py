@@ -37,7 +37,7 @@ from arena.sdk import View
 from sample_bots.champion.search import endings, explore, moves_to, plain_ending
 from sample_bots.champion.strategy import Effort
 
-ROUNDS = {"discard-one": 140, "discard-all": 40, "stacks": 40}
+ROUNDS = {"discard-one": 140, "discard-all": 40, "stacks": 70}
 HIDDEN = (128, 32)
 EFFORT = Effort(positions=60, finalists=2)  # less than in earnest, for more games a minute
 WHIMS = (0.015, 0.03, 0.03, 0.06, 0.25)  # a seat's noise on the scores of its lines, in stock cards

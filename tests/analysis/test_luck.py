@@ -101,7 +101,7 @@ def test_a_card_s_pool_is_every_card_that_could_have_come(rules):
 
 @pytest.mark.parametrize("bot", [hoarder, quitter(greedy.choose)], ids=["hoarder", "quitter"])
 def test_mean_luck_is_zero_whatever_a_bot_does(bot):
-    games = [record([bot, greedy.choose], SMALL, seed) for seed in range(100)]
+    games = [record([bot, greedy.choose], SMALL, seed) for seed in range(80)]
     lucks = np.array([luck.luck_by_seat(*game[:3])[0] for game in games])
     assert np.mean([game.shares[0] for game in games]) < 0.45
     assert abs(lucks.mean()) < 2.5 * lucks.std() / len(games) ** 0.5

@@ -6,7 +6,7 @@ from arena.analysis.mistakes import KINDS, best_line, mistakes_of
 from arena.rules import PRESETS, WILD, Game, Play, custom_rules
 from arena.rules.notation import replay, to_token
 from arena.sdk import deal
-from benchmarks.planted import PLANTED, quitter
+from benchmarks.planted import PLANTED
 from benchmarks.recording import record
 from sample_bots import greedy, master, planner, random_bot
 from tests.support.views import staged, view_of
@@ -33,7 +33,8 @@ def test_the_master_gives_away_far_less_than_its_rival():
 @pytest.mark.parametrize("preset", ["short", "junior-1", "junior-2"])
 def test_a_better_line_is_legal_at_its_step_and_is_not_what_was_played(preset):
     rules = custom_rules(preset, preset, players=3)
-    _, key, moves, _ = record([random_bot.choose, quitter(greedy.choose), greedy.choose], rules, 1)
+    bots = [random_bot.choose, lambda view: 0 if view.step < 10 else None, greedy.choose]
+    _, key, moves, _ = record(bots, rules, 1)
     found = mistakes_of(0, rules, key, moves)
     assert found and "f" in moves.split()
     game, played = Game(rules, key), [token for token in moves.split() if token != "f"]
@@ -47,13 +48,14 @@ def test_a_better_line_is_legal_at_its_step_and_is_not_what_was_played(preset):
 
 
 def test_a_verdict_does_not_depend_on_cards_that_the_seat_could_not_see(monkeypatch):
-    rules, key, moves, _ = record([random_bot.choose] * 2, SHORT, 2)
-    game = Game(rules, key)
-    turn = " ".join(moves.split()[: next(game.step for _ in replay(game, moves) if game.turns)])
-    found = mistakes_of(0, rules, key, turn)
-    twin = deal(view_of(Game(rules, key)), "other hidden cards")
-    monkeypatch.setattr("arena.analysis.mistakes.Game", lambda *_, **__: twin)
-    assert found and mistakes_of(0, rules, key, turn) == found
+    game = staged(hand=[WILD, 2, 7, 9, 9], stock=[8] * 5 + [3], needs=[1, 1, 1, 1], preset="short",
+                  rival_stock=[4, 5, 6, 10, 11, 12])  # fmt: skip
+    verdicts = []
+    for seed in range(3):
+        twin = deal(view_of(game), seed)
+        monkeypatch.setattr("arena.analysis.mistakes.Game", lambda *_, twin=twin, **__: twin)
+        verdicts.append(mistakes_of(0, SHORT, b"", "x2:0"))
+    assert verdicts[0] and verdicts == [verdicts[0]] * 3
 
 
 def test_the_hint_finds_a_win_through_wilds_and_buried_cards():
