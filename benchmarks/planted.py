@@ -76,19 +76,12 @@ def _holds_back(view: View, good: Turn) -> Turn | None:
 
 
 def _empties_its_piles(view: View, good: Turn) -> Turn | None:
-    """Makes each play from a discard pile where it can, and so keeps its hand."""
-    turn = Turn(view)
-    for move in good.moves:
-        if isinstance(move, Play):
-            same = [
-                other
-                for other in turn.legal_moves
-                if isinstance(other, Play) and (other.card, other.pile) == (move.card, move.pile)
-            ]
-            if not same or turn.stop:
-                return None
-            turn = turn.after(same[0] if move.source == "stock" else same[-1])
-    return turn if turn.hand != good.hand else None
+    """Reaches its stock card from its discard piles where it can, and so keeps its hand."""
+    if good.stop != Stop.STOCK_PLAYED:
+        return None
+    ways = [turn for turn in planner.positions(Turn(view)) if turn.stop == good.stop]
+    ways = [turn for turn in ways if _wilds(turn) == _wilds(good)]
+    return max(ways, key=lambda turn: len(turn.hand), default=None)
 
 
 def _buries(view: View, good: Turn) -> Turn | None:

@@ -97,7 +97,7 @@ def play(
             moves = view.legal_moves[:1]
             if rated.positions:
                 whim = each.whims[view.seat] * weight
-                pick = (rated.scores + dice.gumbel(0, whim, len(rated.scores))).argmax()
+                pick = int((rated.scores + dice.gumbel(0, whim, len(rated.scores))).argmax())
                 moves = moves_to(rated.positions[pick], view)
                 regret = rated.chances[rated.best] - rated.chances[pick]
                 choice = Choice(rated.rows[pick].copy(), view.seat, regret)
@@ -121,7 +121,8 @@ class Lessons(NamedTuple):
 
 
 def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) -> Lessons:
-    rows, reveals, revealing, seen, seen_at = [], [], [], [], []
+    rows, revealing = list[list[int]](), list[int]()
+    reveals, seen, seen_at = [], [], []
     rewards: list[Array] = []
     traces: list[float] = []
     last, nothing = [], np.zeros(rules.players)

@@ -112,8 +112,9 @@ def surprise(values: Array, reveals: Sequence[Reveal]) -> Array:
 
     `values` goes by the rows of `outcomes`.
     """
-    cards = np.arange(0, len(values), len(values) // len(reveals)) + [r.card for r in reveals]
-    gains: Array = values[cards] - _mean(values, reveals)
+    by_card = values.reshape(len(reveals), -1, values.shape[1])
+    came = by_card[np.arange(len(reveals)), [reveal.card for reveal in reveals]]
+    gains: Array = came - _mean(values, reveals)
     return gains
 
 

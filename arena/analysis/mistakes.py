@@ -163,7 +163,7 @@ def _judge(line: _Played, searched: Rated, own: Rated) -> Iterator[Mistake]:
             kind = _kind_of_play(view, line.end, _after(view, better))
             alike = next(n for n, move in enumerate(played) if better[n : n + 1] != [move])
             yield Mistake(view.step + alike, kind, round(float(cost), 4), tuple(better[alike:]))
-    if best := own.chances[:, 0].argmax():
+    if best := int(own.chances[:, 0].argmax()):
         plays = _plays(played)
         discards = [Discard(*each) for each in own.positions[best].discards]
         kind = _kind_of_discard(view, _after(view, plays), played, discards)

@@ -7,7 +7,7 @@ still in, in their order of play, and a summary of the unseen cards.
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
@@ -15,6 +15,7 @@ from arena.rules import WILD, Rules
 
 Array: TypeAlias = NDArray[Any]
 Cards: TypeAlias = tuple[int, ...]
+_Codes = TypeVar("_Codes", int, Array)
 
 MOVER, DUE, NEEDS = range(3)  # the first columns of a row
 STOCK_SIZE, STOCK_TOP, HAND, HIDDEN, PILES = range(5)  # the columns of a seat
@@ -68,7 +69,7 @@ def seat_start(rules: Rules, place: int) -> int:
     return NEEDS + rules.building_piles + place * (PILES + rules.discard_piles)
 
 
-def with_card(code: int, card: int) -> int:
+def with_card(code: _Codes, card: _Codes) -> _Codes:
     """The code of a hand that has one card more. In a mask, bit 0 stands for the card 1."""
     bit = 1 << card >> 1
     return (code | bit | (code & bit) << 12) + ((card == WILD) << 24) + (1 << 28)

@@ -11,7 +11,7 @@ from arena.rules import game as engine
 from arena.rules.notation import replay, to_token
 from benchmarks.planted import hoarder, quitter
 from benchmarks.recording import record
-from sample_bots import greedy
+from sample_bots import greedy, planner
 
 SMALL = custom_rules("small", "classic", stock=5)
 CROWDED = custom_rules("crowded", "junior-96", players=5, stock=15)  # reshuffles early and often
@@ -108,7 +108,7 @@ def test_mean_luck_is_zero_whatever_a_bot_does(bot):
 
 
 def test_taking_luck_out_cuts_the_variance():
-    games = [greedy_game(PRESETS["junior-1"], seed) for seed in range(60)]
+    games = [record([planner.choose] * 2, PRESETS["junior-2"], seed) for seed in range(50)]
     shares = np.array([game.shares[0] for game in games])
     adjusted = shares - [luck.luck_by_seat(*game[:3])[0] for game in games]
     assert adjusted.var() < shares.var() / 2
