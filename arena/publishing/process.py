@@ -32,6 +32,7 @@ class PublisherProcess:
         if self._reviews:
             self._say("Reviewing a sample of the games.")
         board = await self._publish(last=True)
+        await self.aclose()  # it has ended
         assert board is not None
         return board
 
