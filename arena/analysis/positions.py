@@ -72,7 +72,8 @@ def seat_start(rules: Rules, place: int) -> int:
 def with_card(code: _Codes, card: _Codes) -> _Codes:
     """The code of a hand that has one card more. In a mask, bit 0 stands for the card 1."""
     bit = 1 << card >> 1
-    return (code | bit | (code & bit) << 12) + ((card == WILD) << 24) + (1 << 28)
+    more: _Codes = (code | bit | (code & bit) << 12) + ((card == WILD) << 24) + (1 << 28)
+    return more
 
 
 @lru_cache(maxsize=1 << 14)
