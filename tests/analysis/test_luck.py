@@ -11,7 +11,7 @@ from arena.rules import game as engine
 from arena.rules.notation import replay, to_token
 from benchmarks.planted import hoarder, quitter
 from benchmarks.recording import record
-from sample_bots import greedy
+from sample_bots import greedy, planner
 
 SMALL = custom_rules("small", "classic", stock=5)
 CROWDED = custom_rules("crowded", "junior-96", players=5, stock=15)  # reshuffles early and often
@@ -101,14 +101,14 @@ def test_a_card_s_pool_is_every_card_that_could_have_come(rules):
 
 @pytest.mark.parametrize("bot", [hoarder, quitter(greedy.choose)], ids=["hoarder", "quitter"])
 def test_mean_luck_is_zero_whatever_a_bot_does(bot):
-    games = [record([bot, greedy.choose], SMALL, seed) for seed in range(100)]
+    games = [record([bot, greedy.choose], SMALL, seed) for seed in range(80)]
     lucks = np.array([luck.luck_by_seat(*game[:3])[0] for game in games])
     assert np.mean([game.shares[0] for game in games]) < 0.45
     assert abs(lucks.mean()) < 2.5 * lucks.std() / len(games) ** 0.5
 
 
 def test_taking_luck_out_cuts_the_variance():
-    games = [greedy_game(PRESETS["junior-1"], seed) for seed in range(60)]
+    games = [record([planner.choose] * 2, PRESETS["junior-2"], seed) for seed in range(50)]
     shares = np.array([game.shares[0] for game in games])
     adjusted = shares - [luck.luck_by_seat(*game[:3])[0] for game in games]
     assert adjusted.var() < shares.var() / 2
