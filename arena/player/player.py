@@ -228,6 +228,8 @@ class Player:
                 self._nursery.start_soon(self._play, playing)
             return
         others = [each for each in rounds if each is not playing]
+        if not playing.has_played_in_turn:  # a long build must not use the turn up
+            self._turn_ends_at = trio.current_time() + LADDER_TURN_S
         gives_way = _is_open_ladder(playing) and (
             trio.current_time() > self._turn_ends_at
             or any(each.must_open or each.can_play for each in others if not _is_open_ladder(each))

@@ -73,7 +73,7 @@ class ServedRound:
         self.is_outdated = False  # it must be opened anew
         self.trouble: str | None = None
         self._file_trouble: str | None = None
-        self._has_games = False
+        self._has_games, self._played_before = False, 0
         self._latest: Tournament | None = None
         self._stack, self._pace = AsyncExitStack(), _Pace()
         self._stamp: object = None  # of the store, as it was left
@@ -103,6 +103,10 @@ class ServedRound:
     @property
     def can_play(self) -> bool:
         return self.is_on and self.round is not None and self.round.can_play and self._may_retry
+
+    @property
+    def has_played_in_turn(self) -> bool:
+        return self.round is not None and self.round.format.games_played > self._played_before
 
     @property
     def must_close(self) -> bool:
@@ -205,10 +209,10 @@ class ServedRound:
         round = self.round
         assert round is not None
         with self.outlasting_trouble():
-            before = round.format.games_played
+            self._played_before = round.format.games_played
             await round.play(options)
             self.trouble = None
-            if round.format.games_played > before or not round.can_play:
+            if self.has_played_in_turn or not round.can_play:
                 self._retry_s = _FIRST_RETRY_S
             else:  # each turn adds a secret, so those that get nowhere must be few
                 self._retry_later()

@@ -29,7 +29,7 @@ from arena.text import counted, duration
 
 # The first games wait for the last bot only while others keep arriving this closely.
 _GATHER_S = 2.0
-_QUIET_WAIT_S = 3.0
+_QUIET_WAIT_S, _STOPPING_S = 3.0, 0.02
 _MOST_OUTAGES_PER_GAME = 3  # after these its result stands, or two broken bots would never finish
 _OUTAGE = "Every seat was out of reach at once, so the referee dealt the game again."
 
@@ -97,6 +97,7 @@ class Runner:
         self._held: set[str] = set()
         self._forfeiting: set[str] = set()
         self._memory = MemoryBudget(settings.memory_mb)
+        self._stopping = 0  # bots of the last wave, whose memory is not free yet
         self._open: dict[str, _OpenGame] = {}
         self._paces: dict[str, Pace] = {}
         self._outages: Counter[Scheduled] = Counter()
@@ -316,8 +317,13 @@ class Runner:
         ]
         for name in self._memory.next_wave(filter(ready.issuperset, groups)):
             self._bot_down(name)
-            self._nursery.start_soon(self._entered[name].stop)
+            self._stopping += 1
+            self._nursery.start_soon(self._stop, name)
         self._wake_those_needed()
+
+    async def _stop(self, name: str) -> None:
+        await self._entered[name].stop()
+        self._stopping -= 1
 
     async def _wake(self, name: str) -> None:
         limits, tell_at = self._settings.limits, trio.current_time() + _QUIET_WAIT_S
@@ -332,6 +338,8 @@ class Runner:
         rules = next(iter(self._format.variants.values()))
         outcome: ReadyBot | Absent | None = None
         with self._waking[name]:
+            while self._stopping:  # noqa: ASYNC110, it takes a moment
+                await trio.sleep(_STOPPING_S)
             try:
                 outcome = await self._entered[name].wake(rules, limits, tell_once)
             except Absent as absence:

@@ -1,13 +1,15 @@
 """The runner by itself, with real bots."""
 
+import psutil
 from msgspec.structs import replace
 
-from arena.bots.entrant import Hosted
+from arena.bots.entrant import Hosted, Launched
 from arena.bots.supervisor import supervising
 from arena.formats.plan import Plan, VariantPlan
 from arena.referee.record import FinishedGame
 from arena.runner.runner import RunnerSettings, running
 from tests.support.refereed import BRIEF, PATIENT
+from tests.support.sandboxed import write_bot
 
 PLAN = Plan(
     name="",
@@ -54,3 +56,18 @@ async def test_a_newcomer_in_mid_play_doubles_no_game(steady):
         runner.enter(bots)
         games += await next_games(runner, 99)
     assert len(games) == len({game.scheduled for game in games}) == 12
+
+
+async def test_launched_bots_that_do_not_fit_into_memory_play_in_waves(tmp_path, steady):
+    keys = {"command": ("$PYTHON", "bot.py"), "cwd": str(write_bot(tmp_path))}
+    bots = [*(Launched(name=name, **keys) for name in "abcd"), Hosted(name="e", url=steady.url)]
+    format, at_once = replace(PLAN, bots=tuple("abcde")).format(), []
+    settings = RunnerSettings(limits=PATIENT, seed="s", memory_mb=3 * 512)
+    async with (
+        supervising() as supervisors,
+        running(format, bots, supervisors, settings) as runner,
+    ):
+        before = set(psutil.Process().children())
+        while await next_games(runner, 1):
+            at_once.append(len(set(psutil.Process().children()) - before))
+    assert format.is_finished and max(at_once) == 3

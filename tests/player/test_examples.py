@@ -1,0 +1,38 @@
+"""What `arena init --kind` writes runs as it is, under the command that it names."""
+
+from tests.support.connecting import eventually
+from tests.support.cup import Cup, arena
+from tests.support.organiser import Organiser, has_ended, is_at_rest, published
+
+
+def example(folder, kind):
+    cup = Cup(folder)
+    assert "--play" in arena("init", cup.path, "--kind", kind).output
+    return cup
+
+
+def test_a_club_night_waits_for_its_start(tmp_path):
+    cup = example(tmp_path, "club-night")
+    with Organiser(cup.path) as organiser:
+        assert "waits for Start" in organiser.server.said
+        organiser.sees("It waits for you to start it")
+        organiser.do("start")
+        assert published(cup)["games_played"] == 30
+
+
+def test_a_ladder_plays_by_itself_and_its_player_lives_as_long_as_the_server(tmp_path):
+    cup = example(tmp_path, "ladder")
+    with Organiser(cup.path) as organiser:
+        organiser.player().kill()
+        organiser.server.says("It starts again")
+        assert min(row["games"] for row in published(cup, is_at_rest)["overall"]) >= 20
+        player = organiser.player()
+    eventually(lambda: has_ended(player))
+
+
+def test_a_season_plays_each_round_that_is_started_and_then_its_final(tmp_path):
+    cup = example(tmp_path, "season")
+    with Organiser(cup.path) as organiser:
+        for round in ("final", "week1", "week2", "week3"):
+            organiser.do("start", f"cup-{round}")
+        assert published(cup)["champion"]
