@@ -21,6 +21,7 @@ from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from benchmarks import clients
 from benchmarks.club import play_night
+from benchmarks.ladder import costs_of_versions, seconds_to_first_game
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
 
@@ -139,7 +140,18 @@ def sandbox() -> _Rows:
         )
 
 
-PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox)}
+def ladder() -> _Rows:
+    waits = seconds_to_first_game()
+    median, longest = statistics.median(waits), max(waits)
+    yield "from a new version's hello to its first move", f"{median:.2f} s, at most {longest:.2f} s"
+    for versions, held_mb, seconds in costs_of_versions((100, 500, 1000)):
+        yield (
+            f"40 bots, {versions:,} versions",
+            f"{held_mb:.1f} MB, {seconds * 1e3:.1f} ms a refresh",
+        )
+
+
+PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox, ladder)}
 
 
 @click.command()

@@ -1,0 +1,101 @@
+"""A ladder that goes on: how soon a new version plays, and what many versions cost."""
+
+import json
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import psutil
+
+from benchmarks.rig import node_bots
+from tests.support.simulated import SimulatedLadder
+
+_NEW_VERSIONS, _FIELD = 5, 40
+
+
+class _Mended(BaseHTTPRequestHandler):
+    """A bot that notes when each of its versions was first greeted, and first asked for a move."""
+
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    version = 0
+    greeted: dict[int, float] = {}  # noqa: RUF012
+    asked: dict[int, float] = {}  # noqa: RUF012
+
+    def do_GET(self) -> None:
+        self.greeted.setdefault(self.version, time.monotonic())
+        self._send({"version": str(self.version)})
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if not request["game"].startswith("practice-"):
+            self.asked.setdefault(self.version, time.monotonic())
+        self._send({"move": 0})
+
+    def _send(self, reply: object) -> None:
+        body = json.dumps(reply).encode()
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def seconds_to_first_game() -> list[float]:
+    """From the hello that shows a new version to its first move, under `arena serve --play`."""
+    with (
+        tempfile.TemporaryDirectory() as name,
+        node_bots(3, concurrency=4) as urls,
+        ThreadingHTTPServer(("127.0.0.1", 0), _Mended) as mended,
+    ):
+        threading.Thread(target=mended.serve_forever, daemon=True).start()
+        urls.append(f"http://127.0.0.1:{mended.server_port}/")
+        bots = "".join(f'[[bots]]\nname = "{at}"\nurl = "{url}"\n' for at, url in enumerate(urls))
+        Path(name, "cup.toml").write_text(
+            f'format = "ladder"\ngames = 2\nvariants = ["short"]\n{bots}'
+        )
+        board = Path(name, "leaderboards/cup/leaderboard.json")
+        command = [sys.executable, "-m", "arena", "serve", f"{name}/cup.toml", "--play", "--port=0"]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+            try:
+                for version in range(_NEW_VERSIONS + 1):
+                    _Mended.version = version
+                    while not (version in _Mended.asked and _has_revealed_all(board)):
+                        if server.poll() is not None:
+                            sys.exit("The server has ended.")
+                        time.sleep(0.2)
+            finally:
+                server.terminate()
+        mended.shutdown()
+    return [_Mended.asked[each] - _Mended.greeted[each] for each in range(1, _NEW_VERSIONS + 1)]
+
+
+def _has_revealed_all(board: Path) -> bool:
+    return all(seed["seed"] for seed in json.loads(board.read_text())["seeds"])
+
+
+def costs_of_versions(marks: tuple[int, ...]) -> Iterator[tuple[int, float, float]]:
+    """At each number of versions: the MB that this process holds, and the CPU time of a refresh.
+
+    The games are simulated, 20 for each version.
+    """
+    dice = random.Random(0)
+    strengths = {f"bot {number:02}": dice.gauss(0, 200) for number in range(_FIELD)}
+    ladder = SimulatedLadder(strengths)
+    ladder.play()
+    ladder.tally.standings()
+    for version in range(1, marks[-1] + 1):
+        ladder.upgrade(dice.choice(list(strengths)), f"v{version}", dice.gauss(0, 200))
+        ladder.played.clear()
+        if version in marks:
+            seconds = []
+            for _ in range(9):
+                start = time.process_time()
+                ladder.tally.standings()
+                seconds.append(time.process_time() - start)
+            yield version, psutil.Process().memory_info().rss / 1e6, statistics.median(seconds)
