@@ -21,6 +21,7 @@ from arena.runner.slots import Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from benchmarks import clients
 from benchmarks.club import play_night
+from benchmarks.comparing import time_comparisons
 from benchmarks.ladder import costs_of_versions, seconds_to_first_game
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
@@ -152,6 +153,7 @@ def ladder() -> _Rows:
 
 
 PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox, ladder)}
+PARTS["compare"] = time_comparisons
 
 
 @click.command()

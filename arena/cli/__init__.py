@@ -33,10 +33,12 @@ _SECTIONS = {
         "verify": "Check a published folder: seeds, deals, moves, standings.",
     },
     "Write a bot": {
+        "play": "Play against a bot yourself, in the browser.",
         "new": "Write a starter bot.",
         "bot": "Serve a sample bot, or your own.",
         "check": "Test that a bot is present and makes no fault.",
         "compare": "Find out whether one bot is stronger than another.",
+        "review": "Show a bot's costliest habits, and what to change.",
         "connect": "Play for your team from this computer, behind any Wi-Fi.",
         "submit": "Upload a bot to a club's site.",
     },

@@ -59,6 +59,7 @@ class Tournament:
     season: str | None = None  # the name of the one that it was loaded as a round of
     games: int = 20
     max_tables: int = 200
+    analysis: bool = False
     deals: Deals = "independent"
     seed: str | None = field(default=None, repr=False)
     limits: Limits = DEFAULT_LIMITS

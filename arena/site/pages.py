@@ -8,7 +8,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from markupsafe import Markup
 
@@ -31,6 +31,9 @@ from arena.standings.ladder import LadderTally, Version
 from arena.standings.model import Leaderboard, Row
 from arena.standings.tally import Tally
 from arena.text import shorten
+
+if TYPE_CHECKING:
+    from arena.site.habits import Habits
 
 MAX_ROWS = MAX_BOTS
 _MAX_BOT_ROWS = 60
@@ -91,6 +94,8 @@ class Pages:
         self.site, self.board, self.plan, self.format = site, board, tally.plan, tally.format
         self._tally, self._totals, self._replays = tally, totals, replays
         self._absent = absent
+        # From a bot's name and latest games. It gives None while they are yet to be found.
+        self.habits: Callable[[str, Sequence[GameSummary]], Habits | None] = lambda *_: None
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
         self._played: dict[str, dict[str, Row]] = defaultdict(dict)
         for variant, rows in board.variants.items():
@@ -198,6 +203,8 @@ class Pages:
             history=self._history(name, limit),
             absences=self._totals.absences[name],
             is_absent=name in self._absent,
+            habits=self.habits(name, self._totals.latest[name]) if self.site.analysis else None,
+            habit_limit=min(limit, 4),
         )
 
     def _history(self, bot: str, limit: int) -> _History | None:
@@ -232,6 +239,7 @@ class Pages:
             FAIR_PLAY,
             board=self.board,
             deals=self.plan.deals,
+            is_match=self.plan.format_name == "match",
             seeds=self.board.seeds[-max(limit, 1) :],
             voids=voids,
             limit=limit,

@@ -30,9 +30,13 @@ class Site:
     registration: bool = False
     playing: bool = False  # a run is playing now, which only the live site can know
     stale: bool = False  # the store cannot be read, so the results are the last that could be
+    analysis: bool = False
+    only_play: bool = False  # the site of `arena play`, which has no tournament
 
     @property
     def links(self) -> list[tuple[str, str]]:
+        if self.only_play:
+            return [("play", "Play"), ("rules.html", "Rules")]
         links = [(HOME, "Standings"), (REPLAYS, "Replays"), (FAIR_PLAY, "Fair play")]
         if self.is_season:
             links = [(HOME, "Season")]
@@ -40,7 +44,7 @@ class Site:
             links.insert(0, (f"../../{HOME}", "Season"))
         if self.live:
             links += [("projector.html", "Projector"), ("rules.html", "Rules")]
-            links.append(("protocol.html", "Write a bot"))
+            links += [("play", "Play"), ("protocol.html", "Write a bot")]
         if self.registration:
             links.append(("join", "Enter a team"))
         return links
@@ -79,6 +83,7 @@ _ENVIRONMENT = Environment(
     auto_reload=False,
     optimized=False,  # compiling is most of what a small site costs
 )
+_ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _ENVIRONMENT.filters.update(
     isolated=_isolated,
     printable=printable,

@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
+from arena.formats.match import PublishedMatch
 from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
@@ -20,6 +22,9 @@ from arena.standings.model import Leaderboard
 from arena.standings.tally import Tally
 from arena.storage.results import Store, StoredGame
 
+if TYPE_CHECKING:
+    from arena.site.habits import Habits
+
 _PAGE_BYTES, _BYTES_PER_CHARACTER = 4000, 3  # a replay's likely size, from its moves' notation
 _HEAD_BYTES = 512  # of a page, which hold its "generator" and "revision" tags
 _GAMES_WITH_FAULTS = 10  # of each bot, which still get a replay when room is short
@@ -28,9 +33,10 @@ _FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
 
 
 class StaticSite:
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, plan: Plan, folder: Path, analysis: bool = False) -> None:
         self._plan = plan
-        self._site = Site(plan.name, plan.season)
+        self._site = Site(plan.name, plan.season, analysis=analysis)
+        self._habits: dict[str, Habits] = {}
         self._folder = _SiteFolder(folder)
         self._totals = PageTotals()
         self._picker = _ReplayPicker(plan, REPLAYS_BYTES)
@@ -44,7 +50,9 @@ class StaticSite:
             return
         format = self._plan.format()
         # The other formats drop no standing game, and cannot say so before they have the results.
-        may_count = format.includes if isinstance(format, RoundRobin) else lambda _: True
+        may_count = (
+            format.includes if isinstance(format, RoundRobin | PublishedMatch) else lambda _: True
+        )
         for path in self._folder.own_pages("games"):
             with suppress(ArenaError, OSError):  # the store has no such game, or the file just went
                 _, game, _, void_reason = store.game(path.stem)
@@ -69,6 +77,18 @@ class StaticSite:
         if picker.admit(summary, len(page)):
             self._folder.put(address, page)
 
+    def review(self, store: Store) -> None:
+        """Adds reviews to a sample of the replays. The next `write` shows the bots' habits."""
+        from arena.site.review import review_sample  # slow to import, and often not wanted
+
+        def put(address: str, page: bytes) -> bool:
+            if fits := self._picker.find_room(len(page) - self._folder.size(address)):
+                self._folder.put(address, page)
+            return fits
+
+        self._habits = review_sample(self._site, self._plan.bots, store, self._picker.by_bot, put)
+        self._written = None
+
     def write(self, board: Leaderboard, tally: Tally, absent: Collection[str] = ()) -> None:
         if (board, absent) == self._written:
             return
@@ -76,6 +96,7 @@ class StaticSite:
             for asset in ASSET_FOLDER.glob("[!.]*"):
                 self._folder.put(f"{ASSETS}/{asset.name}", asset.read_bytes())
         pages = Pages(self._site, board, tally, self._totals, self._picker.by_bot, absent)
+        pages.habits = lambda bot, _: self._habits.get(bot)
         games = self._picker.games
         self._write_page(REPLAYS, Page(lambda limit: pages.replay_list(games[:limit]), LIST_BYTES))
         for address, page in pages.by_address.items():
@@ -119,6 +140,12 @@ class _ReplayPicker:
     def keep(self, game_id: str, size: int) -> None:
         self.kept[game_id] = size
         self._bytes_left -= size
+
+    def find_room(self, size: int) -> bool:
+        """For a replay that is to grow by `size`."""
+        if fits := size <= self._bytes_left:
+            self._bytes_left -= size
+        return fits
 
     def wants(self, game: GameSummary, moves: str) -> bool:
         size = _PAGE_BYTES + _BYTES_PER_CHARACTER * len(moves)
@@ -181,6 +208,9 @@ class _SiteFolder:
         if revision.encode() in _start_of(self._path / address, _HEAD_BYTES):
             self._kept.add(address)
         return address in self._kept
+
+    def size(self, address: str) -> int:
+        return len(_start_of(self._path / address, -1))
 
     def own_pages(self, folder: str) -> Iterator[Path]:
         """The pages of earlier runs that were not put or kept since.

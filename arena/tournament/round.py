@@ -393,9 +393,9 @@ class Round:
     async def publish(self) -> None:
         await self._publisher.refresh()
 
-    async def finish(self) -> Leaderboard:
+    async def finish(self, *, review: bool = True) -> Leaderboard:
         """Publishes for the last time."""
-        return await self._publisher.finish()
+        return await self._publisher.finish(review=review)
 
 
 def _is_upload(bot: Entrant) -> bool:
@@ -422,6 +422,7 @@ async def open_round(
     for warning in [*likely_mistakes(tournament, plan, store), *_exposure(tournament, folder)]:
         progress.say(warning)
     async with aclosing(PublisherProcess(plan, store.path, folder, progress.say)) as publisher:
+        publisher.analysis = tournament.analysis
         opened = Round(tournament, store, publisher, progress)
         await opened.recover()
         try:
@@ -429,5 +430,5 @@ async def open_round(
         except BaseException:
             if publisher.is_unfinished:
                 with suppress(ArenaError):
-                    await opened.finish()
+                    await opened.finish(review=False)
             raise

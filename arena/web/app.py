@@ -9,13 +9,17 @@ from flask import Flask, Response, abort, make_response, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 
 from arena.player.process import PlayerProcess
-from arena.site.rendering import ASSET_FOLDER, ASSETS
+from arena.site.rendering import ASSET_FOLDER, ASSETS, Site
 from arena.web import public
-from arena.web.live import LIVE_KEY, LiveSites, render_page
+from arena.web.live import LIVE_KEY, SITE_KEY, LiveSites, render_page
 from arena.web.organiser import page as organiser
+from arena.web.play.pages import add_play_pages, live_variants
+from arena.web.play.tables import Tables
+from arena.web.reviews import add_reviews
 from arena.web.season import add_seasons
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
+from arena.web.thinker import Thinker
 
 MAX_REQUEST_BYTES = 16 * 1024
 
@@ -46,8 +50,20 @@ def create_app(
     app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
     add_team_pages(app, organiser.routes)
+    thinker = Thinker(lowest_priority=True)
+    add_play_pages(app, Tables(thinker, thinker.samples(), live_variants))
+    add_reviews(app, thinker)
     _add_guards(app)
     add_seasons(app)
+    return app
+
+
+def create_play_app(tables: Tables) -> Flask:
+    """The site of `arena play`."""
+    app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
+    app.extensions[SITE_KEY] = Site("Skip-Bo", live=True, only_play=True)
+    add_play_pages(app, tables, alone=True)
+    _add_guards(app)
     return app
 
 

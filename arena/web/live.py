@@ -32,6 +32,7 @@ from arena.tournament.loading import load_file
 from arena.tournament.planning import make_plan
 
 LIVE_KEY = "arena.live"
+SITE_KEY = "arena.site"  # for an app that has no tournament
 ROUND_KEY = "arena.round"  # in a request's environment: the round of a season that it asks for
 _MAX_CACHED_BYTES = 32_000_000
 _log = logging.getLogger(__name__)
@@ -295,7 +296,13 @@ def live_site() -> LiveSite:
 
 def site_of(tournament: Tournament) -> Site:
     has_teams = tournament.registration is not None
-    return Site(tournament.name, tournament.season, live=True, registration=has_teams)
+    return Site(
+        tournament.name,
+        tournament.season,
+        live=True,
+        registration=has_teams,
+        analysis=tournament.analysis,
+    )
 
 
 def season_site(season: Season) -> Site:
@@ -303,13 +310,18 @@ def season_site(season: Season) -> Site:
     return Site(season.name, is_season=True, live=True, registration=has_teams)
 
 
+def current_site() -> Site:
+    if SITE_KEY in current_app.extensions:
+        site: Site = current_app.extensions[SITE_KEY]
+        return site
+    loaded = live_sites().file.current()
+    if isinstance(loaded, Season) and ROUND_KEY not in request.environ:
+        return season_site(loaded)
+    return site_of(live_site().tournament())
+
+
 def render_page(template: str, /, **values: object) -> str:
     """Renders a template for the current request. Use it in place of Flask's `render_template`."""
-    loaded = live_sites().file.current()
-    site = (
-        season_site(loaded)
-        if isinstance(loaded, Season) and ROUND_KEY not in request.environ
-        else site_of(live_site().tournament())
-    )
+    site = current_site()
     defaults = {"root": f"{request.script_root}/", "url_for": url_for}
     return render(template, site, request.path.removeprefix("/"), **defaults | values)
