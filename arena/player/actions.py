@@ -15,17 +15,17 @@ from arena.tournament.round import Round
 
 
 async def _call(round: Round, _: Action) -> str:
-    round.call(round.plan.bots if round.is_open_ladder else list(round.absent))
+    round.call(round.plan.bots if round.is_open_ladder else round.missing)
     return f"Called {'all' if round.is_open_ladder else 'the absent'} bots again."
 
 
 async def _forfeit(round: Round, action: Action) -> str:
     if round.is_open_ladder:
         raise ArenaError("an open ladder goes on without its absent bots, so none can forfeit.")
-    if not (bots := sorted(round.plan.entered.intersection(round.absent))):
+    if not (bots := list(round.missing)):
         raise ArenaError("no bot is absent, so none was forfeited.")
     round.forfeit(bots)
-    return await round.announce(action.kind, f"Forfeited the games left of {', '.join(bots)}.")
+    return await round.announce(action.kind, f"Forfeited for absence: {', '.join(bots)}.")
 
 
 async def _void(round: Round, action: Action) -> str:

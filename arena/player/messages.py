@@ -7,6 +7,7 @@ from msgspec import Struct
 CORES = ""  # in the place of a bot's name: all launched bots, and so the cores that they run on
 
 State = Literal[
+    "unknown",  # the player has yet to tell
     "waiting",  # for the organiser, or for its starts_at
     "unseeded",  # for the rounds before it
     "playing",

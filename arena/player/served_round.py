@@ -225,14 +225,13 @@ class ServedRound:
 
     def status(self) -> RoundStatus:
         round = self.round
-        absent = round.absent.items() if round else ()
         return RoundStatus(
             state=self._state(),
             is_started=self.is_started,
             is_closed=round.plan.closed if round else self.is_finished,
             left_s=self._pace.left_s,
             trouble=self.trouble or self._file_trouble,
-            absent={bot: why.cause for bot, why in absent if round and bot in round.plan.entered},
+            absent=round.missing if round else {},
             waking=sorted(round.waking) if round else [],
             present=sorted(round.present) if round else [],
         )

@@ -290,13 +290,15 @@ class Store:
         rows = self._rows("SELECT bot, content FROM absences ORDER BY bot")
         return {bot: self._decoded(content, Absence) for bot, content in rows}
 
-    def faults(self, bot: str | None = None) -> Iterator[StoredFault]:
+    def faults(
+        self, bot: str | None = None, *, latest_first: bool = False
+    ) -> Iterator[StoredFault]:
         """The faults whose evidence is still kept, by bot and oldest first."""
         with explaining_errors(self.path, SCHEMA):
             for name, game, variant, content in self._rows(
-                """SELECT bot, game, variant, content FROM evidence JOIN games ON id = game
+                f"""SELECT bot, game, variant, content FROM evidence JOIN games ON id = game
                 WHERE (?1 IS NULL OR bot = ?1) AND void_reason IS NULL AND +games.serial > 0
-                ORDER BY bot, evidence.serial""",
+                ORDER BY bot, evidence.serial {"DESC" if latest_first else ""}""",
                 bot,
             ):
                 evidence = msgspec.msgpack.decode(zlib.decompress(content), type=Evidence)

@@ -25,7 +25,8 @@ class Recorder:
         self.format = resume_format(plan, store, self._history)
         self.attempts = Counter(void.scheduled for void in store.voids())
         self.games_stored = 0
-        self.present: set[str] = set()  # when they were last woken
+        # How each bot was last found: why it was absent, or None if it was present.
+        self.found: dict[str, str | None] = {}
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
         self._unstored: list[Event] = []
         self._has_events = trio.Event()
@@ -81,10 +82,10 @@ class Recorder:
             elif isinstance(event, Absence):
                 store.add_absence(event)
                 versions[event.bot] = None
-                self.present = self.present - {event.bot}
+                self.found = self.found | {event.bot: event.cause}
             else:
                 store.end_absence(event.name)
-                self.present = self.present | {event.name}  # a new set, for the other thread
+                self.found = self.found | {event.name: None}  # anew, as another thread reads it
                 self._note_version(event.name, event.hello.version)
                 versions[event.name] = event.hello.version or ""
         if games:

@@ -135,7 +135,17 @@ class Round:
 
     @property
     def present(self) -> set[str]:
-        return self._recorder.present
+        return {bot for bot, cause in self._recorder.found.items() if cause is None}
+
+    @property
+    def missing(self) -> dict[str, str]:
+        """Why each bot was absent when it was last woken, even if it has been called since."""
+        found = self._recorder.found
+        return {bot: cause for bot in self.plan.bots if (cause := found.get(bot))}
+
+    def is_awaited(self, bot: str) -> bool:
+        """Whether it is missing, and its games wait for it."""
+        return bool(self._recorder.found.get(bot)) and bot not in self._forfeited
 
     @property
     def waking(self) -> set[str]:
@@ -154,8 +164,8 @@ class Round:
         """Whether a turn would have anything to do."""
         if self.is_open_ladder and self._called & self.plan.entered:
             return True
-        missing = self.absent.keys() - self._forfeiting
-        return any(missing.isdisjoint(series.members) for series in self.format.due())
+        away = self.absent.keys() - self._forfeiting
+        return any(away.isdisjoint(series.members) for series in self.format.due())
 
     async def play(self, options: RunOptions) -> None:
         """One turn: plays what is due, and what becomes due, until nothing can be played."""
@@ -183,6 +193,7 @@ class Round:
     async def conclude(self) -> None:
         """A round can also finish between turns, as when the team that held it up leaves."""
         if self.format.is_finished:
+            self._forfeited.clear()
             await self._recorder.reveal(is_finished=True)
             await self._close_if_due()
 
@@ -313,7 +324,7 @@ class Round:
             self.absent = {bot: why for bot, why in self.absent.items() if bot not in called}
 
     def forfeit(self, bots: Iterable[str]) -> None:
-        """They forfeit their games until they are called."""
+        """They forfeit their games until the round is finished, or they are called."""
         self._forfeited.update(bots)
         self._tell_runner()
 
@@ -386,7 +397,7 @@ class Round:
         result = await self._recorder.write(lambda: change(self._store))
         before, self.revision = self._recorder, self.revision + 1
         self._recorder = await before.write(lambda: Recorder(self.plan, self._store, self._say))
-        self._recorder.present, self._forfeited = before.present, set()
+        self._recorder.found, self._forfeited = before.found, set()
         await self._publisher.aclose()
         return result
 

@@ -131,5 +131,5 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
         page.goto("about:blank")
 
     assert [each["kind"] for each in cup.board["actions"]] == ["forfeit", "remove", "void", "close"]
-    assert "Forfeited the games left of Gone" in (cup.out / "fair-play.html").read_text()
+    assert "Forfeited for absence: Gone" in (cup.out / "fair-play.html").read_text()
     cup.assert_verifies()

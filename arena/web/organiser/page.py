@@ -19,11 +19,11 @@ from arena.tournament.redo import LONGEST_REASON
 from arena.tournament.registration import join_code
 from arena.web.live import live_sites, rounds_of
 from arena.web.organiser.actions import Done, act, player
-from arena.web.teams.forms import FormError, render_form
+from arena.web.teams.forms import FormError, render_form, sentence
 from arena.web.teams.state import team_state
 
 _LOGGED_ON_THE_PAGE = 100
-_UNKNOWN = RoundStatus(state="queued")  # until the player has told of it
+_UNKNOWN = RoundStatus(state="unknown")
 
 routes = Blueprint("organiser", __name__, url_prefix="/organiser/<link>")
 
@@ -123,7 +123,8 @@ def _bots(shown: ShownRound) -> list[ShownBot]:
         if name not in entered:
             state, why = "left", ""
         elif name in status.absent:
-            state, why = "absent", status.absent[name]
+            again = " It is being called again." if name in status.waking else ""
+            state, why = "absent", f"{sentence(status.absent[name])}.{again}"
         elif name in status.waking:
             state, why = "waking", ""
         elif row and (faults := +Counter(row.faults)):
@@ -141,8 +142,8 @@ def _last_fault(tournament: Tournament, bot: str) -> str:
 
     def read(_: Pages) -> str:
         with read_store(tournament.store_path) as store:
-            faults = list(store.faults(bot))
-        return f"The latest: {faults[-1].evidence.detail}" if faults else ""
+            fault = next(store.faults(bot, latest_first=True), None)
+        return f"The latest: {fault.evidence.detail}" if fault else ""
 
     return live_sites().of(tournament).cached(("last fault", bot), read).body.decode()
 
