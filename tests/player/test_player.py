@@ -119,7 +119,10 @@ async def test_a_bot_that_greets_but_stays_absent_is_called_ever_more_seldom(
     monkeypatch, autojump_clock
 ):
     class Absent:
-        is_open_ladder, absent, format, calls = False, ("a",), None, []
+        is_open_ladder, format, calls = False, None, []
+
+        def is_awaited(self, _):
+            return True
 
         def call(self, _):
             self.calls.append(trio.current_time())
@@ -210,7 +213,7 @@ async def test_it_outlasts_a_folder_that_cannot_be_written_and_a_broken_file(cup
 
 
 async def test_a_newer_upload_waits_until_the_last_one_is_placed(cup, steady):
-    cup.write({"a": steady.url}, format="ladder", games=2)
+    cup.write({"a": steady.url}, format="ladder", games=2, tables=f"{TINY}[registration]")
     as_written = load_tournament(cup.path, need_secrets=False)
 
     def with_upload(name):
