@@ -41,7 +41,7 @@
   addEventListener("pageshow", () => (sentAt = -Infinity));
 
   function isBeingEdited(part) {
-    const fields = [...part.querySelectorAll("input:not([readonly], [type=hidden])")];
+    const fields = [...part.querySelectorAll("input:not([readonly], [type=hidden], [type=checkbox])")];
     if (part.selectedIndex > 0) return true;
     return fields.some((field) => field.value !== field.defaultValue || field.hasAttribute("aria-invalid"));
   }
