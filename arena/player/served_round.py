@@ -201,7 +201,7 @@ class ServedRound:
         self.is_finished, self._has_games = round.format.is_finished, round.format.games_played > 0
         await (round.publish() if round.is_open_ladder else round.finish())
         self._published = round.revision, round.plan
-        if not round.can_play:
+        if not (self.is_on and round.can_play):  # or the next turn is the test
             self.trouble = None
 
     async def play(self, options: RunOptions) -> None:

@@ -5,7 +5,7 @@ import logging
 import math
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -103,6 +103,7 @@ class Round:
         self._called: set[str] = set()  # for the next turn
         self._held: set[str] = set()
         self._forfeited: set[str] = set()
+        self._playable: tuple[object, bool] = None, False
         self._changing = trio.Lock()  # the plan
 
     async def recover(self) -> None:
@@ -165,7 +166,11 @@ class Round:
         if self.is_open_ladder and self._called & self.plan.entered:
             return True
         away = self.absent.keys() - self._forfeiting
-        return any(away.isdisjoint(series.members) for series in self.format.due())
+        state = self.revision, self.plan, self.format.games_played, away
+        # It is asked often, and a large round that is held up has many pairings to go through.
+        if self.is_open_ladder or state != self._playable[0]:
+            self._playable = state, any(away.isdisjoint(due.members) for due in self.format.due())
+        return self._playable[1]
 
     async def play(self, options: RunOptions) -> None:
         """One turn: plays what is due, and what becomes due, until nothing can be played."""
@@ -209,23 +214,20 @@ class Round:
             running(format, (), supervisors, settings) as runner,
             trio.open_nursery() as nursery,
         ):
-            runner.absent.update(self.absent)
-            self._runner, self.absent = runner, runner.absent
-            self._tell_runner()
-            runner.call(self._called & self.plan.entered if self.is_open_ladder else ())
-            await self.publish()  # the secret's hash is out before its first game
-            if tournament.seed is None:
-                self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
-            nursery.start_soon(self._keep_storing)
-            nursery.start_soon(self._keep_publishing)
-            await runner.gather()
-            if not self.is_open_ladder:  # whose games are known once its bots are stored
-                self._show_progress()
-            is_busy = True
-            while is_busy:  # a ladder names more games once those before are stored
-                async for event in runner:
-                    self._recorder.take(event)
-                is_busy = await self._store_events() or not runner.is_idle
+            with self._directing(runner):
+                await self.publish()  # the secret's hash is out before its first game
+                if tournament.seed is None:
+                    self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
+                nursery.start_soon(self._keep_storing)
+                nursery.start_soon(self._keep_publishing)
+                await runner.gather()
+                if not self.is_open_ladder:  # whose games are known once its bots are stored
+                    self._show_progress()
+                is_busy = True
+                while is_busy:  # a ladder names more games once those before are stored
+                    async for event in runner:
+                        self._recorder.take(event)
+                    is_busy = await self._store_events() or not runner.is_idle
             nursery.cancel_scope.cancel()
         for bot, breach in supervisors.breaches.items():
             if bot not in runner.absent:
@@ -236,6 +238,18 @@ class Round:
                 "as on a busy or sleeping machine. No bot was charged for that time, and where "
                 "need be it was asked again."
             )
+
+    @contextmanager
+    def _directing(self, runner: Runner) -> Iterator[None]:
+        """What is asked of the round after this, even while its bots stop, is for the next turn."""
+        runner.absent.update(self.absent)
+        self._runner, self.absent = runner, runner.absent
+        try:
+            self._tell_runner()
+            runner.call(self._called & self.plan.entered if self.is_open_ladder else ())
+            yield
+        finally:
+            self._called, self._runner = runner.waking, None
 
     def _runner_settings(self, seed: str, options: RunOptions) -> RunnerSettings:
         tournament = self.tournament
@@ -298,7 +312,6 @@ class Round:
 
     async def _end_turn(self, *, has_stored_all: bool) -> None:
         """Runs once no game is in play, because a revealed secret must never deal again."""
-        self._called, self._runner = self.waking, None
         with trio.CancelScope(shield=True):
             try:
                 await self._recorder.store()
