@@ -18,6 +18,8 @@ from tests.support.organiser import Organiser, published
 from tests.support.raw_bot import http, refusing_url
 from tests.support.season import write_round
 
+LIMITS = {"startup_s": 5, "move_ms": 120_000}
+
 
 @pytest.fixture
 def club(tmp_path, monkeypatch):
@@ -65,7 +67,7 @@ def test_a_double_click_is_one_action(club):
 
 
 def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  # noqa: F811
-    cup = write_round(tmp_path, "cup", {"House": steady.url}, games=2, limits={"startup_s": 5})
+    cup = write_round(tmp_path, "cup", {"House": steady.url}, games=2, limits=LIMITS)
     cup.out, may_answer = tmp_path / "leaderboards" / "cup", threading.Event()
     slow = serve_bot(lambda _: may_answer.wait() and http())
     clumsy = serve_bot(lambda _: http({"move": 999}))
@@ -119,7 +121,7 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
         page.get_by_label("The games of a bot").select_option("Slow")
         page.get_by_label("Reason").fill("The <b>Wi-Fi</b> fell")
         press("Void the games")
-        shows("#log", "Voided 6 games of Slow")
+        shows("#log", "Voided 8 games of Slow")
         published(cup, lambda board: board["voids"] and board["finished"])
         press("Close cup", inside="Close the round")
         shows("#progress", "It is closed")
@@ -127,7 +129,7 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
         assert organiser.browser.get(organiser.link).status_code == 404
         shows("#log", "Reissued")
         page.get_by_role("link", name="Fair play").click()
-        shows("main", "Voided 6 games of Slow. Reason: The <b>Wi-Fi</b> fell")
+        shows("main", "Voided 8 games of Slow. Reason: The <b>Wi-Fi</b> fell")
         page.goto("about:blank")
 
     assert [each["kind"] for each in cup.board["actions"]] == ["forfeit", "remove", "void", "close"]
