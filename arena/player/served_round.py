@@ -75,7 +75,7 @@ class ServedRound:
         self.is_outdated = False  # it must be opened anew
         self.trouble: str | None = None
         self._file_trouble: str | None = None
-        self._has_games = False
+        self._has_games, self._played_before = False, 0
         self._latest: Tournament | None = None
         self._stack, self._pace = AsyncExitStack(), _Pace()
         self._stamp: object = None  # of the store, as it was left
@@ -109,6 +109,10 @@ class ServedRound:
     @property
     def can_play(self) -> bool:
         return self.is_on and self.round is not None and self.round.can_play and self._may_retry
+
+    @property
+    def has_played_in_turn(self) -> bool:
+        return self.round is not None and self.round.format.games_played > self._played_before
 
     @property
     def must_close(self) -> bool:
@@ -203,7 +207,7 @@ class ServedRound:
         self.is_finished, self._has_games = round.format.is_finished, round.format.games_played > 0
         await (round.publish() if round.is_open_ladder else round.finish())
         self._published = round.revision, round.plan
-        if not round.can_play:
+        if not (self.is_on and round.can_play):  # or the next turn is the test
             self.trouble = None
 
     async def play(self, options: RunOptions) -> None:
@@ -211,14 +215,14 @@ class ServedRound:
         round, is_step = self.round, self.is_stepping
         assert round is not None
         with self.outlasting_trouble():
-            before = round.format.games_played
+            self._played_before = round.format.games_played
             try:
                 await (round.step(options, self.stage.show) if is_step else round.play(options))
             finally:
                 if is_step:
                     self.stage.move_ms = None
             self.trouble = None
-            if round.format.games_played > before or not round.can_play:
+            if self.has_played_in_turn or not round.can_play:
                 self._retry_s = _FIRST_RETRY_S
             else:  # each turn adds a secret, so those that get nowhere must be few
                 self._retry_later()
@@ -231,7 +235,6 @@ class ServedRound:
 
     def status(self) -> RoundStatus:
         round = self.round
-        absent = round.absent.items() if round else ()
         return RoundStatus(
             state=self._state(),
             is_started=self.is_started,
@@ -240,7 +243,7 @@ class ServedRound:
             is_stepping=self.is_stepping,
             showing=self.stage.showing,
             trouble=self.trouble or self._file_trouble,
-            absent={bot: why.cause for bot, why in absent if round and bot in round.plan.entered},
+            absent=round.missing if round else {},
             waking=sorted(round.waking) if round else [],
             present=sorted(round.present) if round else [],
         )
