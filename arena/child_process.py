@@ -17,7 +17,7 @@ from arena.parent_process import SIZE_BYTES, apart, framed
 # As the working folder of our own Python processes, it keeps users' files from hiding modules.
 PACKAGE_ROOT = Path(__file__).parent.parent
 
-_END_S = 10.0
+_END_S, _ABANDON_S = 10.0, 0.3
 _ENOUGH_FILES = 10_000
 _Message = TypeVar("_Message")
 
@@ -44,9 +44,9 @@ def most_open_files() -> int:
     return soft if soft > 0 else _ENOUGH_FILES
 
 
-async def end(process: trio.Process) -> None:
+async def end(process: trio.Process, wait_s: float = _END_S) -> None:
     """Ends one of our own processes, all of which stop when their input closes."""
-    with trio.move_on_after(_END_S, shield=True):
+    with trio.move_on_after(wait_s, shield=True):
         for stream in (process.stdin, process.stdout):
             if stream is not None:
                 await stream.aclose()
@@ -99,6 +99,15 @@ class Child(Generic[_Message]):
         data = self._buffer[:size]
         del self._buffer[:size]
         return data
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.returncode is not None
+
+    async def abandon(self) -> None:
+        """Kills it, and hardly waits: at the lowest priority, even dying can take long."""
+        self._process.kill()
+        await end(self._process, _ABANDON_S)
 
     async def aclose(self, *, at_once: bool = False) -> None:
         if at_once:

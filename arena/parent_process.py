@@ -5,6 +5,8 @@ import queue
 import subprocess
 import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
 
 import msgspec
@@ -18,6 +20,22 @@ def apart() -> dict[str, Any]:
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     return {"start_new_session": True}
+
+
+def step_back() -> None:
+    """From now on, this process gets only the time that no other wants."""
+    if sys.platform == "win32":
+        import psutil
+
+        psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
+        return
+    os.nice(19)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        # Linux may share the cores out by session first, and this process has one of its own.
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text("19")
 
 
 def take_input() -> IO[bytes]:

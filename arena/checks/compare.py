@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from arena.analysis.evaluator import doubt
 from arena.bots.entrant import Entrant, Function, Hosted, Sample
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
@@ -16,8 +17,10 @@ from arena.checks.arguments import Conditions
 from arena.checks.redaction import redacted, secrets_of
 from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
-from arena.referee.record import FinishedGame
+from arena.referee.record import FinishedGame, PlayedGame
 from arena.rules import PRESETS
+from arena.runner.analyst_main import AnalyseGame
+from arena.runner.analysts import Analysts
 from arena.runner.functions.runner import FunctionRunner
 from arena.runner.runner import Event, RunnerSettings, running
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
@@ -63,6 +66,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
     variants: tuple[str, ...]
     seed: str
     interrupted: bool = False
+    adjusted_pairs: int = 0  # the last so many were weighed without their luck
+    skill: float | None = None  # like `elo`, by all that the test weighed
+    skill_low: float | None = None
+    skill_high: float | None = None
 
 
 class MatchGames:
@@ -70,15 +77,14 @@ class MatchGames:
 
     def __init__(self, match: Match) -> None:
         self._match, self._next = match, 0
-        self._waiting: dict[int, FinishedGame] = {}
+        self.waiting: dict[int, FinishedGame] = {}
 
-    def newly_counted(self, event: Event) -> list[FinishedGame]:
-        if not isinstance(event, FinishedGame):
-            return []
-        self._waiting[event.game.number] = event
+    def newly_counted(self, event: Event | None) -> list[FinishedGame]:
+        if isinstance(event, FinishedGame):
+            self.waiting[event.game.number] = event
         counted = []
-        while self._next < 2 * self._match.pairs_counted and self._next in self._waiting:
-            counted.append(self._waiting.pop(self._next))
+        while self._next < 2 * self._match.pairs_counted and self._next in self.waiting:
+            counted.append(self.waiting.pop(self._next))
             self._next += 1
         return counted
 
@@ -109,6 +115,7 @@ class Comparing:
         seed: str,
         say: Callable[[str], object],
         kept: "KeptGames | None" = None,
+        luck: bool = True,
     ) -> None:
         self._conditions, self._test, self._kept = conditions, test, kept
         servers = [bot for bot in bots if not isinstance(bot, Function)]
@@ -118,7 +125,9 @@ class Comparing:
         self._code = [kept.describe(bot) for bot in bots] if kept else []
         self._names = self._bots[0].name, self._bots[-1].name
         variants = conditions.variants or [PRESETS["classic"]]
-        self._match = Match(self._names, variants, max_games // 2, test)
+        uses_luck = luck and not all(map(doubt, variants))
+        self._match = Match(self._names, variants, max_games // 2, test, uses_luck=uses_luck)
+        self._analysts, self._games_kept = Analysts(), 0
         self._games = MatchGames(self._match)
         self._settings = RunnerSettings(
             limits=conditions.limits,
@@ -132,7 +141,10 @@ class Comparing:
         self._on_progress = on_progress
         servers = [bot for bot in self._bots if not isinstance(bot, Function)]
         is_local = len(servers) < len(self._bots) or all(isinstance(b, Sample) for b in servers)
-        async with supervising(secrets=self._conditions.secrets) as supervisors:
+        async with (
+            supervising(secrets=self._conditions.secrets) as supervisors,
+            aclosing(self._analysts),
+        ):
             if is_local:
                 absent = await self._play_functions(supervisors)
             else:
@@ -152,7 +164,9 @@ class Comparing:
             self._note_versions(runner.versions)
             if not runner.absent:
                 self._resume()
+            while not (runner.absent or self._match.is_finished):
                 await runner.play(count)
+                await self._analyse()
         return runner.absent
 
     async def _play_over_http(
@@ -160,16 +174,40 @@ class Comparing:
     ) -> dict[str, Absent]:
         asleep = set(self._names)
         async with running(self._match, servers, supervisors, self._settings) as runner:
-            async for event in runner:
-                if isinstance(event, ReadyBot):
-                    self._note_versions({event.name: event.hello.version})
-                    if asleep == {event.name}:  # no game has started yet
-                        self._resume()
-                        runner.enter(servers)
-                    asleep.discard(event.name)
-                else:
-                    self._count(event)
-        return runner.absent
+            while True:
+                async for event in runner:
+                    if isinstance(event, ReadyBot):
+                        self._note_versions({event.name: event.hello.version})
+                        if asleep == {event.name}:  # no game has started yet
+                            self._resume()
+                            runner.enter(servers)
+                        asleep.discard(event.name)
+                    else:
+                        self._count(event)
+                if not self._match.to_analyse:
+                    return runner.absent
+                await self._analyse()
+                runner.enter()
+
+    async def _analyse(self) -> None:
+        """Counts the batch that waits for its luck, if one does. No game is in play meanwhile."""
+        if not (numbers := self._match.to_analyse):
+            return
+        games = [self._games.waiting[number].game for number in numbers]
+        known = {game.number: self._kept_luck(game) for game in games}
+        new = [game for game in games if known[game.number] is None]
+        rules = self._match.variants
+        orders = [AnalyseGame(rules[g.variant], g.key, g.moves, g.absent) for g in new]
+        for game, luck in zip(new, await self._analysts.luck_of(orders), strict=True):
+            known[game.number] = luck
+            if self._kept:
+                self._kept.luck.add(game, rules[game.variant], luck)
+        self._match.add_luck([luck or () for luck in known.values()])
+        self._count(None)
+
+    def _kept_luck(self, game: PlayedGame) -> tuple[float, ...] | None:
+        rules = self._match.variants[game.variant]
+        return self._kept.luck.take(game, rules) if self._kept else None
 
     def _note_versions(self, versions: Mapping[str, str | None]) -> None:
         for side, name in zip(self._sides, self._names, strict=True):
@@ -189,16 +227,18 @@ class Comparing:
             **{name: (code, versions[name]) for name, code in zip(NAMES, self._code, strict=True)},
         }
         for finished in self._kept.resume(terms, versions, seed):
+            self._games_kept += 1
             self._match.record(finished.game.scheduled, finished.game.winners)
             for counted in self._games.newly_counted(finished):
                 _add_to_sides(counted, self._sides, self._secrets)
 
-    def _count(self, event: Event) -> None:
+    def _count(self, event: Event | None) -> None:
         if counted := self._games.newly_counted(event):
             for finished in counted:
                 _add_to_sides(finished, self._sides, self._secrets)
             if self._kept:
-                self._kept.add(map(self._as_kept, counted), self._match)
+                new = (each for each in counted if each.game.number >= self._games_kept)
+                self._kept.add(map(self._as_kept, new), self._match)
             self._on_progress(self._test)
 
     def _as_kept(self, finished: FinishedGame) -> FinishedGame:
@@ -250,6 +290,7 @@ def _comparison(
 ) -> Comparison:
     (new, old), games = sides, 2 * sum(test.counts)
     lead = estimate(test.counts, test.is_stronger) if games else None
+    skill, low, high = test.skill() if test.adjusted_pairs else (None, None, None)
     return Comparison(
         verdict=_VERDICTS[test.is_stronger],
         new=new,
@@ -267,4 +308,8 @@ def _comparison(
         elo1=test.elo1,
         variants=variants,
         seed=seed,
+        adjusted_pairs=test.adjusted_pairs,
+        skill=skill,
+        skill_low=low,
+        skill_high=high,
     )

@@ -18,6 +18,7 @@ from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import LEADERBOARD_FILE, Publisher
 from arena.referee.record import FinishedGame
 from arena.stats.ratings import LATEST_MODEL
+from arena.storage.luck import LuckFile
 from arena.storage.results_writer import write_store
 from arena.text import counted
 
@@ -46,6 +47,8 @@ class KeptGames:
         self._holding = ExitStack()
         self._store = self._holding.enter_context(write_store(folder / _STORE_FILE))
         self._is_resumed = False
+        self.luck = LuckFile(self._store.path)
+        self.luck.read_on()
 
     def describe(self, bot: Entrant | Function) -> object:
         """All that can be known of a bot's code before it runs."""

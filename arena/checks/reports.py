@@ -82,6 +82,12 @@ def comparison_text(result: Comparison) -> str:
             f"Elo difference: {_elo(result.elo, result.score)} (95% interval "
             f"{_elo(result.elo_low, 0)} to {_elo(result.elo_high, 1)})",
         ]
+    if result.adjusted_pairs:
+        lines.append(
+            f"With the luck of the last {counted(2 * result.adjusted_pairs, 'game')} taken out: "
+            f"{_elo(result.skill, result.score or 0)} (95% interval "
+            f"{_elo(result.skill_low, 0)} to {_elo(result.skill_high, 1)})"
+        )
     return inert("\n".join([*lines, _verdict(result)]))
 
 

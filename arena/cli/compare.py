@@ -47,6 +47,11 @@ _FIRST_LINE_S, _SLOWEST_LINES_S = 5.0, 60.0
     metavar="S",
     help="Sets the deals.",
 )
+@click.option(
+    "--luck/--no-luck",
+    default=True,
+    help="Take the luck out of a close comparison. It needs fewer games, but costs CPU.",
+)
 @click.option("--new-token-env", metavar="VAR", help="The environment variable with NEW's token.")
 @click.option("--old-token-env", metavar="VAR", help="The environment variable with OLD's token.")
 @click.option(
@@ -69,6 +74,7 @@ def command(
     elo1: float,
     max_games: int,
     seed: str,
+    luck: bool,
     new_token_env: str | None,
     old_token_env: str | None,
     out: Path | None,
@@ -107,6 +113,7 @@ def command(
         seed=seed,
         say=_tell,
         kept=kept,
+        luck=luck,
     )
     interrupted = True
     with suppress(KeyboardInterrupt), _progress() as show:

@@ -22,7 +22,8 @@ from arena.text import printable, shorten
     metavar="H",
     help="A hash that was announced before play. Repeat it for each: no other seed may deal.",
 )
-def command(folder: Path, hashes: tuple[str, ...]) -> None:
+@click.option("--all", "every", is_flag=True, help="Recompute the luck of all games, not a sample.")
+def command(folder: Path, hashes: tuple[str, ...], every: bool) -> None:
     """Check a published folder: its seeds, deals, every move, and the standings.
 
     It needs nothing but DIR. Exits with 1 at the first thing that is wrong. Otherwise it reports
@@ -34,9 +35,9 @@ def command(folder: Path, hashes: tuple[str, ...]) -> None:
             raise ArenaError(f"--hash {quoted(each)} is no SHA-256: give all 64 hexadecimal digits")
     try:
         text = (
-            verify_season(folder, announced)
+            verify_season(folder, announced, all_luck=every)
             if is_season(folder)
-            else report(verify(folder, announced))
+            else report(verify(folder, announced, all_luck=every))
         )
     except Mismatch as error:
         click.echo(printable(shorten(f"FAILED: {error}", 1000)))

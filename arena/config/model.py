@@ -10,7 +10,7 @@ from pathlib import Path
 from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits, Sandbox
 from arena.errors import ArenaError, quoted, within
 from arena.formats.deals import Deals
-from arena.formats.plan import FormatName
+from arena.formats.plan import FormatName, Ranking
 from arena.rules import Rules
 from arena.text import counted, file_stem
 
@@ -60,6 +60,7 @@ class Tournament:
     games: int = 20
     max_tables: int = 200
     analysis: bool = False
+    ranking: Ranking = "results"
     deals: Deals = "independent"
     seed: str | None = field(default=None, repr=False)
     limits: Limits = DEFAULT_LIMITS

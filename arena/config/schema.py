@@ -14,7 +14,7 @@ from arena.config import values
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, Registration, Tournament
 from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
-from arena.formats.plan import FormatName
+from arena.formats.plan import FormatName, Ranking
 from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 from arena.rules.variants import PRESETS, SETTINGS, Style
 
@@ -107,7 +107,8 @@ class TournamentFile(Struct):
     max_tables: Annotated[int, Meta(ge=1, le=2**63 - 1)] = Tournament.max_tables
     deals: Annotated[str, _choice(get_args(Deals))] = Tournament.deals
     seed: Annotated[str, _text(str)] | None = None
-    analysis: bool = Tournament.analysis
+    analysis: bool | None = None  # by default, only if `ranking` needs it
+    ranking: Annotated[str, _choice(get_args(Ranking))] = Tournament.ranking
     roster: PathText | None = None
     roster_encoding: Annotated[str, _text(values.check_encoding)] | None = None
     roster_name_column: _Text | None = None

@@ -35,6 +35,7 @@ from arena.config.schema import (
 from arena.config.values import check_name, preset_named
 from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
+from arena.formats.plan import Ranking
 from arena.rules import PRESETS, Rules, custom_rules
 from arena.text import look_of, name_key, printable, shorten
 
@@ -109,6 +110,8 @@ def _read(
     file = _read_keys(path, warnings, skip)
     path = path.parent.resolve() / path.name
     ca_pem = _read_certificates(path.parent / file.ca_file) if file.ca_file else None
+    if file.ranking == "skill" and file.analysis is False:
+        raise ArenaError('ranking = "skill" needs analysis: remove analysis = false')
     settings = Tournament(
         path=path,
         name=file.name or shorten(printable(path.stem), MAX_NAME_LENGTH),
@@ -117,7 +120,8 @@ def _read(
         max_tables=file.max_tables,
         deals=cast(Deals, file.deals),
         seed=file.seed,
-        analysis=file.analysis,
+        analysis=file.analysis or file.ranking == "skill",
+        ranking=cast(Ranking, file.ranking),
         limits=_limits(file.limits),
         bots=(),
         ca_pem=ca_pem,

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from arena.formats.plan import Plan
 
 _PAIRS_AHEAD = 256  # of the last one counted, so that one long game holds up no others
+# Luck costs more than a quick game, so it is used only if the plain test is undecided after so many
+# pairs. Play then stops for the analysis after each batch, so that this delays no bot on the clock.
+PLAIN_PAIRS, BATCH_PAIRS = 64, 32
 
 
 class Match:
@@ -27,6 +30,8 @@ class Match:
         variants: Sequence[Rules],
         pairs: int,
         test: SequentialTest | None = None,
+        *,
+        uses_luck: bool = False,
     ) -> None:
         """One bot may play both `sides`. The variants take turns, a pair at a time."""
         self.variants = {rules.name: rules for rules in variants}
@@ -35,6 +40,7 @@ class Match:
         self._sides, self._pairs, self._test = sides, pairs, test
         self._members, self._names = tuple(sorted(set(sides))), list(self.variants)
         self._waiting: dict[int, int] = {}  # the half points of games that are not yet counted
+        self._uses_luck = uses_luck
 
     @property
     def is_finished(self) -> bool:
@@ -46,20 +52,50 @@ class Match:
         return self.pairs_counted if self.is_finished else self._pairs
 
     def due(self) -> Iterator[Series]:
-        return self._series(self.pairs_counted, self.pairs_counted + _PAIRS_AHEAD)
+        return self._series(self.pairs_counted, self._horizon)
+
+    @property
+    def _needs_luck(self) -> bool:
+        return self._uses_luck and self.pairs_counted >= PLAIN_PAIRS
+
+    @property
+    def _horizon(self) -> int:
+        """The first pair that may not be played yet."""
+        if not self._uses_luck:
+            return self.pairs_counted + _PAIRS_AHEAD
+        return self.pairs_counted + BATCH_PAIRS if self._needs_luck else PLAIN_PAIRS
+
+    @property
+    def to_analyse(self) -> range:
+        """The numbers of a batch's games, once all are played. Nothing is due until `add_luck`."""
+        numbers = range(2 * self.pairs_counted, 2 * min(self._horizon, self._pairs))
+        is_due = self._needs_luck and not self.is_finished
+        return numbers if is_due and all(n in self._waiting for n in numbers) else range(0)
+
+    def add_luck(self, by_game: Sequence[Sequence[float]]) -> None:
+        """For each game of `to_analyse`, by seat."""
+        own = [
+            sum(luck for seat, luck in enumerate(by_seat) if side_at(number, seat) == 0)
+            for number, by_seat in zip(self.to_analyse, by_game, strict=True)
+        ]
+        for one, other in zip(own[::2], own[1::2], strict=True):
+            if not self.is_finished:
+                self._count_pair((one + other) / 2)
 
     def record(self, game: Scheduled, winners: tuple[int, ...]) -> list[Series]:
         self._waiting[game.number] = half_points(game.number, winners)
-        before = self.pairs_counted
-        while not self.is_finished:
-            pair = rotations_of(2 * self.pairs_counted, 2)
-            if not all(number in self._waiting for number in pair):
+        before = self._horizon
+        while not (self.is_finished or self._needs_luck):
+            if not all(each in self._waiting for each in rotations_of(2 * self.pairs_counted, 2)):
                 break
-            won = sum(map(self._waiting.pop, pair))
-            self.pairs_counted, self.half_points = self.pairs_counted + 1, self.half_points + won
-            if self._test is not None:
-                self._test.add(won)
-        return list(self._series(before + _PAIRS_AHEAD, self.pairs_counted + _PAIRS_AHEAD))
+            self._count_pair()
+        return list(self._series(before, self._horizon))
+
+    def _count_pair(self, luck: float | None = None) -> None:
+        won = sum(map(self._waiting.pop, rotations_of(2 * self.pairs_counted, 2)))
+        self.pairs_counted, self.half_points = self.pairs_counted + 1, self.half_points + won
+        if self._test is not None:
+            self._test.add(won, luck)
 
     def _series(self, first_pair: int, end_pair: int) -> Iterator[Series]:
         for number in range(2 * first_pair, 0 if self.is_finished else 2 * end_pair):

@@ -19,6 +19,7 @@ from arena.stats.ratings import FIRST_MODEL, RatingModel
 
 FormatName = Literal["round-robin", "gauntlet", "ladder", "knockout"]
 PublishedFormat = FormatName | Literal["match"]  # that of `arena compare`, which no file can name
+Ranking = Literal["results", "skill"]
 _FORMATS: dict[PublishedFormat, type[RoundFormat]] = {
     "round-robin": RoundRobin,
     "gauntlet": RoundRobin,
@@ -52,6 +53,8 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     pairs: int = 0  # of games, in a match
     closed: bool = False  # bots no longer come or go
     ended_early: bool = False  # it was closed with games left, which are never played
+    analysis: bool = False
+    ranking: Ranking = "results"
 
     def format(self) -> RoundFormat:
         """Its format, before any result."""

@@ -2,22 +2,32 @@
 
 import gzip
 import hashlib
+import itertools
 import os
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 
-from arena.files import PARTIAL_SUFFIX, FileInUse, explaining_write_errors, write_atomically
+from arena.files import (
+    PARTIAL_SUFFIX,
+    FileInUse,
+    explaining_write_errors,
+    replacing,
+    write_atomically,
+)
 from arena.formats.plan import Plan
 from arena.markup import readable_json
 from arena.referee.record import PlayedGame
 from arena.site.static import StaticSite
 from arena.standings.following import Follower
 from arena.standings.model import FORMATS, Leaderboard
+from arena.standings.tally import Luck
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store
 
@@ -38,12 +48,12 @@ class PlanFile(Struct, kw_only=True):
 class Publisher:
     """After an error it is in no known state: start a new one."""
 
-    def __init__(self, plan: Plan, folder: Path, analysis: bool = False) -> None:
+    def __init__(self, plan: Plan, folder: Path) -> None:
         self.warnings: list[str] = []  # of the latest publishing
         self._folder = folder
         self._follower = Follower(plan)
-        self._log = GameLog(folder)
-        self._site = StaticSite(plan, folder, analysis)
+        self._log = AnalysedGameLog(folder) if plan.analysis else GameLog(folder)
+        self._site = StaticSite(plan, folder)
         with explaining_write_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
@@ -55,8 +65,11 @@ class Publisher:
     def publish(self, store: Store) -> Leaderboard:
         self._site.keep_replays(store)
         # The games go first, so that the standings never count a game that is not there.
-        self._log.extend(self._new_games(store))
-        board = self._follower.leaderboard(store)
+        if isinstance(self._log, AnalysedGameLog):
+            self._log.extend(self._new_games(store), self._follower.new_luck(store))
+        else:
+            self._log.extend(self._new_games(store))
+        board = self._follower.leaderboard(store, with_new_luck=False)
         self.warnings = []
         for name, text_of in COPIES.items():
             try:
@@ -78,7 +91,8 @@ class Publisher:
             yield stored.game
 
     def close(self) -> None:
-        self._log.close()
+        if isinstance(self._log, GameLog):
+            self._log.close()
 
 
 GAMES_FILE = "games.jsonl.gz"
@@ -87,10 +101,21 @@ GAMES_FILE = "games.jsonl.gz"
 class LoggedGame(PlayedGame, frozen=True, kw_only=True):
     # Some changed moves are legal and lead to the same result. This shows even those.
     moves_sha256: str
+    luck: tuple[float, ...] | None = None  # by seat
 
 
 def moves_digest(moves: str) -> str:
     return hashlib.sha256(moves.encode()).hexdigest()[:16]
+
+
+def _line(game: PlayedGame, luck: Luck = ()) -> bytes:
+    fields, digest = msgspec.structs.asdict(game), moves_digest(game.moves)
+    logged = LoggedGame(**fields, moves_sha256=digest, luck=tuple(luck) or None)
+    return msgspec.json.encode(logged) + b"\n"
+
+
+def _member(file: BinaryIO) -> gzip.GzipFile:
+    return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
 
 
 class GameLog:
@@ -112,11 +137,8 @@ class GameLog:
                     with self._path.open("rb") as published:
                         published.seek(spare.tell())
                         shutil.copyfileobj(published, spare)
-                with gzip.GzipFile("", "wb", compresslevel=6, fileobj=spare, mtime=0) as lines:
-                    for game in games:
-                        fields = msgspec.structs.asdict(game)
-                        line = LoggedGame(**fields, moves_sha256=moves_digest(game.moves))
-                        lines.write(msgspec.json.encode(line) + b"\n")
+                with _member(spare) as lines:
+                    lines.writelines(map(_line, games))
             if self._started:
                 with suppress(OSError):  # without hard links, each refresh copies the whole file
                     os.link(self._path, self._link)
@@ -129,3 +151,35 @@ class GameLog:
         for path in (self._spare, self._link):
             with suppress(OSError):
                 path.unlink()
+
+
+class AnalysedGameLog:
+    """A game is published at once, as a gzip member of its own, which gives way to one with luck.
+
+    So a refresh only copies the bytes of the other games, however far the analysis lags.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / GAMES_FILE
+        self._settled = 0  # the bytes of the games that have their luck, which come first
+        self._waiting: deque[int] = deque()  # the size of each game after those
+
+    def extend(
+        self, games: Iterable[PlayedGame], analysed: Iterable[tuple[PlayedGame, Luck]]
+    ) -> None:
+        """Each goes on where it left off. The first call replaces whatever the folder held."""
+        with replacing(self._path) as file:
+            if self._settled:
+                with self._path.open("rb") as published:
+                    shutil.copyfileobj(published, file)
+                file.truncate(file.seek(self._settled))
+            with _member(file) as lines:
+                count = sum(bool(lines.write(_line(*each))) for each in analysed)
+            replaced = [self._waiting.popleft() for _ in range(min(count, len(self._waiting)))]
+            rest, self._settled = self._settled + sum(replaced), file.tell()
+            if self._waiting:
+                with self._path.open("rb") as published:
+                    published.seek(rest)
+                    shutil.copyfileobj(published, file)
+            for game in itertools.islice(games, count - len(replaced), None):
+                self._waiting.append(file.write(gzip.compress(_line(game), 6, mtime=0)))

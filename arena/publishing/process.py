@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -10,13 +11,19 @@ from arena.child_process import Child
 from arena.errors import ArenaError
 from arena.formats.plan import Plan
 from arena.publishing.process_main import PublishOrder, PublishReport
+from arena.runner.analysts import StoreAnalyst
 from arena.standings.model import Leaderboard
+from arena.storage.luck import LuckFile
+from arena.text import counted
+
+_TELL_S = 15.0
 
 
 class PublisherProcess:
     def __init__(self, plan: Plan, store: Path, folder: Path, say: Callable[[str], None]) -> None:
         self.plan = plan  # it may be replaced between two refreshes
-        self.analysis = self._reviews = False
+        self._reviews = False
+        self._analyst, self._luck = StoreAnalyst(store), LuckFile(store)
         self.is_unfinished = False  # it has refreshed the folder, and not finished it
         self._childs_plan: Plan | None = None
         self._say = say
@@ -26,16 +33,50 @@ class PublisherProcess:
 
     async def refresh(self) -> None:
         await self._publish(last=False)
+        if self.plan.analysis:
+            await self._analyst.follow()
+
+    @property
+    def analysed(self) -> int:
+        """It changes when there is more luck to publish."""
+        return self._luck.size()
 
     async def finish(self, *, review: bool = True) -> Leaderboard:
-        self._reviews = review and self.analysis
+        """To `review` is to wait for the analysis, which then takes every core."""
+        if review and self.plan.analysis:
+            await self._finish_analysis()
+        self._reviews = review and self.plan.analysis
         if self._reviews:
             self._say("Reviewing a sample of the games.")
-        board = await self._publish(last=True)
+        board = (await self._publish(last=True)).board
         assert board is not None
         return board
 
-    async def _publish(self, *, last: bool) -> Leaderboard | None:
+    async def _finish_analysis(self) -> None:
+        """Ctrl-C ends it at once. The results are out before it, and the next run goes on."""
+        await self._analyst.aclose()
+        if not (left := (await self._publish(last=False)).games_to_analyse):
+            return
+
+        async def keep_telling(left: int) -> None:
+            while left:
+                self._say(f"Analysing the luck of {counted(left, 'game')}.")
+                await trio.sleep(_TELL_S)
+                with suppress(ArenaError):  # the last publishing tells of it
+                    left = (await self._publish(last=False)).games_to_analyse
+
+        trouble = None
+        async with trio.open_nursery() as telling:
+            telling.start_soon(keep_telling, left)
+            try:
+                await self._analyst.catch_up(left)
+            except ArenaError as error:  # or it would come out in a group
+                trouble = error
+            telling.cancel_scope.cancel()
+        if trouble:
+            raise trouble
+
+    async def _publish(self, *, last: bool) -> PublishReport:
         # A refresh that was cut short would leave the next one to read every game again.
         with trio.CancelScope(shield=True):
             try:
@@ -49,7 +90,7 @@ class PublisherProcess:
             if last or warning not in self._warnings:
                 self._say(warning)
         self._warnings, self.is_unfinished = answer.warnings, not last
-        return answer.board
+        return answer
 
     async def _ask(self, last: bool) -> PublishReport:
         plan = None
@@ -59,15 +100,14 @@ class PublisherProcess:
             self._childs_plan = plan = self.plan
             self._child = await Child.start(PublishOrder.__module__, PublishReport)
         try:
-            await self._child.send(
-                PublishOrder(plan, *self._paths, last, self.analysis, self._reviews)
-            )
+            await self._child.send(PublishOrder(plan, *self._paths, last, last and self._reviews))
             return await self._child.receive()
         except EOFError:
             await self.aclose()
             raise
 
     async def aclose(self) -> None:
+        await self._analyst.aclose()
         child, self._child = self._child, None
         if child is not None:
             await child.aclose()

@@ -19,13 +19,13 @@ class PublishOrder(Struct):
     store: bytes
     folder: bytes
     last: bool
-    analysis: bool = False
     review: bool = False
 
 
 class PublishReport(Struct):
     board: Leaderboard | None = None  # sent only after the last order
     warnings: list[str] = []
+    games_to_analyse: int = 0
     trouble: str | None = None
     bug: str | None = None
 
@@ -36,7 +36,7 @@ def _serve(parent: Parent[PublishOrder]) -> None:
     order = parent.receive()
     assert order.plan is not None
     store_path, folder = Path(os.fsdecode(order.store)), Path(os.fsdecode(order.folder))
-    publisher = Publisher(order.plan, folder, order.analysis)
+    publisher = Publisher(order.plan, folder)
     try:
         while True:
             with read_store(store_path) as store:
@@ -45,7 +45,7 @@ def _serve(parent: Parent[PublishOrder]) -> None:
                     publisher.review(store)
             if order.last:
                 break
-            parent.send(PublishReport(warnings=publisher.warnings))
+            parent.send(PublishReport(None, publisher.warnings, board.games_to_analyse))
             order = parent.receive()
     finally:
         publisher.close()

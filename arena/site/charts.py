@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from arena.site.totals import Versus
 from arena.standings.ladder import Point
-from arena.standings.model import Row
+from arena.standings.model import Estimate, Leaderboard, Row
 from arena.stats.ratings import MEAN_RATING
 
 _TICK_STEPS = (10, 20, 50, 100, 200, 500, 1000)
@@ -20,10 +20,18 @@ _SHADES = 4  # on each side of an even score
 class RatingAxis:
     """One scale for all rows. It draws in percentages, so a chart fits any width."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        ends = [end for row in rows for end in (row.rating_low, row.rating_high) if end is not None]
+    def __init__(self, rows: Sequence[Row], board: Leaderboard) -> None:
+        self.has_skill = any(row.adjusted for row in rows)
+        self.by_skill = self.has_skill and board.ranks_by_skill
+        ends = [end for row in rows for end in self.ranked_by(row) or ()]
         self._low = min([MEAN_RATING - 10, *ends])
         self._span = max([MEAN_RATING + 10, *ends]) - self._low
+
+    def ranked_by(self, row: Row) -> Estimate | None:
+        return row.adjusted if self.by_skill else row.plain
+
+    def beside(self, row: Row) -> Estimate | None:
+        return row.plain if self.by_skill else row.adjusted
 
     def _x(self, rating: float) -> str:
         return f"{3 + 94 * (rating - self._low) / self._span:.1f}%"
@@ -37,14 +45,14 @@ class RatingAxis:
         return Markup(f'<svg class="axis" aria-hidden="true">{"".join(texts)}</svg>')
 
     def bar(self, row: Row) -> Markup:
-        if row.rating is None or row.rating_low is None or row.rating_high is None:
+        if (rated := self.ranked_by(row)) is None:
             return Markup()
-        mean, low, high = map(self._x, (MEAN_RATING, row.rating_low, row.rating_high))
+        mean, low, high = map(self._x, (MEAN_RATING, rated.low, rated.high))
         return Markup(
-            f'<svg role="img"><title>{row.rating_low:.0f} to {row.rating_high:.0f}</title>'
+            f'<svg role="img"><title>{rated.low:.0f} to {rated.high:.0f}</title>'
             f'<line class="mean" x1="{mean}" x2="{mean}" y2="100%"/>'
             f'<line x1="{low}" x2="{high}" y1="50%" y2="50%"/>'
-            f'<circle cx="{self._x(row.rating)}" cy="50%" r="5"/></svg>'
+            f'<circle cx="{self._x(rated.value)}" cy="50%" r="5"/></svg>'
         )
 
 

@@ -30,6 +30,7 @@ from arena.site.totals import LATEST_GAMES, GameSummary, PageTotals
 from arena.standings.ladder import LadderTally, Version
 from arena.standings.model import Leaderboard, Row
 from arena.standings.tally import Tally
+from arena.standings.text import skill_notes
 from arena.text import shorten
 
 if TYPE_CHECKING:
@@ -165,7 +166,8 @@ class Pages:
             rows=rows[:limit],
             podium=_podium(rows) if self.board.finished or self.board.bracket is None else [],
             max_tied=max(1, min(limit, _MAX_TIED)),
-            axis=RatingAxis(rows[:limit]),
+            axis=RatingAxis(rows[:limit], self.board),
+            notes=list(skill_notes(self.board)),
             **values,
         )
 

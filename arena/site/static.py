@@ -33,9 +33,9 @@ _FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
 
 
 class StaticSite:
-    def __init__(self, plan: Plan, folder: Path, analysis: bool = False) -> None:
+    def __init__(self, plan: Plan, folder: Path) -> None:
         self._plan = plan
-        self._site = Site(plan.name, plan.season, analysis=analysis)
+        self._site = Site(plan.name, plan.season, analysis=plan.analysis)
         self._habits: dict[str, Habits] = {}
         self._folder = _SiteFolder(folder)
         self._totals = PageTotals()

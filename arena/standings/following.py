@@ -1,18 +1,28 @@
 """Follows a growing store, and makes its standings without reading any game again."""
 
 from collections.abc import Iterator
+from itertools import chain
 
+from arena.analysis.evaluator import VERSION
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
-from arena.referee.record import Void
+from arena.referee.record import PlayedGame, Void
 from arena.standings.ladder import LadderTally
-from arena.standings.model import FORMATS, Leaderboard
-from arena.standings.tally import Tally
+from arena.standings.model import FORMATS, Analysis, Leaderboard
+from arena.standings.tally import Luck, Tally
+from arena.storage.luck import LuckFile
 from arena.storage.results import History, Store, StoredGame
 
 
 def tally_of(plan: Plan) -> Tally:
     return LadderTally(plan) if plan.format_name == "ladder" else Tally(plan)
+
+
+def analysis_of(tally: Tally) -> Analysis | None:
+    if tally.adjusted is None:
+        return None
+    plan, games = tally.plan, tally.adjusted.games
+    return Analysis(evaluator=VERSION, games=games, ranking=plan.ranking, doubts=tally.doubts)
 
 
 def _basis_of(store: Store) -> tuple[str, int]:
@@ -23,7 +33,8 @@ class Follower:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.tally = tally_of(plan)
-        self._history = History()
+        self._history, self._analysed = History(), History()
+        self._luck: LuckFile | None = None
         self._basis: tuple[str, int] | None = None
         self._voids: list[Void] = []
         self._entries: list[Entry] = []
@@ -47,9 +58,26 @@ class Follower:
                 self.tally.add(step.game, step.latency)
                 yield step
 
-    def leaderboard(self, store: Store) -> Leaderboard:
+    def new_luck(self, store: Store) -> Iterator[tuple[PlayedGame, Luck]]:
+        """Like `new_games` for the adjusted tally, up to the first game whose luck is not known."""
+        if (tally := self.tally.adjusted) is None:
+            return
+        self._luck = self._luck or LuckFile(store.path)
+        self._luck.read_on()
+        for step in self._analysed.news(store):
+            if isinstance(step, Entry):
+                tally.enter(step)
+            elif step.void_reason is not None:
+                tally.pass_over(step.as_void())
+            elif tally.format.includes((game := step.game).scheduled):
+                if (luck := self._luck.take(game, self.plan.variants[game.variant].rules)) is None:
+                    break
+                tally.add(game, luck=luck)
+                yield game, luck
+
+    def leaderboard(self, store: Store, *, with_new_luck: bool = True) -> Leaderboard:
         """The standings with every game in `store`."""
-        for _ in self.new_games(store):
+        for _ in chain(self.new_games(store), self.new_luck(store) if with_new_luck else ()):
             pass
         if len(self._voids) != store.void_count():
             self._voids = store.voids()
@@ -68,6 +96,7 @@ class Follower:
             voids=self._voids,
             versions={bot: versions[bot] for bot in plan.bots if bot in versions},
             waits={bot: count for bot, count in store.waits().items() if bot in plan.bots},
+            analysis=analysis_of(self.tally),
             bracket=self.tally.bracket(),
             entries=list(self._entries) if plan.format_name == "ladder" else None,
         )

@@ -13,12 +13,11 @@ from arena.formats.ladder import Entry, Ladder
 from arena.formats.plan import Plan
 from arena.referee.record import PlayedGame, Void
 from arena.standings.model import Row
-from arena.standings.tally import Latencies, Tally, Totals, rows_of, share_of
-from arena.stats.ratings import DealResult, Ratings
+from arena.standings.tally import OVERALL, Latencies, Luck, Tally, Totals, result_of
+from arena.stats.ratings import Ratings
 from arena.stats.running import RunningRatings
 
 _MOST_POINTS = 64  # of a bot's chart
-_OVERALL = ""  # in the place of a variant, none of which has this name
 
 
 _VERDICTS = {
@@ -42,11 +41,11 @@ class Version:
 
     @property
     def overall(self) -> Totals:
-        return self.totals[_OVERALL]
+        return self.totals[OVERALL]
 
     @property
     def overall_rating(self) -> Rated | None:
-        return self.rated.get(_OVERALL)
+        return self.rated.get(OVERALL)
 
     def compared_with(self, other: "Version") -> int:
         """1 if the games show that it is better, -1 if worse, and 0 if they do not tell."""
@@ -66,15 +65,15 @@ class Point(NamedTuple):
 class LadderTally(Tally):
     format: Ladder
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
+    def __init__(self, plan: Plan, *, is_adjusted: bool = False) -> None:
+        super().__init__(plan, is_adjusted=is_adjusted)
         self.versions: dict[str, dict[str, Version]] = defaultdict(dict)  # the latest comes last
         self._points: dict[str, list[Point]] = defaultdict(list)
         self._closing_versions: dict[str, str] = {}
         self._latest: datetime | None = None  # when the last game finished
         # With one variant, its standings are the overall ones.
-        self._parts = [_OVERALL, *plan.variants] if len(plan.variants) > 1 else [_OVERALL]
-        self._ratings = {part: RunningRatings() for part in self._parts}
+        self._parts = [OVERALL, *plan.variants] if len(plan.variants) > 1 else [OVERALL]
+        self._running = {part: RunningRatings(adjusted=is_adjusted) for part in self._parts}
 
     def _current(self, bot: str) -> Version | None:
         return next(reversed(self.versions.get(bot, {}).values()), None)
@@ -95,7 +94,7 @@ class LadderTally(Tally):
                     totals.latency.clear()  # most of what a version weighs
             self.versions[bot][name] = self.versions[bot].pop(name, Version(name, entry.at))
         if changed:
-            for part, ratings in self._ratings.items():
+            for part, ratings in self._running.items():
                 ratings.renew(
                     {bot: self.versions[bot][changed[bot]].rated.get(part) for bot in changed}
                 )
@@ -103,13 +102,13 @@ class LadderTally(Tally):
     def pass_over(self, void: Void) -> None:
         self.format.follow(void.scheduled, void.versions, void.winners)
 
-    def add(self, game: PlayedGame, latency: Latencies = ()) -> None:
+    def add(self, game: PlayedGame, latency: Latencies = (), luck: Luck = ()) -> None:
         names = game.versions or [None] * len(game.seats)
         if self.format.is_closing_game(game.scheduled):
             self._closing_versions |= {
                 bot: name for bot, name in zip(game.seats, names, strict=True) if name
             }
-            super().add(game, latency)
+            super().add(game, latency, luck)
             return
         self.format.follow(game.scheduled, names, game.winners)
         self.format.record(game.scheduled, game.winners)
@@ -117,8 +116,7 @@ class LadderTally(Tally):
         played = [
             self.versions[bot].get(name or "") for bot, name in zip(game.seats, names, strict=True)
         ]
-        shares = tuple(share_of(game, game.seats.index(bot)) for bot in game.members)
-        for part in {_OVERALL, game.variant}.intersection(self._parts):
+        for part in {OVERALL, game.variant}.intersection(self._parts):
             for seat, version in enumerate(played):
                 if version is not None:
                     version.totals[part].add(game, seat, latency[seat] if latency else {})
@@ -127,19 +125,36 @@ class LadderTally(Tally):
                 each and each is self._current(bot)
                 for bot, each in zip(game.seats, played, strict=True)
             ):
-                self._ratings[part].add(DealResult(game.members, shares))
+                self._running[part].add(result_of(game, luck))
 
     def _rate(self) -> dict[str, Ratings]:
         """The ratings of the present versions that have played, which each version notes."""
         by_part = {}
-        for part, running in self._ratings.items():
-            ratings, shown = running.ratings(), {}
-            for bot, row in ratings.index.items():
+        for part, running in self._running.items():
+            ratings, shown = running.ratings(), []
+            for bot in ratings.index:
                 if (version := self._current(bot)) and version.totals[part].games:
                     version.rated[part] = Rated(ratings.rating(bot), ratings.margin(bot))
-                    shown[bot] = row
-            by_part[part] = Ratings(shown, ratings.values, ratings.covariances, ratings.stretch)
+                    shown.append(bot)
+            by_part[part] = ratings.only(shown)
         return by_part
+
+    def _ratings(self) -> dict[str, Ratings]:
+        if self.format.is_closing:
+            return super()._ratings()
+        by_part = self._rate()
+        return dict.fromkeys(self.plan.variants, by_part[OVERALL]) | by_part
+
+    def _skills(self) -> dict[str, Ratings]:
+        """While the analysis lags, it may still be at a bot's earlier version."""
+        twin = self.adjusted
+        if twin is None or twin.format.is_closing != self.format.is_closing:
+            return {}
+        same = [bot for bot in self.plan.bots if twin._version_of(bot) == self._version_of(bot)]
+        return {part: each.only(same) for part, each in super()._skills().items()}
+
+    def _version_of(self, bot: str) -> str:
+        return version.name if (version := self._current(bot)) else ""
 
     def _point_of(self, bot: str) -> list[Point]:
         version, points = self._current(bot), self._points[bot]
@@ -176,8 +191,7 @@ class LadderTally(Tally):
         if self.format.is_closing:
             overall, variants = super().standings()
         else:
-            rows = {part: self._open_rows(part, each) for part, each in self._rate().items()}
-            overall = rows[_OVERALL]
+            overall, rows = self._rows({part: self._open_totals(part) for part in self._parts})
             variants = {name: rows.get(name, overall) for name in self.plan.variants}
         short = {
             name: {row.bot for row in rows if row.games < self.plan.variants[name].games}
@@ -187,17 +201,15 @@ class LadderTally(Tally):
             name: self._labelled(rows, short[name]) for name, rows in variants.items()
         }
 
-    def _open_rows(self, part: str, ratings: Ratings) -> list[Row]:
+    def _open_totals(self, part: str) -> dict[str, Totals]:
         current = {bot: self._current(bot) for bot in self.plan.bots}
-        totals = {bot: each.totals[part] if each else Totals() for bot, each in current.items()}
-        return rows_of(totals, ratings, self.format)
+        return {bot: each.totals[part] if each else Totals() for bot, each in current.items()}
 
     def _labelled(self, rows: list[Row], provisional: set[str]) -> list[Row]:
         return [
             replace(
                 row,
-                version=self._closing_versions.get(row.bot)
-                or (version.name if (version := self._current(row.bot)) else ""),
+                version=self._closing_versions.get(row.bot) or self._version_of(row.bot),
                 provisional=row.bot in provisional,
             )
             for row in rows

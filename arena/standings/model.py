@@ -1,8 +1,11 @@
 """The standings, in the shape of leaderboard.json. Every table and page is made from these."""
 
-from msgspec import Struct, field
+from typing import NamedTuple
+
+from msgspec import UNSET, Struct, UnsetType, field
 
 from arena.formats.ladder import Entry
+from arena.formats.plan import Ranking
 from arena.referee.record import Seed, Void
 from arena.stats.ratings import FIRST_MODEL, RatingModel
 
@@ -13,6 +16,14 @@ FORMATS: dict[RatingModel, int] = {"variant-mean": 1, "pooled": 2}
 class Latency(Struct, frozen=True):
     p50: float | None
     p99: float | None
+
+
+class Estimate(NamedTuple):
+    """A rating or a skill, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
 
 
 class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -35,6 +46,29 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     too_close_to_call: bool  # the games do not show that it is better than the next row's bot
     version: str | None = None  # on a ladder, where the figures are this version's alone
     provisional: bool | None = None  # on a ladder: the version has yet to play all its games
+    skill: float | UnsetType | None = UNSET  # these three are set only with analysis
+    skill_low: float | UnsetType | None = UNSET
+    skill_high: float | UnsetType | None = UNSET
+
+    @property
+    def plain(self) -> Estimate | None:
+        return _estimate(self.rating, self.rating_low, self.rating_high)
+
+    @property
+    def adjusted(self) -> Estimate | None:
+        return _estimate(self.skill, self.skill_low, self.skill_high)
+
+
+def _estimate(*figures: object) -> Estimate | None:
+    known = [each for each in figures if isinstance(each, float | int)]
+    return Estimate(*known) if len(known) == len(figures) else None
+
+
+class Analysis(Struct, frozen=True, kw_only=True):
+    evaluator: int  # its version
+    games: int  # skill counts only the first so many, whose luck is known
+    ranking: Ranking
+    doubts: dict[str, str]  # by variant: why its luck cannot be told
 
 
 class MatchResult(Struct, frozen=True, kw_only=True):
@@ -66,6 +100,21 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     )  # how often the referee waited for each bot's rate limit
     bracket: list[MatchResult] | None = None  # of a knockout
     entries: list[Entry] | None = None  # of a ladder
+    analysis: Analysis | None = None
+
+    @property
+    def games_to_analyse(self) -> int:
+        return self.games_played - self.analysis.games if self.analysis else 0
+
+    @property
+    def ranks_by_skill(self) -> bool:
+        """Of those tables in which any bot has a skill."""
+        return bool(self.analysis and self.analysis.ranking == "skill") and self.bracket is None
+
+    @property
+    def is_final(self) -> bool:
+        """It is finished, and no rank waits for the analysis."""
+        return self.finished and not (self.ranks_by_skill and self.games_to_analyse)
 
     @property
     def is_open_ladder(self) -> bool:

@@ -47,6 +47,10 @@ class SeasonBoard(Struct, frozen=True, kw_only=True):
     def all_rounds(self) -> list[SeasonRound]:
         return [*self.rounds, *filter(None, [self.final])]
 
+    @property
+    def is_final(self) -> bool:
+        return self.finished
+
 
 class RoundResult(Struct, frozen=True):
     name: str
@@ -56,7 +60,7 @@ class RoundResult(Struct, frozen=True):
     @property
     def listed(self) -> SeasonRound:
         board = self.board
-        finished = bool(board and board.finished)
+        finished = bool(board and board.is_final)
         begun = finished or bool(board and board.games_played)
         return SeasonRound(name=self.name, folder=self.folder, begun=begun, finished=finished)
 
@@ -80,7 +84,7 @@ def season_board(
 ) -> SeasonBoard:
     boards = [each.board for each in rounds]
     names = {name_key(row.bot): row.bot for board in boards if board for row in board.overall}
-    finished = {at: board for at, board in enumerate(boards) if board and board.finished}
+    finished = {at: board for at, board in enumerate(boards) if board and board.is_final}
     earned = {at: _points_in(board, points) for at, board in finished.items()}
     figures, totals, rows = {}, {}, []
     for key, bot in names.items():

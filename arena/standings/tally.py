@@ -5,17 +5,35 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
+from arena.analysis.evaluator import doubt
 from arena.formats.deals import Scheduled
-from arena.formats.interface import Format
 from arena.formats.knockout import Knockout
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
 from arena.protocol.messages import FAULT_KINDS
 from arena.referee.record import PlayedGame, Void, percentile_ms
-from arena.standings.model import Latency, MatchResult, Row
+from arena.standings.model import Estimate, Latency, MatchResult, Row
 from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings, mean_ratings
+from arena.stats.skill import fit_skill
 
 Latencies = Sequence[Mapping[int, int]]  # a histogram for each seat
+Luck = Sequence[float]  # by seat
+OVERALL = ""  # in the place of a variant, none of which has this name
+
+
+def doubts_of(plan: Plan) -> dict[str, str]:
+    """With analysis: the variants whose luck cannot be told, and why."""
+    reasons = {name: doubt(part.rules) for name, part in plan.variants.items() if plan.analysis}
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def result_of(game: PlayedGame, luck: Luck) -> DealResult:
+    """In a match a bot may hold several seats, but a match has no luck."""
+    winners, bots = [game.seats[seat] for seat in game.winners], game.members
+    shares = tuple(winners.count(bot) * WHOLE_GAME // (len(winners) or 1) for bot in bots)
+    return DealResult(bots, shares, tuple(luck[game.seats.index(bot)] for bot in bots if luck))
 
 
 def share_of(game: PlayedGame, seat: int) -> int:
@@ -53,15 +71,19 @@ class Totals:
 
 
 class Tally:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.format = plan, plan.format()
-        self.games = 0
+    """With analysis it has a twin, `adjusted`, which is told each game once its luck is known."""
+
+    def __init__(self, plan: Plan, *, is_adjusted: bool = False) -> None:
+        self.plan, self.format, self._is_adjusted = plan, plan.format(), is_adjusted
+        has_twin = plan.analysis and not is_adjusted
+        self.adjusted = type(self)(plan, is_adjusted=True) if has_twin else None
+        self.games, self.doubts = 0, doubts_of(plan)
         self.overall = {bot: Totals() for bot in plan.bots}
         self.by_variant = {name: {bot: Totals() for bot in plan.bots} for name in plan.variants}
         self._results: dict[str, Counter[DealResult]] = {name: Counter() for name in plan.variants}
-        self._open_deals: dict[Scheduled, list[list[int]]] = defaultdict(list)
+        self._open_deals: dict[Scheduled, list[DealResult]] = defaultdict(list)
 
-    def add(self, game: PlayedGame, latency: Latencies = ()) -> None:
+    def add(self, game: PlayedGame, latency: Latencies = (), luck: Luck = ()) -> None:
         self.games += 1
         for seat, bot in enumerate(game.seats):
             for totals in (self.overall[bot], self.by_variant[game.variant][bot]):
@@ -70,11 +92,9 @@ class Tally:
         self.format.record(scheduled, game.winners)
         numbers = self.format.sharing_cards(scheduled)
         deal = scheduled._replace(number=numbers.start)
-        winners = [game.seats[seat] for seat in game.winners]
-        shares = [winners.count(bot) * WHOLE_GAME // (len(winners) or 1) for bot in deal.members]
-        self._open_deals[deal].append(shares)
+        self._open_deals[deal].append(result_of(game, luck))
         if len(self._open_deals[deal]) == len(numbers):
-            self._results[game.variant][_summed(deal, self._open_deals.pop(deal))] += 1
+            self._results[game.variant][_summed(self._open_deals.pop(deal))] += 1
 
     def enter(self, entry: Entry) -> None:
         """Only a ladder has entries, and only its pairings go by games that were voided."""
@@ -102,14 +122,18 @@ class Tally:
 
     def _deal_results(self, variant: str) -> Counter[DealResult]:
         """A run can end amid a paired deal, and then the rotations that it played stand."""
-        unfinished = (item for item in self._open_deals.items() if item[0].variant == variant)
-        return self._results[variant] + Counter(_summed(*item) for item in unfinished)
+        unfinished = (own for deal, own in self._open_deals.items() if deal.variant == variant)
+        return self._results[variant] + Counter(map(_summed, unfinished))
 
     def standings(self) -> tuple[list[Row], dict[str, list[Row]]]:
         """The overall rows, and those of each variant."""
+        return self._rows({OVERALL: self.overall} | self.by_variant)
+
+    def _ratings(self) -> dict[str, Ratings]:
+        """By variant, and overall."""
         results = {name: self._deal_results(name) for name in self.by_variant}
         ratings = {name: self._fit(self.by_variant[name], results[name]) for name in results}
-        if self.plan.rating_model == "variant-mean":
+        if self.plan.rating_model == "variant-mean" and not self._is_adjusted:
             overall = mean_ratings(list(ratings.values()))
         elif len(ratings) == 1:
             (overall,) = ratings.values()
@@ -118,52 +142,81 @@ class Tally:
             for each in results.values():
                 pooled.update(each)
             overall = self._fit(self.overall, pooled)
-        return rows_of(self.overall, overall, self.format), {
-            name: rows_of(self.by_variant[name], ratings[name], self.format) for name in ratings
-        }
+        return {OVERALL: overall} | ratings
+
+    def _skills(self) -> dict[str, Ratings]:
+        return self.adjusted._ratings() if self.adjusted else {}
 
     def _fit(self, totals: Mapping[str, Totals], results: Counter[DealResult]) -> Ratings:
-        return fit_ratings(
-            [bot for bot, own in totals.items() if own.games],
-            results,
-            paired=self.plan.deals == "paired",
-            model=self.plan.rating_model,
-            absent=[bot for bot, own in totals.items() if 0 < own.games == own.forfeits],
-        )
+        bots = [bot for bot, own in totals.items() if own.games]
+        absent = [bot for bot in bots if totals[bot].games == totals[bot].forfeits]
+        if self._is_adjusted:
+            return fit_skill(bots, results, absent)
+        paired, model = self.plan.deals == "paired", self.plan.rating_model
+        return fit_ratings(bots, results, paired=paired, model=model, absent=absent)
+
+    def _rows(
+        self, totals: Mapping[str, Mapping[str, Totals]]
+    ) -> tuple[list[Row], dict[str, list[Row]]]:
+        ratings, skills, doubts = self._ratings(), self._skills(), self.doubts
+        doubted = {*doubts, OVERALL} if len(doubts) == len(self.plan.variants) else doubts.keys()
+        rows = {
+            part: self._rows_of(own, ratings[part], None if part in doubted else skills.get(part))
+            for part, own in totals.items()
+        }
+        return rows.pop(OVERALL), rows
+
+    def _rows_of(
+        self, totals: Mapping[str, Totals], ratings: Ratings, skills: Ratings | None
+    ) -> list[Row]:
+        ranking = skills if skills and skills.index and self.plan.ranking == "skill" else ratings
+        # Bots rank by the figure as it is published.
+        shown = {bot: round(ranking.rating(bot), 1) for bot in ranking.index}
+        ranks, by_rating = self.format.rank(shown), not isinstance(self.format, Knockout)
+        rows = []
+        for bot, below in itertools.pairwise([*ranks, ""]):
+            are_rated = by_rating and bot in shown and below in shown
+            close = are_rated and ranking.too_close_to_call(bot, below)
+            row = _row(ranks[bot], bot, totals[bot], _estimate(ratings, bot), close=close)
+            if self.plan.analysis:
+                skill, low, high = (skills and _estimate(skills, bot)) or (None, None, None)
+                row = replace(row, skill=skill, skill_low=low, skill_high=high)
+            rows.append(row)
+        return rows
 
 
-def _summed(deal: Scheduled, rotations: list[list[int]]) -> DealResult:
-    return DealResult(deal.members, tuple(map(sum, zip(*rotations, strict=True))))
+def _summed(rotations: Sequence[DealResult]) -> DealResult:
+    bots, shares, luck = zip(*rotations, strict=True)
+    return DealResult(
+        bots[0],
+        tuple(map(sum, zip(*shares, strict=True))),
+        tuple(map(sum, zip(*luck, strict=True))),
+    )
 
 
-def rows_of(totals: Mapping[str, Totals], ratings: Ratings, format: Format) -> list[Row]:
-    # Bots rank by the rating as it is published.
-    shown = {bot: round(ratings.rating(bot), 1) for bot in ratings.index}
-    ranks, by_rating = format.rank(shown), not isinstance(format, Knockout)
-    rows: list[Row] = []
-    for bot, below in itertools.pairwise([*ranks, ""]):
-        own, rating = totals[bot], shown.get(bot)
-        close = (
-            by_rating and bot in shown and below in shown and ratings.too_close_to_call(bot, below)
-        )
-        down, up = ratings.interval(bot) if bot in shown else (0, 0)
-        rows.append(
-            Row(
-                rank=ranks[bot],
-                bot=bot,
-                games=own.games,
-                wins=own.wins,
-                draws=own.draws,
-                losses=own.games - own.wins - own.draws,
-                forfeits=own.forfeits,
-                score=own.shares / WHOLE_GAME / own.games if own.games else None,
-                rating=rating,
-                rating_low=None if rating is None else round(rating - down, 1),
-                rating_high=None if rating is None else round(rating + up, 1),
-                points=own.points,
-                faults={kind: own.faults[kind] for kind in FAULT_KINDS},
-                latency_ms=Latency(*(percentile_ms(own.latency, part) for part in (0.5, 0.99))),
-                too_close_to_call=close,
-            )
-        )
-    return rows
+def _estimate(ratings: Ratings, bot: str) -> Estimate | None:
+    if bot not in ratings.index:
+        return None
+    rating, (down, up) = round(ratings.rating(bot), 1), ratings.interval(bot)
+    return Estimate(rating, round(rating - down, 1), round(rating + up, 1))
+
+
+def _row(rank: int, bot: str, own: Totals, rated: Estimate | None, *, close: bool) -> Row:
+    rating, low, high = rated or (None, None, None)
+    return Row(
+        rank=rank,
+        bot=bot,
+        games=own.games,
+        wins=own.wins,
+        draws=own.draws,
+        losses=own.games - own.wins - own.draws,
+        forfeits=own.forfeits,
+        score=own.shares / WHOLE_GAME / own.games if own.games else None,
+        rating=rating,
+        rating_low=low,
+        rating_high=high,
+        points=own.points,
+        faults={kind: own.faults[kind] for kind in FAULT_KINDS},
+        latency_ms=Latency(*(percentile_ms(own.latency, part) for part in (0.5, 0.99))),
+        too_close_to_call=close,
+    )

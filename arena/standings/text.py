@@ -12,14 +12,15 @@ from wcwidth import wcswidth, wrap
 
 from arena.markup import markdown_text, readable_json, spreadsheet_text
 from arena.protocol.messages import FAULT_KINDS
-from arena.standings.model import Leaderboard, Row
+from arena.standings.model import FORMATS, Estimate, Leaderboard, Row
+from arena.stats.ratings import FIRST_MODEL
 from arena.text import counted, printable, shorten
 
 _HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")
 _MS_LEGEND = "ms: the median reply time / the 99th percentile, in milliseconds."
 _NO_DATA = "-"
 _NAMED_PAIRS, _LONGEST_VERSION = 5, 24
-_FIGURES_WIDTH, _NARROWEST_NAME = 74, 16
+_FIGURES_WIDTH, _SKILL_WIDTH, _NARROWEST_NAME = 74, 18, 16
 
 Escape = Callable[[str], str]
 
@@ -29,7 +30,7 @@ def terminal_text(board: Leaderboard, variant: str | None = None, columns: int =
 
     Names are cut to fit `columns`. Those that would then look alike stay whole, and wrap.
     """
-    room = max(_NARROWEST_NAME, columns - _FIGURES_WIDTH)
+    room = max(_NARROWEST_NAME, columns - _FIGURES_WIDTH - _SKILL_WIDTH * _has_skill(board.overall))
     cut = {row.bot: _cut(printable(row.bot), room) for row in board.overall}
     uses = Counter(cut.values())
 
@@ -46,7 +47,7 @@ def terminal_text(board: Leaderboard, variant: str | None = None, columns: int =
         if close := _close_calls(rows, fitted):
             parts[-1] += f"\n{close}"
     if board.games_played:
-        parts[-1] += f"\n{_MS_LEGEND}"
+        parts[-1] = "\n".join([parts[-1], _MS_LEGEND, *skill_notes(board, printable)])
     if board.bracket:
         parts.append("\n".join(_matches(board, printable)))
     return "\n\n".join(parts) + "\n"
@@ -62,10 +63,12 @@ def _cut(name: str, room: int) -> str:
 
 def markdown(board: Leaderboard, variant: str | None = None) -> str:
     """`arena verify` holds old folders to this text, so only what they lack may change it."""
+    board = _as_in_its_format(board)
     parts = [f"# {markdown_text(board.name)}", f"{progress_in_words(board).capitalize()}."]
     for title, rows in _sections(board, variant):
         parts += [f"## {markdown_text(title)}", _table(rows, markdown_text, "pipe")]
         parts.append(_close_calls(rows, markdown_text))
+    parts += skill_notes(board, markdown_text)
     if board.bracket:
         parts += ["## Matches", "\n".join(f"- {each}" for each in _matches(board, markdown_text))]
     if board.voids:
@@ -84,6 +87,39 @@ def markdown(board: Leaderboard, variant: str | None = None) -> str:
         ]
         parts.append("\n".join(f"- `{hashed}`, {state}" for hashed, state in states))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _as_in_its_format(board: Leaderboard) -> Leaderboard:
+    """Release 0.1 verifies the whole Markdown and CSV of format 1, so they can show no skill."""
+    if board.format != FORMATS[FIRST_MODEL] or board.analysis is None:
+        return board
+
+    def plain(rows: list[Row]) -> list[Row]:
+        return [msgspec.structs.replace(row, skill=None) for row in rows]
+
+    variants = {name: plain(rows) for name, rows in board.variants.items()}
+    overall = plain(board.overall)
+    return msgspec.structs.replace(board, analysis=None, overall=overall, variants=variants)
+
+
+def skill_notes(board: Leaderboard, escape: Escape = printable) -> Iterator[str]:
+    if board.analysis is None or not board.games_played:
+        return
+    if _has_skill(board.overall):
+        ranks = "Bots rank by it." if board.ranks_by_skill else "It does not decide the ranks."
+        yield f"Skill: the rating with the luck of the cards taken out. {ranks}"
+    if left := board.games_to_analyse:
+        later = "" if board.is_final or not board.finished else " Ranks may still change."
+        yield f"The luck of {counted(left, 'game')} is yet to be analysed.{later}"
+    for name, reason in board.analysis.doubts.items():
+        yield (
+            f"The luck of {escape(name)} cannot be told, so its games count as they ended: "
+            f"{escape(reason)}."
+        )
+
+
+def _has_skill(rows: Sequence[Row]) -> bool:
+    return any(row.adjusted for row in rows)
 
 
 def progress_in_words(board: Leaderboard) -> str:
@@ -119,9 +155,11 @@ def _sections(board: Leaderboard, variant: str | None) -> list[tuple[str, list[R
 def _table(rows: Sequence[Row], escape: Escape, style: str) -> str:
     if not rows:
         return "No bots have entered yet."
-    headers = _HEADERS if rows[0].version is None else (*_HEADERS, "Version")
+    skill = _has_skill(rows)
+    headers = [*_HEADERS[:4], *("Skill", "95% ±") * skill, *_HEADERS[4:]]
+    headers += ["Version"] * (rows[0].version is not None)
     return tabulate(
-        [_cells(row, escape) + _version_cell(row, style) for row in rows],
+        [_cells(row, escape, skill=skill) + _version_cell(row, style) for row in rows],
         headers,
         tablefmt=style,
         disable_numparse=True,
@@ -129,19 +167,25 @@ def _table(rows: Sequence[Row], escape: Escape, style: str) -> str:
     )
 
 
-def _cells(row: Row, escape: Escape) -> list[str]:
+def _cells(row: Row, escape: Escape, *, skill: bool) -> list[str]:
     p50, p99 = row.latency_ms.p50, row.latency_ms.p99
     return [
         str(row.rank),
         escape(row.bot),
-        _NO_DATA if row.rating is None else f"{row.rating:.0f}",
-        _NO_DATA if row.rating is None else margin_text(row).removeprefix("±"),
+        *_rating_cells(row.plain),
+        *_rating_cells(row.adjusted) * skill,
         _NO_DATA if row.score is None else f"{row.score:.1%}",
         f"{row.wins}-{row.draws}-{row.losses}",
         f"{row.points:,}",
         f"{sum(row.faults.values()):,}",
         _NO_DATA if p50 is None else f"{_ms(p50)}/{_ms(p99 or 0)}",
     ]
+
+
+def _rating_cells(rated: Estimate | None) -> list[str]:
+    if rated is None:
+        return [_NO_DATA] * 2
+    return [f"{rated.value:.0f}", margin_text(rated).removeprefix("±")]
 
 
 def _version_cell(row: Row, style: str) -> list[str]:
@@ -152,10 +196,9 @@ def _version_cell(row: Row, style: str) -> list[str]:
     return [f"{name} (provisional)" if row.provisional else name]
 
 
-def margin_text(row: Row) -> str:
-    """How far a rated bot's interval reaches: "±61", or "+350/-214" if it is lopsided."""
-    rating = row.rating or 0
-    up, down = (row.rating_high or 0) - rating, rating - (row.rating_low or 0)
+def margin_text(rated: Estimate) -> str:
+    """How far an interval reaches: "±61", or "+350/-214" if it is lopsided."""
+    up, down = rated.high - rated.value, rated.value - rated.low
     return f"±{up:.0f}" if abs(up - down) <= 1 + up / 10 else f"+{up:.0f}/-{down:.0f}"
 
 
@@ -182,6 +225,7 @@ _COLUMNS = (
     *("variant", "rank", "bot", *_FIGURES, *FAULT_KINDS),
     *("latency_p50_ms", "latency_p99_ms", "too_close_to_call"),
 )
+_SKILL_COLUMNS = ("skill", "skill_low", "skill_high")
 
 
 def json_text(board: Leaderboard, variant: str | None = None) -> str:
@@ -196,11 +240,14 @@ def csv_text(board: Leaderboard, variant: str | None = None) -> str:
         {variant: board.variants[variant]} if variant else {"": board.overall} | board.variants
     )
     text = io.StringIO()
-    text.write(",".join(_COLUMNS) + "\n")
+    added = _SKILL_COLUMNS if _as_in_its_format(board).analysis else ()
+    text.write(",".join(_COLUMNS + added) + "\n")
     # Text is always quoted, so that a spreadsheet that splits at semicolons cannot split a name.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     for name, rows in sections.items():
-        writer.writerows(_csv_cells(name, row) for row in rows)
+        writer.writerows(
+            [*_csv_cells(name, row), *(getattr(row, each) for each in added)] for row in rows
+        )
     return text.getvalue()
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ Z_95 = 1.959964
 WHOLE_GAME = 60
 
 ELO_PER_LOGIT = 400 / math.log(10)
-_PRIOR_PRECISION = (ELO_PER_LOGIT / PRIOR_SD) ** 2
+PRIOR_PRECISION = (ELO_PER_LOGIT / PRIOR_SD) ** 2
 # A bot that scores about 1% in an even field has this share of the others' information.
 _WELL_MEASURED = 1 / 25
 # The pull at the estimate understates that at the truth. This factor comes from simulations.
@@ -35,6 +35,7 @@ class DealResult(NamedTuple):
 
     bots: tuple[str, ...]
     shares: tuple[int, ...]
+    luck: tuple[float, ...] = ()  # in shares of a game, if it is known
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ class Ratings:
         margin, stretch = self.margin(bot), float(self.stretch[self.index[bot]])
         return margin + max(0.0, -stretch), margin + max(0.0, stretch)
 
+    def only(self, bots: Iterable[str]) -> "Ratings":
+        return replace(self, index={bot: self.index[bot] for bot in bots if bot in self.index})
+
     def too_close_to_call(self, one: str, other: str) -> bool:
         i, j = self.index[one], self.index[other]
         margin = _margin([each[i, i] + each[j, j] - 2 * each[i, j] for each in self.covariances])
@@ -70,12 +74,13 @@ def _margin(variances: Sequence[float]) -> float:
     return Z_95 * math.sqrt(max(0.0, *variances))
 
 
-class _Tables:
+class Tables:
     """All results at tables of one size, as arrays with a row for each distinct result."""
 
     def __init__(self, rows: Sequence[tuple[DealResult, int]], index: Mapping[str, int]) -> None:
         self.bots = np.array([[index[bot] for bot in deal.bots] for deal, _ in rows])
         self.wins = np.array([deal.shares for deal, _ in rows]) / WHOLE_GAME
+        self.luck = np.array([deal.luck for deal, _ in rows])
         self.games = self.wins.sum(axis=1, keepdims=True)
         self.times = np.array([[times] for _, times in rows], dtype=float)
 
@@ -88,6 +93,10 @@ class _Tables:
     def add_outer_products(self, matrix: Floats, left: Floats, right: Floats) -> None:
         cells = (self.bots[:, :, None], self.bots[:, None, :])
         np.add.at(matrix, cells, left[:, :, None] * right[:, None, :])
+
+    def add_for_each_game(self, matrix: Floats, by_row: Floats) -> None:
+        cells = (self.bots[:, :, None], self.bots[:, None, :])
+        np.add.at(matrix, cells, (self.times * self.games)[:, :, None] * by_row)
 
 
 def fit_ratings(
@@ -107,8 +116,8 @@ def fit_ratings(
     size = len(index)
     if not size:
         return Ratings(index, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
-    groups = _grouped(index, results)
-    strengths, information = _maximise(groups, np.zeros(size), _PRIOR_PRECISION * np.eye(size))
+    groups = grouped(index, results)
+    strengths, information = maximise(groups, np.zeros(size), PRIOR_PRECISION * np.eye(size))
 
     # Only differences are measured, so the error is that of a rating less a mean of the field.
     inverse = np.linalg.inv(information)
@@ -116,10 +125,7 @@ def fit_ratings(
         centre, stretch = np.eye(size) - 1 / size, np.zeros(size)
     else:
         centre = np.eye(size) - field_weights(information, [index[bot] for bot in absent])
-        # The prior pulls ratings inwards, and a lopsided record has a long tail outwards.
-        pull = centre @ inverse @ (_PRIOR_PRECISION * strengths)
-        tail = Z_95**2 / 6 * _skew(groups, strengths) / information.diagonal() ** 2
-        stretch = _PULLS * pull + tail
+        stretch = stretches(groups, strengths, information, centre)
     covariances = [centre @ inverse @ centre.T]
     if paired:
         # Games of one deal are not independent. This estimate alone collapses for an unbeaten bot.
@@ -132,21 +138,25 @@ def fit_ratings(
     )
 
 
-def most_probable(
-    index: Mapping[str, int], results: Mapping[DealResult, int], mean: Floats, precision: Floats
-) -> tuple[Floats, Floats]:
-    """The strengths in logits under a Gaussian prior, and the information on them."""
-    return _maximise(_grouped(index, results), mean, precision)
+def stretches(
+    groups: Sequence[Tables], strengths: Floats, information: Floats, centre: Floats
+) -> Floats:
+    """The prior pulls ratings inwards, and a lopsided record has a long tail outwards."""
+    pull = centre @ np.linalg.solve(information, PRIOR_PRECISION * strengths)
+    tail = Z_95**2 / 6 * _skew(groups, strengths) / information.diagonal() ** 2
+    stretch: Floats = _PULLS * pull + tail
+    return stretch
 
 
-def _grouped(index: Mapping[str, int], results: Mapping[DealResult, int]) -> list[_Tables]:
+def grouped(index: Mapping[str, int], results: Mapping[DealResult, int]) -> list[Tables]:
     by_size = defaultdict(list)
     for row in sorted(results.items()):
         by_size[len(row[0].bots)].append(row)
-    return [_Tables(rows, index) for rows in by_size.values()]
+    return [Tables(rows, index) for rows in by_size.values()]
 
 
-def _maximise(groups: Sequence[_Tables], mean: Floats, precision: Floats) -> tuple[Floats, Floats]:
+def maximise(groups: Sequence[Tables], mean: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """The strengths in logits under a Gaussian prior, and the information on them."""
     strengths = mean.copy()
     for _ in range(200):
         # The log posterior's gradient, and its negated Hessian.
@@ -174,7 +184,7 @@ def field_weights(information: Floats, absent: list[int]) -> Floats:
     return weights / float(weights.sum())
 
 
-def _skew(groups: Sequence[_Tables], strengths: Floats) -> Floats:
+def _skew(groups: Sequence[Tables], strengths: Floats) -> Floats:
     """The log likelihood's third derivative by each strength."""
     skew = np.zeros(len(strengths))
     for tables in groups:
@@ -184,7 +194,7 @@ def _skew(groups: Sequence[_Tables], strengths: Floats) -> Floats:
     return skew
 
 
-def _scatter(groups: Sequence[_Tables], strengths: Floats) -> Floats:
+def _scatter(groups: Sequence[Tables], strengths: Floats) -> Floats:
     scatter = np.zeros((len(strengths), len(strengths)))
     for tables in groups:
         surprise = tables.wins - tables.games * tables.chances(strengths)

@@ -14,8 +14,10 @@ from arena.stats.ratings import (
     Floats,
     Ratings,
     field_weights,
-    most_probable,
+    grouped,
+    maximise,
 )
+from arena.stats.skill import Fit, fit_adjusted
 
 _PRIOR_VARIANCE = (PRIOR_SD / ELO_PER_LOGIT) ** 2
 
@@ -31,49 +33,63 @@ class RunningRatings:
     So what an old version taught about its rivals stays, and holds the scale where it was.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, adjusted: bool = False) -> None:
+        """If `adjusted`, results have their luck, and the ratings are skill."""
         self._index: dict[str, int] = {}
         self._mean: Floats = np.zeros(0)
         self._covariance: Floats = np.zeros((0, 0))
+        self._errors = [self._covariance] * 2 if adjusted else []  # of the prior, as `Fit` has them
         self._results: Counter[DealResult] = Counter()  # since the prior was made
 
     def add(self, result: DealResult) -> None:
         self._results[result] += 1
 
-    def _fit(self) -> tuple[Floats, Floats]:
-        precision = _inverse(self._covariance)
-        return most_probable(self._index, self._results, self._mean, precision)
+    def _fit(self) -> Fit:
+        groups, precision = grouped(self._index, self._results), _inverse(self._covariance)
+        if self._errors:
+            return fit_adjusted(groups, self._mean, precision, self._errors)
+        return Fit(*maximise(groups, self._mean, precision), [])
 
     def ratings(self) -> Ratings:
         size = len(self._index)
         if not size:
             return Ratings({}, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
-        strengths, information = self._fit()
-        centre = np.eye(size) - field_weights(information, [])
-        covariance = ELO_PER_LOGIT**2 * centre @ _inverse(information) @ centre.T
-        values = MEAN_RATING + ELO_PER_LOGIT * strengths
-        return Ratings(dict(self._index), values, (covariance,), np.zeros(size))
+        fit = self._fit()
+        centre = np.eye(size) - field_weights(fit.information, [])
+        covariances = (
+            fit.covariances(centre)
+            if fit.errors
+            else (ELO_PER_LOGIT**2 * centre @ _inverse(fit.information) @ centre.T,)
+        )
+        values = MEAN_RATING + ELO_PER_LOGIT * fit.strengths
+        return Ratings(dict(self._index), values, covariances, np.zeros(size))
 
     def renew(self, bots: Mapping[str, tuple[float, float] | None]) -> None:
         """Gives each bot a new version, or an earlier one with its rating and margin."""
         if self._results:
-            self._mean, information = self._fit()
+            self._mean, information, errors = self._fit()
             self._covariance, self._results = _inverse(information), Counter()
+            self._errors = [(each + each.T) / 2 for each in errors]
+        matrices = [self._covariance, *self._errors]
         if changed := [bot for bot in bots if bot in self._index]:
             # A version starts from the level of the field, so its own strength moves no other's.
             weights = field_weights(_inverse(self._covariance), [])
-            level, shared = weights @ self._mean, self._covariance @ weights
-            rows = [self._index[bot] for bot in changed]
-            self._covariance[rows, :], self._covariance[:, rows] = shared, shared[:, None]
-            self._covariance[np.ix_(rows, rows)] = weights @ shared
+            level, rows = weights @ self._mean, [self._index[bot] for bot in changed]
+            for matrix in matrices:
+                shared = matrix @ weights
+                matrix[rows, :], matrix[:, rows] = shared, shared[:, None]
+                matrix[np.ix_(rows, rows)] = weights @ shared
             for bot, row in zip(changed, rows, strict=True):
                 self._mean[row], variance = level, _PRIOR_VARIANCE
                 if known := bots[bot]:
                     self._mean[row] = (known[0] - MEAN_RATING) / ELO_PER_LOGIT
                     variance = (max(1.0, known[1]) / Z_95 / ELO_PER_LOGIT) ** 2
-                self._covariance[row, row] += variance
+                for matrix in matrices:
+                    matrix[row, row] += variance
         size, newcomers = len(self._index), [bot for bot in bots if bot not in self._index]
         self._index |= {bot: row for row, bot in enumerate(newcomers, size)}
-        grown = _PRIOR_VARIANCE * np.eye(len(self._index))
-        grown[:size, :size] = self._covariance
-        self._mean, self._covariance = np.pad(self._mean, (0, len(newcomers))), grown
+        added = np.diag([0.0] * size + [_PRIOR_VARIANCE] * len(newcomers))
+        self._covariance, *self._errors = (
+            np.pad(matrix, (0, len(newcomers))) + added for matrix in matrices
+        )
+        self._mean = np.pad(self._mean, (0, len(newcomers)))

@@ -4,11 +4,15 @@
 """
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import NormalDist
 
 _SCORES = (0.0, 0.25, 0.5, 0.75, 1.0)
+# Those of pairs less their luck, which are rounded to the nearest of these.
+_ADJUSTED = tuple(step / 20 for step in range(-5, 26))
 # A result that has not been seen is still possible.
 _UNSEEN = 0.001
 _ERROR_RATE = 0.05
@@ -26,10 +30,10 @@ def _elo(score: float) -> float | None:
     return 400 * math.log10(score / (1 - score)) if 0 < score < 1 else None
 
 
-def _misfit(counts: Sequence[int], score: float) -> float:
+def _misfit(counts: Sequence[int], score: float, scale: Sequence[float] = _SCORES) -> float:
     """How much log likelihood is lost by the best distribution that has `score` as its mean."""
-    terms = [(count or _UNSEEN, each - score) for count, each in zip(counts, _SCORES, strict=True)]
-    low, high = -1 / (1 - score), 1 / score
+    terms = [(count or _UNSEEN, each - score) for count, each in zip(counts, scale, strict=True)]
+    low, high = -1 / (scale[-1] - score), 1 / (score - scale[0])
     for _ in range(_HALVINGS):
         t = (low + high) / 2
         if sum(count * gap / (1 + t * gap) for count, gap in terms) > 0:
@@ -49,14 +53,52 @@ def log_likelihood_ratio(counts: Sequence[int], elo0: float, elo1: float) -> flo
 
 @dataclass
 class SequentialTest:
+    """Pairs with their luck and pairs without are independent samples, so their evidence adds."""
+
     elo0: float
     elo1: float
     counts: list[int] = field(default_factory=lambda: [0] * len(_SCORES))
     llr: float = 0.0
+    _plain: list[int] = field(default_factory=lambda: [0] * len(_SCORES))
+    _adjusted: list[int] = field(default_factory=lambda: [0] * len(_ADJUSTED))
+    # Sums for the slope of scores on luck. They start as from a few pairs with a slope of 1.
+    _products: float = 0.5
+    _squares: float = 0.5
 
-    def add(self, quarters: int) -> None:
+    def add(self, quarters: int, luck: float | None = None) -> None:
+        """`luck` is the first bot's mean over the pair."""
         self.counts[quarters] += 1
-        self.llr = log_likelihood_ratio(self.counts, self.elo0, self.elo1)
+        if luck is None:
+            self._plain[quarters] += 1
+        else:
+            # Only earlier pairs say how much luck to take out, so what is taken has a mean of 0.
+            score = _SCORES[quarters] - luck * min(1.0, max(0.0, self._products / self._squares))
+            self._adjusted[_ADJUSTED.index(min(_ADJUSTED, key=lambda at: abs(at - score)))] += 1
+            mean = sum(map(operator.mul, self.counts, _SCORES)) / sum(self.counts)
+            self._products += luck * (_SCORES[quarters] - mean)
+            self._squares += luck * luck
+        self.llr = self._misfit(expected_score(self.elo0)) - self._misfit(expected_score(self.elo1))
+
+    def _misfit(self, score: float) -> float:
+        samples = (self._plain, _SCORES), (self._adjusted, _ADJUSTED)
+        return sum(_misfit(counts, score, scale) for counts, scale in samples if any(counts))
+
+    @property
+    def adjusted_pairs(self) -> int:
+        return sum(self._adjusted)
+
+    def skill(self) -> tuple[float | None, ...]:
+        """The likeliest lead by all the evidence, and its 95% interval, as in `estimate`."""
+        low, high = 0.0, 1.0
+        for _ in range(2 * _HALVINGS):
+            third = (high - low) / 3
+            if self._misfit(low + third) < self._misfit(high - third):
+                high -= third
+            else:
+                low += third
+        least = self._misfit(score := (low + high) / 2)
+        limits = _likelihood_limits(lambda at: self._misfit(at) - least, score, self.is_stronger)
+        return tuple(map(_elo, (score, *limits)))
 
     @property
     def is_stronger(self) -> bool | None:
@@ -83,19 +125,29 @@ def estimate(counts: Sequence[int], is_stronger: bool | None = None) -> Estimate
     low, high = score - _Z_95 * error, score + _Z_95 * error
     # The normal interval collapses when all pairs are alike, and can run off the scale.
     if is_stronger is not None or not 0 < low < high < 1:
-        # A test stops when luck has favoured its verdict, so the other side needs more room.
-        low = _likelihood_limit(counts, score, 0, _Z_99 if is_stronger is True else _Z_95)
-        high = _likelihood_limit(counts, score, 1, _Z_99 if is_stronger is False else _Z_95)
+        low, high = _likelihood_limits(partial(_misfit, counts), score, is_stronger)
     superiority = NormalDist(0.5, error).cdf(score) if error else 0.5 + _sign(score - 0.5) / 2
     return Estimate(score, _elo(score), _elo(low), _elo(high), superiority)
 
 
-def _likelihood_limit(counts: Sequence[int], score: float, end: float, z: float) -> float:
+def _likelihood_limits(
+    misfit: Callable[[float], float], score: float, is_stronger: bool | None
+) -> tuple[float, float]:
+    """A test stops when luck has favoured its verdict, so the other side needs more room."""
+    return (
+        _likelihood_limit(misfit, score, 0, _Z_99 if is_stronger is True else _Z_95),
+        _likelihood_limit(misfit, score, 1, _Z_99 if is_stronger is False else _Z_95),
+    )
+
+
+def _likelihood_limit(
+    misfit: Callable[[float], float], score: float, end: float, z: float
+) -> float:
     if score == end:
         return end
     for _ in range(_HALVINGS):
         middle = (score + end) / 2
-        if 2 * _misfit(counts, middle) < z**2:
+        if 2 * misfit(middle) < z**2:
             score = middle
         else:
             end = middle

@@ -305,15 +305,15 @@ class History:
         self.serial = self._entries = 0
 
     def news(self, store: Store) -> Iterator[StoredGame | Entry]:
-        """What has happened since the last call, in order."""
+        """What has happened since the last call, in order. A step left by `break` comes again."""
         steps: list[Iterator[StoredGame | Entry]]
         steps = [store.public_games(self.serial), store.entries(self._entries)]
         for step in heapq.merge(*steps, key=_place_in_history):
+            yield step
             if isinstance(step, Entry):
                 self._entries += 1
             else:
                 self.serial = step.serial
-            yield step
 
 
 def _place_in_history(step: StoredGame | Entry) -> float:

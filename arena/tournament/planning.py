@@ -19,6 +19,7 @@ from arena.rules.variants import SETTINGS
 from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
 from arena.standings.season import board_of_season
+from arena.standings.tally import doubts_of
 from arena.stats.ratings import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
 from arena.text import counted, look_of, name_key, shorten
@@ -27,6 +28,14 @@ from arena.tournament.registration import team_names
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
     """Where the file contradicts played games the store wins, so that they can still be shown."""
+    plan = _plan_of_games(tournament, store)
+    # A closed round keeps its table, and format 1 says that rows rank by rating.
+    is_set = plan.closed or plan.rating_model == FIRST_MODEL
+    ranking = plan.ranking if is_set else tournament.ranking
+    return replace(plan, analysis=tournament.analysis or ranking == "skill", ranking=ranking)
+
+
+def _plan_of_games(tournament: Tournament, store: Store) -> Plan:
     bots = tuple(sorted(bot.name for bot in tournament.bots))
     fixed = store.fixed_plan()
     if tournament.season and not (fixed and fixed.closed) and (finished := store.finished_plan()):
@@ -85,7 +94,7 @@ def _final_order(seeding: Tournament | Season) -> list[str] | None:
         if isinstance(seeding, Season)
         else read_standings(seeding)
     )
-    return [row.bot for row in board.overall] if board.finished else None
+    return [row.bot for row in board.overall] if board.is_final else None
 
 
 def seeding_of(tournament: Tournament) -> tuple[str, ...]:
@@ -134,6 +143,11 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
     """Warnings about what is allowed, but is seldom meant."""
     yield from reading_warnings(tournament, store)
     yield from _misleading_names(plan.bots)
+    if plan.ranking != tournament.ranking:
+        why = "is closed" if plan.closed else "was begun with release 0.1"
+        yield f"Warning: this round {why}, so it goes on ranking by {plan.ranking}."
+    for name, reason in doubts_of(plan).items():
+        yield f'Warning: luck stays in the results of "{name}", because {reason}.'
     if tournament.seeding is not None and not store.has_games():
         best = (_final_order(tournament.seeding) or [])[: tournament.take]
         seeded = set(map(name_key, plan.seeding))

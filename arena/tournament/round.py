@@ -218,12 +218,15 @@ class Round:
             await self._store_events()
 
     async def _keep_publishing(self) -> None:
-        shown, rest_s, warned = (self._recorder.games_stored, self.plan), _REFRESH_S, False
+        def news() -> object:
+            return self._recorder.games_stored, self.plan, self._publisher.analysed
+
+        shown, rest_s, warned = news(), _REFRESH_S, False
         while True:
             await trio.sleep(rest_s)
-            if shown == (self._recorder.games_stored, self.plan):
+            if shown == news():
                 continue
-            shown, start = (self._recorder.games_stored, self.plan), trio.current_time()
+            shown, start = news(), trio.current_time()
             try:
                 await self.publish()
             except ArenaError as error:
@@ -334,7 +337,6 @@ async def open_round(
     for warning in [*likely_mistakes(tournament, plan, store), *_exposure(tournament, folder)]:
         progress.say(warning)
     async with aclosing(PublisherProcess(plan, store.path, folder, progress.say)) as publisher:
-        publisher.analysis = tournament.analysis
         opened = Round(tournament, store, publisher, progress)
         await opened.recover()
         try:

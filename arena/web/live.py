@@ -24,6 +24,7 @@ from arena.site.search import GameIndex
 from arena.site.totals import PageTotals
 from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
+from arena.storage.luck import LuckFile
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
@@ -196,6 +197,7 @@ class LiveSite:
                 store.versions(),
                 store.waits(),
                 store.fixed_plan(),
+                LuckFile(store.path).size(),
                 not store.has_games() and _seeding_state(tournament),
             )
             totals = self._totals
@@ -225,6 +227,7 @@ def _seeding_state(tournament: Tournament) -> list[object]:
     for round in _rounds_of(tournament.seeding) if tournament.seeding else ():
         with read_store(round.store_path) as store:
             state.append((store.finished_plan(), store.void_count(), store.seeds()))
+        state.append(LuckFile(round.store_path).size())
     return state
 
 

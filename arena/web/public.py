@@ -259,7 +259,7 @@ def _slide_page(pages: Pages, number: int, join_url: str | None) -> str:
         last=start + len(shown),
         columns=[column for column in (shown[:height], shown[height:]) if column],
         layout="two" if len(rows) > _COLUMN_ROWS else "few" if len(rows) <= 6 else "one",
-        axis=RatingAxis(rows),
+        axis=RatingAxis(rows, pages.board),
         number=number,
         count=len(slides),
         join_url=join_url,

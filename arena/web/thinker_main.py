@@ -1,18 +1,14 @@
 """What the thinker's process runs, and the messages that it takes and sends."""
 
 import importlib
-import os
-import sys
 import traceback
-from contextlib import suppress
-from pathlib import Path
 from typing import TypeAlias
 
 import msgspec
 from msgspec import Struct
 
 from arena.analysis.mistakes import best_line
-from arena.parent_process import Parent
+from arena.parent_process import Parent, step_back
 from arena.referee.record import PlayedGame
 from arena.rules import Move, Rules
 from arena.rules.notation import to_token
@@ -78,15 +74,7 @@ class StepBack(_Order, frozen=True):
     """From now on, the process gets only the time that no other wants."""
 
     def carry_out(self) -> None:
-        if sys.platform == "win32":
-            import psutil
-
-            psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
-            return
-        os.nice(19)
-        # Linux may share the cores out by session first, and this process has one of its own.
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text("19")
+        step_back()
 
 
 Order: TypeAlias = Choose | Hint | FindMistakes | Review | StepBack

@@ -116,7 +116,7 @@ def test_a_folder_reviews_only_a_sample_and_says_so(cup, tmp_path, monkeypatch):
     games = [game for game in stored_games(cup) if game.variant == "three"]
     monkeypatch.setattr(review, "SAMPLE_MOVES", min(len(game.moves.split()) for game in games))
     with read_store(cup.store_path) as store:
-        publisher = Publisher(make_plan(cup, store), tmp_path, analysis=True)
+        publisher = Publisher(make_plan(cup, store), tmp_path)
         publisher.publish(store)
         assert "reviewed when a run ends" in (tmp_path / bot_address("Sloths")).read_text()
         publisher.review(store)

@@ -5,15 +5,17 @@ import math
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from arena.analysis.evaluator import VERSION
 from arena.errors import ArenaError
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import Format
-from arena.publishing.folder import COPIES, GAMES_FILE, LEADERBOARD_FILE, PLAN_FILE
+from arena.publishing.folder import COPIES, GAMES_FILE, LEADERBOARD_FILE, PLAN_FILE, LoggedGame
 from arena.publishing.verify.game import check_deal, check_moves, check_strikes
+from arena.publishing.verify.luck import LuckCheck, in_game
 from arena.publishing.verify.reading import Mismatch, read_bytes, read_folder, read_games
 from arena.publishing.verify.report import Findings
 from arena.standings.following import tally_of
@@ -24,6 +26,7 @@ from arena.text import counted, shorten
 _TABLE_RULE = re.compile(r"\|[-:|]+")
 # Another machine's arithmetic may round a rating's last digit the other way.
 _TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 1e-9}
+_TOLERANCE |= {"skill": 0.11, "skill_low": 0.21, "skill_high": 0.21}
 
 
 class _State(NamedTuple):
@@ -72,7 +75,13 @@ class _BetweenGames:
             raise Mismatch("an entry or a voided game has no place among the ladder's games")
 
 
-def verify(folder: Path, announced: Collection[str] = (), *, expects_all: bool = True) -> Findings:
+def verify(
+    folder: Path,
+    announced: Collection[str] = (),
+    *,
+    expects_all: bool = True,
+    all_luck: bool = False,
+) -> Findings:
     """Raises `Mismatch` with the first thing that is wrong.
 
     If any hashes were `announced`, only their seeds may have dealt games. A season's round does
@@ -90,6 +99,7 @@ def verify(folder: Path, announced: Collection[str] = (), *, expects_all: bool =
     voids = Counter(void.scheduled for void in board.voids)
     findings, tally = Findings(board, plan, announced), tally_of(plan)
     format, between_games = tally.format, _BetweenGames(board, tally)
+    luck, add_luck = LuckCheck(plan, board.analysis, every=all_luck), _adding_luck(board, tally)
     if board.games_played < 0:
         raise Mismatch("games_played is negative")
     # In mid-run the games are written a moment before the standings that count them.
@@ -114,13 +124,14 @@ def verify(folder: Path, announced: Collection[str] = (), *, expects_all: bool =
             check_deal(game, seeds[game.seed_sha256], voids[scheduled], format)
             check_moves(game, rules)
             check_strikes(game)
+            luck.add(line, game)
         except Mismatch as error:
-            where = f"game {shorten(game.game, 20)} ({GAMES_FILE}, line {line})"
-            raise Mismatch(f"{where}: {error}") from None
+            raise in_game(line, game, error) from None
         findings.add(game, redealt=game.attempt > voids[scheduled])
         if format.includes(scheduled):
             tally.add(game)
         between_games.pass_game()
+        add_luck(game)
         if findings.games == board.games_played:
             counted_state = _State.of(tally)
     if counted_state is None:
@@ -134,15 +145,37 @@ def verify(folder: Path, announced: Collection[str] = (), *, expects_all: bool =
     if expects_all and (missing := set(announced).difference(seeds)):
         raise Mismatch(f"the announced hash {min(missing)} is not in {LEADERBOARD_FILE}")
     _check_seeds(board, findings.by_seed, announced)
+    luck.check_sample()
+    findings.luck = luck.in_words()
     _check_standings(board, counted_state)
+    is_level = not board.analysis or luck.games == board.analysis.games
     for name, text_of in COPIES.items():
         if not os.path.lexists(folder / name):
             continue
-        if findings.games == board.games_played:  # like the games, they may be a refresh ahead
+        if is_level and findings.games == board.games_played:  # else they may be a refresh ahead
             check_copy(folder / name, text_of(board))
         else:
             findings.unchecked.append(name)
     return findings
+
+
+def _adding_luck(board: Leaderboard, tally: Tally) -> Callable[[LoggedGame], None]:
+    """What tells the adjusted tally of each game, for as many as the standings say it had."""
+    analysis, adjusted = board.analysis, tally.adjusted
+    if analysis is None or adjusted is None:
+        return lambda _: None
+    if analysis.evaluator != VERSION:
+        tally.doubts = analysis.doubts
+    elif analysis.doubts != tally.doubts:
+        raise Mismatch("the doubts of the analysis are not those that its evaluator has")
+    between_games = _BetweenGames(board, adjusted)
+
+    def add(game: LoggedGame) -> None:
+        if adjusted.games < analysis.games:
+            adjusted.add(game, luck=game.luck or ())
+            between_games.pass_game()
+
+    return add
 
 
 def _check_seeds(board: Leaderboard, games: Counter[str], announced: Collection[str]) -> None:
@@ -198,7 +231,7 @@ def _check_rows(title: str, published: list[Row], computed: list[Row]) -> None:
 
 
 def _agree(figure: str, said: Any, true: Any) -> bool:
-    if figure in _TOLERANCE and None not in (said, true):
+    if figure in _TOLERANCE and isinstance(said, float) and isinstance(true, float):
         return math.isclose(said, true, abs_tol=_TOLERANCE[figure])
     return bool(said == true)
 

@@ -133,6 +133,10 @@ def _problem_of_format(plan: Plan) -> str | None:
         return "a match has two bots, and some pairs of games on paired deals"
     if plan.pairs and format != "match":
         return "it has pairs, and is no match"
+    if plan.ranking == "skill" and (not plan.analysis or plan.rating_model == FIRST_MODEL):
+        return "it ranks by skill, which takes analysis and format 2"
+    if plan.analysis and format == "match":
+        return "a match has no analysis"
     if format != "knockout":
         return "it has a seeding, and is no knockout" if plan.seeding or plan.best_of else None
     if tuple(sorted(plan.seeding)) != plan.bots:
@@ -184,6 +188,13 @@ def _check_board(board: Leaderboard, plan: Plan) -> None:
         raise Mismatch("a seed's hash is listed twice, or is not 64 hexadecimal digits")
     if not all(_GAME_ID.fullmatch(void.game) for void in board.voids):
         raise Mismatch("a voided game's id is not 16 hexadecimal digits")
+    if (board.analysis and board.analysis.ranking) != (plan.ranking if plan.analysis else None):
+        raise Mismatch(f"analysis or ranking differs between {LEADERBOARD_FILE} and {PLAN_FILE}")
+    if analysis := board.analysis:
+        if not 0 <= analysis.games <= board.games_played:
+            raise Mismatch("the analysis counts games that the standings do not")
+        if not analysis.doubts.keys() <= plan.variants.keys():
+            raise Mismatch(f"the analysis doubts a variant that is not in {PLAN_FILE}")
     if (board.entries is not None) != (plan.format_name == "ladder"):
         raise Mismatch("a ladder has entries, and no other format has")
     if board.entries is not None:

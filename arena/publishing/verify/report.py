@@ -13,7 +13,7 @@ from arena.referee.record import GameLimits, PlayedGame
 from arena.rules import PRESETS, Ending, Rules
 from arena.rules.variants import SETTINGS
 from arena.standings.model import Leaderboard, Row
-from arena.standings.text import progress_in_words
+from arena.standings.text import progress_in_words, skill_notes
 from arena.stats.ratings import LATEST_MODEL
 from arena.text import counted, printable
 
@@ -33,6 +33,7 @@ class Findings:
     unproven_forfeits: Counter[int] = field(default_factory=Counter)
     by_bot: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unchecked: list[str] = field(default_factory=list)  # files
+    luck: str = ""  # how much of it was recomputed
 
     def __post_init__(self) -> None:
         for void in self.board.voids:
@@ -65,6 +66,7 @@ def report(findings: Findings) -> str:
         f'Format {board.format}, rated by the model "{board.rating_model}"'
         + ("." if board.rating_model == LATEST_MODEL else ", which new tournaments no longer get."),
     ]
+    opening += filter(None, [findings.luck, *skill_notes(board)])
     parts = [opening, _schedule(findings.plan), _bots(findings), _limits(findings)]
     parts += [_seeds(findings), _notes(findings)]
     return "\n\n".join(filter(None, ("\n".join(map(printable, lines)) for lines in parts)))

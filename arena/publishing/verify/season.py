@@ -38,7 +38,7 @@ def is_season(folder: Path) -> bool:
     return board.rounds is not None
 
 
-def verify_season(folder: Path, announced: Collection[str] = ()) -> str:
+def verify_season(folder: Path, announced: Collection[str] = (), *, all_luck: bool = False) -> str:
     """Returns the report, or raises `Mismatch`."""
     board = read_json(folder / LEADERBOARD_FILE, SeasonBoard)
     places = [each.folder for each in board.all_rounds]
@@ -53,7 +53,7 @@ def verify_season(folder: Path, announced: Collection[str] = ()) -> str:
         place = folder / ROUNDS / round.folder
         if round.begun or (place / LEADERBOARD_FILE).exists():
             try:
-                found[round.folder] = verify(place, announced, expects_all=False)
+                found[round.folder] = verify(place, announced, expects_all=False, all_luck=all_luck)
             except (Mismatch, ArenaError) as error:
                 raise Mismatch(f"{ROUNDS}/{round.folder}: {error}") from None
     hashes = {seed.sha256 for each in found.values() for seed in each.board.seeds}

@@ -158,7 +158,7 @@ class FunctionRunner:
                 starting.start_soon(start_one, number)
 
     async def play(self, on_finished: Callable[[FinishedGame], object]) -> None:
-        """Until the match is over or a bot is absent. The match hears of each game first."""
+        """Until the match is over or waits for luck, or a bot is absent. The match hears first."""
         to_play, unplayed = trio.open_memory_channel[Scheduled](math.inf)
 
         def add(due: Iterable[Series]) -> None:
@@ -167,7 +167,7 @@ class FunctionRunner:
                     to_play.send_nowait(Scheduled(variant, members, number))
 
         async def keep_playing(worker: _Worker) -> None:
-            while not (self._match.is_finished or self.absent):
+            while not (self._match.is_finished or self._match.to_analyse or self.absent):
                 finished = await self._play_game(worker, game := await unplayed.receive())
                 if not (self._match.is_finished or self.absent):
                     add(self._match.record(game, finished.game.winners))

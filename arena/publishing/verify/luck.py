@@ -1,0 +1,77 @@
+"""Checks the games' luck: its form in each, and its figures in a random sample, or in all."""
+
+import random
+
+from arena.analysis.evaluator import VERSION
+from arena.analysis.luck import luck_by_seat
+from arena.formats.plan import Plan
+from arena.publishing.folder import GAMES_FILE, LoggedGame
+from arena.publishing.verify.reading import Mismatch
+from arena.standings.model import Analysis
+from arena.text import counted, shorten
+
+SAMPLE_GAMES = 200
+_MOST_LUCK = 1000
+
+
+class LuckCheck:
+    def __init__(self, plan: Plan, analysis: Analysis | None, *, every: bool) -> None:
+        self.games = 0  # that have their luck
+        self._plan, self._analysis, self._every = plan, analysis, every
+        self._is_ours = analysis is not None and analysis.evaluator == VERSION
+        self._sample: list[tuple[int, LoggedGame]] = []
+
+    def add(self, line: int, game: LoggedGame) -> None:
+        """Its moves must have been checked."""
+        if game.luck is None:
+            if self._analysis and line <= self._analysis.games:
+                raise Mismatch("it lacks its luck, which the standings count")
+            return
+        if self._analysis is None:
+            raise Mismatch("it has luck, and the standings name no evaluator")
+        is_whole = len(game.luck) == len(game.seats) and max(map(abs, game.luck)) < _MOST_LUCK
+        if not is_whole or abs(sum(game.luck)) > 1e-6:
+            raise Mismatch("its luck is not a figure for each seat, with a sum of 0")
+        self.games += 1
+        if not self._is_ours:
+            return
+        if self._every:
+            self._recompute(game)
+        elif len(self._sample) < SAMPLE_GAMES:
+            self._sample.append((line, game))
+        # The draw has no seed, so that a forger cannot know which games it will spare.
+        elif (place := random.randrange(self.games)) < SAMPLE_GAMES:
+            self._sample[place] = line, game
+
+    def check_sample(self) -> None:
+        for line, game in self._sample:
+            try:
+                self._recompute(game)
+            except Mismatch as error:
+                raise in_game(line, game, error) from None
+
+    def _recompute(self, game: LoggedGame) -> None:
+        rules = self._plan.variants[game.variant].rules
+        true = luck_by_seat(rules, bytes.fromhex(game.key), game.moves, game.absent)
+        if game.luck != true:
+            raise Mismatch(f"its luck is {list(game.luck or ())}, but its cards give {list(true)}")
+
+    def in_words(self) -> str:
+        if self._analysis is None:
+            return ""
+        games = counted(self.games, "game")
+        if not self._is_ours:
+            return (
+                f"Luck is NOT checked: it is from evaluator {self._analysis.evaluator}, and this "
+                f"skipbo-arena has evaluator {VERSION}. Skill follows from the luck as published."
+            )
+        if self._every or self.games <= SAMPLE_GAMES:
+            return f"Recomputed the luck of all {games} that have it, with evaluator {VERSION}."
+        return (
+            f"Recomputed the luck of a random {SAMPLE_GAMES} of {games}, with evaluator {VERSION}. "
+            "--all recomputes the rest too."
+        )
+
+
+def in_game(line: int, game: LoggedGame, error: Mismatch) -> Mismatch:
+    return Mismatch(f"game {shorten(game.game, 20)} ({GAMES_FILE}, line {line}): {error}")
