@@ -24,6 +24,7 @@ from benchmarks.club import play_night
 from benchmarks.comparing import time_comparisons
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
+from benchmarks.skill import skill
 
 _Rows = Iterator[tuple[str, str]]
 
@@ -142,6 +143,7 @@ def sandbox() -> _Rows:
 
 PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox)}
 PARTS["compare"] = time_comparisons
+PARTS["skill"] = skill
 
 
 @click.command()

@@ -19,8 +19,8 @@ from arena.stats.ratings import (
     stretches,
 )
 
-# On this little information, that of 6 even games, the scatter seen is believed by half.
-_HALF_BELIEVED = 1.5
+# On this little information, that of 3 even games, the scatter seen is believed by half.
+_HALF_BELIEVED = 0.75
 
 
 class Fit(NamedTuple):
@@ -69,16 +69,16 @@ def fit_adjusted(
 ) -> Fit:
     """The strengths at which the surprises balance the prior, whose mean has `prior_errors`."""
     strengths, information = maximise(groups, mean, precision)
-    for _ in range(100):
+    for count in range(100):
         gradient, information = precision @ (mean - strengths), precision.copy()
         for tables in groups:
             np.add.at(gradient, tables.bots, tables.times * _surprise(tables, strengths))
             tables.add_for_each_game(information, _spread(tables.chances(strengths)))
         step = np.linalg.solve(information, gradient)
-        if (longest := float(np.abs(step).max())) < 1e-5:
+        if (longest := float(np.abs(step).max())) < 1e-4:
             break
-        # Half steps, since the luck that is taken out moves with the strengths.
-        strengths = strengths + step / max(2.0, longest)
+        # The luck that is taken out moves with the strengths, so whole steps may go to and fro.
+        strengths = strengths + step / max(1.0 if count < 3 else 2.0, longest)
     seen, least = (precision @ each @ precision for each in prior_errors)
     for tables in groups:
         chances, surprise = tables.chances(strengths), _surprise(tables, strengths)
