@@ -70,6 +70,6 @@ def skill(pools: _Pools | None = None) -> Iterator[tuple[str, str]]:
         (hits, length, error), (plain_hits, plain_length, plain_error) = np.mean(scores, axis=0)
         yield (
             f"{title}, {games} games a table",
-            f"covers {hits:.1%} (rating: {plain_hits:.1%}), with {length / plain_length:.2f} of its "
-            f"interval and {error / plain_error:.2f} of its squared error",
+            f"covers {hits:.1%}, and the rating {plain_hits:.1%}. Beside that, its interval is "
+            f"{length / plain_length:.2f} and its squared error {error / plain_error:.2f}",
         )

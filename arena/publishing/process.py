@@ -1,5 +1,6 @@
 """Publishes from a process of its own, so that ratings and pages never delay a bot's clock."""
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +17,7 @@ from arena.standings.model import Leaderboard
 from arena.storage.luck import LuckFile
 from arena.text import counted
 
-_TELL_S = 15.0
+_LOOK_S, _TELL_S = 5.0, 15.0
 
 
 class PublisherProcess:
@@ -24,6 +25,7 @@ class PublisherProcess:
         self.plan = plan  # it may be replaced between two refreshes
         self._reviews = False
         self._analyst, self._luck = StoreAnalyst(store), LuckFile(store)
+        self._analysed, self._looked_at = 0, -math.inf
         self.is_unfinished = False  # it has refreshed the folder, and not finished it
         self._childs_plan: Plan | None = None
         self._say = say
@@ -38,8 +40,10 @@ class PublisherProcess:
 
     @property
     def analysed(self) -> int:
-        """It changes when there is more luck to publish."""
-        return self._luck.size()
+        """It changes when there is more luck to publish, but only every few seconds."""
+        if (now := trio.current_time()) > self._looked_at + _LOOK_S:
+            self._analysed, self._looked_at = self._luck.size(), now
+        return self._analysed
 
     async def finish(self, *, review: bool = True) -> Leaderboard:
         """To `review` is to wait for the analysis, which then takes every core."""
@@ -49,6 +53,7 @@ class PublisherProcess:
         if self._reviews:
             self._say("Reviewing a sample of the games.")
         board = (await self._publish(last=True)).board
+        await self.aclose()  # it has ended
         assert board is not None
         return board
 

@@ -99,4 +99,5 @@ class Follower:
             analysis=analysis_of(self.tally),
             bracket=self.tally.bracket(),
             entries=list(self._entries) if plan.format_name == "ladder" else None,
+            actions=store.rulings(),
         )

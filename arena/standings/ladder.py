@@ -64,6 +64,7 @@ class Point(NamedTuple):
 
 class LadderTally(Tally):
     format: Ladder
+    adjusted: "LadderTally | None"
 
     def __init__(self, plan: Plan, *, is_adjusted: bool = False) -> None:
         super().__init__(plan, is_adjusted=is_adjusted)

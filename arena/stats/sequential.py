@@ -32,7 +32,12 @@ def _elo(score: float) -> float | None:
 
 def _misfit(counts: Sequence[int], score: float, scale: Sequence[float] = _SCORES) -> float:
     """How much log likelihood is lost by the best distribution that has `score` as its mean."""
-    terms = [(count or _UNSEEN, each - score) for count, each in zip(counts, scale, strict=True)]
+    possible = (*_SCORES, scale[0], scale[-1])
+    terms = [
+        (count or _UNSEEN, each - score)
+        for count, each in zip(counts, scale, strict=True)
+        if count or each in possible
+    ]
     low, high = -1 / (scale[-1] - score), 1 / (score - scale[0])
     for _ in range(_HALVINGS):
         t = (low + high) / 2
