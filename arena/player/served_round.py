@@ -231,8 +231,10 @@ class ServedRound:
 
     async def aclose(self) -> None:
         with suppress(ArenaError, OSError):
-            if self.round is not None and not self.is_outdated:
-                await self.round.finish()
+            if (round := self.round) is not None and not self.is_outdated:
+                is_whole = self.is_finished and _news_of(round) == self._published
+                if not (is_whole and round.plan.analysis):  # or its reviews would go
+                    await round.finish(review=False)
         await self._stack.aclose()
 
     def status(self) -> RoundStatus:

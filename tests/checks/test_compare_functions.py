@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from arena.formats import match
+from arena.stats.sequential import log_likelihood_ratio
 from tests.support.checked import scripted, tiny_cup
 from tests.support.cup import arena
 
@@ -53,6 +55,35 @@ def test_a_starter_plays_the_same_games_as_over_http(compare):
     assert arena("verify", "fast").exit_code == 0
     again, _ = compare("starter", "sample:greedy", *options, "starter/slow", players=3)
     assert "Going on from the 20 games" in again.stderr
+
+
+def test_a_close_comparison_takes_luck_out_in_batches_and_repeats(compare, monkeypatch):
+    monkeypatch.setattr(match, "PLAIN_PAIRS", 2)
+    monkeypatch.setattr(match, "BATCH_PAIRS", 2)
+    write("bot.py", FIRST)
+    write(
+        "quick.toml",
+        'variants = ["quick"]\n[variant.quick]\nbase = "short"\nstock = 5\n'
+        "[limits]\nmove_ms = 20000\n" + '[[bots]]\nname = "a"\nsample = "greedy"\n'
+        '[[bots]]\nname = "b"\nsample = "greedy"\n',
+    )
+
+    def run(new, old, games, *options):
+        return compare(new, old, "--tournament", "quick.toml", "--max-games", games, *options)
+
+    run("bot.py:choose", "sample:greedy", 8, "--out", "kept")
+    result, report = run("bot.py:choose", "sample:greedy", 14, "--out", "kept")
+    assert (report["games"], report["adjusted_pairs"], len(games_in("kept"))) == (14, 5, 14)
+    assert report["llr"] != log_likelihood_ratio(report["pairs"], 0, 20)
+    assert report["skill_low"] < report["skill"] < report["skill_high"]
+    assert "With the luck of the last 10 games taken out" in result.stdout
+    assert len(Path("kept/.compare.arena.db.luck").read_text().split()) == 10
+    with scripted(lambda _: {"move": 0}) as server:
+        _, over_http = run(server.url, "sample:greedy", 14)
+        _, plain = run(server.url, "sample:greedy", 6, "--no-luck")
+    assert over_http | {"new": report["new"]} == report
+    assert (plain["adjusted_pairs"], plain["skill"]) == (0, None)
+    assert plain["llr"] == log_likelihood_ratio(plain["pairs"], 0, 20)
 
 
 def test_files_of_one_name_do_not_clash_and_printing_does_no_harm(compare):

@@ -16,6 +16,7 @@ TEAM = "Выдры 🦦"
 CLUB = released("club.json")
 OUTPUT = released("club-output.json.gz")
 PUBLISHED = scenes.published(FIXTURES / "club" / "published")
+_COPIES = ("markdown", "csv")
 _ALLOWED = 'allow_networks = ["127.0.0.1"]'
 _LIMITS = "move_ms = 2000\nbank_ms = 0\nstartup_s = 3"
 
@@ -69,6 +70,14 @@ def test_the_published_folder_verifies(club):
     printed("verify", folder)
     for path in (FIXTURES / "club" / "published").iterdir():
         assert (folder / path.name).read_bytes() == path.read_bytes()
+
+
+def test_analysis_adds_only_keys_to_format_1(club):
+    plain = {style: printed("leaderboard", club.path, "--format", style) for style in _COPIES}
+    club.path.write_text('ranking = "skill"\n' + club.path.read_text("utf-8"), "utf-8")
+    board = api.read_leaderboard(club.path)
+    assert (board.format, board.analysis.ranking) == (1, "results")
+    assert {each: printed("leaderboard", club.path, "--format", each) for each in _COPIES} == plain
 
 
 def test_a_doctored_folder_does_not_verify(club):

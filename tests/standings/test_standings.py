@@ -101,9 +101,9 @@ def test_a_variant_of_few_games_does_not_overturn_one_of_many():
 def test_a_lopsided_interval_is_shown_with_both_sides():
     (winner, _), _ = standings([("v", "ab", (0,))] * 50)
     up, down = winner.rating_high - winner.rating, winner.rating - winner.rating_low
-    assert (up > down, margin_text(winner)) == (True, f"+{up:.0f}/-{down:.0f}")
+    assert (up > down, margin_text(winner.plain)) == (True, f"+{up:.0f}/-{down:.0f}")
     (even, _), _ = standings([("v", "ab", (0,)), ("v", "ab", (1,))] * 50)
-    assert margin_text(even) == "±34"
+    assert margin_text(even.plain) == "±34"
 
 
 def test_a_bot_that_forfeits_every_game_does_not_blur_the_others():

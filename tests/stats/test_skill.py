@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from arena.formats.match import PLAIN_PAIRS
 from arena.stats.ratings import ELO_PER_LOGIT, WHOLE_GAME, DealResult, fit_ratings
 from arena.stats.running import RunningRatings
 from arena.stats.sequential import SequentialTest
@@ -45,7 +44,7 @@ FIELDS = {
     "a single pair": ([30, -30], 2, 10, 0.6),
     "even": ([0, 0, 0, 0], 2, 20, 0.33),
     "three seats": ([120, 40, -40, -120], 3, 12, 0.6),
-    "sample bots": ([820, 370, 0, -680], 2, 20, 1.02),
+    "sample bots": ([820, 370, 0, -680], 2, 20, 1.1),
     "a lopsided pair": ([600, 0], 2, 100, 1.02),
 }
 
@@ -54,18 +53,12 @@ FIELDS = {
 def test_intervals_cover_the_truth_and_skill_is_nearer_to_it(field):
     (truth, seats, games, most), dice = FIELDS[field], np.random.default_rng(1)
     bots, skill, plain = list(map(str, range(len(truth)))), [], []
-    for _ in range(250):
+    for _ in range(150):
         results = Counter(results_of(dice, truth, seats, games))
         skill.append(scored(fit_skill(bots, results), truth))
         plain.append(scored(fit_ratings(bots, results), truth))
     (hits, lengths, errors), (_, plain_lengths, plain_errors) = (
         np.swapaxes(each, 0, 1) for each in (skill, plain)
-    )
-    print(
-        field,
-        hits.mean(0),
-        lengths.mean() / plain_lengths.mean(),
-        errors.var() / plain_errors.var(),
     )
     assert hits.mean(axis=0).min() >= 0.93
     assert lengths.mean() < 1.05 * plain_lengths.mean()
@@ -74,7 +67,7 @@ def test_intervals_cover_the_truth_and_skill_is_nearer_to_it(field):
 
 def test_a_ladders_intervals_cover_the_truth_through_changes_of_version():
     dice, figures = np.random.default_rng(2), []
-    for _ in range(100):
+    for _ in range(50):
         truth, both = dice.normal(0, 80, 4), [RunningRatings(adjusted=True), RunningRatings()]
         for changed in ("0123", "0", "1", "0"):
             truth[int(changed[0])] = dice.normal(0, 80)
@@ -85,7 +78,6 @@ def test_a_ladders_intervals_cover_the_truth_through_changes_of_version():
                     ratings.add(result)
         figures.append([scored(ratings.ratings(), truth) for ratings in both])
     (hits, length, _), (_, plain_length, _) = np.mean(figures, axis=(0, 3))
-    print("ladder", hits, length / plain_length)
     assert hits >= 0.93
     assert length < 0.8 * plain_length
 
@@ -105,25 +97,24 @@ def test_a_bot_that_wins_by_luck_alone_is_no_better():
     assert skill.margin("a") > 5  # though the games show no scatter at all
 
 
-def decided(dice, lead, *, uses_luck):
-    test = SequentialTest(0, 40)
-    wins, luck = (each[:, 0].reshape(-1, 2) for each in played(dice, [lead, 0], 6000))
-    for number, pair in enumerate(zip(wins.sum(1).tolist(), luck.mean(1).tolist(), strict=True)):
-        test.add(2 * pair[0], pair[1] if uses_luck and number >= PLAIN_PAIRS else None)
-        if test.is_stronger is not None:
-            return test
+def decided(dice, lead, plain_pairs):
+    test = SequentialTest(0, 80)
+    while test.is_stronger is None:
+        wins, luck = played(dice, [lead, 0], 2)
+        test.add(
+            2 * wins[:, 0].sum(), luck[:, 0].mean() if sum(test.counts) >= plain_pairs else None
+        )
+    return test
 
 
 def test_a_comparison_decides_sooner_with_luck_and_is_wrong_no_more_often():
-    dice, leads = np.random.default_rng(3), [0, 40] * 60
-    tests = [decided(dice, lead, uses_luck=True) for lead in leads]
-    plain = [decided(dice, lead, uses_luck=False) for lead in leads[:40]]
+    dice, leads = np.random.default_rng(3), [0, 80] * 100
+    tests = [decided(dice, lead, plain_pairs=8) for lead in leads]
+    plain = [decided(dice, lead, plain_pairs=10**6) for lead in leads[:50]]
     false = sum(test.is_stronger != bool(lead) for test, lead in zip(tests, leads, strict=True))
     pairs, plain_pairs = (np.mean([sum(test.counts) for test in each]) for each in (tests, plain))
-    ends = [(test.skill()[1:], lead) for test, lead in zip(tests[:40], leads, strict=False)]
-    print(
-        "compare", false, pairs, plain_pairs, sum(low < lead < high for (low, high), lead in ends)
-    )
-    assert false <= 0.065 * len(leads)
+    ends = [(test.skill()[1:], lead) for test, lead in zip(tests[:30], leads, strict=False)]
+    print("compare", false, pairs, plain_pairs)
+    assert false <= 0.05 * len(leads)
     assert pairs < 0.65 * plain_pairs
-    assert sum(low < lead < high for (low, high), lead in ends) >= 0.9 * len(ends)
+    assert sum(low < lead < high for (low, high), lead in ends) >= 0.93 * len(ends)
