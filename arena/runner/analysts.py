@@ -70,7 +70,7 @@ class StoreAnalyst:
         """From now on, with the time that no bot wants. Any trouble is left for `catch_up`."""
         if self._child is None or self._child.has_ended:
             await self.aclose()
-            with suppress(ArenaError, EOFError):
+            with trio.CancelScope(shield=True), suppress(ArenaError, EOFError):
                 self._child = await Child.start(Analysed.__module__, Analysed)
                 await self._child.send(AnalyseStore(self._store, in_background=True))
 

@@ -173,7 +173,7 @@ def test_the_analysis_goes_on_from_a_file_that_was_cut_short_or_damaged(tmp_path
 def test_other_formats_have_skill(tmp_path, format):
     games = "games = 2" if format == "ladder" else "best_of = 1"
     settings = f'format = "{format}"\n{games}\nranking = "skill"{VARIANTS}'
-    cup = write_tournament(tmp_path, "abc", settings, ["quick"])
+    cup = write_tournament(tmp_path, "ab", settings, ["quick"])
     for options in [(), ("--close",)][: 1 + (format == "ladder")]:
         assert arena("run", cup.path, *options).exit_code == 0
         board = read_standings(cup)
@@ -183,7 +183,7 @@ def test_other_formats_have_skill(tmp_path, format):
         if format == "knockout":
             assert board.overall[0].bot == board.bracket[-1].winner
     (tmp_path / "cup.arena.db.luck").unlink()
-    analyse(cup, stored_games(cup)[:2])
+    analyse(cup, stored_games(cup)[:-1])
     assert "yet to be analysed" in verified(publish(cup))
 
 

@@ -114,7 +114,6 @@ def test_a_comparison_decides_sooner_with_luck_and_is_wrong_no_more_often():
     false = sum(test.is_stronger != bool(lead) for test, lead in zip(tests, leads, strict=True))
     pairs, plain_pairs = (np.mean([sum(test.counts) for test in each]) for each in (tests, plain))
     ends = [(test.skill()[1:], lead) for test, lead in zip(tests[:30], leads, strict=False)]
-    print("compare", false, pairs, plain_pairs)
     assert false <= 0.05 * len(leads)
     assert pairs < 0.65 * plain_pairs
     assert sum(low < lead < high for (low, high), lead in ends) >= 0.93 * len(ends)
