@@ -61,6 +61,7 @@ class Tournament:
     max_tables: int = 200
     analysis: bool = False
     ranking: Ranking = "results"
+    review_moves: int = 6000  # in the games that its published folder reviews. No file sets it
     deals: Deals = "independent"
     seed: str | None = field(default=None, repr=False)
     limits: Limits = DEFAULT_LIMITS

@@ -80,9 +80,9 @@ class Publisher:
         write_atomically(self._folder / LEADERBOARD_FILE, json_text(board))
         return board
 
-    def review(self, store: Store) -> None:
+    def review(self, store: Store, moves: int) -> None:
         """Call it once, after the last publishing: it takes some seconds."""
-        self._site.review(store)
+        self._site.review(store, moves)
         self.publish(store)
 
     def _new_games(self, store: Store) -> Iterator[PlayedGame]:

@@ -23,7 +23,7 @@ _LOOK_S, _TELL_S = 5.0, 15.0
 class PublisherProcess:
     def __init__(self, plan: Plan, store: Path, folder: Path, say: Callable[[str], None]) -> None:
         self.plan = plan  # it may be replaced between two refreshes
-        self._reviews = False
+        self._review_moves = 0
         self._analyst, self._luck = StoreAnalyst(store), LuckFile(store)
         self._analysed, self._looked_at = 0, -math.inf
         self.is_unfinished = False  # it has refreshed the folder, and not finished it
@@ -45,12 +45,11 @@ class PublisherProcess:
             self._analysed, self._looked_at = self._luck.size(), now
         return self._analysed
 
-    async def finish(self, *, review: bool = True) -> Leaderboard:
-        """To `review` is to wait for the analysis, which then takes every core."""
-        if review and self.plan.analysis:
+    async def finish(self, review_moves: int) -> Leaderboard:
+        """With any moves to review, it first waits for the analysis, which takes every core."""
+        self._review_moves = review_moves if self.plan.analysis else 0
+        if self._review_moves:
             await self._finish_analysis()
-        self._reviews = review and self.plan.analysis
-        if self._reviews:
             self._say("Reviewing a sample of the games.")
         board = (await self._publish(last=True)).board
         await self.aclose()  # it has ended
@@ -105,7 +104,9 @@ class PublisherProcess:
             self._childs_plan = plan = self.plan
             self._child = await Child.start(PublishOrder.__module__, PublishReport)
         try:
-            await self._child.send(PublishOrder(plan, *self._paths, last, last and self._reviews))
+            await self._child.send(
+                PublishOrder(plan, *self._paths, last, self._review_moves if last else 0)
+            )
             return await self._child.receive()
         except EOFError:
             await self.aclose()

@@ -19,7 +19,7 @@ class PublishOrder(Struct):
     store: bytes
     folder: bytes
     last: bool
-    review: bool = False
+    review_moves: int = 0
 
 
 class PublishReport(Struct):
@@ -41,8 +41,8 @@ def _serve(parent: Parent[PublishOrder]) -> None:
         while True:
             with read_store(store_path) as store:
                 board = publisher.publish(store)
-                if order.review:
-                    publisher.review(store)
+                if order.review_moves:
+                    publisher.review(store, order.review_moves)
             if order.last:
                 break
             parent.send(PublishReport(None, publisher.warnings, board.games_to_analyse))

@@ -22,7 +22,6 @@ from arena.storage.results import Store
 
 _MARKED, _LUCKY = 4, 8  # mistakes of a seat, and lucky cards of a game
 _LEAST_LUCK = 0.05
-SAMPLE_MOVES = 6000  # that a published folder reviews
 
 
 class MarkedMistake(Struct):
@@ -107,10 +106,11 @@ def review_sample(
     store: Store,
     replays: Mapping[str, Sequence[GameSummary]],
     put: Callable[[str, bytes], bool],
+    moves: int,
 ) -> dict[str, Habits]:
     """Gives `put` some of the bots' `replays` anew, with reviews, for as long as it has room."""
     found: dict[str, list[list[GameMistake]]] = {bot: [] for bot in bots}
-    for game, rules in _sample(store, replays):
+    for game, rules in _sample(store, replays, moves):
         seats = [seat for seat in range(rules.players) if seat not in game.absent]
         by_seat = [find_mistakes(game, rules, seat) for seat in seats]
         review = review_of(game, rules, by_seat)
@@ -125,11 +125,10 @@ def review_sample(
 
 
 def _sample(
-    store: Store, replays: Mapping[str, Sequence[GameSummary]]
+    store: Store, replays: Mapping[str, Sequence[GameSummary]], moves_left: int
 ) -> Iterator[tuple[PlayedGame, Rules]]:
     """A game of each bot in turn. Ids are hashes, so their order is a fair draw that repeats."""
     queues = [sorted(game.game for game in replays[bot]) for bot in sorted(replays)]
-    moves_left = SAMPLE_MOVES
     for game_id in dict.fromkeys(each for row in zip_longest(*queues) for each in row if each):
         game = store.game(game_id).game
         rules, moves = store.played_rules(game.variant), len(game.moves.split())

@@ -77,7 +77,7 @@ class StaticSite:
         if picker.admit(summary, len(page)):
             self._folder.put(address, page)
 
-    def review(self, store: Store) -> None:
+    def review(self, store: Store, moves: int) -> None:
         """Adds reviews to a sample of the replays. The next `write` shows the bots' habits."""
         from arena.site.review import review_sample  # slow to import, and often not wanted
 
@@ -86,7 +86,8 @@ class StaticSite:
                 self._folder.put(address, page)
             return fits
 
-        self._habits = review_sample(self._site, self._plan.bots, store, self._picker.by_bot, put)
+        replays = self._picker.by_bot
+        self._habits = review_sample(self._site, self._plan.bots, store, replays, put, moves)
         self._written = None
 
     def write(self, board: Leaderboard, tally: Tally, absent: Collection[str] = ()) -> None:

@@ -423,7 +423,7 @@ class Round:
 
     async def finish(self, *, review: bool = True) -> Leaderboard:
         """Publishes for the last time."""
-        return await self._publisher.finish(review=review)
+        return await self._publisher.finish(self.tournament.review_moves if review else 0)
 
 
 def _is_upload(bot: Entrant) -> bool:

@@ -12,7 +12,6 @@ from arena.cli import review as review_command
 from arena.publishing.folder import Publisher
 from arena.rules.notation import replay
 from arena.sdk import View
-from arena.site import review
 from arena.site.rendering import bot_address, game_address
 from arena.storage.results import read_store
 from arena.tournament.planning import make_plan
@@ -112,14 +111,13 @@ def test_an_example_opens_the_replay_at_the_mistake(page, cup):
     assert page.locator(".better").count() == 0
 
 
-def test_a_folder_reviews_only_a_sample_and_says_so(cup, tmp_path, monkeypatch):
+def test_a_folder_reviews_only_a_sample_and_says_so(cup, tmp_path):
     games = [game for game in stored_games(cup) if game.variant == "three"]
-    monkeypatch.setattr(review, "SAMPLE_MOVES", min(len(game.moves.split()) for game in games))
     with read_store(cup.store_path) as store:
         publisher = Publisher(make_plan(cup, store), tmp_path)
         publisher.publish(store)
         assert "reviewed when a run ends" in (tmp_path / bot_address("Sloths")).read_text()
-        publisher.review(store)
+        publisher.review(store, min(len(game.moves.split()) for game in games))
     pages = [(tmp_path / game_address(game.game)).read_text() for game in games]
     assert sorted("not in the reviewed sample" in each for each in pages) == [False, True, True]
     assert "In a sample of 1 game," in (tmp_path / bot_address("Sloths")).read_text()
