@@ -41,6 +41,10 @@ def _has_come(moment: datetime | None) -> bool:
     return moment is not None and moment <= datetime.now(UTC)
 
 
+def _news_of(round: Round) -> object:
+    return round.revision, round.plan, round.format.is_finished or round.analysed
+
+
 def _terms(tournament: Tournament) -> Tournament:
     """What an open round cannot take a change of."""
     return dataclasses.replace(tournament, bots=(), seeding=None, starts_at=None, ends_at=None)
@@ -197,7 +201,7 @@ class ServedRound:
         if not self.is_outdated:
             if self.must_close:
                 await round.close()
-            if (round.revision, round.plan) != self._published:
+            if _news_of(round) != self._published:
                 await self._publish(round)
         if self.is_outdated or (self.is_finished and round.plan.closed):
             await self.release()
@@ -205,8 +209,10 @@ class ServedRound:
     async def _publish(self, round: Round) -> None:
         await round.conclude()
         self.is_finished, self._has_games = round.format.is_finished, round.format.games_played > 0
-        await (round.publish() if round.is_open_ladder else round.finish())
-        self._published = round.revision, round.plan
+        # Finishing waits for the analysis, which must not hold up a turn.
+        goes_on, news = round.plan.analysis and not self.is_finished, _news_of(round)
+        await (round.publish() if round.is_open_ladder or goes_on else round.finish())
+        self._published = news
         if not (self.is_on and round.can_play):  # or the next turn is the test
             self.trouble = None
 
@@ -229,8 +235,10 @@ class ServedRound:
 
     async def aclose(self) -> None:
         with suppress(ArenaError, OSError):
-            if self.round is not None and not self.is_outdated:
-                await self.round.finish()
+            if (round := self.round) is not None and not self.is_outdated:
+                is_whole = self.is_finished and _news_of(round) == self._published
+                if not (is_whole and round.plan.analysis):  # or its reviews would go
+                    await round.finish(review=False)
         await self._stack.aclose()
 
     def status(self) -> RoundStatus:

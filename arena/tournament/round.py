@@ -319,7 +319,7 @@ class Round:
 
     async def _keep_publishing(self) -> None:
         def news() -> object:
-            return self._recorder.games_stored, self.plan, self.revision
+            return self._recorder.games_stored, self.plan, self.revision, self.analysed
 
         shown, rest_s, warned = news(), _REFRESH_S, False
         while True:
@@ -439,12 +439,16 @@ class Round:
         await self._publisher.aclose()
         return result
 
+    @property
+    def analysed(self) -> int:
+        return self._publisher.analysed
+
     async def publish(self) -> None:
         await self._publisher.refresh()
 
     async def finish(self, *, review: bool = True) -> Leaderboard:
         """Publishes for the last time."""
-        return await self._publisher.finish(review=review)
+        return await self._publisher.finish(self.tournament.review_moves if review else 0)
 
 
 def _is_upload(bot: Entrant) -> bool:
@@ -471,7 +475,6 @@ async def open_round(
     for warning in [*likely_mistakes(tournament, plan, store), *_exposure(tournament, folder)]:
         progress.say(warning)
     async with aclosing(PublisherProcess(plan, store.path, folder, progress.say)) as publisher:
-        publisher.analysis = tournament.analysis
         opened = Round(tournament, store, publisher, progress)
         await opened.recover()
         try:
