@@ -17,7 +17,6 @@ from arena.analysis.features import describe
 from arena.analysis.positions import Array, Unseen
 from arena.rules import PRESETS, Rules
 
-VERSION = 1  # goes up with any change to a released figure: weights, features or the sum of luck
 WEIGHTS = Path(__file__).parent / "weights"
 WEIGHT_STEPS = 4096
 

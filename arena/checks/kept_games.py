@@ -17,7 +17,7 @@ from arena.formats.match import Match
 from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import LEADERBOARD_FILE, Publisher
 from arena.referee.record import FinishedGame
-from arena.stats.ratings import LATEST_MODEL
+from arena.stats.models import LATEST_MODEL
 from arena.storage.luck import LuckFile
 from arena.storage.results_writer import write_store
 from arena.text import counted

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import click
 
-from arena.analysis.evaluator import VERSION, doubt
+from arena.analysis import VERSION
+from arena.analysis.evaluator import doubt
 from arena.cli import output_columns, say
 from arena.cli.bot_options import REPORT_FILE, prepare_to_write, write_report
 from arena.errors import ArenaError, one_of, quoted

@@ -18,7 +18,6 @@ from arena.text import counted, printable
 from arena.tournament.loading import load_file, load_tournament
 from arena.tournament.round import RunOptions
 from arena.tournament.run import run_and_publish
-from arena.tournament.season import run_season
 
 
 @click.command("run")
@@ -51,6 +50,8 @@ def command(
         fresh=fresh, forfeit_absent=forfeit_absent, close=close, workers=workers, dask=dask
     )
     if is_season_file(file) and not dry_run:
+        from arena.tournament.season import run_season  # it brings the whole site
+
         season = load_file(file)
         assert isinstance(season, Season)
         for warning in season.warnings:

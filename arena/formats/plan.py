@@ -15,7 +15,7 @@ from arena.formats.ladder import Ladder
 from arena.formats.match import PublishedMatch
 from arena.formats.round_robin import RoundRobin
 from arena.rules import Rules
-from arena.stats.ratings import FIRST_MODEL, RatingModel
+from arena.stats.models import FIRST_MODEL, RatingModel
 
 FormatName = Literal["round-robin", "gauntlet", "ladder", "knockout"]
 PublishedFormat = FormatName | Literal["match"]  # that of `arena compare`, which no file can name

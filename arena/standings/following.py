@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from arena.analysis.evaluator import VERSION
+from arena.analysis import VERSION
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
 from arena.referee.record import PlayedGame, Void

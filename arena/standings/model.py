@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from arena.formats.ladder import Entry
 from arena.formats.plan import Ranking
 from arena.referee.record import Ruling, Seed, Void
-from arena.stats.ratings import FIRST_MODEL, RatingModel
+from arena.stats.models import FIRST_MODEL, RatingModel
 
 # A published folder's format. The meaning of its ratings is all that the formats differ in.
 FORMATS: dict[RatingModel, int] = {"variant-mean": 1, "pooled": 2}

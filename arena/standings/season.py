@@ -13,7 +13,7 @@ from arena.formats.interface import rank_by
 from arena.markup import markdown_text, spreadsheet_text
 from arena.standings.model import FORMATS, Leaderboard
 from arena.standings.text import Escape
-from arena.stats.ratings import LATEST_MODEL
+from arena.stats.models import LATEST_MODEL
 from arena.text import counted, name_key, printable
 
 

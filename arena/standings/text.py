@@ -13,7 +13,7 @@ from wcwidth import wcswidth, wrap
 from arena.markup import markdown_text, readable_json, spreadsheet_text
 from arena.protocol.messages import FAULT_KINDS
 from arena.standings.model import FORMATS, Estimate, Leaderboard, Row
-from arena.stats.ratings import FIRST_MODEL
+from arena.stats.models import FIRST_MODEL
 from arena.text import counted, printable, shorten
 
 _HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")

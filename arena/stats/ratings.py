@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from arena.stats.models import LATEST_MODEL, RatingModel
 
 MEAN_RATING = 1500.0
 PRIOR_SD = 400.0
@@ -21,11 +23,6 @@ PRIOR_PRECISION = (ELO_PER_LOGIT / PRIOR_SD) ** 2
 _WELL_MEASURED = 1 / 25
 # The pull at the estimate understates that at the truth. This factor comes from simulations.
 _PULLS = 2
-
-# Published folders name theirs, so a model's figures may never change: add another instead.
-RatingModel = Literal["variant-mean", "pooled"]
-FIRST_MODEL: RatingModel = "variant-mean"
-LATEST_MODEL: RatingModel = "pooled"
 
 Floats: TypeAlias = NDArray[np.float64]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from arena.analysis.evaluator import VERSION
+from arena.analysis import VERSION
 from arena.files import explaining_write_errors
 from arena.referee.record import PlayedGame
 from arena.rules import Rules

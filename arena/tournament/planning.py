@@ -16,11 +16,9 @@ from arena.formats.pairings import select_pairings
 from arena.formats.plan import FormatName, Plan, VariantPlan
 from arena.rules import Rules
 from arena.rules.variants import SETTINGS
-from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
 from arena.standings.season import board_of_season
-from arena.standings.tally import doubts_of
-from arena.stats.ratings import FIRST_MODEL, LATEST_MODEL
+from arena.stats.models import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
 from arena.text import counted, look_of, name_key, shorten
 from arena.tournament.registration import team_names
@@ -83,6 +81,8 @@ def _whole_rotations(games: int, rules: Rules) -> int:
 
 
 def read_standings(tournament: Tournament) -> Leaderboard:
+    from arena.standings.following import Follower  # slow to import
+
     with read_store(tournament.store_path) as store:
         return Follower(make_plan(tournament, store)).leaderboard(store)
 
@@ -146,8 +146,11 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
     if plan.ranking != tournament.ranking:
         why = "is closed" if plan.closed else "was begun with release 0.1"
         yield f"Warning: this round {why}, so it goes on ranking by {plan.ranking}."
-    for name, reason in doubts_of(plan).items():
-        yield f'Warning: luck stays in the results of "{name}", because {reason}.'
+    if plan.analysis:
+        from arena.standings.tally import doubts_of  # slow to import
+
+        for name, reason in doubts_of(plan).items():
+            yield f'Warning: luck stays in the results of "{name}", because {reason}.'
     if tournament.seeding is not None and not store.has_games():
         best = (_final_order(tournament.seeding) or [])[: tournament.take]
         seeded = set(map(name_key, plan.seeding))

@@ -30,7 +30,7 @@ from arena.publishing.process import PublisherProcess
 from arena.referee.record import FinishedGame, PlayedGame
 from arena.runner.runner import Runner, RunnerSettings, running
 from arena.standings.model import Leaderboard
-from arena.stats.ratings import FIRST_MODEL
+from arena.stats.models import FIRST_MODEL
 from arena.storage.results_writer import WritableStore
 from arena.text import counted
 from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from arena.analysis import evaluator, luck
+from arena.analysis import VERSION, evaluator, luck
 from arena.analysis.evaluator import TRAINED, WEIGHT_STEPS, Evaluator, doubt
 from arena.analysis.reveals import WatchedGame
 from arena.rules import PRESETS, custom_rules
@@ -49,7 +49,7 @@ def test_the_figures_are_those_of_this_version():
             game = record([greedy.choose] * seats, custom_rules("any", preset, players=seats), 0)
             figures.append(luck.chart(*game[:3]))
     digest = hashlib.sha256(repr(figures).encode()).hexdigest()[:16]
-    assert (evaluator.VERSION, digest) == (1, "9132160f122b82cf")
+    assert (VERSION, digest) == (1, "9132160f122b82cf")
 
 
 def test_training_from_nothing_writes_weights_of_the_shipped_shape(tmp_path):

@@ -127,3 +127,9 @@ def test_the_python_api(cup, steady):
     assert all(getattr(public, name) for name in public.__all__)
     with pytest.raises(public.ArenaError, match=r"nowhere\.toml"):
         public.run_tournament(cup.folder / "nowhere.toml")
+
+
+def test_a_run_leaves_numpy_and_the_pages_to_its_publisher():
+    code = "import sys, arena.cli.run; print(sorted({'numpy', 'jinja2'} & set(sys.modules)))"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ended.stdout == "[]\n", ended.stderr

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from arena.analysis.evaluator import VERSION
+from arena.analysis import VERSION
 from arena.analysis.luck import luck_by_seat
 from arena.config.model import Season
 from arena.publishing.folder import Publisher

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from arena.analysis.evaluator import VERSION
+from arena.analysis import VERSION
 from arena.errors import ArenaError
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import Format

@@ -2,7 +2,7 @@
 
 import random
 
-from arena.analysis.evaluator import VERSION
+from arena.analysis import VERSION
 from arena.analysis.luck import luck_by_seat
 from arena.formats.plan import Plan
 from arena.publishing.folder import GAMES_FILE, LoggedGame

@@ -17,7 +17,7 @@ from arena.formats.plan import Plan, PublishedFormat, VariantPlan
 from arena.publishing.folder import LEADERBOARD_FILE, PLAN_FILE, LoggedGame, PlanFile
 from arena.rules import PRESETS
 from arena.standings.model import FORMATS, Leaderboard
-from arena.stats.ratings import FIRST_MODEL
+from arena.stats.models import FIRST_MODEL
 from arena.text import name_key
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
