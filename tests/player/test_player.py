@@ -12,7 +12,7 @@ from arena.bots.entrant import Launched
 from arena.player import player as player_module
 from arena.player import roll_call
 from arena.player.loans import Loans
-from arena.player.messages import Status, Wishes
+from arena.player.messages import CORES, Status, Wishes
 from arena.player.player import Player
 from arena.storage.organiser import Action, editing_organiser, reading_organiser
 from arena.storage.results_writer import write_store
@@ -179,6 +179,17 @@ async def test_a_bot_is_lent_only_between_its_games_and_the_rest_play_on(cup, st
         desk.player.hear(Wishes({}, []))
         await publishes(cup)
     assert len(cup.board["seeds"]) == 1
+
+
+async def test_no_launched_bot_plays_while_the_cores_are_lent(cup, steady):
+    cup.write({"a": steady.url, "b": steady.url, "launched": {"sample": "random"}}, games=2)
+    async with playing(cup) as desk:
+        desk.player.hear(Wishes({1: CORES}, []))
+        await until(lambda: cup.count() >= 2 and desk.status.rounds["cup"].present)
+        assert (desk.status.lent, desk.status.rounds["cup"].present) == ([1], ["a", "b"])
+        assert (desk.status.rounds["cup"].waking, cup.count()) == ([], 2)
+        desk.player.hear(Wishes({}, []))
+        await publishes(cup)
 
 
 def test_loans_and_games_take_turns():
