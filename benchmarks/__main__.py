@@ -25,6 +25,7 @@ from benchmarks.comparing import time_comparisons
 from benchmarks.ladder import costs_of_versions, seconds_to_first_game
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
+from benchmarks.skill import skill
 
 _Rows = Iterator[tuple[str, str]]
 
@@ -155,6 +156,7 @@ def ladder() -> _Rows:
 PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox, ladder)}
 PARTS |= {part.__name__: part for part in (analysis.luck, analysis.mistakes, analysis.master)}
 PARTS["compare"] = time_comparisons
+PARTS["skill"] = skill
 
 
 @click.command()

@@ -37,7 +37,7 @@ from arena.sdk import View
 from sample_bots.champion.search import endings, explore, moves_to, plain_ending
 from sample_bots.champion.strategy import Effort
 
-ROUNDS = {"discard-one": 140, "discard-all": 40, "stacks": 40}
+ROUNDS = {"discard-one": 140, "discard-all": 40, "stacks": 70}
 HIDDEN = (128, 32)
 EFFORT = Effort(positions=60, finalists=2)  # less than in earnest, for more games a minute
 WHIMS = (0.015, 0.03, 0.03, 0.06, 0.25)  # a seat's noise on the scores of its lines, in stock cards
@@ -97,7 +97,7 @@ def play(
             moves = view.legal_moves[:1]
             if rated.positions:
                 whim = each.whims[view.seat] * weight
-                pick = (rated.scores + dice.gumbel(0, whim, len(rated.scores))).argmax()
+                pick = int((rated.scores + dice.gumbel(0, whim, len(rated.scores))).argmax())
                 moves = moves_to(rated.positions[pick], view)
                 regret = rated.chances[rated.best] - rated.chances[pick]
                 choice = Choice(rated.rows[pick].copy(), view.seat, regret)
@@ -121,7 +121,8 @@ class Lessons(NamedTuple):
 
 
 def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) -> Lessons:
-    rows, reveals, revealing, seen, seen_at = [], [], [], [], []
+    rows, revealing = list[list[int]](), list[int]()
+    reveals, seen, seen_at = [], [], []
     rewards: list[Array] = []
     traces: list[float] = []
     last, nothing = [], np.zeros(rules.players)

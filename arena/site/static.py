@@ -33,9 +33,9 @@ _FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
 
 
 class StaticSite:
-    def __init__(self, plan: Plan, folder: Path, analysis: bool = False) -> None:
+    def __init__(self, plan: Plan, folder: Path) -> None:
         self._plan = plan
-        self._site = Site(plan.name, plan.season, analysis=analysis)
+        self._site = Site(plan.name, plan.season, analysis=plan.analysis)
         self._habits: dict[str, Habits] = {}
         self._folder = _SiteFolder(folder)
         self._totals = PageTotals()
@@ -77,7 +77,7 @@ class StaticSite:
         if picker.admit(summary, len(page)):
             self._folder.put(address, page)
 
-    def review(self, store: Store) -> None:
+    def review(self, store: Store, moves: int) -> None:
         """Adds reviews to a sample of the replays. The next `write` shows the bots' habits."""
         from arena.site.review import review_sample  # slow to import, and often not wanted
 
@@ -86,7 +86,8 @@ class StaticSite:
                 self._folder.put(address, page)
             return fits
 
-        self._habits = review_sample(self._site, self._plan.bots, store, self._picker.by_bot, put)
+        replays = self._picker.by_bot
+        self._habits = review_sample(self._site, self._plan.bots, store, replays, put, moves)
         self._written = None
 
     def write(self, board: Leaderboard, tally: Tally, absent: Collection[str] = ()) -> None:
