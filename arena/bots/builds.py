@@ -6,8 +6,8 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,6 +57,8 @@ class Builds:
     def __init__(self, secrets: Collection[str] = (), allow_networks: Sequence[str] = ()) -> None:
         """With `build_network`, a build reaches `allow_networks` as well as public addresses."""
         self._secrets, self._allow_networks = secrets, tuple(allow_networks)
+        # Entered around each build. A runner keeps the launched bots' games out of its way.
+        self.taking_cores: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._places = trio.Semaphore(max(1, usable_cores() // 2))
         # Not kept for the next command, by when a missing compiler may have been installed.
         self._failures: dict[str, Absent] = {}
@@ -121,9 +123,10 @@ class Builds:
                 (log := work / "log").write_bytes(b"")
                 environment = environment_for(bot, 0, self._secrets)
                 cause: str | None = f"its build took over {Sandbox().build_s:g} s: make it quicker"
-                with trio.move_on_after(Sandbox().build_s):
-                    code = await _finish(await start_keeper(command, folder, log, environment))
-                    cause = _FAILED if code else None
+                async with self.taking_cores():
+                    with trio.move_on_after(Sandbox().build_s):
+                        code = await _finish(await start_keeper(command, folder, log, environment))
+                        cause = _FAILED if code else None
                 if cause:
                     self._failures[await key_now()] = failure = Absent(cause, _log_in(work))
                     raise failure
@@ -144,7 +147,7 @@ class Builds:
                 os.utime(entry)
                 yield entry, None
                 return
-            async with self._places:
+            async with self._places, self.taking_cores():
                 await trio.to_thread.run_sync(_drop_unused)
                 draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entry.parent))
                 try:

@@ -11,7 +11,7 @@ from arena.cli.progress import progress_for_console
 from arena.cli.run import print_result
 from arena.config.model import Tournament
 from arena.rules import PRESETS, custom_rules
-from arena.tournament.round import RunOptions
+from arena.tournament.options import RunOptions
 from arena.tournament.run import run_and_publish
 
 _BOTS = [name for name in SAMPLE_BOTS if name != "master"]  # a fifth would double the games

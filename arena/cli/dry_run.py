@@ -17,13 +17,13 @@ from arena.formats.round_robin import RoundRobin
 from arena.runner.forecast import Forecast, forecast
 from arena.storage.results import read_store
 from arena.text import counted, duration, printable
+from arena.tournament.options import RunOptions, default_workers
 from arena.tournament.planning import (
     likely_mistakes,
     make_plan,
     refuse_contradictions,
     resume_format,
 )
-from arena.tournament.round import RunOptions, default_workers
 
 
 def print_forecast(tournament: Tournament, options: RunOptions) -> None:

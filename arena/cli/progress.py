@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from arena.cli import say
 from arena.text import counted, duration, printable_lines
-from arena.tournament.round import Progress
+from arena.tournament.options import Progress
 
 if TYPE_CHECKING:
     from tqdm import tqdm

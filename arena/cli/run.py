@@ -16,7 +16,7 @@ from arena.standings.season import season_terminal_text
 from arena.standings.text import terminal_text
 from arena.text import counted, printable
 from arena.tournament.loading import load_file, load_tournament
-from arena.tournament.round import RunOptions
+from arena.tournament.options import RunOptions
 from arena.tournament.run import run_and_publish
 
 

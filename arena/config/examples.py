@@ -6,6 +6,7 @@ from pathlib import Path
 _HOW = "# `arena serve {file} --play --host 0.0.0.0` serves it, plays it and prints your links.\n"
 _REST = """\
 variants = ["classic"]  # `arena variants` lists the presets
+analysis = true         # rate skill apart from luck, and show each bot its mistakes
 
 [registration]
 teams_file = {teams}
@@ -50,6 +51,7 @@ seeding = {season}
 take = 8                # the best so many enter
 best_of = 3
 variants = ["short"]
+analysis = true
 """
 KINDS = ("club-night", "ladder", "season")
 

@@ -14,7 +14,7 @@ from arena.parent_process import Parent
 from arena.player.messages import Wishes
 from arena.player.player import Player
 from arena.text import printable_lines
-from arena.tournament.round import RunOptions
+from arena.tournament.options import RunOptions
 
 
 class _Printable(logging.Formatter):

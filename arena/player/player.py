@@ -29,7 +29,8 @@ from arena.storage.organiser import (
     reading_organiser,
 )
 from arena.tournament.loading import load_file
-from arena.tournament.round import Round, RunOptions
+from arena.tournament.options import RunOptions
+from arena.tournament.round import Round
 
 LADDER_TURN_S = 180.0  # then its secret is revealed, and the next turn has another
 _TICK_S, _SEASON_S = 0.5, 3.0

@@ -18,7 +18,8 @@ from arena.player.stage import Stage
 from arena.publishing.season import round_folder
 from arena.storage.results_writer import is_locked, write_store
 from arena.tournament.loading import load_to_serve, teams_of, with_teams
-from arena.tournament.round import Progress, Round, RunOptions, open_round
+from arena.tournament.options import Progress, RunOptions
+from arena.tournament.round import Round, open_round
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 5.0, 300.0
 _ENOUGH_TO_TELL_S = 3.0  # of a turn, before its pace says anything

@@ -28,7 +28,7 @@ from arena.text import counted, duration
 
 # The first games wait for the last bot only while others keep arriving this closely.
 _GATHER_S = 2.0
-_QUIET_WAIT_S, _STOPPING_S = 3.0, 0.02
+_QUIET_WAIT_S, _POLL_S = 3.0, 0.02
 _MOST_OUTAGES_PER_GAME = 3  # after these its result stands, or two broken bots would never finish
 _OUTAGE = "Every seat was out of reach at once, so the referee dealt the game again."
 
@@ -96,6 +96,8 @@ class Runner:
         self._held: set[str] = set()
         self._forfeiting: set[str] = set()
         self._memory = MemoryBudget(settings.memory_mb)
+        self._building = 0
+        supervisors.builds.taking_cores = self._taking_cores
         self._stopping = 0  # bots of the last wave, whose memory is not free yet
         self._open: dict[str, _OpenGame] = {}
         self._paces: dict[str, Pace] = {}
@@ -143,9 +145,29 @@ class Runner:
     def _reseat(self, bots: Iterable[str]) -> None:
         for name in bots:
             self._leave(name)
-            if name in self._present and name not in self._held | self._forfeiting:
-                self._dispatcher.arrive(name, self._present[name].concurrency)
+            bot = None if name in self._held | self._forfeiting else self._present.get(name)
+            if bot and not (bot.launched and self._building):
+                self._dispatcher.arrive(name, bot.concurrency)
             self._post.send_nowait(None)
+
+    @asynccontextmanager
+    async def _taking_cores(self) -> AsyncIterator[None]:
+        """A build waits for the launched bots' games in play, and their next ones wait for it."""
+
+        def launched() -> list[str]:
+            return [
+                name for name, bot in self._entered.items() if not isinstance(bot.entrant, Hosted)
+            ]
+
+        self._building += 1
+        try:
+            self._reseat(launched())
+            while any(map(self.is_in_a_game, launched())):  # noqa: ASYNC110, builds are rare
+                await trio.sleep(_POLL_S)
+            yield
+        finally:
+            self._building -= 1
+            self._reseat(launched())
 
     def _forfeits(self, name: str) -> bool:
         is_absent = name in self.absent and self._settings.if_absent == "forfeit"
@@ -325,7 +347,7 @@ class Runner:
         outcome: ReadyBot | Absent | None = None
         with self._waking[name]:
             while self._stopping:  # noqa: ASYNC110, it takes a moment
-                await trio.sleep(_STOPPING_S)
+                await trio.sleep(_POLL_S)
             try:
                 outcome = await self._entered[name].wake(rules, limits, tell_once)
             except Absent as absence:

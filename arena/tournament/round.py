@@ -1,12 +1,9 @@
 """A round that is open for play. It is played in turns, and each turn has a secret of its own."""
 
 import dataclasses
-import logging
-import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,12 +13,11 @@ from msgspec.structs import replace
 from arena.bots.entrant import Entrant, Launched
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent
-from arena.child_process import usable_cores
 from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
 from arena.event_loop import leaves
 from arena.formats.deals import Scheduled, seed_hash
-from arena.formats.interface import Format, RoundFormat
+from arena.formats.interface import RoundFormat
 from arena.formats.knockout import Knockout
 from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
@@ -33,56 +29,15 @@ from arena.standings.model import Leaderboard
 from arena.stats.models import FIRST_MODEL
 from arena.storage.results_writer import WritableStore
 from arena.text import counted
+from arena.tournament.options import Progress, RunOptions, default_workers
 from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
 from arena.tournament.recording import Recorder
 from arena.tournament.registration import freeze_uploads
 
 _REFRESH_S = 1.5
 _REFRESH_REST = 10  # times as long as the last refresh took
-_REQUESTS_PER_STOCK_CARD = 5
-_REQUESTS_PER_WORKER = 100_000  # some 15 seconds of one core: less is not worth a process
-_MOST_DEFAULT_WORKERS, _MOST_WORKERS = 8, 256
 
 _Result = TypeVar("_Result")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    fresh: bool = False
-    forfeit_absent: bool = False
-    close: bool = False
-    workers: int | None = None
-    dask: str | None = None
-    memory_mb: float = math.inf
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and not 1 <= self.workers <= _MOST_WORKERS:
-            raise ArenaError(f"--workers must be from 1 to {_MOST_WORKERS}, not {self.workers}")
-        if self.workers is not None and self.dask is not None:
-            raise ArenaError("--dask uses every worker of the cluster, so leave out --workers")
-
-
-class Progress:
-    """How a run tells of itself. This one only logs; the command line has one that draws a bar."""
-
-    def say(self, message: str) -> None:
-        logging.getLogger("arena").info(message)
-
-    def show(self, played: int, planned: int) -> None:
-        """The store has `played` games. The first call since `end` comes before any new one."""
-
-    def end(self) -> None:
-        """No more games will come."""
-
-
-def default_workers(format: Format, cores: int | None = None) -> int:
-    """At most half the cores: the bots, the store and the publisher need some too."""
-    cards = sum(
-        len(numbers) * len(members) * format.variants[variant].stock
-        for variant, members, numbers in format.due()
-    )
-    worthwhile = cards * _REQUESTS_PER_STOCK_CARD // _REQUESTS_PER_WORKER
-    return max(1, min((cores or usable_cores()) // 2, worthwhile, _MOST_DEFAULT_WORKERS))
 
 
 class Round:

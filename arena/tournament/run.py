@@ -14,7 +14,8 @@ from arena.event_loop import run_loop
 from arena.standings.model import Leaderboard
 from arena.storage.results_writer import WritableStore, write_store
 from arena.tournament.loading import teams_of, with_teams
-from arena.tournament.round import Progress, Round, RunOptions, open_round
+from arena.tournament.options import Progress, RunOptions
+from arena.tournament.round import Round, open_round
 
 _TEAMS_S = 0.5
 

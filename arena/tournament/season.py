@@ -10,8 +10,8 @@ from arena.publishing.season import publish_season, round_folder
 from arena.standings.season import SeasonBoard
 from arena.text import printable
 from arena.tournament.loading import load_round_of
+from arena.tournament.options import Progress, RunOptions
 from arena.tournament.planning import read_standings
-from arena.tournament.round import Progress, RunOptions
 from arena.tournament.run import RunSummary, run_and_publish
 
 

@@ -17,7 +17,8 @@ from arena.player.player import Player
 from arena.storage.organiser import Action, editing_organiser, reading_organiser
 from arena.storage.results_writer import write_store
 from arena.tournament.loading import load_tournament
-from arena.tournament.round import Progress, RunOptions, open_round
+from arena.tournament.options import Progress, RunOptions
+from arena.tournament.round import open_round
 from tests.support.club import PATIENCE_S
 from tests.support.cup import TINY
 from tests.support.organiser import is_at_rest

@@ -13,7 +13,7 @@ from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS, custom_rules
 from arena.runner.dispatch import Dispatcher
 from arena.runner.slots import Worker
-from arena.tournament.round import default_workers
+from arena.tournament.options import default_workers
 from tests.support.strategies import seeded
 
 

@@ -71,3 +71,25 @@ async def test_launched_bots_that_do_not_fit_into_memory_play_in_waves(tmp_path,
         while await next_games(runner, 1):
             at_once.append(len(set(psutil.Process().children()) - before))
     assert format.is_finished and max(at_once) == 3
+
+
+async def test_a_build_and_the_games_of_launched_bots_take_turns(tmp_path, steady):
+    log = tmp_path / "log"
+    note = f"open({str(log)!r}, 'a', buffering=1).write"
+    playing = write_bot(tmp_path / "a", f"def on_move(): {note}('move\\n')")
+    build = "$PYTHON", "-c", f"import time; {note}('start\\n'); time.sleep(1); {note}('end\\n')"
+    bots = [
+        Launched(name="a", command=("$PYTHON", "bot.py"), cwd=str(playing)),
+        Hosted(name="b", url=steady.url),
+    ]
+    built = replace(bots[0], name="c", cwd=str(write_bot(tmp_path / "c")), build=build)
+    variants = {"brief": VariantPlan(rules=BRIEF, games=12, tables=None)}
+    format = replace(PLAN, bots=tuple("abc"), variants=variants).format()
+    async with (
+        supervising() as supervisors,
+        running(format, bots, supervisors, RunnerSettings(limits=PATIENT, seed="s")) as runner,
+    ):
+        await next_games(runner, 1)
+        runner.enter([built])
+        await next_games(runner, 99)
+    assert format.is_finished and "move\nstart\nend\nmove\n" in log.read_text()
