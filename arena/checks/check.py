@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from arena.bots.entrant import Entrant, Hosted
 from arena.bots.http.bot import ReadyBot
+from arena.bots.sandbox.usage import last_breach
 from arena.bots.supervisor import Supervisors, supervising
 from arena.bots.waking import Absent
 from arena.checks import game_steps, server_steps
@@ -166,7 +167,10 @@ class _Check:
             finding = Finding("skipped", "time ran out, as the bot is slow")
         if finding.request is not None and finding.log is None:
             finding = replace(finding, log=await self.subject.log_since(log_size))
-        if finding.fault and (first := self._first_with.setdefault(finding.fault, name)) != name:
+        if finding.fault and (breach := last_breach(finding.log or "")):
+            cause = absence_finding(Absent(breach))
+            finding = replace(finding, detail=cause.detail, fix=cause.fix)
+        elif finding.fault and (first := self._first_with.setdefault(finding.fault, name)) != name:
             also = f'Mend "{first}" first, as this may be the same mistake. Otherwise:'
             finding = replace(finding, fix=f"{also} {finding.fix}")
         fields = asdict(finding)

@@ -233,7 +233,7 @@ def _unknown_key_hint(key: str, schema: type[Struct]) -> str:
     for other, place in _PLACES.items():
         if schema is not BotFile and key in _fields(other):
             return f"It belongs {place}."
-    return did_you_mean(key[:80], _fields(schema))
+    return did_you_mean(key[:80], [*_fields(schema), *["rounds"] * (schema is TournamentFile)])
 
 
 def _kind(value: Any) -> str:

@@ -1,6 +1,6 @@
 """A season's file, which names the files of its rounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -41,10 +41,13 @@ def read_season(path: Path, load_round: Callable[[Path], Tournament]) -> tuple[S
         for each in paths:
             if stems.count(each.stem.casefold()) > 1:
                 raise ArenaError(
-                    f"two rounds have a file named {quoted(each.stem)}. List each round once, and "
-                    "give each a file name of its own, which its pages' address is made from."
+                    f"two rounds have a file named {quoted(each.stem)}. List each round once, the "
+                    "final only as final, and give each a file name of its own."
                 )
         rounds = tuple(replace(load_round(each), season=name) for each in paths[: len(file.rounds)])
+    warnings += _uneven_registration(rounds)
+    if any(each.registration and each.registration.uploads for each in rounds):
+        rounds = tuple(map(_taking_uploads, rounds))  # or the site's form would come and go
     season = Season(
         path=path,
         name=name,
@@ -54,6 +57,23 @@ def read_season(path: Path, load_round: Callable[[Path], Tournament]) -> tuple[S
         warnings=tuple(warnings),
     )
     return season, paths[-1] if file.final else None
+
+
+def _taking_uploads(round: Tournament) -> Tournament:
+    registration = round.registration and replace(round.registration, uploads=True)
+    return replace(round, registration=registration)
+
+
+def _uneven_registration(rounds: tuple[Tournament, ...]) -> Iterator[str]:
+    tables = [each.registration for each in rounds if each.registration]
+    for each in rounds:
+        if tables and not (each.registration or each.seeding_path):
+            yield f"Warning: {each.path.name} has no [registration], so no team plays in it."
+    if len({(each.join_code, each.allow_networks, each.max_teams) for each in tables}) > 1:
+        yield (
+            "Warning: the rounds differ in join_code, allow_networks or max_teams. The site goes "
+            "by the round that played last."
+        )
 
 
 def _read_keys(path: Path, warnings: list[str]) -> SeasonFile:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 
 import trio
 
-from arena.bots.entrant import Entrant, Hosted, Limits
+from arena.bots.entrant import Entrant, Hosted, Limits, Sample
 from arena.bots.http.bot import ReadyBot
 from arena.bots.supervisor import BotSupervisor, Supervisors
 from arena.bots.waking import Absent
@@ -338,7 +338,10 @@ class Runner:
 
         def tell_once(cause: str) -> None:
             nonlocal tell_at
-            if trio.current_time() > tell_at:
+            # Nobody can act on the advice for a sample, which is only slow to start.
+            if trio.current_time() > tell_at and not isinstance(
+                self._entered[name].entrant, Sample
+            ):
                 tell_at = math.inf
                 wait_s = limits.startup_for(self._entered[name].entrant)
                 self._say(f"Waiting up to {wait_s:g} s for {name}: {cause}.")

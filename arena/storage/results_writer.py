@@ -55,7 +55,10 @@ class WritableStore(Store):
         }
         with self._transaction() as database:
             if plan.format_name == "ladder" and plan.closed and not was_closed:
-                self._insert_entry(dict.fromkeys(plan.bots, ""), closes=True)
+                # A team that never had a bot would only hand out free wins.
+                seen = {bot for entry in self.entries() for bot in entry.versions}
+                bots = plan.entered - (self.absences().keys() - seen)
+                self._insert_entry(dict.fromkeys(sorted(bots), ""), closes=True)
             for name, value in settings.items():
                 database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))
             for name, part in plan.variants.items():

@@ -151,7 +151,15 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
 
         for name, reason in doubts_of(plan).items():
             yield f'Warning: luck stays in the results of "{name}", because {reason}.'
-    if tournament.seeding is not None and not store.has_games():
+    if tournament.seeding is not None and store.has_games():
+        order = [name_key(bot) for bot in _final_order(tournament.seeding) or ()]
+        seeds = list(map(name_key, plan.seeding))
+        if seeds != [key for key in order if key in seeds]:
+            yield (
+                f"Warning: the standings of {tournament.seeding.path.name} have changed since this "
+                f"bracket was drawn. It stands, unless you run {tournament.path.name} with --fresh."
+            )
+    elif tournament.seeding is not None:
         best = (_final_order(tournament.seeding) or [])[: tournament.take]
         seeded = set(map(name_key, plan.seeding))
         if missing := [bot for bot in best if name_key(bot) not in seeded]:
@@ -180,6 +188,13 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
 def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
     """What was assumed or left out, and the stored games that this may have cost."""
     yield from tournament.warnings
+    if tournament.season and not store.has_games():
+        for path in sorted(tournament.path.parent.glob("*.arena.db")):
+            if not path.with_name(path.name.replace(".arena.db", ".toml")).exists():
+                yield (
+                    f"Warning: {path.name} has no tournament file. If you renamed a round's file, "
+                    "rename that store to match, or the round is played again."
+                )
     played, teams = store.bot_names(), team_names(tournament)
     written = {bot.name for bot in tournament.bots} - teams
     gone, new = played - written - teams, written - played
@@ -227,7 +242,7 @@ def _refuse_empty_bracket(tournament: Tournament) -> None:
     if (seeding := tournament.seeding) and _final_order(seeding) is None:
         raise ArenaError(
             f"seeding: {seeding.path} is not finished, so its standings cannot seed a bracket "
-            "yet. Finish it with `arena run`, or end it with `arena run --close`."
+            "yet. Finish it with `arena run`. With the file of one round, --close ends that round."
         )
     if len(seeding_of(tournament)) < 2:
         raise ArenaError("a knockout needs two bots that are entered here and in its seeding.")

@@ -12,6 +12,7 @@ LONGEST_REASON = 500
 def void_games(
     tournament: Tournament, reason: str, *, bot: str | None, game: str | None, only_forfeits: bool
 ) -> int:
+    reason = _checked(reason)
     if not tournament.store_path.exists():
         raise ArenaError(f"{tournament.path} has played no games yet, so there are none to void")
     with write_store(tournament.store_path) as store:
@@ -28,10 +29,7 @@ def void_in(
     only_forfeits: bool,
 ) -> int:
     """Voids `game` or the games of `bot`, with those that hang on them. Returns how many."""
-    reason = reason.strip().encode(errors="replace").decode()
-    if not 0 < len(reason) <= LONGEST_REASON:
-        raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
-    plan = store.fixed_plan()
+    reason, plan = _checked(reason), store.fixed_plan()
     if game is not None:
         keys = {_standing_game(store, game).key}
     else:
@@ -53,6 +51,13 @@ def void_in(
             bracket.record(played.scheduled, played.winners)
     store.void(ids, reason)
     return len(ids)
+
+
+def _checked(reason: str) -> str:
+    reason = reason.strip().encode(errors="replace").decode()
+    if not 0 < len(reason) <= LONGEST_REASON:
+        raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
+    return reason
 
 
 def _standing_game(store: Store, game_id: str) -> PlayedGame:

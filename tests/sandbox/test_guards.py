@@ -153,6 +153,14 @@ def test_a_breach_ends_that_bot_alone_and_names_the_limit(user, tmp_path):
     assert ("modest is" in run.stderr, faults(tmp_path)["modest"]) == (False, 0)
 
 
+def test_a_check_blames_the_limit_for_the_faults_that_follow_a_breach(tmp_path):
+    write_bot(tmp_path / "bot", EXCESS.format(EXCESSES["memory"][1]) + "on_move = exceed")
+    (tmp_path / "cup.toml").write_text(CUP)
+    arena_as("ordinary", tmp_path, "check", "bot", "--tournament", "cup.toml", "--json", "out.json")
+    steps = json.loads((tmp_path / "out.json").read_text())["steps"]
+    assert "memory_mb = 64" in next(step["detail"] for step in steps if step["status"] == "fail")
+
+
 @each_user
 def test_the_kernel_refuses_processes_past_the_limit(user, tmp_path):
     """With the warden's sampling alone, all would have started."""

@@ -160,8 +160,8 @@ def test_a_ladder_goes_on_without_an_absent_bot_and_closes_at_its_end(cup, stead
     cup.write(bots, format="ladder", limits=QUICK).run("--forfeit-absent", expect=3)
     assert appearances(cup.games) == {"a": 4, "b": 4} and cup.row("gone")["provisional"]
     cup.path.write_text("ends_at = 2020-01-31T18:00:00\n" + cup.path.read_text())
-    cup.run("--forfeit-absent")
-    assert cup.board["finished"] and cup.row("gone")["forfeits"] == 4
+    cup.run()
+    assert cup.board["finished"] and [row["games"] for row in cup.board["overall"]] == [4, 4, 0]
     cup.assert_verifies()
 
 

@@ -5,10 +5,11 @@ import json
 import pytest
 
 from arena.storage.teams import editing_teams
+from arena.tournament.loading import load_file
 from tests.support.cup import TINY, arena
 from tests.support.live_site import visitor
 from tests.support.pages import Html, assert_links_resolve
-from tests.support.season import write_round, write_season
+from tests.support.season import TEAMS, write_round, write_season
 
 NOWHERE = "http://127.0.0.1:1/"
 
@@ -124,3 +125,30 @@ def test_a_season_that_makes_no_sense_is_refused(tmp_path, keys, message):
     week = write_round(tmp_path, "week1", dict.fromkeys("ab", NOWHERE))
     write_round(tmp_path, "apart", {}, tables=TINY + "[registration]")
     assert message in write_season(tmp_path, [week], **keys).run(expect=2).output
+
+
+def test_a_table_that_changes_after_its_final_is_warned_of_and_still_verifies(tmp_path, steady):
+    bots = dict.fromkeys("ab", steady.url)
+    week = write_round(tmp_path, "week1", bots | {"a": NOWHERE}, limits={"startup_s": 1})
+    write_round(tmp_path, "final", bots, format="knockout", best_of=1)
+    season = write_season(tmp_path, [week], final="final.toml")
+    season.run("--forfeit-absent")
+    later = [write_round(tmp_path, n, bots | {"b": NOWHERE}, limits={"startup_s": 1}) for n in "xy"]
+    write_season(tmp_path, [week, *later], final="final.toml")
+    assert "have changed since this bracket was drawn" in season.run("--forfeit-absent").output
+    assert "NOT seeded in the order" in season.assert_verifies()
+
+
+def test_rounds_that_would_surprise_are_warned_of(tmp_path):
+    bots = dict.fromkeys("ab", NOWHERE)
+    weeks = [
+        write_round(tmp_path, "week1", bots),
+        write_round(tmp_path, "week2", bots, tables=f"{TINY}{TEAMS}uploads = true\nmax_teams = 9"),
+        write_round(tmp_path, "week3", bots, tables=TINY),
+    ]
+    (tmp_path / "renamed.arena.db").touch()
+    season = write_season(tmp_path, weeks)
+    said = arena("leaderboard", season.path).output
+    assert "week3.toml has no [registration]" in said and "the rounds differ in" in said
+    assert "renamed.arena.db has no tournament file" in said
+    assert load_file(season.path).rounds[0].registration.uploads

@@ -32,6 +32,11 @@ def over(limits: Sandbox, key: str) -> str:
     )
 
 
+def last_breach(log: str) -> str | None:
+    """The warden ends a bot's log with the limit that it went over."""
+    return next(reversed(re.findall(r"\[(it went over the sandbox's limit .*)\]", log)), None)
+
+
 class Meter:
     def __init__(self, limits: Sandbox, proc: int, disks: Sequence[int]) -> None:
         """`proc` and `disks` are open folders."""

@@ -13,6 +13,7 @@ import msgspec
 
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH
 from arena.errors import ArenaError, quoted
+from arena.formats.ladder import Entry
 from arena.formats.plan import Plan, PublishedFormat, VariantPlan
 from arena.publishing.folder import LEADERBOARD_FILE, PLAN_FILE, LoggedGame, PlanFile
 from arena.rules import PRESETS
@@ -201,12 +202,17 @@ def _check_board(board: Leaderboard, plan: Plan) -> None:
         _check_entries(board, plan)
 
 
+def _closing_field(entries: list[Entry], plan: Plan) -> frozenset[str]:
+    """Only a bot that was never there may be left out."""
+    return plan.entered & {bot for entry in entries for bot in entry.versions}
+
+
 def _check_entries(board: Leaderboard, plan: Plan) -> None:
     entries = board.entries or []
     closings = [entry for entry in entries if entry.closes]
     if closings != entries[-1:] * plan.closed or (plan.closed and not entries):
         raise Mismatch("the last entry of a closed ladder closes it, and no other entry does")
-    if closings and closings[0].versions != dict.fromkeys(plan.bots, ""):
+    if closings and closings[0].versions.keys() != _closing_field(entries, plan):
         raise Mismatch(f"the closing games are not for the bots of {PLAN_FILE}")
     if len({bot for entry in entries for bot in entry.versions}) > 2 * MAX_BOTS:
         raise Mismatch(f"the ladder has had over {2 * MAX_BOTS:,} bots")

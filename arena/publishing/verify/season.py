@@ -97,8 +97,14 @@ def _seeding_notes(board: SeasonBoard, found: dict[str, Findings]) -> Iterator[s
     plan = found[board.final.folder].plan
     table = {name_key(row.bot): row.bot for row in board.overall}
     seeded = list(map(name_key, plan.seeding))
-    if plan.format_name != "knockout" or seeded != [key for key in table if key in seeded]:
-        raise Mismatch("the final is not a knockout that is seeded in the order of the table")
+    if plan.format_name != "knockout":
+        raise Mismatch("the final is not a knockout")
+    if seeded != [key for key in table if key in seeded]:
+        yield (
+            "Note: the final is NOT seeded in the order of this table. Either the table was "
+            "changed after the final began, or the seeding was chosen. Ask the organiser."
+        )
+        return
     above = list(table)[: list(table).index(seeded[-1])]
     if skipped := [printable(table[key]) for key in above if key not in seeded]:
         yield f"Note: the final passed over {', '.join(skipped)}, as for a team that had left."

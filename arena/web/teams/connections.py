@@ -21,7 +21,8 @@ from arena.web.live import LogOnce
 _FOLLOW_S = 1.0
 DEAD_LINK = wire.End(
     "dead_link",
-    "this is no team's link, or is one no longer. The organiser can give you a new one.",
+    "this is no team's link, or is one no longer. The organiser can give you a new one, or "
+    "restore your team if it was removed. Then connect again.",
 )
 _OTHER_BOT = wire.End(
     "other_bot", "Your team has chosen another bot on its page, so this one ends."

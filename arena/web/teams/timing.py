@@ -28,14 +28,15 @@ def timing_of(team: Team, tournament: Tournament) -> Timing:
     if any(_plays_earlier_upload(team, each) for each in rounds_of(sites.file.current())):
         upload = "A round has begun with an earlier upload, which plays it to its end."
     elif is_ladder:
-        upload = "On the ladder, it waits until any earlier upload is placed."
+        upload = "On a ladder, a new upload waits until any earlier one is placed."
     return Timing(url, upload, absence, _withdrawal(tournament))
 
 
 def _plays_earlier_upload(team: Team, round: Tournament) -> bool:
     own = (bot for bot in round.bots if bot.of_team and bot.name == team.name)
     is_earlier = any(isinstance(bot, Launched) and Path(bot.cwd).name != team.upload for bot in own)
-    return is_earlier and not live_sites().of(round).board().finished
+    board = live_sites().of(round).board() if is_earlier else None
+    return board is not None and not (board.finished or board.is_open_ladder)
 
 
 def _withdrawal(tournament: Tournament) -> str:

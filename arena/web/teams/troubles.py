@@ -48,7 +48,8 @@ def record_of(team: Team) -> str:
     def sentence(pages: Pages) -> str:
         row = next((row for row in pages.board.overall if row.bot == team.name), None)
         if row is None or not row.games:
-            return "Your bot has no games yet."
+            is_closing = pages.board.entries and not pages.board.is_open_ladder
+            return f"Your bot has no {'closing ' if is_closing else ''}games yet."
         forfeits = f", and forfeited {row.forfeits:,}" if row.forfeits else ""
         player = "your latest version" if pages.board.is_open_ladder else "your bot"
         record = f"Of {counted(row.games, 'game')}, {player} won {row.wins:,}{forfeits}."

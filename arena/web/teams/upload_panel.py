@@ -6,6 +6,7 @@ from typing import Any
 
 from arena.bots.launch import log_tail
 from arena.bots.sandbox.orders import require_sandbox
+from arena.bots.sandbox.usage import last_breach
 from arena.config.model import Tournament
 from arena.config.sandboxing import refuse_shown
 from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE
@@ -59,7 +60,8 @@ def upload_panel(team: Team) -> dict[str, Any]:
         "refusal": why_no_uploads(tournament),
         "earlier": earlier,
         "in_use": in_use,
-        "printed": _printed(team, tournament),
+        "printed": (printed := _printed(team, tournament)),
+        "breach": last_breach(printed),
         "suffixes": list(SUFFIXES),
         "max_bytes": MAX_UPLOAD_BYTES,
         "too_large": sentence(TOO_LARGE),
