@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -57,9 +57,10 @@ def _scored(ratings: Ratings, truth: Ratings) -> tuple[float, ...]:
     return hits.mean(), (up + down).mean(), np.square(errors).mean()
 
 
-def skill(pools: _Pools | None = None) -> Iterator[tuple[str, str]]:
+def skill() -> Iterator[tuple[str, str]]:
     """Each kind of rating has as its truth the fit to all the games."""
-    pools, dice, fits = pools or _played(), random.Random(1), (fit_skill, fit_ratings)
+    pools, dice = _played(), random.Random(1)
+    fits: list[Callable[..., Ratings]] = [fit_skill, fit_ratings]
     for (title, bots), games in itertools.product(_FIELDS.items(), (4, 20, 100)):
         tables = [pool for pair, pool in pools.items() if pair.issubset(bots)]
         truths = [fit(bots, Counter(itertools.chain(*tables))) for fit in fits]
