@@ -22,6 +22,7 @@ from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from benchmarks import analysis, clients
 from benchmarks.club import play_night
 from benchmarks.comparing import time_comparisons
+from benchmarks.ladder import costs_of_versions, seconds_to_first_game
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
 from benchmarks.skill import skill
@@ -141,7 +142,18 @@ def sandbox() -> _Rows:
         )
 
 
-PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox)}
+def ladder() -> _Rows:
+    waits = seconds_to_first_game()
+    median, longest = statistics.median(waits), max(waits)
+    yield "from a new version's hello to its first move", f"{median:.2f} s, at most {longest:.2f} s"
+    for versions, held_mb, seconds in costs_of_versions((100, 500, 1000)):
+        yield (
+            f"40 bots, {versions:,} versions",
+            f"{held_mb:.1f} MB, {seconds * 1e3:.1f} ms a refresh",
+        )
+
+
+PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox, ladder)}
 PARTS |= {part.__name__: part for part in (analysis.luck, analysis.mistakes, analysis.master)}
 PARTS["compare"] = time_comparisons
 PARTS["skill"] = skill

@@ -5,7 +5,7 @@ import logging
 import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -25,6 +25,7 @@ from arena.formats.interface import Format, RoundFormat
 from arena.formats.knockout import Knockout
 from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
+from arena.formats.round_robin import RoundRobin
 from arena.publishing.process import PublisherProcess
 from arena.referee.record import FinishedGame, PlayedGame
 from arena.runner.runner import Runner, RunnerSettings, running
@@ -106,6 +107,7 @@ class Round:
         self._called: set[str] = set()  # for the next turn
         self._held: set[str] = set()
         self._forfeited: set[str] = set()
+        self._playable: tuple[object, bool] = None, False
         self._changing = trio.Lock()  # the plan
 
     async def recover(self) -> None:
@@ -138,7 +140,17 @@ class Round:
 
     @property
     def present(self) -> set[str]:
-        return self._recorder.present
+        return {bot for bot, cause in self._recorder.found.items() if cause is None}
+
+    @property
+    def missing(self) -> dict[str, str]:
+        """Why each bot was absent when it was last woken, even if it has been called since."""
+        found = self._recorder.found
+        return {bot: cause for bot in self.plan.bots if (cause := found.get(bot))}
+
+    def is_awaited(self, bot: str) -> bool:
+        """Whether it is missing, and its games wait for it."""
+        return bool(self._recorder.found.get(bot)) and bot not in self._forfeited
 
     @property
     def waking(self) -> set[str]:
@@ -157,7 +169,11 @@ class Round:
         """Whether a turn would have anything to do."""
         if self.is_open_ladder and self._called & self.plan.entered:
             return True
-        return self._next_playable() is not None
+        # It is asked often, and a round robin that is held up has many pairings to go through.
+        state = self.revision, self.plan, self.format.games_played, {*self.absent}, self._forfeiting
+        if state != self._playable[0] or not isinstance(self.format, RoundRobin):
+            self._playable = state, self._next_playable() is not None
+        return self._playable[1]
 
     def _next_playable(self) -> Scheduled | None:
         missing = self.absent.keys() - self._forfeiting
@@ -205,6 +221,7 @@ class Round:
     async def conclude(self) -> None:
         """A round can also finish between turns, as when the team that held it up leaves."""
         if self.format.is_finished:
+            self._forfeited.clear()
             await self._recorder.reveal(is_finished=True)
             await self._close_if_due()
 
@@ -220,25 +237,22 @@ class Round:
             running(format, (), supervisors, settings) as runner,
             trio.open_nursery() as nursery,
         ):
-            runner.absent.update(self.absent)
-            self._runner, self.absent = runner, runner.absent
-            self._tell_runner()
-            runner.call(self._called & self.plan.entered if self.is_open_ladder else ())
-            await self.publish()  # the secret's hash is out before its first game
-            if tournament.seed is None:
-                self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
-            nursery.start_soon(self._keep_storing)
-            nursery.start_soon(self._keep_publishing)
-            await runner.gather()
-            if not self.is_open_ladder:  # whose games are known once its bots are stored
-                self._show_progress()
-            is_busy = True
-            while is_busy:  # a ladder names more games once those before are stored
-                async for event in runner:
-                    if self._show and isinstance(event, FinishedGame) and not event.void_reason:
-                        await self._show(event.game)
-                    self._recorder.take(event)
-                is_busy = await self._store_events() or not runner.is_idle
+            with self._directing(runner):
+                await self.publish()  # the secret's hash is out before its first game
+                if tournament.seed is None:
+                    self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
+                nursery.start_soon(self._keep_storing)
+                nursery.start_soon(self._keep_publishing)
+                await runner.gather()
+                if not self.is_open_ladder:  # whose games are known once its bots are stored
+                    self._show_progress()
+                is_busy = True
+                while is_busy:  # a ladder names more games once those before are stored
+                    async for event in runner:
+                        if self._show and isinstance(event, FinishedGame) and not event.void_reason:
+                            await self._show(event.game)
+                        self._recorder.take(event)
+                    is_busy = await self._store_events() or not runner.is_idle
             nursery.cancel_scope.cancel()
         for bot, breach in supervisors.breaches.items():
             if bot not in runner.absent:
@@ -249,6 +263,18 @@ class Round:
                 "as on a busy or sleeping machine. No bot was charged for that time, and where "
                 "need be it was asked again."
             )
+
+    @contextmanager
+    def _directing(self, runner: Runner) -> Iterator[None]:
+        """What is asked of the round after this, even while its bots stop, is for the next turn."""
+        runner.absent.update(self.absent)
+        self._runner, self.absent = runner, runner.absent
+        try:
+            self._tell_runner()
+            runner.call(self._called & self.plan.entered if self.is_open_ladder else ())
+            yield
+        finally:
+            self._called, self._runner = runner.waking, None
 
     def _runner_settings(self, seed: str, options: RunOptions) -> RunnerSettings:
         tournament = self.tournament
@@ -311,7 +337,6 @@ class Round:
 
     async def _end_turn(self, *, has_stored_all: bool) -> None:
         """Runs once no game is in play, because a revealed secret must never deal again."""
-        self._called, self._runner = self.waking, None
         with trio.CancelScope(shield=True):
             try:
                 await self._recorder.store()
@@ -337,7 +362,7 @@ class Round:
             self.absent = {bot: why for bot, why in self.absent.items() if bot not in called}
 
     def forfeit(self, bots: Iterable[str]) -> None:
-        """They forfeit their games until they are called."""
+        """They forfeit their games until the round is finished, or they are called."""
         self._forfeited.update(bots)
         self._tell_runner()
 
@@ -410,7 +435,7 @@ class Round:
         result = await self._recorder.write(lambda: change(self._store))
         before, self.revision = self._recorder, self.revision + 1
         self._recorder = await before.write(lambda: Recorder(self.plan, self._store, self._say))
-        self._recorder.present, self._forfeited = before.present, set()
+        self._recorder.found, self._forfeited = before.found, set()
         await self._publisher.aclose()
         return result
 
