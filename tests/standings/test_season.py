@@ -8,7 +8,7 @@ from arena.standings.season import RoundResult, season_board, season_markdown
 def round_of(ranks, finished=True, idle=""):
     rows = [SimpleNamespace(bot=bot, rank=at, games=bot not in idle) for bot, at in ranks.items()]
     return RoundResult(
-        "Week", "week", SimpleNamespace(overall=rows, finished=finished, games_played=1)
+        "Week", "week", SimpleNamespace(overall=rows, is_final=finished, games_played=1)
     )
 
 
