@@ -79,7 +79,7 @@ def test_a_finished_run_has_every_games_luck_and_claims_nothing_of_a_doubted_var
     assert [row["skill"] for row in board["variants"]["odd"]] == [None] * 3
     for name in ("leaderboard.md", "index.html"):
         assert "The luck of odd cannot be told" in (forger.folder / name).read_text()
-    assert "Recomputed the luck of all 24 games" in verified(forger.folder)
+    assert "Recomputed the luck of each game that has it (24)" in verified(forger.folder)
 
 
 def test_the_live_site_shows_what_the_folder_does(cup, forger):
@@ -114,7 +114,7 @@ def test_verify_finds_an_edit(forger, edit, said):
 def test_verify_says_how_much_luck_it_has_recomputed(forger, monkeypatch):
     monkeypatch.setattr(luck_check, "SAMPLE_GAMES", 3)
     assert "a random 3 of 24 games" in verified(forger.folder)
-    assert "all 24 games" in verified(forger.folder, "--all")
+    assert "has it (24)" in verified(forger.folder, "--all")
     forger.board["analysis"]["evaluator"] = VERSION + 1
     monkeypatch.delattr(luck_check, "luck_by_seat")
     result = forger.verify("--all")

@@ -66,7 +66,7 @@ class LuckCheck:
                 f"skipbo-arena has evaluator {VERSION}. Skill follows from the luck as published."
             )
         if self._every or self.games <= SAMPLE_GAMES:
-            return f"Recomputed the luck of all {games} that have it, with evaluator {VERSION}."
+            return f"Recomputed the luck of each game that has it ({self.games:,}), with evaluator {VERSION}."
         return (
             f"Recomputed the luck of a random {SAMPLE_GAMES} of {games}, with evaluator {VERSION}. "
             "--all recomputes the rest too."
