@@ -37,7 +37,8 @@ class RatingAxis:
         return f"{3 + 94 * (rating - self._low) / self._span:.1f}%"
 
     def labels(self) -> Markup:
-        step = next((s for s in _TICK_STEPS if self._span / s < _MAX_TICKS), _TICK_STEPS[-1])
+        most = _MAX_TICKS - 2 * self.has_skill  # whose column narrows the chart
+        step = next((s for s in _TICK_STEPS if self._span / s < most), _TICK_STEPS[-1])
         first = math.ceil((self._low - MEAN_RATING) / step)
         last = math.floor((self._low + self._span - MEAN_RATING) / step)
         ticks = [MEAN_RATING + step * count for count in range(first, last + 1)]
