@@ -66,7 +66,8 @@ class LuckCheck:
                 f"skipbo-arena has evaluator {VERSION}. Skill follows from the luck as published."
             )
         if self._every or self.games <= SAMPLE_GAMES:
-            return f"Recomputed the luck of each game that has it ({self.games:,}), with evaluator {VERSION}."
+            each = f"each game that has it ({self.games:,})"
+            return f"Recomputed the luck of {each}, with evaluator {VERSION}."
         return (
             f"Recomputed the luck of a random {SAMPLE_GAMES} of {games}, with evaluator {VERSION}. "
             "--all recomputes the rest too."
