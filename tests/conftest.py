@@ -1,13 +1,21 @@
 import compileall
 import contextlib
+import os
 
 import pytest
 
+from arena.child_process import usable_cores
 from tests.support.cup import Cup
 from tests.support.raw_bot import RawBot
 
 
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a server or a clock, so one more worker than cores keeps those busy."""
+    return usable_cores() + 1
+
+
 def pytest_configure(config):
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin
     # Tests start many Pythons. Under PYTHONDONTWRITEBYTECODE each would compile the arena.
     if not hasattr(config, "workerinput"):
         for package in ("arena", "sample_bots"):

@@ -45,10 +45,13 @@ def load_to_serve(path: Path, season: Season | None) -> Tournament:
 
 
 def _checked(tournament: Tournament) -> Tournament:
-    with read_store(tournament.store_path) as store:
-        # A plan that is fixed is played out however many teams have left.
-        is_fixed = store.fixed_plan() is not None
-    check_size(tournament, teams_may_join=is_fixed or tournament.seeding is not None)
+    try:
+        check_size(tournament, teams_may_join=tournament.seeding is not None)
+    except ArenaError:
+        with read_store(tournament.store_path) as store:
+            # A plan that is fixed is played out however many teams have left.
+            if store.fixed_plan() is None:
+                raise
     return tournament
 
 

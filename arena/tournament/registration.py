@@ -78,7 +78,9 @@ def with_frozen_uploads(teams: list[Team], tournament: Tournament) -> list[Team]
     """A later upload counts from the next round."""
     if not any(team.upload for team in teams):
         return teams
-    with read_store(tournament.store_path) as store:
+    frozen = {}
+    # Whoever plays or shows the round tells of a damaged store, unless --fresh sets it aside.
+    with suppress(ArenaError), read_store(tournament.store_path) as store:
         frozen = store.frozen_uploads()
     return [
         dataclasses.replace(team, upload=then[0], uploaded_bot=then[1])

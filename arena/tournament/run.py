@@ -29,6 +29,8 @@ def run_and_publish(
     tournament: Tournament, folder: Path, options: RunOptions, progress: Progress
 ) -> RunSummary:
     with write_store(tournament.store_path, fresh=options.fresh) as store:
+        if options.fresh and tournament.registration:  # the old store's uploads are frozen no more
+            tournament = with_teams(tournament, teams_of(tournament))
         return run_loop(partial(_run, tournament, store, folder, options, progress))
 
 

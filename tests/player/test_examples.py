@@ -33,7 +33,9 @@ def test_a_ladder_plays_by_itself_and_its_player_lives_as_long_as_the_server(tmp
 def test_a_season_plays_each_round_that_is_started_and_then_its_final(tmp_path):
     cup = example(tmp_path, "season")
     for week in tmp_path.glob("*week*"):  # the club night plays such a round in full
-        week.write_text(week.read_text().replace("games = 10", "games = 2"))
+        week.write_text(
+            week.read_text().replace("games = 10", "games = 2").replace("true", "false")
+        )
     with Organiser(cup.path) as organiser:
         for round in ("final", "week1", "week2", "week3"):
             organiser.do("start", f"cup-{round}")

@@ -150,4 +150,7 @@ def test_a_version_1_store_and_folder_open_whole(released):
     assert "wins, with" in arena("replay", released.path, released.games[0]["game"]).stdout
     released.out = released.folder / "again"
     assert "Nothing to play" in released.run("--out", released.out).stderr
-    assert (released.board, released.games) == (published[0] | {"waits": {}}, published[1])
+    added = {"waits": {}, "actions": [], "bracket": None, "entries": None, "analysis": None}
+    (void,) = published[0]["voids"]
+    added["voids"] = [void | {"serial": released.board["voids"][0]["serial"]}]
+    assert (released.board, released.games) == (published[0] | added, published[1])

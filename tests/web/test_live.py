@@ -83,7 +83,9 @@ def test_a_refresh_does_not_read_old_games_again(tmp_path, monkeypatch):
     client = visitor(cup)
     board(client)
     fill_store(cup, start=6)
-    starts, games = [], Store.games
-    monkeypatch.setattr(Store, "games", lambda s, after=0: starts.append(after) or games(s, after))
+    starts, games = [], Store.public_games
+    monkeypatch.setattr(
+        Store, "public_games", lambda s, after: starts.append(after) or games(s, after)
+    )
     assert board(client)["games_played"] == 8
     assert min(starts) == 6

@@ -26,7 +26,7 @@ CUT_NAMES = """() => [...document.querySelectorAll("main bdi")].filter((name) =>
   for (let node = name; node; node = node.parentElement) {
     const [style, box] = [getComputedStyle(node), node.getBoundingClientRect()];
     if (!text.width || style.overflowX === "auto") return false;
-    if (style.display === "inline") continue;
+    if (["inline", "contents"].includes(style.display)) continue;
     if (text.left < box.left - 1 || text.right > box.right + 1) return true;
     if (text.top < box.top - 6 || text.bottom > box.bottom + 6) return true;
   }
