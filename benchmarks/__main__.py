@@ -83,11 +83,11 @@ def connected() -> _Rows:
         for way in ("by URL", "connected"):
             night = play_night(urls * 10, visitors=30, connected=way == "connected")
             latencies = [row["latency_ms"] for row in night.rows]
-            medians.append(statistics.median(each["p50"] for each in latencies))
+            medians.append(night.median_ms)
             yield f"{way}: requests", f"{night.requests:,} in {night.wall_s:.0f} s"
             yield "pages polled", f"{night.pages:,}"
             yield "faults", str(sum(sum(row["faults"].values()) for row in night.rows))
-            yield "the median team's p50", f"{medians[-1]:.1f} ms"
+            yield "the median request", f"{medians[-1]:.1f} ms"
             yield "the worst team's p99", f"{max(each['p99'] for each in latencies):.1f} ms"
     yield "added to the median request", f"{medians[1] - medians[0]:.1f} ms"
 

@@ -1,11 +1,13 @@
 """A served tournament whose teams connect or give URLs, played while visitors poll its pages."""
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -17,6 +19,8 @@ import httpx
 
 from arena.bots.launch import free_port
 from arena.child_process import usable_cores
+from arena.referee.record import bucket_ms
+from arena.storage.results import read_store
 from arena.storage.teams import editing_teams
 from benchmarks.rig import posts_received
 
@@ -38,6 +42,7 @@ allow_networks = ["127.0.0.1"]
 
 class Night(NamedTuple):
     rows: Any  # of the standings
+    median_ms: float  # of all requests
     requests: int
     pages: int
     wall_s: float
@@ -75,10 +80,21 @@ def play_night(urls: Sequence[str], visitors: int, *, connected: bool) -> Night:
             sys.exit(run.stderr)
         return Night(
             rows=json.loads((folder / "leaderboards/cup/leaderboard.json").read_text())["overall"],
+            median_ms=_median_ms(folder / "cup.arena.db"),
             requests=posts_received(urls) - posts,
             pages=sum(each.result() for each in polls),
             wall_s=time.perf_counter() - start,
         )
+
+
+def _median_ms(store_path: Path) -> float:
+    """Interpolated within its bucket, which at 50 ms is 1.6 ms wide."""
+    histogram: Counter[int] = Counter()
+    with read_store(store_path) as store:
+        for stored in store.games():
+            for of_seat in stored.latency:
+                histogram.update(of_seat)
+    return bucket_ms(statistics.median_grouped(histogram.elements()))
 
 
 @contextmanager

@@ -111,7 +111,7 @@ def latency_histogram(seconds: Iterable[float]) -> dict[int, int]:
     return dict(Counter([int(math.log1p(each * 1e6) * _BUCKETS_PER_E) for each in seconds]))
 
 
-def _bucket_ms(bucket: int) -> float:
+def bucket_ms(bucket: float) -> float:
     return math.expm1((bucket + 0.5) / _BUCKETS_PER_E) / 1000
 
 
@@ -120,7 +120,7 @@ def percentile_ms(histogram: Mapping[int, int], fraction: float) -> float | None
     for bucket in sorted(histogram):
         remaining -= histogram[bucket]
         if remaining <= 0:
-            return round(_bucket_ms(bucket), 2)
+            return round(bucket_ms(bucket), 2)
     return None
 
 
