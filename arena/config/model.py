@@ -20,6 +20,7 @@ MAX_GAMES = 10_000_000
 MAX_NAME_LENGTH = 64
 MAX_BEST_OF = 999
 MAX_ROUNDS = 100
+MAX_LADDER_SEATS = 200_000  # in its closing games, which are all drawn up at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +141,12 @@ def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
                 f"this makes {games:,} games, and the limit is 10 million games. "
                 "Lower games or max_tables, or play fewer variants or bots."
             )
+        each = sum(whole_rotations(tournament.games, rules) for rules in tournament.variants)
+        if tournament.format == "ladder" and bots * each > MAX_LADDER_SEATS:
+            raise ArenaError(
+                f"{bots:,} bots with {each:,} games each are over a ladder's limit of "
+                f"{MAX_LADDER_SEATS:,} for the two multiplied. Lower games, or play fewer variants."
+            )
         if bots < widest.players and not teams_may_join:
             wait = ", or wait for more teams to register" if tournament.registration else ""
             raise ArenaError(
@@ -147,6 +154,10 @@ def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
                 f'{counted(bots, "bot")}. Add [[bots]], such as one with sample = "greedy"{wait}.'
                 + "".join(f" {each}" for each in tournament.warnings[:20])  # they may say why
             )
+
+
+def whole_rotations(games: int, rules: Rules) -> int:
+    return math.ceil(games / rules.players) * rules.players
 
 
 def check_bot_count(bots: int) -> None:

@@ -1,6 +1,7 @@
 """Writes a season's own files, from what its rounds have published in the folder `rounds`."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -19,14 +20,15 @@ def round_folder(folder: Path, round: Tournament) -> Path:
     return folder / ROUNDS / round.slug
 
 
-def publish_season(season: Season, folder: Path) -> SeasonBoard:
-    def published(round: Tournament) -> Leaderboard | None:
-        with suppress(OSError, ValueError):
-            content = (round_folder(folder, round) / LEADERBOARD_FILE).read_bytes()
-            return msgspec.json.decode(content, type=Leaderboard)
-        return None
+def published_board(folder: Path, round: Tournament) -> Leaderboard | None:
+    with suppress(OSError, ValueError):
+        content = (round_folder(folder, round) / LEADERBOARD_FILE).read_bytes()
+        return msgspec.json.decode(content, type=Leaderboard)
+    return None
 
-    board = board_of_season(season, published)
+
+def publish_season(season: Season, folder: Path) -> SeasonBoard:
+    board = board_of_season(season, partial(published_board, folder))
     for asset in ASSET_FOLDER.glob("[!.]*"):
         write_atomically(folder / ASSETS / asset.name, asset.read_bytes())
     for name, text_of in SEASON_COPIES.items():

@@ -50,8 +50,7 @@ def _checked(tournament: Tournament) -> Tournament:
     except ArenaError:
         with read_store(tournament.store_path) as store:
             # A plan that is fixed is played out however many teams have left.
-            if store.fixed_plan() is None:
-                raise
+            check_size(tournament, teams_may_join=store.fixed_plan() is not None)
     return tournament
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from arena.bots.entrant import Hosted
-from arena.config.model import Season, Tournament
+from arena.config.model import Season, Tournament, whole_rotations
 from arena.errors import ArenaError, one_of, quoted, within
 from arena.formats.deals import Members, seed_hash
 from arena.formats.interface import RoundFormat
@@ -53,7 +53,7 @@ def _plan_of_games(tournament: Tournament, store: Store) -> Plan:
         selects = format == "round-robin"
         variants[rules.name] = VariantPlan(
             rules=rules,
-            games=0 if format == "knockout" else _whole_rotations(tournament.games, rules),
+            games=0 if format == "knockout" else whole_rotations(tournament.games, rules),
             tables=_pairings(rules, bots, tournament.max_tables, store) if selects else None,
         )
     challengers = set(map(name_key, tournament.challengers))
@@ -74,10 +74,6 @@ def _plan_of_games(tournament: Tournament, store: Store) -> Plan:
 def _stored_format(store: Store) -> FormatName:
     stored: FormatName | None = store.setting("format")
     return stored or "round-robin"
-
-
-def _whole_rotations(games: int, rules: Rules) -> int:
-    return math.ceil(games / rules.players) * rules.players
 
 
 def read_standings(tournament: Tournament) -> Leaderboard:
@@ -259,7 +255,7 @@ def _contradiction(tournament: Tournament, store: Store) -> str | None:
         if format == "knockout" and fixed.best_of != tournament.best_of:
             return f"best_of has changed from {fixed.best_of} to {tournament.best_of}"
         for part in fixed.variants.values():
-            if format == "ladder" and part.games != _whole_rotations(tournament.games, part.rules):
+            if format == "ladder" and part.games != whole_rotations(tournament.games, part.rules):
                 return f"games has changed from {part.games} to {tournament.games}"
     if (deals := store.setting("deals")) != tournament.deals:
         return f'deals has changed from "{deals}" to "{tournament.deals}"'

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from arena.config.model import Season, Tournament
 from arena.errors import ArenaError
-from arena.publishing.season import publish_season, round_folder
+from arena.publishing.season import publish_season, published_board, round_folder
 from arena.standings.season import SeasonBoard
 from arena.text import printable
 from arena.tournament.loading import load_round_of
@@ -24,7 +24,7 @@ class SeasonSummary(NamedTuple):
 def run_season(
     season: Season, folder: Path, options: RunOptions, progress: Progress
 ) -> SeasonSummary:
-    """Rounds that are finished are published again, which closes them."""
+    """A round that was finished by itself is published here too, which closes it."""
     if options.close or options.fresh:
         raise ArenaError(
             f"{season.path} is a season: give --close or --fresh with the file of one round."
@@ -35,6 +35,13 @@ def run_season(
             board = read_standings(round)
             is_early = round.starts_at is not None and round.starts_at > datetime.now(UTC)
             must_wait = is_held_up or is_early or (round is season.final and not are_finished)
+            # The final is looked at each time, as the table that seeded it may have changed.
+            if (
+                round is not season.final
+                and board.is_final
+                and board == published_board(folder, round)
+            ):
+                continue
             if board.finished or not must_wait:
                 progress.say(f"{printable(round.name)}:")
                 if not board.finished:

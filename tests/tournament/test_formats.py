@@ -102,6 +102,7 @@ def test_a_knockout_is_seeded_by_a_finished_round_and_borrows_its_bots(cup, stea
         ({"format": "knockout", "variants": ["three"]}, '"three" has 3 seats'),
         ({"format": "gauntlet"}, "needs the bots that meet all others"),
         ({"format": "gauntlet", "challengers": ["aa"]}, 'there is no bot "aa"'),
+        ({"format": "ladder", "games": 100_000}, "over a ladder's limit of 200,000"),
         ({"format": "laddr"}, 'Did you mean "ladder"?'),
         ({"starts_at": "next week"}, "must be a date with a time of day"),
     ],
@@ -150,6 +151,9 @@ def test_a_ladder_places_each_version_and_closes_on_fresh_games(
     assert cup.board["finished"] and len(cup.games) == placed + 4 + 8
     assert [row["games"] for row in cup.board["overall"]] == [4] * 4
     cup.assert_verifies()
+    forger = forge(cup)
+    forger.plan["variants"]["tiny"]["games"] = 2_000_000
+    assert "over the limit of 200,000" in fails(forger)
     table = cup.board["overall"]
     cup.write(dict.fromkeys("ab", steady.url), format="ladder", deals=deals).run()
     assert cup.board["overall"] == table

@@ -47,6 +47,7 @@ def test_a_season_is_played_as_it_falls_due_and_keeps_its_closed_rounds(league):
     assert arena("teams", season.path, "remove", "Otters").exit_code == 0
     start(second)
     output = season.run().output
+    assert "week1:" not in output
     assert first.board["overall"] == table and len(second.board["overall"]) == 3
     one, two = points_in(first), points_in(second)
     rows = season.board["overall"]

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
-from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_NAME_LENGTH
+from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_LADDER_SEATS, MAX_NAME_LENGTH
 from arena.errors import ArenaError, quoted
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan, PublishedFormat, VariantPlan
@@ -116,7 +116,9 @@ def _check_plan(plan: Plan) -> None:
     if problem := _problem_of_format(plan):
         raise Mismatch(problem)
     per_bot = sum(part.games for part in plan.variants.values())
-    if max(plan.format().games_planned, per_bot * len(bots) // 6) > MAX_GAMES:
+    if plan.format_name == "ladder" and per_bot * len(bots) > MAX_LADDER_SEATS:
+        raise Mismatch(f"its bots times their games are over the limit of {MAX_LADDER_SEATS:,}")
+    if plan.format().games_planned > MAX_GAMES:
         raise Mismatch(f"it has more games than the limit of {MAX_GAMES:,}")
 
 
