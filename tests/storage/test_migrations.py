@@ -1,9 +1,7 @@
 """Old formats, and a kill at each write that SQLite or the publisher makes."""
 
-import itertools
 import shutil
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -18,8 +16,8 @@ from arena.storage.database import reading, writing
 from arena.storage.results import SCHEMA, read_store
 from arena.storage.results_writer import write_store
 from tests.support.cup import Cup, arena
+from tests.support.killing import killed_at_each
 from tests.support.played import fill_store, tournament_of
-from tests.support.tools import require
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1"
 OPEN_STORE = """
@@ -54,23 +52,6 @@ def format_of(path):
 def games_in(path):
     with read_store(path) as store:
         return list(store.games()), store.voids(), list(store.faults()), store.seeds()
-
-
-def killed_at_each(calls, code, start, tmp_path):
-    """Yields a copy of the folder `start` for each system call at which `code` can be killed."""
-    strace, kills = require("strace"), 0
-    for call in calls:
-        for count in itertools.count(1):
-            folder = shutil.copytree(start, tmp_path / f"{call}-{count}")
-            inject = [f"-etrace=?{call}", f"-einject=?{call}:signal=KILL:when={count}"]
-            command = [strace, "-o/dev/null", *inject, sys.executable, "-B", "-c", code]
-            ended = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-            if ended.returncode == 0:
-                break
-            assert ended.returncode == -9, ended.stderr
-            kills += 1
-            yield folder
-    assert kills
 
 
 CALLS = [["pwrite64"], ["link", "linkat", "unlink", "unlinkat", "ftruncate"]]
