@@ -89,13 +89,15 @@ class Player:
 
     async def _tick(self) -> None:
         await self._reread()
+        for served in self._rounds.values():
+            served.look_for_a_run()
         must_wait = await self._carry_out_actions()
         for served in self._rounds.values():
             served.is_seeded = self._is_seeded(served)
             with served.outlasting_trouble():
                 if served.must_open and self._playing is None:
                     await served.open()
-                await served.follow()
+                await served.follow(may_take_cores=self._are_cores_free)
         troubles = [
             self._trouble,
             await _trouble_in(self._log_outcomes),
@@ -111,6 +113,12 @@ class Player:
         if (status := Status(rounds, lent, trouble)) != self._status:
             self._report(status)
         self._status = status
+
+    @property
+    def _are_cores_free(self) -> bool:
+        """No turn or loan begins in the midst of a tick, so they stay free until its end."""
+        is_in_a_run = any(each.is_elsewhere for each in self._rounds.values())
+        return not (self._playing or is_in_a_run or CORES in self._wanted.values())
 
     async def _reread(self) -> None:
         """At once if a file has changed, and now and then for rosters and bots' folders."""
@@ -159,7 +167,7 @@ class Player:
     def _is_seeded(self, served: ServedRound) -> bool:
         if self._season is None or served.tournament is not self._season.final:
             return True
-        return all(each.is_finished for each in self._rounds.values() if each is not served)
+        return all(each.is_done for each in self._rounds.values() if each is not served)
 
     async def _carry_out_actions(self) -> bool:
         """Tells whether one of them waits for the turn to end."""

@@ -42,10 +42,6 @@ def _has_come(moment: datetime | None) -> bool:
     return moment is not None and moment <= datetime.now(UTC)
 
 
-def _news_of(round: Round) -> object:
-    return round.revision, round.plan, round.format.is_finished or round.analysed
-
-
 def _terms(tournament: Tournament) -> Tournament:
     """What an open round cannot take a change of."""
     return dataclasses.replace(tournament, bots=(), seeding=None, starts_at=None, ends_at=None)
@@ -66,7 +62,7 @@ class _Pace(Progress):
 
 
 class ServedRound:
-    """It is open, and its store locked, from its start until it is both finished and closed."""
+    """It is open, and its store locked, from its start until it is closed and all is done."""
 
     def __init__(self, tournament: Tournament) -> None:
         self.tournament = tournament  # without its secrets
@@ -77,6 +73,7 @@ class ServedRound:
         self.round: Round | None = None
         self.roll_call: RollCall | None = None
         self.is_playing = self.is_finished = self.is_elsewhere = False
+        self.owes_analysis = False  # the last of its luck, and its reviews
         self.is_outdated = False  # it must be opened anew
         self.trouble: str | None = None
         self._file_trouble: str | None = None
@@ -100,6 +97,10 @@ class ServedRound:
         if self.tournament.starts_at is not None:
             return _has_come(self.tournament.starts_at)
         return self._has_games or starts_by_itself(self.tournament)
+
+    @property
+    def is_done(self) -> bool:
+        return self.is_finished and not self.owes_analysis
 
     @property
     def is_stepping(self) -> bool:
@@ -189,10 +190,12 @@ class ServedRound:
                     self._latest = with_teams(before, teams)
         self.is_outdated |= _terms(self._latest or before) != _terms(before)
 
-    async def follow(self) -> None:
+    def look_for_a_run(self) -> None:
+        self.is_elsewhere = self.round is None and is_locked(self.tournament.store_path)
+
+    async def follow(self, *, may_take_cores: bool) -> None:
         """Takes in the bots as they were last read. Between its turns, publishes what is new."""
         round = self.round
-        self.is_elsewhere = round is None and is_locked(self.tournament.store_path)
         if round is None or self._latest is None:
             return
         if not self.is_outdated:
@@ -202,17 +205,23 @@ class ServedRound:
         if not self.is_outdated:
             if self.must_close:
                 await round.close()
-            if _news_of(round) != self._published:
-                await self._publish(round)
-        if self.is_outdated or (self.is_finished and round.plan.closed):
+            may_end_analysis = may_take_cores and self.owes_analysis and self.is_finished
+            if may_end_analysis or self._news_of(round) != self._published:
+                await self._publish(round, may_take_cores)
+        if self.is_outdated or (self.is_done and round.plan.closed):
             await self.release()
 
-    async def _publish(self, round: Round) -> None:
+    def _news_of(self, round: Round) -> object:
+        luck = self.owes_analysis and round.analysed
+        return round.revision, round.plan, round.format.is_finished, luck
+
+    async def _publish(self, round: Round, may_take_cores: bool) -> None:
         await round.conclude()
         self.is_finished, self._has_games = round.format.is_finished, round.format.games_played > 0
-        # Finishing waits for the analysis, which must not hold up a turn.
-        goes_on, news = round.plan.analysis and not self.is_finished, _news_of(round)
-        await (round.publish() if round.is_open_ladder or goes_on else round.finish())
+        # Finishing gives the analysis every core. Until then it has the lowest priority.
+        self.owes_analysis = round.plan.analysis and not (self.is_finished and may_take_cores)
+        news = self._news_of(round)
+        await (round.publish() if round.is_open_ladder or self.owes_analysis else round.finish())
         self._published = news
         if not (self.is_on and round.can_play):  # or the next turn is the test
             self.trouble = None
@@ -237,7 +246,7 @@ class ServedRound:
     async def aclose(self) -> None:
         with suppress(ArenaError, OSError):
             if (round := self.round) is not None and not self.is_outdated:
-                is_whole = self.is_finished and _news_of(round) == self._published
+                is_whole = self.is_done and self._news_of(round) == self._published
                 if not (is_whole and round.plan.analysis):  # or its reviews would go
                     await round.finish(review=False)
         await self._stack.aclose()

@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import logging
+import re
 import threading
 from contextlib import asynccontextmanager
 
@@ -22,6 +24,7 @@ from arena.tournament.round import open_round
 from tests.support.club import PATIENCE_S
 from tests.support.cup import TINY
 from tests.support.organiser import is_at_rest
+from tests.support.played import SEED, fill_store
 from tests.support.raw_bot import http
 from tests.support.sandboxed import write_bot
 from tests.support.season import write_round, write_season
@@ -191,6 +194,34 @@ async def test_no_launched_bot_plays_while_the_cores_are_lent(cup, steady):
         assert (desk.status.rounds["cup"].waking, cup.count()) == ([], 2)
         desk.player.hear(Wishes({}, []))
         await publishes(cup)
+
+
+@pytest.mark.parametrize("clock", ["a turn", "an upload's test"])
+async def test_a_finished_rounds_analysis_waits_while_clocks_run(
+    tmp_path, steady, serve_bot, caplog, clock
+):
+    caplog.set_level(logging.INFO, "arena")
+    may_answer = threading.Event()
+    slow = serve_bot(lambda _: may_answer.wait() and http())
+    bots, keys = dict.fromkeys("ab", steady.url), {"tables": TINY, "seed": SEED}
+    first = write_round(tmp_path, "first", bots, ranking="skill", **keys)
+    second = write_round(tmp_path, "second", bots | {"b": slow.url}, **keys)
+    fill_store(load_tournament(first.path), limit=2)
+    prepend(first, f"starts_at = {FUTURE}")
+    async with playing(write_season(tmp_path, [first, second])) as desk:
+        await desk.reaches("waiting", "first")
+        if clock == "a turn":
+            await desk.do("start", "second")
+            await until(lambda: slow.moves)
+        else:
+            desk.player.hear(Wishes({1: CORES}, []))
+        await desk.do("close", "first")
+        await desk.reaches("finished", "first")
+        assert first.board["finished"] and not re.search("Analysing|Reviewing", caplog.text)
+        may_answer.set()
+        desk.player.hear(Wishes({}, []))
+        await until(lambda: "Reviewing" in caplog.text)
+        await publishes(first, lambda board: board["analysis"]["games"] == 2)
 
 
 def test_loans_and_games_take_turns():
