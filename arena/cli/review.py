@@ -26,6 +26,8 @@ from arena.rules.explain import describe_move
 from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
 from arena.site.rendering import game_address
 from arena.site.season import ROUNDS
+from arena.site.totals import GameSummary
+from arena.standings.model import Leaderboard
 from arena.text import counted, printable, printable_lines, shorten
 
 _READING_S, _ALL_S = 8.0, 20.0  # which leaves time to start, and for one long last game
@@ -57,10 +59,10 @@ def command(folder: Path, bot: str, json_file: Path | None) -> None:
         )
     prepare_to_write(json_file)
     try:
-        plans = {each: read_folder(each)[1] for each in _rounds_in(folder)}
-        bots = {name for plan in plans.values() for name in plan.bots}
+        rounds = {each: read_folder(each) for each in _rounds_in(folder)}
+        bots = {name for _, plan in rounds.values() for name in plan.bots}
         bot = one_of(sorted(bots), bot, f"{folder} has no bot")
-        games, played = _sample(plans, bot, start + _READING_S)
+        games, played = _sample(rounds, bot, start + _READING_S)
         review = habits_of(_review(games, bot, start + _ALL_S))
     except Mismatch as error:
         raise ArenaError(printable(shorten(f"{folder} is damaged: {error}", 1000))) from None
@@ -76,18 +78,25 @@ def _rounds_in(folder: Path) -> list[Path]:
     return sorted(path.parent for path in (folder / ROUNDS).glob(f"*/{LEADERBOARD_FILE}"))
 
 
-def _sample(plans: dict[Path, Plan], bot: str, until: float) -> tuple[list[_Found], int]:
+def _sample(
+    rounds: dict[Path, tuple[Leaderboard, Plan]], bot: str, until: float
+) -> tuple[list[_Found], int]:
     """Its games that can be judged, and how many it played. Ids are hashes, so they draw fairly."""
     games: list[_Found] = []
-    played, doubted = 0, Counter[Rules]()
+    played, earlier, doubted = 0, 0, Counter[Rules]()
+    versions = {folder: board.ladder_versions.get(bot) for folder, (board, _) in rounds.items()}
     draw = partial(heapq.nsmallest, _MOST_GAMES, key=lambda each: each.game.game)
-    lines = ((folder, game) for folder in plans for _, game in read_games(folder / GAMES_FILE))
+    lines = ((folder, game) for folder in rounds for _, game in read_games(folder / GAMES_FILE))
     for count, (folder, game) in enumerate(lines, start=1):
         if bot in game.seats:
-            played, part = played + 1, plans[folder].variants.get(game.variant)
+            played, part = played + 1, rounds[folder][1].variants.get(game.variant)
             if part is None or len(game.seats) != part.rules.players:
                 raise Mismatch(f"game {quoted(game.game)} is of none of its variants")
-            if doubt(part.rules):
+            if len(game.versions or game.seats) != len(game.seats):
+                raise Mismatch(f"game {quoted(game.game)} has no version for each seat")
+            if not GameSummary.of(game).is_of(bot, versions[folder]):
+                earlier += 1
+            elif doubt(part.rules):
                 doubted[part.rules] += 1
             elif game.moves and game.seats.index(bot) not in game.absent:
                 games.append(_Found(game, part.rules, folder))
@@ -96,6 +105,8 @@ def _sample(plans: dict[Path, Plan], bot: str, until: float) -> tuple[list[_Foun
         if games and count > _MOST_GAMES and time.monotonic() > until:
             say(f"The folder is large, so only its first {count:,} games are looked at.")
             break
+    if earlier:
+        say(f"Left out {counted(earlier, 'game')} of its earlier versions on the ladder.")
     for rules, count in doubted.items():
         say(f"Left out {counted(count, 'game')} of {quoted(rules.name)}: {doubt(rules)}.")
     return draw(games), played

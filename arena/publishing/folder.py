@@ -82,7 +82,8 @@ class Publisher:
 
     def review(self, store: Store, moves: int) -> None:
         """Call it once, after the last publishing: it takes some seconds."""
-        self._site.review(store, moves)
+        board = self._follower.leaderboard(store, with_new_luck=False)
+        self._site.review(store, moves, board.ladder_versions)
         self.publish(store)
 
     def _new_games(self, store: Store) -> Iterator[PlayedGame]:

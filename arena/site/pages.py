@@ -185,6 +185,8 @@ class Pages:
         listed = max(1, min(limit, LATEST_GAMES))
         games, faulty = self._games_of(name)
         faults = ((*each, fault) for each in faulty for fault in each[0].faults_of(name))
+        version = self.board.overall[place].version
+        latest = [game for game in self._totals.latest[name] if game.is_of(name, version)]
         return render(
             "bot.html",
             self.site,
@@ -205,7 +207,7 @@ class Pages:
             history=self._history(name, limit),
             absences=self._totals.absences[name],
             is_absent=name in self._absent,
-            habits=self.habits(name, self._totals.latest[name]) if self.site.analysis else None,
+            habits=self.habits(name, latest) if self.site.analysis else None,
             habit_limit=min(limit, 4),
         )
 

@@ -110,6 +110,7 @@ def review_sample(
 ) -> dict[str, Habits]:
     """Gives `put` some of the bots' `replays` anew, with reviews, for as long as it has room."""
     found: dict[str, list[list[GameMistake]]] = {bot: [] for bot in bots}
+    own = {(bot, game.game) for bot in found for game in replays.get(bot, ())}
     for game, rules in _sample(store, replays, moves):
         seats = [seat for seat in range(rules.players) if seat not in game.absent]
         by_seat = [find_mistakes(game, rules, seat) for seat in seats]
@@ -120,7 +121,8 @@ def review_sample(
         if not put(game_address(game.game), page.encode()):
             break
         for seat, mistakes in zip(seats, by_seat, strict=True):
-            found.get(game.seats[seat], []).append(mistakes)  # a bot may have left a ladder
+            if (game.seats[seat], game.game) in own:  # on a ladder, it may have changed or left
+                found[game.seats[seat]].append(mistakes)
     return {bot: habits_of(games) for bot, games in found.items()}
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,7 +77,7 @@ class StaticSite:
         if picker.admit(summary, len(page)):
             self._folder.put(address, page)
 
-    def review(self, store: Store, moves: int) -> None:
+    def review(self, store: Store, moves: int, versions: Mapping[str, str]) -> None:
         """Adds reviews to a sample of the replays. The next `write` shows the bots' habits."""
         from arena.site.review import review_sample  # slow to import, and often not wanted
 
@@ -86,7 +86,10 @@ class StaticSite:
                 self._folder.put(address, page)
             return fits
 
-        replays = self._picker.by_bot
+        replays = {
+            bot: [game for game in games if game.is_of(bot, versions.get(bot))]
+            for bot, games in self._picker.by_bot.items()
+        }
         self._habits = review_sample(self._site, self._plan.bots, store, replays, put, moves)
         self._written = None
 

@@ -69,12 +69,21 @@ class GameSummary(Struct, frozen=True, gc=False):
     absent: tuple[int, ...]
     stock_sizes: tuple[int, ...]
     faults: tuple[MarkedFault, ...]
+    versions: tuple[str, ...] = ()
 
     @staticmethod
     def of(game: PlayedGame) -> "GameSummary":
         seats = tuple(map(sys.intern, game.seats))
         result = (game.winners, game.forfeits, game.absent, game.stock_sizes, marked_faults(game))
-        return GameSummary(game.game, sys.intern(game.variant), seats, *result)
+        versions = tuple(sys.intern(each or "") for each in game.versions or [""] * len(seats))
+        return GameSummary(game.game, sys.intern(game.variant), seats, *result, versions)
+
+    def version_of(self, bot: str) -> str:
+        return self.versions[self.seats.index(bot)]
+
+    def is_of(self, bot: str, version: str | None) -> bool:
+        """None stands for any version."""
+        return version in (None, self.version_of(bot))
 
     def result_of(self, bot: str) -> str:
         seat = self.seats.index(bot)

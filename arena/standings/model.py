@@ -118,5 +118,10 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
         return self.finished and not (self.ranks_by_skill and self.games_to_analyse)
 
     @property
+    def ladder_versions(self) -> dict[str, str]:
+        """The version that each row is of. No other format has any."""
+        return {row.bot: row.version for row in self.overall if row.version is not None}
+
+    @property
     def is_open_ladder(self) -> bool:
         return self.entries is not None and not (self.entries and self.entries[-1].closes)

@@ -27,7 +27,7 @@ REVIEWS_KEY = "arena.reviews"
 HABIT_GAMES = 20
 _KEEP_S = 120  # however fast a bot's games come in
 
-_Entry = tuple[Path, str]  # a round's store, and a bot
+_Entry = tuple[Path, str, str]  # a round's store, a bot and its version
 
 routes = Blueprint("reviews", __name__)
 
@@ -57,7 +57,7 @@ class Reviews:
 
     def _habits(self, bot: str, latest: Sequence[GameSummary]) -> Habits | None:
         """The last that were found. If they are out of date, the thinker is set to work."""
-        entry = live_site().store_path, bot
+        entry = live_site().store_path, bot, latest[0].version_of(bot) if latest else ""
         ids, known = [game.game for game in latest][:HABIT_GAMES], self._known.get(entry)
         is_due = not known or (known.games != ids and time.monotonic() - known.at > _KEEP_S)
         if is_due and entry not in self._wanted and (stored := _stored(ids)):
