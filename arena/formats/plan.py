@@ -60,6 +60,10 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
         """Its format, before any result."""
         return _FORMATS[self.format_name](self)
 
+    @property
+    def is_open_ladder(self) -> bool:
+        return self.format_name == "ladder" and not self.closed
+
     @cached_property
     def entered(self) -> frozenset[str]:
         return frozenset(self.bots)

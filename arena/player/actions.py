@@ -16,16 +16,16 @@ from arena.tournament.round import Round
 
 
 async def _call(round: Round, _: Action) -> str:
-    round.call(round.plan.bots if round.is_open_ladder else round.missing)
+    round.attendance.call(round.plan.bots if round.is_open_ladder else round.attendance.missing)
     return f"Called {'all' if round.is_open_ladder else 'the absent'} bots again."
 
 
 async def _forfeit(round: Round, action: Action) -> str:
     if round.is_open_ladder:
         raise ArenaError("an open ladder goes on without its absent bots, so none can forfeit.")
-    if not (bots := list(round.missing)):
+    if not (bots := list(round.attendance.missing)):
         raise ArenaError("no bot is absent, so none was forfeited.")
-    round.forfeit(bots)
+    round.attendance.forfeit(bots)
     return await round.announce(action.kind, f"Forfeited for absence: {', '.join(bots)}.")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 
 from arena.bots.entrant import Entrant, Hosted
-from arena.config.model import Season, Tournament
+from arena.config.model import Season
 from arena.errors import ArenaError
 from arena.player import roll_call
 from arena.player.actions import ROUND_ACTIONS, STAGE_ACTIONS, TEAM_ACTIONS
@@ -28,9 +28,9 @@ from arena.storage.organiser import (
     organiser_path,
     reading_organiser,
 )
-from arena.tournament.loading import load_file
+from arena.tournament.attendance import Attendance
+from arena.tournament.loading import load_file, rounds_of
 from arena.tournament.options import RunOptions
-from arena.tournament.round import Round
 
 LADDER_TURN_S = 180.0  # then its secret is revealed, and the next turn has another
 _TICK_S, _SEASON_S = 0.5, 3.0
@@ -139,11 +139,8 @@ class Player:
     async def _read_file(self) -> None:
         loaded = await trio.to_thread.run_sync(load_file, self._file)
         season = loaded if isinstance(loaded, Season) else None
-        listed: tuple[Tournament, ...] = (
-            loaded.all_rounds if isinstance(loaded, Season) else (loaded,)
-        )
         before, self._rounds, self._season = self._rounds, {}, season
-        for each in listed:
+        for each in rounds_of(loaded):
             served = before.pop(each.slug) if each.slug in before else ServedRound(each)
             self._rounds[each.slug] = served
             served.tournament, served.season = each, season
@@ -257,12 +254,12 @@ class Player:
 
     def _start_greetings(self) -> None:
         """A hello is a request too, so a bot gets one only while it is in no game and no test."""
-        round, lent = self._round_in_play(), self._loans.admitted.values()
+        bots, lent = self._attendance_in_play(), self._loans.admitted.values()
         for served in self._rounds.values():
             if served.roll_call is None or not served.is_on:
                 continue
             for bot in served.roll_call.due():
-                is_busy = round and (round.is_in_a_game(bot.name) or bot.name in round.waking)
+                is_busy = bots and (bots.is_in_a_game(bot.name) or bot.name in bots.waking)
                 if not (is_busy or bot.name in self._greeting or bot.name in lent):
                     self._greeting.add(bot.name)
                     self._nursery.start_soon(self._greet, served.roll_call, bot)
@@ -272,22 +269,22 @@ class Player:
         self._greeting.remove(bot.name)
         self._has_news.set()
 
-    def _round_in_play(self) -> Round | None:
-        return self._playing.round if self._playing else None
+    def _attendance_in_play(self) -> Attendance | None:
+        return self._playing.round.attendance if self._playing and self._playing.round else None
 
     def _lend(self) -> list[int]:
         """Holds back the games of what is lent or greeted, and returns the loans that may begin."""
-        round, now = self._round_in_play(), trio.current_time()
-        self._hurry(self._loans.follow(self._wanted, now, is_playing=round is not None))
-        if round is None:
+        in_play, now = self._attendance_in_play(), trio.current_time()
+        self._hurry(self._loans.follow(self._wanted, now, is_playing=in_play is not None))
+        if in_play is None:
             return list(self._loans.admitted)
-        launched = [bot.name for bot in round.tournament.bots if not isinstance(bot, Hosted)]
+        launched = [bot.name for bot in in_play.tournament.bots if not isinstance(bot, Hosted)]
         bots = {
             loan: launched if what == CORES else [what]
             for loan, what in self._loans.admitted.items()
         }
-        round.hold(self._greeting.union(*bots.values()))
-        return [loan for loan in bots if not any(map(round.is_in_a_game, bots[loan]))]
+        in_play.hold(self._greeting.union(*bots.values()))
+        return [loan for loan in bots if not any(map(in_play.is_in_a_game, bots[loan]))]
 
 
 def _is_open_ladder(served: ServedRound) -> bool:

@@ -34,7 +34,7 @@ class RollCall:
         return [
             bot
             for bot in round.tournament.bots
-            if round.is_open_ladder or round.is_awaited(bot.name)
+            if round.is_open_ladder or round.attendance.is_awaited(bot.name)
             if self._greeted_at.get(bot.name, -math.inf) <= before
         ]
 
@@ -53,12 +53,12 @@ class RollCall:
             and version not in (None, round.format.present.get(name))
         )
         last = self._calls.get(name)
-        if not (answers and (is_new or round.is_awaited(name))):
+        if not (answers and (is_new or round.attendance.is_awaited(name))):
             self._calls.pop(name, None)
         elif last is None or last.version != version or now >= last.at + last.wait_s:
             wait_s = last.wait_s if last and last.version == version else HELLO_S
             self._calls[name] = _Call(version, now, min(4 * wait_s, _LONGEST_WAIT_S))
-            round.call([name])
+            round.attendance.call([name])
 
 
 async def _sign_of_life(bot: Entrant) -> tuple[bool, str | None]:

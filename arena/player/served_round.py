@@ -166,7 +166,7 @@ class ServedRound:
                 self.round = round = await stack.enter_async_context(opening)
                 self._stack, self.roll_call = stack.pop_all(), RollCall(round)
             self.is_outdated, self._published = False, None
-            round.call(round.newcomers)
+            round.attendance.call(round.attendance.newcomers)
         return self.round
 
     async def release(self) -> None:
@@ -261,9 +261,9 @@ class ServedRound:
             is_stepping=self.is_stepping,
             showing=self.stage.showing,
             trouble=self.trouble or self._file_trouble,
-            absent=round.missing if round else {},
-            waking=sorted(round.waking) if round else [],
-            present=sorted(round.present) if round else [],
+            absent=round.attendance.missing if round else {},
+            waking=sorted(round.attendance.waking) if round else [],
+            present=sorted(round.attendance.present) if round else [],
         )
 
     def _state(self) -> State:

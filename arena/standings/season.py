@@ -12,7 +12,7 @@ from arena.config.model import Season, Tournament
 from arena.formats.interface import rank_by
 from arena.markup import markdown_text, spreadsheet_text
 from arena.standings.model import FORMATS, Leaderboard
-from arena.standings.text import Escape
+from arena.standings.text import Escape, for_excel
 from arena.stats.models import LATEST_MODEL
 from arena.text import counted, name_key, printable
 
@@ -174,7 +174,7 @@ def season_csv(board: SeasonBoard) -> str:
 SEASON_COPIES: dict[str, Callable[[SeasonBoard], str]] = {
     "leaderboard.md": season_markdown,
     "leaderboard.csv": season_csv,
-    "leaderboard-excel.csv": lambda board: f"\ufeff{season_csv(board)}",
+    "leaderboard-excel.csv": lambda board: for_excel(season_csv(board)),
 }
 
 

@@ -252,8 +252,12 @@ def csv_text(board: Leaderboard, variant: str | None = None) -> str:
 
 
 def excel_csv_text(board: Leaderboard) -> str:
+    return for_excel(csv_text(board))
+
+
+def for_excel(text: str) -> str:
     """Excel takes a file for UTF-8 only if it starts with a byte-order mark."""
-    return f"\ufeff{csv_text(board)}"
+    return f"\ufeff{text}"
 
 
 def _csv_cells(variant: str, row: Row) -> list[object]:

@@ -134,6 +134,10 @@ def teams_of(tournament: Tournament) -> list[Team]:
         return teams_file.teams()
 
 
+def rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:
+    return loaded.all_rounds if isinstance(loaded, Season) else (loaded,)
+
+
 def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
     """The file's own bots, and those of `teams` that are entered."""
     own = tuple(bot for bot in tournament.bots if not bot.of_team)

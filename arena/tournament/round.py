@@ -1,34 +1,31 @@
 """A round that is open for play. It is played in turns, and each turn has a secret of its own."""
 
-import dataclasses
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import trio
 from msgspec.structs import replace
 
-from arena.bots.entrant import Entrant, Launched
 from arena.bots.supervisor import supervising
-from arena.bots.waking import Absent
 from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
 from arena.event_loop import leaves
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import RoundFormat
 from arena.formats.knockout import Knockout
-from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
 from arena.publishing.process import PublisherProcess
 from arena.referee.record import FinishedGame, PlayedGame
-from arena.runner.runner import Runner, RunnerSettings, running
+from arena.runner.runner import RunnerSettings, running
 from arena.standings.model import Leaderboard
 from arena.stats.models import FIRST_MODEL
 from arena.storage.results_writer import WritableStore
 from arena.text import counted
+from arena.tournament.attendance import Attendance
 from arena.tournament.options import Progress, RunOptions, default_workers
 from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
 from arena.tournament.recording import Recorder
@@ -38,6 +35,7 @@ _REFRESH_S = 1.5
 _REFRESH_REST = 10  # times as long as the last refresh took
 
 _Result = TypeVar("_Result")
+_Show = Callable[[PlayedGame], Awaitable[None]]
 
 
 class Round:
@@ -50,18 +48,12 @@ class Round:
         publisher: PublisherProcess,
         progress: Progress,
     ) -> None:
-        self.tournament = tournament
-        self.absent: dict[str, Absent] = {}  # no later turn wakes these, until they are called
         self.revision = 0  # it grows with each turn, and with each change between turns
         self._store, self._progress, self._say = store, progress, progress.say
         self._recorder = Recorder(publisher.plan, store, self._say)
+        self.attendance = Attendance(tournament, self._recorder)
         self._publisher = publisher
-        self._runner: Runner | None = None
         self._is_paused = False
-        self._show: Callable[[PlayedGame], Awaitable[None]] | None = None
-        self._called: set[str] = set()  # for the next turn
-        self._held: set[str] = set()
-        self._forfeited: set[str] = set()
         self._playable: tuple[object, bool] = None, False
         self._changing = trio.Lock()  # the plan
 
@@ -69,6 +61,10 @@ class Round:
         """Saves the plan, and reveals any secret that a killed run left."""
         await self._recorder.change_plan(self.plan, self.tournament)
         await self._recorder.reveal(is_finished=self.format.is_finished)
+
+    @property
+    def tournament(self) -> Tournament:
+        return self.attendance.tournament
 
     @property
     def format(self) -> RoundFormat:
@@ -80,7 +76,7 @@ class Round:
 
     @property
     def is_open_ladder(self) -> bool:
-        return isinstance(self.format, Ladder) and not self.plan.closed
+        return self.plan.is_open_ladder
 
     @property
     def hangs_on_teams(self) -> bool:
@@ -88,69 +84,39 @@ class Round:
         return self.format.games_played > 0 and not (self.plan.closed and self.format.is_finished)
 
     @property
-    def newcomers(self) -> set[str]:
-        """The bots whose versions a ladder has yet to learn."""
-        known = self.format.present if isinstance(self.format, Ladder) else self.plan.bots
-        return set(self.plan.bots).difference(known)
-
-    @property
-    def present(self) -> set[str]:
-        return {bot for bot, cause in self._recorder.found.items() if cause is None}
-
-    @property
-    def missing(self) -> dict[str, str]:
-        """Why each bot was absent when it was last woken, even if it has been called since."""
-        found = self._recorder.found
-        return {bot: cause for bot in self.plan.bots if (cause := found.get(bot))}
-
-    def is_awaited(self, bot: str) -> bool:
-        """Whether it is missing, and its games wait for it."""
-        return bool(self._recorder.found.get(bot)) and bot not in self._forfeited
-
-    @property
-    def waking(self) -> set[str]:
-        return self._runner.waking if self._runner else set()
-
-    def is_in_a_game(self, bot: str) -> bool:
-        return self._runner is not None and self._runner.is_in_a_game(bot)
-
-    @property
-    def _forfeiting(self) -> set[str]:
-        """A plan that is fixed keeps a team that has left."""
-        return self._forfeited | self.plan.entered - {bot.name for bot in self.tournament.bots}
-
-    @property
     def can_play(self) -> bool:
         """Whether a turn would have anything to do."""
-        if self.is_open_ladder and self._called & self.plan.entered:
+        if self.attendance.to_call:
             return True
         # It is asked often, and a round robin that is held up has many pairings to go through.
-        state = self.revision, self.plan, self.format.games_played, {*self.absent}, self._forfeiting
+        state = self.revision, self.plan, self.format.games_played, self._holding_up
         if state != self._playable[0] or not isinstance(self.format, RoundRobin):
             self._playable = state, self._next_playable() is not None
         return self._playable[1]
 
+    @property
+    def _holding_up(self) -> set[str]:
+        return self.attendance.absent.keys() - self.attendance.forfeiting
+
     def _next_playable(self) -> Scheduled | None:
-        missing = self.absent.keys() - self._forfeiting
+        missing = self._holding_up
         for variant, members, numbers in self.format.due():
             if missing.isdisjoint(members):
                 return Scheduled(variant, members, numbers.start)
         return None
 
-    async def step(
-        self, options: RunOptions, show: Callable[[PlayedGame], Awaitable[None]]
-    ) -> None:
+    async def step(self, options: RunOptions, show: _Show) -> None:
         """A turn of a knockout's next game alone, which is stored only after `show` has had it."""
         format = self.format
         assert isinstance(format, Knockout)
-        format.only, self._show = self._next_playable(), show
+        format.only = self._next_playable()
         try:
             if format.only is not None:
-                await self.play(options)
+                await self.play(options, show)
         finally:
-            format.only = self._show = None
+            format.only = None
 
-    async def play(self, options: RunOptions) -> None:
+    async def play(self, options: RunOptions, show: _Show | None = None) -> None:
         """One turn: plays what is due, and what becomes due, until nothing can be played."""
         self.revision += 1
         fixed, stored = self.tournament.seed, self._recorder.games_stored
@@ -159,7 +125,7 @@ class Round:
         if self.tournament.registration and not self.is_open_ladder:
             await self._recorder.write(lambda: freeze_uploads(self.tournament, self._store))
         try:
-            await self._play(seed, options)
+            await self._play(seed, options, show)
         except BaseException as error:
             with suppress(ArenaError):  # the first error says more
                 await self._end_turn(has_stored_all=False)
@@ -176,7 +142,7 @@ class Round:
     async def conclude(self) -> None:
         """A round can also finish between turns, as when the team that held it up leaves."""
         if self.format.is_finished:
-            self._forfeited.clear()
+            self.attendance.end_forfeits()
             await self._recorder.reveal(is_finished=True)
             await self._close_if_due()
 
@@ -184,7 +150,7 @@ class Round:
         if self.tournament.season and self.format.is_finished:
             await self.close()
 
-    async def _play(self, seed: str, options: RunOptions) -> None:
+    async def _play(self, seed: str, options: RunOptions, show: _Show | None) -> None:
         tournament, format = self.tournament, self.format
         settings = self._runner_settings(seed, options)
         async with (
@@ -192,7 +158,9 @@ class Round:
             running(format, (), supervisors, settings) as runner,
             trio.open_nursery() as nursery,
         ):
-            with self._directing(runner):
+            with self.attendance.directing(runner):
+                if self._is_paused:
+                    runner.drain()
                 await self.publish()  # the secret's hash is out before its first game
                 if tournament.seed is None:
                     self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
@@ -204,8 +172,8 @@ class Round:
                 is_busy = True
                 while is_busy:  # a ladder names more games once those before are stored
                     async for event in runner:
-                        if self._show and isinstance(event, FinishedGame) and not event.void_reason:
-                            await self._show(event.game)
+                        if show and isinstance(event, FinishedGame) and not event.void_reason:
+                            await show(event.game)
                         self._recorder.take(event)
                     is_busy = await self._store_events() or not runner.is_idle
             nursery.cancel_scope.cancel()
@@ -218,18 +186,6 @@ class Round:
                 "as on a busy or sleeping machine. No bot was charged for that time, and where "
                 "need be it was asked again."
             )
-
-    @contextmanager
-    def _directing(self, runner: Runner) -> Iterator[None]:
-        """What is asked of the round after this, even while its bots stop, is for the next turn."""
-        runner.absent.update(self.absent)
-        self._runner, self.absent = runner, runner.absent
-        try:
-            self._tell_runner()
-            runner.call(self._called & self.plan.entered if self.is_open_ladder else ())
-            yield
-        finally:
-            self._called, self._runner = runner.waking, None
 
     def _runner_settings(self, seed: str, options: RunOptions) -> RunnerSettings:
         tournament = self.tournament
@@ -248,22 +204,14 @@ class Round:
             say=self._say,
         )
 
-    def _tell_runner(self) -> None:
-        if self._runner is not None:
-            self._runner.hold(self._held)
-            self._runner.forfeit(self._forfeiting)
-            self._runner.enter(self.tournament.bots)
-            if self._is_paused:
-                self._runner.drain()
-
     def _show_progress(self) -> None:
         self._progress.show(self.format.games_played, self.format.games_planned)
 
     async def _store_events(self) -> bool:
         has_stored = await self._recorder.store()
-        if has_stored and self._runner is not None:
+        if has_stored and self.attendance.runner is not None:
             if self.is_open_ladder:
-                self._runner.enter()
+                self.attendance.runner.enter()
             self._show_progress()
         return has_stored
 
@@ -302,30 +250,8 @@ class Round:
     def pause(self) -> None:
         """Ends the turn once the games in play, and the rest of their deals, are over."""
         self._is_paused = True
-        if self._runner is not None:
-            self._runner.drain()
-
-    def call(self, bots: Iterable[str]) -> None:
-        """Has them woken anew, even if they were absent. So a ladder finds their versions."""
-        called = self.plan.entered.intersection(bots)
-        self._forfeited -= called
-        if self._runner is not None:
-            self._runner.forfeit(self._forfeiting)
-            self._runner.call(called - self._forfeiting)
-        else:
-            self._called |= called
-            self.absent = {bot: why for bot, why in self.absent.items() if bot not in called}
-
-    def forfeit(self, bots: Iterable[str]) -> None:
-        """They forfeit their games until the round is finished, or they are called."""
-        self._forfeited.update(bots)
-        self._tell_runner()
-
-    def hold(self, bots: set[str]) -> None:
-        """From now on, these start no game."""
-        self._held = bots
-        if self._runner is not None:
-            self._runner.hold(bots)
+        if self.attendance.runner is not None:
+            self.attendance.runner.drain()
 
     async def announce(self, kind: str, text: str) -> str:
         """Stores an action of the organiser's, to be published. Returns `text`."""
@@ -336,31 +262,19 @@ class Round:
     async def update(self, tournament: Tournament) -> None:
         """Takes the bots as they are entered now. A team that leaves plays no more."""
         async with self._changing:
-            await self._update(tournament)
-
-    async def _update(self, tournament: Tournament) -> None:
-        before = self.tournament
-        held = {bot.name: bot for bot in before.bots if self._keeps_its_upload(bot)}
-        bots = (held.get(bot.name, bot) if _is_upload(bot) else bot for bot in tournament.bots)
-        self.tournament = dataclasses.replace(tournament, bots=tuple(bots))
-        if self.tournament.bots == before.bots:
-            return
-        was_in, is_in = ({bot.name for bot in each.bots} for each in (before, tournament))
-        for name in sorted(was_in ^ is_in):
-            self._say(f"{name} {'is in' if name in is_in else 'has left, and plays no more'}.")
-        # A bracket is drawn anew until its first game, but not under a runner that plays it.
-        if was_in != is_in and not (self._runner and self.plan.format_name == "knockout"):
-            await self._change_plan(
-                await self._recorder.write(lambda: make_plan(tournament, self._store))
-            )
-        self._tell_runner()
-        self.call(bot.name for bot in set(self.tournament.bots).difference(before.bots))
-
-    def _keeps_its_upload(self, bot: Entrant) -> bool:
-        """A newer one waits until this one is placed, so no unlucky start can be dropped."""
-        if isinstance(self.format, Ladder) and not self.plan.closed:
-            return _is_upload(bot) and self.format.is_placing(bot.name)
-        return _is_upload(bot) and self._runner is not None
+            before, attendance = self.tournament.bots, self.attendance
+            attendance.take(tournament)
+            if (bots := self.tournament.bots) == before:
+                return
+            was_in, is_in = {bot.name for bot in before}, {bot.name for bot in bots}
+            for name in sorted(was_in ^ is_in):
+                self._say(f"{name} {'is in' if name in is_in else 'has left, and plays no more'}.")
+            # A bracket is drawn anew until its first game, but not under a runner that plays it.
+            if was_in != is_in and not (attendance.runner and self.plan.format_name == "knockout"):
+                plan = await self._recorder.write(lambda: make_plan(tournament, self._store))
+                await self._change_plan(plan)
+            attendance.tell_runner()
+            attendance.call(bot.name for bot in set(bots).difference(before))
 
     async def _change_plan(self, plan: Plan) -> None:
         if plan != self.plan:
@@ -390,7 +304,8 @@ class Round:
         result = await self._recorder.write(lambda: change(self._store))
         before, self.revision = self._recorder, self.revision + 1
         self._recorder = await before.write(lambda: Recorder(self.plan, self._store, self._say))
-        self._recorder.found, self._forfeited = before.found, set()
+        self._recorder.found, self.attendance.recorder = before.found, self._recorder
+        self.attendance.end_forfeits()
         await self._publisher.aclose()
         return result
 
@@ -404,10 +319,6 @@ class Round:
     async def finish(self, *, review: bool = True) -> Leaderboard:
         """Publishes for the last time."""
         return await self._publisher.finish(self.tournament.review_moves if review else 0)
-
-
-def _is_upload(bot: Entrant) -> bool:
-    return bot.of_team and isinstance(bot, Launched)
 
 
 def _exposure(tournament: Tournament, folder: Path) -> Iterator[str]:

@@ -52,15 +52,15 @@ async def _run(
         async with trio.open_nursery() as nursery:
             if tournament.registration is not None:
                 nursery.start_soon(_follow_teams, round)
-            round.call(round.plan.bots)
+            round.attendance.call(round.plan.bots)
             await round.play(options)
             nursery.cancel_scope.cancel()
         try:
             board = await round.finish()
         except ArenaError as error:
             raise Unfinished(str(error)) from error
-    absent = {bot: why.cause for bot, why in round.absent.items() if bot in round.plan.entered}
-    return RunSummary(board, absent)
+    absent = round.attendance.absent.items()
+    return RunSummary(board, {bot: why.cause for bot, why in absent if bot in round.plan.entered})
 
 
 async def _follow_teams(round: Round) -> None:

@@ -29,7 +29,7 @@ from arena.storage.luck import LuckFile
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
-from arena.tournament.loading import load_file
+from arena.tournament.loading import load_file, rounds_of
 from arena.tournament.planning import make_plan
 
 LIVE_KEY = "arena.live"
@@ -98,10 +98,6 @@ class _File:
                 with self._timer.refreshing(), self._errors.catching():
                     self._loaded = load_file(self._path)
             return self._loaded
-
-
-def rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:
-    return loaded.all_rounds if isinstance(loaded, Season) else (loaded,)
 
 
 class _Totals:

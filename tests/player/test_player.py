@@ -124,6 +124,7 @@ async def test_a_bot_that_greets_but_stays_absent_is_called_ever_more_seldom(
 ):
     class Absent:
         is_open_ladder, format, calls = False, None, []
+        attendance = property(lambda self: self)
 
         def is_awaited(self, _):
             return True
@@ -269,7 +270,7 @@ async def test_a_newer_upload_waits_until_the_last_one_is_placed(cup, steady):
     steady.on_move = lambda _: may_answer.wait() and http()
     with write_store(cup.store) as store:
         async with open_round(first, store, cup.out, Progress()) as round:
-            round.call(round.newcomers)
+            round.attendance.call(round.attendance.newcomers)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(round.play, RunOptions())
                 await until(lambda: steady.moves)

@@ -15,9 +15,10 @@ from arena.storage.organiser import reading_organiser
 from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import counted, duration
+from arena.tournament.loading import rounds_of
 from arena.tournament.redo import LONGEST_REASON
 from arena.tournament.registration import join_code
-from arena.web.live import live_sites, rounds_of
+from arena.web.live import live_sites
 from arena.web.organiser.actions import Done, act, player
 from arena.web.teams.forms import FormError, render_form, sentence
 from arena.web.teams.state import team_state

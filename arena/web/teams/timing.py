@@ -6,7 +6,8 @@ from typing import NamedTuple
 from arena.bots.entrant import Launched
 from arena.config.model import Tournament
 from arena.storage.teams import Team
-from arena.web.live import live_sites, rounds_of
+from arena.tournament.loading import rounds_of
+from arena.web.live import live_sites
 
 
 class Timing(NamedTuple):
