@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import arena as public
+from arena.config.model import Tournament
 from arena.storage.results_writer import EVIDENCE_PER_BOT
 from tests.support.cup import Cup, arena
 from tests.support.raw_bot import http
@@ -32,7 +33,10 @@ def test_every_listed_command_has_help():
     )
 
 
-def test_the_demo_plays_every_preset_without_a_fault(tmp_path):
+def test_the_demo_plays_every_preset_without_a_fault(tmp_path, monkeypatch):
+    """With fewer games and reviews. CI plays the whole demo, from the wheel."""
+    smaller = {"games": 2, "review_moves": 200}
+    monkeypatch.setattr("arena.cli.demo.Tournament", lambda **keys: Tournament(**keys | smaller))
     demo = Cup(tmp_path)
     result = arena("demo", "--out", demo.out)
     assert result.exit_code == 0

@@ -8,7 +8,7 @@ import httpx
 
 from arena.bots.launch import free_port
 from tests.support.connecting import Running, join_through
-from tests.support.cup import wait_until
+from tests.support.cup import shorten_round, wait_until
 from tests.support.doc_blocks import blocks, shell
 from tests.support.tools import require
 
@@ -18,7 +18,9 @@ def test_following_the_tutorial(tmp_path):
     port, output = str(free_port(())), ""
     for language, text in blocks("tutorial.md"):
         if language == "sh":
-            status, output = shell(text.replace("8000", port), tmp_path)
+            # A busy machine must not fail a check. CI checks the starter with no options.
+            script = re.sub(r"(?m)^arena check .*", r"\g<0> --games 1 --move-ms 20000", text)
+            status, output = shell(script.replace("8000", port), tmp_path)
             assert status == 0, output
         elif language == "python":
             bot = tmp_path / "my-bot" / "bot.py"
@@ -38,8 +40,7 @@ def test_the_tutorial_reaches_a_clubs_ladder_with_no_host(tmp_path):
         for line in text.splitlines()
     )
     assert shell("\n".join(["arena new my-bot", *setting_up]), tmp_path)[0] == 0
-    file = tmp_path / "ladder.toml"
-    file.write_text(re.sub(r"(?m)^games = \d+", "games = 2", file.read_text()))
+    shorten_round(tmp_path / "ladder.toml")
     with ExitStack() as stack:
 
         def start(line):

@@ -1,23 +1,27 @@
-"""What `arena init --kind` writes runs as it is, under the command that it names."""
+"""What `arena init --kind` writes runs under the command that it names, with fewer games."""
 
+from arena.tournament.loading import load_file, rounds_of
 from tests.support.connecting import eventually
-from tests.support.cup import Cup, arena
+from tests.support.cup import Cup, arena, shorten_round
 from tests.support.organiser import Organiser, has_ended, is_at_rest, published
 
 
-def example(folder, kind):
+def example(folder, kind, **options):
     cup = Cup(folder)
     assert "--play" in arena("init", cup.path, "--kind", kind).output
+    for round in rounds_of(load_file(cup.path)):
+        assert round.analysis and not round.warnings
+        shorten_round(round.path, **options)
     return cup
 
 
 def test_a_club_night_waits_for_its_start(tmp_path):
-    cup = example(tmp_path, "club-night")
+    cup = example(tmp_path, "club-night", analysis=True)
     with Organiser(cup.path) as organiser:
         assert "waits for Start" in organiser.server.said
         organiser.sees("It waits for you to start it")
         organiser.do("start")
-        assert published(cup)["games_played"] == 30
+        assert published(cup)["games_played"] == 6
 
 
 def test_a_ladder_plays_by_itself_and_its_player_lives_as_long_as_the_server(tmp_path):
@@ -25,17 +29,13 @@ def test_a_ladder_plays_by_itself_and_its_player_lives_as_long_as_the_server(tmp
     with Organiser(cup.path) as organiser:
         organiser.player().kill()
         organiser.server.says("It starts again")
-        assert min(row["games"] for row in published(cup, is_at_rest)["overall"]) >= 20
+        assert min(row["games"] for row in published(cup, is_at_rest)["overall"]) >= 2
         player = organiser.player()
     eventually(lambda: has_ended(player))
 
 
 def test_a_season_plays_each_round_that_is_started_and_then_its_final(tmp_path):
     cup = example(tmp_path, "season")
-    for week in tmp_path.glob("*week*"):  # the club night plays such a round in full
-        week.write_text(
-            week.read_text().replace("games = 10", "games = 2").replace("true", "false")
-        )
     with Organiser(cup.path) as organiser:
         for round in ("final", "week1", "week2", "week3"):
             organiser.do("start", f"cup-{round}")

@@ -14,7 +14,7 @@ from tests.support.tools import require_sandbox
 
 
 class Gate:
-    """Holds a bot's moves, so that a kill always comes in the middle of a game."""
+    """Holds the bots' moves, so that a kill always comes in the middle of a game."""
 
     def __init__(self):
         self.is_open, self.is_reached = threading.Event(), threading.Event()
@@ -27,8 +27,9 @@ class Gate:
         return http()
 
     def shut(self):
-        self.is_reached.clear()
-        self.is_open.clear()
+        if self.is_open.is_set():
+            self.is_reached.clear()
+            self.is_open.clear()
 
 
 def test_a_season_survives_a_kill_in_every_round(tmp_path, serve_bot):
@@ -40,7 +41,7 @@ def test_a_season_survives_a_kill_in_every_round(tmp_path, serve_bot):
     points = [5, 3, 2, 1]
     season = write_season(tmp_path, [ladder, first, second], points=points, final="final.toml")
     gate, hello = Gate(), {"version": "broken"}
-    mended, steady = serve_bot(gate.on_move, hello=hello), serve_bot()
+    mended, steady = serve_bot(gate.on_move, hello=hello), serve_bot(gate.on_move)
 
     with Organiser(season.path) as organiser:
         organiser.callback(gate.is_open.set)
@@ -59,11 +60,13 @@ def test_a_season_survives_a_kill_in_every_round(tmp_path, serve_bot):
         organiser.start(*ARENA, "connect", organiser.join("Connected"), steady.url).says("^Conn")
         uploader = organiser.join("Uploaded")
         organiser.start(*ARENA, "submit", uploader, write_bot(tmp_path / "code")).ends(0)
-        assert "Not seeded" in organiser.do("start", "final")
+        organiser.do("start", "final")
+        organiser.sees("Not seeded", "final")
         organiser.do("pause", "final")
 
         organiser.do("start", "ladder")
         assert len(published(ladder, is_at_rest)["overall"]) == 4
+        gate.shut()  # a hello may find the new version before the call does
         hello["version"] = "mended"
         with_a_kill("call", "ladder")
         published(ladder, lambda b: ladder.row("Hosted")["version"] == "mended" and is_at_rest(b))

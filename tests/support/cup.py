@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -28,6 +29,13 @@ def arena(*arguments, **variables):
     """In this process. A bug's exception is raised, and so fails the test."""
     env = _OUTSIDE_GITHUB | variables
     return CliRunner().invoke(main, [*map(str, arguments)], env=env, catch_exceptions=False)
+
+
+def shorten_round(path, *, analysis=False):
+    """Leaves a file that `arena init` wrote with two short games for each pairing."""
+    text = re.sub(r"(?m)^games = \d+", "games = 2", path.read_text())
+    text = text.replace('variants = ["classic"]', 'variants = ["short"]')
+    path.write_text(text if analysis else text.replace("analysis = true", ""))
 
 
 class Cup:

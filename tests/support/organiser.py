@@ -19,11 +19,11 @@ def words(page):
 
 
 class Organiser(ExitStack):
-    def __init__(self, file, *options):
+    def __init__(self, file, *options, arena=ARENA):
         super().__init__()
         self.port = free_port(())
         self.url = f"http://127.0.0.1:{self.port}"
-        self._command = [*ARENA, "serve", file, "--play", "--port", self.port, *options]
+        self._command = [*arena, "serve", file, "--play", "--port", self.port, *options]
         self.browser = self.enter_context(
             httpx.Client(trust_env=False, verify=False, timeout=PATIENCE_S, follow_redirects=True)
         )

@@ -1,17 +1,26 @@
 """A final that the organiser steps through, on the projector."""
 
+import sys
+
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.connecting import eventually
 from tests.support.organiser import Organiser, published
 
+LINGERING_BRIEFLY = """
+from arena.cli import main
+from arena.web import finals
+finals._LINGER_S = 0.5
+main()
+"""
+
 
 def test_a_game_is_played_when_stepped_to_and_told_of_when_shown(cup, steady, page):  # noqa: F811
     tables = '[variant.tiny]\nbase = "short"\nstock = 8\n'
     cup.write(dict.fromkeys("abc", steady.url), format="knockout", best_of=1, tables=tables)
     cup.path.write_text(f'starts_at = 2999-01-01T18:00:00\nseed = "cards"\n{cup.path.read_text()}')
-    with Organiser(cup.path) as organiser:
+    with Organiser(cup.path, arena=[sys.executable, "-c", LINGERING_BRIEFLY]) as organiser:
 
         def get(address):
             return organiser.browser.get(f"{organiser.url}/{address}")
