@@ -11,7 +11,7 @@ from tests.support.organiser import Organiser, published
 LINGERING_BRIEFLY = """
 from arena.cli import main
 from arena.web import finals
-finals._LINGER_S = 0.5
+finals._LINGER_S = 2  # the page still polls the last position
 main()
 """
 
