@@ -5,7 +5,7 @@ import itertools
 import logging
 import re
 import threading
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 import trio
@@ -197,29 +197,32 @@ async def test_no_launched_bot_plays_while_the_cores_are_lent(cup, steady):
         await publishes(cup)
 
 
-@pytest.mark.parametrize("clock", ["a turn", "an upload's test"])
+@pytest.mark.parametrize("clock", ["a turn", "a run", "an upload's test"])
 async def test_a_finished_rounds_analysis_waits_while_clocks_run(
     tmp_path, steady, serve_bot, caplog, clock
 ):
     caplog.set_level(logging.INFO, "arena")
-    may_answer = threading.Event()
+    may_answer, run = threading.Event(), ExitStack()
     slow = serve_bot(lambda _: may_answer.wait() and http())
     bots, keys = dict.fromkeys("ab", steady.url), {"tables": TINY, "seed": SEED}
     first = write_round(tmp_path, "first", bots, ranking="skill", **keys)
     second = write_round(tmp_path, "second", bots | {"b": slow.url}, **keys)
     fill_store(load_tournament(first.path), limit=2)
     prepend(first, f"starts_at = {FUTURE}")
+    if clock == "a run":
+        run.enter_context(write_store(second.store))
     async with playing(write_season(tmp_path, [first, second])) as desk:
         await desk.reaches("waiting", "first")
         if clock == "a turn":
             await desk.do("start", "second")
             await until(lambda: slow.moves)
-        else:
+        elif clock == "an upload's test":
             desk.player.hear(Wishes({1: CORES}, []))
         await desk.do("close", "first")
         await desk.reaches("finished", "first")
         assert first.board["finished"] and not re.search("Analysing|Reviewing", caplog.text)
         may_answer.set()
+        run.close()
         desk.player.hear(Wishes({}, []))
         await until(lambda: "Reviewing" in caplog.text)
         await publishes(first, lambda board: board["analysis"]["games"] == 2)
