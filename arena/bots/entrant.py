@@ -86,7 +86,7 @@ class Sample(_Entry, frozen=True, kw_only=True):
 
 
 class Function(Struct, frozen=True, kw_only=True):
-    """A Python function in a file. Only a comparison takes one."""
+    """A Python function in a file. Only a comparison plays one without serving it."""
 
     name: str
     file: str  # its whole path

@@ -17,8 +17,8 @@ from arena.bots.entrant import Function, Sample
 from arena.bots.interface import BotFault, Reply
 from arena.errors import ArenaError, did_you_mean
 from arena.protocol.replies import parse_reply
-from arena.sdk.app import HELLO_KEY
 from arena.sdk.bot import Bot, View, reply_to
+from arena.sdk.files import import_file, version_of
 from arena.text import printable, shorten
 
 # What is in these folders is no bot's own, even if it lies in a bot's folder.
@@ -64,12 +64,9 @@ class _Home:
         self._path = sys.path
 
     def run(self, file: Path) -> ModuleType:
-        """Imports the file under its own name, unless a library has that."""
         self.enter()
-        name = f"{file.stem}_bot" if file.stem in sys.modules else file.stem
-        module = self._modules[name] = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(file)
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        module = import_file(file)
+        self._modules[module.__name__] = module
         return module
 
 
@@ -113,10 +110,7 @@ class LoadedFunction:
             hint = did_you_mean(name, others) if others else ""
             raise ArenaError(f'{module.__file__} has no function "{name}". {hint}'.strip())
         self._function: Bot = function
-        # Where an SDK bot and a starter keep what their hellos say.
-        hello = getattr(getattr(module, "app", None), "extensions", {}).get(HELLO_KEY)
-        version = hello.version if hello else getattr(module, "VERSION", None)
-        self.version = shorten(printable(version), 200) if isinstance(version, str) else None
+        self.version = version_of(module)
 
     def answer(self, view: View) -> Reply | BotFault:
         """The reply is written and read as over HTTP, so that the same ones are faults."""

@@ -1,4 +1,4 @@
-"""What `check` and `compare` are told on the command line: bots, variants and limits."""
+"""What the commands that take a bot are told: bots, variants and limits."""
 
 import dataclasses
 import os
@@ -92,13 +92,14 @@ def _variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
 
 
 def read_bot(text: str, conditions: Conditions, token_env: str | None = None) -> Entrant:
-    """A URL, `sample:NAME`, a folder with a bot.toml, or a command line.
+    """A URL, `sample:NAME`, a folder with a bot.toml, a command line, or a function to serve.
 
     Warnings about its bot.toml join those of `conditions`.
     """
     if conditions.sandbox and (folder := bot_folder(text)):
         refuse_linked_bot_file(folder)
-    entrant = _entrant(text, conditions.warnings)
+    function = read_function(text, conditions)
+    entrant = _served(function) if function else _entrant(text, conditions.warnings)
     if conditions.sandbox:
         entrant = Private(conditions.private).sandboxed(entrant, conditions.sandbox)
         entrant = distrusted(entrant, conditions.allow_networks) if folder else entrant
@@ -121,6 +122,12 @@ def read_function(text: str, conditions: Conditions) -> Function | None:
             "Give the bot's folder, or leave out --sandbox and [sandbox]."
         )
     return Function(name=shorten(text, 80), file=os.path.realpath(file), function=function)
+
+
+def _served(bot: Function) -> Launched:
+    # -P keeps the files in the bot's folder from hiding the arena's modules.
+    command = ("$PYTHON", "-P", "-m", "arena", "bot", f"{bot.file}:{bot.function}")
+    return Launched(name=bot.name, command=command, cwd=str(Path(bot.file).parent))
 
 
 def bot_folder(text: str) -> Path | None:
@@ -158,12 +165,14 @@ def _refuse_slips(word: str) -> None:
         raise ArenaError(f'there is no folder "{word}". For the sample bot, give sample:{word}')
     if os.path.isfile(word):  # noqa: PTH113 (never raises)
         if runner := _RUNNERS.get(Path(word).suffix):
-            raise ArenaError(f'give the command that starts {word}, in quotes: "{runner} {word}"')
+            advice = f'give the command that starts {word}, in quotes: "{runner} {word}"'
+            function = f". Or name its function, as in {word}:choose" if runner == "python" else ""
+            raise ArenaError(advice + function)
         if slips := explain_command([word], Path.cwd(), None):
             raise ArenaError(f"{slips}.")
     raise ArenaError(
         f'"{shorten(word, 200)}" is no folder and no program. Give a URL, sample:NAME, a folder '
-        'with a bot.toml, or a command in quotes, such as "node bot.js".'
+        'with a bot.toml, FILE.py:FUNCTION, or a command in quotes, such as "node bot.js".'
     )
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from arena.errors import ArenaError, did_you_mean
-from arena.sdk import serve
+from arena.sdk import files, make_app, serve
+from arena.sdk.server import accepts
 from sample_bots import MODULES
 
 
@@ -21,8 +22,8 @@ from sample_bots import MODULES
 def command(name: str, host: str, port: int | None) -> None:
     """Serve a sample bot, or your own.
 
-    NAME is random, greedy, planner, champion or master. Or it is MODULE:OBJECT, such as
-    mybot:choose, for a bot function or a WSGI app in the current folder.
+    NAME is random, greedy, planner, champion or master. Or it is FILE.py:OBJECT or
+    MODULE:OBJECT, such as mybot:choose, for a bot function or a WSGI app.
 
     If BOT_TOKEN is set, requests must carry that token.
     """
@@ -38,22 +39,27 @@ def _find(name: str) -> Any:
             f'"{name}" is no sample bot. {did_you_mean(name, MODULES)} '
             "For your own bot give MODULE:OBJECT, such as mybot:choose."
         )
-    found: Any = _import(module_name)
+    module = _import(module_name)
+    found: Any = module
     for part in path.split("."):
         if not hasattr(found, part):
             public = [each for each in dir(found) if not each.startswith("_")]
             hint = did_you_mean(part, public) if public else ""
             raise ArenaError(f'{module_name} has no "{path}". {hint}'.strip())
         found = getattr(found, part)
+    if accepts(found, arguments=1):
+        return make_app(found, version=files.version_of(module))
     return found
 
 
 def _import(name: str) -> ModuleType:
-    folder = Path.cwd()
-    if name.endswith(".py"):
-        folder, name = folder / Path(name).parent, Path(name).stem
+    folder, file = Path.cwd(), Path(name).absolute()
+    if is_file := name.lower().endswith(".py"):
+        folder, name = file.parent, file.stem
     sys.path.insert(0, str(folder))
     try:
+        if is_file and file.is_file():
+            return files.import_file(file)
         return importlib.import_module(name)
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
@@ -65,6 +71,6 @@ def _import(name: str) -> ModuleType:
 def _own_frames(error: Exception) -> str:
     """The traceback without the frames of the import machinery, which are no help to an author."""
     report = traceback.TracebackException.from_exception(error)
-    ours = (__file__, importlib.__file__, "<frozen importlib")
+    ours = (__file__, files.__file__, importlib.__file__, "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
     return "".join(report.format()).rstrip()

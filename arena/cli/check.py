@@ -74,8 +74,8 @@ def command(
 ) -> None:
     """Test that a bot is present and makes no fault.
 
-    BOT is a URL, sample:NAME, a folder with a bot.toml, or a command line in quotes. It gets
-    awkward positions, then whole games of every preset unless you choose variants.
+    BOT is a URL, sample:NAME, a folder with a bot.toml, FILE.py:FUNCTION, or a command line in
+    quotes. It gets awkward positions, then whole games of every preset unless you choose variants.
 
     Exits with 0 if it passes, and with 1 if it fails. Warnings do not fail it.
     """

@@ -33,7 +33,7 @@ def command(link: str, bot: str, token_env: str | None) -> None:
     """Play for the team whose private LINK this is, until Ctrl+C.
 
     It only dials out, so it works from behind any Wi-Fi. BOT is a URL, sample:NAME, a folder with
-    a bot.toml, or a command line in quotes.
+    a bot.toml, FILE.py:FUNCTION, or a command line in quotes.
 
     With - for LINK it reads $ARENA_LINK, which other users cannot see in the list of processes.
     """

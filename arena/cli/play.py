@@ -52,8 +52,8 @@ def command(
 ) -> None:
     """Play against BOT in the browser, and then see your mistakes.
 
-    BOT is a URL, sample:NAME, a folder with a bot.toml, or a command in quotes. It is
-    sample:planner by default, and takes every seat but yours.
+    BOT is a URL, sample:NAME, a folder with a bot.toml, FILE.py:FUNCTION, or a command in quotes.
+    It is sample:planner by default, and takes every seat but yours.
     """
     conditions = read_conditions(tournament, [variant] if variant else [], None, None)
     entrant = read_bot(bot, conditions, token_env)

@@ -45,11 +45,11 @@ def serve(bot: Bot | WSGIApplication, *, host: str = "127.0.0.1", port: int | No
 
 def _as_app(bot: Bot | WSGIApplication) -> tuple[WSGIApplication, int]:
     """An app that checks the token, and the concurrency that it is known to advertise."""
-    if _accepts(bot, arguments=1):
+    if accepts(bot, arguments=1):
         bot = make_app(cast(Bot, bot))
     if isinstance(bot, Flask) and HELLO_KEY in bot.extensions:
         return bot, bot.extensions[HELLO_KEY].concurrency
-    if _accepts(bot, arguments=2):
+    if accepts(bot, arguments=2):
         return guarded(cast(WSGIApplication, bot)), 16
     raise ArenaError(
         f"cannot serve {printable(getattr(bot, '__name__', type(bot).__name__))}: "
@@ -57,7 +57,7 @@ def _as_app(bot: Bot | WSGIApplication) -> tuple[WSGIApplication, int]:
     )
 
 
-def _accepts(function: object, *, arguments: int) -> bool:
+def accepts(function: object, *, arguments: int) -> bool:
     if not callable(function):
         return False
     try:

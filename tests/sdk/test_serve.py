@@ -65,6 +65,12 @@ def test_the_token_guards_functions_and_other_apps(folder, name, move):
         assert reply.json() == {"move": move}
 
 
+def test_a_served_function_has_the_version_of_its_file(tmp_path):
+    (tmp_path / "bot.v2.py").write_text("VERSION = 'two'\nchoose = lambda view: 0")
+    with arena_bot("bot.v2.py:choose", cwd=tmp_path) as (client, _):
+        assert client.get("/").json()["version"] == "two"
+
+
 def test_the_advertised_concurrency_is_served_beside_many_idle_connections(folder):
     with arena_bot("mybot:crowded", cwd=folder) as (client, _), ExitStack() as stack:
         for _ in range(120):

@@ -119,9 +119,35 @@ def test_arena_play_seats_any_bot_in_a_tournaments_variant(cup, steady):
         assert "Go to the table" in client.get("/nothing").text
 
 
+def test_arena_play_seats_a_function_in_its_own_folder(cup):
+    cup.write(SAMPLES)
+    folder = cup.folder / "my bot"
+    folder.mkdir()
+    (folder / "index.txt").write_text("0")
+    (folder / "random.py").write_text(
+        "index = int(open('index.txt').read())\nchoose = lambda view: view['legal_moves'][index]"
+    )
+    with (
+        arena_play(
+            f"{folder}/random.py:choose", "--tournament", cup.path, "--seed", "tests"
+        ) as url,
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+    ):
+        table = client.get("/").headers["Location"]
+        assert finish(client, table)["faults"] == []
+        assert any(
+            frame[0] == 7 for frame in client.get(f"{table}/state?position=0").json()["frames"]
+        )
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["sample:chess"], "is no sample bot"), (["--variant", "clasic"], '"classic"')],
+    [
+        (["sample:chess"], "is no sample bot"),
+        (["no.py:choose"], 'there is no file "no.py"'),
+        ([__file__], "test_tables.py:choose"),
+        (["--variant", "clasic"], '"classic"'),
+    ],
 )
 def test_arena_play_refuses_bad_input(arguments, message):
     result = arena("play", *arguments)
