@@ -5,9 +5,11 @@ import runpy
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import arena.rules
 import arena.sdk
+from arena.cli import main
 from tests.support.served import FIRST_REQUEST, served
 from tests.support.views import staged, view_of
 
@@ -33,6 +35,18 @@ def test_the_examples_print_what_the_page_says(folder, monkeypatch, capsys):
 
 def test_the_first_example_serves_a_bot(folder):
     with served(EXAMPLES[0][0], cwd=folder) as (client, _):
+        assert client.post("/", json=FIRST_REQUEST).json()["move"] in FIRST_REQUEST["legal_moves"]
+
+
+def test_a_starter_can_drop_its_server_as_the_page_says(tmp_path):
+    assert CliRunner().invoke(main, ["new", str(tmp_path)]).exit_code == 0
+    start, lines = re.search(
+        r"everything from `(.*?)` on.*?```py\n(.*?)```", PAGE, re.DOTALL
+    ).groups()
+    kept, _ = (tmp_path / "bot.py").read_text().split(start)
+    (tmp_path / "bot.py").write_text(kept + lines)
+    with served("bot.py", cwd=tmp_path) as (client, _):
+        assert client.get("/").json()["version"] == "1"
         assert client.post("/", json=FIRST_REQUEST).json()["move"] in FIRST_REQUEST["legal_moves"]
 
 
