@@ -1,10 +1,13 @@
 """`arena review`: a bot's costliest habits and moves, from a published folder."""
 
 import heapq
+import re
 import textwrap
 import time
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,17 +17,20 @@ from arena.analysis import VERSION
 from arena.analysis.evaluator import doubt
 from arena.cli import output_columns, say
 from arena.cli.bot_options import REPORT_FILE, prepare_to_write, write_report
-from arena.errors import ArenaError, one_of, quoted
+from arena.errors import ArenaError, did_you_mean, one_of, quoted
 from arena.formats.plan import Plan
 from arena.markup import readable_json
 from arena.publishing.folder import GAMES_FILE, LEADERBOARD_FILE, LoggedGame
 from arena.publishing.verify.game import check_moves
 from arena.publishing.verify.reading import Mismatch, read_folder, read_games
 from arena.publishing.verify.season import is_season
-from arena.rules import Rules
+from arena.rules import Move, Play, Rules
+from arena.rules.describe import cards_text
 from arena.rules.explain import describe_move
+from arena.rules.notation import replay
+from arena.site.examples import check_examples_folder, write_examples
 from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
-from arena.site.rendering import game_address
+from arena.site.rendering import HOME, game_address
 from arena.site.season import ROUNDS
 from arena.text import counted, printable, printable_lines, shorten
 
@@ -42,9 +48,10 @@ class _Found(NamedTuple):
 
 @click.command("review")
 @click.argument("folder", metavar="DIR", type=Path)
-@click.option("--bot", required=True, metavar="NAME", help="The bot to review.")
+@click.option("--bot", metavar="NAME", help="The bot to review.  [required]")
+@click.option("--out", type=Path, metavar="DIR", help="Write the examples as reviewed replays.")
 @click.option("--json", "json_file", type=REPORT_FILE, metavar="F", help="Write every mistake.")
-def command(folder: Path, bot: str, json_file: Path | None) -> None:
+def command(folder: Path, bot: str | None, out: Path | None, json_file: Path | None) -> None:
     """Show a bot's costliest habits in the published folder DIR, and what to change.
 
     Each move is judged by what the bot could see. If there are more games than it can review in
@@ -55,19 +62,30 @@ def command(folder: Path, bot: str, json_file: Path | None) -> None:
         raise ArenaError(
             f"{folder} has no {LEADERBOARD_FILE}: give the folder that a run published"
         )
-    prepare_to_write(json_file)
+    if out:
+        check_examples_folder(out)
+    prepare_to_write(json_file, out and out / HOME)
     try:
         plans = {each: read_folder(each)[1] for each in _rounds_in(folder)}
-        bots = {name for plan in plans.values() for name in plan.bots}
-        bot = one_of(sorted(bots), bot, f"{folder} has no bot")
+        bots = sorted({name for plan in plans.values() for name in plan.bots})
+        if bot is None:
+            raise ArenaError(printable(f"name a bot with --bot. {did_you_mean('', bots)}"))
+        bot = one_of(bots, bot, f"{folder} has no bot")
         games, played = _sample(plans, bot, start + _READING_S)
-        review = habits_of(_review(games, bot, start + _ALL_S))
+        by_id = {each.game.game: each for each in games}  # rounds with one seed repeat their ids
+        review = habits_of(_review([*by_id.values()], bot, start + _ALL_S))
     except Mismatch as error:
         raise ArenaError(printable(shorten(f"{folder} is damaged: {error}", 1000))) from None
-    folders = {each.game.game: each.folder for each in games}
+    reviewed = dict(islice(by_id.items(), review.games))
     if json_file:
         write_report(json_file, readable_json(_as_json(bot, played, review)))
-    click.echo(printable_lines("\n".join(_as_text(folders, bot, played, review))))
+    lines = _as_text(reviewed, bot, played, review, out)
+    if out and review.games:
+        write_examples(out, bot, review, {key: each[:2] for key, each in reviewed.items()})
+        lines += ["", f"The page is {out.absolute() / HOME}"]
+    elif review.habits:
+        lines += ["", "To see each example's better move on the card table, add --out DIR."]
+    click.echo(printable_lines("\n".join(lines)))
 
 
 def _rounds_in(folder: Path) -> list[Path]:
@@ -87,6 +105,8 @@ def _sample(plans: dict[Path, Plan], bot: str, until: float) -> tuple[list[_Foun
             played, part = played + 1, plans[folder].variants.get(game.variant)
             if part is None or len(game.seats) != part.rules.players:
                 raise Mismatch(f"game {quoted(game.game)} is of none of its variants")
+            if not re.fullmatch("[0-9a-f]{16}", game.game):  # it will name a file
+                raise Mismatch(f"{quoted(game.game)} is no game's id")
             if doubt(part.rules):
                 doubted[part.rules] += 1
             elif game.moves and game.seats.index(bot) not in game.absent:
@@ -134,29 +154,89 @@ def _as_json(bot: str, played: int, review: Habits) -> dict[str, object]:
     }
 
 
-def _as_text(folders: dict[str, Path], bot: str, played: int, review: Habits) -> list[str]:
-    def indented(text: str, by: int) -> list[str]:
-        margin, width = " " * by, min(output_columns(), 100)
-        return textwrap.wrap(text, width, initial_indent=margin, subsequent_indent=margin)
-
+def _as_text(
+    reviewed: dict[str, _Found], bot: str, played: int, review: Habits, out: Path | None
+) -> list[str]:
     if not review.games:
         return [f"{printable(bot)} has played no game here that can be judged."]
     games = f"its {counted(played, 'game')}"
     games = games if review.games == played else f"a sample of {review.games:,} of {games}"
+    faults = _about_faults([each.game for each in reviewed.values()], bot)
     if not review.habits:
-        return [f"{printable(bot)}: no mistake was found in {games}."]
+        return [f"{printable(bot)}: no mistake was found in {games}.", *faults]
     lines = [
         f"{printable(bot)}: in {games}, mistakes cost {review.cost_per_game:.1%} a game in all.",
         "A cost is the chance to win that a move gave away, judged by what the bot could see.",
+        "W is a wild, a pile's top card is last, and piles count from 0.",
+        *faults,
     ]
     for rank, habit in enumerate(review.habits[:_HABITS], start=1):
         size = f"{habit.cost_per_game:.1%} a game, {counted(habit.times, 'time')}"
-        lines += ["", f"{rank}. {habit.name}: {size}", *indented(habit.advice, 3)]
+        lines += ["", f"{rank}. {habit.name}: {size}", *_wrapped("   ", habit.advice)]
         for each in habit.examples[:_EXAMPLES]:
-            lines.append(f"   - Game {printable(each.game)}, step {each.step}: {each.cost:.1%}")
-            for who, moves in [("It", each.played), ("A better bot", each.better)]:
-                lines += indented(f"{who} {', then '.join(map(describe_move, moves))}.", 5)
-            page = folders[each.game] / game_address(each.game)
-            if each.game.isalnum() and page.is_file():
+            found = reviewed[each.game]
+            lines += _example(found, each)
+            page = (out or found.folder) / game_address(each.game)
+            if out or page.is_file():
                 lines.append(f"     {page.absolute().as_uri()}#move={each.position}")
     return lines
+
+
+def _wrapped(label: str, text: str) -> list[str]:
+    width = min(output_columns(), 100)
+    return textwrap.wrap(text, width, initial_indent=label, subsequent_indent=" " * len(label))
+
+
+def _about_faults(games: Sequence[LoggedGame], bot: str) -> list[str]:
+    """They are no mistakes, so a bot that forfeits early would seem to play well."""
+    kinds = Counter(
+        f.kind for game in games for f in game.faults if f.seat == game.seats.index(bot)
+    )
+    if not kinds:
+        return []
+    forfeits = sum(game.seats.index(bot) in game.forfeits for game in games)
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+    return _wrapped(
+        "",
+        f"Mend its faults first, which these costs leave out: {listed}. "
+        f"It forfeited {forfeits:,} of these games.",
+    )
+
+
+def _example(found: _Found, mistake: GameMistake) -> list[str]:
+    game, seat = found.game.dealt(found.rules), mistake.seat
+    list(replay(game, " ".join(found.game.moves.split()[: mistake.position])))
+    seats = [*range(seat + 1, found.rules.players), *range(seat)]
+    rival = next(each for each in seats if not game.out[each])
+
+    def cards(of: int) -> str:
+        piles = " ".join(map(cards_text, game.discards[of]))
+        return f"stock {cards_text(game.stocks[of][-1:])}, discards {piles}"
+
+    hand = f"hand {cards_text(game.hands[seat])}, " if found.rules.hand else ""
+    parts = {
+        "piles": f"need {' '.join(str(len(pile) + 1) for pile in game.building)}",
+        "own": hand + cards(seat),
+        "next": cards(rival),
+        "it": _in_words(mistake.played),
+        "better": _in_words(mistake.better),
+    }
+    title = f"   - Game {mistake.game}, step {mistake.step}: {mistake.cost:.1%}"
+    return [title, *(line for key in parts for line in _wrapped(f"     {key:8}", parts[key]))]
+
+
+def _in_words(moves: Sequence[Move]) -> str:
+    """A run onto one pile is told as one, since a line can have a dozen moves."""
+    told: list[str] = []
+    for pile, run in groupby(moves, lambda move: move.pile if isinstance(move, Play) else None):
+        if pile is None:
+            told += map(describe_move, run)
+        else:
+            cards = ", ".join(_played_card(move) for move in run if isinstance(move, Play))
+            told.append(f"plays {cards} onto building pile {pile}")
+    return "; ".join(told)
+
+
+def _played_card(play: Play) -> str:
+    source = {"hand": "", "stock": " (stock)", "discard": f" (discard {play.from_pile})"}
+    return f"{play.card or 'W'}{source[play.source]}"

@@ -32,11 +32,14 @@ class Site:
     stale: bool = False  # the store cannot be read, so the results are the last that could be
     analysis: bool = False
     only_play: bool = False  # the site of `arena play`, which has no tournament
+    only_review: bool = False  # likewise, that of `arena review --out`
 
     @property
     def links(self) -> list[tuple[str, str]]:
         if self.only_play:
             return [("play", "Play"), ("rules.html", "Rules")]
+        if self.only_review:
+            return [(HOME, "Habits")]
         links = [(HOME, "Standings"), (REPLAYS, "Replays"), (FAIR_PLAY, "Fair play")]
         if self.is_season:
             links = [(HOME, "Season")]

@@ -52,11 +52,13 @@ def replay_page(
     revision: str | None = None,
     review: Struct | None = None,
     review_address: str | None = None,
+    own_seat: int | None = None,
 ) -> str:
     """`link_bots` needs every seat's bot to have a page. `back` is a link's text and address.
 
     A page that `follows` keeps its notice up to date. A `revision` goes into a static page's head.
     A page holds its `review`, or fetches it from `review_address`, or has none.
+    The viewer's `own_seat` is on the near side.
     """
     data = frames_of(game, rules)
     moves = len(data.frames)
@@ -79,6 +81,7 @@ def replay_page(
         revision=revision,
         review=review and msgspec.json.decode(msgspec.json.encode(review)),
         review_address=review_address,
+        own_seat=own_seat,
     )
 
 

@@ -37,7 +37,7 @@ class StaticSite:
         self._plan = plan
         self._site = Site(plan.name, plan.season, analysis=plan.analysis)
         self._habits: dict[str, Habits] = {}
-        self._folder = _SiteFolder(folder)
+        self._folder = SiteFolder(folder)
         self._totals = PageTotals()
         self._picker = _ReplayPicker(plan, REPLAYS_BYTES)
         self._limits: dict[str, int] = {}
@@ -94,8 +94,7 @@ class StaticSite:
         if (board, absent) == self._written:
             return
         if self._written is None:
-            for asset in ASSET_FOLDER.glob("[!.]*"):
-                self._folder.put(f"{ASSETS}/{asset.name}", asset.read_bytes())
+            self._folder.put_assets()
         pages = Pages(self._site, board, tally, self._totals, self._picker.by_bot, absent)
         pages.habits = lambda bot, _: self._habits.get(bot)
         games = self._picker.games
@@ -186,7 +185,7 @@ def _at_fault(game: GameSummary) -> set[str]:
     return {game.seats[fault.seat] for fault in game.faults}
 
 
-class _SiteFolder:
+class SiteFolder:
     """Writes only the files that changed, and removes only pages that the arena wrote."""
 
     def __init__(self, path: Path) -> None:
@@ -203,6 +202,10 @@ class _SiteFolder:
         if not unchanged:
             write_atomically(path, content)
         self._digests[address] = digest
+
+    def put_assets(self) -> None:
+        for asset in ASSET_FOLDER.glob("[!.]*"):
+            self.put(f"{ASSETS}/{asset.name}", asset.read_bytes())
 
     def keep(self, address: str, revision: str) -> bool:
         """Keeps the page as it is, if it has this revision."""

@@ -1,6 +1,7 @@
 # ruff: noqa: F401, F811
 import gzip
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from playwright.sync_api import expect
 
 from arena.cli import review as review_command
 from arena.publishing.folder import Publisher
+from arena.rules.describe import cards_text
 from arena.rules.notation import replay
 from arena.sdk import View
 from arena.site.rendering import bot_address, game_address
@@ -63,6 +65,41 @@ def test_the_command_lists_habits_and_names_what_it_left_out(cup, tmp_path):
         assert mistake["played"] != mistake["better"]
 
 
+def test_the_command_shows_each_examples_table_and_puts_faults_first(cup):
+    text = arena("review", cup.published_folder, "--bot", "Otters").stdout
+    games = {game.game: game for game in stored_games(cup) if game.variant == "three"}
+    faults = sum(len(game.faults) for game in games.values())
+    listed = re.search(r"Mend its faults first, which these costs leave out: ([^.]*)", text)[1]
+    assert sum(map(int, re.findall(r"\d+", listed))) == faults > 0
+    text = arena("review", cup.published_folder, "--bot", "Sloths").stdout
+    assert "Mend its faults" not in text
+    game, step, hand = re.search(
+        r"Game (\w+), step (\d+).*\n.*\n +own +hand (\[.*?])", text
+    ).groups()
+    engine = games[game].dealt(cup.variants[0])
+    next(_ for _ in replay(engine, games[game].moves) if engine.step == int(step))
+    assert hand == cards_text(engine.hands[games[game].seats.index("Sloths")])
+
+
+def test_every_example_of_the_command_opens_with_its_better_move(page, cup, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for taken in (tmp_path, cup.published_folder):
+        result = arena("review", cup.published_folder, "--bot", "Sloths", "--out", taken)
+        assert result.exit_code == 2 and "holds other files than a review" in result.output
+    for bot in NAMES[:2]:  # the second replaces the first
+        result = arena("review", cup.published_folder, "--bot", bot, "--out", tmp_path / "out")
+    page.goto((tmp_path / "out" / "index.html").as_uri())
+    assert page.inner_text("h1") == NAMES[1]
+    links = page.locator(".habits a").evaluate_all("links => links.map((link) => link.href)")
+    printed = re.findall(r"file://\S+", result.stdout)
+    assert printed and set(printed) <= set(links)
+    for link in printed[:2]:
+        page.goto(link)
+        expect(page.locator("#explained")).to_contain_text("Better")
+        expect(page.locator(".seat.active .name")).to_have_text(NAMES[1])
+        expect(page.locator(".mistakes a").first).to_be_in_viewport()
+
+
 def test_the_command_takes_a_sample_when_time_is_short(cup, monkeypatch):
     monkeypatch.setattr(review_command, "_ALL_S", 0)
     assert "a sample of 1 of its" in arena("review", cup.published_folder, "--bot", "Otters").stdout
@@ -88,6 +125,9 @@ def test_the_command_refuses_bad_input(cup, tmp_path):
     lines = gzip.decompress(games.read_bytes())
     games.write_bytes(gzip.compress(lines.replace(b'"moves":"', b'"moves":"p ')))
     assert "is damaged" in refusal(games.parent)
+    games.write_bytes(gzip.compress(lines.replace(b'"game":"', b'"game":"../')))
+    assert "is no game's id" in refusal(games.parent)
+    assert "Choose from: Otters, Sloths, it's <b>." in arena("review", cup.published_folder).output
 
 
 def test_an_example_opens_the_replay_at_the_mistake(page, cup):

@@ -10,6 +10,7 @@
   const players = [...byId("players").children];
   const table = new CardTable(byId("table"), {
     names: players.map((item) => item.textContent),
+    own: "own" in dataset ? Number(dataset.own) : null,
     top,
     piles: Number(dataset.piles),
     stacks: dataset.style === "stacks",

@@ -42,6 +42,8 @@ class GameReview {
     this.part("status").hidden = !problem;
     this.part("found").hidden = Boolean(problem);
     if (problem) return;
+    const list = document.querySelector(".mistakes");
+    list.parentNode.hidden = false;
     chances.forEach((line, seat) => {
       this.part(`seat-${seat}`).setAttribute("d", `M${line.map((chance, position) => `${position} ${100 - chance}`).join("L")}`);
     });
@@ -57,9 +59,9 @@ class GameReview {
       const loss = `−${GameReview.percent(cost)}`;
       if (rank < GameReview.MARKS) mark("✖", "mistake", position, seat, `${table.names[seat]}: ${name}, ${loss}`);
       const link = Object.assign(element("a", "", name), { href: `#move=${position}` });
-      this.part("mistakes").append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat)));
+      list.append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat)));
     }
-    if (!mistakes.length) this.part("mistakes").append(element("li", "", "No mistake was found."));
+    if (!mistakes.length) list.append(element("li", "", "No mistake was found."));
   }
 
   // Follows the replay. At a mistake, the table is as the seat saw it before the move.

@@ -13,8 +13,8 @@ const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 class CardTable {
   static DISCARDS_SHOWN = 4;
 
-  // With `own`, that seat has the near side to itself.
-  constructor(root, { names, top, piles, stacks, placeCount, own = null }) {
+  // The seat `own` is on the near side, and with `alone` has that to itself.
+  constructor(root, { names, top, piles, stacks, placeCount, own = null, alone = false }) {
     Object.assign(this, { names, top, stacks, perSeat: 2 + piles });
     this.firstBuilding = names.length * this.perSeat;
     this.countsPlace = placeCount - 1;
@@ -29,7 +29,7 @@ class CardTable {
     // Play goes clockwise: along the far side, and back along the near one.
     const first = own === null ? 0 : own + 1;
     const around = [...this.seats.slice(first), ...this.seats.slice(0, first)];
-    const far = own === null ? Math.ceil(names.length / 2) : names.length - 1;
+    const far = alone ? names.length - 1 : Math.ceil(names.length / 2);
     root.replaceChildren(
       element("div", "side", ...around.slice(0, far)),
       this.centre,

@@ -144,6 +144,7 @@ def replay(table_id: str) -> ResponseReturnValue:
         root=root,
         back=("The table", table_url),
         review_address="review",
+        own_seat=SEAT,
     )
 
 

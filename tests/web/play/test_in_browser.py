@@ -20,6 +20,7 @@ def deal(page, site, variant):
     page.goto(f"{site}play")
     page.select_option("#variant", variant)
     page.get_by_role("button", name="Deal").click()
+    page.wait_for_selector("#game[data-position]")  # until then, the script would miss a new pace
     page.select_option("#pace", "0")
     page.locator("#pace").blur()
 
@@ -33,6 +34,9 @@ def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
         page, errors = context.new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
         deal(page, site, variant)
+        next_press(page)
+        hand, console = (page.locator(each).bounding_box() for each in (".near", ".console"))
+        assert hand["y"] + hand["height"] <= console["y"]
         play_on(page, way)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         result, stocks = page.inner_text("#prompt"), page.locator(".left").all_inner_texts()
@@ -46,7 +50,9 @@ def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
         expect(page.locator(".mistakes li").first).to_be_visible()
         assert "champion" not in page.inner_text(".mistakes")
         page.keyboard.press("End")
-        assert page.locator(".left").all_inner_texts() == stocks[::-1]
+        assert page.locator(".left").all_inner_texts() == stocks  # you keep the near side
+        page.go_back()
+        expect(page.locator("#caption")).to_have_text("The game is over.")
         assert errors == []
 
 
@@ -65,6 +71,13 @@ def test_a_refusal_says_why_and_a_reload_resumes(page, site):
     assert page.inner_text("#table") == before
     play_on(page, "mouse", moves=1)
     assert page.inner_text("#table") != before
+
+
+def test_a_double_click_counts_once(page, site):
+    deal(page, site, "junior-2")
+    next_press(page)
+    page.locator(".near .hand .card").first.dblclick()
+    expect(page.locator(".held")).to_have_count(1)
 
 
 def test_a_hint_marks_a_legal_move(page, site):

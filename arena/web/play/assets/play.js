@@ -11,9 +11,11 @@
   const own = Number(dataset.own);
   let state = JSON.parse(dataset.state);
   const first = state.start; // the game's position when the page was made
+  const opening = state.seat === null ? "The game is over." : first ? "The game goes on." : "The cards are dealt.";
   const table = new CardTable(byId("table"), {
     names,
     own,
+    alone: true,
     top: Number(dataset.top),
     piles: Number(dataset.piles),
     stacks: dataset.style === "stacks",
@@ -45,7 +47,7 @@
         if (reply.status === 404) return new Promise(() => location.reload()); // the page says that the table is closed
         say("The server has a problem. Trying again…", "bad");
       } catch {
-        say("Not connected. Trying again…", "bad");
+        say("Not connected. Trying again… If the server has stopped, this game is gone.", "bad");
       }
       await sleep(RETRY_MS);
     }
@@ -56,7 +58,7 @@
   function onShow(shown) {
     const frame = playback.frames[shown - 1];
     const mover = frame && table.seatOf(frame[0]);
-    const caption = frame ? [element("b", "", table.nameTag(mover)), playback.inWords(mover === own)] : [first ? "The game goes on." : "The cards are dealt."];
+    const caption = frame ? [element("b", "", table.nameTag(mover)), playback.inWords(mover === own)] : [opening];
     byId("caption").replaceChildren(...caption);
     const next = playback.frames[shown];
     const toPlay = next ? table.seatOf(next[0]) : state.seat;
@@ -95,7 +97,7 @@
     const verb = state.winners.length > 1 ? "share the game" : state.winners[0] === own ? "win" : "wins";
     say(`${winners} ${verb}: ${state.ending}.`, state.winners.includes(own) ? "good" : "");
     byId("to-replay").hidden = false;
-    byId("hint").hidden = true;
+    byId("hint").hidden = document.querySelector(".keys").hidden = true;
     if (byKeyboard) byId("to-replay").focus();
   }
 
@@ -186,6 +188,9 @@
     drag = { picked: busy ? null : cardOf(event.target), from: event.target, x: event.pageX, y: event.pageY, moved: false };
   });
 
+  // The second half of a double click would put the card back, or pick up the one just put down.
+  byId("table").addEventListener("mousedown", (event) => drag && (drag.repeats = event.detail > 1));
+
   addEventListener("pointermove", (event) => {
     if (!drag?.picked || !event.isPrimary) return;
     const [x, y] = [event.pageX - drag.x, event.pageY - drag.y];
@@ -198,13 +203,13 @@
 
   function release(event) {
     if (!drag || !event.isPrimary) return;
-    const { picked, from, moved } = drag;
+    const { picked, from, moved, repeats } = drag;
     const under = placeOf(document.elementFromPoint(event.clientX, event.clientY));
     drag = null;
     picked?.node.classList.remove("dragged");
     picked?.node.style.removeProperty("translate");
     if (event.type === "pointercancel") return;
-    if (!moved) press(from);
+    if (!moved) repeats || press(from);
     else if (!busy && under >= 0 && under !== picked.place) send([picked.place, under, picked.card], 0);
   }
   for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release);
