@@ -21,11 +21,13 @@ from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.listening import listen, url_of
 from arena.rules import PRESETS, Rules
+from arena.text import log_lines
 from arena.web.app import MAX_REQUEST_BYTES, create_play_app
 from arena.web.play.tables import Tables
 from arena.web.thinker import Thinker
 
 _HOST = "127.0.0.1"
+_LOG_GAP_S = 0.25
 
 
 @click.command("play")
@@ -78,10 +80,12 @@ async def _host(
         _serve(Tables(thinker, opponents, lambda: variants, seed=seed), listener)
         await trio.sleep_forever()
     async with supervising(secrets=conditions.secrets, patient=False) as supervisors:
+        log_file = supervisors.of(entrant).log
         wake = partial(supervisors.of(entrant).wake, variants[0], limits)
         try:
             say(f"Waking {entrant.name}.")
             ready = await wake()
+            supervisors.nursery.start_soon(_pass_on, log_file, len(_whole_lines(log_file)))
             opponents = {entrant.name: lambda: HttpBot(ready)}
             _serve(Tables(thinker, opponents, lambda: variants, limits=limits, seed=seed), listener)
             async for _ in supervisors.crashes:
@@ -90,6 +94,24 @@ async def _host(
         except Absent as absence:
             log = f"\n{absence.log}" if absence.log else ""
             raise ArenaError(f"{entrant.name} is absent: {absence.cause}{log}") from None
+
+
+async def _pass_on(log: Path, shown: int) -> None:
+    """Shows what a launched bot prints, such as the traceback behind a fault."""
+    while True:
+        await trio.sleep(_LOG_GAP_S)
+        printed = _whole_lines(log)
+        for line in log_lines(printed[shown:]):
+            say(f"| {line}")
+        shown = len(printed)
+
+
+def _whole_lines(log: Path) -> bytes:
+    try:
+        printed = log.read_bytes()
+    except OSError:  # a hosted bot has none
+        return b""
+    return printed[: printed.rfind(b"\n") + 1]
 
 
 def _serve(tables: Tables, listener: socket) -> None:

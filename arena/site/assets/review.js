@@ -92,8 +92,8 @@ class GameReview {
       "div",
       "notice error",
       element("h3", "", `${name}: −${GameReview.percent(cost)}`),
-      ...line("Played", playback.frames.slice(position, position + played)),
       ...line("Better", better),
+      ...line("Played", playback.frames.slice(position, position + played)),
       element("p", "hint", advice),
       element("details", "", element("summary", "", "This position's request"), element("p", "", save, ", and POST it to your bot."), element("pre", "", json)),
     );

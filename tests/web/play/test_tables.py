@@ -125,16 +125,19 @@ def test_arena_play_seats_a_function_in_its_own_folder(cup):
     folder.mkdir()
     (folder / "index.txt").write_text("0")
     (folder / "random.py").write_text(
-        "index = int(open('index.txt').read())\nchoose = lambda view: view['legal_moves'][index]"
+        "index = int(open('index.txt').read())\n"
+        "choose = lambda view: print('thinking hard') or view['legal_moves'][index]"
     )
     with (
+        (terminal := cup.folder / "terminal").open("w") as stderr,
         arena_play(
-            f"{folder}/random.py:choose", "--tournament", cup.path, "--seed", "tests"
+            f"{folder}/random.py:choose", "--tournament", cup.path, "--seed", "tests", stderr=stderr
         ) as url,
         httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
     ):
         table = client.get("/").headers["Location"]
         assert finish(client, table)["faults"] == []
+        wait_until(lambda: "| thinking hard" in terminal.read_text())
         assert any(
             frame[0] == 7 for frame in client.get(f"{table}/state?position=0").json()["frames"]
         )
