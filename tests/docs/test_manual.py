@@ -54,7 +54,7 @@ def test_the_example_files_load(tmp_path):
 
 def test_the_api_example_runs(cup, steady, monkeypatch, capsys):
     monkeypatch.chdir(cup.write({"a": steady.url, "b": steady.url}).folder)
-    exec(dict(blocks("python-api.md"))["python"])
+    exec(dict(blocks("organising.md"))["python"])
     assert capsys.readouterr().out.startswith("1 ")
 
 
