@@ -104,7 +104,7 @@ def _side_text(label: str, side: Side) -> str:
 def _elo(elo: float | None, score: float) -> str:
     if elo is None:
         return "+infinity" if score > 0.5 else "-infinity"
-    return f"{round(elo):+d}"
+    return f"{round(elo):+d}" if round(elo) else "0"
 
 
 def _verdict(result: Comparison) -> str:
@@ -122,7 +122,14 @@ def _verdict(result: Comparison) -> str:
         return "Inconclusive: it was interrupted."
     if result.new.absent or result.old.absent:
         return f"Inconclusive: {'NEW' if result.new.absent else 'OLD'} is absent. Bring it up."
-    return "Inconclusive: the games ran out first. Raise --max-games, or widen --elo0 to --elo1."
+    advice = "Raise --max-games, or widen --elo0 to --elo1."
+    if result.new.first_fault or result.old.first_fault:
+        advice = "Mend the faults above before you play more."
+    elif result.elo_high is not None and result.elo_high < 0:
+        advice = f"NEW looks weaker, but a verdict takes more evidence. {advice}"
+    elif result.elo_low is not None and result.elo_low > 0:
+        advice = f"NEW looks stronger, but a verdict takes more evidence. {advice}"
+    return f"Inconclusive: the games ran out first. {advice}"
 
 
 _LEVELS: dict[Status, str] = {"fail": "error", "warning": "warning"}

@@ -62,6 +62,16 @@ def test_each_bot_holds_each_seat_of_a_deal_once(compare):
     assert sorted(views[0]) == sorted(views[1])
 
 
+def test_games_that_run_out_end_in_advice_that_fits(compare):
+    with scripted(first_move) as strong, scripted(never_plays) as weak:
+        leaning, _ = compare(weak.url, strong.url, "--max-games", 20)
+        with scripted(lambda _: ILLEGAL) as faulty:
+            faults, _ = compare(faulty.url, strong.url, "--max-games", 4)
+    assert leaning.exit_code == faults.exit_code == 3
+    assert "NEW looks weaker" in leaning.stdout
+    assert "Mend the faults" in faults.stdout and "--max-games" not in faults.stdout
+
+
 def test_the_result_does_not_depend_on_which_games_finish_first(compare):
     def fickle(request):
         return never_plays(request) if request["step"] % 3 == 0 else {"move": 0}

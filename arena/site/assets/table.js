@@ -11,7 +11,7 @@ function element(tag, className, ...children) {
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 class CardTable {
-  static DISCARDS_SHOWN = 4;
+  static DISCARDS_SHOWN = 4; // as in replay.css
 
   // The seat `own` is on the near side, and with `alone` has that to itself.
   constructor(root, { names, top, piles, stacks, placeCount, own = null, alone = false }) {
@@ -68,7 +68,7 @@ class CardTable {
       "div",
       "cards",
       CardTable.group(["Stock"], stock, element("span", "left")),
-      CardTable.group([this.stacks ? "Stacks" : "Discards"], element("div", "piles", ...discards)),
+      CardTable.group([this.stacks ? "Stacks" : "Discards", this.buildUnfolder(discards)], element("div", "piles", ...discards)),
     );
     if (!this.stacks) cards.append(CardTable.group(["Hand"], hand));
     const header = element(
@@ -80,6 +80,15 @@ class CardTable {
     const panel = element("section", "seat", header, cards);
     panel.dataset.seat = seat;
     return panel;
+  }
+
+  // A touch screen cannot hover, to list the cards that lie deeper.
+  buildUnfolder(piles) {
+    const button = element("button", "unfold", "show all");
+    button.onclick = () => {
+      for (const pile of piles) button.textContent = pile.classList.toggle("unfolded") ? "show fewer" : "show all";
+    };
+    return button;
   }
 
   buildCentre() {
@@ -115,12 +124,12 @@ class CardTable {
   drawPlace(place, cards) {
     const node = this.nodes[place];
     const kind = this.kindOf(place);
-    const shown = kind === "hand" ? cards : cards.slice(kind === "discards" ? -CardTable.DISCARDS_SHOWN : -1);
+    const shown = kind === "hand" || kind === "discards" ? cards : cards.slice(-1);
     node.replaceChildren(...shown.map((value) => this.card(value)));
     if (!cards.length) node.append(element("div", "slot"));
-    if (kind === "discards" && cards.length > shown.length) {
-      node.prepend(element("span", "buried", `+${cards.length - shown.length}`));
-    } else if (kind !== "hand" && shown.length < cards.length) {
+    if (kind === "discards" && cards.length > CardTable.DISCARDS_SHOWN) {
+      node.prepend(element("span", "buried", `+${cards.length - CardTable.DISCARDS_SHOWN}`));
+    } else if (shown.length < cards.length) {
       node.lastChild.classList.add("thick");
     }
     if (kind === "stock") node.nextSibling.textContent = cards.length;

@@ -131,3 +131,18 @@ def test_no_response_holds_a_hidden_card(page, site):
     assert all(len(state["places"][-1]) == 2 for state in states)  # the draw pile is only a count
     page.goto(f"{table}/replay")
     assert page.url == table
+
+
+def test_a_finger_can_fan_out_a_deep_discard_pile(browser, site):
+    with browser.new_context(**PHONE) as context:
+        deal(page := context.new_page(), site, "junior-2")
+        pile, unfold = page.locator(".near .discards").first, page.locator(".near .unfold")
+        expect(unfold).to_be_hidden()
+        for _ in range(6):
+            next_press(page)
+            page.locator(".near .hand .card").last.tap()
+            pile.tap()
+        next_press(page)
+        expect(pile.locator(".card:visible")).to_have_count(4)
+        unfold.tap()
+        expect(pile.locator(".card:visible")).to_have_count(6)

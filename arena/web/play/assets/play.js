@@ -224,7 +224,7 @@
     const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
     const all = stops();
     if (step && all.length) all.at((all.indexOf(event.target) + step) % all.length).focus();
-    else if (["Enter", " "].includes(event.key) && event.target.matches("#table *")) event.repeat || press(event.target);
+    else if (["Enter", " "].includes(event.key) && event.target.matches("#table :not(button)")) event.repeat || press(event.target);
     else if (event.key === "Escape") hold(null);
     else if (event.key.toLowerCase() === "h") byId("hint").click();
     else return;
