@@ -22,7 +22,6 @@ from arena.bots.entrant import (
     Sample,
     Sandbox,
 )
-from arena.bots.http.endpoint import Endpoint
 from arena.config.bots import read_bot_folder
 from arena.config.commands import split_command
 from arena.config.sandboxing import Private, distrusted, refuse_linked_bot_file
@@ -140,6 +139,8 @@ def bot_folder(text: str) -> Path | None:
 
 def _entrant(text: str, warnings: list[str]) -> Entrant:
     if re.match(r"\s*[A-Za-z][\w+.-]+://", text):
+        from arena.bots.http.endpoint import Endpoint  # slow to import
+
         parsed = Endpoint(url=(url := check_url(text))).parsed
         # The rest of a URL may hold a key.
         return Hosted(name=f"{parsed.scheme}://{parsed.netloc.decode()}", url=url)

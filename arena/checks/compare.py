@@ -7,26 +7,25 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from arena.analysis.evaluator import doubt
 from arena.bots.entrant import Entrant, Function, Hosted, Sample
-from arena.bots.http.bot import ReadyBot
-from arena.bots.http.endpoint import Endpoint
-from arena.bots.supervisor import Supervisors, supervising
-from arena.bots.waking import Absent
 from arena.checks.arguments import Conditions
 from arena.checks.redaction import redacted, secrets_of
 from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
 from arena.referee.record import FinishedGame, PlayedGame
-from arena.rules import PRESETS
+from arena.rules import PRESETS, Rules
 from arena.runner.analyst_main import AnalyseGame
 from arena.runner.analysts import Analysts
 from arena.runner.functions.runner import FunctionRunner
-from arena.runner.runner import Event, RunnerSettings, running
+from arena.runner.settings import RunnerSettings
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
+# What plays servers is slow to import, and so is imported only where a bot is one.
 if TYPE_CHECKING:
+    from arena.bots.supervisor import Supervisors
+    from arena.bots.waking import Absent
     from arena.checks.kept_games import KeptGames
+    from arena.runner.runner import Event
 
 NAMES = "NEW", "OLD"
 Verdict = Literal["stronger", "not_stronger", "inconclusive"]
@@ -79,7 +78,7 @@ class MatchGames:
         self._match, self._next = match, 0
         self.waiting: dict[int, FinishedGame] = {}
 
-    def newly_counted(self, event: Event | None) -> list[FinishedGame]:
+    def newly_counted(self, event: "Event | None") -> list[FinishedGame]:
         if isinstance(event, FinishedGame):
             self.waiting[event.game.number] = event
         counted = []
@@ -91,6 +90,7 @@ class MatchGames:
 
 def same_server(one: Entrant, other: Entrant) -> bool:
     """Whether both are one running bot, whose concurrency the two sides must then share."""
+    from arena.bots.http.endpoint import Endpoint
 
     def address(url: str) -> tuple[object, ...]:
         parsed = Endpoint(url=url).parsed
@@ -125,7 +125,7 @@ class Comparing:
         self._code = [kept.describe(bot) for bot in bots] if kept else []
         self._names = self._bots[0].name, self._bots[-1].name
         variants = conditions.variants or [PRESETS["classic"]]
-        uses_luck = luck and not all(map(doubt, variants))
+        uses_luck = luck and any(map(_has_known_luck, variants))
         self._match = Match(self._names, variants, max_games // 2, test, uses_luck=uses_luck)
         self._analysts, self._games_kept = Analysts(), 0
         self._games = MatchGames(self._match)
@@ -139,20 +139,24 @@ class Comparing:
 
     async def play(self, on_progress: Callable[[SequentialTest], object]) -> None:
         self._on_progress = on_progress
-        servers = [bot for bot in self._bots if not isinstance(bot, Function)]
-        is_local = len(servers) < len(self._bots) or all(isinstance(b, Sample) for b in servers)
-        async with (
-            supervising(secrets=self._conditions.secrets) as supervisors,
-            aclosing(self._analysts),
-        ):
-            if is_local:
-                absent = await self._play_functions(supervisors)
+        async with aclosing(self._analysts):
+            if all(isinstance(bot, Function | Sample) for bot in self._bots):
+                absent = await self._play_functions(None)
             else:
-                absent = await self._play_over_http(servers, supervisors)
+                absent = await self._play_with_servers()
         for side, name in zip(self._sides, self._names, strict=True):
             side.absent = self._redacted(str(absent[name])) if name in absent else None
 
-    async def _play_functions(self, supervisors: Supervisors) -> dict[str, Absent]:
+    async def _play_with_servers(self) -> "dict[str, Absent]":
+        from arena.bots.supervisor import supervising
+
+        servers = [bot for bot in self._bots if not isinstance(bot, Function)]
+        async with supervising(secrets=self._conditions.secrets) as supervisors:
+            if len(servers) < len(self._bots):
+                return await self._play_functions(supervisors)
+            return await self._play_over_http(servers, supervisors)
+
+    async def _play_functions(self, supervisors: "Supervisors | None") -> "dict[str, Absent]":
         async with aclosing(FunctionRunner(self._match, supervisors, self._settings)) as runner:
 
             def count(finished: FinishedGame) -> None:
@@ -170,8 +174,11 @@ class Comparing:
         return runner.absent
 
     async def _play_over_http(
-        self, servers: list[Entrant], supervisors: Supervisors
-    ) -> dict[str, Absent]:
+        self, servers: list[Entrant], supervisors: "Supervisors"
+    ) -> "dict[str, Absent]":
+        from arena.bots.http.bot import ReadyBot
+        from arena.runner.runner import running
+
         asleep = set(self._names)
         async with running(self._match, servers, supervisors, self._settings) as runner:
             while True:
@@ -232,7 +239,7 @@ class Comparing:
             for counted in self._games.newly_counted(finished):
                 _add_to_sides(counted, self._sides, self._secrets)
 
-    def _count(self, event: Event | None) -> None:
+    def _count(self, event: "Event | None") -> None:
         if counted := self._games.newly_counted(event):
             for finished in counted:
                 _add_to_sides(finished, self._sides, self._secrets)
@@ -265,6 +272,14 @@ class Comparing:
     def result(self) -> Comparison:
         variants = tuple(self._match.variants)
         return _comparison(self._test, self._sides, variants, self._settings.seed)
+
+
+def _has_known_luck(rules: Rules) -> bool:
+    if rules in PRESETS.values():  # the evaluator knows them all, and is slow to import
+        return True
+    from arena.analysis.evaluator import doubt
+
+    return doubt(rules) is None
 
 
 def _as_new_and_old(new: Entrant | Function, old: Entrant | Function) -> list[Entrant | Function]:

@@ -23,7 +23,8 @@ from arena.formats.match import Match, side_at
 from arena.referee.record import GameRecord
 from arena.referee.referee import Referee, Seated
 from arena.rules import PRESETS, Rules
-from arena.runner.runner import RunnerSettings, running
+from arena.runner.runner import running
+from arena.runner.settings import RunnerSettings
 from arena.text import counted
 
 _MOST_AT_ONCE = 32

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 
 from arena.bots.entrant import Entrant, Hosted
-from arena.bots.http.endpoint import Endpoint
 
 # Text gets shortened on its way here, so this much of a secret counts as the secret.
 _PIECE = 8
@@ -14,6 +13,8 @@ _PIECE = 8
 def secrets_of(entrant: Entrant) -> list[str]:
     secrets = [entrant.token or ""]
     if isinstance(entrant, Hosted):
+        from arena.bots.http.endpoint import Endpoint  # slow to import
+
         endpoint = Endpoint(url=entrant.url)
         login = endpoint.request(None).headers.get("Authorization", "").partition(" ")[2]
         values = [value for _, value in endpoint.parsed.params.multi_items()]

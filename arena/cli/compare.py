@@ -1,15 +1,15 @@
 """`arena compare`: a sequential test of whether one bot is stronger than another."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 import click
 from msgspec.structs import replace
-from tqdm import tqdm
 
 from arena.bots.entrant import Function
 from arena.checks.arguments import read_bot, read_conditions, read_function
@@ -115,6 +115,7 @@ def command(
         kept=kept,
         luck=luck,
     )
+    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     interrupted = True
     with suppress(KeyboardInterrupt), _progress() as show:
         run_loop(partial(comparing.play, show))
@@ -134,23 +135,26 @@ def _tell(text: str) -> None:
 @contextmanager
 def _progress() -> Iterator[Callable[[SequentialTest], None]]:
     """A live line on a terminal, and elsewhere plain lines that grow rarer."""
-    start, due = time.monotonic(), 0.0
-    shape = "{desc} [{elapsed}]"
-    with tqdm(desc="Starting", bar_format=shape, leave=False, disable=None) as line:
+    start, due, line = time.monotonic(), 0.0, None
+    if sys.stderr.isatty():
+        from tqdm import tqdm  # slow to import
 
-        def show(test: SequentialTest) -> None:
-            nonlocal due
-            if (elapsed := time.monotonic() - start) < due:
-                return
-            text = (
-                f"{2 * sum(test.counts):,} games: NEW scores {estimate(test.counts).score:.1%}; "
-                f"evidence {test.llr:+.2f}, and ±{LLR_BOUND:.2f} decides"
-            )
-            if sys.stderr.isatty():
-                line.set_description_str(text)
-                due = elapsed + 0.1
-            else:
-                say(text)
-                due = elapsed + min(max(elapsed, _FIRST_LINE_S), _SLOWEST_LINES_S)
+        line = tqdm(desc="Starting", bar_format="{desc} [{elapsed}]", leave=False)
 
+    def show(test: SequentialTest) -> None:
+        nonlocal due
+        if (elapsed := time.monotonic() - start) < due:
+            return
+        text = (
+            f"{2 * sum(test.counts):,} games: NEW scores {estimate(test.counts).score:.1%}; "
+            f"evidence {test.llr:+.2f}, and ±{LLR_BOUND:.2f} decides"
+        )
+        if line is not None:
+            line.set_description_str(text)
+            due = elapsed + 0.1
+        else:
+            say(text)
+            due = elapsed + min(max(elapsed, _FIRST_LINE_S), _SLOWEST_LINES_S)
+
+    with nullcontext() if line is None else line:
         yield show

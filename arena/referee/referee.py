@@ -200,18 +200,14 @@ class RefereedGame:
         return self._game
 
     async def play(self, watch: StallWatch) -> GameRecord:
-        game, transcript, move_ms = self._game, self._transcript, self._limits.move_ms
-        move_s = move_ms / 1000
+        game, transcript, move_s = self._game, self._transcript, self._limits.move_ms / 1000
         with watch.timer() as timer:
             for number in transcript.decisions():
                 if number is None:
                     await trio.lowlevel.checkpoint()
                     continue
                 seat, step = self._seats[number], game.step
-                bank_ms = round(seat.bank_s * 1000)
-                request = _encode(
-                    transcript.move_request(move_ms, bank_ms, seat.last_fault, copy=False)
-                )
+                request = self._request(round(seat.bank_s * 1000), seat.last_fault)
                 answer = await seat.player.ask(request, move_s + seat.bank_s, timer=timer)
                 seat.last_fault, seat.out_of_reach = None, False
                 seat.seconds.append(answer.seconds)
@@ -224,6 +220,10 @@ class RefereedGame:
                         await self._look_for_outage()
         await self._say_game_over()
         return self._record()
+
+    def _request(self, bank_ms: int, last_fault: LastFault | None) -> bytes:
+        move_ms = self._limits.move_ms
+        return _encode(self._transcript.move_request(move_ms, bank_ms, last_fault, copy=False))
 
     def _strike(self, seat: _Seat, fault: BotFault, step: int, request: bytes, took: float) -> None:
         game = self._game

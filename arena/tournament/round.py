@@ -20,7 +20,8 @@ from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
 from arena.publishing.process import PublisherProcess
 from arena.referee.record import FinishedGame, PlayedGame
-from arena.runner.runner import RunnerSettings, running
+from arena.runner.runner import running
+from arena.runner.settings import RunnerSettings
 from arena.standings.model import Leaderboard
 from arena.stats.models import FIRST_MODEL
 from arena.storage.results_writer import WritableStore

@@ -133,6 +133,16 @@ def test_the_python_api(cup, steady):
         public.run_tournament(cup.folder / "nowhere.toml")
 
 
+def test_a_comparison_of_samples_needs_neither_numpy_nor_http():
+    code = (
+        "import sys, arena.cli\n"
+        "try: arena.cli.main('compare sample:random sample:random --max-games 2'.split())\n"
+        "finally: print(sorted({'numpy', 'httpx', 'tqdm'} & set(sys.modules)))"
+    )
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "2 games of classic" in ended.stdout and ended.stdout.endswith("[]\n"), ended
+
+
 def test_a_run_leaves_numpy_and_the_pages_to_its_publisher():
     code = "import sys, arena.cli.run; print(sorted({'numpy', 'jinja2'} & set(sys.modules)))"
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

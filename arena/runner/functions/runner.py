@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import msgspec
 import trio
 
 from arena.bots.entrant import Entrant, Function, Sample
-from arena.bots.http.bot import ReadyBot
-from arena.bots.supervisor import Supervisors
-from arena.bots.waking import Absent
 from arena.child_process import Child, usable_cores
 from arena.errors import ArenaError
 from arena.formats.deals import Scheduled
@@ -28,7 +27,12 @@ from arena.runner.functions.messages import (
     Report,
     timeout,
 )
-from arena.runner.runner import RunnerSettings
+from arena.runner.settings import RunnerSettings
+
+if TYPE_CHECKING:  # slow to import, and two functions need none of them
+    from arena.bots.http.bot import ReadyBot
+    from arena.bots.supervisor import Supervisors
+    from arena.bots.waking import Absent
 
 _WORKER = "arena.runner.functions.worker"
 _LOOK_S = 0.1
@@ -121,7 +125,10 @@ def _unless_failed(report: Report | None) -> Report | None:
 class FunctionRunner:
     """Like `Runner` with `if_absent="stop"`. At most one of the bots is a server."""
 
-    def __init__(self, match: Match, supervisors: Supervisors, settings: RunnerSettings) -> None:
+    def __init__(
+        self, match: Match, supervisors: "Supervisors | None", settings: RunnerSettings
+    ) -> None:
+        """Only a server needs `supervisors`."""
         self.absent: dict[str, Absent] = {}
         self.versions: dict[str, str | None] = {}
         self.files: set[str] = set()  # that the functions have read, if that is watched
@@ -130,6 +137,7 @@ class FunctionRunner:
         self._entrants: dict[str, Entrant] = {}
         self._workers: list[_Worker] = []
         self._waking = trio.Lock()
+        self._journals = TemporaryDirectory(prefix="arena-", ignore_cleanup_errors=True)
 
     async def start(self, bots: Sequence[Entrant | Function], *, watch_reading: bool) -> None:
         """Wakes the server, if there is one, and loads the functions."""
@@ -144,7 +152,7 @@ class FunctionRunner:
         count = min([usable_cores(), *(each.concurrency for each in self._servers.values())])
 
         async def start_one(number: int) -> None:
-            journal = str(self._supervisors.work / f"journal-{number}")
+            journal = str(Path(self._journals.name, f"journal-{number}"))
             worker = _Worker(
                 Load(functions, samples, self._settings.limits, journal, watch_reading)
             )
@@ -192,6 +200,9 @@ class FunctionRunner:
         return played.record.finished(scheduled, deal, 0, seed, self.versions)
 
     async def _wake(self, name: str) -> None:
+        from arena.bots.waking import Absent
+
+        assert self._supervisors is not None
         rules, limits = next(iter(self._match.variants.values())), self._settings.limits
         try:
             ready = await self._supervisors.of(self._entrants[name]).wake(rules, limits)
@@ -204,3 +215,4 @@ class FunctionRunner:
     async def aclose(self) -> None:
         for worker in self._workers:
             await worker.aclose()
+        self._journals.cleanup()

@@ -12,27 +12,18 @@ from typing import Any
 
 import msgspec
 import trio
-from msgspec import defstruct
-from msgspec.structs import asdict, fields
 
 from arena.bots.function import LoadedFunction, watch_reading
 from arena.bots.interface import Bot, BotFault, Reply
 from arena.errors import ArenaError
 from arena.parent_process import Parent
-from arena.protocol.messages import Hello
+from arena.protocol.messages import Hello, LastFault
 from arena.referee.clock import Answer, Timer
 from arena.referee.referee import Player, Referee, RefereedGame, refereeing
-from arena.rules import Game
-from arena.rules.view import TableView, view_of
 from arena.runner.functions.messages import Answered, Failed, Load, Loaded, Play, Played, timeout
 from arena.sdk import View
 
 _encode = msgspec.json.Encoder().encode
-# What a request holds besides the table, which is quicker to copy from the game than to decode.
-_Extras = defstruct(
-    "Extras", [(f.name, f.type) for f in fields(View) if f.name not in TableView.__struct_fields__]
-)
-_read_extras = msgspec.json.Decoder(_Extras).decode
 
 
 class _Journal:
@@ -62,14 +53,13 @@ class _Journal:
 class _FunctionBot:
     hello, concurrency, requests_per_minute = Hello(), 1, math.inf
     shares_cores, not_before = True, 0.0
-    game: Game  # the one in play
+    view: View  # which it gets in place of a request
 
     def __init__(self, name: str, function: LoadedFunction) -> None:
         self.name, self._answer = name, function.answer
 
     async def ask(self, request: bytes) -> Reply:
-        view = view_of(self.game, View, **asdict(_read_extras(request)))
-        if isinstance(outcome := self._answer(view), BotFault):
+        if isinstance(outcome := self._answer(self.view), BotFault):
             raise outcome
         return outcome
 
@@ -115,6 +105,16 @@ class _Seat:
         return answer
 
 
+class _Game(RefereedGame):
+    """Hands a function its view as it is, which spares encoding and decoding it."""
+
+    def _request(self, bank_ms: int, last_fault: LastFault | None) -> bytes:
+        if not isinstance(bot := self._seats[self.game.seat].player.bot, _FunctionBot):
+            return super()._request(bank_ms, last_fault)
+        bot.view = self._transcript.move_request(self._limits.move_ms, bank_ms, last_fault)
+        return b""
+
+
 def _server(referee: Referee, ready: bytes) -> Player:
     from arena.bots.http.bot import HttpBot, ReadyBot  # slow to import
 
@@ -134,11 +134,7 @@ async def _play(
                 players[name] = servers[ready] = servers.get(ready) or _server(referee, ready)
             deal, down = order.deal, list[str]()
             seats = [_Seat(players[name], journal) for name in deal.seats]
-            refereed = RefereedGame(
-                deal.game, order.rules, deal.key, seats, load.limits, down.append
-            )
-            for bot in bots.values():
-                bot.game = refereed.game
+            refereed = _Game(deal.game, order.rules, deal.key, seats, load.limits, down.append)
             record = await refereed.play(referee.watch)
             journal.begin([])
             parent.send(Played(record, down, [*files]))
