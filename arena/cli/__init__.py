@@ -66,6 +66,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        # httpx loads its own command line wherever rich is installed, which doubles its import.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
         gc.disable()  # importing makes many objects, and next to no garbage
         try:
             command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command

@@ -67,15 +67,22 @@ class Transcript:
         self, move_ms: int, bank_ms: int, last_fault: LastFault | None = None, *, copy: bool = True
     ) -> MoveRequest:
         """The next request for the seat to play. Its history is not sent to that seat again."""
-        return view_of(
-            self.game,
-            MoveRequest,
-            copy=copy,
+        view = view_of(self.game, copy=copy)
+        return MoveRequest(  # spelt out, because ** would take longer than all the rest
+            step=view.step,
+            rules=view.rules,
+            seat=view.seat,
+            hand=view.hand,
+            building=view.building,
+            players=view.players,
+            draw_size=view.draw_size,
+            set_aside=view.set_aside,
+            legal_moves=view.legal_moves,
             protocol=PROTOCOL,
             game=self.game_id,
             move_ms=move_ms,
             bank_ms=bank_ms,
-            history=self._news_for(self.game.seat),
+            history=self._news_for(view.seat),
             last_fault=last_fault,
         )
 

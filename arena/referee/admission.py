@@ -1,17 +1,10 @@
 """How many requests one referee has in flight. They wait their turn before any clock starts."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 
-from trio.lowlevel import (
-    Abort,
-    Task,
-    cancel_shielded_checkpoint,
-    current_task,
-    reschedule,
-    wait_task_rescheduled,
-)
+from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_rescheduled
 
 from arena.child_process import most_open_files
 
@@ -30,7 +23,7 @@ class _Limit:
         self.most, self.taken = most, 0
         self._waiting: deque[Task] = deque()
 
-    async def wait(self) -> None:
+    def wait(self) -> Awaitable[None]:
         """For a task that found it full. Once this returns, one has been taken for that task."""
         self._waiting.append(task := current_task())
 
@@ -38,7 +31,7 @@ class _Limit:
             self._waiting.remove(task)
             return Abort.SUCCEEDED
 
-        await wait_task_rescheduled(stop_waiting)
+        return wait_task_rescheduled(stop_waiting)  # noqa: ASYNC105
 
     def give_back(self, count: int = 1) -> None:
         self.taken -= count
@@ -92,7 +85,7 @@ class Admission:
 
     async def enter(self) -> Sequence[_Limit]:
         """Waits until one more request may be sent. Give the result to `leave`."""
-        capacity, has_waited = self._capacity, False
+        capacity = self._capacity
         limits = self._if_quick if self._recent_s < capacity.quick_s else self._if_thinking
         for limit in limits:
             if limit.taken < limit.most:
@@ -103,13 +96,8 @@ class Admission:
             except BaseException:
                 self.leave(limits[: limits.index(limit)])
                 raise
-            has_waited = True
         if limits is not self._if_quick:
             capacity.make_room_for_thinkers()
-        # A crowd sends together, once the games whose replies have come have done their work.
-        # That work then falls on nobody's clock, and servers are woken less.
-        if not has_waited and capacity.is_crowded:
-            await cancel_shielded_checkpoint()
         return limits
 
     def leave(self, limits: Sequence[_Limit]) -> None:

@@ -5,12 +5,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
+from functools import lru_cache
 from typing import Any, NoReturn, Self
 
 import trio
 from msgspec import Struct
 
 from arena.bots.interface import Bot, BotFault, NoReply, OutOfResources, Reply
+from arena.bots.poller import poller
 from arena.errors import ArenaError
 from arena.referee.admission import Capacity
 
@@ -18,7 +20,6 @@ _TICK_S, _NEAR_S = 0.02, 0.1
 _SLEEP_S = 2.0
 # After a laptop wakes, its network needs a while.
 _WAKING_S = 15.0
-# How long past its deadline a busy bot may take to finish, before it is asked the next thing.
 _GRACE_S = (3.0, 10.0)
 _ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
 _PAUSE_S = 1.0
@@ -52,14 +53,16 @@ class Timer:
     The scope gets its deadline only once that is near, which for most requests is never.
     """
 
-    def __init__(self, pending: set["Timer"]) -> None:
-        self._pending, self._deadline, self._is_armed = pending, math.inf, False
+    def __init__(self, timers: set["Timer"]) -> None:
+        self._timers, self._deadline, self._is_armed = timers, math.inf, False
         self._scope = trio.CancelScope().__enter__()
+        timers.add(self)
 
     def at(self, deadline: float, now: float) -> Self:
         """The `with` block that this opens is left at `deadline`."""
         self._deadline = deadline
-        self.arm_if_near(now)
+        if deadline - now < _NEAR_S:
+            self.arm_if_near(now)
         return self
 
     def arm_if_near(self, now: float) -> None:
@@ -67,10 +70,10 @@ class Timer:
             self._scope.deadline, self._is_armed = self._deadline, True
 
     def __enter__(self) -> None:
-        self._pending.add(self)
+        pass
 
     def __exit__(self, *error: Any) -> bool:
-        self._pending.remove(self)
+        self._deadline = math.inf
         if not self._is_armed:
             return False
         try:
@@ -79,6 +82,7 @@ class Timer:
             self._scope, self._is_armed = trio.CancelScope().__enter__(), False
 
     def close(self) -> None:
+        self._timers.remove(self)
         self._scope.__exit__(None, None, None)
 
 
@@ -133,6 +137,7 @@ class Clock:
     def __init__(self, move_ms: int, watch: StallWatch, capacity: Capacity) -> None:
         self._move_s, self._watch, self._capacity = move_ms / 1000, watch, capacity
         self._now = trio.lowlevel.current_clock().current_time
+        self._poller = poller()
         self._worth_waiting_for = True  # False after it let a whole grace pass in silence
 
     async def time(
@@ -144,23 +149,31 @@ class Clock:
                 return await self.time(bot, request, deadline_s, scored, timer)
         asked_again = 0
         while True:
-            patient = scored and self._worth_waiting_for
-            grace = min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1]) if patient else 0
+            grace = _grace_s(deadline_s) if scored and self._worth_waiting_for else 0
             outcome: Reply | BotFault | None = None
-            # In a crowd, replies that arrived together stop their clocks together, so that no
-            # game's work falls on another's clock.
-            crowded, start = self._capacity.is_crowded, self._now()
+            # A crowd's requests leave together once its games have done their work, and replies
+            # that arrive together stop their clocks together. So that work is on nobody's clock.
+            departure = None
+            if crowded := self._capacity.is_crowded:
+                # A sandbox sends by itself, and a timer with no grace must start with the send.
+                if self._poller and grace and not bot.shares_cores:
+                    departure = self._poller.hold()
+                else:
+                    await trio.lowlevel.cancel_shielded_checkpoint()
+            start = self._now()
             with timer.at(start + deadline_s + grace, start):
                 try:
                     outcome = await bot.ask(request)
                 except BotFault as fault:
                     outcome = fault
-            seconds = max(0.0, (self._watch.turn.time() if crowded else self._now()) - start)
+            end = self._watch.turn.time() if crowded else self._now()
+            sent = departure.at if departure and departure.at > start else start
+            seconds = end - sent if end > sent else 0.0
             if type(outcome) is Reply and seconds <= self._move_s:
                 self._worth_waiting_for = True
                 return Answer(outcome, seconds, asked_again > 0)
             stalled = self._watch.stalled_since(start)
-            seconds = max(0.0, seconds - stalled)
+            seconds = max(0.0, min(seconds, end - start - stalled))
             in_time = seconds < deadline_s
             if not (scored and await self._was_hindered(outcome, in_time, stalled, asked_again)):
                 break
@@ -183,6 +196,12 @@ class Clock:
         # A server may well hang up on a referee that froze in mid-request.
         hindered = stalled > 0 if outcome is None else stalled > _PAUSE_S
         return hindered and in_time and asked_again < _ASKS_AFTER_STALLS
+
+
+@lru_cache(maxsize=64)
+def _grace_s(deadline_s: float) -> float:
+    """How long past its deadline a busy bot may take to finish, before its next request."""
+    return min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1])
 
 
 def _judged(

@@ -68,7 +68,7 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
         elif action is None:
             raise TypeError("the action may be None only once the game is over")
         else:
-            self._transcript.apply(move_of(action, view_of(self._game, TableView, copy=False)))
+            self._transcript.apply(move_of(action, view_of(self._game, copy=False)))
             self._go_on()
 
     def _go_on(self) -> None:
@@ -118,11 +118,11 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
 
 def _view_from(game: Game, seat: int) -> TableView:
     if seat == game.seat and game.outcome is None:
-        return view_of(game, TableView, copy=False)
+        return view_of(game, copy=False)
     # Bots get views only on their turn, when no stock is empty.
     twin = game.copy()
     twin.seat, twin.stocks = seat, [stock or [WILD] for stock in game.stocks]
-    view = view_of(twin, TableView, copy=False)
+    view = view_of(twin, copy=False)
     view.legal_moves = []
     for player, stock in zip(view.players, game.stocks, strict=True):
         player.stock_size = len(stock)

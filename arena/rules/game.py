@@ -113,9 +113,12 @@ class Game(Table):
 
     def _list_moves(self) -> list[Move]:
         rules, table, seat = self.rules, self._table, self.seat
-        cards = dict.fromkeys(self.hands[seat])
-        if WILD in cards:
-            cards[WILD] = cards.pop(WILD)  # wilds go last
+        cards: list[int] = []
+        for card in self.hands[seat]:
+            if not cards or card != cards[-1]:
+                cards.append(card)
+        if cards and cards[0] == WILD:
+            cards.append(cards.pop(0))  # wilds go last
         moves: list[Move] = []
         if not self._discarding:
             needs = [len(pile) + 1 for pile in self.building]

@@ -1,7 +1,6 @@
 """What the seat to play can see, and a whole game that fits what it sees."""
 
 from collections import Counter
-from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -35,10 +34,7 @@ class TableView(Struct, kw_only=True):
     legal_moves: list[Move]
 
 
-_View = TypeVar("_View", bound=TableView)
-
-
-def view_of(game: Game, kind: type[_View], /, *, copy: bool = True, **more_fields: Any) -> _View:
+def view_of(game: Game, *, copy: bool = True) -> TableView:
     """The view of the seat to play. This is the one place that decides what a bot may see.
 
     Without `copy` it shares the game's own lists, which suits only encoding it at once.
@@ -48,24 +44,21 @@ def view_of(game: Game, kind: type[_View], /, *, copy: bool = True, **more_field
     if copy:
         hand, building, set_aside = hand[:], [*map(list, building)], set_aside[:]
         discards = [[*map(list, piles)] for piles in discards]
-    return kind(
+    players = []
+    for seat, stock in enumerate(game.stocks):
+        hand_size, out = len(game.hands[seat]), game.out[seat]
+        players.append(PlayerView(len(stock), stock[-1], hand_size, discards[seat], out))
+    return TableView(
         step=game.step,
         rules=game.rules,
         seat=game.seat,
         hand=hand,
         building=building,
-        players=[*map(_player_view, game.stocks, game.hands, discards, game.out)],
+        players=players,
         draw_size=len(game.draw_pile),
         set_aside=set_aside,
         legal_moves=[*game.legal_moves()],
-        **more_fields,
     )
-
-
-def _player_view(
-    stock: list[int], hand: list[int], piles: list[list[int]], out: bool
-) -> PlayerView:
-    return PlayerView(len(stock), stock[-1], len(hand), piles, out)
 
 
 def unseen_cards(view: TableView) -> list[int]:

@@ -18,7 +18,7 @@ from arena.bots.http.transport import best_transport, stock_transport
 from arena.event_loop import run_loop
 from arena.referee.referee import refereeing
 from tests.support.raw_bot import FIRST_MOVE, HangUp, RawBot, http, refusing_url
-from tests.support.refereed import PATIENT, play, ready_bot
+from tests.support.refereed import BRIEF, PATIENT, play, ready_bot
 from tests.support.tools import require
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -213,6 +213,26 @@ def https_bot(authority, name="localhost", on_move=None):
     bot = RawBot(on_move, tls=context)
     bot.url = bot.url.replace("127.0.0.1", "localhost")
     return bot
+
+
+@pytest.mark.parametrize(
+    ("style", "secure"), [("content length", True), ("closes without saying so", False)]
+)
+async def test_a_crowd_of_games_makes_no_fault(style, secure):
+    async def one():
+        records.append(await referee.play("id", BRIEF, b"key", [player, player]))
+
+    authority, records = trustme.CA(), []
+    with https_bot(authority, on_move=STYLES[style]) if secure else RawBot(STYLES[style]) as bot:
+        ready = ready_bot(bot.url, concurrency=12, ca_pem=authority.cert_pem.bytes().decode())
+        async with refereeing(PATIENT) as referee:
+            player = referee.player(HttpBot(ready))
+            async with trio.open_nursery() as games:
+                for _ in range(14):
+                    games.start_soon(one)
+            await player.aclose()
+    assert [each.result.faults for each in records] == [()] * 14
+    assert len({each.moves for each in records}) == 1
 
 
 @pytest.mark.parametrize(

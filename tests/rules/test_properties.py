@@ -10,7 +10,7 @@ from hypothesis import given
 
 from arena.protocol.transcript import Transcript
 from arena.rules import WILD, Discard, Ending, IllegalMove, Pass, Play
-from arena.rules.view import TableView, redeal, view_of
+from arena.rules.view import redeal, view_of
 from tests.rules.positions import snapshot
 from tests.support.strategies import custom_variants, random_play, seeded, seeds, variants
 
@@ -162,9 +162,9 @@ def test_redealing_the_hidden_cards_changes_nothing_that_a_seat_is_sent(rules, s
 @given(variants(), seeds)
 def test_a_game_dealt_from_a_view_has_that_view_and_a_whole_deck(rules, seed):
     for game, has_discarded in islice(with_discarding(random_play(rules, seed)), 0, 200, 3):
-        view = view_of(game, TableView)
+        view = view_of(game)
         possible = redeal(view, b"guess", discarding=has_discarded)
-        assert view_of(possible, TableView) == view
+        assert view_of(possible) == view
         assert all_cards(possible) == Counter(rules.deck())
 
 

@@ -1,7 +1,6 @@
 """A bot that is an HTTP server, and what its responses mean."""
 
 import math
-from typing import ClassVar
 
 import trio
 from msgspec import Struct
@@ -17,6 +16,8 @@ from arena.protocol.replies import BadReply, Choice, parse_reply
 
 # A response that is expensive to parse delays the bot's next request by this many times its cost.
 _EXPENSIVE_S, _REST_PER_PARSING = 0.002, 20
+# Not in the class: each write to a class makes Python look all of its attributes up anew.
+_idle_in_process = 0
 
 
 class ReadyBot(Struct, frozen=True, kw_only=True):
@@ -36,8 +37,6 @@ class HttpBot:
     Where open files are scarce, the bots of a process keep only so many idle ones between them.
     """
 
-    _idle_in_process: ClassVar[int] = 0
-
     def __init__(self, ready: ReadyBot, make_transport: TransportFactory = best_transport) -> None:
         self.name, self.hello, self.concurrency = ready.name, ready.hello, ready.concurrency
         self.shares_cores, self.not_before = ready.launched, 0.0
@@ -50,9 +49,10 @@ class HttpBot:
             ready.endpoint.tls  # noqa: B018, as it must be made before any clock runs
 
     async def ask(self, request: bytes) -> Reply:
+        global _idle_in_process
         if self._idle:
             session = self._idle.pop()
-            HttpBot._idle_in_process -= 1
+            _idle_in_process -= 1
         else:
             session = self._new_session()
         try:
@@ -62,15 +62,16 @@ class HttpBot:
             fault.received = self._without_token(fault.received)
             raise
         finally:
-            if HttpBot._idle_in_process < self._most_idle:
-                HttpBot._idle_in_process += 1
+            if _idle_in_process < self._most_idle:
+                _idle_in_process += 1
                 self._idle.append(session)
             else:
                 await session.abort()
 
     async def aclose(self) -> None:
+        global _idle_in_process
         idle, self._idle = self._idle, []
-        HttpBot._idle_in_process -= len(idle)
+        _idle_in_process -= len(idle)
         async with trio.open_nursery() as closing:
             for session in idle:
                 closing.start_soon(session.aclose)

@@ -17,14 +17,14 @@ from arena.bots.http.readers import QuickReader
 from arena.bots.http.relayed import open_relayed
 from arena.bots.http.response import Misconfigured
 from arena.bots.interface import NoReply, OutOfResources
+from arena.bots.poller import READ_BYTES, NotSent, poller
 from arena.text import printable, shorten
 
 REFUSED = "the connection was refused: check that the bot is running, and on that port"
 
-# Small enough that parsing one read of a hostile reply holds nobody up.
-_READ_BYTES = 16 << 10
 _NEXT_ADDRESS_S = 0.5
 _GOODBYE_S = 0.2
+_NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _OUR_SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL}
 
 
@@ -33,11 +33,26 @@ class Connection:
         self._socket = sock
         self._fd = sock.fileno()
         self.reader = QuickReader()
+        self._poller = poller()
         self._poll = select.poll() if hasattr(select, "poll") else None  # Windows has none
         if self._poll:
             self._poll.register(self._fd, select.POLLIN)
 
-    def is_quiet(self) -> bool:
+    async def reuse(self, request: bytes) -> bytes:
+        """Like `receive`, but gives no bytes if the connection turns out to be of no more use."""
+        try:
+            if self._poller and self._poller.holds(self._fd):
+                try:
+                    return await self._poller.read(self._fd, self._socket, request)
+                except NotSent as unsent:
+                    return await self.receive(unsent.rest)
+                except _NOT_YET:
+                    return await self.receive()
+            return await self.receive(request) if self._is_quiet() else b""
+        except OSError:
+            return b""  # a server may close an idle connection just as it is used again
+
+    def _is_quiet(self) -> bool:
         """False if the server has closed it, or has sent something that nobody asked for."""
         if self._poll and not self._poll.poll(0):  # far cheaper than a read that fails
             return True
@@ -62,10 +77,15 @@ class Connection:
             except (BrokenPipeError, ConnectionResetError):
                 break  # it may have answered before it hung up
         # One read takes a whole TLS record, so nothing is ever left waiting inside the TLS layer.
-        await wait_readable(self._fd)
+        try:
+            if self._poller:
+                return await self._poller.read(self._fd, sock)
+            await wait_readable(self._fd)
+        except _NOT_YET:
+            pass
         while True:
             try:
-                return sock.recv(_READ_BYTES)
+                return sock.recv(READ_BYTES)
             except (BlockingIOError, ssl.SSLWantReadError):
                 await wait_readable(self._fd)
             except ssl.SSLWantWriteError:
@@ -85,6 +105,8 @@ class Connection:
 
     def close(self) -> None:
         if self._socket.fileno() >= 0:
+            if self._poller:
+                self._poller.forget(self._fd)
             notify_closing(self._fd)
             self._socket.close()
 
@@ -106,6 +128,7 @@ class _SandboxConnection(Connection):
 
         super().__init__(sock)
         self._bell = Bell(door)
+        self._poller = None  # which would send without the bell
 
     async def receive(self, after_sending: bytes = b"") -> bytes:
         try:  # noqa: SIM105, as suppress() is slow for this path

@@ -58,12 +58,7 @@ class SlotTransport(httpx.AsyncBaseTransport):
     async def _exchange(self, request: bytes, *, quick: bool) -> Response:
         connection, self._idle = self._idle, None
         try:
-            data = b""
-            if connection is not None and connection.is_quiet():
-                try:  # noqa: SIM105, as suppress() is slow for this path
-                    data = await connection.receive(request)
-                except OSError:
-                    pass  # a server may close an idle connection just as it is used again
+            data = await connection.reuse(request) if connection else b""
             if not data:
                 if connection is not None:
                     connection.close()
