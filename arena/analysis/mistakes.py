@@ -49,8 +49,8 @@ KINDS: Mapping[str, Kind] = {
     ),
     "wrong_play": Kind(
         "Wrong cards played",
-        "Compare the ways to play a turn by what they leave you: keep the cards that lead to your "
-        "stock card, and prefer plays that empty your hand or uncover a useful discard.",
+        "Compare the ways to play a turn by what they leave: which cards you keep for your stock "
+        "card, which discards you uncover, and which building piles move on, for you or a rival.",
     ),
     "buried_discard": Kind(
         "Buried discard",

@@ -147,7 +147,7 @@ def _progress() -> Iterator[Callable[[SequentialTest], None]]:
             return
         text = (
             f"{2 * sum(test.counts):,} games: NEW scores {estimate(test.counts).score:.1%}; "
-            f"evidence {test.llr:+.2f}, and ±{LLR_BOUND:.2f} decides"
+            f"evidence {test.llr:+z.2f}, and ±{LLR_BOUND:.2f} decides"
         )
         if line is not None:
             line.set_description_str(text)
