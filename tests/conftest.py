@@ -1,6 +1,7 @@
 import compileall
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -16,6 +17,8 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin
+    # A shell's background job ignores Ctrl-C, and so would each command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Tests start many Pythons. Under PYTHONDONTWRITEBYTECODE each would compile the arena.
     if not hasattr(config, "workerinput"):
         for package in ("arena", "sample_bots"):
