@@ -46,7 +46,9 @@ def engine_after(game, rules, moves):
 
 def assert_table_shows(page, engine):
     def faces(selector):
-        script = "piles => piles.map(p => [...p.querySelectorAll('b')].map(b => b.textContent))"
+        script = """piles => piles.map(pile =>
+            [...pile.querySelectorAll('b')].filter(b => b.checkVisibility()).map(b => b.textContent)
+        )"""
         return page.eval_on_selector_all(selector, script)
 
     def written(piles):
