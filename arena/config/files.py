@@ -15,6 +15,7 @@ _UNICODE = ["ascii", "utf-8", "utf-8-sig"]
 _UNICODE += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 # The code pages, each with how many times likelier than Windows-1252 it must be. A few names are
 # little evidence, and below these margins some Western ones were misread: "Bøje" as "Břje".
+# They suit the scores of the chardet series that pyproject.toml names.
 _MARGINS = {"cp1252": 1, "cp1250": 2.5, "cp1251": 2, "cp1253": 2.5, "cp1254": 2.3}
 _MARGINS |= {"mac-roman": 1.6, "cp932": 1.5, "cp949": 2.5, "gb18030": 1.5}
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
