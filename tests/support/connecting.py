@@ -53,10 +53,13 @@ class Running:
         def found():
             has_ended = self.process.poll() is not None
             matches = re.findall(pattern, self.said, re.MULTILINE)
-            assert len(matches) >= times or not has_ended, self.said
+            assert len(matches) >= times or not has_ended
             return matches[times - 1 :]
 
-        return eventually(found)[0]
+        try:
+            return eventually(found)[0]
+        except AssertionError:
+            raise AssertionError(f"not {times} of {pattern!r} in:\n{self.said}") from None
 
     def ends(self, code=0):
         assert self.process.wait(PATIENCE_S) == code, self.said

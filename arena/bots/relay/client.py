@@ -2,6 +2,7 @@
 
 import random
 import secrets
+from collections import deque
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -88,6 +89,7 @@ class Client:
         self._waiting: dict[str, tuple[wire.Request, bytes]] = {}
         self._working: dict[str, trio.CancelScope] = {}
         self._replies: dict[str, bytes] = {}
+        self._news: deque[bytes] = deque(maxlen=wire.MOST_UNTOLD)  # which may be sent again too
 
     async def run(self) -> wire.End:
         """Plays until the site ends it."""
@@ -145,7 +147,10 @@ class Client:
         elif isinstance(message, wire.End):
             self._end = message
             self._link.drop(message.reason)
-        elif message is not None:
+        elif isinstance(message, wire.Welcome):
+            self._on_news(message)
+        elif message is not None and data not in self._news:
+            self._news.append(data)
             self._on_news(message)
 
     async def _keep_answering(self) -> None:

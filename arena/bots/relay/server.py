@@ -10,7 +10,7 @@ import itertools
 import secrets
 import socket
 import sys
-from collections import defaultdict, deque
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple, NoReturn
@@ -30,7 +30,6 @@ from arena.parent_process import Parent
 # link that dies unnoticed costs a game one strike at most.
 _QUIET_S = 2.5
 _DEAD_S, _GREETING_S = 30.0, 10.0
-_MOST_UNTOLD = 1000
 # What a client may send, so that none can take the relay's time from the others.
 _FRAMES_PER_REQUEST, _FRAMES_PER_PING, _MOST_FRAMES = 100, 10, 500
 _RESPONSE = b"HTTP/1.1 %d \r\nContent-Length: %d\r\n\r\n%b"
@@ -46,7 +45,7 @@ class _Team:
         self.client = ""
         self.link: wire.Link | None = None
         self.pending: dict[str, _Pending] = {}
-        self.untold: deque[bytes] = deque(maxlen=_MOST_UNTOLD)  # while it has no link
+        self._untold: dict[bytes, bytes] = {}  # by receipt
 
     @property
     def is_connected(self) -> bool:
@@ -54,10 +53,17 @@ class _Team:
         return link is not None and link.is_open and trio.current_time() < link.heard_at + _QUIET_S
 
     def tell(self, message: bytes) -> None:
-        if self.link is not None and self.link.is_open:
-            self.link.send(message)
-        else:
-            self.untold.append(message)
+        """A link can be dead unnoticed, so `message` is kept until a ping after it is answered."""
+        self._untold[receipt := secrets.token_bytes(8)] = message
+        if len(self._untold) > wire.MOST_UNTOLD:
+            del self._untold[next(iter(self._untold))]
+        self._send_untold(receipt)
+
+    def _send_untold(self, receipt: bytes) -> None:
+        if self.link is not None:
+            self.link.frames_allowed += 1
+            self.link.send(self._untold[receipt])
+            self.link.ping(receipt)
 
     def deliver(self, message: bytes) -> None:
         assert self.link is not None
@@ -71,11 +77,12 @@ class _Team:
                 self.link.send(wire.packed(wire.REPLACED))
             self.link.close()
         self.link, self.client, link.frames_allowed = link, client, _MOST_FRAMES
+        link.on_pong = lambda receipt: self._untold.pop(receipt, None)
         link.send(wire.packed(wire.Welcome()))
         for each in self.pending.values():
             self.deliver(each.message)
-        while self.untold:
-            link.send(self.untold.popleft())
+        for receipt in self._untold:
+            self._send_untold(receipt)
 
     async def pass_on_reply(self, message: bytes) -> None:
         reply, body = wire.read_from_client(message)

@@ -22,6 +22,7 @@ _MOST_UNSENT_BYTES = 8 << 20
 _GOODBYE_S = 2.0
 _REPLY_LINE_BYTES = 1024
 MOST_REPLY_BYTES = 2 * MAX_BYTES
+MOST_UNTOLD = 1000  # how much news the relay keeps until a client is known to have it
 
 
 class Entry(Struct):
@@ -109,6 +110,7 @@ class Link:
     def __init__(self, stream: trio.abc.Stream, socket: Connection, most_bytes: int) -> None:
         self.heard_at = trio.current_time()
         self.frames_allowed = math.inf  # each one that arrives counts this down
+        self.on_pong: Callable[[bytes], object] = lambda payload: None
         self._bare = BareStream(stream) if isinstance(stream, trio.SocketStream) else None
         self._stream, self._socket, self._most_bytes = self._bare or stream, socket, most_bytes
         self._unsent, self._idle_sender = bytearray(), trio.lowlevel.ParkingLot()
@@ -121,8 +123,8 @@ class Link:
     def send(self, message: bytes) -> None:
         self._send(events.BytesMessage(message))
 
-    def ping(self) -> None:
-        self._send(events.Ping())
+    def ping(self, payload: bytes = b"") -> None:
+        self._send(events.Ping(payload))
 
     def close(self, code: int = 1000, reason: str = "") -> None:
         """What was sent before still gets a moment to arrive."""
@@ -189,6 +191,8 @@ class Link:
                         message = b""
                 elif isinstance(event, events.Ping):
                     self._send(event.response())
+                elif isinstance(event, events.Pong):
+                    self.on_pong(bytes(event.payload))
                 elif isinstance(event, events.CloseConnection):
                     raise LinkLost("the other end closed it")
             if not (data := await self._stream.receive_some(_READ_BYTES)):

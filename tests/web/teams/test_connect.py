@@ -18,6 +18,8 @@ from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.relayed import Access
 from arena.bots.http.transport import HttpSession
 from arena.bots.interface import Undelivered
+from arena.bots.relay.client import Client
+from arena.bots.relay.wire import GameNews, Welcome, packed
 from arena.referee.pacing import LinkAllowance
 from arena.storage.results_writer import write_store
 from arena.storage.teams import editing_teams
@@ -69,6 +71,30 @@ def test_a_team_with_no_url_is_tested_and_plays_on_two_workers(night, bot):
     night.dial(link)
     eventually(lambda: "connected a bot since the last test" in night.page(link))
     assert link.rpartition("/")[2] not in night.server.said + client.said
+
+
+def test_news_is_sent_again_until_the_ping_after_it_is_answered(night):
+    link = night.join()
+    wire, run = night.dial(link), night.run()
+    last = play_on(wire)[-1]  # the ping after it is still unread
+    run.ends()
+    wire = night.dial(link, query="&resume=1")
+    assert wire.receive()[0] == last
+    assert wire.socket.recv_data(control_frame=True)[0] == websocket.ABNF.OPCODE_PING
+    wire.socket.close()  # which waits until the relay has read the pong
+
+    wire = night.dial(link, query="&resume=1")
+    assert wire.socket.recv_data(control_frame=True) == (websocket.ABNF.OPCODE_PING, b"")
+
+
+async def test_a_client_shows_news_once_though_it_comes_twice():
+    shown = []
+    client = Client(None, None, shown.append, print)
+    client._link = "a link"
+    won, lost = (GameNews(game, "tiny", game, ["House"]) for game in ("won", "lost"))
+    for message in (Welcome(), won, Welcome(), won, lost):
+        await client._take(packed(message))
+    assert shown == [Welcome(), won, Welcome(), lost]
 
 
 def test_a_game_outlasts_a_restart_of_the_server(night, bot):
