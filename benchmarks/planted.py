@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from arena.analysis.lines import Outlook, compare_lines
+from arena.analysis.mistakes import position_of, turn_after
 from arena.rules import WILD, Discard, Move, Play
 from arena.sdk import Bot, Choice, Stop, Turn, View
 from benchmarks.recording import Player
 from sample_bots import greedy, master, planner
+from sample_bots.champion.search import endings, moves_to
 
 # Takes the view and the end of a good line. Gives the start of a bad one, or None to play well.
 Fault: TypeAlias = Callable[[View, Turn], Turn | None]
@@ -29,19 +32,12 @@ def quitter(bot: Bot) -> Player:
     return choose
 
 
-def _after(view: View, moves: Sequence[Move]) -> Turn:
-    turn = Turn(view)
-    for move in moves:
-        turn = turn.after(move)
-    return turn
-
-
 def _wilds(turn: Turn) -> int:
     return sum(isinstance(move, Play) and move.card == WILD for move in turn.moves)
 
 
 def _before_discard(view: View, good: Turn) -> Turn | None:
-    return _after(view, good.moves[:-1]) if isinstance(good.moves[-1], Discard) else None
+    return turn_after(view, good.moves[:-1]) if isinstance(good.moves[-1], Discard) else None
 
 
 def _ignores_long_runs(view: View, good: Turn) -> Turn | None:
@@ -65,14 +61,16 @@ def _feeds(view: View, good: Turn) -> Turn | None:
     return worst if risks[0] > max(*risks[1:], 2) else None
 
 
+def _blocks(view: View, turn: Turn) -> bool:
+    return planner.danger(turn.needs, view) < planner.danger(Turn(view).needs, view)
+
+
 def _never_blocks(view: View, good: Turn) -> Turn | None:
-    blocks = planner.danger(good.needs, view) < planner.danger(Turn(view).needs, view)
-    return Turn(view) if good.stop == Stop.TURN_OVER and blocks else None
+    return Turn(view) if good.stop == Stop.TURN_OVER and _blocks(view, good) else None
 
 
 def _holds_back(view: View, good: Turn) -> Turn | None:
-    blocks = _never_blocks(view, good)
-    return Turn(view) if good.stop != Stop.STOCK_PLAYED and not blocks else None
+    return Turn(view) if good.stop != Stop.STOCK_PLAYED and not _blocks(view, good) else None
 
 
 def _empties_its_piles(view: View, good: Turn) -> Turn | None:
@@ -105,13 +103,19 @@ def _discards_tidily_but_blindly(view: View, good: Turn) -> Turn | None:
     return turn.after(tidy[-1]) if tidy else None
 
 
+def _best_ending(view: View, turn: Turn) -> list[Move]:
+    """The discard that the judge would make, since a poor one would be a second fault."""
+    (rated,) = compare_lines([Outlook(view)], [endings(position_of(turn), whole_hand=False)])
+    return moves_to(rated.positions[rated.best], view)
+
+
 def _master_with(fault: Fault) -> Bot:
     def choose(view: View) -> Choice:
         line = master.choose(view)
         assert isinstance(line, Sequence)
-        if (turn := fault(view, _after(view, line))) is None:
+        if (turn := fault(view, turn_after(view, line))) is None:
             return line
-        return turn.moves if turn.stop else (*turn.moves, planner.last_move(turn))
+        return turn.moves if turn.stop else (*turn.moves, *_best_ending(view, turn))
 
     return choose
 

@@ -133,14 +133,14 @@ def _plays(moves: Sequence[Move]) -> list[Play]:
     return [move for move in moves if isinstance(move, Play)]
 
 
-def _after(view: View, moves: Sequence[Move]) -> Turn:
+def turn_after(view: View, moves: Sequence[Move]) -> Turn:
     turn = Turn(view)
     for move in moves:
         turn = turn.after(move)
     return turn
 
 
-def _position(turn: Turn) -> Position:
+def position_of(turn: Turn) -> Position:
     return Position(turn.hand, turn.discards, tuple(sorted(turn.needs)), turn.stop)
 
 
@@ -148,9 +148,9 @@ def _with_other_discards(line: _Played) -> list[Position]:
     """Where the line ended, and then where its plays could have led with other discards."""
     view, end = line
     if not isinstance(end.moves[-1], Discard):
-        return [_position(end)]
-    resting = _position(_after(view, _plays(end.moves)))
-    return [_position(end), *endings(resting, view.rules.style == "discard-all")]
+        return [position_of(end)]
+    resting = position_of(turn_after(view, _plays(end.moves)))
+    return [position_of(end), *endings(resting, view.rules.style == "discard-all")]
 
 
 def _judge(line: _Played, searched: Rated, own: Rated) -> Iterator[Mistake]:
@@ -160,13 +160,13 @@ def _judge(line: _Played, searched: Rated, own: Rated) -> Iterator[Mistake]:
     if searched.positions:
         better = moves_to(searched.positions[searched.best], view)
         if (cost := searched.chances[searched.best, 0] - kept) > 0:
-            kind = _kind_of_play(view, line.end, _after(view, better))
+            kind = _kind_of_play(view, line.end, turn_after(view, better))
             alike = next(n for n, move in enumerate(played) if better[n : n + 1] != [move])
             yield Mistake(view.step + alike, kind, round(float(cost), 4), tuple(better[alike:]))
     if best := int(own.chances[:, 0].argmax()):
         plays = _plays(played)
         discards = [Discard(*each) for each in own.positions[best].discards]
-        kind = _kind_of_discard(view, _after(view, plays), played, discards)
+        kind = _kind_of_discard(view, turn_after(view, plays), played, discards)
         cost = round(float(kept - own.chances[0, 0]), 4)
         yield Mistake(view.step + len(plays), kind, cost, tuple(discards))
 
