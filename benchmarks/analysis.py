@@ -13,6 +13,7 @@ import numpy as np
 from arena.analysis.luck import chart, luck_by_seat
 from arena.analysis.mistakes import mistakes_of
 from arena.rules import custom_rules
+from arena.stats.skill import luck_taken
 from benchmarks.opponents import OPPONENTS
 from benchmarks.planted import PLANTED, hoarder, quitter
 from benchmarks.recording import Player, Recorded, record
@@ -26,17 +27,19 @@ BOTS: dict[str, Player] = {**SAMPLES, **OPPONENTS, "hoarder": hoarder}
 BOTS["quitter"] = quitter(SAMPLES["greedy"])
 
 MATCHES = [
-    Match("planner", "planner", "classic", 2, 160),
+    Match("champion", "champion", "classic", 2, 300),
+    Match("planner", "planner", "classic", 2, 400),
     Match("greedy", "greedy", "classic", 2, 300),
     Match("planner", "planner", "short", 2, 200),
     Match("planner", "planner", "junior-1", 2, 300),
     Match("planner", "planner", "junior-2", 2, 300),
     Match("planner", "planner", "junior-96", 2, 300),
-    Match("planner", "planner", "short", 4, 120),
-    Match("planner", "planner", "classic", 4, 60),
+    Match("planner", "planner", "short", 4, 300),
+    Match("planner", "planner", "classic", 4, 150),
+    Match("planner", "planner", "classic", 5, 150),
     Match("champion", "planner", "classic", 2, 100),
     Match("planner", "greedy", "classic", 2, 160),
-    Match("greedy", "random", "classic", 2, 200),
+    Match("greedy", "random", "classic", 2, 600),
     Match("hoarder", "greedy", "short", 2, 200),
     Match("quitter", "greedy", "short", 2, 600),
 ]
@@ -49,7 +52,7 @@ def games_of(match: Match) -> list[Recorded]:
     rules = custom_rules(match.preset, match.preset, players=match.seats)
     bot, rival, seats = BOTS[match.bot], BOTS[match.rival], range(match.seats)
     return [
-        record([bot if seat == n % match.seats else rival for seat in seats], rules, f"luck {n}")
+        record([bot if seat == n % match.seats else rival for seat in seats], rules, f"deal {n}")
         for n in range(match.games)
     ]
 
@@ -67,26 +70,29 @@ def _luck_in(match: Match) -> tuple[str, str]:
     games, start = games_of(match), time.process_time()
     lucks = np.array([luck_by_seat(game.rules, game.key, game.moves) for game in games])
     ms = (time.process_time() - start) / len(games) * 1000
-    own = np.arange(len(games)), np.arange(len(games)) % match.seats
-    shares, luck = np.array([game.shares for game in games])[own], lucks[own]
+    numbers = np.arange(len(games))[:, None]
+    bot_first = numbers, (numbers + np.arange(match.seats)) % match.seats
+    results, lucks = np.array([game.shares for game in games])[bot_first], lucks[bot_first]
+    shares, luck = results[:, 0], lucks[:, 0]
     before, after = shares.var(), (shares - luck).var()
-    weight = np.cov(shares, luck, bias=True)[0, 1] / luck.var()
+    in_skill = (shares - lucks @ luck_taken(results.mean(axis=0, keepdims=True))[0, 0]).var()
     return _title(match), (
         f"score {_mean(shares.tolist())}, adjusted {_mean((shares - luck).tolist())}, "
         f"luck {_mean(luck.tolist())}; variance {before:.4f} to {after:.4f}, "
-        f"cut {before / after:.1f} times; best weight {weight:.2f}; {ms:.0f} ms a game"
+        f"cut {before / after:.1f} times, and {before / in_skill:.2f} in skill; {ms:.0f} ms a game"
     )
 
 
 def _calibration(match: Match) -> tuple[str, str]:
-    """By tenth of the predicted chance: how much more often those seats won, in points."""
-    pairs = [
-        pair
-        for game in games_of(match)
-        for point in chart(game.rules, game.key, game.moves)[:-1]
-        for pair in zip(point.chances, game.shares, strict=True)
-    ]
-    predicted, won = np.array(pairs).T
+    """By tenth of the predicted chance: how much more often those seats won, in points.
+
+    The luck that was still to come has a mean of 0, so taking it out only steadies the figures.
+    """
+    charts = [np.array(chart(*game[:3])) for game in games_of(match)]
+    predicted = np.concatenate([points[:-1, 0] for points in charts]).ravel()
+    won = np.concatenate(
+        [points[-1, 0] - points[:0:-1, 1].cumsum(axis=0)[::-1] for points in charts]
+    ).ravel()
     tenths = np.minimum(predicted * 10, 9).astype(int)
     gaps = np.bincount(tenths, won - predicted) / np.maximum(np.bincount(tenths), 1)
     return "  won less predicted, by tenth", " ".join(f"{100 * gap:+.1f}" for gap in gaps)
@@ -125,5 +131,5 @@ def mistakes() -> Rows:
         score = statistics.fmean(game.shares[seat] for game, seat in own)
         yield f"{name}, scoring {score:.0%}", _habits(*zip(*own, strict=True))
     for kind, bot in PLANTED.items():
-        planted = [record([bot, SAMPLES["planner"]], short, f"luck {n}") for n in range(games)]
+        planted = [record([bot, SAMPLES["planner"]], short, f"deal {n}") for n in range(games)]
         yield f"master with {kind} planted", _habits(planted, [0] * games)

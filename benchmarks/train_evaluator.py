@@ -2,7 +2,7 @@
 
 Each round plays a batch of games, and fits the network to λ-returns from recent rounds. The luck
 of every card, and the cost of every move that was made only to explore, are taken out of the
-returns, so that a few thousand games are enough. Each style has a network of its own.
+returns, so that far fewer games are needed. Each style has a network of its own.
 """
 
 import gc
@@ -34,12 +34,13 @@ from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules, RulesError, custom_rules
 from arena.rules.notation import to_token
 from arena.sdk import View
-from sample_bots.champion.search import endings, explore, moves_to, plain_ending
+from sample_bots.champion.search import Position, endings, explore, moves_to, plain_ending
 from sample_bots.champion.strategy import Effort
 
-ROUNDS = {"discard-one": 140, "discard-all": 40, "stacks": 70}
+ROUNDS = {"discard-one": 1000, "discard-all": 70, "stacks": 80}
 HIDDEN = (128, 32)
 EFFORT = Effort(positions=60, finalists=2)  # less than in earnest, for more games a minute
+MARGIN = 0.3  # stock cards: plays that are further behind with a plain discard get no second look
 WHIMS = (0.015, 0.03, 0.03, 0.06, 0.25)  # a seat's noise on the scores of its lines, in stock cards
 MOST_TURNS = 200
 LAMBDA = 0.6  # for each line
@@ -67,19 +68,24 @@ class Practice:
         return Transcript(self.game, "").move_request(0, 0, copy=False)
 
 
-def search(evaluator: Evaluator, outlooks: Sequence[Outlook]) -> list[Rated]:
+def search(evaluator: Evaluator, outlooks: Sequence[Outlook], weights: Array) -> list[Rated]:
     """The lines worth a look. None are left if the rules demand more plays than `EFFORT` allows."""
     whole_hand = outlooks[0].view.rules.style == "discard-all"
     found = [explore(outlook.view, EFFORT.positions) for outlook in outlooks]
-    trials = [
-        [plain_ending(each, whole_hand) for each in resting if len(resting) > EFFORT.finalists]
-        for _, resting in found
+    firsts = [
+        [*lines, *(plain_ending(each, whole_hand) for each in resting)] for lines, resting in found
     ]
-    for (lines, resting), tried in zip(found, rate(evaluator, outlooks, trials), strict=True):
-        order = np.argsort(-tried.scores, kind="stable") if tried.positions else range(len(resting))
-        for number in order[: EFFORT.finalists]:
-            lines += endings(resting[number], whole_hand)
-    return rate(evaluator, outlooks, [lines for lines, _ in found])
+    finals: list[list[Position]] = []
+    rated = rate(evaluator, outlooks, firsts)
+    for (lines, resting), tried, weight in zip(found, rated, weights, strict=True):
+        finals.append([])
+        behind = tried.scores.max(initial=-np.inf) - tried.scores
+        order = np.argsort(behind, kind="stable").tolist()
+        ends = [n for n in order if n >= len(lines) and behind[n] < MARGIN * weight]
+        for number in ends[: EFFORT.finalists]:
+            finals[-1] += endings(resting[number - len(lines)], whole_hand)
+        finals[-1] += [lines[n] for n in order if n < len(lines)][:3]
+    return rate(evaluator, outlooks, finals)
 
 
 def play(
@@ -89,9 +95,9 @@ def play(
     games = [Practice(rules, dice) for _ in range(count)]
     while going := [each for each in games if each.game.outcome is None]:
         outlooks = [Outlook(each.view()) for each in going]
-        found = search(evaluator, outlooks)
         sizes = np.array([[*map(len, each.game.stocks)] for each in going])
         weights = card_weight(sizes).ravel()
+        found = search(evaluator, outlooks, weights)
         for each, outlook, rated, weight in zip(going, outlooks, found, weights, strict=True):
             view = outlook.view
             moves = view.legal_moves[:1]
@@ -217,7 +223,7 @@ class Trainer:
             errors = errors + traces * np.roll(errors, -reach, axis=0)
             traces = traces * np.roll(traces, -reach, axis=0)
         targets = np.take_along_axis(values + errors, lessons.places.argsort(axis=1), axis=1)
-        open_ended = 1.15 - (odds * odds).sum(axis=1, keepdims=True)
+        open_ended = 1.08 - (odds * odds).sum(axis=1, keepdims=True)
         weights = 1 / (np.maximum(card_weight(sizes), 0.3) * open_ended)
         return targets[lessons.links], weights[lessons.links], 2.5 * errors * weights
 
@@ -276,24 +282,28 @@ def play_round(evaluator: Evaluator, rules: Rules, seed: Sequence[int]) -> Lesso
 
 def train(style: str, rounds: int, seed: int, path: Path, pool: ProcessPoolExecutor) -> None:
     dice, picks = np.random.default_rng(seed), random.Random(seed)
-    tables = [pick_rules(style, number, picks) for number in range(rounds)]
+    tables = [pick_rules(style, n, random.Random(f"{seed} {n}")) for n in range(rounds)]
     dealt = next(WatchedGame(tables[0], b"", ()).moments("", every=True))[1].row
     features = len(inputs_of(tables[0], np.array([dealt]))[0])
     # At first only the stocks' sizes count.
     evaluator, trainer = Evaluator([np.zeros((features + 1, 1)), np.zeros((2, 2))]), None
     memory, playing = list[Lessons](), deque[Future[Lessons]]()
+    recent: list[list[Array]] = []
     for number in range(rounds):
         for later in range(number + len(playing), min(number + AHEAD + 1, 2 * number + 2, rounds)):
             playing.append(pool.submit(play_round, evaluator, tables[later], (seed, later)))
         memory.append(playing.popleft().result())
         del memory[: -max(3, number * 2 // 3)]  # the oldest games were played worst
         trainer = trainer or Trainer(memory[0].inputs, dice)
-        speed = RATE * min(1, 0.08 + 1.4 * (1 - number / rounds))
+        speed = RATE / (1 + number / 60) ** 0.5
         trainer.decay = DECAY / (len(memory) + 2)
         error = trainer.study([memory[-1], *picks.choices(memory, k=REVISIONS - 1)], speed, dice)
         click.echo(f"{style}: round {number + 1}, error {error:.3f}", err=True)
         evaluator = trainer.evaluator()
-        evaluator.save(path)
+        # The weights wander from round to round, so the mean of the last tenth does better.
+        recent = [*recent, evaluator.layers][-(number // 10 + 1) :]
+        mean = [np.mean(each, axis=0, dtype=float) for each in zip(*recent, strict=True)]
+        Evaluator(mean).save(path)
 
 
 @click.command(help=__doc__)

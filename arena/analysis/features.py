@@ -49,6 +49,11 @@ class _Circle:
         kinds.append(pairs & (drop > 3) & (drop < top - 2))
         shape = [wild[0], wild[1], *(cards < 0), *(kind[0] for kind in kinds)]
         shape += [kind[1:].sum(axis=0) for kind in kinds]
+        # One pile in disorder, and the others tidy, is better than a little disorder in each.
+        tidy = pairs & (drop <= 3)
+        breaks = (pairs & ~tidy).sum(axis=0)
+        shape += [breaks == 1, breaks == 2, breaks == 3, (breaks == 1) & pairs[0] & ~tidy[0]]
+        shape += [*np.logical_and.accumulate(tidy)[1:], *np.logical_and.accumulate(kinds[0])[1:]]
         self.shape = np.array(shape, np.int8)
 
     def turn(self, mask: Array, rank: Any) -> Array:
@@ -165,8 +170,13 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
 
     cards = [hand, hand_twice, showing, showing_twice, covered, deep]
     after = circle.turn(at_hand, top - 1)  # the ranks that follow a card at hand
+    soon = circle.turn(needed, top - 1) | circle.turn(needed, top - 2) | needed
+    ahead = circle.turn(soon, top - 3) | soon
+    fits = showing | circle.turn(showing, 1)  # the discards that would keep a pile in order
     counted = [
         *cards,
+        *(mask & other for mask in (hand, showing, covered & ~at_hand) for other in (soon, ahead)),
+        *(fits, hand & fits, deep & in_reach, (covered | deep) & outs * known),
         *(one & other for one, other in combinations(cards, 2)),
         *(mask & other for mask in cards[:5] for other in (needed, free, near, after)),
         *(at_hand & other for other in (unseen.scarce, unseen.plentiful, next_starts)),

@@ -22,7 +22,7 @@ from sample_bots.champion.strategy import Options, rate_options, rate_positions
 
 SHORTLIST = 6  # how many lines get a closer look
 GUESSES = 32  # at the hidden cards, in a closer look
-CHAMPIONS_SAY = 0.4
+CHAMPIONS_SAY = 0.25
 
 
 class Rated(NamedTuple):

@@ -48,7 +48,7 @@ def _spread(chances: Floats) -> Floats:
     return spread
 
 
-def _taken(chances: Floats) -> Floats:
+def luck_taken(chances: Floats) -> Floats:
     """By row, the matrix that gives the part of the luck to take out: all of it at an even table.
 
     Luck is measured as between equals. Where one bot wins whatever the cards, it is only noise.
@@ -59,7 +59,7 @@ def _taken(chances: Floats) -> Floats:
 
 def _surprise(tables: Tables, strengths: Floats) -> Floats:
     chances = tables.chances(strengths)
-    luck = np.einsum("rij,rj->ri", _taken(chances), tables.luck)
+    luck = np.einsum("rij,rj->ri", luck_taken(chances), tables.luck)
     surprise: Floats = tables.wins - luck - tables.games * chances
     return surprise
 
@@ -84,7 +84,7 @@ def fit_adjusted(
         chances, surprise = tables.chances(strengths), _surprise(tables, strengths)
         tables.add_outer_products(seen, tables.times * surprise, surprise)
         spread = _spread(chances)
-        tables.add_for_each_game(least, spread - _taken(chances) @ spread)
+        tables.add_for_each_game(least, spread - luck_taken(chances) @ spread)
     inverse = np.linalg.inv(information)
     return Fit(strengths, information, [inverse @ each @ inverse for each in (seen, least)])
 

@@ -49,7 +49,7 @@ def test_the_figures_are_those_of_this_version():
             game = record([greedy.choose] * seats, custom_rules("any", preset, players=seats), 0)
             figures.append(luck.chart(*game[:3]))
     digest = hashlib.sha256(repr(figures).encode()).hexdigest()[:16]
-    assert (VERSION, digest) == (1, "9132160f122b82cf")
+    assert (VERSION, digest) == (2, "c6e41eb608910e3f")
 
 
 def test_training_from_nothing_writes_weights_of_the_shipped_shape(tmp_path):
