@@ -37,8 +37,10 @@ def test_every_sum_is_exact_so_its_order_cannot_matter(style):
     assert 0 <= inputs.min() <= inputs.max() <= 64
     bounds, steps = np.full(len(inputs), 64.0), 1
     for layer in evaluator.trained(style).layers:
-        bounds, steps = np.append(bounds, 1) @ abs(layer), steps * WEIGHT_STEPS
-        assert bounds.max() * steps < 2 ** (np.finfo(layer.dtype).nmant + 1)
+        # No signal is negative, so a partial sum lies between the negative and the positive terms'.
+        low, bounds = (np.append(bounds, 1) @ part(layer, 0) for part in (np.minimum, np.maximum))
+        steps *= WEIGHT_STEPS
+        assert max(-low.min(), bounds.max()) * steps < 2 ** (np.finfo(layer.dtype).nmant + 1)
 
 
 def test_the_figures_are_those_of_this_version():
