@@ -34,7 +34,8 @@ def test_a_bot_that_goes_silent_amid_a_paired_deal_keeps_its_forfeit(cup, steady
     back, sulker = False, serve_bot(sulk, on_other=sulk)
     three = '[variant.tiny]\nbase = "short"\nstock = 2\nplayers = 3\n'
     bots = {"a": steady.url, "b": steady.url, "sulker": sulker.url}
-    cup.write(bots, tables=three, games=3, deals="paired", limits={"startup_s": 1}, **seed)
+    limits = {"startup_s": 1, "strikes": 1}  # so short a game can end before a third strike
+    cup.write(bots, tables=three, games=3, deals="paired", limits=limits, **seed)
     cup.run(expect=3)
     # Under a seed that will deal again, half a deal would show the cards of its other half.
     assert {game["game"] for game in cup.games} == (set() if seed else set(silent))
