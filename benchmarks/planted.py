@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from arena.analysis.lines import Outlook, compare_lines
+from arena.analysis.judge import Judge
 from arena.analysis.mistakes import position_of, turn_after
 from arena.rules import WILD, Discard, Move, Play
 from arena.sdk import Bot, Choice, Stop, Turn, View
@@ -105,8 +105,8 @@ def _discards_tidily_but_blindly(view: View, good: Turn) -> Turn | None:
 
 def _best_ending(view: View, turn: Turn) -> list[Move]:
     """The discard that the judge would make, since a poor one would be a second fault."""
-    (rated,) = compare_lines([Outlook(view)], [endings(position_of(turn), whole_hand=False)])
-    return moves_to(rated.positions[rated.best], view)
+    lines = Judge(view).compare(endings(position_of(turn), whole_hand=False))
+    return moves_to(max(lines, key=lambda line: line.score).position, view)
 
 
 def _master_with(fault: Fault) -> Bot:

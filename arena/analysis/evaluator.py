@@ -14,7 +14,7 @@ import numpy as np
 
 from arena.analysis import positions as at
 from arena.analysis.features import describe
-from arena.analysis.positions import Array, Unseen
+from arena.analysis.positions import Array
 from arena.rules import PRESETS, Rules
 
 WEIGHTS = Path(__file__).parent / "weights"
@@ -87,7 +87,7 @@ def trained(style: str) -> Evaluator:
 
 def inputs_of(rules: Rules, rows: Array) -> tuple[Array, Array]:
     """The network's inputs, and by row and seat how many others play before that seat."""
-    seats = _seats(rules, rows)
+    seats = at.seats_of(rules, rows)
     count, movers = seats.shape[1], rows[:, at.MOVER, None]
     in_order = seats[np.arange(len(rows))[:, None], (np.arange(count) + movers) % count]
     inputs = describe(rules, np.ascontiguousarray(rows.T), np.ascontiguousarray(in_order.T))
@@ -103,12 +103,7 @@ def by_seat(outputs: Array) -> Array:
 
 
 def stock_sizes(rules: Rules, rows: Array) -> Array:
-    return _seats(rules, rows)[:, :, at.STOCK_SIZE]
-
-
-def _seats(rules: Rules, rows: Array) -> Array:
-    columns = rows[:, at.seat_start(rules, 0) : -len(Unseen._fields)]
-    return columns.reshape(len(rows), -1, at.PILES + rules.discard_piles)
+    return at.seats_of(rules, rows)[:, :, at.STOCK_SIZE]
 
 
 def card_weight(sizes: Array) -> Array:
@@ -116,6 +111,11 @@ def card_weight(sizes: Array) -> Array:
     shortest = np.sort(sizes, axis=-1)[..., :2].sum(axis=-1, keepdims=True)
     weight: Array = 1.8 / np.sqrt(shortest + 2)
     return weight
+
+
+def boost(rules: Rules, seats: int) -> float:
+    """One network has learned mostly from two seats, and underrates a lead at larger tables."""
+    return 1.25 + rules.stock / 150 if seats > 2 and rules.style == "discard-one" else 1
 
 
 def chances(leads: Array, sizes: Array) -> Array:

@@ -105,7 +105,7 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     needs = table[at.NEEDS : at.seat_start(rules, 0), None].astype(np.int32) - 1
     needed, needed_twice = _once_and_twice(1 << needs)
     size, card, code, hidden = seats[: at.PILES].astype(np.int32)
-    hand, hand_twice, held = code & _ALL, code >> 12 & _ALL, code >> 28
+    hand, hand_twice, held = code & _ALL, code >> 12 & _ALL, at.hand_size(code)
     piles = seats[at.PILES :]
     ends, heights = piles & 0xFFFF, piles >> 32
     firsts, seconds = circle.first.take(ends), circle.second.take(ends)

@@ -1,11 +1,10 @@
 """A seat's mistakes, and the best line, both judged only by what the seat could see."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from arena.analysis.evaluator import doubt
-from arena.analysis.lines import Outlook, Rated, best_lines, compare_lines
+from arena.analysis.judge import Judge
 from arena.protocol.transcript import Transcript
 from arena.rules import WILD, Discard, Game, Move, Play, Rules
 from arena.rules.notation import FORFEIT, from_token
@@ -80,10 +79,11 @@ def best_line(view: View) -> tuple[Move, ...]:
     """The moves up to the next new card. Empty in a variant that the evaluator doubts."""
     if doubt(view.rules):
         return ()
-    (rated,) = best_lines([Outlook(view)])
-    if not rated.positions:
+    judge = Judge(view)
+    if not (lines := judge.contenders()):
         return (view.legal_moves[0],)
-    return tuple(moves_to(rated.positions[rated.best], view))
+    best = max(lines, key=judge.look_ahead) if len(lines) > 1 else lines[0]
+    return tuple(moves_to(best.position, view))
 
 
 def mistakes_of(
@@ -95,18 +95,8 @@ def mistakes_of(
     """
     if doubt(rules):
         return []
-    found: list[Mistake] = []
     played = _lines_played(seat, Game(rules, key, absent=absent), moves)
-    for _, group in groupby(played, lambda line: [player.out for player in line.view.players]):
-        lines = list(group)
-        outlooks = [Outlook(line.view) for line in lines]
-        best, own = (
-            best_lines(outlooks),
-            compare_lines(outlooks, [*map(_with_other_discards, lines)]),
-        )
-        for each in zip(lines, best, own, strict=True):
-            found += [mistake for mistake in _judge(*each) if mistake.cost >= _LEAST_COST]
-    return found
+    return [mistake for line in played for mistake in _mistakes_in(line)]
 
 
 def _lines_played(seat: int, game: Game, moves: str) -> Iterator[_Played]:
@@ -153,22 +143,24 @@ def _with_other_discards(line: _Played) -> list[Position]:
     return [position_of(end), *endings(resting, view.rules.style == "discard-all")]
 
 
-def _judge(line: _Played, searched: Rated, own: Rated) -> Iterator[Mistake]:
+def _mistakes_in(line: _Played) -> Iterator[Mistake]:
     """The plays are judged as if the best discard had followed, and the discard on its own."""
-    view, played = line.view, line.end.moves
-    kept = own.chances[:, 0].max()
-    if searched.positions:
-        better = moves_to(searched.positions[searched.best], view)
-        if (cost := searched.chances[searched.best, 0] - kept) > 0:
+    view, played, judge = line.view, line.end.moves, Judge(line.view)
+    own, others = judge.compare(_with_other_discards(line)), judge.contenders()
+    kept = max(own, key=lambda each: each.score)
+    # Looking ahead takes most of the time, so only plays that are under suspicion get it.
+    if others and others[0].chance - kept.chance >= _LEAST_COST:
+        odds = [*map(judge.look_ahead, others)]
+        if (cost := max(odds) - judge.look_ahead(kept)) >= _LEAST_COST:
+            better = moves_to(others[odds.index(max(odds))].position, view)
             kind = _kind_of_play(view, line.end, turn_after(view, better))
             alike = next(n for n, move in enumerate(played) if better[n : n + 1] != [move])
-            yield Mistake(view.step + alike, kind, round(float(cost), 4), tuple(better[alike:]))
-    if best := int(own.chances[:, 0].argmax()):
+            yield Mistake(view.step + alike, kind, round(cost, 4), tuple(better[alike:]))
+    if (cost := kept.chance - own[0].chance) >= _LEAST_COST:
         plays = _plays(played)
-        discards = [Discard(*each) for each in own.positions[best].discards]
+        discards = [Discard(*each) for each in kept.position.discards]
         kind = _kind_of_discard(view, turn_after(view, plays), played, discards)
-        cost = round(float(kept - own.chances[0, 0]), 4)
-        yield Mistake(view.step + len(plays), kind, cost, tuple(discards))
+        yield Mistake(view.step + len(plays), kind, round(cost, 4), tuple(discards))
 
 
 def _kind_of_play(view: View, played: Turn, better: Turn) -> str:

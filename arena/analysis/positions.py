@@ -69,11 +69,22 @@ def seat_start(rules: Rules, place: int) -> int:
     return NEEDS + rules.building_piles + place * (PILES + rules.discard_piles)
 
 
+def seats_of(rules: Rules, rows: Array) -> Array:
+    """By row and seat: the seat's columns. A change to them is a change to `rows`."""
+    columns = rows[:, seat_start(rules, 0) : -len(Unseen._fields)]
+    return columns.reshape(len(rows), -1, PILES + rules.discard_piles)
+
+
 def with_card(code: _Codes, card: _Codes) -> _Codes:
     """The code of a hand that has one card more. In a mask, bit 0 stands for the card 1."""
     bit = 1 << card >> 1
     more: _Codes = (code | bit | (code & bit) << 12) + ((card == WILD) << 24) + (1 << 28)
     return more
+
+
+def hand_size(code: _Codes) -> _Codes:
+    size: _Codes = code >> 28
+    return size
 
 
 @lru_cache(maxsize=1 << 14)

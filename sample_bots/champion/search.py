@@ -33,18 +33,25 @@ def explore(view: View, limit: int) -> tuple[list[Position], list[Position]]:
 
     The search stops branching after `limit` positions.
     """
-    me, rules = view.players[view.seat], view.rules
+    me = view.players[view.seat]
     needs = tuple(sorted(len(pile) + 1 for pile in view.building))
     start = Position(tuple(view.hand), tuple(map(tuple, me.discards)), needs)
     if not isinstance(view.legal_moves[0], Play):
         return [], [start]
+    return explore_from(start, me.stock_top, view.rules, limit)
+
+
+def explore_from(
+    start: Position, stock_top: int, rules: Rules, limit: int
+) -> tuple[list[Position], list[Position]]:
+    """Like `explore`, for a position that is only imagined."""
     revealing: list[Position] = []
     resting: list[Position] = []
     seen = {start[:4]}
     queue = [(0, 0, start)]
     while queue:
         cost, _, position = heapq.heappop(queue)
-        plays = _stock_plays(position, me.stock_top)
+        plays = _stock_plays(position, stock_top)
         forced = rules.must_play or (rules.stock_first and bool(plays))
         # Any other play can wait until the next stock card is known.
         plays = plays or _other_plays(position)
