@@ -22,11 +22,11 @@ from sample_bots.champion.strategy import Effort, Options, rate_options, rate_po
 EFFORT = Effort(positions=400, finalists=16)
 MARGIN = 0.6  # stock cards: a line that is further behind at first sight gets no second look
 CONTENDERS = 4  # how many ways to play are compared
-DISCARDS = 6  # how many endings of each
-GUESSES = 32
+ENDINGS, ENDINGS_MARGIN = 6, 0.2  # how many endings of each way, and how far behind its best
+GUESSES, PLAYED_OUT = 128, 32  # at the hidden cards, and in how many of them play goes on
 NEXT_POSITIONS = 30  # where the search of the next line stops branching
 # The evaluator and the champion learned apart, so their errors differ, and partly cancel.
-CHAMPIONS_SAY = 0.15
+CHAMPIONS_SAY = 0.25
 FIRST_SIGHTS_SAY = 0.25  # it knows what a rival tends to keep in hand, which the guesses do not
 
 
@@ -34,8 +34,8 @@ class Line(NamedTuple):
     position: Position
     score: float  # log-odds, which unlike chances tell lines apart in a decided game
     chance: float
-    guesses: Array  # its row with the hidden cards filled in, by guess
-    offset: Array  # by seat: its leads, less their mean over the guesses
+    guesses: Array  # its row with the hidden cards filled in, for each guess that is played out
+    offset: Array  # by seat: its leads, less their mean over those guesses
 
 
 class _Sighted(NamedTuple):
@@ -46,6 +46,11 @@ class _Sighted(NamedTuple):
     leads: Array
     order: list[int]  # the best first
     behind: Array  # in stock cards
+
+    def best_of(self, order: Sequence[int]) -> list[int]:
+        return [
+            n for n in order[:ENDINGS] if self.behind[n] - self.behind[order[0]] < ENDINGS_MARGIN
+        ]
 
 
 class Judge:
@@ -74,7 +79,7 @@ class Judge:
         for number in sighted.order:
             if sighted.behind[number] < MARGIN:
                 ways[_way(options.positions[number])].append(number)
-        few = [number for way in [*ways.values()][:CONTENDERS] for number in way[:DISCARDS]]
+        few = [number for way in [*ways.values()][:CONTENDERS] for number in sighted.best_of(way)]
         best: dict[object, Line] = {}
         for line in sorted(self._closely(sighted, few), key=lambda line: -line.score):
             best.setdefault(_way(line.position), line)
@@ -83,33 +88,32 @@ class Judge:
     def compare(self, positions: list[Position]) -> list[Line]:
         """The first of `positions`, and then the best few of the others."""
         sighted = self._at_first_sight(rate_positions(self._view, self._network, positions))
-        return self._closely(sighted, [0, *[n for n in sighted.order if n][:DISCARDS]])
+        return self._closely(sighted, [0, *sighted.best_of([n for n in sighted.order if n])])
 
     def look_ahead(self, line: Line) -> float:
         """The chance to win, once whoever is to play has made their best line in each guess.
 
         The evaluator errs most about what a seat can do at once, and a search knows just that.
         """
-        rules, rows = self._rules, line.guesses
-        if not rules.hand or not stock_sizes(rules, rows).all():
+        rules = self._rules
+        if not rules.hand or not stock_sizes(rules, line.guesses).all():
             return line.chance
-        mover, lines = int(rows[0, at.MOVER]), self._next_lines(line)
-        rows = rows_after(rules, rows, lines)
+        lines, mover = self._next_lines(line), line.guesses[0, at.MOVER]
+        rows = rows_after(rules, line.guesses, lines)
         leads, sizes = self._evaluator.leads(rules, rows), stock_sizes(rules, rows)
         scores = own_lead(np.roll(leads, -mover, axis=1), sizes) * card_weight(sizes)[:, 0]
         parts = np.split(np.arange(len(rows)), np.cumsum([*map(len, lines)])[:-1])
         best = [part[scores[part].argmax()] for part in parts]
         odds = chances((leads[best] + line.offset) * self._boost, sizes[best])
-        return float(odds[:, 0].cumsum()[-1] / GUESSES)  # cumsum fixes the order
+        return float(odds[:, 0].cumsum()[-1] / PLAYED_OUT)  # cumsum fixes the order
 
     def _next_lines(self, line: Line) -> list[list[Position]]:
         """By guess. A plain discard stands for all, since trying each made play no stronger."""
         rules, (kept, piles, needs, *_) = self._rules, line.position
-        mover = int(line.guesses[0, at.MOVER])
-        if mover:
+        if mover := line.guesses[0, at.MOVER]:
             kept, piles = (), tuple(map(tuple, self._outlook.rivals[0].discards))
         seat = at.seats_of(rules, line.guesses)[:, mover]
-        drawn = self._next_cards[mover, : at.hand_size(seat[0, at.HAND]) - len(kept)].T.tolist()
+        drawn = self._next_cards[mover, : at.hand_size(seat[0, at.HAND]) - len(kept), :PLAYED_OUT]
 
         @cache
         def lines_from(hand: at.Cards, stock_top: int) -> list[Position]:
@@ -119,7 +123,7 @@ class Judge:
             whole_hand = rules.style == "discard-all"
             return [*revealing, *(plain_ending(each, whole_hand) for each in resting)]
 
-        hands = [tuple(sorted([*kept, *cards])) for cards in drawn]
+        hands = [tuple(sorted([*kept, *cards])) for cards in drawn.T.tolist()]
         return [*map(lines_from, hands, seat[:, at.STOCK_TOP].tolist())]
 
     def _at_first_sight(self, options: Options) -> _Sighted:
@@ -132,16 +136,18 @@ class Judge:
 
     def _closely(self, sighted: _Sighted, few: Sequence[int]) -> list[Line]:
         rules, rows, leads = self._rules, sighted.rows[few], sighted.leads[few]
-        guesses, sizes, guessed = self._guesses(rows), stock_sizes(rules, rows), leads
+        guesses, sizes, guessed = self._guesses(rows), stock_sizes(rules, rows), leads[:, None]
         if rules.hand:
-            each = self._evaluator.leads(rules, guesses.reshape(-1, rows.shape[1]))
-            guessed = each.reshape(len(rows), GUESSES, -1).mean(axis=1)  # exact, in any order
-        leads = guessed + FIRST_SIGHTS_SAY * (leads - guessed)
+            guessed = self._evaluator.leads(rules, guesses.reshape(-1, rows.shape[1]))
+            guessed = guessed.reshape(len(rows), GUESSES, -1)
+        mean = guessed.mean(axis=1)  # the sum is exact, in any order
+        leads = mean + FIRST_SIGHTS_SAY * (leads - mean)
         leads = self._with_champion(leads, sizes, sighted.options.scores[few])
         scores = own_lead(leads, sizes) * card_weight(sizes)[:, 0]
         odds = chances(leads * self._boost, sizes)[:, 0]
         positions = [sighted.options.positions[number] for number in few]
-        return [*map(Line, positions, scores.tolist(), odds.tolist(), guesses, leads - guessed)]
+        guesses, offsets = guesses[:, :PLAYED_OUT], leads - guessed[:, :PLAYED_OUT].mean(axis=1)
+        return [*map(Line, positions, scores.tolist(), odds.tolist(), guesses, offsets)]
 
     def _with_champion(self, leads: Array, sizes: Array, opinions: Array) -> Array:
         """The champion's `opinions` are what each line adds to the lead that the stocks show."""
@@ -174,5 +180,15 @@ def _way(position: Position) -> object:
 
 @cache
 def _spread(count: int) -> Array:
-    """For each of `count` cards: where in the unseen cards each guess takes it, evenly spread."""
-    return np.array([shuffled(range(1, 2 * GUESSES, 2), b"guesses", n) for n in range(count)])
+    """For each of `count` cards: where in the unseen cards each guess takes it.
+
+    The places are evenly spread, and so are those of the guesses that are played out.
+    """
+    step = 2 * GUESSES // PLAYED_OUT
+    batches = [range(first, 2 * GUESSES, step) for first in range(1, step, 2)]
+    return np.array(
+        [
+            [place for batch in batches for place in shuffled(batch, b"%d" % batch.start, number)]
+            for number in range(count)
+        ]
+    )
