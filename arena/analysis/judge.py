@@ -28,6 +28,7 @@ NEXT_POSITIONS = 30  # where the search of the next line stops branching
 # The evaluator and the champion learned apart, so their errors differ, and partly cancel.
 CHAMPIONS_SAY = 0.25
 FIRST_SIGHTS_SAY = 0.25  # it knows what a rival tends to keep in hand, which the guesses do not
+LOOK_AHEADS_SAY = 0.75  # so few guesses leave some noise in it
 
 
 class Line(NamedTuple):
@@ -105,7 +106,8 @@ class Judge:
         parts = np.split(np.arange(len(rows)), np.cumsum([*map(len, lines)])[:-1])
         best = [part[scores[part].argmax()] for part in parts]
         odds = chances((leads[best] + line.offset) * self._boost, sizes[best])
-        return float(odds[:, 0].cumsum()[-1] / PLAYED_OUT)  # cumsum fixes the order
+        mean = float(odds[:, 0].cumsum()[-1]) / PLAYED_OUT  # cumsum fixes the order
+        return line.chance + LOOK_AHEADS_SAY * (mean - line.chance)
 
     def _next_lines(self, line: Line) -> list[list[Position]]:
         """By guess. A plain discard stands for all, since trying each made play no stronger."""
