@@ -106,7 +106,7 @@ def _discards_tidily_but_blindly(view: View, good: Turn) -> Turn | None:
 def _best_ending(view: View, turn: Turn) -> list[Move]:
     """The discard that the judge would make, since a poor one would be a second fault."""
     lines = Judge(view).compare(endings(position_of(turn), whole_hand=False))
-    return moves_to(max(lines, key=lambda line: line.score).position, view)
+    return moves_to(max(lines, key=lambda line: line.chance).position, view)
 
 
 def _master_with(fault: Fault) -> Bot:

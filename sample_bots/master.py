@@ -1,4 +1,4 @@
-"""The bot that judges the others: the champion, with the evaluator's opinion added."""
+"""The bot that judges the others: the champion's search, the evaluator, and a look ahead."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ def choose(view: View) -> Move | Sequence[Move]:
     return best_line(view) or champion.choose(view)  # which plays the variants that are in doubt
 
 
-app = make_app(choose, version="master 2", concurrency=4)
+app = make_app(choose, version="master 3", concurrency=2)
 
 if __name__ == "__main__":
     serve(app)

@@ -20,23 +20,22 @@ from sample_bots.champion.search import Position, explore_from, plain_ending
 from sample_bots.champion.strategy import Effort, Options, rate_options, rate_positions
 
 EFFORT = Effort(positions=400, finalists=16)
-MARGIN = 0.6  # stock cards: a line that is further behind at first sight gets no second look
+MARGIN = 0.4  # stock cards: a line that is further behind at first sight gets no second look
 CONTENDERS = 4  # how many ways to play are compared
 ENDINGS, ENDINGS_MARGIN = 6, 0.2  # how many endings of each way, and how far behind its best
 GUESSES, PLAYED_OUT = 128, 32  # at the hidden cards, and in how many of them play goes on
-NEXT_POSITIONS = 30  # where the search of the next line stops branching
+NEXT_POSITIONS = 60  # where the search of the next line stops branching
 # The evaluator and the champion learned apart, so their errors differ, and partly cancel.
 CHAMPIONS_SAY = 0.25
-FIRST_SIGHTS_SAY = 0.25  # it knows what a rival tends to keep in hand, which the guesses do not
+FIRST_SIGHTS_SAY = 0.2  # it knows what a rival tends to keep in hand, which the guesses do not
 LOOK_AHEADS_SAY = 0.75  # so few guesses leave some noise in it
 
 
 class Line(NamedTuple):
     position: Position
-    score: float  # log-odds, which unlike chances tell lines apart in a decided game
     chance: float
     guesses: Array  # its row with the hidden cards filled in, for each guess that is played out
-    offset: Array  # by seat: its leads, less their mean over those guesses
+    guessed: float  # the mean chance in those
 
 
 class _Sighted(NamedTuple):
@@ -45,6 +44,7 @@ class _Sighted(NamedTuple):
     options: Options
     rows: Array
     leads: Array
+    champions: Array  # the leads, with the seat's own as the champion has it
     order: list[int]  # the best first
     behind: Array  # in stock cards
 
@@ -61,7 +61,6 @@ class Judge:
         self._view, self._rules, self._outlook = view, view.rules, Outlook(view)
         self._evaluator = trained(view.rules.style)
         self._network = champion.NETWORKS[view.rules.style]
-        self._boost = boost(view.rules, 1 + len(self._outlook.rivals))
         unseen = self._outlook.unseen
         deck = np.repeat(range(len(unseen)), unseen) if any(unseen) else view.rules.deck()
         # Every line gets the same guesses, so that their luck cancels when lines are compared.
@@ -82,7 +81,7 @@ class Judge:
                 ways[_way(options.positions[number])].append(number)
         few = [number for way in [*ways.values()][:CONTENDERS] for number in sighted.best_of(way)]
         best: dict[object, Line] = {}
-        for line in sorted(self._closely(sighted, few), key=lambda line: -line.score):
+        for line in sorted(self._closely(sighted, few), key=lambda line: -line.chance):
             best.setdefault(_way(line.position), line)
         return [*best.values()]
 
@@ -105,9 +104,8 @@ class Judge:
         scores = own_lead(np.roll(leads, -mover, axis=1), sizes) * card_weight(sizes)[:, 0]
         parts = np.split(np.arange(len(rows)), np.cumsum([*map(len, lines)])[:-1])
         best = [part[scores[part].argmax()] for part in parts]
-        odds = chances((leads[best] + line.offset) * self._boost, sizes[best])
-        mean = float(odds[:, 0].cumsum()[-1]) / PLAYED_OUT  # cumsum fixes the order
-        return line.chance + LOOK_AHEADS_SAY * (mean - line.chance)
+        later = float(_mean(self._chance(leads[best], sizes[best])))
+        return line.chance + LOOK_AHEADS_SAY * (later - line.guessed)
 
     def _next_lines(self, line: Line) -> list[list[Position]]:
         """By guess. A plain discard stands for all, since trying each made play no stronger."""
@@ -129,35 +127,36 @@ class Judge:
         return [*map(lines_from, hands, seat[:, at.STOCK_TOP].tolist())]
 
     def _at_first_sight(self, options: Options) -> _Sighted:
-        rules = self._rules
+        rules, own = self._rules, self._view.players[self._view.seat]
         rows = rows_after(rules, np.array([self._outlook.row]), [options.positions])
         leads, sizes = self._evaluator.leads(rules, rows), stock_sizes(rules, rows)
-        lead = own_lead(self._with_champion(leads, sizes, options.scores), sizes)
+        # The champion says what a line adds to the lead that the stocks show now.
+        now = min(rival.stock_size for rival in self._outlook.rivals) - own.stock_size
+        lead, champions = own_lead(leads, sizes), leads.copy()
+        champions[:, 0] += (dissent := now + options.scores - lead) * (sizes[:, 0] > 0)
+        lead += CHAMPIONS_SAY * dissent
         order = np.argsort(-lead * card_weight(sizes)[:, 0], kind="stable").tolist()
-        return _Sighted(options, rows, leads, order, lead[order[0]] - lead)
+        return _Sighted(options, rows, leads, champions, order, lead[order[0]] - lead)
 
     def _closely(self, sighted: _Sighted, few: Sequence[int]) -> list[Line]:
-        rules, rows, leads = self._rules, sighted.rows[few], sighted.leads[few]
-        guesses, sizes, guessed = self._guesses(rows), stock_sizes(rules, rows), leads[:, None]
+        """Means are of chances, as the lead in a guess that is sure to win would swamp the rest."""
+        rules, rows = self._rules, sighted.rows[few]
+        guesses, sizes = self._guesses(rows), stock_sizes(rules, rows)
+        first = self._chance(sighted.leads[few], sizes)
+        each = first[:, None]
         if rules.hand:
-            guessed = self._evaluator.leads(rules, guesses.reshape(-1, rows.shape[1]))
-            guessed = guessed.reshape(len(rows), GUESSES, -1)
-        mean = guessed.mean(axis=1)  # the sum is exact, in any order
-        leads = mean + FIRST_SIGHTS_SAY * (leads - mean)
-        leads = self._with_champion(leads, sizes, sighted.options.scores[few])
-        scores = own_lead(leads, sizes) * card_weight(sizes)[:, 0]
-        odds = chances(leads * self._boost, sizes)[:, 0]
+            leads = self._evaluator.leads(rules, guesses.reshape(-1, rows.shape[1]))
+            each = self._chance(leads.reshape(len(rows), GUESSES, -1), sizes[:, None])
+        odds = (
+            CHAMPIONS_SAY * self._chance(sighted.champions[few], sizes) + FIRST_SIGHTS_SAY * first
+        )
+        odds += (1 - CHAMPIONS_SAY - FIRST_SIGHTS_SAY) * _mean(each)
         positions = [sighted.options.positions[number] for number in few]
-        guesses, offsets = guesses[:, :PLAYED_OUT], leads - guessed[:, :PLAYED_OUT].mean(axis=1)
-        return [*map(Line, positions, scores.tolist(), odds.tolist(), guesses, offsets)]
+        guessed = _mean(each[:, :PLAYED_OUT]).tolist()
+        return [*map(Line, positions, odds.tolist(), guesses[:, :PLAYED_OUT], guessed)]
 
-    def _with_champion(self, leads: Array, sizes: Array, opinions: Array) -> Array:
-        """The champion's `opinions` are what each line adds to the lead that the stocks show."""
-        own = self._view.players[self._view.seat].stock_size
-        now = min(rival.stock_size for rival in self._outlook.rivals) - own
-        pulled = leads.copy()
-        pulled[:, 0] += CHAMPIONS_SAY * (now + opinions - own_lead(leads, sizes))
-        return pulled
+    def _chance(self, leads: Array, sizes: Array) -> Array:
+        return chances(leads * boost(self._rules, leads.shape[-1]), sizes)[..., 0]
 
     def _guesses(self, rows: Array) -> Array:
         """By row and guess: the row with the hidden hands and the next cards filled in."""
@@ -173,6 +172,12 @@ class Judge:
             hidden[...] = 0
         filled[:, :, at.DUE] = 0
         return filled
+
+
+def _mean(values: Array) -> Array:
+    """Over the last axis. Unlike `mean`, `cumsum` adds in the same order on every machine."""
+    mean: Array = values.cumsum(axis=-1)[..., -1] / values.shape[-1]
+    return mean
 
 
 def _way(position: Position) -> object:

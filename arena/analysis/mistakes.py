@@ -147,7 +147,7 @@ def _mistakes_in(line: _Played) -> Iterator[Mistake]:
     """The plays are judged as if the best discard had followed, and the discard on its own."""
     view, played, judge = line.view, line.end.moves, Judge(line.view)
     own, others = judge.compare(_with_other_discards(line)), judge.contenders()
-    kept = max(own, key=lambda each: each.score)
+    kept = max(own, key=lambda each: each.chance)
     # Looking ahead takes most of the time, so only plays that are under suspicion get it.
     if others and others[0].chance - kept.chance >= _LEAST_COST:
         odds = [*map(judge.look_ahead, others)]
