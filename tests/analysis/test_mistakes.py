@@ -24,10 +24,10 @@ def test_a_fault_planted_in_a_strong_bot_is_its_costliest_kind(kind):
     assert costs.most_common(1)[0][0] == kind
 
 
-def test_the_master_gives_away_far_less_than_its_rival():
+def test_the_master_makes_no_mistake_and_its_rival_does():
     game = record([master.choose, greedy.choose], SHORT, 0)
-    own, rivals = (sum(each.cost for each in mistakes_of(seat, *game[:3])) for seat in (0, 1))
-    assert own < rivals / 10
+    own, rivals = (mistakes_of(seat, *game[:3]) for seat in (0, 1))
+    assert rivals and not own
 
 
 @pytest.mark.parametrize("preset", ["short", "junior-1", "junior-2"])
