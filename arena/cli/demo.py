@@ -33,7 +33,7 @@ def command(out: Path) -> None:
             games=4,
             seed="demo",
             analysis=True,
-            review_moves=1500,  # or reviewing would take longer than playing
+            review_moves=900,  # or reviewing would take longer than playing
         )
         board, _ = run_and_publish(tournament, out, RunOptions(), progress_for_console())
     print_result(board, out)
