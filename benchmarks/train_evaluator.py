@@ -6,11 +6,11 @@ returns, so that far fewer games are needed. Each style has a network of its own
 """
 
 import gc
+import math
 import random
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from itertools import pairwise
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ import numpy as np
 from arena.analysis.evaluator import (
     TRAINED,
     Evaluator,
-    by_seat,
     card_weight,
     chances,
     inputs_of,
@@ -34,19 +33,20 @@ from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules, RulesError, custom_rules
 from arena.rules.notation import to_token
 from arena.sdk import View
+from benchmarks.fitting import BATCH, Lessons, Trainer
 from sample_bots.champion.search import Position, endings, explore, moves_to, plain_ending
 from sample_bots.champion.strategy import Effort
 
-ROUNDS = {"discard-one": 1000, "discard-all": 70, "stacks": 80}
-HIDDEN = (128, 32)
+ROUNDS = {"discard-one": 10_000, "discard-all": 400, "stacks": 400}
 EFFORT = Effort(positions=60, finalists=2)  # less than in earnest, for more games a minute
 MARGIN = 0.3  # stock cards: plays that are further behind with a plain discard get no second look
 WHIMS = (0.015, 0.03, 0.03, 0.06, 0.25)  # a seat's noise on the scores of its lines, in stock cards
 MOST_TURNS = 200
 LAMBDA = 0.6  # for each line
-BATCH, RATE = 512, 0.001
-DECAY = 20  # over the number of rounds in memory, since fewer games are sooner learned by heart
-REVISIONS = 5  # how many rounds are studied after each new one
+RATE = 0.004  # at first; it falls to nothing
+DECAY = 100  # over the number of rounds so far, since fewer games are sooner learned by heart
+MEMORY = 30  # rounds
+REVISIONS = 1.5  # how often a position is studied, on average
 AHEAD = 5  # how many rounds are being played while the trainer studies
 
 
@@ -114,24 +114,12 @@ def play(
     return games
 
 
-class Lessons(NamedTuple):
-    """A round's positions: first a chain through its games, then the same as a seat saw them."""
-
-    inputs: Array  # by position, pair and feature
-    sizes: Array  # by position and seat, from the one to play
-    places: Array  # by link of the chain and seat: where `sizes` has that seat
-    rewards: Array  # by link and seat: the result if the game ends, less the luck, plus the regret
-    goes_on: Array  # by link: whether the next one is of the same game
-    traces: Array  # by link: its λ
-    links: Array  # by position: the link whose return it is to predict
-
-
 def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) -> Lessons:
     rows, revealing = list[list[int]](), list[int]()
     reveals, seen, seen_at = [], [], []
     rewards: list[Array] = []
     traces: list[float] = []
-    last, nothing = [], np.zeros(rules.players)
+    last, nothing = set(), np.zeros(rules.players)
     for each in games:
         watched = WatchedGame(rules, each.key, ())
         for number, moment in watched.moments(" ".join(each.moves), every=False):
@@ -147,113 +135,25 @@ def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) 
         assert each.game.outcome is not None
         winners = each.game.outcome.winners
         rewards[-1] = np.isin(range(rules.players), winners) / len(winners)
-        last.append(len(rows) - 1)
+        last.add(len(rows) - 1)
     possible, gains = outcomes(rules, reveals), np.array(rewards)
     odds = chances(evaluator.leads(rules, possible), stock_sizes(rules, possible))
     gains[revealing] -= surprise(odds, reveals)
-    table = np.concatenate([np.array(rows), np.array(seen)])
+    table, links = np.concatenate([np.array(rows), np.array(seen)]), [*range(len(rows)), *seen_at]
+    sizes = stock_sizes(rules, table)
+    values = chances(evaluator.leads(rules, table[: len(rows)]), sizes[: len(rows)])
+    for link in reversed(range(len(rows))):
+        if link not in last:
+            gains[link] += traces[link] * gains[link + 1] + (1 - traces[link]) * values[link + 1]
+    open_ended = 1.08 - (values * values).sum(axis=1, keepdims=True)
     parts = [inputs_of(rules, part) for part in np.array_split(table, len(table) // 1024 + 1)]
-    places = np.concatenate([places for _, places in parts])
+    in_order = np.concatenate([places for _, places in parts]).argsort(axis=1)
     return Lessons(
         inputs=np.concatenate([np.ascontiguousarray(inputs.T) for inputs, _ in parts]),
-        sizes=np.take_along_axis(stock_sizes(rules, table), places.argsort(axis=1), axis=1),
-        places=places[: len(rows)],
-        rewards=gains,
-        goes_on=~np.isin(range(len(rows)), last)[:, None],
-        traces=np.array(traces)[:, None],
-        links=np.array([*range(len(rows)), *seen_at]),
+        sizes=np.take_along_axis(sizes, in_order, axis=1),
+        targets=np.take_along_axis(gains[links], in_order[links], axis=1),
+        weights=1 / (np.maximum(card_weight(sizes), 0.3) * open_ended[links]),
     )
-
-
-class Trainer:
-    """Cross-entropy by AdamW. `_average` smooths the weights over the last few hundred steps."""
-
-    def __init__(self, sample: Array, dice: np.random.Generator) -> None:
-        sample = sample.reshape(-1, sample.shape[-1]).astype(np.float32)
-        self._mean, self._scale = sample.mean(axis=0), 0.5 / np.maximum(sample.std(axis=0), 0.5)
-        sizes = pairwise([sample.shape[1], *HIDDEN, 2])
-        self._layers = [dice.normal(0, n**-0.5, (n + 1, m)).astype(np.float32) for n, m in sizes]
-        self._layers[-1] *= 0.1
-        self._average = [layer.copy() for layer in self._layers]
-        self._slopes = [np.zeros_like(layer) for layer in self._layers]
-        self._squares = [np.zeros_like(layer) for layer in self._layers]
-        self._steps, self.decay = 0, 0.0
-
-    def evaluator(self) -> Evaluator:
-        return Evaluator(self._unscaled(self._average))
-
-    def _unscaled(self, layers: Sequence[Array]) -> list[Array]:
-        """`layers` for inputs as they come. They are learned for centred and scaled ones."""
-        weights = layers[0][:-1] * self._scale[:, None]
-        return [np.vstack([weights, layers[0][-1] - self._mean @ weights]), *layers[1:]]
-
-    def study(self, rounds: Sequence[Lessons], speed: float, dice: np.random.Generator) -> float:
-        """One pass over `rounds`. A batch draws on them all, as each has rules of its own.
-
-        Returns the error that the first round had before, roughly in stock cards.
-        """
-        goals = [self._goals(lessons) for lessons in rounds]
-        steps = max(1, sum(len(lessons.links) for lessons in rounds) // BATCH)
-        orders = [np.array_split(dice.permutation(len(each.links)), steps) for each in rounds]
-        for batches in zip(*orders, strict=True):
-            inputs = [each.inputs[batch] for each, batch in zip(rounds, batches, strict=True)]
-            flat = np.concatenate([each.reshape(-1, each.shape[2]) for each in inputs])
-            signals, errors, start = _signals(self._unscaled(self._layers), flat), [], 0
-            for lessons, (targets, weights, _), batch in zip(rounds, goals, batches, strict=True):
-                pairs, sizes = lessons.inputs.shape[1], lessons.sizes[batch]
-                outputs = signals[-1][start : (start := start + len(batch) * pairs)]
-                odds = chances(by_seat(outputs.reshape(-1, pairs, 2)) - sizes, sizes)
-                error = (odds - targets[batch]) * weights[batch]
-                both = np.dstack([error, np.roll(error, -1, axis=1)])
-                errors.append(both[:, :pairs].reshape(-1, 2))
-            self._step(signals[:-1], np.concatenate(errors, dtype=np.float32) / BATCH, speed)
-        return float(np.sqrt(np.square(goals[0][2]).mean()))
-
-    def _goals(self, lessons: Lessons) -> tuple[Array, Array, Array]:
-        """The λ-returns by today's network, and weights that make an error count in stock cards."""
-        count, layers = len(lessons.places), self._unscaled(self._average)
-        parts = np.array_split(lessons.inputs[:count], count // 512 + 1)
-        outputs = [_signals(layers, part.reshape(-1, part.shape[2]))[-1] for part in parts]
-        sizes = lessons.sizes[:count]
-        odds = chances(by_seat(np.concatenate(outputs).reshape(count, -1, 2)) - sizes, sizes)
-        values = np.take_along_axis(odds, lessons.places, axis=1)
-        errors = lessons.rewards + lessons.goes_on * np.roll(values, -1, axis=0) - values
-        traces = lessons.traces * lessons.goes_on
-        for reach in 2 ** np.arange(7):
-            errors = errors + traces * np.roll(errors, -reach, axis=0)
-            traces = traces * np.roll(traces, -reach, axis=0)
-        targets = np.take_along_axis(values + errors, lessons.places.argsort(axis=1), axis=1)
-        open_ended = 1.08 - (odds * odds).sum(axis=1, keepdims=True)
-        weights = 1 / (np.maximum(card_weight(sizes), 0.3) * open_ended)
-        return targets[lessons.links], weights[lessons.links], 2.5 * errors * weights
-
-    def _step(self, signals: Sequence[Array], error: Array, speed: float) -> None:
-        self._steps += 1
-        for number in reversed(range(len(self._layers))):
-            layer, signal, total = self._layers[number], signals[number], error.sum(axis=0)
-            gradient = signal.T @ error
-            if number:
-                error = (error @ layer[:-1].T) * (signal > 0)
-            else:
-                gradient = (gradient - np.outer(self._mean, total)) * self._scale[:, None]
-            # The tiny constants keep out subnormal numbers, which are very slow.
-            gradient = np.vstack([gradient, total]) + 1e-12
-            self._slopes[number] += 0.1 * (gradient - self._slopes[number])
-            self._squares[number] += 0.01 * (gradient * gradient - self._squares[number])
-            spread = np.sqrt(self._squares[number] / (1 - 0.99**self._steps)) + 1e-7
-            layer -= speed * (self._slopes[number] / spread + self.decay * layer) + 1e-15
-            self._average[number] += max(0.003, 3 / (self._steps + 2)) * (
-                layer - self._average[number]
-            )
-
-
-def _signals(layers: Sequence[Array], inputs: Array) -> list[Array]:
-    """The input of each layer, and then the output."""
-    signals = [inputs.astype(np.float32)]
-    for layer in layers:
-        signal = signals[-1] @ layer[:-1] + layer[-1]
-        signals.append(signal if layer is layers[-1] else np.maximum(signal, 0))
-    return signals
 
 
 def pick_rules(style: str, number: int, dice: random.Random) -> Rules:
@@ -274,48 +174,49 @@ def pick_rules(style: str, number: int, dice: random.Random) -> Rules:
 
 
 def play_round(evaluator: Evaluator, rules: Rules, seed: Sequence[int]) -> Lessons:
-    # The first rounds are short, because the least training does much for the play.
-    count = max(6, min(3600, 600 + 200 * seed[1]) // (rules.stock * rules.players**2))
-    games = play(evaluator, rules, count, np.random.default_rng(seed))
+    games = play(evaluator, rules, games_in(seed[1], rules), np.random.default_rng(seed))
     return lessons_from(evaluator, rules, games)
 
 
-def train(style: str, rounds: int, seed: int, path: Path, pool: ProcessPoolExecutor) -> None:
-    dice, picks = np.random.default_rng(seed), random.Random(seed)
+def games_in(number: int, rules: Rules) -> int:
+    """The first rounds are short, because the least training does much for the play."""
+    return max(6, min(7200, 600 + 100 * number) // (rules.stock * rules.players**2))
+
+
+def train(style: str, done: int, rounds: int, seed: int, path: Path, pool: Executor) -> None:
     tables = [pick_rules(style, n, random.Random(f"{seed} {n}")) for n in range(rounds)]
     dealt = next(WatchedGame(tables[0], b"", ()).moments("", every=True))[1].row
     features = len(inputs_of(tables[0], np.array([dealt]))[0])
+    saved, trainer = Evaluator.load(path) if done else None, None
     # At first only the stocks' sizes count.
-    evaluator, trainer = Evaluator([np.zeros((features + 1, 1)), np.zeros((2, 2))]), None
+    evaluator = saved or Evaluator([np.zeros((features + 1, 1)), np.zeros((2, 2))])
     memory, playing = list[Lessons](), deque[Future[Lessons]]()
-    recent: list[list[Array]] = []
-    for number in range(rounds):
+    for number in range(done, rounds):
         for later in range(number + len(playing), min(number + AHEAD + 1, 2 * number + 2, rounds)):
             playing.append(pool.submit(play_round, evaluator, tables[later], (seed, later)))
-        memory.append(playing.popleft().result())
-        del memory[: -max(3, number * 2 // 3)]  # the oldest games were played worst
-        trainer = trainer or Trainer(memory[0].inputs, dice)
-        speed = RATE / (1 + number / 60) ** 0.5
-        trainer.decay = DECAY / (len(memory) + 2)
-        error = trainer.study([memory[-1], *picks.choices(memory, k=REVISIONS - 1)], speed, dice)
-        click.echo(f"{style}: round {number + 1}, error {error:.3f}", err=True)
+        memory.append(lessons := playing.popleft().result())
+        del memory[: -min(MEMORY, 3 + number // 10)]  # the oldest games were played worst
+        trainer = trainer or Trainer(lessons.inputs, np.random.default_rng(seed), saved)
+        steps = math.ceil(REVISIONS * lessons.inputs.size / features / BATCH)
+        speed = RATE * (1 - number / rounds) / math.sqrt(1 + number / 50)
+        errors = [trainer.study(memory, speed, DECAY / (number + 200)) for _ in range(steps)]
         evaluator = trainer.evaluator()
-        # The weights wander from round to round, so the mean of the last tenth does better.
-        recent = [*recent, evaluator.layers][-(number // 10 + 1) :]
-        mean = [np.mean(each, axis=0, dtype=float) for each in zip(*recent, strict=True)]
-        Evaluator(mean).save(path)
+        if (rounds - 1 - number) % 50 == 0:
+            click.echo(f"{style}: round {number + 1}, error {np.mean(errors):.3f}", err=True)
+            evaluator.save(path)
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--style", "styles", type=click.Choice([*ROUNDS]), multiple=True, help="Or all.")
 @click.option("--rounds", type=click.IntRange(1), help="In place of each style's own number.")
+@click.option("--done", type=click.IntRange(0), default=0, help="Go on from this saved round.")
 @click.option("--seed", default=1, show_default=True)
-def main(folder: Path, styles: tuple[str, ...], rounds: int | None, seed: int) -> None:
+def main(folder: Path, styles: tuple[str, ...], rounds: int | None, done: int, seed: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(AHEAD, initializer=gc.disable) as pool:  # the games make no cycles
         for style in styles or ROUNDS:
-            train(style, rounds or ROUNDS[style], seed, folder / f"{style}.npz", pool)
+            train(style, done, rounds or ROUNDS[style], seed, folder / f"{style}.npz", pool)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ def choose(view: View) -> Move | Sequence[Move]:
     return best_line(view) or champion.choose(view)  # which plays the variants that are in doubt
 
 
-app = make_app(choose, version="master 3", concurrency=2)
+app = make_app(choose, version="master 4", concurrency=2)
 
 if __name__ == "__main__":
     serve(app)

@@ -113,11 +113,6 @@ def card_weight(sizes: Array) -> Array:
     return weight
 
 
-def boost(rules: Rules, seats: int) -> float:
-    """One network has learned mostly from two seats, and underrates a lead at larger tables."""
-    return 1.25 + rules.stock / 150 if seats > 2 and rules.style == "discard-one" else 1
-
-
 def chances(leads: Array, sizes: Array) -> Array:
     """Each seat's chance to win. The seat is the last axis of both arrays."""
     behind = (leads - leads.max(axis=-1, keepdims=True)) * card_weight(sizes)

@@ -159,7 +159,7 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     next_stock, next_known = _next(stock), _next(known)
     next_starts = _next(good_starts)
     own = [hand, showing, covered, needed, needed_twice, free, in_reach, good_starts, fair_starts]
-    own += [outs, unseen.scarce, (1 << next_stock) * next_known]
+    own += [outs, deep, unseen.scarce, (1 << next_stock) * next_known]
     masks = np.concatenate(
         [
             circle.turn(_stack(own), stock) * known,
@@ -167,6 +167,9 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
         ]
     ).astype(np.int16)
     bits = masks[:, None] & (1 << starts).astype(np.int16) != 0
+
+    # By distance: how many cards of the hand, and of the tops, lie that far above a top.
+    spacing = circle.turn(_stack([hand, showing])[:, None], starts) & showing
 
     cards = [hand, hand_twice, showing, showing_twice, covered, deep]
     after = circle.turn(at_hand, top - 1)  # the ranks that follow a card at hand
@@ -201,6 +204,7 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     blocks = [
         bits.reshape(-1, *size.shape).view(np.int8),
         shape,
+        _COUNT.take(spacing).reshape(-1, *size.shape),
         _COUNT.take(_stack(counted)),
         _stack(singles),
         lengths // 4,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arena.analysis import positions as at
-from arena.analysis.evaluator import boost, card_weight, chances, stock_sizes, trained
+from arena.analysis.evaluator import card_weight, chances, stock_sizes, trained
 from arena.analysis.lines import Outlook, own_lead, rows_after
 from arena.analysis.positions import Array
 from arena.rules.shuffle import shuffled
@@ -104,7 +104,7 @@ class Judge:
         scores = own_lead(np.roll(leads, -mover, axis=1), sizes) * card_weight(sizes)[:, 0]
         parts = np.split(np.arange(len(rows)), np.cumsum([*map(len, lines)])[:-1])
         best = [part[scores[part].argmax()] for part in parts]
-        later = float(_mean(self._chance(leads[best], sizes[best])))
+        later = float(_mean(_chance(leads[best], sizes[best])))
         return line.chance + LOOK_AHEADS_SAY * (later - line.guessed)
 
     def _next_lines(self, line: Line) -> list[list[Position]]:
@@ -142,21 +142,16 @@ class Judge:
         """Means are of chances, as the lead in a guess that is sure to win would swamp the rest."""
         rules, rows = self._rules, sighted.rows[few]
         guesses, sizes = self._guesses(rows), stock_sizes(rules, rows)
-        first = self._chance(sighted.leads[few], sizes)
+        first = _chance(sighted.leads[few], sizes)
         each = first[:, None]
         if rules.hand:
             leads = self._evaluator.leads(rules, guesses.reshape(-1, rows.shape[1]))
-            each = self._chance(leads.reshape(len(rows), GUESSES, -1), sizes[:, None])
-        odds = (
-            CHAMPIONS_SAY * self._chance(sighted.champions[few], sizes) + FIRST_SIGHTS_SAY * first
-        )
+            each = _chance(leads.reshape(len(rows), GUESSES, -1), sizes[:, None])
+        odds = CHAMPIONS_SAY * _chance(sighted.champions[few], sizes) + FIRST_SIGHTS_SAY * first
         odds += (1 - CHAMPIONS_SAY - FIRST_SIGHTS_SAY) * _mean(each)
         positions = [sighted.options.positions[number] for number in few]
         guessed = _mean(each[:, :PLAYED_OUT]).tolist()
         return [*map(Line, positions, odds.tolist(), guesses[:, :PLAYED_OUT], guessed)]
-
-    def _chance(self, leads: Array, sizes: Array) -> Array:
-        return chances(leads * boost(self._rules, leads.shape[-1]), sizes)[..., 0]
 
     def _guesses(self, rows: Array) -> Array:
         """By row and guess: the row with the hidden hands and the next cards filled in."""
@@ -172,6 +167,10 @@ class Judge:
             hidden[...] = 0
         filled[:, :, at.DUE] = 0
         return filled
+
+
+def _chance(leads: Array, sizes: Array) -> Array:
+    return chances(leads, sizes)[..., 0]
 
 
 def _mean(values: Array) -> Array:

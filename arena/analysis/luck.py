@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arena.analysis import positions as at
-from arena.analysis.evaluator import boost, chances, doubt, stock_sizes, trained
+from arena.analysis.evaluator import chances, doubt, stock_sizes, trained
 from arena.analysis.positions import Array
 from arena.analysis.reveals import Reveal, WatchedGame
 from arena.rules import Rules
@@ -60,20 +60,19 @@ def _follow(
     odds, luck = np.zeros((2, len(moves.split()) + 1, rules.players))
     for seats, group in groupby(game.moments(moves, every=every), lambda each: each[1].seats):
         numbers, moments = zip(*group, strict=True)
-        factor = boost(rules, len(seats))
         if reveals := [reveal for moment in moments for reveal in moment.reveals]:
             rows = outcomes(rules, reveals)
             sizes = stock_sizes(rules, rows)
             leads = evaluator.leads(rules, rows)
             leads += _edges(leads, sizes, reveals)
             leads /= np.sqrt(1 + sizes.min(axis=1, keepdims=True) / _LONG_RACE)
-            gains = surprise(chances(leads * factor, sizes), reveals)
+            gains = surprise(chances(leads, sizes), reveals)
             when = np.repeat(numbers, [len(moment.reveals) for moment in moments])
             np.add.at(luck, np.ix_(when, seats), gains)
         if every:
             rows = np.array([moment.row for moment in moments])
             leads = evaluator.leads(rules, rows)
-            odds[np.ix_(numbers, seats)] = chances(leads * factor, stock_sizes(rules, rows))
+            odds[np.ix_(numbers, seats)] = chances(leads, stock_sizes(rules, rows))
     if game.outcome and game.outcome.winners:
         odds[-1, list(game.outcome.winners)] = 1 / len(game.outcome.winners)
     luck = np.rint(luck * _PARTS).astype(int)

@@ -51,7 +51,7 @@ def test_the_figures_are_those_of_this_version():
             game = record([greedy.choose] * seats, custom_rules("any", preset, players=seats), 0)
             figures.append(luck.chart(*game[:3]))
     digest = hashlib.sha256(repr(figures).encode()).hexdigest()[:16]
-    assert (VERSION, digest) == (2, "c6e41eb608910e3f")
+    assert (VERSION, digest) == (3, "6f36fb566814fb18")
 
 
 def test_training_from_nothing_writes_weights_of_the_shipped_shape(tmp_path):
@@ -59,3 +59,23 @@ def test_training_from_nothing_writes_weights_of_the_shipped_shape(tmp_path):
     assert CliRunner().invoke(train_evaluator.main, arguments).exit_code == 0
     new, old = Evaluator.load(tmp_path / "stacks.npz"), evaluator.trained("stacks")
     assert [layer.shape for layer in new.layers] == [layer.shape for layer in old.layers]
+
+
+def test_training_goes_on_from_a_saved_round(tmp_path):
+    (old := evaluator.trained("stacks")).save(tmp_path / "stacks.npz")
+    arguments = [str(tmp_path), "--style", "stacks", "--done", "4", "--rounds", "5"]
+    assert CliRunner().invoke(train_evaluator.main, arguments).exit_code == 0
+    new = Evaluator.load(tmp_path / "stacks.npz")
+    for after, before in zip(new.layers, old.layers, strict=True):
+        assert 0 < np.linalg.norm(after - before) < 0.2 * np.linalg.norm(before)
+
+
+@pytest.mark.parametrize("seats", [2, 3])
+def test_self_play_teaches_the_shipped_network_what_it_already_knows(seats):
+    rules, network = custom_rules("any", "short", players=seats), evaluator.trained("discard-one")
+    lessons = train_evaluator.play_round(network, rules, (0, 0))
+    signal = lessons.inputs
+    for layer in network.layers:
+        signal = np.maximum(signal, 0) @ layer[:-1] + layer[-1]
+    odds = evaluator.chances(evaluator.by_seat(signal) - lessons.sizes, lessons.sizes)
+    assert np.square(odds - lessons.targets).mean() < 0.15 * lessons.targets.var()
