@@ -26,7 +26,7 @@ ENDINGS, ENDINGS_MARGIN = 6, 0.2  # how many endings of each way, and how far be
 GUESSES, PLAYED_OUT = 128, 32  # at the hidden cards, and in how many of them play goes on
 NEXT_POSITIONS = 60  # where the search of the next line stops branching
 # The evaluator and the champion learned apart, so their errors differ, and partly cancel.
-CHAMPIONS_SAY = 0.25
+CHAMPIONS_SAY = 0.15
 FIRST_SIGHTS_SAY = 0.2  # it knows what a rival tends to keep in hand, which the guesses do not
 LOOK_AHEADS_SAY = 0.75  # so few guesses leave some noise in it
 
