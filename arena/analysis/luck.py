@@ -21,7 +21,8 @@ _NOISE = 0.03  # what equal bots seem to earn by chance: the square of it, for e
 _OPENING = 20  # as if the seats had played equally well for so many cards before the game
 _CARDS_PER_STOCK_CARD = 4  # how many cards a seat sees for each one that the leader gets rid of
 # Real bots err, and differ, more than self-play shows, so a lead with far to go counts for less.
-_LONG_RACE = 20  # stock cards
+_LONG_RACE = 60  # stock cards
+_PUT_TO_USE = 0.95  # ordinary bots make less of a card than the evaluator would
 
 
 class Point(NamedTuple):
@@ -66,18 +67,25 @@ def _follow(
             leads = evaluator.leads(rules, rows)
             leads += _edges(leads, sizes, reveals)
             leads /= np.sqrt(1 + sizes.min(axis=1, keepdims=True) / _LONG_RACE)
-            gains = surprise(chances(leads, sizes), reveals)
+            gains = _PUT_TO_USE * surprise(chances(leads, sizes), reveals)
             when = np.repeat(numbers, [len(moment.reveals) for moment in moments])
             np.add.at(luck, np.ix_(when, seats), gains)
         if every:
             rows = np.array([moment.row for moment in moments])
-            leads = evaluator.leads(rules, rows)
+            leads = evaluator.leads(rules, rows) * _staying_power(rules, len(seats))
             odds[np.ix_(numbers, seats)] = chances(leads, stock_sizes(rules, rows))
     if game.outcome and game.outcome.winners:
         odds[-1, list(game.outcome.winners)] = 1 / len(game.outcome.winners)
     luck = np.rint(luck * _PARTS).astype(int)
     luck[np.arange(len(luck)), abs(luck).argmax(axis=1)] -= luck.sum(axis=1)  # what rounding left
     return np.rint(odds * _PARTS).astype(int), luck
+
+
+def _staying_power(rules: Rules, seats: int) -> float:
+    """A lead lasts better among ordinary bots than in self-play. Fitted to the sample bots."""
+    if rules.style != "discard-one":
+        return 1
+    return 1.05 if seats == 2 else 1.15 + rules.stock / 100
 
 
 def _edges(leads: Array, sizes: Array, reveals: Sequence[Reveal]) -> Array:
