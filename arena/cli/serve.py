@@ -3,7 +3,8 @@
 import logging
 import re
 import signal
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from arena.config.season_file import read_teams_round
 from arena.listening import listen, url_of
 from arena.player.process import PlayerProcess
 from arena.player.served_round import starts_by_itself
-from arena.storage.organiser import editing_organiser, reading_organiser
-from arena.tournament.loading import load_file, warnings_of
+from arena.storage.locks import holding
+from arena.storage.organiser import editing_organiser, organiser_path, reading_organiser
+from arena.tournament.loading import load_file, rounds_of, warnings_of
 from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.handover import HandoverChannel
 from arena.web.large_bodies import with_large_bodies
@@ -61,7 +63,9 @@ def _check_public_url(_context: click.Context, _option: object, url: str | None)
     metavar="MB",
     help="With --play: for the launched bots that run at once. [default: half the machine's]",
 )
+@click.pass_context
 def command(
+    context: click.Context,
     file: Path,
     play: bool,
     memory: int | None,
@@ -77,8 +81,10 @@ def command(
     """
     if memory and not play:
         raise click.UsageError("--memory goes with --play.")
+    loaded = load_file(file)
+    context.with_resource(_as_only_server(file, loaded, play=play))
     player = PlayerProcess(file, memory or psutil.virtual_memory().total >> 21) if play else None
-    app, loaded = create_app(file, public_url=public_url, player=player), load_file(file)
+    app = create_app(file, public_url=public_url, player=player)
     for warning in filter(None, [*warnings_of(loaded), upload_warning(read_teams_round(file))]):
         say(warning)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
@@ -114,6 +120,22 @@ def command(
         with player or nullcontext():
             say("\n".join(lines))
             server.run()
+
+
+@contextmanager
+def _as_only_server(file: Path, loaded: Tournament | Season, *, play: bool) -> Iterator[None]:
+    """Lock the teams file, and with `play` the organiser's file, against a second server."""
+    advice = "Use that site, or stop it first."
+    rounds = rounds_of(loaded)
+    with ExitStack() as locks:
+        # The rounds of a season share one teams file.
+        if teams := next((e.registration.teams_path for e in rounds if e.registration), None):
+            refusal = f"{teams} is in use: another `arena serve` is already serving these teams."
+            locks.enter_context(holding(teams, f"{refusal} {advice}"))
+        if play:
+            refusal = f"{file} is in use: another `arena serve --play` is already playing it."
+            locks.enter_context(holding(organiser_path(file), f"{refusal} {advice}"))
+        yield
 
 
 def _organisers_link(file: Path) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import secrets
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,10 +13,12 @@ from typing import Literal
 
 from arena.errors import ArenaError
 from arena.storage.database import Schema, check_pages, reading, transaction, writing
+from arena.storage.locks import is_held
 from arena.text import name_key
 
 State = Literal["entered", "withdrawn", "removed"]
 UploadState = Literal["checking", "unchecked", "passed", "failed"]
+_ChoiceKind = Literal["url", "connection", "upload"]
 
 _FORMAT_1 = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -43,21 +45,39 @@ _FORMAT_2 = (
         bot TEXT  -- what its bot.toml says, as JSON
     )""",
 )
+# From this format on, teams.url and teams.upload are read only for a team that has no choices.
+_FORMAT_3 = (
+    """CREATE TABLE choices (
+        serial INTEGER PRIMARY KEY,
+        team INTEGER NOT NULL,
+        at TEXT,  -- when it was received, or NULL if that was before choices were recorded
+        kind TEXT NOT NULL CHECK (kind IN ('url', 'connection', 'upload')),
+        url TEXT NOT NULL,  -- empty unless the kind is 'url'
+        upload TEXT  -- NULL unless the kind is 'upload'
+    )""",
+    "CREATE INDEX choices_of_team ON choices (team)",
+)
 SCHEMA = Schema(
     noun="teams file",
     mark=b"SkBt",
     remedy="name another file as teams_file under [registration]",
-    migrations=(_FORMAT_1, _FORMAT_2),
+    migrations=(_FORMAT_1, _FORMAT_2, _FORMAT_3),
 )
 _SECRET_BYTES = 16
 _CODE_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # nothing to mistake on a projector
-_TEAMS = """SELECT number, name, url, token, state, upload,
-    (SELECT bot FROM uploads WHERE id = upload) FROM teams"""
+_TEAMS = "SELECT number, name, token, state FROM teams"
+# The bot of a team from an older file, as the columns of a choice after its serial.
+_UNRECORDED_CHOICE = """SELECT number AS team, NULL AS at,
+    CASE WHEN upload IS NULL THEN 'url' ELSE 'upload' END AS kind, url, upload FROM teams
+    WHERE number = :team AND NOT EXISTS (SELECT 1 FROM choices WHERE team = :team)"""
 KEPT_UPLOADS = 5  # of a team's that passed, and as many of its others
+KEPT_CHOICES = 20  # of a team's latest, besides those that a deadline needs
 
 
 @dataclass(frozen=True)
 class Team:
+    """A team and its bot, which is a URL, an upload or, with neither, a connection."""
+
     number: int
     name: str
     url: str = field(repr=False)
@@ -65,10 +85,34 @@ class Team:
     state: State
     upload: str | None = None
     uploaded_bot: str | None = field(default=None, repr=False)  # that upload's, as JSON
+    has_bot: bool = True  # false if it has no URL and no upload, and has never connected
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A team's choice of bot, with the state of its upload if it is one."""
+
+    serial: int | None
+    at: datetime | None
+    kind: _ChoiceKind
+    url: str = field(repr=False)
+    upload: str | None
+    upload_state: UploadState | None
+    uploaded_bot: str | None = field(repr=False)
+
+    @property
+    def can_play(self) -> bool:
+        return self.kind != "upload" or self.upload_state == "passed"
+
+    def is_in_time(self, deadline: datetime | None) -> bool:
+        """Return whether the choice counts under `deadline`, which only binds uploads."""
+        return self.kind != "upload" or deadline is None or self.at is None or self.at <= deadline
 
 
 @dataclass(frozen=True)
 class Upload:
+    """The code that a team handed in once, and the result of its check."""
+
     id: str
     number: int
     filename: str
@@ -79,14 +123,32 @@ class Upload:
 
 
 class TeamsFile:
-    """The teams and the settings, within one transaction."""
+    """The teams, their uploads and the settings, within one transaction.
+
+    A team's bot is its latest choice that can play: a URL, a connection, or an upload that passed.
+    A new upload is chosen when it is received, so the end of its check overrides no later choice.
+    """
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def teams(self) -> list[Team]:
-        """Every team that ever joined, in that order."""
-        return [Team(*row) for row in self._database.execute(f"{_TEAMS} ORDER BY number")]
+    def teams(self, uploads_until: datetime | None = None) -> list[Team]:
+        """Return every team that ever joined, in that order.
+
+        Choices of uploads made after `uploads_until` are ignored. URLs and connections always
+        count.
+        """
+        rows = self._database.execute(f"{_TEAMS} ORDER BY number").fetchall()
+        return [self._team(row, uploads_until) for row in rows]
+
+    def awaited_checks(self, deadline: datetime) -> list[str]:
+        """Return the names of the entered teams whose bot for `deadline` depends on a check."""
+        query = "SELECT number, name FROM teams WHERE state = 'entered' ORDER BY number"
+        return [
+            name
+            for number, name in self._database.execute(query).fetchall()
+            if any(not each.can_play for each in _candidates(self._choices(number), deadline))
+        ]
 
     def named(self, name: str) -> Team | None:
         key = name_key(name)
@@ -96,7 +158,7 @@ class TeamsFile:
         """A removed team's link opens nothing, so it is found only if that is asked for."""
         query = f"{_TEAMS} WHERE link_sha256 = ? AND (state = 'removed') = ?"
         row = self._database.execute(query, (_hashed(link), removed)).fetchone()
-        return Team(*row) if row else None
+        return self._team(row) if row else None
 
     def places_taken(self) -> int:
         """A withdrawn team keeps its place, or joining and withdrawing could fill the disk."""
@@ -111,10 +173,12 @@ class TeamsFile:
             raise name_taken()
         token = _new_secret()
         link = _link_for(token, claim or _new_secret())
-        self._database.execute(
-            "INSERT INTO teams (name, url, token, link_sha256, state) VALUES (?, ?, ?, ?, ?)",
-            (name, url, token, _hashed(link), "entered"),
-        )
+        number = self._database.execute(
+            "INSERT INTO teams (name, url, token, link_sha256, state) VALUES (?, '', ?, ?, ?)",
+            (name, token, _hashed(link), "entered"),
+        ).lastrowid
+        assert number is not None
+        self._choose(number, "url", url=url)
         return link
 
     def claimed_link(self, team: Team, claim: str) -> str | None:
@@ -123,13 +187,19 @@ class TeamsFile:
         return link if self.with_link(link) else None
 
     def set_url(self, team: Team, url: str) -> None:
-        """A team's bot is the one that it chose last, so this and `use_upload` undo each other."""
-        self._update(team, "url", url)
-        self._update(team, "upload", None)
+        """Record that the team chose the bot at `url`.
+
+        Emptying the team's URL chooses no bot, so an upload that is being checked still counts.
+        """
+        if url or not team.url:
+            self._choose(team.number, "url", url=url)
+        else:
+            self._record_old_choice(team.number)
+            self._database.execute("UPDATE choices SET url = '' WHERE team = ?", (team.number,))
 
     def use_upload(self, team: Team, upload: Upload) -> None:
-        self._update(team, "url", "")
-        self._update(team, "upload", upload.id)
+        """Record that the team went back to `upload`."""
+        self._choose(team.number, "upload", upload=upload.id)
 
     def uploads(self, team: Team) -> list[Upload]:
         """Newest first."""
@@ -138,28 +208,44 @@ class TeamsFile:
         return [Upload(*row) for row in self._database.execute(query, (team.number,))]
 
     def add_upload(self, team: Team, filename: str) -> Upload:
+        """Record a new upload as the team's latest choice, which counts once it has passed."""
         # The id is random, or a teams file from a backup could give out a folder's name again.
+        upload_id = f"{team.number}-{secrets.token_hex(8)}"
         number = 1 + max((each.number for each in self.uploads(team)), default=0)
-        row = f"{team.number}-{secrets.token_hex(8)}", team.number, number, filename
+        at = self._choose(team.number, "upload", upload=upload_id)
         self._database.execute(
             "INSERT INTO uploads VALUES (?, ?, ?, ?, ?, 'checking', '', '', NULL)",
-            (*row, datetime.now(UTC).isoformat(timespec="seconds")),
+            (upload_id, team.number, number, filename, at),
         )
         return self.uploads(team)[0]
 
     def settle_upload(self, upload: Upload, bot: str | None) -> None:
+        """Store the upload's state, verdict and log, and `bot`: what its bot.toml says, as JSON."""
         query = "UPDATE uploads SET state = ?, verdict = ?, log = ?, bot = ? WHERE id = ?"
         self._database.execute(query, (upload.state, upload.verdict, upload.log, bot, upload.id))
 
-    def forget_old_uploads(self, team: Team) -> None:
-        """Failures never push out an upload that passed, and nothing pushes out the team's bot."""
-        query = """DELETE FROM uploads WHERE id IN (
-            SELECT id FROM uploads WHERE team = :team AND (state = 'passed') = :passed
-            ORDER BY id IS (SELECT upload FROM teams WHERE number = :team) DESC, number DESC
-            LIMIT -1 OFFSET :kept)"""
-        for passed in (True, False):
-            values = {"team": team.number, "passed": passed, "kept": KEPT_UPLOADS}
-            self._database.execute(query, values)
+    def uploaded_bot(self, upload: Upload) -> str | None:
+        """Return what the upload's bot.toml says, as JSON, or None if that was never stored."""
+        row = self._database.execute("SELECT bot FROM uploads WHERE id = ?", (upload.id,))
+        return next((bot for (bot,) in row), None)
+
+    def forget_old_uploads(self, team: Team, deadlines: Iterable[datetime] = ()) -> None:
+        """Delete the records of the team's older uploads and choices.
+
+        Whatever is or may become the team's bot stays, be it now or for one of `deadlines`.
+        Failures never push out an upload that passed.
+        """
+        choices, uploads = self._choices(team.number), self.uploads(team)
+        needed = {each for until in (None, *deadlines) for each in _candidates(choices, until)}
+        passed = [each.id for each in uploads if each.state == "passed"]
+        others = [each.id for each in uploads if each.state in ("failed", "unchecked")]
+        old = {*passed[KEPT_UPLOADS:], *others[KEPT_UPLOADS:]} - {each.upload for each in needed}
+        for upload in old:
+            self._database.execute("DELETE FROM uploads WHERE id = ?", (upload,))
+        for age, choice in enumerate(choices):
+            is_old = choice.upload in old or age >= KEPT_CHOICES
+            if is_old and choice.kind == "upload" and choice not in needed:
+                self._database.execute("DELETE FROM choices WHERE serial = ?", (choice.serial,))
 
     def set_state(self, team: Team, state: State) -> None:
         self._update(team, "state", state)
@@ -177,6 +263,8 @@ class TeamsFile:
         return self._setting(f"client {team.number}")
 
     def set_client(self, team: Team, client: str) -> None:
+        """Record that the team chose the bot of the `arena connect` whose id is `client`."""
+        self._choose(team.number, "connection")
         self._set(f"client {team.number}", client)
 
     def is_open(self) -> bool:
@@ -201,7 +289,46 @@ class TeamsFile:
     def set_site(self, address: str) -> None:
         self._set("site", address)
 
-    def _update(self, team: Team, column: str, value: str | None) -> None:
+    def _team(self, row: tuple[int, str, str, State], deadline: datetime | None = None) -> Team:
+        number, name, token, state = row
+        candidates = _candidates(self._choices(number), deadline)
+        chosen = next((each for each in candidates if each.can_play), None)
+        url, upload, bot = (
+            (chosen.url, chosen.upload, chosen.uploaded_bot) if chosen else ("", None, None)
+        )
+        has_bot = bool(url or upload or self._setting(f"client {number}"))
+        return Team(number, name, url, token, state, upload, bot, has_bot)
+
+    def _choices(self, team: int) -> list[_Choice]:
+        """Return the choices of the team with that number, newest first."""
+        query = f"""SELECT serial, choice.at, kind, url, upload, state, bot FROM (
+                SELECT serial, team, at, kind, url, upload FROM choices WHERE team = :team
+                UNION ALL SELECT NULL, * FROM ({_UNRECORDED_CHOICE})
+            ) AS choice LEFT JOIN uploads ON id = upload ORDER BY serial DESC"""
+        return [
+            _Choice(serial, datetime.fromisoformat(at) if at else None, *rest)
+            for serial, at, *rest in self._database.execute(query, {"team": team})
+        ]
+
+    def _choose(
+        self, team: int, kind: _ChoiceKind, *, url: str = "", upload: str | None = None
+    ) -> str:
+        """Record a choice of the team with that number, and return its time in ISO 8601."""
+        if kind == "upload":
+            self._record_old_choice(team)
+        else:  # this one counts under every deadline, so no earlier choice can count again
+            self._database.execute("DELETE FROM choices WHERE team = ?", (team,))
+        at = datetime.now(UTC).isoformat(timespec="microseconds")
+        query = "INSERT INTO choices (team, at, kind, url, upload) VALUES (?, ?, ?, ?, ?)"
+        self._database.execute(query, (team, at, kind, url, upload))
+        return at
+
+    def _record_old_choice(self, team: int) -> None:
+        """Make the bot of a team from an older file its first choice, unless it has choices."""
+        query = f"INSERT INTO choices (team, at, kind, url, upload) {_UNRECORDED_CHOICE}"
+        self._database.execute(query, {"team": team})
+
+    def _update(self, team: Team, column: str, value: str) -> None:
         query = f"UPDATE teams SET {column} = ? WHERE number = ?"
         self._database.execute(query, (value, team.number))
 
@@ -212,6 +339,20 @@ class TeamsFile:
 
     def _set(self, name: str, value: str) -> None:
         self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+
+def _candidates(choices: list[_Choice], deadline: datetime | None) -> Iterator[_Choice]:
+    """Yield those of a team's `choices`, newest first, that are or may become its bot.
+
+    They are the latest that can play under `deadline`, and any later uploads that came in time and
+    are being checked.
+    """
+    for choice in (each for each in choices if each.is_in_time(deadline)):
+        if choice.can_play:
+            yield choice
+            return
+        if choice.upload_state == "checking":
+            yield choice
 
 
 @contextmanager
@@ -227,6 +368,11 @@ def editing_teams(path: Path) -> Iterator[TeamsFile]:
     """Other writers wait, so what is checked inside still holds when it is acted on."""
     with writing(path, SCHEMA) as (database, _), transaction(database, path, SCHEMA):
         yield TeamsFile(database)
+
+
+def is_served(teams_path: Path) -> bool:
+    """Return whether an `arena serve` holds the teams file. A killed server holds nothing."""
+    return is_held(teams_path)
 
 
 def name_taken() -> ArenaError:

@@ -47,7 +47,6 @@ def dial() -> Response:
         state.connections.start(live_sites().latest_round)
         with editing_teams(registration.teams_path) as teams:
             if "resume" not in request.args:
-                teams.set_url(team, "")
                 teams.set_client(team, client)
             if end := state.connections.why_ended(teams, tournament, link, client):
                 _refuse(end, 409)

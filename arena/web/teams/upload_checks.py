@@ -115,8 +115,6 @@ def _settle(registration: Registration, team: Team, upload: Upload, bot: str | N
     """Stores the result, and deletes the code that the team can no longer go back to."""
     with editing_teams(registration.teams_path) as teams:
         teams.settle_upload(upload, bot)
-        if upload.state == "passed":
-            teams.use_upload(team, upload)
         teams.forget_old_uploads(team)
         needed = {each.id for each in teams.uploads(team) if each.state in ("checking", "passed")}
         folders = list(registration.uploads_folder.glob(f"{team.number}-*"))
