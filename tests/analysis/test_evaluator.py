@@ -61,6 +61,7 @@ def test_training_from_nothing_writes_weights_of_the_shipped_shape(tmp_path):
     assert [layer.shape for layer in new.layers] == [layer.shape for layer in old.layers]
 
 
+@pytest.mark.slow
 def test_training_goes_on_from_a_saved_round(tmp_path):
     (old := evaluator.trained("stacks")).save(tmp_path / "stacks.npz")
     arguments = [str(tmp_path), "--style", "stacks", "--done", "4", "--rounds", "5"]
@@ -71,6 +72,7 @@ def test_training_goes_on_from_a_saved_round(tmp_path):
 
 
 @pytest.mark.parametrize("seats", [2, 3])
+@pytest.mark.slow
 def test_self_play_teaches_the_shipped_network_what_it_already_knows(seats):
     rules, network = custom_rules("any", "short", players=seats), evaluator.trained("discard-one")
     lessons = train_evaluator.play_round(network, rules, (0, 0))

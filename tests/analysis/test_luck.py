@@ -107,6 +107,7 @@ def test_mean_luck_is_zero_whatever_a_bot_does(bot):
     assert abs(lucks.mean()) < 2.5 * lucks.std() / len(games) ** 0.5
 
 
+@pytest.mark.slow
 def test_taking_luck_out_cuts_the_variance():
     games = [record([planner.choose] * 2, PRESETS["junior-2"], seed) for seed in range(50)]
     shares = np.array([game.shares[0] for game in games])

@@ -15,6 +15,7 @@ SHORT = PRESETS["short"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_fault_planted_in_a_strong_bot_is_its_costliest_kind(kind):
     costs = Counter()
     for seed in range(3):
@@ -24,6 +25,7 @@ def test_a_fault_planted_in_a_strong_bot_is_its_costliest_kind(kind):
     assert costs.most_common(1)[0][0] == kind
 
 
+@pytest.mark.slow
 def test_the_master_makes_no_mistake_and_its_rival_does():
     game = record([master.choose, greedy.choose], SHORT, 0)
     own, rivals = (mistakes_of(seat, *game[:3]) for seat in (0, 1))
@@ -31,6 +33,7 @@ def test_the_master_makes_no_mistake_and_its_rival_does():
 
 
 @pytest.mark.parametrize("preset", ["short", "junior-1", "junior-2"])
+@pytest.mark.slow
 def test_a_better_line_is_legal_at_its_step_and_is_not_what_was_played(preset):
     rules = custom_rules(preset, preset, players=3)
     bots = [random_bot.choose, lambda view: 0 if view.step < 10 else None, greedy.choose]

@@ -93,6 +93,7 @@ def test_a_crash_costs_only_the_open_games(cup_with):
     assert cup.board["finished"]
 
 
+@pytest.mark.slow
 def test_a_hung_process_is_restarted(cup_with):
     hang = "def on_move(): first_time('hung') and os.kill(os.getpid(), signal.SIGSTOP)"
     cup = cup_with(hang, games=6, limits={"move_ms": 300, "bank_ms": 300, "strikes": 1})
@@ -131,6 +132,7 @@ while Path(f"/proc/{brief}").exists():  # the bot starts only once that one is r
 
 @pytest.mark.skipif(sys.platform == "win32", reason="these signals are POSIX's")
 @pytest.mark.parametrize("ending", [None, "SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.slow
 def test_the_whole_tree_ends_with_the_run(cup_with, ending):
     cup = cup_with(FAMILY, games=100_000 if ending else 2)
     with cup.start() as run:

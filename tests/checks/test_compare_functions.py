@@ -44,6 +44,7 @@ def games_in(folder):
     return [(game["number"], game["seats"], game["moves"]) for game in games]
 
 
+@pytest.mark.slow
 def test_a_starter_plays_the_same_games_as_over_http(compare):
     shutil.copytree(RELEASED, "starter")
     options = "--max-games", 20, "--out"
@@ -57,6 +58,7 @@ def test_a_starter_plays_the_same_games_as_over_http(compare):
     assert "Going on from the 20 games" in again.stderr
 
 
+@pytest.mark.slow
 def test_a_close_comparison_takes_luck_out_in_batches_and_repeats(compare, monkeypatch):
     monkeypatch.setattr(match, "PLAIN_PAIRS", 2)
     monkeypatch.setattr(match, "BATCH_PAIRS", 2)
@@ -167,6 +169,7 @@ def test_refusals(compare, arguments, message):
     assert message in result.stderr
 
 
+@pytest.mark.slow
 def test_kept_games_are_resumed_until_a_bot_changes(compare):
     write("helper.py", "INDEX = 0")
     write("bot.py", "def choose(view):\n    import helper\n    return helper.INDEX")

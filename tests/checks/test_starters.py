@@ -50,6 +50,7 @@ def test_a_starter_passes_as_written(starter):
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow
 def test_every_starter_builds_and_passes_in_the_sandbox(language, tmp_path):
     programs, libraries = NEEDS[language]
     require_sandbox()

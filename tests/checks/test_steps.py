@@ -182,6 +182,7 @@ def test_concurrency():
         assert named(check(bot, games=2), "fail") == ["concurrency"]
 
 
+@pytest.mark.slow
 def test_concurrency_warns_of_a_queue():
     one_at_a_time = threading.Lock()
 

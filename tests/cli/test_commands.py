@@ -33,6 +33,7 @@ def test_every_listed_command_has_help():
     )
 
 
+@pytest.mark.slow
 def test_the_demo_plays_every_preset_without_a_fault(tmp_path, monkeypatch):
     """With fewer games and reviews. CI plays the whole demo, from the wheel."""
     smaller = {"games": 2, "review_moves": 200}

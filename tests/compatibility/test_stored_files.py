@@ -195,6 +195,7 @@ def test_a_run_republishes_the_same_results(club, steady):
     club.assert_verifies()
 
 
+@pytest.mark.slow
 def test_more_games_add_only_those_that_are_missing(club, steady, serve_bot):
     otters = serve_bot()
     edit(club, "allow_networks = []", _ALLOWED)
@@ -227,6 +228,7 @@ def test_a_released_game_can_be_redone(club):
     club.assert_verifies()
 
 
+@pytest.mark.slow
 def test_released_links_and_the_join_code_still_act(club, steady):
     edit(club, "allow_networks = []", _ALLOWED)
     printed("teams", club.path, "restore", "Voles")

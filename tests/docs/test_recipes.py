@@ -97,6 +97,7 @@ def test_the_gate_checks_each_changed_folder_once_whatever_its_name(club, tmp_pa
     assert not (club / "pwned").exists()
 
 
+@pytest.mark.slow
 def test_the_gate_passes_a_starter_by_the_base_branchs_file(club):
     require_sandbox()
     write_starter(club / "submissions/night owl", "python")
@@ -105,6 +106,7 @@ def test_the_gate_passes_a_starter_by_the_base_branchs_file(club):
     assert (status, output.count("Passed: night owl")) == (0, 1), output
 
 
+@pytest.mark.slow
 def test_the_gate_uses_the_sandbox_even_if_the_file_has_none(club):
     require_sandbox()
     (club / "cup.toml").write_text(CUP.replace("[sandbox]", ""))
@@ -168,6 +170,7 @@ def test_a_starter_installs_the_arena_that_wrote_it(url, source, tmp_path, monke
     assert f'ARENA_SOURCE: "{source}" ' in starter_files("python")[".github/workflows/check.yml"]
 
 
+@pytest.mark.slow
 def test_the_weekly_round_publishes_though_a_bot_is_broken(club, tmp_path):
     require_sandbox()
     shell("rm -r deleted renamed; echo 'raise SystemExit' > trimmed/bot.py", club / "submissions")

@@ -5,12 +5,15 @@ import sys
 from contextlib import ExitStack
 
 import httpx
+import pytest
 
 from arena.bots.launch import free_port
 from tests.support.connecting import Running, join_through
 from tests.support.cup import shorten_round, wait_until
 from tests.support.doc_blocks import blocks, shell
 from tests.support.tools import require
+
+pytestmark = pytest.mark.slow
 
 
 def test_following_the_tutorial(tmp_path):

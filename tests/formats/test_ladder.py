@@ -19,6 +19,7 @@ def appearances(games):
     return Counter(bot for game in games for bot in game.members)
 
 
+@pytest.mark.slow
 def test_a_tenth_of_a_round_robins_games_ranks_a_hundred_bots():
     strengths = field(100)
     ladder = SimulatedLadder(strengths, games=180)
@@ -74,6 +75,7 @@ def test_the_scale_holds_while_all_the_other_bots_improve():
     assert abs(ladder.rows["steady"].rating - before) < 75  # while the field gained 300
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_true_gaps_between_versions_and_their_field():
     ladder, dice, covered = SimulatedLadder(field(15, spread=100)), random.Random(2), []
     ladder.play()

@@ -1,9 +1,13 @@
 """What `arena init --kind` writes runs under the command that it names, with fewer games."""
 
+import pytest
+
 from arena.tournament.loading import load_file, rounds_of
 from tests.support.connecting import eventually
 from tests.support.cup import Cup, arena, shorten_round
 from tests.support.organiser import Organiser, has_ended, is_at_rest, published
+
+pytestmark = pytest.mark.slow
 
 
 def example(folder, kind, **options):

@@ -91,6 +91,7 @@ def count(bot, method):
     return sum(request.method == method for request in bot.requests)
 
 
+@pytest.mark.slow
 async def test_an_idle_ladder_only_greets_and_notices_what_changes(cup, steady, serve_bot):
     hello, is_up = {"version": "1"}, threading.Event()
     mended = serve_bot(hello=hello)
@@ -141,6 +142,7 @@ async def test_a_bot_that_greets_but_stays_absent_is_called_ever_more_seldom(
     assert waits == [60, 240, 960, 3600, 3600]
 
 
+@pytest.mark.slow
 async def test_a_ladder_reveals_in_turns_and_gives_way_to_a_round(tmp_path, serve_bot, monkeypatch):
     monkeypatch.setattr(player_module, "LADDER_TURN_S", 0.5)
     served = [serve_bot() for _ in "ab"]
@@ -186,6 +188,7 @@ async def test_a_bot_is_lent_only_between_its_games_and_the_rest_play_on(cup, st
     assert len(cup.board["seeds"]) == 1
 
 
+@pytest.mark.slow
 async def test_no_launched_bot_plays_while_the_cores_are_lent(cup, steady):
     cup.write({"a": steady.url, "b": steady.url, "launched": {"sample": "random"}}, games=2)
     async with playing(cup) as desk:
@@ -198,6 +201,7 @@ async def test_no_launched_bot_plays_while_the_cores_are_lent(cup, steady):
 
 
 @pytest.mark.parametrize("clock", ["a turn", "a run", "an upload's test"])
+@pytest.mark.slow
 async def test_a_finished_rounds_analysis_waits_while_clocks_run(
     tmp_path, steady, serve_bot, caplog, clock
 ):
@@ -241,6 +245,7 @@ def test_loans_and_games_take_turns():
     assert admitted(80, 3) == [3]
 
 
+@pytest.mark.slow
 async def test_it_outlasts_a_folder_that_cannot_be_written_and_a_broken_file(cup, steady):
     bots = dict.fromkeys("ab", steady.url)
     cup.write(bots).out.parent.write_text("in the way")

@@ -3,6 +3,8 @@
 import threading
 from collections import Counter
 
+import pytest
+
 from tests.support.connecting import eventually
 from tests.support.cup import TINY
 from tests.support.live_site import ARENA
@@ -32,6 +34,7 @@ class Gate:
             self.is_open.clear()
 
 
+@pytest.mark.slow
 def test_a_season_survives_a_kill_in_every_round(tmp_path, serve_bot):
     require_sandbox()
     keys = {"games": 2, "tables": f"{TINY}{TEAMS}uploads = true\n"}

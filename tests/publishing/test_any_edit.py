@@ -106,6 +106,7 @@ def try_edits(honest, scratch, seeds):
     assert min(outcomes[each] for each in ("failed", "unchanged", "shown")) >= 10, outcomes
 
 
+@pytest.mark.slow
 def test_an_edit_fails_or_changes_nothing_or_shows(tmp_path):
     pytest.importorskip("resource")
     variants = [

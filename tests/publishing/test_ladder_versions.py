@@ -54,6 +54,7 @@ def test_a_new_version_never_shows_the_skill_of_the_old_one(ladder):
     assert rated == [{"steady"}] * 2 + [{"mended", "steady"}] * 2
 
 
+@pytest.mark.slow
 def test_a_folder_and_the_command_review_only_the_current_version(ladder, tmp_path):
     with publisher_of(ladder) as publisher, read_store(ladder.store) as store:
         publisher.publish(store)
@@ -68,6 +69,7 @@ def test_a_folder_and_the_command_review_only_the_current_version(ladder, tmp_pa
     assert {mistake["game"] for mistake in review["mistakes"]} <= current
 
 
+@pytest.mark.slow
 def test_the_live_site_reviews_only_the_current_version(ladder):
     app = create_app(ladder.path, interval_s=0)
     client = app.test_client()

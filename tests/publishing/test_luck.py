@@ -69,6 +69,7 @@ def forger(cup, tmp_path):
     return Forger(shutil.copytree(cup.published_folder, tmp_path / "out"))
 
 
+@pytest.mark.slow
 def test_a_finished_run_has_every_games_luck_and_claims_nothing_of_a_doubted_variant(forger):
     board = forger.board
     assert (board["analysis"]["evaluator"], board["analysis"]["games"]) == (VERSION, 24)
@@ -170,6 +171,7 @@ def test_the_analysis_goes_on_from_a_file_that_was_cut_short_or_damaged(tmp_path
 
 
 @pytest.mark.parametrize("format", ["ladder", "knockout"])
+@pytest.mark.slow
 def test_other_formats_have_skill(tmp_path, format):
     games = "games = 2" if format == "ladder" else "best_of = 1"
     settings = f'format = "{format}"\n{games}\nranking = "skill"{VARIANTS}'

@@ -83,6 +83,7 @@ async def play_behind(limit, *, says=math.ceil, **keys):
 @pytest.mark.parametrize("says", [math.ceil, None, lambda _: 1], ids=["truly", "nothing", "1"])
 @pytest.mark.parametrize("most", [200, 700])
 @pytest.mark.parametrize("kind", [FixedWindow, SlidingWindow, TokenBucket])
+@pytest.mark.slow
 async def test_the_referee_finds_a_pace_under_the_limit(autojump_clock, kind, most, says):
     waits, faults, times = await play_behind(kind(most), says=says)
     assert faults == []

@@ -1,6 +1,7 @@
 """The runner by itself, with real bots."""
 
 import psutil
+import pytest
 from msgspec.structs import replace
 
 from arena.bots.entrant import Hosted, Launched
@@ -59,6 +60,7 @@ async def test_a_newcomer_in_mid_play_doubles_no_game(steady):
     assert len(games) == len({game.scheduled for game in games}) == 12
 
 
+@pytest.mark.slow
 async def test_launched_bots_that_do_not_fit_into_memory_play_in_waves(tmp_path, steady):
     keys = {"command": ("$PYTHON", "bot.py"), "cwd": str(write_bot(tmp_path))}
     bots = [*(Launched(name=name, **keys) for name in "abcd"), Hosted(name="e", url=steady.url)]
@@ -74,6 +76,7 @@ async def test_launched_bots_that_do_not_fit_into_memory_play_in_waves(tmp_path,
     assert format.is_finished and max(at_once) == 3
 
 
+@pytest.mark.slow
 async def test_a_build_and_the_games_of_launched_bots_take_turns(tmp_path, steady):
     log = tmp_path / "log"
     note = f"open({str(log)!r}, 'a', buffering=1).write"

@@ -107,11 +107,13 @@ def test_two_workers_repeat_it_within_each_bots_concurrency(field, in_one_proces
         assert bot.peak["connections"] <= CONCURRENCY[name]
 
 
+@pytest.mark.slow
 def test_a_killed_local_worker_costs_nothing(field, in_one_process):
     field.run_and_kill_a_worker(lambda run: psutil.Process(run.pid).children(), "--workers", "2")
     assert field.cup.results() == in_one_process
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_repeats_it_though_a_worker_is_killed(field, in_one_process, tmp_path):
     with dask_cluster(tmp_path) as (address, workers):
         field.run_and_kill_a_worker(

@@ -25,6 +25,7 @@ def make_plan(choice, game):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.slow
 def test_it_plays_a_whole_game_of_every_preset(bot, preset):
     assert play_game([bot.choose] * 2, preset, seed=0).ending in ("stock_empty", "blocked")
 
@@ -55,5 +56,6 @@ def test_a_position_gives_one_move_in_any_game_and_over_http(bot):
     ("stronger", "weaker", "games"),
     [("greedy", "random", 40), ("planner", "greedy", 30), ("champion", "planner", 20)],
 )
+@pytest.mark.slow
 def test_each_beats_the_one_before(stronger, weaker, games):
     assert play(Match(stronger, weaker, "classic", 2, games), "test").score > 0.55

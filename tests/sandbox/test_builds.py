@@ -129,6 +129,7 @@ def index(tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 async def test_requirements_are_installed_only_from_allowed_addresses(build, folder, index):
     url, online = f"http://127.0.0.1:{index.server_port}/", Sandbox(build_network=True)
     (folder / "requirements.txt").write_text(f"--index-url {url}\notter")

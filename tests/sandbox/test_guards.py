@@ -68,6 +68,7 @@ print("FOUND", json.dumps([os.getuid(), seen]))
 
 
 @each_user
+@pytest.mark.slow
 def test_a_bot_and_its_build_see_only_their_own(user, tmp_path, monkeypatch):
     snoop = write_bot(tmp_path / "bots/snoop", SNOOP, build="$PYTHON build.py")
     (snoop / "build.py").write_text((snoop / "bot.py").read_text().partition("class Handler")[0])
@@ -136,6 +137,7 @@ EXCESSES = {
 
 
 @each_user
+@pytest.mark.slow
 def test_a_breach_ends_that_bot_alone_and_names_the_limit(user, tmp_path):
     for name, (_, code) in EXCESSES.items():
         write_bot(tmp_path / "bots" / name, EXCESS.format(code) + "exceed()")
@@ -153,6 +155,7 @@ def test_a_breach_ends_that_bot_alone_and_names_the_limit(user, tmp_path):
     assert ("modest is" in run.stderr, faults(tmp_path)["modest"]) == (False, 0)
 
 
+@pytest.mark.slow
 def test_a_check_blames_the_limit_for_the_faults_that_follow_a_breach(tmp_path):
     write_bot(tmp_path / "bot", EXCESS.format(EXCESSES["memory"][1]) + "on_move = exceed")
     (tmp_path / "cup.toml").write_text(CUP)
@@ -209,6 +212,7 @@ async def test_a_bot_that_spins_is_paused_between_requests_and_only_then(tmp_pat
 
 
 @pytest.mark.parametrize("bwrap", [None, "echo 'bwrap: No permissions' >&2; exit 1"])
+@pytest.mark.slow
 def test_without_a_sandbox_nothing_is_run(bwrap, tmp_path):
     mark = f"open({str(tmp_path / 'ran')!r}, 'w')"
     for name in "ab":

@@ -16,6 +16,8 @@ from tests.support.browser import browser, page
 from tests.support.pages import AWKWARD_NAMES, publish, stored_games, write_tournament
 from tests.support.played import fill_store
 
+pytestmark = pytest.mark.slow
+
 VARIANTS = ("short", "junior-1", "junior-2", "six")
 
 

@@ -24,6 +24,8 @@ from tests.support.cup import arena, wait_until
 from tests.support.pages import stored_games, write_tournament
 from tests.support.played import fill_store
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = """games = 1
 analysis = true
 [variant.three]

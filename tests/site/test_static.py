@@ -64,6 +64,7 @@ def has_replay(folder, bot):
     return 'href="../games/' in (folder / bot_address(bot)).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_thousand_bots_fit_and_each_has_a_replay(tmp_path):
     bots, rules = bulky_names(1000), PRESETS["junior-1"]
     model = game_of(rules)
@@ -90,6 +91,7 @@ def test_many_variants_share_their_budget(tmp_path):
     assert "Only the first 40 variants" in Html(tmp_path / "index.html").text
 
 
+@pytest.mark.slow
 def test_endless_games_leave_room_for_other_bots(tmp_path):
     rules = custom_rules("endless", "short", top=3, copies=30, max_turns=10**6)
     endless = game_of(
@@ -104,6 +106,7 @@ def test_endless_games_leave_room_for_other_bots(tmp_path):
     assert all(has_replay(tmp_path, bot) for bot in bots[120:])
 
 
+@pytest.mark.slow
 def test_more_games_add_no_more_pages_once_the_room_is_used(tmp_path):
     rules = PRESETS["junior-1"]
     game = (rules.name, ("a", "b"), game_of(rules))

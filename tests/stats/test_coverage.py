@@ -11,6 +11,8 @@ import pytest
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
 from arena.stats.sequential import LLR_BOUND, estimate, expected_score, log_likelihood_ratio
 
+pytestmark = pytest.mark.slow
+
 HOPELESS = -10_000
 SAMPLE_BOTS = [820, 370, 0, -680]  # about their strengths in classic
 # Each has the true ratings, the seats, and the games at a table over all variants.

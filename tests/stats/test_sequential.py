@@ -40,6 +40,7 @@ def pair(rng, elo):
     return sum(2 * (rng.random() < expected_score(elo)) for _ in range(2))
 
 
+@pytest.mark.slow
 def test_about_one_verdict_in_twenty_is_false():
     rng, false, runs = random.Random(1), 0, 600
     for run in range(runs):

@@ -50,6 +50,7 @@ FIELDS = {
 
 
 @pytest.mark.parametrize("field", FIELDS)
+@pytest.mark.slow
 def test_intervals_cover_the_truth_and_skill_is_nearer_to_it(field):
     (truth, seats, games, most), dice = FIELDS[field], np.random.default_rng(1)
     bots, skill, plain = list(map(str, range(len(truth)))), [], []
@@ -107,6 +108,7 @@ def decided(dice, lead, plain_pairs):
     return test
 
 
+@pytest.mark.slow
 def test_a_comparison_decides_sooner_with_luck_and_is_wrong_no_more_often():
     dice, leads = np.random.default_rng(3), [0, 80] * 100
     tests = [decided(dice, lead, plain_pairs=8) for lead in leads]

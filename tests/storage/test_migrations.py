@@ -106,6 +106,7 @@ def test_a_game_keeps_its_versions_and_its_time(cup, serve_bot, steady):
 
 @pytest.mark.parametrize("calls", CALLS, ids=["writing", "moving"])
 @pytest.mark.parametrize("old", [False, True], ids=["creating", "migrating"])
+@pytest.mark.slow
 def test_a_store_survives_a_kill_at_any_write(tmp_path, empty, calls, old):
     if old:
         shutil.copy(VERSION_1 / "cup.arena.db", empty)
@@ -129,6 +130,7 @@ def test_a_teams_file_survives_a_kill_at_any_write(tmp_path, empty, calls):
             file.add("Herons", "https://herons.example")
 
 
+@pytest.mark.slow
 def test_publishing_survives_a_kill_at_any_file(tmp_path, empty):
     plan = fill_store(tournament_of(empty, "ab"))
     (empty / "plan").write_bytes(msgspec.json.encode(plan))

@@ -16,6 +16,7 @@ VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1"
 
 
 @pytest.mark.parametrize("deals", ["independent", "paired"])
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_like_an_unbroken_one(tmp_path, serve_bot, deals):
     bots = dict.fromkeys("abc", serve_bot(hello={"concurrency": 3}).url)
     whole, broken = (
@@ -58,6 +59,7 @@ def test_interrupted_games_get_new_cards_and_ids(cup, serve_bot):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it limits file sizes in the POSIX way")
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_store_whole(cup, steady):
     import resource
 

@@ -65,6 +65,7 @@ def limited(most, headers=b"Retry-After: 1\r\n"):
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.slow
 def test_a_hosts_rate_limit_costs_a_published_wait_and_no_fault(cup, steady, serve_bot, workers):
     bot = serve_bot(limited(8), hello={"concurrency": 4})
     result = cup.write({"free": bot.url, "b": steady.url}, games=8).run("--workers", workers)
@@ -75,6 +76,7 @@ def test_a_hosts_rate_limit_costs_a_published_wait_and_no_fault(cup, steady, ser
     cup.assert_verifies()
 
 
+@pytest.mark.slow
 def test_waits_are_few_in_a_run_though_the_bot_is_woken_again(cup, steady, serve_bot, monkeypatch):
     monkeypatch.setattr("arena.referee.pacing._FIRST_GUESS", 1_000_000)
     monkeypatch.setattr("arena.referee.pacing._BACKOFF", 1)
@@ -164,6 +166,7 @@ def test_a_damaged_record_is_refused(tmp_path, steady, store, damage):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it limits open files in the POSIX way")
+@pytest.mark.slow
 def test_few_open_files_are_enough(cup, serve_bot):
     import resource
 
@@ -180,6 +183,7 @@ def test_few_open_files_are_enough(cup, serve_bot):
     assert not any(game["faults"] for game in cup.games)
 
 
+@pytest.mark.slow
 def test_a_team_that_withdraws_plays_no_more_and_one_that_returns_plays_on(cup, serve_bot):
     go_on = threading.Event()
 
@@ -219,6 +223,7 @@ def test_a_team_that_withdraws_plays_no_more_and_one_that_returns_plays_on(cup, 
     cup.assert_verifies()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_left_with_too_few_teams_says_so(cup, serve_bot):
     def leave(_):
         with editing_teams(cup.folder / "cup.teams.db") as file:

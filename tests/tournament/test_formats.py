@@ -66,6 +66,7 @@ def test_a_knockout_has_one_winner_and_replays_what_hung_on_a_void(cup, steady, 
     cup.assert_verifies()
 
 
+@pytest.mark.slow
 def test_a_knockout_waits_for_the_absent_until_they_are_forfeited(cup, steady):
     bots = {"gone": NOWHERE, "b": steady.url, "c": steady.url, "gone too": NOWHERE}
     cup.write(bots, format="knockout", best_of=3, limits=QUICK).run(expect=3)
@@ -121,6 +122,7 @@ def test_the_format_cannot_change_under_played_games(cup, steady):
 
 
 @pytest.mark.parametrize(("deals", "workers"), [("independent", 1), ("paired", 2)])
+@pytest.mark.slow
 def test_a_ladder_places_each_version_and_closes_on_fresh_games(
     cup, steady, serve_bot, forge, deals, workers
 ):
@@ -169,6 +171,7 @@ def test_a_ladder_goes_on_without_an_absent_bot_and_closes_at_its_end(cup, stead
     cup.assert_verifies()
 
 
+@pytest.mark.slow
 def test_a_folders_version_is_its_content(tmp_path, steady):
     assert arena("new", tmp_path / "bot").exit_code == 0
     cup, notes = Cup(tmp_path / "cup"), tmp_path / "bot" / "notes.txt"

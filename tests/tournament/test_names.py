@@ -41,6 +41,7 @@ def test_in_a_file_they_play_with_a_warning(tmp_path):
     assert 'the name "\\u3164" looks blank' in said
 
 
+@pytest.mark.slow
 def test_games_that_a_new_reading_orphans_are_named_and_can_be_got_back(tmp_path):
     cup, as_before = Cup(tmp_path), {"roster": "teams.csv", "roster_name_column": "Name"}
     with RawBot() as bot:

@@ -67,6 +67,7 @@ def test_running_again_plays_only_what_is_missing(cup, bots, steady):
     assert ids(cup) == grown
 
 
+@pytest.mark.slow
 def test_adding_a_bot_keeps_the_selected_tables(cup, bots):
     settings = {"variants": ["four"], "tables": FOUR, "max_tables": 3}
     cup.write(bots("abcdef"), **settings).run()
@@ -106,6 +107,7 @@ def test_changed_terms_are_refused_until_fresh(cup, bots, change, named):
 
 
 @pytest.mark.parametrize(("deals", "voided"), [("independent", 1), ("paired", 2)])
+@pytest.mark.slow
 def test_redo_voids_a_deal_and_plays_it_with_new_cards(cup, bots, deals, voided):
     cup.write(bots("abc"), seed=7, deals=deals).run()
     before = cup.games
@@ -126,6 +128,7 @@ def test_redo_voids_a_deal_and_plays_it_with_new_cards(cup, bots, deals, voided)
     cup.assert_verifies()
 
 
+@pytest.mark.slow
 def test_an_absent_bot_leaves_the_others_to_play(cup, bots):
     with refusing_url() as nowhere:
         cup.write(bots("ab") | {"gone": nowhere}, seed="s", limits={"startup_s": 2})
@@ -180,6 +183,7 @@ def test_the_files_concurrency_overrides_the_hello(cup, serve_bot):
     assert one.peak["requests"] <= one.peak["connections"] == 2
 
 
+@pytest.mark.slow
 def test_nothing_private_reaches_bots_or_the_folder_in_mid_run(cup, serve_bot):
     def stops_later(request):
         if request.json["game"] not in allowed and len(allowed) >= 6:
@@ -231,6 +235,7 @@ def test_the_hash_is_published_before_the_first_game(cup, serve_bot):
     assert seen[0] == [{"sha256": cup.board["seeds"][0]["sha256"], "seed": None}]
 
 
+@pytest.mark.slow
 def test_a_dry_run_plays_and_stores_nothing(cup, steady, serve_bot):
     def slowly(request):
         time.sleep(0.25 if request.method == "POST" else 0)
@@ -248,6 +253,7 @@ def test_a_dry_run_plays_and_stores_nothing(cup, steady, serve_bot):
     assert [path.name for path in cup.folder.iterdir()] == ["cup.toml"]
 
 
+@pytest.mark.slow
 def test_out_may_be_any_folder_and_its_other_files_stay(cup, bots, tmp_path):
     cup.out = tmp_path / "web" / "root"
     cup.out.mkdir(parents=True)

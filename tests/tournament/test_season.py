@@ -36,6 +36,7 @@ def points_in(round):
     return {bot: sum([5, 3, 1][at - 1 :][: tied[at]]) / tied[at] for bot, at in ranks.items()}
 
 
+@pytest.mark.slow
 def test_a_season_is_played_as_it_falls_due_and_keeps_its_closed_rounds(league):
     season, (first, second), final, _ = league
     assert "starts at 2999-01-01 18:00" in season.run().output
@@ -77,6 +78,7 @@ def test_a_round_that_was_finished_by_itself_is_kept_too(league):
     assert "Otters" in arena("leaderboard", season.path).stdout
 
 
+@pytest.mark.slow
 def test_later_rounds_wait_for_one_that_is_held_up(tmp_path, steady):
     bots = {"a": steady.url, "gone": NOWHERE}
     weeks = [write_round(tmp_path, f"week{n}", bots, limits={"startup_s": 1}) for n in (1, 2)]
@@ -86,6 +88,7 @@ def test_later_rounds_wait_for_one_that_is_held_up(tmp_path, steady):
     assert [row["season_points"] for row in season.board["overall"]] == [20, 16]
 
 
+@pytest.mark.slow
 def test_one_site_has_the_table_each_round_and_one_link_for_a_team(league):
     season, _, _, link = league
     client = visitor(season)
@@ -128,6 +131,7 @@ def test_a_season_that_makes_no_sense_is_refused(tmp_path, keys, message):
     assert message in write_season(tmp_path, [week], **keys).run(expect=2).output
 
 
+@pytest.mark.slow
 def test_a_table_that_changes_after_its_final_is_warned_of_and_still_verifies(tmp_path, steady):
     bots = dict.fromkeys("ab", steady.url)
     week = write_round(tmp_path, "week1", bots | {"a": NOWHERE}, limits={"startup_s": 1})

@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page  # noqa: F401
@@ -16,6 +17,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_a_game_is_played_when_stepped_to_and_told_of_when_shown(cup, steady, page):  # noqa: F811
     tables = '[variant.tiny]\nbase = "short"\nstock = 8\n'
     cup.write(dict.fromkeys("abc", steady.url), format="knockout", best_of=1, tables=tables)

@@ -65,6 +65,7 @@ def caddy(folder, address, site_port):
 
 
 @pytest.mark.parametrize("recipe", [nginx, caddy])
+@pytest.mark.slow
 def test_a_team_plays_through_the_recipe(night, tmp_path, recipe):
     port = free_port([night.port])
     site, tls = f"https://127.0.0.1:{port}", ssl.create_default_context(cafile=tmp_path / "ca.pem")
@@ -94,6 +95,7 @@ def test_a_team_plays_through_the_recipe(night, tmp_path, recipe):
         (("--trusted-proxy", "127.0.0.1"), True),
     ],
 )
+@pytest.mark.slow
 def test_forwarded_headers_count_only_from_the_trusted_proxy(night, options, is_believed):
     night.edit("allow_networks = []", 'allow_networks = ["10.0.0.0/8"]')
     headers = {"X-Forwarded-For": "10.9.9.9, 10.1.2.3", "X-Forwarded-Proto": "https"}
@@ -159,6 +161,7 @@ serve(choose)
 
 
 @pytest.mark.parametrize("by_http_proxy", [False, True])
+@pytest.mark.slow
 def test_an_unreachable_team_loses_its_link_in_mid_game(night, tmp_path, by_http_proxy):
     site, team, way_out = Host(night), Host(night), 3128 if by_http_proxy else 443
     site.ip(f"link add name wifi type veth peer name wifi netns {team.pid}")

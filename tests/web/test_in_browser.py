@@ -2,12 +2,15 @@
 import socket
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page
 from tests.support.live_site import ARENA, serving
 from tests.support.pages import AWKWARD_NAMES, write_tournament
 from tests.support.played import fill_store
+
+pytestmark = pytest.mark.slow
 
 FORTY = [*AWKWARD_NAMES, *(f"Otters {number}" for number in range(34))]
 

@@ -27,6 +27,7 @@ def firefox():
         yield driver
 
 
+@pytest.mark.slow
 def test_the_standings_a_replay_and_joining(firefox, tmp_path, steady):
     def find(selector):
         return firefox.find_element(By.CSS_SELECTOR, selector)

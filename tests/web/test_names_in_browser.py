@@ -45,6 +45,7 @@ def site(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize(("width", "height"), [(360, 740), (1920, 1080)])
+@pytest.mark.slow
 def test_every_name_is_shown_whole(page, site, width, height):
     cup, url = site
     page.set_viewport_size({"width": width, "height": height})

@@ -66,6 +66,7 @@ def test_a_double_click_is_one_action(club):
     assert "waits until the games in play are over" in visitor.read(club.link)
 
 
+@pytest.mark.slow
 def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  # noqa: F811
     cup = write_round(tmp_path, "cup", {"House": steady.url}, games=2, limits=LIMITS)
     cup.out, may_answer = tmp_path / "leaderboards" / "cup", threading.Event()

@@ -22,6 +22,7 @@ def crawl(client):
     return replies
 
 
+@pytest.mark.slow
 def test_every_link_works_and_every_game_can_be_reached(tmp_path):
     cup = write_tournament(tmp_path, AWKWARD_NAMES, variants=("junior-1", "junior-2"))
     fill_store(cup, limit=55)

@@ -45,6 +45,7 @@ def with_winners(monkeypatch, choose):
 
 
 @pytest.mark.parametrize("address", ["", "projector.html"])
+@pytest.mark.slow
 def test_a_stopped_run_does_not_look_like_a_playing_one(page, visit, tmp_path, address):
     cup = write_tournament(tmp_path, "ab", "games = 4")
     fill_store(cup, limit=2)
@@ -56,6 +57,7 @@ def test_a_stopped_run_does_not_look_like_a_playing_one(page, visit, tmp_path, a
 
 
 @pytest.mark.parametrize("address", ["", "projector.html"])
+@pytest.mark.slow
 def test_a_damaged_store_is_noticed_and_so_is_its_repair(page, visit, tmp_path, address):
     cup = write_tournament(tmp_path, "ab")
     fill_store(cup)
@@ -69,6 +71,7 @@ def test_a_damaged_store_is_noticed_and_so_is_its_repair(page, visit, tmp_path, 
     expect(page.locator("main .notice")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_an_open_replay_learns_of_its_void_and_keeps_its_place(page, visit, tmp_path):
     cup = write_tournament(tmp_path, "ab")
     fill_store(cup)
@@ -81,6 +84,7 @@ def test_an_open_replay_learns_of_its_void_and_keeps_its_place(page, visit, tmp_
     expect(page.locator("#link")).to_contain_text("Move 8 of")
 
 
+@pytest.mark.slow
 def test_a_variants_page_has_its_own_count_and_outlives_the_other_variant(page, visit, tmp_path):
     cup = write_tournament(tmp_path, "abc", variants=("junior-1", "junior-2"))
     fill_store(cup, limit=8)
@@ -92,6 +96,7 @@ def test_a_variants_page_has_its_own_count_and_outlives_the_other_variant(page, 
     expect(page.locator(".progress")).to_contain_text("2 of 6 games played")
 
 
+@pytest.mark.slow
 def test_a_bots_page_leads_to_its_own_faults_only(page, visit, tmp_path):
     cup = write_tournament(tmp_path, ["clumsy", "clean"], "games = 6")
     fill_store(cup, faulty=["clumsy"])
@@ -113,6 +118,7 @@ def test_a_bots_page_leads_to_its_own_faults_only(page, visit, tmp_path):
     ("options", "status", "words"),
     [((), 3, "absent in the last run"), (("--forfeit-absent",), 0, "absent from 2 of its 2 games")],
 )
+@pytest.mark.slow
 def test_an_absent_bots_page_says_so(page, visit, cup, options, status, words):
     with refusing_url() as gone:
         bots = {"gone": gone, "gone too": gone}
@@ -123,6 +129,7 @@ def test_an_absent_bots_page_says_so(page, visit, cup, options, status, words):
         expect(page.locator("main")).to_contain_text(words)
 
 
+@pytest.mark.slow
 def test_the_podium_holds_a_tie_for_third(page, visit, tmp_path, monkeypatch):
     cup = write_tournament(tmp_path, "abcd")
 
@@ -136,6 +143,7 @@ def test_the_podium_holds_a_tie_for_third(page, visit, tmp_path, monkeypatch):
     expect(page.locator(".podium li").last).to_contain_text("tied")
 
 
+@pytest.mark.slow
 def test_fair_play_tells_a_voided_draw_and_how_to_install(page, visit, tmp_path, monkeypatch):
     cup = write_tournament(tmp_path, "ab")
     with_winners(monkeypatch, lambda game: (0, 1))
@@ -148,6 +156,7 @@ def test_fair_play_tells_a_voided_draw_and_how_to_install(page, visit, tmp_path,
     expect(page.locator("main")).to_contain_text("pip install")
 
 
+@pytest.mark.slow
 def test_the_protocol_and_the_rules_have_contents(page, visit, tmp_path):
     visit(write_tournament(tmp_path, "ab"))
     for name, section in [("Write a bot", "Server traps"), ("Rules", "The end of a game")]:
@@ -164,6 +173,7 @@ def test_space_pauses_the_projector_after_a_click(page, visit, tmp_path):
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
 
+@pytest.mark.slow
 def test_replays_are_paged_filtered_and_found_after_a_redo(page, visit, tmp_path):
     def assert_lists(games):
         expect(page.locator("#found b")).to_have_text(re.compile(f"^{len(games)} game"))

@@ -102,6 +102,7 @@ def test_tables_are_bounded_and_a_left_one_makes_room(app, monkeypatch):
     assert late.post("/play", data={"variant": "tiny", "bot": "greedy"}).status_code == 403
 
 
+@pytest.mark.slow
 def test_arena_play_seats_any_bot_in_a_tournaments_variant(cup, steady):
     cup.write(SAMPLES, tables='[variant.tiny]\nbase = "short"\nstock = 2\nplayers = 3')
     with (
@@ -119,6 +120,7 @@ def test_arena_play_seats_any_bot_in_a_tournaments_variant(cup, steady):
         assert "Go to the table" in client.get("/nothing").text
 
 
+@pytest.mark.slow
 def test_arena_play_seats_a_function_in_its_own_folder(cup):
     cup.write(SAMPLES)
     folder = cup.folder / "my bot"

@@ -48,6 +48,7 @@ def play_on(wire):
     return news
 
 
+@pytest.mark.slow
 def test_a_team_with_no_url_is_tested_and_plays_on_two_workers(night, bot):
     link = night.join()
     assert "Not connected" in night.page(link)
@@ -73,6 +74,7 @@ def test_a_team_with_no_url_is_tested_and_plays_on_two_workers(night, bot):
     assert link.rpartition("/")[2] not in night.server.said + client.said
 
 
+@pytest.mark.slow
 def test_news_is_sent_again_until_the_ping_after_it_is_answered(night):
     link = night.join()
     wire, run = night.dial(link), night.run()
@@ -97,6 +99,7 @@ async def test_a_client_shows_news_once_though_it_comes_twice():
     assert shown == [Welcome(), won, Welcome(), lost]
 
 
+@pytest.mark.slow
 def test_a_game_outlasts_a_restart_of_the_server(night, bot):
     asked, go_on = threading.Event(), threading.Event()
 
@@ -118,6 +121,7 @@ def test_a_game_outlasts_a_restart_of_the_server(night, bot):
 
 
 @pytest.mark.parametrize("was_delivered", [False, True])
+@pytest.mark.slow
 def test_the_clock_runs_during_a_drop_only_once_the_request_is_delivered(night, was_delivered):
     night.edit("move_ms = 30000", "move_ms = 2000\nbank_ms = 0")
     link = night.join()
@@ -184,6 +188,7 @@ def test_a_second_client_replaces_the_first_for_good(night, bot):
     assert json.loads(refusal.value.resp_body)["reason"] == "replaced"
 
 
+@pytest.mark.slow
 def test_a_client_ends_with_a_new_url_or_a_dead_link(night, bot):
     link = night.join()
     wire = night.dial(link)
@@ -213,6 +218,7 @@ def test_a_new_url_waits_for_the_run_to_end(tmp_path):
         assert why_ended(teams, tournament, link, "one").reason == "other_bot"
 
 
+@pytest.mark.slow
 def test_a_launched_bot_is_started_again_and_never_learns_the_link(night, tmp_path):
     (tmp_path / "bot.py").write_text(
         "import os, pathlib\n"
@@ -230,6 +236,7 @@ def test_a_launched_bot_is_started_again_and_never_learns_the_link(night, tmp_pa
     assert not any(night.row()["faults"].values())
 
 
+@pytest.mark.slow
 def test_a_broken_bot_replaces_nothing(night):
     link = night.join(url="https://bot.example.org/")
     said = night.start(*ARENA, "connect", link, f"{sys.executable} -c 1/0").ends(1)
@@ -237,6 +244,7 @@ def test_a_broken_bot_replaces_nothing(night):
     assert night.club.teams()["Otters"].url == "https://bot.example.org/"
 
 
+@pytest.mark.slow
 def test_a_client_that_breaks_the_format_loses_only_its_own_link(night):
     link, other = night.join(), night.dial(night.join("Owls"))
     unasked = '{"type": "reply", "id": "none", "status": 200}\n'

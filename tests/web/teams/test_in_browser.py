@@ -28,6 +28,7 @@ def join_address(club):
             server.kill()
 
 
+@pytest.mark.slow
 def test_a_team_joins_tests_its_bot_and_sees_it_play(page, club, bot, join_address):  # noqa: F811
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(join_address)

@@ -130,6 +130,7 @@ def test_guessing_locks_out_the_guesser_alone(club):
     club.visitor("10.0.0.2").join("Badgers")
 
 
+@pytest.mark.slow
 def test_a_whole_room_enters_from_one_address_with_its_slips(club):
     for number in range(25):
         laptop = club.visitor("10.0.0.1")

@@ -106,6 +106,7 @@ def test_an_upload_becomes_the_bot_only_if_it_passes(club, visitor):
     assert "The last test was of your earlier bot" in visitor.read(path)
 
 
+@pytest.mark.slow
 def test_a_team_goes_back_and_only_so_much_is_kept(club, visitor, unchecked):
     path, rival = visitor.join("Otters"), visitor.join("Stoats")
     built = {"bot.toml": 'command = "x"\nbuild = "true"'}
@@ -158,6 +159,7 @@ def test_a_newer_upload_or_a_run_stops_a_build(club, visitor):
     assert (kept(club), club.teams()["Otters"].upload) == ([], None)
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_upload_that_it_started_with(club, visitor, bot, unchecked):
     path, rival = visitor.join("Otters"), visitor.join("Stoats", bot.url)
     for version in ("earlier", "later"):
@@ -217,6 +219,7 @@ def test_without_a_sandbox_the_organiser_is_told_and_uploads_are_refused(club, v
     assert (result.exit_code, "has no sandbox" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_submit_and_the_servers_limit_on_bodies(club, visitor, tmp_path):
     path, folder = visitor.join("Otters", ""), tmp_path / "bot"
     write_starter(folder, "python")
@@ -240,6 +243,7 @@ def test_submit_and_the_servers_limit_on_bodies(club, visitor, tmp_path):
     assert kept(club) == [club.teams()["Otters"].upload]
 
 
+@pytest.mark.slow
 def test_a_team_with_no_url_uploads_and_is_in_the_standings(page, club):  # noqa: F811
     def hand_in(content):
         file = {"name": "<i>my bot.zip", "mimeType": "application/zip", "buffer": content}
