@@ -17,7 +17,7 @@ _REVISION = "made-by-arena-review"
 
 def check_examples_folder(path: Path) -> None:
     """Writing there replaces pages and removes replays, so it must hold no other site."""
-    if any(path.glob("[!.]*")) and not SiteFolder(path).keep(HOME, _REVISION):
+    if any(path.glob("[!.]*")) and not SiteFolder(path).page_with_revision(HOME, _REVISION):
         raise ArenaError(f"{path} holds other files than a review. Give --out another folder.")
 
 

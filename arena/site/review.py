@@ -1,7 +1,7 @@
 """What review.js adds to a replay: the chances to win, the lucky cards and the mistakes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,17 +14,19 @@ from arena.protocol.transcript import Transcript
 from arena.referee.record import PlayedGame
 from arena.rules import Rules
 from arena.rules.notation import FORFEIT, from_token, to_token
-from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
-from arena.site.rendering import Site, game_address
-from arena.site.replay import Frame, frame_of, replay_page
-from arena.site.totals import GameSummary
-from arena.storage.results import Store
+from arena.site.habits import GameMistake, find_mistakes
+from arena.site.replay import Frame, frame_of
+from arena.storage.reviews import ReviewFile
 
 _MARKED, _LUCKY = 4, 8  # mistakes of a seat, and lucky cards of a game
 _LEAST_LUCK = 0.05
 
+_Part = TypeVar("_Part")
+
 
 class MarkedMistake(Struct):
+    """A mistake as a replay shows it, with the better line and the request that led to it."""
+
     position: int
     seat: int
     name: str
@@ -36,22 +38,63 @@ class MarkedMistake(Struct):
 
 
 class GameReview(Struct, omit_defaults=True):
+    """A game's review, in the form that review.js reads."""
+
     chances: list[list[int]] = []  # by seat and position, in percent
     lucky: list[tuple[int, int, float]] = []  # position, seat and gain
     mistakes: list[MarkedMistake] = []
     problem: str | None = None  # why there is nothing
 
 
+class Reviewer:
+    """Reviews a store's games, and works out only the parts that its review file lacks."""
+
+    def __init__(self, file: ReviewFile) -> None:
+        self._file = file
+
+    def mistakes(self, game: PlayedGame, rules: Rules, seat: int) -> list[GameMistake]:
+        """Return one seat's mistakes, the costliest first."""
+        part, kind = f"mistakes of seat {seat}", list[GameMistake]
+        return self._kept(game, rules, part, kind, lambda: find_mistakes(game, rules, seat))
+
+    def review(self, game: PlayedGame, rules: Rules) -> GameReview:
+        """Return the game's review, with the mistakes of every seat."""
+        if refusal := _refusal(rules):
+            return refusal
+        chances = self._kept(game, rules, "chances", GameReview, lambda: _chances(game, rules))
+        seats = (seat for seat in range(rules.players) if seat not in game.absent)
+        return _with_mistakes(chances, game, rules, (self.mistakes(game, rules, s) for s in seats))
+
+    def _kept(
+        self,
+        game: PlayedGame,
+        rules: Rules,
+        part: str,
+        kind: type[_Part],
+        work_out: Callable[[], _Part],
+    ) -> _Part:
+        if (value := self._file.get(game, rules, part, kind)) is None:
+            value = work_out()
+            self._file.add(game, rules, part, value)
+        return value
+
+
 def review_of(
     game: PlayedGame, rules: Rules, by_seat: Iterable[Sequence[GameMistake]]
 ) -> GameReview:
-    """`by_seat` has what `find_mistakes` found, for the seats that are of interest."""
-    if reason := doubt(rules):
-        return GameReview(problem=f"This variant cannot be judged: {reason}.")
+    """Review a game without a review file. `by_seat` has the mistakes of the seats of interest."""
+    return _refusal(rules) or _with_mistakes(_chances(game, rules), game, rules, by_seat)
+
+
+def _refusal(rules: Rules) -> GameReview | None:
+    reason = doubt(rules)
+    return GameReview(problem=f"This variant cannot be judged: {reason}.") if reason else None
+
+
+def _chances(game: PlayedGame, rules: Rules) -> GameReview:
+    """Return a review that has only the chances to win and the lucky cards."""
     points = chart(rules, bytes.fromhex(game.key), game.moves, game.absent)
     gains = [(max(point.luck), position, point) for position, point in enumerate(points)]
-    marked = [mistake for mistakes in by_seat for mistake in _worth_marking(mistakes)]
-    requests = _requests(game, rules, {mistake.position for mistake in marked})
     return GameReview(
         chances=[[round(100 * each.chances[s]) for each in points] for s in range(rules.players)],
         lucky=[
@@ -59,6 +102,16 @@ def review_of(
             for gain, position, point in sorted(gains, reverse=True)[:_LUCKY]
             if gain >= _LEAST_LUCK
         ],
+    )
+
+
+def _with_mistakes(
+    review: GameReview, game: PlayedGame, rules: Rules, by_seat: Iterable[Sequence[GameMistake]]
+) -> GameReview:
+    marked = [mistake for mistakes in by_seat for mistake in _worth_marking(mistakes)]
+    requests = _requests(game, rules, {mistake.position for mistake in marked})
+    return msgspec.structs.replace(
+        review,
         mistakes=[
             MarkedMistake(
                 each.position,
@@ -98,42 +151,3 @@ def _requests(played: PlayedGame, rules: Rules, positions: set[int]) -> dict[int
         else:
             transcript.apply(from_token(token))
     return requests
-
-
-def review_sample(
-    site: Site,
-    bots: Iterable[str],
-    store: Store,
-    replays: Mapping[str, Sequence[GameSummary]],
-    put: Callable[[str, bytes], bool],
-    moves: int,
-) -> dict[str, Habits]:
-    """Gives `put` some of the bots' `replays` anew, with reviews, for as long as it has room."""
-    found: dict[str, list[list[GameMistake]]] = {bot: [] for bot in bots}
-    own = {(bot, game.game) for bot in found for game in replays.get(bot, ())}
-    for game, rules in _sample(store, replays, moves):
-        seats = [seat for seat in range(rules.players) if seat not in game.absent]
-        by_seat = [find_mistakes(game, rules, seat) for seat in seats]
-        review = review_of(game, rules, by_seat)
-        page = replay_page(
-            site, game, rules, link_bots=found.keys() >= set(game.seats), review=review
-        )
-        if not put(game_address(game.game), page.encode()):
-            break
-        for seat, mistakes in zip(seats, by_seat, strict=True):
-            if (game.seats[seat], game.game) in own:  # on a ladder, it may have changed or left
-                found[game.seats[seat]].append(mistakes)
-    return {bot: habits_of(games) for bot, games in found.items()}
-
-
-def _sample(
-    store: Store, replays: Mapping[str, Sequence[GameSummary]], moves_left: int
-) -> Iterator[tuple[PlayedGame, Rules]]:
-    """A game of each bot in turn. Ids are hashes, so their order is a fair draw that repeats."""
-    queues = [sorted(game.game for game in replays[bot]) for bot in sorted(replays)]
-    for game_id in dict.fromkeys(each for row in zip_longest(*queues) for each in row if each):
-        game = store.game(game_id).game
-        rules, moves = store.played_rules(game.variant), len(game.moves.split())
-        if rules and not doubt(rules) and 0 < moves <= moves_left:
-            moves_left -= moves
-            yield game, rules

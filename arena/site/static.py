@@ -1,11 +1,10 @@
-"""The static site: picks the games that get a replay, and writes the pages within a fixed size."""
+"""The static site: writes the pages and the replays into a folder, within a fixed size."""
 
 import hashlib
-from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,99 +13,156 @@ from arena.files import explaining_write_errors, write_atomically
 from arena.formats.match import PublishedMatch
 from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
+from arena.referee.record import PlayedGame
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
+from arena.site.picking import LadderPicker, PermanentPicker, ReplayPicker
 from arena.site.rendering import ASSET_FOLDER, ASSETS, PAGE_FOLDERS, REPLAYS, Site, game_address
 from arena.site.replay import replay_page
+from arena.site.sample import ReviewedSample
 from arena.site.totals import GameSummary, PageTotals
 from arena.standings.model import Leaderboard
 from arena.standings.tally import Tally
 from arena.storage.results import Store, StoredGame
 
-if TYPE_CHECKING:
-    from arena.site.habits import Habits
-
-_PAGE_BYTES, _BYTES_PER_CHARACTER = 4000, 3  # a replay's likely size, from its moves' notation
 _HEAD_BYTES = 512  # of a page, which hold its "generator" and "revision" tags
-_GAMES_WITH_FAULTS = 10  # of each bot, which still get a replay when room is short
-# The share of the room that must be free for a game to get a replay, by why it should have one.
-_FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
+_REVIEW_MARK = b"data-review='"  # from review.html. No name can hold it, as quotes are escaped.
+
+
+class _ReplayOptions(NamedTuple):
+    """The things about a game's replay that can change while a site is being published."""
+
+    links_bots: bool
+    reviewed: bool
 
 
 class StaticSite:
+    """The pages of a published folder. Call `keep_replays`, `add` each game, and then `write`."""
+
     def __init__(self, plan: Plan, folder: Path) -> None:
         self._plan = plan
         self._site = Site(plan.name, plan.season, analysis=plan.analysis)
-        self._habits: dict[str, Habits] = {}
         self._folder = SiteFolder(folder)
         self._totals = PageTotals()
-        self._picker = _ReplayPicker(plan, REPLAYS_BYTES)
+        self._picker: ReplayPicker = (
+            LadderPicker(REPLAYS_BYTES, self._write_replay)
+            if plan.format_name == "ladder"
+            else PermanentPicker(REPLAYS_BYTES, self._write_replay, plan.bots)
+        )
+        self._replays: dict[str, tuple[_ReplayOptions, int]] = {}  # with its size, by game
+        self._sample: ReviewedSample | None = None  # only with analysis
+        self._has_kept_replays = False
         self._limits: dict[str, int] = {}
         self._written: tuple[Leaderboard, Collection[str]] | None = None
         self._sources = _digest_of_sources()
 
+    @property
+    def addresses(self) -> frozenset[str]:
+        """The relative paths of the files that this site has written or kept, assets included."""
+        return self._folder.addresses
+
     def keep_replays(self, store: Store) -> None:
-        """Before any game is added, sets room aside for the folder's replays that still count."""
-        if self._written is not None:
+        """Take over the replays and reviews of earlier runs. Only the first call does anything."""
+        if self._has_kept_replays:
+            return
+        self._has_kept_replays = True
+        sizes, reviewed = {}, {}
+        for path in self._folder.own_pages("games"):
+            page = _start_of(path, -1)
+            sizes[path.stem] = len(page)
+            if _REVIEW_MARK in page:
+                reviewed[path.stem] = len(page)
+        if self._plan.analysis:
+            self._sample = ReviewedSample(store, reviewed)
+            sizes = self._sample.page_sizes | sizes  # the reviewed ones get their room first
+        if not isinstance(self._picker, PermanentPicker):
             return
         format = self._plan.format()
         # The other formats drop no standing game, and cannot say so before they have the results.
         may_count = (
             format.includes if isinstance(format, RoundRobin | PublishedMatch) else lambda _: True
         )
-        for path in self._folder.own_pages("games"):
-            with suppress(ArenaError, OSError):  # the store has no such game, or the file just went
-                _, game, _, void_reason = store.game(path.stem)
-                if void_reason is None and may_count(game.scheduled):
-                    self._picker.keep(game.game, path.stat().st_size)
+        for game_id, size in sizes.items():
+            with suppress(ArenaError):  # the store has no such game
+                stored = store.game(game_id)
+                if stored.void_reason is None and may_count(stored.game.scheduled):
+                    self._picker.reserve(stored.game.game, size)
+
+    def change_plan(self, plan: Plan) -> None:
+        """Go on with another plan, without reading any game again. The next `write` shows it.
+
+        The plan must count every game added so far, and have the same name, season, format,
+        analysis and variants. So bots may be added, and on a ladder also removed.
+        """
+        self._plan, self._limits, self._written = plan, {}, None
+        if isinstance(self._picker, PermanentPicker):
+            self._picker.update(plan.bots, {})  # so that the new bots' first games get replays
 
     def add(self, stored: StoredGame) -> None:
-        """Counts one more game, and writes its replay if it is picked and not there yet."""
-        game, picker = stored.game, self._picker
-        summary = self._totals.add(game)
-        kept_size = picker.kept.get(game.game)
-        if kept_size is None and not picker.wants(summary, game.moves):
-            return
-        address, rules = game_address(game.game), self._plan.variants[game.variant].rules
-        entered = self._plan.entered.issuperset(game.seats)
-        made_from = msgspec.json.encode([self._sources, self._site, rules, game, entered])
-        revision = hashlib.sha256(made_from).hexdigest()[:16]
-        if kept_size is not None and self._folder.keep(address, revision):
-            picker.admit(summary, kept_size)
-            return
-        page = replay_page(self._site, game, rules, link_bots=entered, revision=revision).encode()
-        if picker.admit(summary, len(page)):
-            self._folder.put(address, page)
+        """Count one more game. If it is picked, its replay is there after the next `write`."""
+        game = stored.game
+        self._picker.add(game, self._totals.add(game), reviewed=self._is_reviewed(game))
 
     def review(self, store: Store, moves: int, versions: Mapping[str, str]) -> None:
-        """Adds reviews to a sample of the replays. The next `write` shows the bots' habits."""
-        from arena.site.review import review_sample  # slow to import, and often not wanted
-
-        def put(address: str, page: bytes) -> bool:
-            if fits := self._picker.find_room(len(page) - self._folder.size(address)):
-                self._folder.put(address, page)
-            return fits
-
-        replays = {
-            bot: [game for game in games if game.is_of(bot, versions.get(bot))]
-            for bot, games in self._picker.by_bot.items()
-        }
-        self._habits = review_sample(self._site, self._plan.bots, store, replays, put, moves)
-        self._written = None
+        """Add reviews to a sample of the replays. The next `write` shows the bots' habits."""
+        if self._sample:
+            replays = {bot: self._replays_of(bot, versions) for bot in self._plan.bots}
+            self._sample.draw(store, replays, moves, self._picker.add_review)
+            self._written = None
 
     def write(self, board: Leaderboard, tally: Tally, absent: Collection[str] = ()) -> None:
+        """Write the pages that have changed, and remove those that are no longer needed."""
         if (board, absent) == self._written:
             return
         if self._written is None:
             self._folder.put_assets()
+        versions = board.ladder_versions
+        self._picker.update(self._plan.bots, versions)
         pages = Pages(self._site, board, tally, self._totals, self._picker.by_bot, absent)
-        pages.habits = lambda bot, _: self._habits.get(bot)
+        if sample := self._sample:
+            pages.habits = lambda bot, _: sample.habits(bot, self._replays_of(bot, versions))
         games = self._picker.games
         self._write_page(REPLAYS, Page(lambda limit: pages.replay_list(games[:limit]), LIST_BYTES))
         for address, page in pages.by_address.items():
             self._write_page(address, page)
+        # Pages are removed last, when nothing links to them any more.
+        self._replays = {game.game: self._replays[game.game] for game in games}
+        self._folder.remove_pages_except({*pages.by_address, *map(game_address, self._replays)})
         if self._written is None:
             self._folder.remove_stale_pages()
         self._written = board, absent
+
+    def _replays_of(self, bot: str, versions: Mapping[str, str]) -> list[GameSummary]:
+        """Return the bot's games that have a replay: on a ladder, those of its current version."""
+        games = self._picker.by_bot.get(bot, ())
+        return [game for game in games if game.is_of(bot, versions.get(bot))]
+
+    def _is_reviewed(self, game: PlayedGame) -> bool:
+        return game.game in (self._sample or ())
+
+    def _write_replay(self, game: PlayedGame, room: int) -> int | None:
+        """Write or keep the game's replay and return its size, or None if it exceeds `room`."""
+        options = _ReplayOptions(self._plan.entered.issuperset(game.seats), self._is_reviewed(game))
+        written_with, size = self._replays.get(game.game, (None, 0))
+        if written_with == options:
+            return size if size <= room else None
+        address, rules = game_address(game.game), self._plan.variants[game.variant].rules
+        made_from = msgspec.json.encode([self._sources, self._site, rules, game, options])
+        revision = hashlib.sha256(made_from).hexdigest()[:16]
+        if (page := self._folder.page_with_revision(address, revision)) is None:
+            sample = self._sample if options.reviewed else None
+            page = replay_page(
+                self._site,
+                game,
+                rules,
+                link_bots=options.links_bots,
+                revision=revision,
+                review=sample.reviewer.review(game, rules) if sample else None,
+            ).encode()
+        if len(page) > room:
+            return None
+        self._folder.put(address, page)
+        self._replays[game.game] = options, len(page)
+        return len(page)
 
     def _write_page(self, address: str, page: Page) -> None:
         """Shortens a page's lists until it fits, and starts from that limit the next time."""
@@ -118,74 +174,11 @@ class StaticSite:
 
 
 def _digest_of_sources() -> str:
-    """It changes when an upgrade may have changed what a replay's page holds."""
-    here = Path(__file__).parent
-    paths = sorted([*here.glob("*.py"), *here.glob("templates/*.html")])
+    """Return a hash that changes when an upgrade may have changed what a replay's page holds."""
+    package = Path(__file__).parents[1]
+    patterns = "site/*.py", "site/templates/*.html", "analysis/*.py"
+    paths = sorted(path for pattern in patterns for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
-
-
-class _ReplayPicker:
-    """Picks the games that get a replay. A pick is final, so that its address keeps working.
-
-    Every game gets one until room is short. The rest of the room goes to each bot's first result
-    of each kind in each variant, then to its own faults, and the last of it to bots that have none.
-    """
-
-    def __init__(self, plan: Plan, budget: int) -> None:
-        self.games: list[GameSummary] = []
-        self.by_bot: dict[str, list[GameSummary]] = defaultdict(list)
-        self.kept: dict[str, int] = {}  # the picks of earlier runs, with the room that they have
-        self._bytes_left = self._budget = budget
-        self._without_replay = set(plan.bots)
-        self._kinds: set[tuple[str, str, str]] = set()
-        self._with_faults: Counter[str] = Counter()
-
-    def keep(self, game_id: str, size: int) -> None:
-        self.kept[game_id] = size
-        self._bytes_left -= size
-
-    def find_room(self, size: int) -> bool:
-        """For a replay that is to grow by `size`."""
-        if fits := size <= self._bytes_left:
-            self._bytes_left -= size
-        return fits
-
-    def wants(self, game: GameSummary, moves: str) -> bool:
-        size = _PAGE_BYTES + _BYTES_PER_CHARACTER * len(moves)
-        left = self._bytes_left - size
-        if new_bots := len(self._without_replay.intersection(game.seats)):
-            # One very long game must not use up the share of many bots.
-            fair = self._bytes_left * new_bots / len(self._without_replay)
-            return left > 0 and (size <= 2 * fair or left > self._budget * _FREE_FOR_ANY)
-        if any(self._with_faults[bot] < _GAMES_WITH_FAULTS for bot in _at_fault(game)):
-            free = _FREE_FOR_FAULT
-        elif self._kinds.issuperset(_kinds_of(game)):
-            free = _FREE_FOR_ANY
-        else:
-            free = _FREE_FOR_FIRST_OF_A_KIND
-        return left > max(self._budget * free, size * len(self._without_replay) / 2)
-
-    def admit(self, game: GameSummary, size: int) -> bool:
-        """Takes a kept game, or a wanted one unless its page turned out too large."""
-        if game.game not in self.kept and size > self._bytes_left:
-            self._bytes_left = 0  # or more pages would be made only to be thrown away
-            return False
-        self._bytes_left -= size - self.kept.pop(game.game, 0)
-        self._without_replay.difference_update(game.seats)
-        self._kinds.update(_kinds_of(game))
-        self._with_faults.update(_at_fault(game))
-        self.games.append(game)
-        for bot in game.seats:
-            self.by_bot[bot].append(game)
-        return True
-
-
-def _kinds_of(game: GameSummary) -> list[tuple[str, str, str]]:
-    return [(bot, game.variant, game.result_of(bot)) for bot in game.seats]
-
-
-def _at_fault(game: GameSummary) -> set[str]:
-    return {game.seats[fault.seat] for fault in game.faults}
 
 
 class SiteFolder:
@@ -194,7 +187,11 @@ class SiteFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._digests: dict[str, bytes] = {}
-        self._kept: set[str] = set()
+
+    @property
+    def addresses(self) -> frozenset[str]:
+        """The relative paths of the files that were put and not removed since."""
+        return frozenset(self._digests)
 
     def put(self, address: str, content: bytes) -> None:
         digest, path = hashlib.sha256(content).digest(), self._path / address
@@ -210,32 +207,40 @@ class SiteFolder:
         for asset in ASSET_FOLDER.glob("[!.]*"):
             self.put(f"{ASSETS}/{asset.name}", asset.read_bytes())
 
-    def keep(self, address: str, revision: str) -> bool:
-        """Keeps the page as it is, if it has this revision."""
-        if revision.encode() in _start_of(self._path / address, _HEAD_BYTES):
-            self._kept.add(address)
-        return address in self._kept
-
-    def size(self, address: str) -> int:
-        return len(_start_of(self._path / address, -1))
+    def page_with_revision(self, address: str, revision: str) -> bytes | None:
+        """Return the page that is in the folder, or None unless it has this revision."""
+        page = _start_of(self._path / address, -1)
+        return page if revision.encode() in page[:_HEAD_BYTES] else None
 
     def own_pages(self, folder: str) -> Iterator[Path]:
-        """The pages of earlier runs that were not put or kept since.
+        """Yield the pages of earlier runs that were not put since.
 
         Each page names its own address in its head, so a user's copy of one is not among them.
         """
         for path in list((self._path / folder).glob("*.html")):
             address = f"{folder}/{path.name}"
-            if address not in self._digests and address not in self._kept:
+            if address not in self._digests:
                 mark = f'content="skipbo-arena {address}"'.encode(errors="replace")
                 if mark in _start_of(path, _HEAD_BYTES):
                     yield path
 
+    def remove_pages_except(self, wanted: set[str]) -> None:
+        """Remove the pages of bots, games and variants that were put and are not `wanted`."""
+        for address in self._digests.keys() - wanted:
+            if address.partition("/")[0] in PAGE_FOLDERS:
+                _remove(self._path / address)
+                del self._digests[address]
+
     def remove_stale_pages(self) -> None:
+        """Remove the pages of earlier runs that were not put since."""
         for folder in PAGE_FOLDERS:
             for path in self.own_pages(folder):
-                with explaining_write_errors(path):
-                    path.unlink(missing_ok=True)
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    with explaining_write_errors(path):
+        path.unlink(missing_ok=True)
 
 
 def _start_of(path: Path, size: int) -> bytes:

@@ -1,5 +1,6 @@
 """The live site's reviews, which the thinker makes when a visitor first asks for one."""
 
+import os
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +22,7 @@ from arena.site.totals import GameSummary
 from arena.storage.results import read_store
 from arena.web.live import current_site, live_site
 from arena.web.thinker import Thinker
-from arena.web.thinker_main import FindMistakes, Review
+from arena.web.thinker_main import FindMistakes, ReviewStored
 
 REVIEWS_KEY = "arena.reviews"
 HABIT_GAMES = 20
@@ -62,7 +63,7 @@ class Reviews:
         is_due = not known or (known.games != ids and time.monotonic() - known.at > _KEEP_S)
         if is_due and entry not in self._wanted and (stored := _stored(ids)):
             orders = [
-                FindMistakes(game, rules, game.seats.index(bot))
+                FindMistakes(_store_path(), game, rules, game.seats.index(bot))
                 for game, rules in stored
                 if not doubt(rules) and game.seats.index(bot) not in game.absent and game.moves
             ]
@@ -83,6 +84,10 @@ class Reviews:
         habits = habits_of([msgspec.json.decode(each, type=list[GameMistake]) for each in found])
         self._known[entry] = _Known(ids, time.monotonic(), habits._replace(mistakes=[]))
         self._done += 1
+
+
+def _store_path() -> bytes:
+    return os.fsencode(live_site().store_path.absolute())
 
 
 def _stored(ids: Sequence[str]) -> list[tuple[PlayedGame, Rules]]:
@@ -110,5 +115,5 @@ def review(game_id: str) -> Response:
     if not current_site().analysis or not (stored := _stored([game_id])):
         abort(404)
     ((game, rules),) = stored
-    order = Review(game, rules, tuple(range(rules.players)))
+    order = ReviewStored(_store_path(), game, rules)
     return Response(live_reviews().thinker.outcome_so_far(order), mimetype="application/json")

@@ -1,7 +1,10 @@
 """What the thinker's process runs, and the messages that it takes and sends."""
 
 import importlib
+import os
 import traceback
+from functools import cache
+from pathlib import Path
 from typing import TypeAlias
 
 import msgspec
@@ -16,7 +19,8 @@ from arena.sdk import View
 from arena.sdk.bot import checked
 from arena.site.habits import find_mistakes
 from arena.site.replay import frame_of
-from arena.site.review import review_of
+from arena.site.review import Reviewer, review_of
+from arena.storage.reviews import ReviewFile
 from sample_bots import MODULES, champion
 
 
@@ -49,17 +53,36 @@ class Hint(_Order, frozen=True):
         return {"move": frame_of(to_token(move), view.seat, view.rules)}
 
 
+@cache
+def _reviewer(store: bytes) -> Reviewer:
+    return Reviewer(ReviewFile(Path(os.fsdecode(store))))
+
+
 class FindMistakes(_Order, frozen=True):
+    """Gives one seat's mistakes in a stored game, from the store's review file if it has them."""
+
+    store: bytes  # its path
     game: PlayedGame
     rules: Rules
     seat: int
 
     def carry_out(self) -> object:
-        return find_mistakes(self.game, self.rules, self.seat)
+        return _reviewer(self.store).mistakes(self.game, self.rules, self.seat)
+
+
+class ReviewStored(_Order, frozen=True):
+    """Gives a stored game's review, from the store's review file if it has it."""
+
+    store: bytes  # its path
+    game: PlayedGame
+    rules: Rules
+
+    def carry_out(self) -> object:
+        return _reviewer(self.store).review(self.game, self.rules)
 
 
 class Review(_Order, frozen=True):
-    """Gives a replay's review, with the mistakes of `seats`."""
+    """Gives the review of a game that is in no store, with the mistakes of `seats`."""
 
     game: PlayedGame
     rules: Rules
@@ -77,7 +100,7 @@ class StepBack(_Order, frozen=True):
         step_back()
 
 
-Order: TypeAlias = Choose | Hint | FindMistakes | Review | StepBack
+Order: TypeAlias = Choose | Hint | FindMistakes | ReviewStored | Review | StepBack
 
 
 class Outcome(Struct):

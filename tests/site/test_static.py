@@ -13,7 +13,7 @@ from arena.publishing.folder import Publisher
 from arena.referee.record import Fault, GameResult, PlayedGame
 from arena.rules import PRESETS, Game, custom_rules
 from arena.rules.notation import to_token
-from arena.site import static
+from arena.site import picking, static
 from arena.site.rendering import bot_address, game_address, variant_address
 from arena.site.static import StaticSite
 from arena.standings.following import Follower
@@ -157,7 +157,7 @@ def test_room_is_left_for_a_bots_own_faults(tmp_path, monkeypatch):
     clean = game_of(rules)
     theirs, own = (replace(clean, faults=(Fault(seat, 4, "timeout"),)) for seat in (1, 0))
     models = [clean] * 100 + [theirs] * 100 + [own]
-    monkeypatch.setattr(static, "_GAMES_WITH_FAULTS", 2)
+    monkeypatch.setattr(picking, "_GAMES_WITH_FAULTS", 2)
     write_site(tmp_path, ("a", "b"), [rules], [(rules.name, ("a", "b"), each) for each in models])
     moves = [link for link in Html(tmp_path / bot_address("a")).links if "#move" in link]
     assert moves == [f"../games/{200:016x}.html#move=5"]

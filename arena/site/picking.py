@@ -1,0 +1,194 @@
+"""Picks the games that get a replay in the published folder, within a fixed number of bytes."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import zip_longest
+from typing import NamedTuple
+
+from arena.referee.record import PlayedGame
+from arena.site.totals import GameSummary
+
+_PAGE_BYTES, _BYTES_PER_CHARACTER = 4000, 3  # a replay's likely size, from its moves' notation
+_LEAST_PAGE_BYTES = 2500  # no replay is smaller than this plus its moves' notation
+_GAMES_WITH_FAULTS = 10  # of each bot, which still get a replay when room is short
+# The share of the room that must be free for a game to get a replay, by why it should have one.
+_FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
+# On a ladder, how many first games are held for a current version, and for one that may return.
+_GAMES_OF_CURRENT_VERSION, _GAMES_OF_EARLIER_VERSION = 10, 2
+
+# Writes a game's replay if it fits in so many bytes, and returns its size. Otherwise returns None.
+WriteReplay = Callable[[PlayedGame, int], int | None]
+
+
+class ReplayPicker(ABC):
+    """A policy that decides which games have a replay, and has those written."""
+
+    def __init__(self, budget: int, write: WriteReplay) -> None:
+        self.games: list[GameSummary] = []  # in the order of the list of replays
+        self.by_bot: dict[str, list[GameSummary]] = defaultdict(list)  # the oldest first
+        self._budget, self._write = budget, write
+
+    @abstractmethod
+    def add(self, game: PlayedGame, summary: GameSummary, *, reviewed: bool) -> None:
+        """Consider the next game that counts."""
+
+    @abstractmethod
+    def add_review(self, game: PlayedGame) -> int | None:
+        """Rewrite a picked replay with its review. Return its size, or None if it has no room."""
+
+    @abstractmethod
+    def update(self, bots: Collection[str], versions: Mapping[str, str]) -> None:
+        """Bring the picks up to date for these bots and, on a ladder, their current versions."""
+
+
+class PermanentPicker(ReplayPicker):
+    """Picks replays as the games come in, and never drops one, so that its address keeps working.
+
+    Every game gets one until room is short. The rest of the room goes to each bot's first result
+    of each kind in each variant, then to its own faults, and the last of it to bots that have none.
+    """
+
+    def __init__(self, budget: int, write: WriteReplay, bots: Iterable[str]) -> None:
+        super().__init__(budget, write)
+        self._bytes_left = budget
+        self._sizes: dict[str, int] = {}  # of the picked and the reserved replays
+        self._without_replay = set(bots)
+        self._kinds: set[tuple[str, str, str]] = set()
+        self._with_faults: Counter[str] = Counter()
+
+    def reserve(self, game_id: str, size: int) -> None:
+        """Set room aside for a replay that an earlier run picked."""
+        if game_id not in self._sizes and size <= self._bytes_left:
+            self._sizes[game_id] = size
+            self._bytes_left -= size
+
+    def add(self, game: PlayedGame, summary: GameSummary, *, reviewed: bool) -> None:
+        if game.game in self._sizes:
+            self._write_within(game, sys.maxsize)
+        elif not self._wants(summary, game.moves):
+            return
+        elif self._write_within(game, self._bytes_left) is None:
+            self._bytes_left = 0  # or more pages would be made only to be thrown away
+            return
+        self._without_replay.difference_update(game.seats)
+        self._kinds.update(_kinds_of(summary))
+        self._with_faults.update(_at_fault(summary))
+        self.games.append(summary)
+        for bot in summary.seats:
+            self.by_bot[bot].append(summary)
+
+    def add_review(self, game: PlayedGame) -> int | None:
+        return self._write_within(game, self._bytes_left + self._sizes[game.game])
+
+    def update(self, bots: Collection[str], versions: Mapping[str, str]) -> None:
+        self._without_replay = {bot for bot in bots if not self.by_bot.get(bot)}
+
+    def _write_within(self, game: PlayedGame, room: int) -> int | None:
+        if (size := self._write(game, room)) is not None:
+            self._bytes_left -= size - self._sizes.get(game.game, 0)
+            self._sizes[game.game] = size
+        return size
+
+    def _wants(self, game: GameSummary, moves: str) -> bool:
+        size = _PAGE_BYTES + _BYTES_PER_CHARACTER * len(moves)
+        left = self._bytes_left - size
+        if new_bots := len(self._without_replay.intersection(game.seats)):
+            # One very long game must not use up the share of many bots.
+            fair = self._bytes_left * new_bots / len(self._without_replay)
+            return left > 0 and (size <= 2 * fair or left > self._budget * _FREE_FOR_ANY)
+        if any(self._with_faults[bot] < _GAMES_WITH_FAULTS for bot in _at_fault(game)):
+            free = _FREE_FOR_FAULT
+        elif self._kinds.issuperset(_kinds_of(game)):
+            free = _FREE_FOR_ANY
+        else:
+            free = _FREE_FOR_FIRST_OF_A_KIND
+        return left > max(self._budget * free, size * len(self._without_replay) / 2)
+
+
+def _kinds_of(game: GameSummary) -> list[tuple[str, str, str]]:
+    return [(bot, game.variant, game.result_of(bot)) for bot in game.seats]
+
+
+def _at_fault(game: GameSummary) -> set[str]:
+    return {game.seats[fault.seat] for fault in game.faults}
+
+
+class _Candidate(NamedTuple):
+    number: int  # in the order in which the games were added
+    game: PlayedGame
+    summary: GameSummary
+
+
+class LadderPicker(ReplayPicker):
+    """Picks a ladder's replays afresh at each update, because its games never stop coming.
+
+    The room goes to the first game of each current version, then up to half of it to reviewed
+    games, then to the current versions' next games and faults, and the rest to the latest games.
+    Only `update` writes replays, so reading a long history renders none that would be dropped.
+    """
+
+    def __init__(self, budget: int, write: WriteReplay) -> None:
+        super().__init__(budget, write)
+        self._count = 0
+        self._latest: deque[_Candidate] = deque()  # at least as many as could fit
+        self._least_bytes_of_latest = 0
+        self._reviewed: list[_Candidate] = []
+        self._first_games: dict[tuple[str, str], list[_Candidate]] = defaultdict(list)
+        self._last_version: dict[str, str] = {}  # that each bot played with
+        self._picked: dict[str, _Candidate] = {}
+
+    def add(self, game: PlayedGame, summary: GameSummary, *, reviewed: bool) -> None:
+        self._count += 1
+        candidate = _Candidate(self._count, game, summary)
+        if reviewed:
+            self._reviewed.append(candidate)
+        self._latest.append(candidate)
+        self._least_bytes_of_latest += _least_size(game)
+        while self._least_bytes_of_latest > self._budget:
+            self._least_bytes_of_latest -= _least_size(self._latest.popleft().game)
+        for bot, version in zip(summary.seats, summary.versions, strict=True):
+            if (earlier := self._last_version.get(bot, version)) != version:
+                del self._first_games[bot, earlier][_GAMES_OF_EARLIER_VERSION:]
+            self._last_version[bot] = version
+            for_faults = _GAMES_WITH_FAULTS if summary.faults_of(bot) else 0
+            if len(self._first_games[bot, version]) < _GAMES_OF_CURRENT_VERSION + for_faults:
+                self._first_games[bot, version].append(candidate)
+
+    def add_review(self, game: PlayedGame) -> int | None:
+        # The next update makes the room, by dropping the oldest replays.
+        if (size := self._write(game, self._budget // 2)) is not None:
+            self._reviewed.append(self._picked[game.game])
+        return size
+
+    def update(self, bots: Collection[str], versions: Mapping[str, str]) -> None:
+        current = self._last_version | dict(versions)
+        queues = [self._first_games.get((bot, current.get(bot, "")), []) for bot in bots]
+        firsts = [queue[0] for queue in queues if queue]
+        self._picked, left = {}, self._budget
+        # The shortest go first, so that one very long game cannot use up the share of many bots.
+        left -= self._pick(sorted(firsts, key=lambda each: len(each.game.moves)), left)
+        left -= self._pick(sorted(self._reviewed, reverse=True), min(left, self._budget // 2))
+        left -= self._pick((each for row in zip_longest(*queues) for each in row if each), left)
+        self._pick(reversed(self._latest), left)
+        self.games = [each.summary for each in sorted(self._picked.values(), reverse=True)]
+        self.by_bot = defaultdict(list)
+        for summary in reversed(self.games):
+            for bot in summary.seats:
+                self.by_bot[bot].append(summary)
+
+    def _pick(self, candidates: Iterable[_Candidate], room: int) -> int:
+        """Pick `candidates` up to the first that does not fit, and return the bytes they take."""
+        used = 0
+        for each in candidates:
+            if each.game.game not in self._picked:
+                if (size := self._write(each.game, room - used)) is None:
+                    break
+                self._picked[each.game.game] = each
+                used += size
+        return used
+
+
+def _least_size(game: PlayedGame) -> int:
+    return _LEAST_PAGE_BYTES + len(game.moves)
