@@ -26,6 +26,7 @@ from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.handover import HandoverChannel
 from arena.web.large_bodies import with_large_bodies
 from arena.web.teams.join import announce, reachable_site
+from arena.web.teams.state import resume_upload_checks
 from arena.web.teams.upload_panel import upload_warning
 from arena.web.teams.uploads import MAX_BODY_BYTES, large_body_gate
 
@@ -117,6 +118,8 @@ def command(
             own_site = public_url or reachable_site(host, listener.getsockname()[1])
             lines += [f"Organiser: {own_site}organiser/{_organisers_link(file)}", _when(loaded)]
             signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with app.app_context():
+            resume_upload_checks()
         with player or nullcontext():
             say("\n".join(lines))
             server.run()

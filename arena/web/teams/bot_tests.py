@@ -62,8 +62,10 @@ class Practice:
 class BotTest:
     """Written by the thread that runs it, and read by any."""
 
-    kind: ClassVar[str] = "test"  # a team may have one of each kind under way
+    kind: ClassVar[str] = "test"  # a team's tests of one kind run one at a time
     practises: ClassVar[bool] = True
+    # If true, it waits for the team's earlier test or for `arena run`, where others are dropped.
+    needs_result: ClassVar[bool] = False
 
     bot: Hosted | Launched
     tournament: Tournament
@@ -246,16 +248,16 @@ class CheckQueue:
         return waiting.index(test) + 1 if test in waiting else None
 
     def submit(self, test: BotTest) -> None:
-        """Does nothing while the team has a test under way."""
+        """Start `test`, or drop it if the team has one under way and it needs no result."""
         with self._lock:
             earlier = self.latest(test.bot.name, test.kind)
-            if earlier is not None and earlier.is_running:
+            if earlier is not None and earlier.is_running and not test.needs_result:
                 return
             self._latest[test.bot.name, test.kind] = test
         threading.Thread(target=self._run_after, args=[earlier, test], daemon=True).start()
 
-    def stop(self, team: str, reason: str, kind: str = BotTest.kind) -> None:
-        test = self.latest(team, kind)
+    def stop(self, team: str, reason: str) -> None:
+        test = self.latest(team)
         if test is not None and test.is_running:
             test.stopped = reason
 
@@ -274,13 +276,20 @@ class CheckQueue:
                 self._line = [each for each in self._line if each is not test]
             try:
                 test.conclude()
-            except ArenaError as error:
-                _log.error("A test's result was lost: %s", printable_lines(str(error)))
             finally:
                 test.finished.set()
 
     async def _supervise(self, test: BotTest) -> None:
-        loans = AsyncExitStack()
+        while test.stopped is None:
+            if self._must_stop(test):
+                await trio.sleep(_POLL_S)
+            elif await self._attempt(test):
+                return
+
+    async def _attempt(self, test: BotTest) -> bool:
+        """Run `test` from its start, and return whether it got to its end."""
+        loans, is_done = AsyncExitStack(), False
+        test.steps, test.build_log = (), ""
 
         async def borrow(what: str) -> None:
             if self._player is not None:
@@ -289,28 +298,34 @@ class CheckQueue:
 
         async def turn() -> None:
             with self._lock:
-                self._line.append(test)
+                if test not in self._line:  # it keeps its place while it waits for a run
+                    self._line.append(test)
             while self.place_in_queue(test):  # noqa: ASYNC110, the others are on other threads
                 await trio.sleep(_POLL_S)
             if isinstance(test.bot, Launched):
                 await borrow(CORES)
 
         async def work() -> None:
+            nonlocal is_done
             async with loans:
                 if isinstance(test.bot, Hosted):
                     await borrow(test.bot.name)
                 await self._run(test, turn)
+                is_done = True
             nursery.cancel_scope.cancel()
 
-        if self._must_stop(test):
-            return
         async with trio.open_nursery() as nursery:
             nursery.start_soon(work)
             while not self._must_stop(test):  # noqa: ASYNC110, a run is another process
                 await trio.sleep(_POLL_S)
             nursery.cancel_scope.cancel()
+        return is_done
 
     def _must_stop(self, test: BotTest) -> bool:
+        """Return whether `test` may not run now, and note why on it."""
         if test.stopped is None and self._is_in_a_run(test.tournament):
+            if test.needs_result:
+                test.progress = "Waiting until the tournament has stopped playing"
+                return True
             test.stopped = "The tournament started to play, so the test stopped."
         return test.stopped is not None

@@ -11,6 +11,7 @@ from arena.config.model import Registration, Tournament
 from arena.web.live import LiveSites, LogOnce, live_sites
 from arena.web.teams.bot_tests import CheckQueue
 from arena.web.teams.connections import Connections
+from arena.web.teams.deadlines import upload_deadlines
 from arena.web.teams.upload_checks import UploadReceiver
 
 STATE_KEY = "arena.teams"
@@ -59,7 +60,7 @@ class TeamState:
         self.dials = Throttle(limit=60, window_s=60)  # by team
         self.connections = Connections(sites.is_playing)
         self.checks = CheckQueue(player=sites.player, is_in_a_run=sites.is_in_a_run)
-        self.uploads = UploadReceiver(self.checks)
+        self.uploads = UploadReceiver(self.checks, lambda: upload_deadlines(sites.file.current()))
         self.upload_rate = Throttle(limit=UPLOADS, window_s=UPLOAD_WINDOW_S)  # by team
         # Refused uploads take disk too. This is the higher limit, so that the other explains.
         self.large_bodies = Throttle(limit=2 * UPLOADS, window_s=UPLOAD_WINDOW_S)
@@ -69,6 +70,11 @@ class TeamState:
 def team_state() -> TeamState:
     found: TeamState = current_app.extensions[STATE_KEY]
     return found
+
+
+def resume_upload_checks() -> None:
+    """Start again the checks of uploads that an earlier server left unfinished."""
+    team_state().uploads.resume(live_sites().latest_round())
 
 
 def current_registration(*, reread: bool = False) -> tuple[Tournament, Registration]:

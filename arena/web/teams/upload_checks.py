@@ -2,42 +2,44 @@
 
 import shutil
 import threading
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
 
-from arena.bots.entrant import Launched
 from arena.checks.model import Step
 from arena.config.model import Registration, Tournament
 from arena.config.unpacking import unpack
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors
-from arena.storage.teams import Team, TeamsFile, Upload, editing_teams
+from arena.storage.teams import Team, TeamsFile, Upload, editing_teams, reading_teams
 from arena.text import counted, printable_lines, shorten
 from arena.tournament.registration import FROZEN_SUFFIX, stored_bot, uploaded_entrant
+from arena.web.live import LogOnce
 from arena.web.teams.bot_tests import BotTest, CheckQueue
 from arena.web.teams.forms import sentence
 
 _MAX_LOG = 16_000  # characters, of the build's and of the check's
-_KIND = "upload"
+_RETRY_S = 5.0
 
 
 @dataclass(eq=False, kw_only=True)
 class _UploadCheck(BotTest):
-    kind = _KIND
+    """The build and the check of one upload."""
+
+    kind = "upload"
     practises = False
+    needs_result = True
 
     team: Team
-    upload: Upload
-    note: str  # on what was left out
-    pending: ExitStack  # closed once the result is stored
+    upload: Upload  # its log so far says what was left out
+    on_result: Callable[[Upload], None]
 
     def conclude(self) -> None:
-        assert isinstance(self.bot, Launched) and self.tournament.registration is not None
-        parts = [self.note, self.build_log[-_MAX_LOG:], shorten(_log_of(self.steps), _MAX_LOG)]
-        upload = replace(self._judged(), log=printable_lines("\n\n".join(filter(None, parts))))
-        with self.pending:
-            _settle(self.tournament.registration, self.team, upload, stored_bot(self.bot))
+        steps = shorten(_log_of(self.steps), _MAX_LOG)
+        parts = [self.upload.log, self.build_log[-_MAX_LOG:], steps]
+        log = printable_lines("\n\n".join(filter(None, parts)))
+        self.on_result(replace(self._judged(), log=log))
 
     def _judged(self) -> Upload:
         if failure := next((step for step in self.steps if step.status == "fail"), None):
@@ -62,63 +64,145 @@ def _log_of(steps: Iterable[Step]) -> str:
 
 
 class UploadReceiver:
-    def __init__(self, checks: CheckQueue) -> None:
-        self._checks = checks
+    """Takes uploads, sees that each gets a result, and deletes those that are no longer needed.
+
+    Rounds wait for uploads that the teams file shows as being checked, so none may be left so.
+    """
+
+    def __init__(self, checks: CheckQueue, deadlines: Callable[[], set[datetime]]) -> None:
+        self._checks, self._deadlines = checks, deadlines
         self._unpacking = threading.Lock()  # one at a time bounds the memory that it takes
-        self._pending: set[str] = set()  # the ids of uploads that will still get a result
+        self._under_way: dict[str, _UploadCheck] = {}  # by the upload's id
+        self._storing_errors = LogOnce("The site keeps trying to store an upload's result.")
+        self._tidying_errors = LogOnce("Until that is fixed, every upload is checked and kept.")
 
     def receive(self, team: Team, tournament: Tournament, filename: str, content: bytes) -> Upload:
-        """Records the upload, and starts its check unless it fails to unpack."""
+        """Record the upload, and start its check unless it fails to unpack."""
         registration = tournament.registration
         assert registration is not None
-        with self._unpacking, ExitStack() as pending:
+        # This comes first, so that waiting for others to unpack cannot make it miss a deadline.
+        with editing_teams(registration.teams_path) as teams:
+            upload = teams.add_upload(team, shorten(filename, 100))
+        try:
+            with self._unpacking:
+                upload, bot = _unpacked(registration, upload, filename, content)
+            if bot is None:
+                self._settle(registration, team, upload)
+                return upload
             with editing_teams(registration.teams_path) as teams:
-                upload = teams.add_upload(team, shorten(filename, 100))
-                self._pending.add(upload.id)
-                pending.callback(self._pending.discard, upload.id)
-            folder = registration.uploads_folder / upload.id
-            with explaining_write_errors(folder):
-                folder.parent.mkdir(mode=0o700, exist_ok=True)
-                folder.mkdir()
-                try:
-                    bot, note = unpack(filename, content, folder)
-                except ArenaError as error:
-                    verdict = str(error) if str(error).startswith("bot.toml") else sentence(error)
-                    _settle(registration, team, replace(upload, state="failed", verdict=verdict))
-                    return upload
-            entrant = uploaded_entrant(team, upload.id, stored_bot(bot), tournament)
-            check = _UploadCheck(
-                entrant, tournament, team=team, upload=upload, note=note, pending=pending.pop_all()
-            )
-            self._checks.stop(team.name, "A newer upload took its place.", _KIND)
-            self._checks.submit(check)
+                teams.settle_upload(upload, bot)  # all that `resume` needs
+            self._start_check(team, tournament, upload, bot)
+        except Exception:
+            lost = replace(upload, state="unchecked", verdict="The site could not store it.")
+            self._settle(registration, team, lost)
+            raise
         return upload
 
-    def uploads(self, teams: TeamsFile, team: Team) -> list[Upload]:
-        """Newest first. While `teams` is open no result can be stored, so none is missed."""
-        return [self._as_it_stands(team, each) for each in teams.uploads(team)]
+    def resume(self, tournament: Tournament) -> None:
+        """Start again the checks that an earlier server left unfinished.
 
-    def _as_it_stands(self, team: Team, upload: Upload) -> Upload:
+        Only the server that holds the teams file may call this, and before it takes requests.
+        """
+        if (registration := tournament.registration) is None:
+            return
+        with reading_teams(registration.teams_path) as teams:
+            unfinished = [
+                (team, upload, teams.uploaded_bot(upload))
+                for team in teams.teams()
+                for upload in reversed(teams.uploads(team))
+                if upload.state == "checking"
+            ]
+        for team, upload, bot in unfinished:
+            if bot is not None:
+                self._start_check(team, tournament, upload, bot)
+            else:  # it was being unpacked, or an older release received it
+                verdict = "The site stopped before it had a result."
+                self._settle(
+                    registration, team, replace(upload, state="unchecked", verdict=verdict)
+                )
+
+    def uploads(self, teams: TeamsFile, team: Team) -> list[Upload]:
+        """Return the team's uploads, newest first, with each check's progress as its verdict."""
+        return [self._with_progress(each) for each in teams.uploads(team)]
+
+    def prune(self, registration: Registration, team: Team) -> None:
+        """Delete the team's old uploads, except those that a round plays or may play."""
+        with self._tidying_errors.catching():
+            with editing_teams(registration.teams_path) as teams:
+                # Read while no choice can be added, so a later deadline follows every choice.
+                teams.forget_old_uploads(team, self._deadlines())
+                uploads = teams.uploads(team)
+                folders = list(registration.uploads_folder.glob(f"{team.number}-*"))
+            needed = {each.id for each in uploads if each.state in ("checking", "passed")}
+            needed |= {each.stem for each in folders if each.suffix == FROZEN_SUFFIX}
+            for folder in folders:
+                if folder.stem not in needed:  # ID and ID.builds
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def _start_check(self, team: Team, tournament: Tournament, upload: Upload, bot: str) -> None:
+        assert tournament.registration is not None
+        check = _UploadCheck(
+            uploaded_entrant(team, upload.id, bot, tournament),
+            tournament,
+            progress="Waiting for its turn",
+            team=team,
+            upload=upload,
+            on_result=partial(self._settle, tournament.registration, team, bot=bot),
+        )
+        self._stop_replaced_checks(team, upload)
+        self._under_way[upload.id] = check
+        self._checks.submit(check)
+
+    def _stop_replaced_checks(self, team: Team, newer: Upload) -> None:
+        """Stop the checks of the team's older uploads that no deadline separates from `newer`."""
+        with self._tidying_errors.catching():
+            missed = (at for at in self._deadlines() if at < datetime.fromisoformat(newer.at))
+            last_missed = max(missed, default=None)
+            for check in self._under_way.copy().values():
+                older = check.upload
+                if check.team.number != team.number or older.number > newer.number:
+                    continue
+                if last_missed is None or datetime.fromisoformat(older.at) > last_missed:
+                    check.stopped = "A newer upload took its place."
+
+    def _settle(
+        self, registration: Registration, team: Team, upload: Upload, bot: str | None = None
+    ) -> None:
+        """Store the upload's result. If that fails, try again in the background until it works."""
+        try:
+            with editing_teams(registration.teams_path) as teams:
+                teams.settle_upload(upload, bot)
+        except ArenaError as error:
+            self._storing_errors.log(error)
+            retry = threading.Timer(_RETRY_S, self._settle, [registration, team, upload, bot])
+            retry.daemon = True
+            retry.start()
+            return
+        self._under_way.pop(upload.id, None)
+        self.prune(registration, team)
+
+    def _with_progress(self, upload: Upload) -> Upload:
         if upload.state != "checking":
             return upload
-        if upload.id not in self._pending:
-            return replace(upload, state="unchecked", verdict="The site stopped during the check.")
-        check = self._checks.latest(team.name, _KIND)
-        if not isinstance(check, _UploadCheck) or check.upload.id != upload.id:
+        check = self._under_way.get(upload.id)
+        if check is None or not check.is_running:
             return replace(upload, verdict="One moment…")
         if place := self._checks.place_in_queue(check):
             return replace(upload, verdict=f"You are number {place} in line…")
         return replace(upload, verdict=f"{check.progress}…")
 
 
-def _settle(registration: Registration, team: Team, upload: Upload, bot: str | None = None) -> None:
-    """Stores the result, and deletes the code that the team can no longer go back to."""
-    with editing_teams(registration.teams_path) as teams:
-        teams.settle_upload(upload, bot)
-        teams.forget_old_uploads(team)
-        needed = {each.id for each in teams.uploads(team) if each.state in ("checking", "passed")}
-        folders = list(registration.uploads_folder.glob(f"{team.number}-*"))
-        needed |= {each.stem for each in folders if each.suffix == FROZEN_SUFFIX}
-        spare = [folder for folder in folders if folder.stem not in needed]  # ID and ID.builds
-    for folder in spare:
-        shutil.rmtree(folder, ignore_errors=True)
+def _unpacked(
+    registration: Registration, upload: Upload, filename: str, content: bytes
+) -> tuple[Upload, str | None]:
+    """Unpack `content`, and return the upload with its stored bot, or failed and with None."""
+    folder = registration.uploads_folder / upload.id
+    with explaining_write_errors(folder):
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir()
+        try:
+            bot, note = unpack(filename, content, folder)
+        except ArenaError as error:
+            verdict = str(error) if str(error).startswith("bot.toml") else sentence(error)
+            return replace(upload, state="failed", verdict=verdict), None
+    return replace(upload, log=printable_lines(note)), stored_bot(bot)

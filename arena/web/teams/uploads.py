@@ -83,7 +83,14 @@ def status(link: str, number: int) -> dict[str, object]:
     team = find_team(link)
     with reading_teams(current_registration()[1].teams_path) as teams:
         upload = _numbered(team_state().uploads.uploads(teams, team), number)
-    return {"number": number, "state": upload.state, "verdict": upload.verdict, "log": upload.log}
+        in_use = (teams.named(team.name) or team).upload
+    return {
+        "number": number,
+        "state": upload.state,
+        "verdict": upload.verdict,
+        "log": upload.log,
+        "in_use": upload.id == in_use,
+    }
 
 
 @routes.post("/<int:number>")
@@ -93,7 +100,7 @@ def use(link: str, number: int) -> ResponseReturnValue:
     with editing_team(link) as (teams, team):
         passed = [each for each in teams.uploads(team) if each.state == "passed"]
         teams.use_upload(team, _numbered(passed, number))
-    current_registration(reread=True)
+    team_state().uploads.prune(current_registration(reread=True)[1], team)
     return redirect(url_for("teams.team.page", link=link, _anchor=f"upload-{number}"), 303)
 
 

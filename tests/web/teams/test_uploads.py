@@ -21,7 +21,6 @@ from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
 from arena.storage.teams import KEPT_UPLOADS
 from arena.tournament.loading import load_tournament
-from arena.web.app import create_app
 from arena.web.teams import bot_tests
 from arena.web.teams.state import UPLOADS
 from tests.support.browser import browser, page  # noqa: F401
@@ -139,23 +138,23 @@ def test_failures_push_out_only_failures_and_the_rate_is_limited(club, visitor, 
     assert visitor.client.put(f"{visitor.join('Stoats')}/upload", data=b"x").status_code == 202
 
 
-def test_a_newer_upload_or_a_run_stops_a_build(club, visitor):
+def test_a_newer_upload_stops_a_build_and_a_run_puts_it_off(club, visitor):
     path, slow = visitor.join("Otters"), zipped({"bot.toml": 'command = "x"\nbuild = "sleep 200"'})
 
-    def status(number, client=visitor.client):
-        answer = client.get(f"{path}/upload/{number}").json
+    def status(number):
+        answer = visitor.client.get(f"{path}/upload/{number}").json
         return f"{answer['state']}: {answer['verdict']}"
 
     for number in (1, 2):
         visitor.client.put(f"{path}/upload", data=slow)
         wait_until(lambda number=number: status(number) == "checking: Building your bot…")
     assert status(1) == "unchecked: A newer upload took its place."
-    restarted = create_app(club.file).test_client()
-    assert status(2, restarted) == "unchecked: The site stopped during the check."
     with write_store(club.file.with_name("cup.arena.db")):
-        assert club.checks.latest("Otters", "upload").finished.wait(PATIENCE_S)
-        assert status(2).startswith("unchecked: The tournament started to play")
+        wait_until(lambda: status(2).startswith("checking: Waiting until the tournament"))
+        wait_until(lambda: not [*club.file.parent.glob(".*.uploads/*.builds/draft-*")])
         assert visitor.client.put(f"{path}/upload", data=slow).status_code == 409
+    wait_until(lambda: status(2) == "checking: Building your bot…")
+    assert upload(club, visitor, path, BROKEN)["state"] == "failed"
     assert (kept(club), club.teams()["Otters"].upload) == ([], None)
 
 
@@ -240,7 +239,7 @@ def test_submit_and_the_servers_limit_on_bodies(club, visitor, tmp_path):
         (folder / "bot.py").write_text("import nothing_of_the_kind")
         result = arena("submit", site + path, folder)
         assert (result.exit_code, "nothing_of_the_kind" in result.stdout) == (1, True)
-    assert kept(club) == [club.teams()["Otters"].upload]
+        wait_until(lambda: kept(club) == [club.teams()["Otters"].upload])
 
 
 @pytest.mark.slow
