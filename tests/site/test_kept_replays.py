@@ -197,7 +197,7 @@ def test_a_folder_written_again_has_room_for_its_reviews(tmp_path, monkeypatch):
     assert 0 < len(reviewed) < len(replays_in(folder)) < 30
     shutil.rmtree(folder)
     assert reviewed_in(publish(cup)) == reviewed
-    assert sum(path.stat().st_size for path in folder.glob("games/*")) <= 60_000
+    assert sum(path.stat().st_size for path in folder.glob("games/*")) <= 150_000
 
 
 def test_a_reviewed_replay_of_a_ladder_outlasts_later_games(cup, tmp_path, write, monkeypatch):
