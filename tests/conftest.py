@@ -1,18 +1,21 @@
 import compileall
 import contextlib
+import gc
 import os
 import signal
+import sys
 
 import pytest
 
 from arena.child_process import usable_cores
 from tests.support.cup import Cup
+from tests.support.pauses import TrioWithoutPauses
 from tests.support.raw_bot import RawBot
 
 
 def pytest_xdist_auto_num_workers():
-    """Many tests wait for a server or a clock, so one more worker than cores keeps those busy."""
-    return usable_cores() + 1
+    """Many tests wait for a server or a clock, so two more workers than cores keep those busy."""
+    return usable_cores() + 2
 
 
 def pytest_configure(config):
@@ -25,11 +28,38 @@ def pytest_configure(config):
             compileall.compile_dir(config.rootpath / package, quiet=1)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """This hook halves the time that each worker takes to collect the tests.
+
+    The garbage collector leaves alone the modules and tests, which never die. Rewritten assertions
+    are cached even under PYTHONDONTWRITEBYTECODE, which tests that import bots still get.
+    """
+    gc.disable()
+    writes_none, sys.dont_write_bytecode = sys.dont_write_bytecode, False
+    try:
+        return (yield)
+    finally:
+        sys.dont_write_bytecode = writes_none
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _own_build_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def skipped_pauses(monkeypatch):
+    """This fixture skips the pauses between the tries to wake a bot, in this process.
+
+    A bot that refuses or errs is then absent at once, even with a `startup_s` so long that a busy
+    machine cannot make a good bot miss it. It does not suit launched bots, which need real time.
+    """
+    monkeypatch.setattr("arena.bots.waking.trio", TrioWithoutPauses())
 
 
 @pytest.fixture

@@ -54,6 +54,7 @@ def test_the_figures_are_those_of_this_version():
     assert (VERSION, digest) == (3, "d7d48c04fb1d35de")
 
 
+@pytest.mark.slow
 def test_training_from_nothing_writes_weights_of_the_shipped_shape(tmp_path):
     arguments = [str(tmp_path), "--style", "stacks", "--rounds", "1"]
     assert CliRunner().invoke(train_evaluator.main, arguments).exit_code == 0

@@ -100,6 +100,7 @@ def test_a_card_s_pool_is_every_card_that_could_have_come(rules):
 
 
 @pytest.mark.parametrize("bot", [hoarder, quitter(greedy.choose)], ids=["hoarder", "quitter"])
+@pytest.mark.slow
 def test_mean_luck_is_zero_whatever_a_bot_does(bot):
     games = [record([bot, greedy.choose], SMALL, seed) for seed in range(80)]
     lucks = np.array([luck.luck_by_seat(*game[:3])[0] for game in games])

@@ -1,7 +1,10 @@
 from collections import Counter
+from functools import cache
 
+import msgspec
 import pytest
 
+from arena.analysis.judge import Judge
 from arena.analysis.mistakes import KINDS, best_line, mistakes_of
 from arena.rules import PRESETS, WILD, Game, Play, custom_rules
 from arena.rules.notation import replay, to_token
@@ -14,6 +17,35 @@ from tests.support.views import staged, view_of
 SHORT = PRESETS["short"]
 
 
+class RememberingJudge(Judge):
+    """This judge works out each of its answers only once."""
+
+    def __init__(self, view):
+        super().__init__(view)
+        self.contenders, self._chances = cache(super().contenders), {}
+
+    def look_ahead(self, line):
+        key = line.position, line.chance
+        if key not in self._chances:
+            self._chances[key] = super().look_ahead(line)
+        return self._chances[key]
+
+
+@pytest.fixture
+def judged_once(monkeypatch):
+    """This fixture lets the review reuse what the master found in the same position in play."""
+    judges = {}
+
+    def judge_of(view):
+        key = msgspec.json.encode(msgspec.structs.replace(view, history=[]))
+        if key not in judges:
+            judges[key] = RememberingJudge(view)
+        return judges[key]
+
+    monkeypatch.setattr("arena.analysis.mistakes.Judge", judge_of)
+
+
+@pytest.mark.usefixtures("judged_once")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.slow
 def test_a_fault_planted_in_a_strong_bot_is_its_costliest_kind(kind):

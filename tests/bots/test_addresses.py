@@ -142,8 +142,9 @@ def turn_after(requests, bot, network):
 
 
 @pytest.mark.parametrize("answered", [0, 3])
+@pytest.mark.usefixtures("skipped_pauses")
 def test_the_rule_holds_in_a_bot_test(tmp_path, network, bot, answered):
-    club = Club(tmp_path, startup_s=2 if answered else 1)
+    club = Club(tmp_path)
     network.answer = [ALLOWED if answered else FORBIDDEN]
     turn_after(answered, bot, network)
     visitor = club.visitor()
@@ -154,8 +155,9 @@ def test_the_rule_holds_in_a_bot_test(tmp_path, network, bot, answered):
     assert (len(bot.seen), set(network.dialled) - {ALLOWED}) == (answered, set())
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_the_rule_holds_in_a_tournament_for_a_name_that_changes(tmp_path, network, bot):
-    club = Club(tmp_path, startup_s=3)
+    club = Club(tmp_path)
     turn_after(2, bot, network)
     with team_bot() as other:
         club.visitor().join("Otters", bot.named_url)
@@ -169,10 +171,11 @@ def test_the_rule_holds_in_a_tournament_for_a_name_that_changes(tmp_path, networ
     assert (len(bot.seen), set(network.dialled)) == (2, {ALLOWED})
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_url_that_was_accepted_is_not_played_once_its_network_is_taken_out(tmp_path, bot):
     club = Club(tmp_path)
     for name in ("Otters", "Badgers"):
         club.visitor().join(name, bot.url)
-    club.write(networks=[], startup_s=0.5)
+    club.write(networks=[])
     board = run_tournament(club.file, workers=1)
     assert (board.games_played, board.finished, bot.connections) == (0, False, 0)

@@ -79,6 +79,7 @@ def test_it_gets_its_port_and_its_own_token_only(cup_with, monkeypatch):
     assert "the-other-teams-token" not in str(environment)
 
 
+@pytest.mark.slow
 def test_its_log_is_capped_and_keeps_the_end(cup_with):
     cup = cup_with("print('noise ' * 900_000); print('the last words')")
     cup.run()
@@ -87,7 +88,8 @@ def test_its_log_is_capped_and_keeps_the_end(cup_with):
 
 
 def test_a_crash_costs_only_the_open_games(cup_with):
-    cup = cup_with("def on_move(): first_time('crashed') and os._exit(1)", games=12)
+    crash = "def on_move(): first_time('crashed') and os._exit(1)"
+    cup = cup_with(crash, games=12, seed="long games")  # some deals end before a third strike
     cup.run()
     assert 1 <= cup.row("local")["forfeits"] <= 2
     assert cup.board["finished"]
@@ -101,6 +103,7 @@ def test_a_hung_process_is_restarted(cup_with):
     assert 1 <= cup.row("local")["forfeits"] < 6
 
 
+@pytest.mark.slow
 def test_the_end_of_the_log_is_shown_when_it_will_not_start(cup_with):
     result = cup_with("print('\\x1b[2Jhello'); import no_such_module").run(expect=3)
     assert "local is absent" in result.stderr

@@ -246,6 +246,7 @@ async def test_https_with_a_clubs_own_authority(style, transport, steady):
     assert len(bot.moves) > 3
 
 
+@pytest.mark.slow
 async def test_an_authority_from_plain_openssl_works_under_strict_defaults(
     transport, steady, tmp_path, monkeypatch
 ):

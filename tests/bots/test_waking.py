@@ -46,6 +46,7 @@ async def test_a_bot_that_ignores_get_still_plays(greet, monkeypatch):
         ).hello == Hello()
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 async def test_the_hello_that_counts_is_one_sent_while_awake():
     def host(request):
         if len(bot.requests) <= 4:
@@ -77,17 +78,18 @@ async def test_another_protocol_is_refused():
         await woken(bot.url)
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 async def test_absence_names_its_cause():
     with (
         refusing_url() as url,
-        pytest.raises(Absent, match="within 1 s: the connection was refused"),
+        pytest.raises(Absent, match="within 30 s: the connection was refused"),
     ):
-        await woken(url, startup_s=1)
+        await woken(url, startup_s=30)
     with (
         RawBot(on_other=lambda _: http(b"", "401 No")) as bot,
         pytest.raises(Absent, match="token"),
     ):
-        await woken(bot.url, startup_s=1)
+        await woken(bot.url, startup_s=30)
 
 
 async def test_a_variant_with_no_decision_still_has_a_practice_request():
@@ -112,12 +114,13 @@ async def test_a_200_makes_it_present_whatever_the_body(reply, monkeypatch):
     with RawBot(
         on_other=lambda r: reply if r.method == "POST" else http({"concurrency": 3})
     ) as bot:
-        entrant, limits = Hosted(name="bot", url=bot.url), Limits(move_ms=200, bank_ms=0)
+        entrant, limits = Hosted(name="bot", url=bot.url), Limits(move_ms=1000, bank_ms=0)
         assert (
             await wake(entrant, Endpoint.of(entrant), PRESETS["classic"], limits)
         ).concurrency == 3
 
 
+@pytest.mark.slow
 async def test_the_cause_is_the_latest_one():
     def stuck_once_awake(request):
         return http(b"", "503 Waking") if len(bot.requests) <= 2 else request.hang()

@@ -44,6 +44,7 @@ def test_a_rejected_practice_request_ends_the_check_with_the_request_and_the_rep
 
 
 @pytest.mark.parametrize("status", [404, 500, 503, 530])
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_check_waits_out_what_a_waking_bot_may_say(status, monkeypatch):
     monkeypatch.setattr(waking, "_LOADING_S", 600)
 
@@ -54,6 +55,7 @@ def test_a_check_waits_out_what_a_waking_bot_may_say(status, monkeypatch):
         assert presence(bot).status == "pass"
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_run_waits_out_even_a_wrong_answer(tmp_path):
     def mended(_):
         return http(status="200 OK" if len(bot.requests) > 8 else "422 No")
@@ -62,6 +64,7 @@ def test_a_run_waits_out_even_a_wrong_answer(tmp_path):
         Cup(tmp_path).write({"Otters": bot.url, "Voles": other.url}).run()
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_an_absence_is_kept_in_private_until_the_bot_is_back(tmp_path):
     def rejects(request):
         echo = f"{request.target} {request.headers['authorization']} ".encode()
@@ -69,7 +72,7 @@ def test_an_absence_is_kept_in_private_until_the_bot_is_back(tmp_path):
 
     with RawBot(on_other=rejects) as bot, RawBot() as other:
         bots = {"Otters": {"url": f"{bot.url}hidden", "token": "swordfish"}, "Voles": other.url}
-        cup = Cup(tmp_path).write(bots, limits={"startup_s": 2})
+        cup = Cup(tmp_path).write(bots, limits={"startup_s": 30})
         assert "rejected the request" in cup.run(expect=3).stderr
         listed = arena("faults", cup.path).output
         for part in ("Otters: absent", "rejected the request", "[path] Bearer [token]", '"cards"'):
@@ -136,6 +139,7 @@ def test_a_bot_that_hangs_gets_advice_on_timeouts():
         ("./run.sh", b"#!/bin/sh\nexit 1\n", 0o755, ["keeps ending", "its log"]),
     ],
 )
+@pytest.mark.slow
 def test_a_command_that_does_not_start(tmp_path, command, content, mode, expected):
     (tmp_path / "run.sh").write_bytes(content)
     (tmp_path / "run.sh").chmod(mode)
@@ -190,6 +194,7 @@ async def test_a_launched_bot_on_another_port_or_with_no_reply(port, expected, m
     assert "firewall" not in str(causes)
 
 
+@pytest.mark.slow
 def test_https_on_a_plain_port():
     with scripted() as bot:
         answering = presence(Hosted(name="a", url=bot.url.replace("http:", "https:")))
@@ -201,6 +206,7 @@ def test_https_on_a_plain_port():
         assert "firewall" not in advice(step)
 
 
+@pytest.mark.slow
 def test_a_silent_host_may_be_asleep():
     with RawBot(on_other=lambda request: request.hang()) as bot:
         step = presence(bot, PATIENT.with_startup(2))

@@ -5,6 +5,7 @@ import textwrap
 import threading
 
 import psutil
+import pytest
 from msgspec.structs import replace
 
 from arena.bots.entrant import Hosted, Launched, Limits
@@ -52,6 +53,7 @@ def test_a_server_of_one_connection_at_a_time_is_never_crowded():
     assert (report.passed, named(report, "warning"), report.score) == (True, [], 0.5)
 
 
+@pytest.mark.slow
 def test_a_hanging_bot_gets_one_scored_request():
     released = threading.Event()
     with scripted(lambda _: released.wait(60) and None) as bot:
@@ -77,18 +79,20 @@ def test_what_there_is_no_time_for_is_named():
     assert len(scored(bot)) == 1
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_the_address_rule_holds():
     with scripted() as bot:
         entrant = Hosted(name="Otters", url=bot.url, trusted=False)
-        report = check(entrant, limits=Limits(startup_s=1))
+        report = check(entrant)
         assert (named(report, "fail"), bot.logins) == (["present"], set())
         assert check(replace(entrant, allow_networks=("127.0.0.1/32",))).passed
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_an_absent_opponent_is_named():
     with scripted() as bot, refusing_url() as url:
         floor = StrengthFloor(against=Hosted(name="night-owl", url=url), min_score=0)
-        report = check(bot, floor=floor, limits=Limits(move_ms=20_000, startup_s=2))
+        report = check(bot, floor=floor)
     assert "the opponent, night-owl, is absent" in step_of(report, "strength").detail
 
 
@@ -100,6 +104,7 @@ def test_the_floor_warns_of_an_opponents_faults_and_keeps_the_token_from_it():
     assert (bot.logins, opponent.logins) == ({"Bearer ours"}, {None})
 
 
+@pytest.mark.slow
 def test_a_crashed_bot_shows_its_last_words_and_is_started_again(tmp_path):
     write_starter(tmp_path, "python")
     crash = """

@@ -49,6 +49,7 @@ def test_options_override_the_tournament(cup):
     assert {(r["rules"]["name"], r["move_ms"]) for r in bot.requests} == {("junior-1", 30000)}
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_the_tournaments_certificate_authority_is_trusted(tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)

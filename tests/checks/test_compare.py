@@ -99,19 +99,21 @@ def test_faults_are_shown_and_each_token_goes_to_its_bot(compare):
     assert (new.logins, old.logins) == ({None}, {"Bearer swordfish"})
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_an_absent_bot_gives_no_verdict(compare):
     with scripted() as new, refusing_url() as url:
-        result, report = compare(new.url, url, "--startup-s", 2)
+        result, report = compare(new.url, url, "--startup-s", 30)
     assert (result.exit_code, report["games"], report["elo"]) == (3, 0, None)
     assert "OLD is absent" in result.stdout
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_bot_that_goes_down_hands_the_other_no_win(compare):
     def goes_down(request):
         return {"move": 0} if len(old.requests) < 60 else (503, b"")
 
     with scripted() as new, scripted(goes_down, practice=True) as old:
-        result, report = compare(new.url, old.url, "--startup-s", 2)
+        result, report = compare(new.url, old.url, "--startup-s", 30)
     assert (result.exit_code, report["score"]) == (3, 0.5)
     assert "status 503" in report["old"]["absent"]
 

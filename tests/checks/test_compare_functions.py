@@ -119,6 +119,7 @@ def choose(view):
         ("sum(itertools.repeat(0))", "timeout", "did not return within 1500 ms"),  # holds the GIL
     ],
 )
+@pytest.mark.slow
 def test_a_failure_is_one_fault_and_the_game_goes_on(compare, line, kind, detail):
     write("first.py", FIRST)
     at_its_first_move = "view.seat == 1 and view.step == len(view.history)"
@@ -127,7 +128,9 @@ def test_a_failure_is_one_fault_and_the_game_goes_on(compare, line, kind, detail
         f"import itertools, os, sys\ndef choose(view):\n  if {at_its_first_move}:\n    {line}\n"
         "  return 0",
     )
-    write("cup.toml", tiny_cup(Path()).read_text().replace("20000", "1500\nbank_ms = 0"))
+    cup = tiny_cup(Path())
+    if kind == "timeout":  # a short clock would only add false faults to the other cases
+        write(cup, cup.read_text().replace("20000", "1500\nbank_ms = 0"))
     options = "--tournament", "cup.toml", "--max-games", 2, "--out", "out"
     result = arena("compare", "bot.py:choose", "first.py:choose", *options)
     assert f"faults: 1 {kind}. The first: " in result.stdout
@@ -138,13 +141,14 @@ def test_a_failure_is_one_fault_and_the_game_goes_on(compare, line, kind, detail
     assert arena("verify", "out").exit_code == 0
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_function_meets_a_server_which_may_go_down(compare):
     def goes_down(request):
         return {"move": 0} if len(old.requests) < 60 else (503, b"")
 
     write("bot.py", FIRST)
     with scripted(goes_down, {"version": "7"}, practice=True) as old:
-        result, report = compare("bot.py:choose", old.url, "--startup-s", 4)
+        result, report = compare("bot.py:choose", old.url, "--startup-s", 30)
     assert (result.exit_code, report["old"]["version"], old.busiest) == (3, "7", 1)
     assert "status 503" in report["old"]["absent"]
     assert report["games"] > 0 == sum(report["old"]["faults"].values())
@@ -203,6 +207,7 @@ def test_a_server_has_changed_when_its_version_has(compare):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 @pytest.mark.parametrize("new", ["bot.py:choose", "sample:greedy"])
+@pytest.mark.slow
 def test_ctrl_c_prints_and_keeps_the_result_so_far(compare, new):
     write("bot.py", FIRST)
     options = (

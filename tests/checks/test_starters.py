@@ -49,8 +49,13 @@ def test_a_starter_passes_as_written(starter):
     assert "concurrency 4" in result.stdout
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "language",
+    [
+        pytest.param(name, marks=[] if name == "python" else [pytest.mark.slow])
+        for name in LANGUAGES
+    ],
+)
 def test_every_starter_builds_and_passes_in_the_sandbox(language, tmp_path):
     programs, libraries = NEEDS[language]
     require_sandbox()
@@ -74,6 +79,7 @@ def test_ci_and_the_docs_have_the_packages_of_every_starter():
         assert {name for each in LANGUAGES.values() for name in each.packages.split()} <= {*words}
 
 
+@pytest.mark.slow
 def test_a_starter_turns_away_other_tokens(starter, tmp_path):
     assert_turns_away_other_tokens(read_bot_folder(starter), tmp_path)
 
@@ -96,6 +102,7 @@ def assert_turns_away_other_tokens(bot, tmp_path):
     trio.run(knock)
 
 
+@pytest.mark.slow
 def test_the_python_starter_needs_only_flask(tmp_path):
     arena("new", tmp_path)
     for module in ("waitress", "arena"):

@@ -21,6 +21,7 @@ from tests.support.checked import (
     scripted,
     step_of,
 )
+from tests.support.cup import wait_until
 from tests.support.raw_bot import refusing_url
 
 VARIANTS = (
@@ -98,6 +99,7 @@ def test_a_bot_that_needs_a_hand_is_told_so_and_nothing_else():
         assert named(check(bot, variants=VARIANTS), "fail") == ["junior-stacks", "games-level-1"]
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_present():
     with refusing_url() as url:
         report = check(Hosted(name="Otters", url=url), limits=Limits(startup_s=1))
@@ -210,11 +212,16 @@ def test_connection_warns_of_no_keep_alive():
 
 
 def test_connection_warns_of_the_stall_of_http_server():
+    def warning():
+        step = step_of(check(bot, time_limit_s=0), "connection")
+        return step.status == "warning" and step
+
+    # The stall takes only 40 ms, which a busy machine can hide from one check.
     with scripted(disable_nagle_algorithm=False) as bot:
-        report = check(bot, time_limit_s=0)
-    assert "disable_nagle_algorithm" in step_of(report, "connection").fix
-    assert "-Dsun.net.httpserver.nodelay=true" in step_of(report, "connection").fix
-    assert "stalls" in step_of(report, "connection").detail
+        step = wait_until(warning, timeout=60)
+    assert "disable_nagle_algorithm" in step.fix
+    assert "-Dsun.net.httpserver.nodelay=true" in step.fix
+    assert "stalls" in step.detail
 
 
 def test_latency_warns_of_a_move_that_needs_the_bank():

@@ -110,6 +110,7 @@ def test_faults_can_be_read_resent_and_replayed(cup, steady, serve_bot, monkeypa
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs a pseudo-terminal")
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_with_the_time_remaining(cup, steady):
     import termios
 

@@ -160,6 +160,7 @@ def test_a_dry_run_has_nothing_to_play(only_read, steady):
     assert not steady.moves
 
 
+@pytest.mark.slow
 def test_every_route_of_the_live_site(club):
     def answer(path):
         response = browser.get(path)
@@ -214,6 +215,7 @@ def test_more_games_add_only_those_that_are_missing(club, steady, serve_bot):
     club.assert_verifies()
 
 
+@pytest.mark.slow
 def test_a_released_game_can_be_redone(club):
     deal = [game for game in PUBLISHED["games"] if set(game["seats"]) == {"Zoë", "Wobbly"}]
     printed("redo", club.path, "--game", deal[0]["game"], "--reason", "again")

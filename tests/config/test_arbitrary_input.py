@@ -87,6 +87,7 @@ def outcome(read, argument):
     ],
     ids=["file", "roster", "top", "variant", "limits", "registration", "bots"],
 )
+@pytest.mark.slow
 def test_a_tournaments_files(folder, name, strategy):
     folder.write("teams.csv", ROSTER)
     cup = folder.write("cup.toml", tournament_file())

@@ -125,6 +125,7 @@ def test_the_gate_fails_a_folder_that_is_no_bot(club):
 @pytest.mark.parametrize(
     ("name", "taken_by"), [("House", "House"), ("Hоuse", "House"), ("UNTOUCHED", "untouched")]
 )
+@pytest.mark.slow
 def test_the_gate_fails_a_name_that_is_taken(club, name, taken_by):
     (club / "submissions/trimmed/bot.toml").write_bytes(f'name="{name}"\ncommand="./a"'.encode())
     status, output = gate(club)

@@ -65,6 +65,7 @@ def test_a_mended_bot_is_rated_by_its_new_games_and_moves_nobody_else():
     assert [point.version for point in ladder.tally.chart_of("mended")] == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_the_scale_holds_while_all_the_other_bots_improve():
     ladder = SimulatedLadder(field(10, spread=50) | {"steady": 1500}, games=100)
     ladder.play()

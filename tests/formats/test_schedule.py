@@ -45,6 +45,7 @@ def test_pairs_meet_evenly(count, seats, tables, most):
 
 
 @pytest.mark.parametrize(("count", "seats", "tables"), [(30, 6, 50_001), (18, 6, 18_500)])
+@pytest.mark.slow
 def test_a_large_selection_is_as_even_and_is_not_chosen_one_by_one(
     count, seats, tables, monkeypatch
 ):

@@ -4,13 +4,14 @@ import dataclasses
 import json
 import shutil
 from contextlib import closing
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
 from arena.analysis import VERSION
 from arena.analysis.luck import luck_by_seat
-from arena.config.model import Season
+from arena.config.model import Season, Tournament
 from arena.publishing.folder import Publisher
 from arena.publishing.verify import luck as luck_check
 from arena.runner.analyst_main import AnalyseStore
@@ -54,6 +55,16 @@ def verified(folder, *options):
     return result.stdout
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _brief_reviews():
+    """A run ends by reviewing mistakes, which takes far longer than working out the luck."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "arena.config.tournament_file.Tournament", partial(Tournament, review_moves=1)
+        )
+        yield
+
+
 @pytest.fixture(scope="module")
 def cup(tmp_path_factory):
     cup = cup_in(tmp_path_factory.mktemp("cup"))
@@ -69,7 +80,6 @@ def forger(cup, tmp_path):
     return Forger(shutil.copytree(cup.published_folder, tmp_path / "out"))
 
 
-@pytest.mark.slow
 def test_a_finished_run_has_every_games_luck_and_claims_nothing_of_a_doubted_variant(forger):
     board = forger.board
     assert (board["analysis"]["evaluator"], board["analysis"]["games"]) == (VERSION, 24)

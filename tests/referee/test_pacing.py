@@ -20,6 +20,13 @@ from tests.support.refereed import ready_bot
 GAMES = 12
 
 
+@pytest.fixture(autouse=True)
+def _rare_ticks(monkeypatch):
+    """The stall watch finds nothing on a mock clock, so it need not tick 50 times a second."""
+    monkeypatch.setattr("arena.referee.clock._TICK_S", 0.5)
+    monkeypatch.setattr("arena.referee.clock._NEAR_S", 1.0)
+
+
 class FixedWindow:
     def __init__(self, most):
         self.most, self._window, self._count = most, 0, 0

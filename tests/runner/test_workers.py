@@ -100,6 +100,7 @@ def dask_cluster(folder, workers=2):
             process.wait()
 
 
+@pytest.mark.slow
 def test_two_workers_repeat_it_within_each_bots_concurrency(field, in_one_process):
     field.cup.run("--workers", "2")
     assert field.cup.results() == in_one_process
@@ -130,6 +131,7 @@ def test_workers_get_keys_and_never_the_secret(cup, steady, monkeypatch):
     assert cup.board["seeds"][0]["seed"].encode() not in b"".join(sent)
 
 
+@pytest.mark.slow
 def test_bots_that_remote_workers_cannot_reach_are_named_and_played_here(cup, steady, monkeypatch):
     monkeypatch.setattr(pool, "this_machine", lambda: "another machine")
     errors = (
@@ -153,6 +155,7 @@ def test_a_scheduler_that_is_not_there(cup, steady, monkeypatch):
     assert not steady.moves
 
 
+@pytest.mark.slow
 def test_a_remote_worker_tries_a_bot_before_it_plays_it(cup, steady, monkeypatch):
     monkeypatch.setattr(pool, "this_machine", lambda: "another machine")
     monkeypatch.setattr(pool, "is_loopback", lambda _: False)

@@ -11,7 +11,11 @@ from sample_bots import MODULES
 from tests.support.views import positions, varied_rules
 
 
-@pytest.fixture(params=MODULES)
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=[pytest.mark.slow] if name == "master" else []) for name in MODULES
+    ]
+)
 def bot(request):
     return importlib.import_module(MODULES[request.param])
 
@@ -25,7 +29,6 @@ def make_plan(choice, game):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.slow
 def test_it_plays_a_whole_game_of_every_preset(bot, preset):
     assert play_game([bot.choose] * 2, preset, seed=0).ending in ("stock_empty", "blocked")
 

@@ -7,6 +7,7 @@ from sample_bots import champion
 from sample_bots.champion.network import Network
 
 
+@pytest.mark.slow
 def test_the_trainer_learns_values_that_lie_two_steps_away():
     dice = np.random.default_rng(0)
     # The first step earns nothing and leads to the second, which earns the first feature.

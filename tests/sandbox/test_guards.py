@@ -165,6 +165,7 @@ def test_a_check_blames_the_limit_for_the_faults_that_follow_a_breach(tmp_path):
 
 
 @each_user
+@pytest.mark.slow
 def test_the_kernel_refuses_processes_past_the_limit(user, tmp_path):
     """With the warden's sampling alone, all would have started."""
     code = "for n in range(60): os.fork() or (time.sleep(60), os._exit(0)); print('forked', n)"
@@ -189,6 +190,7 @@ def on_move():
 """
 
 
+@pytest.mark.slow
 async def test_a_bot_that_spins_is_paused_between_requests_and_only_then(tmp_path):
     rules, word = PRESETS["short"], f"spinner-{os.getpid()}"
     command = ("$PYTHON", "bot.py", word)
@@ -250,6 +252,7 @@ def test_a_sandbox_that_takes_every_core_is_confined_to_half():
             assert len(os.sched_getaffinity(inner)) == allowed
 
 
+@pytest.mark.slow
 def test_the_sandbox_ends_with_a_referee_that_is_killed(tmp_path):
     word = f"orphan-{os.getpid()}"
     write_bot(tmp_path / "bot", "time.sleep(60)", command=f"$PYTHON bot.py {word}")

@@ -79,6 +79,7 @@ def test_a_thousand_bots_fit_and_each_has_a_replay(tmp_path):
     assert "nearest in rank of 6 opponents" in Html(tmp_path / bot_address(bots[0])).text
 
 
+@pytest.mark.slow
 def test_many_variants_share_their_budget(tmp_path):
     bots, model = bulky_names(60), game_of(PRESETS["junior-1"])
     variants = [custom_rules(name, "junior-1") for name in bulky_names(45)]

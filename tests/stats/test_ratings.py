@@ -1,9 +1,9 @@
+import importlib
 import math
 import random
 from collections import Counter
 from itertools import combinations
 
-import choix
 import numpy as np
 import pytest
 
@@ -36,13 +36,21 @@ def on_our_scale(strengths):
     return pytest.approx(1500 + ELO_PER_LOGIT * (strengths - strengths.mean()), abs=0.05)
 
 
-def test_two_seat_ratings_agree_with_choix():
+@pytest.fixture
+def choix():
+    """This is the reference library. It brings SciPy, which only its two tests should wait for."""
+    return importlib.import_module("choix")
+
+
+@pytest.mark.slow
+def test_two_seat_ratings_agree_with_choix(choix):
     games = list(random_games(random.Random(1), 2, 30))
     pairs = [tuple(map(BOTS.index, game)) for game in games]
     assert fit(games).values == on_our_scale(choix.opt_pairwise(4, pairs, alpha=ALPHA, tol=1e-9))
 
 
-def test_ratings_from_tables_of_mixed_sizes_agree_with_choix():
+@pytest.mark.slow
+def test_ratings_from_tables_of_mixed_sizes_agree_with_choix(choix):
     rng = random.Random(2)
     games = [game for seats in (2, 3, 4) for game in random_games(rng, seats, 20)]
     choices = [(BOTS.index(winner), [*map(BOTS.index, losers)]) for winner, *losers in games]
@@ -134,6 +142,7 @@ def paired_results(rng, repeat_chance):
 
 
 @pytest.mark.parametrize("repeat_chance", [0.0, 0.8])
+@pytest.mark.slow
 def test_so_they_do_with_paired_deals(repeat_chance):
     share = coverage(lambda rng: fit_ratings(BOTS, paired_results(rng, repeat_chance), paired=True))
     assert 0.93 < share < 0.97

@@ -66,6 +66,7 @@ def test_intervals_cover_the_truth_and_skill_is_nearer_to_it(field):
     assert np.square(errors).mean() < most * np.square(plain_errors).mean()
 
 
+@pytest.mark.slow
 def test_a_ladders_intervals_cover_the_truth_through_changes_of_version():
     dice, figures = np.random.default_rng(2), []
     for _ in range(50):

@@ -78,6 +78,7 @@ def test_a_full_disk_leaves_the_store_whole(cup, steady):
     cup.assert_verifies()
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_when_nobody_reads_its_progress(cup, steady):
     with cup.write({"a": steady.url, "b": steady.url}).start() as run:
         run.stderr.close()
@@ -85,6 +86,7 @@ def test_a_run_goes_on_when_nobody_reads_its_progress(cup, steady):
     assert (run.returncode, cup.board["finished"]) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_stale_certificate_file_is_named(cup, steady):
     cup.write({"a": steady.url.replace("http", "https"), "b": steady.url})
     with cup.start(env=os.environ | {"SSL_CERT_FILE": "no-such-file"}) as run:

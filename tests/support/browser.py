@@ -18,6 +18,31 @@ _NO_BACKGROUND_TRAFFIC = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
+_DISABLED_FEATURES = [
+    # Each window would load parts of its toolbar as web pages, which doubles the cost of a tab.
+    "InitialWebUI",
+    "PreloadTopChromeWebUI",
+    "SpareRendererForSitePerProcess",
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxFullPopup",
+    "WebUIOmniboxPopup",
+    "WebUIReloadButton",
+    # Playwright disables these too, but Chromium heeds only the last list that it is given.
+    "AimEnabled",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsFirstBalancedModeAutoEnable",
+    "HttpsUpgrades",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+    "ThirdPartyStoragePartitioning",
+    "Translate",
+]
+_FLAGS = [*_NO_BACKGROUND_TRAFFIC, f"--disable-features={','.join(_DISABLED_FEATURES)}"]
 
 
 # Playwright keeps an event loop running in the thread, which must not outlive the module.
@@ -27,7 +52,7 @@ def browser():
     path = require(chosen) if chosen else require("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=_NO_BACKGROUND_TRAFFIC)
+        chromium = playwright.chromium.launch(executable_path=path, args=_FLAGS)
         yield chromium
         chromium.close()
 

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from arena.cli import main
 from arena.storage.results import read_store
+from tests.support.forking import forked_helpers
 
 TINY = '[variant.tiny]\nbase = "short"\nstock = 2\n'
 _OUTSIDE_GITHUB = {"GITHUB_ACTIONS": None, "GITHUB_STEP_SUMMARY": None}
@@ -28,7 +29,8 @@ def wait_until(condition, timeout=120):
 def arena(*arguments, **variables):
     """In this process. A bug's exception is raised, and so fails the test."""
     env = _OUTSIDE_GITHUB | variables
-    return CliRunner().invoke(main, [*map(str, arguments)], env=env, catch_exceptions=False)
+    with forked_helpers():
+        return CliRunner().invoke(main, [*map(str, arguments)], env=env, catch_exceptions=False)
 
 
 def shorten_round(path, *, analysis=False):

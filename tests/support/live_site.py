@@ -3,9 +3,13 @@
 import re
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
+from werkzeug.serving import make_server
+
 from arena.web.app import create_app
+from arena.web.reviews import REVIEWS_KEY
 
 ARENA = [sys.executable, "-m", "arena"]
 
@@ -18,6 +22,20 @@ def serving(cup):
             yield re.search(r"http://127\.0\.0\.1:\d+/", server.stderr.readline())[0]
         finally:
             server.terminate()
+
+
+@contextmanager
+def serving_in_process(cup):
+    """This serves the live site from a thread, for tests of the pages and not of `arena serve`."""
+    app = create_app(cup.path, interval_s=0)
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}/"
+    finally:
+        server.shutdown()
+        server.server_close()
+        app.extensions[REVIEWS_KEY].thinker.close()
 
 
 def visitor(cup, interval_s=0):

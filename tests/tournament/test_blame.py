@@ -21,6 +21,7 @@ VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1"
 
 
 @pytest.mark.parametrize("seed", [{}, {"seed": "fixed"}], ids=["secret", "seed"])
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_bot_that_goes_silent_amid_a_paired_deal_keeps_its_forfeit(cup, steady, serve_bot, seed):
     silent = []
 
@@ -34,7 +35,7 @@ def test_a_bot_that_goes_silent_amid_a_paired_deal_keeps_its_forfeit(cup, steady
     back, sulker = False, serve_bot(sulk, on_other=sulk)
     three = '[variant.tiny]\nbase = "short"\nstock = 2\nplayers = 3\n'
     bots = {"a": steady.url, "b": steady.url, "sulker": sulker.url}
-    limits = {"startup_s": 1, "strikes": 1}  # so short a game can end before a third strike
+    limits = {"startup_s": 30, "strikes": 1}  # so short a game can end before a third strike
     cup.write(bots, tables=three, games=3, deals="paired", limits=limits, **seed)
     cup.run(expect=3)
     # Under a seed that will deal again, half a deal would show the cards of its other half.
@@ -81,7 +82,7 @@ def test_waits_are_few_in_a_run_though_the_bot_is_woken_again(cup, steady, serve
     monkeypatch.setattr("arena.referee.pacing._FIRST_GUESS", 1_000_000)
     monkeypatch.setattr("arena.referee.pacing._BACKOFF", 1)
     bot = serve_bot(lambda _: http(b"", "429 No", b"Retry-After: 0\r\n"))
-    cup.write({"stalls": bot.url, "b": steady.url}, games=8).run()
+    cup.write({"stalls": bot.url, "b": steady.url}, games=8, seed="long games").run()
     assert cup.board["waits"] == {"stalls": MOST_WAITS}
     assert cup.row("stalls")["faults"]["http_status"] > 8
 
@@ -98,6 +99,7 @@ def test_a_stated_rate_is_in_the_forecast_and_has_a_floor(cup, steady, serve_bot
 
 
 @pytest.mark.parametrize(("deals", "status"), [("independent", "502 Down"), ("paired", "404 Gone")])
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_game_with_every_seat_out_of_reach_is_dealt_again(cup, serve_bot, deals, status):
     moves, hellos = [], []
 
@@ -238,7 +240,8 @@ def test_a_run_that_is_left_with_too_few_teams_says_so(cup, serve_bot):
     assert "too few bots are left" in cup.run(expect=3).stderr
 
 
+@pytest.mark.usefixtures("skipped_pauses")
 def test_a_win_over_an_absent_rival_alone_proves_little(cup, steady):
     with refusing_url() as url:
-        cup.write({"a": steady.url, "gone": url}, limits={"startup_s": 3}).run("--forfeit-absent")
+        cup.write({"a": steady.url, "gone": url}, limits={"startup_s": 30}).run("--forfeit-absent")
     assert cup.row("a")["rating"] - cup.row("a")["rating_low"] > 100

@@ -90,12 +90,11 @@ def test_a_team_plays_through_the_recipe(night, tmp_path, recipe):
 @pytest.mark.parametrize(
     ("options", "is_believed"),
     [
-        ((), False),
-        (("--trusted-proxy", "127.0.0.2"), False),
+        pytest.param((), False, marks=pytest.mark.slow),
+        pytest.param(("--trusted-proxy", "127.0.0.2"), False, marks=pytest.mark.slow),
         (("--trusted-proxy", "127.0.0.1"), True),
     ],
 )
-@pytest.mark.slow
 def test_forwarded_headers_count_only_from_the_trusted_proxy(night, options, is_believed):
     night.edit("allow_networks = []", 'allow_networks = ["10.0.0.0/8"]')
     headers = {"X-Forwarded-For": "10.9.9.9, 10.1.2.3", "X-Forwarded-Proto": "https"}

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page
-from tests.support.live_site import ARENA, serving
+from tests.support.live_site import ARENA, serving, serving_in_process
 from tests.support.pages import AWKWARD_NAMES, write_tournament
 from tests.support.played import fill_store
 
@@ -37,7 +37,7 @@ def test_the_page_follows_a_real_run_and_says_when_the_server_is_gone(page, tmp_
 def test_an_update_keeps_scroll_and_focus(page, tmp_path):
     cup = write_tournament(tmp_path, FORTY, variants=("junior-1",))
     fill_store(cup, limit=2)
-    with serving(cup) as url:
+    with serving_in_process(cup) as url:
         page.goto(url)
         link = page.locator(".standings a", has_text="Otters 12")
         link.focus()
@@ -55,7 +55,7 @@ def test_an_update_keeps_scroll_and_focus(page, tmp_path):
 def test_the_projector_pages_through_forty_bots_without_scrolling(page, tmp_path):
     cup = write_tournament(tmp_path, FORTY, variants=("junior-1",), title="Ｗ" * 64)
     fill_store(cup, limit=10)
-    with serving(cup) as url:
+    with serving_in_process(cup) as url:
         page.clock.install()
         page.goto(f"{url}projector.html")
         page.keyboard.press("Space")

@@ -5,7 +5,7 @@ import pytest
 
 from arena.site.rendering import bot_address, game_address, variant_address
 from tests.support.browser import browser, page
-from tests.support.live_site import serving
+from tests.support.live_site import serving_in_process
 from tests.support.pages import stored_games, write_tournament
 from tests.support.played import fill_store
 
@@ -40,7 +40,7 @@ def site(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cup")
     cup = write_tournament(folder, NAMES[: request.param], settings, VARIANTS)
     fill_store(cup, faulty=NAMES[:1], limit=100)
-    with serving(cup) as url:
+    with serving_in_process(cup) as url:
         yield cup, url
 
 

@@ -13,7 +13,7 @@ from arena.site.rendering import bot_address, game_address, variant_address
 from arena.storage.results_writer import write_store
 from tests.support import played
 from tests.support.browser import browser, page
-from tests.support.live_site import serving
+from tests.support.live_site import serving_in_process
 from tests.support.pages import stored_games, write_tournament
 from tests.support.played import fill_store
 from tests.support.raw_bot import refusing_url
@@ -25,7 +25,7 @@ def visit(page):
     with ExitStack() as stack:
 
         def start(cup, address=""):
-            url = stack.enter_context(serving(cup))
+            url = stack.enter_context(serving_in_process(cup))
             stack.callback(page.close)
             page.goto(url + address)
             return url

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.support.browser import browser, page
 from tests.support.playing import PHONE, arena_play, next_press, play_on
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site():
@@ -28,7 +30,6 @@ def deal(page, site, variant):
 @pytest.mark.parametrize(
     ("variant", "way"), [("classic", "mouse"), ("junior-1", "keyboard"), ("junior-2", "touch")]
 )
-@pytest.mark.slow
 def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
     with browser.new_context(**PHONE if way == "touch" else {}) as context:
         context.set_default_timeout(60_000)
@@ -57,7 +58,6 @@ def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
         assert errors == []
 
 
-@pytest.mark.slow
 def test_a_refusal_says_why_and_a_reload_resumes(page, site):
     deal(page, site, "short")
     play_on(page, "keyboard", moves=3)
@@ -82,7 +82,6 @@ def test_a_double_click_counts_once(page, site):
     expect(page.locator(".held")).to_have_count(1)
 
 
-@pytest.mark.slow
 def test_a_hint_marks_a_legal_move(page, site):
     deal(page, site, "junior-2")
     page.keyboard.press("h")
@@ -94,7 +93,6 @@ def test_a_hint_marks_a_legal_move(page, site):
     expect(page.locator("#caption")).to_contain_text(hint.split(" from ")[-1].removesuffix("."))
 
 
-@pytest.mark.slow
 def test_the_bots_moves_are_shown_one_by_one(page, site):
     page.clock.install()
     deal(page, site, "short")
@@ -112,7 +110,6 @@ def test_the_bots_moves_are_shown_one_by_one(page, site):
     assert "discards" in captions[-1]
 
 
-@pytest.mark.slow
 def test_no_response_holds_a_hidden_card(page, site):
     responses = []
     page.on("response", lambda each: "assets/" in each.url or responses.append(each))
@@ -138,7 +135,6 @@ def test_no_response_holds_a_hidden_card(page, site):
     assert page.url == table
 
 
-@pytest.mark.slow
 def test_a_finger_can_fan_out_a_deep_discard_pile(browser, site):
     with browser.new_context(**PHONE) as context:
         deal(page := context.new_page(), site, "junior-2")

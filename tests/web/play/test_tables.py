@@ -41,6 +41,7 @@ def finish(client, table):
     return state
 
 
+@pytest.mark.slow
 def test_the_live_site_plays_in_one_process_of_the_lowest_priority(app):
     before, client = set(psutil.Process().children()), app.test_client()
     for _ in range(2):

@@ -134,6 +134,7 @@ def test_a_run_stops_tests_and_refuses_new_ones(club, visitor, bot, hold):
     assert club.finished_test("Otters").practice is not None
 
 
+@pytest.mark.slow
 def test_sleeping_hosts_get_two_minutes_and_hold_up_nobody(club, visitor, bot):
     club.file.write_text(club.file.read_text().replace("startup_s", "# startup_s"))
     awake, sleepers = threading.Event(), [f"Dormice {each}" for each in range(MAX_RUNNING + 1)]

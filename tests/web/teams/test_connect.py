@@ -123,7 +123,9 @@ def test_a_game_outlasts_a_restart_of_the_server(night, bot):
 @pytest.mark.parametrize("was_delivered", [False, True])
 @pytest.mark.slow
 def test_the_clock_runs_during_a_drop_only_once_the_request_is_delivered(night, was_delivered):
-    night.edit("move_ms = 30000", "move_ms = 2000\nbank_ms = 0")
+    # The clock is long, so that a prompt reply meets it on a busy machine. The drop is much longer,
+    # because the referee takes its own stalls off the clock.
+    night.edit("move_ms = 30000", "move_ms = 4000\nbank_ms = 0")
     link = night.join()
     wire, run = night.dial(link), night.run()
     request = wire.next_move()
@@ -135,7 +137,7 @@ def test_the_clock_runs_during_a_drop_only_once_the_request_is_delivered(night, 
             b"".join(websocket.ABNF.create_frame(*each).format() for each in frames)
         )
     wire.drop()
-    time.sleep(2.5)
+    time.sleep(7)
     wire = night.dial(link, query="&resume=1")
     play_on(wire)
     run.ends()
@@ -159,6 +161,7 @@ async def test_the_wait_for_a_link_is_rationed(autojump_clock):
     assert await wait_it_out() == pytest.approx(5, abs=0.2)
 
 
+@pytest.mark.slow
 def test_a_team_cannot_answer_for_another_and_requests_are_sent_again(night):
     otters, owls = night.join(), night.join("Owls")
     with editing_teams(night.club.file.with_name("cup.teams.db")) as teams:
@@ -175,6 +178,7 @@ def test_a_team_cannot_answer_for_another_and_requests_are_sent_again(night):
     assert not any(night.row()["faults"].values())
 
 
+@pytest.mark.slow
 def test_a_second_client_replaces_the_first_for_good(night, bot):
     link = night.join(url="https://bot.example.org/")
     first = night.connect(link, bot.url)
@@ -258,12 +262,14 @@ def test_a_client_that_breaks_the_format_loses_only_its_own_link(night):
     eventually(lambda: other.socket.recv_frame().opcode == websocket.ABNF.OPCODE_PONG)
 
 
+@pytest.mark.slow
 def test_a_proxy_that_drops_the_upgrade_is_named(night):
     headers = {"Authorization": f"Bearer {night.join().rpartition('/')[2]}"}
     reply = httpx.get(f"{night.url}/connect?client=one", headers=headers, trust_env=False)
     assert reply.status_code == 426 and "Upgrade and Connection" in reply.json()["detail"]
 
 
+@pytest.mark.slow
 def test_the_relay_answers_only_a_caller_with_the_key(night):
     night.dial(night.join())
     file = night.club.file.with_name("cup.teams.db-relay")

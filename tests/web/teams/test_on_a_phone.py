@@ -12,6 +12,8 @@ from tests.support.club import CODE, PATIENCE_S, first_move, team_bot
 from tests.support.cup import arena
 from tests.support.raw_bot import RawBot, http
 
+pytestmark = pytest.mark.slow
+
 NOWHERE = "http://127.0.0.1:9/"
 
 
@@ -83,7 +85,6 @@ def test_three_mistakes_take_one_try_and_back_keeps_the_form(phone, site, visito
     expect(phone.get_by_role("heading", level=1)).to_have_text("Voles")
 
 
-@pytest.mark.slow
 def test_after_stop_the_form_can_be_sent_again_at_once(phone, site, club):
     entered, released = threading.Event(), threading.Event()
     site.spoil = lambda _: entered.set() or released.wait(PATIENCE_S)
@@ -99,7 +100,6 @@ def test_after_stop_the_form_can_be_sent_again_at_once(phone, site, club):
     expect(token).to_have_value(club.teams()["Otters"].token)
 
 
-@pytest.mark.slow
 def test_a_lost_reply_does_not_cost_the_last_place(phone, site, club):
     club.write(max_teams=1)
     phone.goto(f"{site.url}/join")
@@ -114,7 +114,6 @@ def test_a_lost_reply_does_not_cost_the_last_place(phone, site, club):
     expect(phone.get_by_role("heading", level=1)).to_have_text("Otters")
 
 
-@pytest.mark.slow
 def test_many_teams_share_an_address(phone, site, club):
     for number in range(20):
         club.visitor().join(f"Team {number}")
@@ -124,7 +123,6 @@ def test_many_teams_share_an_address(phone, site, club):
     expect(phone.get_by_role("heading", level=1)).to_have_text("Otters")
 
 
-@pytest.mark.slow
 def test_a_removed_team_is_told_the_way_back(phone, site, club, visitor):
     link = site.url + visitor.join("Otters")
     phone.goto(f"{link}/")
@@ -137,7 +135,6 @@ def test_a_removed_team_is_told_the_way_back(phone, site, club, visitor):
     expect(phone.locator(".problem")).to_contain_text("ask them to restore it")
 
 
-@pytest.mark.slow
 def test_a_typed_url_is_tested_and_later_results_are_on_screen(phone, site, club, visitor, bot):
     open_team(phone, site, visitor, NOWHERE)
     phone.get_by_label("Bot URL").fill(bot.url)
@@ -164,7 +161,6 @@ def test_a_typed_url_is_tested_and_later_results_are_on_screen(phone, site, club
     expect(phone.get_by_role("alert")).to_be_in_viewport()
 
 
-@pytest.mark.slow
 def test_a_second_click_or_enter_leaves_the_test_running(phone, site, club, visitor, bot):
     go_on = threading.Event()
     bot.answer = lambda request: go_on.wait(PATIENCE_S) and first_move(request)
@@ -179,7 +175,6 @@ def test_a_second_click_or_enter_leaves_the_test_running(phone, site, club, visi
     expect(phone.locator("#verdict")).to_contain_text("Your bot passed")
 
 
-@pytest.mark.slow
 def test_a_slow_bot_passes_in_plain_sight(phone, site, visitor, bot, monkeypatch):
     for limit in ("STEPS_TARGET_S", "PRACTICE_TARGET_S"):
         monkeypatch.setattr(bot_tests, limit, 0)
@@ -193,7 +188,6 @@ def test_a_slow_bot_passes_in_plain_sight(phone, site, visitor, bot, monkeypatch
     expect(phone.locator("#verdict")).to_be_in_viewport(ratio=1)
 
 
-@pytest.mark.slow
 def test_a_pass_ends_with_its_token(phone, site, club, visitor, bot):
     open_team(phone, site, visitor, bot.url)
     pass_a_test(phone)
@@ -203,9 +197,8 @@ def test_a_pass_ends_with_its_token(phone, site, club, visitor, bot):
     expect(phone.locator("#verdict")).to_contain_text("earlier token")
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("skipped_pauses")
 def test_an_absence_shows_with_its_cause_and_ends_a_pass(phone, site, club, visitor):
-    club.write(startup_s=3)
     with RawBot() as bot, team_bot() as rival:
         visitor.join("Voles", rival.url)
         open_team(phone, site, visitor, bot.url)
@@ -224,7 +217,6 @@ def test_an_absence_shows_with_its_cause_and_ends_a_pass(phone, site, club, visi
         pass_a_test(phone)
 
 
-@pytest.mark.slow
 def test_faults_show_without_a_reload(phone, site, club, visitor, bot):
     with team_bot() as rival:
         visitor.join("Voles", rival.url)
