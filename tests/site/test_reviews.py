@@ -155,7 +155,8 @@ def test_an_example_opens_the_replay_at_the_mistake(page, cup):
 
 def test_a_folder_reviews_only_a_sample_and_says_so(cup, tmp_path):
     games = [game for game in stored_games(cup) if game.variant == "three"]
-    with read_store(cup.store_path) as store:
+    # A copy of the store has no review file, which would hold the sample of the first run.
+    with read_store(Path(shutil.copy(cup.store_path, tmp_path))) as store:
         publisher = Publisher(make_plan(cup, store), tmp_path)
         publisher.publish(store)
         assert "reviewed when a run ends" in (tmp_path / bot_address("Sloths")).read_text()
