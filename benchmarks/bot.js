@@ -1,5 +1,6 @@
 // A bot that costs next to nothing: it makes the first legal move, after an optional delay.
 // Usage: node bot.js CONCURRENCY DELAY_MS [PORT]. It prints its port, and stops when its input closes.
+// Its hello names the version V if its URL ends in ?version=V.
 const http = require("node:http");
 
 const [concurrency, delayMs] = process.argv.slice(2).map(Number);
@@ -8,7 +9,8 @@ let posts = 0;
 const server = http.createServer((request, response) => {
   request.resume().on("end", () => {
     if (request.method === "GET") {
-      response.end(JSON.stringify({ concurrency, posts }));
+      const version = request.url.split("?version=")[1];
+      response.end(JSON.stringify({ concurrency, posts, version }));
       return;
     }
     posts += 1;

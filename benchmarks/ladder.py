@@ -6,44 +6,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
 
+from benchmarks.noting_bot import NotingBot, noting_bot
 from benchmarks.rig import node_bots
 from tests.support.simulated import SimulatedLadder
 
 _NEW_VERSIONS, _FIELD = 5, 40
-
-
-class _Mended(BaseHTTPRequestHandler):
-    """A bot that notes when each of its versions was first greeted, and first asked for a move."""
-
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-    version = 0
-    greeted: dict[int, float] = {}  # noqa: RUF012
-    asked: dict[int, float] = {}  # noqa: RUF012
-
-    def do_GET(self) -> None:
-        self.greeted.setdefault(self.version, time.monotonic())
-        self._send({"version": str(self.version)})
-
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if not request["game"].startswith("practice-"):
-            self.asked.setdefault(self.version, time.monotonic())
-        self._send({"move": 0})
-
-    def _send(self, reply: object) -> None:
-        body = json.dumps(reply).encode()
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
-
-    def log_message(self, *_: object) -> None:
-        pass
 
 
 def seconds_to_first_game() -> list[float]:
@@ -51,10 +24,9 @@ def seconds_to_first_game() -> list[float]:
     with (
         tempfile.TemporaryDirectory() as name,
         node_bots(3, concurrency=4) as urls,
-        ThreadingHTTPServer(("127.0.0.1", 0), _Mended) as mended,
+        noting_bot() as mended,
     ):
-        threading.Thread(target=mended.serve_forever, daemon=True).start()
-        urls.append(f"http://127.0.0.1:{mended.server_port}/")
+        urls.append(mended)
         bots = "".join(f'[[bots]]\nname = "{at}"\nurl = "{url}"\n' for at, url in enumerate(urls))
         Path(name, "cup.toml").write_text(
             f'format = "ladder"\ngames = 2\nvariants = ["short"]\n{bots}'
@@ -64,15 +36,15 @@ def seconds_to_first_game() -> list[float]:
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
             try:
                 for version in range(_NEW_VERSIONS + 1):
-                    _Mended.version = version
-                    while not (version in _Mended.asked and _has_revealed_all(board)):
+                    NotingBot.version = version
+                    while not (version in NotingBot.asked and _has_revealed_all(board)):
                         if server.poll() is not None:
                             sys.exit("The server has ended.")
                         time.sleep(0.2)
             finally:
                 server.terminate()
-        mended.shutdown()
-    return [_Mended.asked[each] - _Mended.greeted[each] for each in range(1, _NEW_VERSIONS + 1)]
+    asked, greeted = NotingBot.asked, NotingBot.greeted
+    return [asked[each] - greeted[each] for each in range(1, _NEW_VERSIONS + 1)]
 
 
 def _has_revealed_all(board: Path) -> bool:
