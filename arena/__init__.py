@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from arena.errors import ArenaError
     from arena.standings.model import Leaderboard, Row
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "ArenaError",
     "Leaderboard",
