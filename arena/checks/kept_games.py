@@ -15,7 +15,8 @@ from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
 from arena.formats.match import Match
 from arena.formats.plan import Plan, VariantPlan
-from arena.publishing.folder import LEADERBOARD_FILE, Publisher
+from arena.publishing.folder import Publisher
+from arena.publishing.publication import LEADERBOARD_FILE
 from arena.referee.record import FinishedGame
 from arena.stats.models import LATEST_MODEL
 from arena.storage.luck import LuckFile

@@ -17,19 +17,15 @@ from arena.formats.round_robin import RoundRobin
 from arena.runner.forecast import Forecast, forecast
 from arena.storage.results import read_store
 from arena.text import counted, duration, printable
+from arena.tournament.file_checks import likely_mistakes, refuse_contradictions
 from arena.tournament.options import RunOptions, default_workers
-from arena.tournament.planning import (
-    likely_mistakes,
-    make_plan,
-    refuse_contradictions,
-    resume_format,
-)
+from arena.tournament.planning import plan_of_next_run, resume_format
 
 
 def print_forecast(tournament: Tournament, options: RunOptions) -> None:
     with read_store(None if options.fresh else tournament.store_path) as store:
         refuse_contradictions(tournament, store)
-        format = resume_format(make_plan(tournament, store), store)
+        format = resume_format(plan_of_next_run(tournament, store), store)
         if not isinstance(format, RoundRobin):
             raise ArenaError(
                 f"--dry-run cannot foretell a {tournament.format}, whose pairings depend on results"

@@ -13,13 +13,13 @@ from arena.errors import one_of
 from arena.markup import readable_json
 from arena.standings.season import (
     SeasonBoard,
-    board_of_season,
     season_csv,
     season_markdown,
     season_terminal_text,
 )
 from arena.standings.text import csv_text, json_text, markdown, terminal_text
 from arena.tournament.loading import load_file, warnings_of
+from arena.tournament.planning import read_season_standings
 
 _WRITERS = {"markdown": markdown, "csv": csv_text, "json": json_text}
 _SEASON_WRITERS: dict[str, Callable[[SeasonBoard], str]] = {
@@ -44,7 +44,7 @@ def command(file: Path, style: str, variant: str | None) -> None:
     if isinstance(tournament, Season):
         if variant is not None:
             raise click.UsageError("--variant goes with the file of one round, not a season's.")
-        click.echo(_SEASON_WRITERS[style](board_of_season(tournament, read_leaderboard)), nl=False)
+        click.echo(_SEASON_WRITERS[style](read_season_standings(tournament)), nl=False)
         return
     board = read_leaderboard(tournament)
     if variant is not None:

@@ -18,7 +18,8 @@ from arena.cli.review_text import Found, as_text
 from arena.errors import ArenaError, did_you_mean, one_of, quoted
 from arena.formats.plan import Plan
 from arena.markup import readable_json
-from arena.publishing.folder import GAMES_FILE, LEADERBOARD_FILE
+from arena.publishing.folder import GAMES_FILE
+from arena.publishing.publication import LEADERBOARD_FILE, ROUNDS
 from arena.publishing.verify.game import check_moves
 from arena.publishing.verify.reading import Mismatch, read_folder, read_games
 from arena.publishing.verify.season import is_season
@@ -26,7 +27,6 @@ from arena.rules import Rules
 from arena.site.examples import check_examples_folder, write_examples
 from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
 from arena.site.rendering import HOME
-from arena.site.season import ROUNDS
 from arena.site.totals import GameSummary
 from arena.standings.model import Leaderboard
 from arena.text import counted, printable, printable_lines, shorten

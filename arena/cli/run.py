@@ -100,7 +100,10 @@ def _explain(file: Path, board: Leaderboard, absent: dict[str, str]) -> None:
             raise SystemExit(NO_RESULT_YET)
         return
     if not (board.games_planned or board.finished):
-        say("Not finished: too few bots are left. `arena teams FILE restore` puts a team back.")
+        say(
+            "Not finished: too few bots are left. A team needs a bot to play, and "
+            "`arena teams FILE restore` puts back one that has left."
+        )
         raise SystemExit(NO_RESULT_YET)
     if not board.finished:
         causes = [f"  {bot}: {why}" for bot, why in absent.items()]

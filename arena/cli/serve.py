@@ -17,11 +17,11 @@ from arena.cli import say
 from arena.config.model import Season, Tournament
 from arena.config.season_file import read_teams_round
 from arena.listening import listen, url_of
-from arena.player.process import PlayerProcess
-from arena.player.served_round import starts_by_itself
 from arena.storage.locks import holding
 from arena.storage.organiser import editing_organiser, organiser_path, reading_organiser
 from arena.tournament.loading import load_file, rounds_of, warnings_of
+from arena.tournament.scheduled_round import starts_by_itself
+from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.handover import HandoverChannel
 from arena.web.large_bodies import with_large_bodies
@@ -84,8 +84,10 @@ def command(
         raise click.UsageError("--memory goes with --play.")
     loaded = load_file(file)
     context.with_resource(_as_only_server(file, loaded, play=play))
-    player = PlayerProcess(file, memory or psutil.virtual_memory().total >> 21) if play else None
-    app = create_app(file, public_url=public_url, player=player)
+    scheduler = (
+        SchedulerProcess(file, memory or psutil.virtual_memory().total >> 21) if play else None
+    )
+    app = create_app(file, public_url=public_url, scheduler=scheduler)
     for warning in filter(None, [*warnings_of(loaded), upload_warning(read_teams_round(file))]):
         say(warning)
     # More requests than threads is an ordinary load here, and no cause for a warning each time.
@@ -114,13 +116,13 @@ def command(
         site = url_of(listener, host)
         joining = announce(file, host, listener.getsockname()[1], public_url)
         lines = [f"Serving the site at {site} (Ctrl+C stops it)", *joining]
-        if player is not None:
+        if scheduler is not None:
             own_site = public_url or reachable_site(host, listener.getsockname()[1])
             lines += [f"Organiser: {own_site}organiser/{_organisers_link(file)}", _when(loaded)]
             signal.signal(signal.SIGTERM, signal.default_int_handler)
         with app.app_context():
             resume_upload_checks()
-        with player or nullcontext():
+        with scheduler or nullcontext():
             say("\n".join(lines))
             server.run()
 

@@ -22,6 +22,7 @@ class _Status(msgspec.Struct):
     state: str
     verdict: str
     log: str
+    in_use: bool = True
 
 
 class _Refusal(msgspec.Struct):
@@ -42,7 +43,7 @@ def command(context: click.Context, link: str, folder: Path) -> None:
     The site builds and checks it, and it becomes the team's bot if it passes. FOLDER may also be a
     zip or one source file. With - for LINK, the link is read from $ARENA_LINK.
 
-    Exit codes: 0 it is now the team's bot, 1 it failed, 2 a dead link or bad input.
+    Exit codes: 0 it passed, 1 it failed, 2 a dead link or bad input.
     """
     site, secret = read_link(link)
     address = f"{site}/team/{secret}/upload"
@@ -54,7 +55,10 @@ def command(context: click.Context, link: str, folder: Path) -> None:
     click.echo(printable_lines("\n".join(filter(None, [status.log, status.verdict]))))
     if status.state != "passed":
         context.exit(FAILED)
-    click.echo(f"Upload {status.number} is now your team's bot.")
+    if status.in_use:
+        click.echo(f"Upload {status.number} is now your team's bot.")
+    else:
+        click.echo(f"Upload {status.number} passed, but your team has since chosen another bot.")
 
 
 def _read(path: Path) -> tuple[str, bytes]:

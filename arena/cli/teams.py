@@ -1,6 +1,7 @@
 """`arena teams`: manages the teams that entered themselves."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from arena.config.season_file import read_teams_round
 from arena.errors import ArenaError, did_you_mean
 from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
 from arena.text import counted, printable
-from arena.tournament.loading import refuse_shared_names
+from arena.tournament.loading import load_file, refuse_shared_names, rounds_of
 from arena.tournament.registration import join_code, written_code
 
 _names = click.argument("names", metavar="[NAME]...", nargs=-1)
@@ -38,6 +39,14 @@ def _open() -> _Opened:
             "Add a line [registration] at its end."
         )
     return _Opened(tournament, tournament.registration)
+
+
+def _recording() -> AbstractContextManager[None]:
+    """Have the rounds that have begun record what is done to their teams inside."""
+    from arena.tournament.decisions import changing_teams  # slow to import
+
+    file: Path = click.get_current_context().obj
+    return changing_teams(lambda: rounds_of(load_file(file)), say)
 
 
 @click.group("teams", invoke_without_command=True)
@@ -89,9 +98,10 @@ def show_code(new: bool) -> None:
 def remove(names: Sequence[str], numbers: Sequence[int]) -> None:
     """Take teams out, and end their private links.
 
-    Their games leave the standings and stay in the store. Nobody else can take their names.
+    Their games leave the standings of each round that is not closed, and stay in the store.
+    Nobody else can take their names.
     """
-    with editing_teams(_open().registration.teams_path) as register:
+    with _recording(), editing_teams(_open().registration.teams_path) as register:
         teams = _chosen(register, names, numbers)
         for team in teams:
             register.set_state(team, "removed")
@@ -105,7 +115,7 @@ def remove(names: Sequence[str], numbers: Sequence[int]) -> None:
 def restore(names: Sequence[str], numbers: Sequence[int]) -> None:
     """Put removed or withdrawn teams back in."""
     opened = _open()
-    with editing_teams(opened.registration.teams_path) as register:
+    with _recording(), editing_teams(opened.registration.teams_path) as register:
         teams = _chosen(register, names, numbers)
         refuse_shared_names(opened.tournament, teams)
         for team in teams:

@@ -19,9 +19,13 @@ from arena.errors import ArenaError, quoted, within
 
 
 def read_bot_tables(
-    tables: Any, folder: Path, *, need_secrets: bool
+    tables: Any, folder: Path, *, need_secrets: bool, unplayable: dict[str, str] | None = None
 ) -> Iterator[tuple[str, Entrant]]:
-    """Each bot, with the place where it was entered."""
+    """Yield each bot, with the place where it was entered.
+
+    With `need_secrets`, a bot whose token or folder is missing is refused. If `unplayable` is
+    given, the refusal is put there instead, under the bot's name.
+    """
     if not isinstance(tables, list):
         raise ArenaError("bots: start each bot with a line [[bots]], in double brackets.")
     check_bot_count(len(tables))
@@ -29,26 +33,37 @@ def read_bot_tables(
         place = f"[[bots]] number {number}"
         name = values.get("name") if isinstance(values, dict) else None
         with within(f"{place} ({quoted(name)})" if isinstance(name, str) else place):
-            bot = _bot_of_table(read_table(values, BotTable), folder, need_secrets)
+            table = read_table(values, BotTable)
+            bot = _bot_of_table(table, folder)
+            try:
+                if need_secrets:
+                    _refuse_unplayable(table, folder)
+            except ArenaError as error:
+                if unplayable is None:
+                    raise
+                unplayable[bot.name] = str(error)
         yield place, bot
 
 
-def _bot_of_table(table: BotTable, folder: Path, need_secrets: bool) -> Entrant:
+def _bot_of_table(table: BotTable, folder: Path) -> Entrant:
     if table.name is None:
         raise ArenaError('name is missing. Add a line such as name = "Otters"')
     if not only_one_of(table, "url", "command", "sample"):
         raise ArenaError("url, command or sample is missing. Add the one that reaches this bot.")
     if table.cwd and table.command is None:
         raise ArenaError("cwd is the folder that a command runs in. Remove it, or add one.")
-    # Like a secret, the folder is needed only for playing.
-    if table.cwd and need_secrets and not os.path.isdir(folder / table.cwd):  # noqa: PTH112
+    bot = _entrant(table, table.name, folder / (table.cwd or ""))
+    token = read_secret(table, "token", needed=False)
+    return structs.replace(bot, token=token, token_env=table.token_env)
+
+
+def _refuse_unplayable(table: BotTable, folder: Path) -> None:
+    if table.cwd and not os.path.isdir(folder / table.cwd):  # noqa: PTH112
         raise ArenaError(
             f"cwd: there is no folder {quoted(table.cwd)}. "
             "Paths start from the tournament file's folder."
         )
-    bot = _entrant(table, table.name, folder / (table.cwd or ""))
-    token = read_secret(table, "token", needed=need_secrets)
-    return structs.replace(bot, token=token, token_env=table.token_env)
+    read_secret(table, "token", needed=True)
 
 
 def read_bot_folder(folder: Path, warnings: list[str] | None = None) -> Entrant:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits, Sandbox
 from arena.errors import ArenaError, quoted, within
@@ -21,6 +22,17 @@ MAX_NAME_LENGTH = 64
 MAX_BEST_OF = 999
 MAX_ROUNDS = 100
 MAX_LADDER_SEATS = 200_000  # in its closing games, which are all drawn up at once
+
+# Where a bot was entered. A folder of `bot_dirs` is `IN_FOLDER` and then the folder's path.
+IN_FILE, IN_ROSTER, BY_TEAM, IN_FOLDER = "file", "roster", "team", "folder:"
+TeamStatus = Literal["not-entered", "withdrawn", "removed"]
+
+
+class Unavailable(NamedTuple):
+    """Why a bot that belongs to a round cannot even be woken."""
+
+    cause: str  # for the organiser and the bot's own team. It may name paths
+    public_cause: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +82,18 @@ class Tournament:
     registration: Registration | None = None
     sandbox: Sandbox | None = None
     has_bot_dirs: bool = False
+    # These three go by a bot's name. One that `sources` lacks is in the file itself.
+    sources: dict[str, str] = field(default_factory=dict, hash=False)
+    unavailable: dict[str, Unavailable] = field(default_factory=dict, hash=False)  # not in `bots`
+    inactive_teams: dict[str, TeamStatus] = field(default_factory=dict, hash=False)
+    # Why a source cannot be read, by source. `IN_FOLDER` alone stands for all of `bot_dirs`.
+    unreadable: dict[str, str] = field(default_factory=dict, hash=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)  # each a whole line to print
+
+    @property
+    def names(self) -> list[str]:
+        """The names of all its bots, in order, whether or not they can be reached."""
+        return [*(bot.name for bot in self.bots), *self.unavailable]
 
     @property
     def secrets(self) -> list[str | None]:
@@ -94,7 +117,7 @@ class Tournament:
 
     @property
     def store_path(self) -> Path:
-        return self.path.with_name(f"{self.path.stem}.arena.db")
+        return store_path_of(self.path)
 
     @property
     def log_folder(self) -> Path:
@@ -129,9 +152,14 @@ class Season:
         return self.path.parent / "leaderboards" / self.path.stem
 
 
+def store_path_of(file: Path) -> Path:
+    """Return where the results of the round that `file` describes are kept."""
+    return file.with_name(f"{file.stem}.arena.db")
+
+
 def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
     """Refuses too many bots or games, and too few bots for a variant unless more may join."""
-    bots = len(tournament.bots)
+    bots = len(tournament.names)
     widest = max(tournament.variants, key=lambda rules: rules.players)
     with within(tournament.path):
         check_bot_count(bots)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from msgspec import structs
 
@@ -16,7 +16,15 @@ from arena.config.bot_dirs import find_bot_folders
 from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
 from arena.config.formats import refuse_keys_of_other_formats, versioned, with_format
-from arena.config.model import MAX_NAME_LENGTH, Registration, Tournament, check_size
+from arena.config.model import (
+    IN_FOLDER,
+    IN_ROSTER,
+    MAX_NAME_LENGTH,
+    Registration,
+    Tournament,
+    Unavailable,
+    check_size,
+)
 from arena.config.roster import read_roster
 from arena.config.sandboxing import (
     Private,
@@ -42,27 +50,39 @@ from arena.text import look_of, name_key, printable, shorten
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
 
 
+class _Strictness(NamedTuple):
+    """The options of `read_tournament`."""
+
+    need_secrets: bool = False
+    skip_bad_folders: bool = False
+    tolerant: bool = False
+
+
 def read_tournament(
-    path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False
+    path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False, tolerant: bool = False
 ) -> Tournament:
-    """The tournament that `path` describes, with every path made absolute.
+    """Return the tournament that `path` describes, with every path made absolute.
 
     Commands that play nothing pass `need_secrets=False`: then an unset `token_env` is no error,
     and nor is a missing `cwd`. They also skip bad folders of `bot_dirs`, each with a warning.
+    A round that has begun may be read as `tolerant`. Then a bot, a roster or a folder that cannot
+    be used is listed under `unavailable` or `unreadable`, and is no error.
     With a [registration] table there may be too few bots yet, so call `check_size` once the teams
     are added.
     """
+    skip_bad_folders |= tolerant or not need_secrets
     with within(path):
-        tournament = _read(path, need_secrets, skip_bad_folders or not need_secrets)
+        tournament = _read(path, _Strictness(need_secrets, skip_bad_folders, tolerant))
     borrows = tournament.format == "knockout" and not tournament.bots  # from its seeding
-    check_size(tournament, teams_may_join=tournament.registration is not None or borrows)
+    may_be_few = tournament.registration is not None or borrows or tolerant
+    check_size(tournament, teams_may_join=may_be_few)
     return tournament
 
 
 def read_settings(path: Path) -> Tournament:
     """The tournament without its roster and bot folders, which a contestant may not have."""
     with within(path):
-        return _read(path, False, False, skip=("roster", "bot_dirs"))
+        return _read(path, _Strictness(), skip=("roster", "bot_dirs"))
 
 
 def check_submission_name(path: Path, folder: Path, name: str) -> None:
@@ -103,9 +123,7 @@ def _read_keys(path: Path, warnings: list[str], skip: tuple[str, ...] = ()) -> T
     return file
 
 
-def _read(
-    path: Path, need_secrets: bool, skip_bad_folders: bool, skip: tuple[str, ...] = ()
-) -> Tournament:
+def _read(path: Path, strictness: _Strictness, skip: tuple[str, ...] = ()) -> Tournament:
     warnings: list[str] = []
     file = _read_keys(path, warnings, skip)
     path = path.parent.resolve() / path.name
@@ -131,11 +149,12 @@ def _read(
     )
     settings = with_format(settings, file)
     takes_uploads = settings.registration and settings.registration.uploads
-    if (settings.sandbox or takes_uploads) and need_secrets:
+    if (settings.sandbox or takes_uploads) and strictness.need_secrets:
         refuse_shown(settings.private_paths)
+    settings = _with_bots(file, settings, strictness, warnings)
     bots = tuple(
         structs.replace(bot, ca_pem=ca_pem) if isinstance(bot, Hosted) else bot
-        for bot in _bots(file, settings, need_secrets, skip_bad_folders, warnings)
+        for bot in settings.bots
     )
     bots = tuple(versioned(bot, settings) for bot in bots)
     return replace(settings, bots=bots, warnings=tuple(warnings))
@@ -194,14 +213,13 @@ def _custom_variants(tables: Any) -> dict[str, Rules]:
     return custom
 
 
-def _bots(
-    file: TournamentFile,
-    settings: Tournament,
-    need_secrets: bool,
-    skip_bad_folders: bool,
-    warnings: list[str],
-) -> list[Entrant]:
+def _with_bots(
+    file: TournamentFile, settings: Tournament, strictness: _Strictness, warnings: list[str]
+) -> Tournament:
     entered: dict[str, tuple[str, Entrant]] = {}
+    sources: dict[str, str] = {}
+    unreadable: dict[str, str] = {}
+    unplayable: dict[str, str] = {}
     base, sandbox = settings.path.parent, settings.sandbox
 
     def enter(place: str, bot: Entrant) -> None:
@@ -217,21 +235,41 @@ def _bots(
         try:
             yield
         except ArenaError as error:
-            if not skip_bad_folders:
+            if not strictness.skip_bad_folders:
                 raise ArenaError(f"{error} (--forfeit-absent plays without this folder.)") from None
             warnings.append(printable(f"Warning: {folder} is left out: {error}"))
+            unreadable[_source_of(folder, base)] = str(error)
 
-    for entry in read_bot_tables(file.bots, base, need_secrets=need_secrets):
+    @contextmanager
+    def tolerating(source: str) -> Iterator[None]:
+        try:
+            yield
+        except ArenaError as error:
+            if not strictness.tolerant:
+                raise
+            warnings.append(printable(f"Warning: {settings.path}: {error}"))
+            unreadable[source] = str(error)
+
+    for entry in read_bot_tables(
+        file.bots,
+        base,
+        need_secrets=strictness.need_secrets,
+        unplayable=unplayable if strictness.tolerant else None,
+    ):
         enter(*entry)
-    for entry in _roster(file, base, warnings):
-        enter(*entry)
-    in_folders = {}
-    for folder in find_bot_folders(file.bot_dirs, base, warnings):
+    with tolerating(IN_ROSTER):
+        for place, bot in _roster(file, base, warnings):
+            enter(place, bot)
+            sources[bot.name] = IN_ROSTER
+    folders, in_folders = [], {}
+    with tolerating(IN_FOLDER):
+        folders = find_bot_folders(file.bot_dirs, base, warnings)
+    for folder in folders:
         with guarding(folder):
             if sandbox:
                 refuse_linked_bot_file(folder)
             in_folders[folder] = read_bot_folder(folder, warnings)
-    listed = [bot for _, bot in entered.values()]
+    listed = [bot for _, bot in entered.values() if bot.name not in unplayable]
     if sandbox:
         private = Private(settings.private_paths)
         for bot in listed:
@@ -252,7 +290,24 @@ def _bots(
     ):
         with guarding(folder):
             enter(_place_of(folder), in_folders[folder])
-    return listed + [bot for bot in in_folders.values() if entered[name_key(bot.name)][1] is bot]
+    for folder, bot in in_folders.items():
+        if entered[name_key(bot.name)][1] is bot:
+            listed.append(bot)
+            sources[bot.name] = _source_of(folder, base)
+    public_cause = "its entry in the organiser's file is incomplete"
+    return replace(
+        settings,
+        bots=tuple(listed),
+        sources=sources,
+        unavailable={name: Unavailable(why, public_cause) for name, why in unplayable.items()},
+        unreadable=unreadable,
+    )
+
+
+def _source_of(folder: Path, base: Path) -> str:
+    """Return a name for the folder that stays the same if the tournament's folder is moved."""
+    path = folder.relative_to(base) if folder.is_relative_to(base) else folder
+    return IN_FOLDER + printable(path.as_posix())
 
 
 def _roster(file: TournamentFile, base: Path, warnings: list[str]) -> list[tuple[str, Entrant]]:

@@ -110,7 +110,8 @@ class Knockout(RoundFormat):
 
     @property
     def is_finished(self) -> bool:
-        return bool(self.matches) and all(match.winner for match in self.matches)
+        is_decided = bool(self.matches) and all(match.winner for match in self.matches)
+        return is_decided or self.plan.ended_early
 
     def due(self) -> Iterator[Series]:
         return self._next_games(self.matches)

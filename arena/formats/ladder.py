@@ -84,7 +84,7 @@ class Ladder(RoundFormat):
 
     @property
     def is_finished(self) -> bool:
-        return self.is_closing and not self._unplayed
+        return self.plan.ended_early or (self.is_closing and not self._unplayed)
 
     def due(self) -> Iterator[Series]:
         """A game with a bot that is away waits for it, so that leaving erases none."""

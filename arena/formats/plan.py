@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from arena.formats.deals import Deals, Members
+from arena.formats.deals import Deals, Members, Scheduled
 from arena.formats.interface import RoundFormat
 from arena.formats.knockout import Knockout
 from arena.formats.ladder import Ladder
@@ -20,6 +20,8 @@ from arena.stats.models import FIRST_MODEL, RatingModel
 FormatName = Literal["round-robin", "gauntlet", "ladder", "knockout"]
 PublishedFormat = FormatName | Literal["match"]  # that of `arena compare`, which no file can name
 Ranking = Literal["results", "skill"]
+# Why a bot that has a row gets no more games. A team that withdrew early had games left to play.
+Inactivity = Literal["not-entered", "withdrawn", "withdrawn-early"]
 _FORMATS: dict[PublishedFormat, type[RoundFormat]] = {
     "round-robin": RoundRobin,
     "gauntlet": RoundRobin,
@@ -53,6 +55,9 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     pairs: int = 0  # of games, in a match
     closed: bool = False  # bots no longer come or go
     ended_early: bool = False  # it was closed with games left, which are never played
+    inactive: dict[str, Inactivity] = {}  # by bot. Their played games count all the same
+    replays: tuple[Scheduled, ...] = ()  # voided games that are due in spite of those last two
+    ranks_idle_last: bool = False  # a bot that never made a move ranks below all that did
     analysis: bool = False
     ranking: Ranking = "results"
 
@@ -64,26 +69,44 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     def is_open_ladder(self) -> bool:
         return self.format_name == "ladder" and not self.closed
 
+    @property
+    def has_fixed_schedule(self) -> bool:
+        """Whether its games are known from the start, so that some can be left unplayed."""
+        return self.format_name in ("round-robin", "gauntlet")
+
     @cached_property
     def entered(self) -> frozenset[str]:
         return frozenset(self.bots)
 
+    @cached_property
+    def active(self) -> frozenset[str]:
+        """The bots that still get games."""
+        return self.entered - self.inactive.keys()
+
+    @property
+    def seated(self) -> tuple[str, ...]:
+        """The bots among which pairings are selected. A withdrawal changes no other's pairings."""
+        return tuple(bot for bot in self.bots if self.inactive.get(bot) != "not-entered")
+
     def pairings(self, variant: str) -> Iterator[Members]:
-        """Of a round robin or a gauntlet, like the next two."""
+        """Yield the pairings between the active bots of a round robin or a gauntlet."""
         part = self.variants[variant]
         if part.tables is not None:
-            return iter(part.tables)
-        every = itertools.combinations(self.bots, part.rules.players)
+            return filter(self.active.issuperset, part.tables)
+        every = itertools.combinations(sorted(self.active), part.rules.players)
         return filter(self._has_challenger, every) if self.format_name == "gauntlet" else every
 
     def pairing_count(self, variant: str) -> int:
+        """Return how many pairings `pairings` yields."""
         part = self.variants[variant]
         if part.tables is not None:
-            return len(part.tables)
-        idle = len(self.bots) - len(self.challengers) if self.format_name == "gauntlet" else 0
-        return math.comb(len(self.bots), part.rules.players) - math.comb(idle, part.rules.players)
+            return sum(1 for _ in self.pairings(variant))
+        seats = part.rules.players
+        others = len(self.active - self._challengers) if self.format_name == "gauntlet" else 0
+        return math.comb(len(self.active), seats) - math.comb(others, seats)
 
     def has_pairing(self, variant: str, members: Members) -> bool:
+        """Return whether the games of this pairing count, even if one of its bots is inactive."""
         part = self.variants[variant]
         if part.tables is not None:
             return members in part.selected

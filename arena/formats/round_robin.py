@@ -12,6 +12,12 @@ if TYPE_CHECKING:
 
 
 class RoundRobin(RoundFormat):
+    """A fixed schedule of games.
+
+    The unplayed games of an inactive bot are dropped, and so are all of a round that ended early.
+    The plan's `replays` are never dropped.
+    """
+
     def __init__(self, plan: "Plan") -> None:
         # A byte for each game of a pairing, which is 1 once it is played.
         self._played: dict[tuple[str, Members], bytearray] = {}
@@ -19,24 +25,50 @@ class RoundRobin(RoundFormat):
 
     def change_plan(self, plan: "Plan") -> None:
         super().change_plan(plan)
-        self._planned = sum(
-            plan.pairing_count(name) * part.games for name, part in plan.variants.items()
-        )
-        self.games_played = sum(
-            played.count(1, 0, plan.variants[variant].games)
-            for (variant, members), played in self._played.items()
-            if self.includes(Scheduled(variant, members, 0))
-        )
+        self.games_played = 0
+        # The unplayed games between active bots, by variant.
+        self._unplayed = {
+            name: plan.pairing_count(name) * part.games for name, part in plan.variants.items()
+        }
+        for (variant, members), played in self._played.items():
+            if self.includes(Scheduled(variant, members, 0)):
+                self._count(variant, members, played.count(1, 0, plan.variants[variant].games))
+        self._replays = {
+            game
+            for game in plan.replays
+            if self.includes(game) and self._is_dropped(game.members) and not self._is_played(game)
+        }
+
+    def _count(self, variant: str, members: Members, games: int) -> None:
+        self.games_played += games
+        if self.plan.active.issuperset(members):
+            self._unplayed[variant] -= games
+
+    def _is_dropped(self, members: Members) -> bool:
+        return self.plan.ended_early or not self.plan.active.issuperset(members)
+
+    def _is_played(self, game: Scheduled) -> bool:
+        played = self._played.get((game.variant, game.members), b"")
+        return game.number < len(played) and played[game.number] == 1
+
+    def unplayed_in(self, variant: str) -> int:
+        """Return how many planned games of a variant have no result, even if it ended early."""
+        others = (game for game in self._replays if not self.plan.active.issuperset(game.members))
+        return self._unplayed[variant] + sum(game.variant == variant for game in others)
 
     @property
     def games_planned(self) -> int:
-        return self._planned
+        return self.games_played + sum(map(self.unplayed_in, self.variants))
 
     @property
     def is_finished(self) -> bool:
-        return self.plan.ended_early or 0 < self._planned == self.games_played
+        if self._replays:
+            return False
+        return self.plan.ended_early or (self.games_played > 0 and not any(self._unplayed.values()))
 
     def due(self) -> Iterator[Series]:
+        for variant, members, number in sorted(self._replays):
+            yield Series(variant, members, range(number, number + 1))
         if self.plan.ended_early:
             return
         for variant, part in self.plan.variants.items():
@@ -46,10 +78,12 @@ class RoundRobin(RoundFormat):
                     yield Series(variant, members, range(*gap.span()))
 
     def record(self, game: Scheduled, winners: tuple[int, ...]) -> Iterable[Series]:
+        if self.includes(game) and not self._is_played(game):
+            self._count(game.variant, game.members, 1)
         played = self._played.setdefault((game.variant, game.members), bytearray())
         played += bytes(max(0, game.number + 1 - len(played)))
-        self.games_played += self.includes(game) and not played[game.number]
         played[game.number] = 1
+        self._replays.discard(game)
         return ()
 
     def includes(self, game: Scheduled) -> bool:

@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from arena.files import (
     PARTIAL_SUFFIX,
@@ -23,6 +24,7 @@ from arena.files import (
 )
 from arena.formats.plan import Plan
 from arena.markup import readable_json
+from arena.publishing.publication import LEADERBOARD_FILE, has_files
 from arena.referee.record import PlayedGame
 from arena.site.static import StaticSite
 from arena.standings.following import Follower
@@ -31,7 +33,7 @@ from arena.standings.tally import Luck
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store
 
-LEADERBOARD_FILE, PLAN_FILE = "leaderboard.json", "plan.json"
+PLAN_FILE = "plan.json"
 # The standings again, in the forms that people open in other programs.
 COPIES: dict[str, Callable[[Leaderboard], str]] = {
     "leaderboard.md": markdown,
@@ -46,11 +48,21 @@ class PlanFile(Struct, kw_only=True):
 
 
 class Publisher:
-    """After an error it is in no known state: start a new one."""
+    """Keeps one published folder current. After an error it is in no known state: start anew.
 
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    It goes by the plan that the store's log gives. `draft` is for a store whose log gives none,
+    and says whether the folder lies within a season's.
+    """
+
+    def __init__(self, draft: Plan, folder: Path) -> None:
         self.warnings: list[str] = []  # of the latest publishing
-        self._folder = folder
+        self.files: tuple[str, ...] = ()  # likewise, and relative to the folder
+        self._draft, self._folder = draft, folder
+        self._start(draft)
+
+    def _start(self, plan: Plan) -> None:
+        """Forget what was published, so that the next publishing reads every game."""
+        folder = self._folder
         self._follower = Follower(plan)
         self._log = AnalysedGameLog(folder) if plan.analysis else GameLog(folder)
         self._site = StaticSite(plan, folder)
@@ -59,10 +71,22 @@ class Publisher:
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             with suppress(OSError):
                 leftover.unlink()
+
+    def _follow_plan(self, store: Store) -> None:
+        plan = replace(store.state().plan or self._draft, season=self._draft.season)
+        before = self._follower.plan
+        is_whole = has_files(self._folder, self.files)
+        if not (is_whole and self._follower.go_on(plan, store)):
+            self._start(plan)
+        elif plan != before:
+            self._site.change_plan(plan)
+        elif self.files:
+            return
         plan_file = PlanFile(format=FORMATS[plan.rating_model], plan=plan)
-        write_atomically(folder / PLAN_FILE, readable_json(plan_file))
+        write_atomically(self._folder / PLAN_FILE, readable_json(plan_file))
 
     def publish(self, store: Store) -> Leaderboard:
+        self._follow_plan(store)
         self._site.keep_replays(store)
         # The games go first, so that the standings never count a game that is not there.
         if isinstance(self._log, AnalysedGameLog):
@@ -76,8 +100,9 @@ class Publisher:
                 write_atomically(self._folder / name, text_of(board))
             except FileInUse as error:
                 self.warnings.append(f"Warning: the rest is published, but {error}")
-        self._site.write(board, self._follower.tally, list(store.absences()))
+        self._site.write(board, self._follower.tally, store.public_absences())
         write_atomically(self._folder / LEADERBOARD_FILE, json_text(board))
+        self.files = (LEADERBOARD_FILE, PLAN_FILE, GAMES_FILE, *COPIES, *self._site.addresses)
         return board
 
     def review(self, store: Store, moves: int) -> None:

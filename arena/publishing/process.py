@@ -1,6 +1,5 @@
 """Publishes from a process of its own, so that ratings and pages never delay a bot's clock."""
 
-import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,44 +13,42 @@ from arena.formats.plan import Plan
 from arena.publishing.process_main import PublishOrder, PublishReport
 from arena.runner.analysts import StoreAnalyst
 from arena.standings.model import Leaderboard
-from arena.storage.luck import LuckFile
 from arena.text import counted
 
-_LOOK_S, _TELL_S = 5.0, 15.0
+_TELL_S = 15.0
 
 
 class PublisherProcess:
-    def __init__(self, plan: Plan, store: Path, folder: Path, say: Callable[[str], None]) -> None:
-        self.plan = plan  # it may be replaced between two refreshes
-        self._review_moves = 0
-        self._analyst, self._luck = StoreAnalyst(store), LuckFile(store)
-        self._analysed, self._looked_at = 0, -math.inf
+    """Keeps a round's published folder current, and has the luck of its games worked out."""
+
+    def __init__(self, store: Path, folder: Path, say: Callable[[str], None]) -> None:
+        self.latest: PublishReport | None = None
         self.is_unfinished = False  # it has refreshed the folder, and not finished it
-        self._childs_plan: Plan | None = None
+        self._draft: Plan | None = None
+        self._analyst = StoreAnalyst(store)
         self._say = say
-        self._warnings: list[str] = []
         self._paths = os.fsencode(store.absolute()), os.fsencode(folder.absolute())
         self._child: Child[PublishReport] | None = None
 
-    async def refresh(self) -> None:
-        await self._publish(last=False)
-        if self.plan.analysis:
+    async def refresh(self, draft: Plan) -> None:
+        """Publish what is new. Luck that is missing is then worked out at the lowest priority.
+
+        `draft` is the plan to show if the round has not begun.
+        """
+        self._draft = draft
+        if (await self._publish(last=False)).has_analysis:
             await self._analyst.follow()
 
-    @property
-    def analysed(self) -> int:
-        """It changes when there is more luck to publish, but only every few seconds."""
-        if (now := trio.current_time()) > self._looked_at + _LOOK_S:
-            self._analysed, self._looked_at = self._luck.size(), now
-        return self._analysed
+    async def finish(self, draft: Plan, review_moves: int) -> Leaderboard:
+        """Publish for the last time.
 
-    async def finish(self, review_moves: int) -> Leaderboard:
-        """With any moves to review, it first waits for the analysis, which takes every core."""
-        self._review_moves = review_moves if self.plan.analysis else 0
-        if self._review_moves:
+        With any moves to review, it first waits for the analysis, which takes every core.
+        """
+        self._draft = draft
+        if review_moves:
             await self._finish_analysis()
             self._say("Reviewing a sample of the games.")
-        board = (await self._publish(last=True)).board
+        board = (await self._publish(last=True, review_moves=review_moves)).board
         await self.aclose()  # it has ended
         assert board is not None
         return board
@@ -80,33 +77,29 @@ class PublisherProcess:
         if trouble:
             raise trouble
 
-    async def _publish(self, *, last: bool) -> PublishReport:
+    async def _publish(self, *, last: bool, review_moves: int = 0) -> PublishReport:
         # A refresh that was cut short would leave the next one to read every game again.
         with trio.CancelScope(shield=True):
             try:
-                answer = await self._ask(last)
+                answer = await self._ask(last, review_moves)
             except EOFError:  # something killed it, and a new one can start from the store
-                answer = await self._ask(last)
+                answer = await self._ask(last, review_moves)
             if answer.trouble or answer.bug:
                 await self.aclose()
                 raise ArenaError(answer.trouble) if answer.trouble else RuntimeError(answer.bug)
         for warning in answer.warnings:
-            if last or warning not in self._warnings:
+            if last or self.latest is None or warning not in self.latest.warnings:
                 self._say(warning)
-        self._warnings, self.is_unfinished = answer.warnings, not last
+        self.latest, self.is_unfinished = answer, not last
         return answer
 
-    async def _ask(self, last: bool) -> PublishReport:
-        plan = None
-        if self._childs_plan is not self.plan:
-            await self.aclose()
+    async def _ask(self, last: bool, review_moves: int) -> PublishReport:
+        draft = None
         if self._child is None:
-            self._childs_plan = plan = self.plan
+            draft = self._draft
             self._child = await Child.start(PublishOrder.__module__, PublishReport)
         try:
-            await self._child.send(
-                PublishOrder(plan, *self._paths, last, self._review_moves if last else 0)
-            )
+            await self._child.send(PublishOrder(draft, *self._paths, last, review_moves))
             return await self._child.receive()
         except EOFError:
             await self.aclose()

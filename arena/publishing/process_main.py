@@ -2,29 +2,39 @@
 
 import os
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from arena.errors import ArenaError
 from arena.formats.plan import Plan
+from arena.lifecycle.events import Place
 from arena.parent_process import Parent
+from arena.publishing.publication import publication_of
 from arena.standings.model import Leaderboard
-from arena.storage.results import read_store
+from arena.storage.luck import LuckFile
+from arena.storage.results import Publication, read_store, vanished
 
 
 class PublishOrder(Struct):
-    plan: Plan | None  # sent only once
+    """Asks for the store to be published as it is now."""
+
+    draft: Plan | None  # sent only once
     store: bytes
     folder: bytes
     last: bool
     review_moves: int = 0
 
 
-class PublishReport(Struct):
+class PublishReport(Struct, kw_only=True):
+    """The answer to an order: what was published, or why nothing was."""
+
+    publication: Publication | None = None
+    places: tuple[Place, ...] | None = None  # if they are final
     board: Leaderboard | None = None  # sent only after the last order
     warnings: list[str] = []
+    has_analysis: bool = False
     games_to_analyse: int = 0
     trouble: str | None = None
     bug: str | None = None
@@ -34,22 +44,30 @@ def _serve(parent: Parent[PublishOrder]) -> None:
     from arena.publishing.folder import Publisher
 
     order = parent.receive()
-    assert order.plan is not None
+    assert order.draft is not None
     store_path, folder = Path(os.fsdecode(order.store)), Path(os.fsdecode(order.folder))
-    publisher = Publisher(order.plan, folder)
-    try:
+    if not store_path.exists():  # or the publisher would make its folder anew
+        raise vanished(store_path)
+    with closing(Publisher(order.draft, folder)) as publisher:
         while True:
-            with read_store(store_path) as store:
+            with read_store(store_path, must_exist=True) as store:
+                luck_bytes = LuckFile(store_path).size()
                 board = publisher.publish(store)
                 if order.review_moves:
                     publisher.review(store, order.review_moves)
+                report = PublishReport(
+                    publication=publication_of(store, luck_bytes, folder, publisher.files),
+                    places=board.places,
+                    board=board if order.last else None,
+                    warnings=publisher.warnings,
+                    has_analysis=board.analysis is not None,
+                    games_to_analyse=board.games_to_analyse,
+                )
             if order.last:
                 break
-            parent.send(PublishReport(None, publisher.warnings, board.games_to_analyse))
+            parent.send(report)
             order = parent.receive()
-    finally:
-        publisher.close()
-    parent.send(PublishReport(board, publisher.warnings))
+    parent.send(report)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What is known of a game once it is over."""
 
+import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
@@ -151,6 +152,21 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
         """The game before its first move."""
         return Game(rules, bytes.fromhex(self.key), absent=self.absent)
 
+    def has_own_move(self, seat: int, rules: Rules) -> bool:
+        """Return whether a seat's bot took part, and did not leave every choice to the referee.
+
+        A bot that was there and was never asked, as when its rival was absent, took part.
+        """
+        faulty_steps = {fault.step for fault in self.faults if fault.seat == seat}
+        if seat in self.absent or not faulty_steps:
+            return seat not in self.absent
+        game = self.dealt(rules)
+        for _ in itertools.chain([None], replay(game, self.moves)):
+            is_asked = game.outcome is None and game.seat == seat and len(game.legal_moves()) > 1
+            if is_asked and game.step not in faulty_steps:
+                return True
+        return False
+
     def follows_from_its_moves(self, rules: Rules) -> bool:
         game = self.dealt(rules)
         try:
@@ -171,17 +187,18 @@ class FinishedGame(NamedTuple):
 
 
 class Absence(Struct, frozen=True):
-    """Why a bot was absent when a run last called it. Like evidence, it is never published."""
+    """Why a bot was absent when it was last woken. Like evidence, it is private."""
 
     bot: str
     at: datetime
     cause: str
     request: bytes  # empty if none got to the bot
     reply: bytes  # its start
+    public_cause: str = "it did not answer"  # the only part that visitors see
 
 
 class Ruling(Struct, frozen=True):
-    """An action on the organiser's page that bears on results, as it is published."""
+    """A decision that bears on the standings, as it is listed under `actions`."""
 
     at: datetime
     kind: str

@@ -15,13 +15,15 @@ from arena.formats.deals import Scheduled
 from arena.formats.interface import Format
 from arena.referee.pacing import MOST_WAITS, Pace, Wait
 from arena.referee.record import Absence, FinishedGame, GameRecord
-from arena.runner.attendance import Attendance, Woken
 from arena.runner.cluster import run_cluster
 from arena.runner.dispatch import Assignment, Dispatcher
 from arena.runner.messages import BotDown, Finished, Latencies, PlayGame
 from arena.runner.pool import PoolEvent, WorkerJoined, WorkerLost, WorkerPool
+from arena.runner.registry import BotRegistry
+from arena.runner.reservations import Reservations
 from arena.runner.settings import RunnerSettings
 from arena.runner.slots import Worker
+from arena.runner.waker import Waker, Woken
 from arena.text import counted, duration
 
 # The first games wait for the last bot only while others keep arriving this closely.
@@ -53,8 +55,11 @@ class Runner:
         supervisors: Supervisors,
         settings: RunnerSettings,
         nursery: trio.Nursery,
+        bots: BotRegistry,
+        reservations: Reservations,
     ) -> None:
         self.excused = 0
+        self.absent, self._bots = bots.absent, bots
         self._format, self._settings = format, settings
         self._nursery, self._say = nursery, settings.say
         self._post, self._inbox = trio.open_memory_channel[_Message](math.inf)
@@ -68,44 +73,25 @@ class Runner:
         self._uncounted: deque[FinishedGame] = deque()
         self._events: deque[Event] = deque()
         nursery.start_soon(self._start_workers)
-        self._bots = Attendance(
+        self.waker = Waker(
             format,
             self._dispatcher,
             supervisors,
             settings,
             nursery,
+            bots=bots,
+            reservations=reservations,
             post=self._post.send_nowait,
             find_routes=self._find_routes,
         )
-        self.absent = self._bots.absent  # one that is in here as it enters is not woken
 
     def enter(self, entrants: Iterable[Entrant] = ()) -> None:
         """Takes in newcomers and changed bots, and asks the format anew what is due."""
         self._bots.enter(entrants)
         under_way = [each.assignment.game for each in self._open.values()]
         self._dispatcher.reload(under_way + [each.game.scheduled for each in self._uncounted])
-        self._bots.wake_those_needed()
+        self.waker.wake_those_needed()
         self._post.send_nowait(None)
-
-    def call(self, bots: Iterable[str]) -> None:
-        """Wakes them anew once their open games are over, even if absent or with no games left."""
-        self._bots.call(bots)
-
-    def forfeit(self, bots: Iterable[str]) -> None:
-        """From now on these bots forfeit their games, whether or not they are entered."""
-        self._bots.forfeit(bots)
-
-    def hold(self, bots: Iterable[str]) -> None:
-        """From now on these bots are not woken and start no game, and the runner waits for them."""
-        self._bots.hold(bots)
-
-    def is_in_a_game(self, bot: str) -> bool:
-        return self._dispatcher.has_open_games(bot)
-
-    @property
-    def waking(self) -> set[str]:
-        """With those that are called, and wait to be woken."""
-        return self._bots.waking_or_called
 
     def drain(self) -> None:
         """Finishes the games in play and the rest of their deals, and starts no other."""
@@ -115,7 +101,7 @@ class Runner:
     async def gather(self) -> None:
         """Waits for the workers, and for most bots, so that all start about together."""
         await self._workers_ready.wait()
-        while self._bots.is_waking and not (self._must_stop or self._dispatcher.is_draining):
+        while self._bots.waking and not (self._must_stop or self._dispatcher.is_draining):
             with trio.move_on_after(_GATHER_S if self._bots.present else math.inf) as waiting:
                 self._handle(await self._inbox.receive())
             if waiting.cancelled_caught:
@@ -126,23 +112,23 @@ class Runner:
 
     async def __anext__(self) -> Event:
         while True:
-            self._bots.wake_those_needed()
+            self.waker.wake_those_needed()
             self._count_finished_games()
             if self._events:
                 return self._events.popleft()
             if self._must_stop:
                 raise StopAsyncIteration
             self._start_games()
-            self._bots.start_next_wave()
+            self.waker.start_next_wave()
             if self.is_idle:
                 raise StopAsyncIteration
             self._handle(await self._inbox.receive())
 
     @property
     def is_idle(self) -> bool:
-        """Whether iterating would end at once. `enter` and `call` make it busy again."""
+        """Whether iterating would end at once. A change to its bots makes it busy again."""
         has_mail = self._inbox.statistics().current_buffer_used
-        return self._must_stop or not (self._open or has_mail or self._bots.awaits_a_bot)
+        return self._must_stop or not (self._open or has_mail or self.waker.awaits_a_bot)
 
     @property
     def _must_stop(self) -> bool:
@@ -167,7 +153,7 @@ class Runner:
             case Latencies(means):
                 self._dispatcher.note_latency(means)
             case BotDown(name):
-                self._bots.bot_down(name)
+                self.waker.bot_down(name)
             case Wait(name, seconds, pace):
                 self._paces[name] = pace
                 self._events.append(message)
@@ -176,13 +162,13 @@ class Runner:
                     f"{duration(seconds)}, and then {pace.per_minute:,.0f} requests a minute."
                 )
             case Woken(name, outcome):
-                if event := self._bots.woken(name, outcome):
+                if event := self.waker.woken(name, outcome):
                     self._events.append(event)
             case WorkerJoined(worker):
                 self._dispatcher.slots.workers.append(worker)
                 # Waking them again shows whether its machine can reach them.
                 for name in self._pool.untried_from(worker):
-                    self._bots.bot_down(name)
+                    self.waker.bot_down(name)
                 self._dispatcher.mark_all_ready()
             case WorkerLost(worker):
                 self._worker_lost(worker)
@@ -205,7 +191,8 @@ class Runner:
             self._events.append(finished._replace(void_reason=_OUTAGE))
 
     def _count_finished_games(self) -> None:
-        if self._settings.if_absent == "stop" and not self._bots.all_are_present:
+        all_are_present = len(self._bots.present) == len(self._bots.entrants)
+        if self._settings.if_absent == "stop" and not all_are_present:
             return
         while self._uncounted:
             game = (finished := self._uncounted.popleft()).game
@@ -248,11 +235,22 @@ class Runner:
 
 @asynccontextmanager
 async def running(
-    format: Format, entrants: Iterable[Entrant], supervisors: Supervisors, settings: RunnerSettings
+    format: Format,
+    entrants: Iterable[Entrant],
+    supervisors: Supervisors,
+    settings: RunnerSettings,
+    bots: BotRegistry | None = None,
+    reservations: Reservations | None = None,
 ) -> AsyncIterator[Runner]:
-    """Bots and workers start to wake at once. Leaving this abandons the games in play."""
+    """Start a runner, whose bots and workers begin to wake at once.
+
+    Leaving this abandons the games in play. A round passes its own `bots` and `reservations`,
+    which outlast the runner.
+    """
+    bots, reservations = bots or BotRegistry(), reservations or Reservations()
     async with trio.open_nursery() as nursery:
-        runner = Runner(format, supervisors, settings, nursery)
-        runner.enter(entrants)
-        yield runner
+        runner = Runner(format, supervisors, settings, nursery, bots, reservations)
+        with bots.in_play(runner.waker.bots_changed), reservations.during(runner.waker):
+            runner.enter(entrants)
+            yield runner
         nursery.cancel_scope.cancel()

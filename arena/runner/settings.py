@@ -13,9 +13,9 @@ from arena.formats.deals import Scheduled
 class RunnerSettings:
     limits: Limits
     seed: str
-    # An absent bot's games wait for another run, or are forfeited. Or the run stops, and the
-    # games that finished since that bot went down do not count.
-    if_absent: Literal["wait", "forfeit", "stop"] = "wait"
+    # An absent bot's games wait for it. Or the run stops, and the games that finished since that
+    # bot went down do not count.
+    if_absent: Literal["wait", "stop"] = "wait"
     attempts: Mapping[Scheduled, int] = field(default_factory=dict)  # deals that were voided
     redeal_lost_games: bool = False  # bots have seen some of their cards
     workers: int = 1

@@ -6,7 +6,7 @@ To add one, write its template, and list it in `Pages.by_address`. Both sites th
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -80,7 +80,7 @@ class Pages:
     """The site at one moment.
 
     `replays` has each bot's games that have a page, or is None when every game has one.
-    `absent` has the bots that the last run could not reach.
+    `absent` says why each bot could not be reached when it was last woken.
     """
 
     def __init__(
@@ -90,11 +90,11 @@ class Pages:
         tally: Tally,
         totals: PageTotals,
         replays: Mapping[str, Sequence[GameSummary]] | None = None,
-        absent: Collection[str] = (),
+        absent: Mapping[str, str] | None = None,
     ) -> None:
         self.site, self.board, self.plan, self.format = site, board, tally.plan, tally.format
         self._tally, self._totals, self._replays = tally, totals, replays
-        self._absent = absent
+        self.absent = absent or {}
         # From a bot's name and latest games. It gives None while they are yet to be found.
         self.habits: Callable[[str, Sequence[GameSummary]], Habits | None] = lambda *_: None
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
@@ -129,7 +129,7 @@ class Pages:
             return Progress(self.board.games_played, self.board.games_planned, self.board.finished)
         part = self.plan.variants[variant]
         played = sum(row.games for row in self.board.variants[variant]) // part.rules.players
-        planned = self.plan.pairing_count(variant) * part.games
+        planned = played + self.format.unplayed_in(variant)
         return Progress(played, planned, 0 < planned == played)
 
     def _home(self, limit: int) -> str:
@@ -206,7 +206,7 @@ class Pages:
             plan=self.plan,
             history=self._history(name, limit),
             absences=self._totals.absences[name],
-            is_absent=name in self._absent,
+            why_absent=self.absent.get(name) if name in self.plan.active else None,
             habits=self.habits(name, latest) if self.site.analysis else None,
             habit_limit=min(limit, 4),
         )
@@ -265,5 +265,5 @@ def _replays_first(
 
 def _podium(rows: Sequence[Row]) -> list[list[Row]]:
     """A step for each of the first three ranks, with every bot that shares it."""
-    leaders = [row for row in rows if row.games and row.rank <= 3]
+    leaders = [row for row in rows if row.games and not row.never_moved and row.rank <= 3]
     return [list(tied) for _, tied in itertools.groupby(leaders, lambda row: row.rank)]

@@ -3,8 +3,6 @@
 from arena.site.rendering import HOME, Site, render
 from arena.standings.season import SeasonBoard
 
-ROUNDS = "rounds"
-
 
 def season_page(site: Site, board: SeasonBoard) -> str:
     return render("season.html", site, HOME, board=board)

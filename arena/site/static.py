@@ -1,7 +1,7 @@
 """The static site: writes the pages and the replays into a folder, within a fixed size."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -52,7 +52,7 @@ class StaticSite:
         self._sample: ReviewedSample | None = None  # only with analysis
         self._has_kept_replays = False
         self._limits: dict[str, int] = {}
-        self._written: tuple[Leaderboard, Collection[str]] | None = None
+        self._written: tuple[Leaderboard, Mapping[str, str] | None] | None = None
         self._sources = _digest_of_sources()
 
     @property
@@ -109,7 +109,9 @@ class StaticSite:
             self._sample.draw(store, replays, moves, self._picker.add_review)
             self._written = None
 
-    def write(self, board: Leaderboard, tally: Tally, absent: Collection[str] = ()) -> None:
+    def write(
+        self, board: Leaderboard, tally: Tally, absent: Mapping[str, str] | None = None
+    ) -> None:
         """Write the pages that have changed, and remove those that are no longer needed."""
         if (board, absent) == self._written:
             return

@@ -1,12 +1,15 @@
 """Follows a growing store, and makes its standings without reading any game again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
+
+from msgspec.structs import replace
 
 from arena.analysis import VERSION
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
-from arena.referee.record import PlayedGame, Void
+from arena.lifecycle.events import PublicEvent
+from arena.referee.record import PlayedGame, Ruling, Void
 from arena.standings.ladder import LadderTally
 from arena.standings.model import FORMATS, Analysis, Leaderboard
 from arena.standings.tally import Luck, Tally
@@ -25,24 +28,61 @@ def analysis_of(tally: Tally) -> Analysis | None:
     return Analysis(evaluator=VERSION, games=games, ranking=plan.ranking, doubts=tally.doubts)
 
 
+def actions_of(events: Iterable[PublicEvent]) -> list[Ruling]:
+    """Return the decisions among a round's events, as leaderboard.json lists them."""
+    return [Ruling(each.at, each.action, each.text) for each in events if each.text and each.at]
+
+
 def _basis_of(store: Store) -> tuple[str, int]:
-    return store.setting("identity"), store.void_count()
+    return store.revision().identity, store.void_count()
 
 
 class Follower:
+    """A cursor over a round's store, and the totals of all that it has read.
+
+    The live site, the published folder and the terminal each get their standings from one.
+    """
+
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
         self.tally = tally_of(plan)
         self._history, self._analysed = History(), History()
         self._luck: LuckFile | None = None
         self._basis: tuple[str, int] | None = None
+        self._has_skipped_games = False  # some that it has read did not count
         self._voids: list[Void] = []
         self._entries: list[Entry] = []
 
-    def can_follow(self, store: Store) -> bool:
-        """False once games were voided or the store was replaced: then start a new follower."""
+    @property
+    def plan(self) -> Plan:
+        return self.tally.plan
+
+    def go_on(self, plan: Plan, store: Store) -> bool:
+        """Take the round's present plan, and return whether the totals so far still hold.
+
+        They do not once games were voided or taken out, or the store was replaced. Then start a
+        new follower.
+        """
         is_same = self._basis in (None, _basis_of(store))
-        return is_same and store.last_serial() >= self._history.serial
+        if not (is_same and store.last_serial() >= self._history.serial):
+            return False
+        if plan != self.plan:
+            if not self._counts_the_same_games(plan):
+                return False
+            self.tally.change_plan(plan)
+        return True
+
+    def _counts_the_same_games(self, plan: Plan) -> bool:
+        before = self.plan
+        keeps_games = plan.format_name == "ladder" or plan.entered >= before.entered
+        with_same_bots = replace(
+            before,
+            bots=plan.bots,
+            inactive=plan.inactive,
+            replays=plan.replays,
+            closed=plan.closed,
+            ended_early=plan.ended_early,
+        )
+        return keeps_games and with_same_bots == plan and not self._has_skipped_games
 
     def new_games(self, store: Store) -> Iterator[StoredGame]:
         """Tallies the planned games that were stored since the last call, and yields each."""
@@ -57,6 +97,8 @@ class Follower:
             elif self.tally.format.includes(step.game.scheduled):
                 self.tally.add(step.game, step.latency)
                 yield step
+            else:
+                self._has_skipped_games = True
 
     def new_luck(self, store: Store) -> Iterator[tuple[PlayedGame, Luck]]:
         """Like `new_games` for the adjusted tally, up to the first game whose luck is not known."""
@@ -83,6 +125,8 @@ class Follower:
             self._voids = store.voids()
         overall, variants = self.tally.standings()
         plan, format, versions = self.plan, self.tally.format, store.versions()
+        events = [each for each in store.events() if isinstance(each, PublicEvent)]
+        has_log = not store.has_unlogged_history()
         return Leaderboard(
             format=FORMATS[plan.rating_model],
             rating_model=plan.rating_model,
@@ -99,5 +143,7 @@ class Follower:
             analysis=analysis_of(self.tally),
             bracket=self.tally.bracket(),
             entries=list(self._entries) if plan.format_name == "ladder" else None,
-            actions=store.rulings(),
+            actions=store.rulings() + actions_of(events),
+            phase=store.state().phase if has_log else None,
+            events=events if has_log else None,
         )

@@ -117,10 +117,11 @@ class LadderTally(Tally):
         played = [
             self.versions[bot].get(name or "") for bot, name in zip(game.seats, names, strict=True)
         ]
+        rules = self.format.variants[game.variant]
         for part in {OVERALL, game.variant}.intersection(self._parts):
             for seat, version in enumerate(played):
                 if version is not None:
-                    version.totals[part].add(game, seat, latency[seat] if latency else {})
+                    version.totals[part].add(game, rules, seat, latency[seat] if latency else {})
             # Half of a paired deal can become public after its version has gone.
             if all(
                 each and each is self._current(bot)

@@ -6,6 +6,8 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from arena.formats.ladder import Entry
 from arena.formats.plan import Ranking
+from arena.lifecycle.events import Place, PublicEvent
+from arena.lifecycle.machine import Phase
 from arena.referee.record import Ruling, Seed, Void
 from arena.stats.models import FIRST_MODEL, RatingModel
 
@@ -46,6 +48,9 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     too_close_to_call: bool  # the games do not show that it is better than the next row's bot
     version: str | None = None  # on a ladder, where the figures are this version's alone
     provisional: bool | None = None  # on a ladder: the version has yet to play all its games
+    withdrawn: bool = False  # its team left after the round began
+    not_entered: bool = False  # its team has no bot, so it gets no games
+    never_moved: bool = False  # it had games, and made no move of its own in any
     skill: float | UnsetType | None = UNSET  # these three are set only with analysis
     skill_low: float | UnsetType | None = UNSET
     skill_high: float | UnsetType | None = UNSET
@@ -102,6 +107,16 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     entries: list[Entry] | None = None  # of a ladder
     actions: list[Ruling] = field(default_factory=list)
     analysis: Analysis | None = None
+    # A comparison has neither of these, and nor has a round as an earlier release left it.
+    phase: Phase | None = None
+    events: list[PublicEvent] | None = None
+
+    @property
+    def places(self) -> tuple[Place, ...] | None:
+        """Each bot's final place, or None while that can still change through a game or luck."""
+        if not self.is_final:
+            return None
+        return tuple(Place(r.bot, r.rank, r.games > 0, r.never_moved) for r in self.overall)
 
     @property
     def games_to_analyse(self) -> int:
@@ -124,4 +139,6 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
 
     @property
     def is_open_ladder(self) -> bool:
-        return self.entries is not None and not (self.entries and self.entries[-1].closes)
+        if self.entries is None or self.phase == "cancelled":
+            return False
+        return not (self.entries and self.entries[-1].closes)

@@ -3,13 +3,15 @@
 import csv
 import io
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 from tabulate import tabulate
 
-from arena.config.model import Season, Tournament
 from arena.formats.interface import rank_by
+from arena.lifecycle.events import Place
+from arena.lifecycle.machine import RoundState
 from arena.markup import markdown_text, spreadsheet_text
 from arena.standings.model import FORMATS, Leaderboard
 from arena.standings.text import Escape, for_excel
@@ -17,11 +19,20 @@ from arena.stats.models import LATEST_MODEL
 from arena.text import counted, name_key, printable
 
 
-class SeasonRound(Struct, frozen=True, kw_only=True):
+class SeasonRound(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One round, as the season's leaderboard.json lists it."""
+
     name: str
     folder: str  # within the season's folder `rounds`
     begun: bool
     finished: bool
+    cancelled: bool = False  # it counts for nothing, not even as a round to drop
+    provisional: bool = False  # it was reopened, and its earlier points count until it is finished
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the season needs nothing more of it."""
+        return self.finished or self.cancelled
 
 
 class SeasonRow(Struct, frozen=True, kw_only=True):
@@ -42,6 +53,7 @@ class SeasonBoard(Struct, frozen=True, kw_only=True):
     final: SeasonRound | None
     champion: str | None  # the winner of the final
     overall: list[SeasonRow]
+    notes: list[str] = []  # on reopened rounds, and on a final that no longer fits the table
 
     @property
     def all_rounds(self) -> list[SeasonRound]:
@@ -52,27 +64,64 @@ class SeasonBoard(Struct, frozen=True, kw_only=True):
         return self.finished
 
 
-class RoundResult(Struct, frozen=True):
-    name: str
-    folder: str
-    board: Leaderboard | None  # None if it has none yet
+class RoundResult(Struct, frozen=True, kw_only=True):
+    """All that the season's table needs of one round."""
 
-    @property
-    def listed(self) -> SeasonRound:
-        board = self.board
-        finished = bool(board and board.is_final)
-        begun = finished or bool(board and board.games_played)
-        return SeasonRound(name=self.name, folder=self.folder, begun=begun, finished=finished)
+    listed: SeasonRound
+    bots: Collection[str] = ()
+    places: Sequence[Place] | None = None  # those that earn points, if any do yet
+    seeding: Sequence[str] = ()
+    corrections: Sequence[str] = ()
 
 
-def _points_in(board: Leaderboard, points: Sequence[float]) -> dict[str, float]:
-    """Bots that tie share their places' points. One that had no game gets none."""
+def round_result(
+    name: str, folder: str, state: RoundState | None, board: Callable[[], Leaderboard]
+) -> RoundResult:
+    """Return a round's part in its season. `board` is called only if `state` does not say enough.
+
+    A round that has no log, because an earlier release left it so, has no `state`.
+    """
+    listed = SeasonRound(name=name, folder=folder, begun=False, finished=False)
+    if state is None:
+        old = board()
+        listed = replace(listed, begun=old.is_final or old.games_played > 0, finished=old.is_final)
+        return RoundResult(listed=listed, bots=[row.bot for row in old.overall], places=old.places)
+    if state.phase in ("pending", "cancelled"):
+        return RoundResult(listed=replace(listed, cancelled=state.phase == "cancelled"))
+    places = (state.places or board().places) if state.phase in ("finished", "closed") else None
+    is_provisional = places is None and state.earlier_places is not None
+    return RoundResult(
+        listed=replace(listed, begun=True, finished=places is not None, provisional=is_provisional),
+        bots=sorted(state.bots),
+        places=state.earlier_places if is_provisional else places,
+        seeding=state.seeding,
+        corrections=state.corrections,
+    )
+
+
+def _points_in(places: Sequence[Place], points: Sequence[float]) -> dict[str, float]:
+    """Return each bot's points, by the key of its name.
+
+    Bots that tie share their places' points. One that had no game has no entry, and one that never
+    moved has 0.
+    """
     earned: dict[str, float] = {}
-    for rank, rows in itertools.groupby(board.overall, lambda row: row.rank):
-        tied = list(rows)
+    for rank, group in itertools.groupby(places, lambda place: place.rank):
+        tied = list(group)
         share = sum(points[rank - 1 : rank - 1 + len(tied)]) / len(tied)
-        earned |= {name_key(row.bot): share for row in tied if row.games}
+        earned |= {
+            name_key(each.bot): 0.0 if each.never_moved else share
+            for each in tied
+            if each.had_games
+        }
     return earned
+
+
+def _never_moved(places: Iterable[Place]) -> set[str]:
+    """Return the keys of the bots that had games, and made no move in any round."""
+    played = [each for each in places if each.had_games]
+    idle = {name_key(each.bot) for each in played if each.never_moved}
+    return idle - {name_key(each.bot) for each in played if not each.never_moved}
 
 
 def season_board(
@@ -82,17 +131,18 @@ def season_board(
     rounds: Sequence[RoundResult],
     final: RoundResult | None,
 ) -> SeasonBoard:
-    boards = [each.board for each in rounds]
-    names = {name_key(row.bot): row.bot for board in boards if board for row in board.overall}
-    finished = {at: board for at, board in enumerate(boards) if board and board.is_final}
-    earned = {at: _points_in(board, points) for at, board in finished.items()}
+    """Add the rounds' points up to the season's table."""
+    names = {name_key(bot): bot for each in rounds for bot in each.bots}
+    scored = {at: each.places for at, each in enumerate(rounds) if each.places is not None}
+    earned = {at: _points_in(places, points) for at, places in scored.items()}
+    idle = _never_moved(itertools.chain(*scored.values()))
     figures, totals, rows = {}, {}, []
     for key, bot in names.items():
         own = {at: each.get(key, 0.0) for at, each in earned.items()}
         dropped = sorted(own, key=own.__getitem__)[: drop_worst * (len(own) > drop_worst)]
         totals[bot] = round(sum(own[at] for at in own if at not in dropped), 6)
         # Level bots share a rank, but a bracket needs an order: all rounds, then the latest.
-        order = (totals[bot], round(sum(own.values()), 6), *reversed(own.values()))
+        order = (totals[bot], round(sum(own.values()), 6), *reversed(own.values()), key not in idle)
         by_round = [earned.get(at, {}).get(key) for at in range(len(rounds))]
         figures[bot] = order, by_round, sorted(dropped)
     ranks = rank_by(totals, totals)
@@ -107,17 +157,39 @@ def season_board(
                 dropped=dropped,
             )
         )
-    decider = final.board if final and final.board and final.board.finished else None
+    every = [*rounds, *filter(None, [final])]
+    notes = [f"{each.listed.name}: {text}" for each in every for text in each.corrections]
     return SeasonBoard(
         name=name,
-        finished=len(finished) == len(rounds) and bool(decider or not final),
+        finished=all(each.listed.is_settled for each in every),
         points=tuple(points),
         drop_worst=drop_worst,
         rounds=[each.listed for each in rounds],
         final=final.listed if final else None,
-        champion=decider.overall[0].bot if decider else None,
+        champion=final.places[0].bot if final and final.places else None,
         overall=rows,
+        notes=[*notes, *_notes_on_seeding(rows, final.seeding if final else ())],
     )
+
+
+def _notes_on_seeding(rows: Sequence[SeasonRow], seeding: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence for each way in which the final's bracket differs from the table."""
+    seeds = [name_key(bot) for bot in seeding]
+    finalists = [row.bot for row in rows if name_key(row.bot) in seeds]
+    if not finalists:
+        return
+    qualifying = [row.bot for row in rows[: len(finalists)]]
+    if outside := [bot for bot in finalists if bot not in qualifying]:
+        left_out = [bot for bot in qualifying if bot not in finalists]
+        yield (
+            f"In the final, but outside the qualifying places of this table: {', '.join(outside)}. "
+            f"Within those places, but not in the final: {', '.join(left_out)}."
+        )
+    if [name_key(bot) for bot in finalists] != seeds:
+        yield (
+            f"The table has changed since the final was seeded {', '.join(seeding)}. "
+            f"It now has them in the order {', '.join(finalists)}. The bracket stands."
+        )
 
 
 def points_text(points: float | None) -> str:
@@ -125,10 +197,15 @@ def points_text(points: float | None) -> str:
 
 
 def season_progress(board: SeasonBoard) -> str:
+    rounds = counted(sum(not each.cancelled for each in board.rounds), "round")
     if board.finished:
-        return f"finished, {counted(len(board.rounds), 'round')}"
-    finished = sum(each.finished for each in board.rounds)
-    return f"not finished, {finished} of {counted(len(board.rounds), 'round')} played"
+        return f"finished, {rounds}"
+    return f"not finished, {sum(each.finished for each in board.rounds)} of {rounds} played"
+
+
+def _heading(round: SeasonRound) -> str:
+    mark = " (cancelled)" if round.cancelled else " (provisional)" if round.provisional else ""
+    return round.name + mark
 
 
 def _table(board: SeasonBoard, escape: Escape, style: str) -> list[str]:
@@ -139,7 +216,7 @@ def _table(board: SeasonBoard, escape: Escape, style: str) -> list[str]:
 
     if not board.overall:
         return ["No round has begun yet."]
-    headers = ["#", "Bot", "Points", *(escape(each.name) for each in board.rounds)]
+    headers = ["#", "Bot", "Points", *(escape(_heading(each)) for each in board.rounds)]
     align = ["right", "left", *["right"] * (len(headers) - 2)]
     rows = map(cells, board.overall)
     parts = [tabulate(rows, headers, tablefmt=style, disable_numparse=True, colalign=align)]
@@ -147,7 +224,7 @@ def _table(board: SeasonBoard, escape: Escape, style: str) -> list[str]:
         parts.append("Points in brackets are dropped.")
     if board.champion:
         parts.append(f"The final was won by {escape(board.champion)}.")
-    return parts
+    return [*parts, *map(escape, board.notes)]
 
 
 def season_terminal_text(board: SeasonBoard) -> str:
@@ -176,11 +253,3 @@ SEASON_COPIES: dict[str, Callable[[SeasonBoard], str]] = {
     "leaderboard.csv": season_csv,
     "leaderboard-excel.csv": lambda board: for_excel(season_csv(board)),
 }
-
-
-def board_of_season(
-    season: Season, board_of: Callable[[Tournament], Leaderboard | None]
-) -> SeasonBoard:
-    results = [RoundResult(each.name, each.slug, board_of(each)) for each in season.all_rounds]
-    final = results.pop() if season.final else None
-    return season_board(season.name, season.points, season.drop_worst, results, final)

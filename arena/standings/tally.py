@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from arena.analysis.evaluator import doubt
 from arena.formats.deals import Scheduled
+from arena.formats.interface import rank_by
 from arena.formats.knockout import Knockout
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
 from arena.protocol.messages import FAULT_KINDS
 from arena.referee.record import PlayedGame, Void, percentile_ms
+from arena.rules import Rules
 from arena.standings.model import Estimate, Latency, MatchResult, Row
 from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings, mean_ratings
 from arena.stats.skill import fit_skill
@@ -21,6 +23,7 @@ from arena.stats.skill import fit_skill
 Latencies = Sequence[Mapping[int, int]]  # a histogram for each seat
 Luck = Sequence[float]  # by seat
 OVERALL = ""  # in the place of a variant, none of which has this name
+_ORDINARY, _WITHDREW_EARLY, _NEVER_MOVED, _NO_GAMES = range(4)
 
 
 def doubts_of(plan: Plan) -> dict[str, str]:
@@ -51,10 +54,12 @@ class Totals:
     forfeits: int = 0
     shares: int = 0
     points: int = 0
+    has_moved: bool = False  # in some game, it did not leave every choice to the referee
     faults: Counter[str] = field(default_factory=Counter)
     latency: Counter[int] = field(default_factory=Counter)
 
-    def add(self, game: PlayedGame, seat: int, latency: Mapping[int, int]) -> None:
+    def add(self, game: PlayedGame, rules: Rules, seat: int, latency: Mapping[int, int]) -> None:
+        self.has_moved = self.has_moved or game.has_own_move(seat, rules)
         self.shares += share_of(game, seat)
         # In a match a bot may hold several seats, and the game still counts once.
         if game.seats.index(bot := game.seats[seat]) == seat:
@@ -83,11 +88,24 @@ class Tally:
         self._results: dict[str, Counter[DealResult]] = {name: Counter() for name in plan.variants}
         self._open_deals: dict[Scheduled, list[DealResult]] = defaultdict(list)
 
+    def change_plan(self, plan: Plan) -> None:
+        """Go on under a plan by which every game so far counts as it did."""
+        self.plan = plan
+        self.format.change_plan(plan)
+        for totals in (self.overall, *self.by_variant.values()):
+            # In the plan's order, which decides the last digits of a rating.
+            in_order = {bot: totals.get(bot) or Totals() for bot in plan.bots}
+            totals.clear()
+            totals.update(in_order)
+        if self.adjusted is not None:
+            self.adjusted.change_plan(plan)
+
     def add(self, game: PlayedGame, latency: Latencies = (), luck: Luck = ()) -> None:
         self.games += 1
+        rules = self.format.variants[game.variant]
         for seat, bot in enumerate(game.seats):
             for totals in (self.overall[bot], self.by_variant[game.variant][bot]):
-                totals.add(game, seat, latency[seat] if latency else {})
+                totals.add(game, rules, seat, latency[seat] if latency else {})
         scheduled = game.scheduled
         self.format.record(scheduled, game.winners)
         numbers = self.format.sharing_cards(scheduled)
@@ -173,16 +191,37 @@ class Tally:
         # Bots rank by the figure as it is published.
         shown = {bot: round(ranking.rating(bot), 1) for bot in ranking.index}
         ranks, by_rating = self.format.rank(shown), not isinstance(self.format, Knockout)
+        tiers = {bot: self._tier(bot, totals[bot]) for bot in ranks}
+        if not {_WITHDREW_EARLY, _NEVER_MOVED}.isdisjoint(tiers.values()):
+            ranks = rank_by({bot: -(tiers[bot] * len(ranks) + ranks[bot]) for bot in ranks}, ranks)
         rows = []
         for bot, below in itertools.pairwise([*ranks, ""]):
             are_rated = by_rating and bot in shown and below in shown
-            close = are_rated and ranking.too_close_to_call(bot, below)
+            close = (
+                are_rated and tiers[bot] == tiers[below] and ranking.too_close_to_call(bot, below)
+            )
             row = _row(ranks[bot], bot, totals[bot], _estimate(ratings, bot), close=close)
+            if (why := self.plan.inactive.get(bot)) is not None:
+                row = replace(row, not_entered=why == "not-entered", withdrawn=why != "not-entered")
+            if tiers[bot] == _NEVER_MOVED:
+                row = replace(row, never_moved=True)
             if self.plan.analysis:
                 skill, low, high = (skills and _estimate(skills, bot)) or (None, None, None)
                 row = replace(row, skill=skill, skill_low=low, skill_high=high)
             rows.append(row)
         return rows
+
+    def _tier(self, bot: str, own: Totals) -> int:
+        """Return the bot's part of the standings. A higher tier ranks below, whatever its rating.
+
+        Otherwise a team could win a round by withdrawing after a lucky start.
+        """
+        if not own.games:
+            return _ORDINARY if isinstance(self.format, Knockout) else _NO_GAMES
+        if self.plan.ranks_idle_last and not own.has_moved:
+            return _NEVER_MOVED
+        has_quit = self.plan.inactive.get(bot) == "withdrawn-early" and self.format.is_finished
+        return _WITHDREW_EARLY if has_quit else _ORDINARY
 
 
 def _summed(rotations: Sequence[DealResult]) -> DealResult:

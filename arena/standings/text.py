@@ -46,6 +46,7 @@ def terminal_text(board: Leaderboard, variant: str | None = None, columns: int =
         parts.append(f"{printable(title)}\n{_table(rows, wrapped, 'simple')}")
         if close := _close_calls(rows, fitted):
             parts[-1] += f"\n{close}"
+    parts[-1] = "\n".join([parts[-1], *bot_notes(board, printable)])
     if board.games_played:
         parts[-1] = "\n".join([parts[-1], _MS_LEGEND, *skill_notes(board, printable)])
     if board.bracket:
@@ -68,7 +69,7 @@ def markdown(board: Leaderboard, variant: str | None = None) -> str:
     for title, rows in _sections(board, variant):
         parts += [f"## {markdown_text(title)}", _table(rows, markdown_text, "pipe")]
         parts.append(_close_calls(rows, markdown_text))
-    parts += skill_notes(board, markdown_text)
+    parts += [*bot_notes(board, markdown_text), *skill_notes(board, markdown_text)]
     if board.bracket:
         parts += ["## Matches", "\n".join(f"- {each}" for each in _matches(board, markdown_text))]
     if board.voids:
@@ -102,6 +103,18 @@ def _as_in_its_format(board: Leaderboard) -> Leaderboard:
     return msgspec.structs.replace(board, analysis=None, overall=overall, variants=variants)
 
 
+def bot_notes(board: Leaderboard, escape: Escape) -> Iterator[str]:
+    """Yield a line for each mark that rows of the standings carry, with the bots that have it."""
+    marked = {
+        "Withdrawn": [row.bot for row in board.overall if row.withdrawn],
+        "Not entered, for lack of a bot": [row.bot for row in board.overall if row.not_entered],
+        "Ranked last, for making no move": [row.bot for row in board.overall if row.never_moved],
+    }
+    for mark, bots in marked.items():
+        if bots:
+            yield f"{mark}: {', '.join(map(escape, bots))}."
+
+
 def skill_notes(board: Leaderboard, escape: Escape = printable) -> Iterator[str]:
     if board.analysis is None or not board.games_played:
         return
@@ -123,6 +136,10 @@ def _has_skill(rows: Sequence[Row]) -> bool:
 
 
 def progress_in_words(board: Leaderboard) -> str:
+    if board.phase == "cancelled":
+        return "cancelled"
+    if board.phase == "reopened":
+        return f"reopened, {counted(board.games_played, 'game')}"
     if board.finished:
         return f"finished, {counted(board.games_played, 'game')}"
     if board.is_open_ladder:

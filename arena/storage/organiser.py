@@ -1,4 +1,4 @@
-"""The organiser's file: the private link, and the log of actions, which is the player's inbox too.
+"""The organiser's file: the private link, and the log of actions, which the scheduler follows.
 
 So an action that has been taken is carried out even if the server is killed meanwhile.
 """
@@ -22,7 +22,7 @@ _FORMAT_1 = (
         serial INTEGER PRIMARY KEY,
         at TEXT NOT NULL,
         content TEXT NOT NULL,  -- JSON
-        outcome TEXT,  -- NULL while it waits for the player
+        outcome TEXT,  -- NULL while it waits for the scheduler
         refused INTEGER NOT NULL DEFAULT 0
     )""",
 )
@@ -51,6 +51,11 @@ class Logged(NamedTuple):
     outcome: str | None
     refused: bool
 
+    @property
+    def key(self) -> str:
+        """A name that no other action has, even in a file that was deleted and begun anew."""
+        return f"{self.serial} {self.at.isoformat()}"
+
 
 class OrganiserFile:
     """Within one transaction."""
@@ -72,7 +77,7 @@ class OrganiserFile:
         return self._database.execute(
             "INSERT INTO actions (at, content, outcome) VALUES (?, ?, ?)",
             (
-                datetime.now(UTC).isoformat(timespec="seconds"),
+                datetime.now(UTC).isoformat(),
                 msgspec.json.encode(action).decode(),
                 outcome,
             ),

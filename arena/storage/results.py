@@ -16,6 +16,8 @@ from arena.errors import ArenaError
 from arena.formats.deals import Members, seating, seed_hash
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
+from arena.lifecycle.events import Event
+from arena.lifecycle.machine import Refused, RoundState, replay
 from arena.referee.record import Absence, Evidence, GameResult, PlayedGame, Ruling, Seed, Void
 from arena.rules import Rules
 from arena.storage.database import Damaged, Schema, explaining_errors, reading
@@ -72,11 +74,20 @@ _FORMAT_2 = (
     "CREATE TABLE entries (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",  # a ladder's
     "CREATE TABLE rulings (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",
 )
+_FORMAT_3 = (
+    # The round's log. It takes the place of `rulings`, and of the settings "plan", "finished_plan"
+    # and "uploads", which are now only read.
+    """CREATE TABLE events (
+        serial INTEGER PRIMARY KEY,
+        content TEXT NOT NULL,  -- JSON
+        request TEXT  -- the organiser's request that it carried out, so that none is done twice
+    )""",
+)
 SCHEMA = Schema(
     noun="results store",
     mark=b"SkBo",
     remedy="start over with `arena run --fresh`, which renames it",
-    migrations=(_FORMAT_1, _FORMAT_2),
+    migrations=(_FORMAT_1, _FORMAT_2, _FORMAT_3),
 )
 
 # What a game is made of, in the order in which it is written, read and summed.
@@ -86,6 +97,7 @@ _GAMES = f"""SELECT games.serial, void_reason, sha256, checksum, {RECORD}
     FROM games JOIN seeds ON seed = seeds.serial"""
 _names = msgspec.json.Decoder(tuple[str, ...]).decode
 _versions = msgspec.json.Decoder(tuple[str | None, ...]).decode
+_event = msgspec.json.Decoder(Event).decode
 _result = msgspec.json.Decoder(GameResult).decode
 _latency = msgspec.msgpack.Decoder(tuple[dict[int, int], ...]).decode
 
@@ -125,10 +137,30 @@ class Selection(msgspec.Struct, frozen=True):
     tables: tuple[Members, ...]
 
 
+class Revision(NamedTuple):
+    """Names the content of a store at one moment. It differs after every change."""
+
+    identity: str
+    number: int
+
+
+class Publication(msgspec.Struct, frozen=True, kw_only=True):
+    """What was published of a round, and from what. It shows when that must be done again."""
+
+    revision: Revision
+    luck_bytes: int  # the size of the luck file
+    made_by: str  # the arena's version
+    board_sha256: str  # of leaderboard.json
+    files: tuple[str, ...]  # relative to the published folder
+
+
 class Store:
+    """A results store, open for reading."""
+
     def __init__(self, database: sqlite3.Connection, path: Path) -> None:
         self._database = database
         self.path = path
+        self._state: RoundState | None = None
 
     def _rows(self, query: str, *values: object) -> Iterator[Any]:
         with explaining_errors(self.path, SCHEMA):
@@ -144,6 +176,40 @@ class Store:
         for (value,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
             return self._decoded(value)
         return None
+
+    def revision(self) -> Revision:
+        return Revision(self.setting("identity"), self.setting("revision") or 0)
+
+    def events(self) -> list[Event]:
+        """Return the round's log, oldest first."""
+        with explaining_errors(self.path, SCHEMA):
+            rows = self._rows("SELECT content FROM events ORDER BY serial")
+            return [_event(content) for (content,) in rows]
+
+    def state(self) -> RoundState:
+        """Return the state that the round's log gives."""
+        if self._state is None:
+            with explaining_errors(self.path, SCHEMA):
+                try:
+                    self._state = replay(self.events())
+                except Refused as error:
+                    raise Damaged(f"its log has an impossible event: {error}") from None
+        return self._state
+
+    def has_unlogged_history(self) -> bool:
+        """Return whether a release that kept no log began this round, and none has adopted it."""
+        query = "SELECT EXISTS (SELECT 1 FROM events), EXISTS (SELECT 1 FROM seeds)"
+        has_events, has_seeds = next(self._rows(query))
+        return not has_events and bool(has_seeds or self.fixed_plan())
+
+    def outcome_of(self, request: str) -> str | None:
+        """Return what was published of an organiser's request, if it has been carried out."""
+        rows = self._rows("SELECT content FROM events WHERE request = ? ORDER BY serial", request)
+        return " ".join(filter(None, (_event(content).text for (content,) in rows))) or None
+
+    def publication(self) -> Publication | None:
+        recorded: Publication | None = self._typed_setting("publication", Publication)
+        return recorded
 
     def last_serial(self) -> int:
         return int(next(self._rows("SELECT max(0, coalesce(max(serial), 0)) FROM games"))[0])
@@ -233,15 +299,13 @@ class Store:
         query = "SELECT content FROM entries WHERE serial > ? ORDER BY serial"
         return (self._decoded(content, Entry) for (content,) in self._rows(query, after))
 
-    def entry_count(self) -> int:
-        return int(next(self._rows("SELECT coalesce(max(serial), 0) FROM entries"))[0])
-
     def rulings(self) -> list[Ruling]:
+        """Return the organiser's actions from before the store had a log."""
         query = "SELECT content FROM rulings ORDER BY serial"
         return [self._decoded(content, Ruling) for (content,) in self._rows(query)]
 
     def frozen_uploads(self) -> dict[str, tuple[str, str]]:
-        """By team: the upload that it began the round with, and that one's bot.toml as JSON."""
+        """Return each team's upload and its bot.toml as JSON, from before the store had a log."""
         frozen = (self.has_games() and self.setting("uploads")) or {}
         return {team: (upload, bot) for team, (upload, bot) in frozen.items()}
 
@@ -250,20 +314,27 @@ class Store:
         query = "SELECT coalesce(finished_at, 1) FROM games WHERE serial > 0 ORDER BY serial DESC"
         return int(next(self._rows(query), [0])[0])
 
-    def finished_plan(self) -> Plan | None:
-        """The plan with which the round was last finished."""
-        return self._plan("finished_plan")
+    def recorded_plan(self) -> Plan | None:
+        """Return the plan that the log gives, or that an earlier release fixed, if there is one."""
+        return self.fixed_plan() if self.has_unlogged_history() else self.state().plan
 
-    def _plan(self, setting: str) -> Plan | None:
-        for (text,) in self._rows("SELECT value FROM settings WHERE name = ?", setting):
-            plan: Plan | None = self._decoded(text, Plan | None)
-            return plan
-        return None
+    def finished_plan(self) -> Plan | None:
+        """Return the plan with which the round was last finished, before the store had a log."""
+        plan: Plan | None = self._typed_setting("finished_plan", Plan)
+        return plan
 
     def fixed_plan(self) -> Plan | None:
-        """The plan of a round that is closed, or of a knockout or a ladder that has begun."""
-        plan = self._plan("plan")
+        """Return the plan that was fixed before the store had a log.
+
+        That is the plan of a closed round, or of a knockout or a ladder that had begun.
+        """
+        plan: Plan | None = self._typed_setting("plan", Plan)
         return plan if plan and (plan.closed or self.has_games()) else None
+
+    def _typed_setting(self, name: str, kind: type) -> Any:
+        for (text,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
+            return self._decoded(text, kind | None)
+        return None
 
     def game(self, game_id: str) -> StoredGame:
         """The game with this id, or the only one whose id starts so. It may be a voided one."""
@@ -289,6 +360,10 @@ class Store:
     def absences(self) -> dict[str, Absence]:
         rows = self._rows("SELECT bot, content FROM absences ORDER BY bot")
         return {bot: self._decoded(content, Absence) for bot, content in rows}
+
+    def public_absences(self) -> dict[str, str]:
+        """Return the bots that were absent when they were last woken, each with a public cause."""
+        return {bot: absence.public_cause for bot, absence in self.absences().items()}
 
     def faults(
         self, bot: str | None = None, *, latest_first: bool = False
@@ -361,8 +436,21 @@ def _has_its_winners(game: GameResult) -> bool:
     return game.winners == tuple(seat for seat in left if left[seat] == min(left.values()))
 
 
+def vanished(path: Path) -> ArenaError:
+    """Return the error for a store that is known to have existed, and is not there now."""
+    return ArenaError(
+        f"{path} has vanished, and the round's results with it. If its folder was moved, move it "
+        "back, or start this again from the new place. Otherwise put a backup in its place."
+    )
+
+
 @contextmanager
-def read_store(path: Path | None) -> Iterator[Store]:
-    """The store as it stands at one moment, whatever a run adds meanwhile. No file: no games."""
+def read_store(path: Path | None, *, must_exist: bool = False) -> Iterator[Store]:
+    """Open the store as it stands at one moment, whatever a run adds meanwhile.
+
+    A missing file reads as a round that has not begun, unless it `must_exist`.
+    """
+    if must_exist and path is not None and not path.exists():
+        raise vanished(path)
     with reading(path, SCHEMA) as database:
         yield Store(database, path or Path("an empty store"))

@@ -1,16 +1,18 @@
 """Changing the results store, which has one writer at a time."""
 
 import glob
+import os
 import sqlite3
 import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from arena.errors import ArenaError
 from arena.files import PARTIAL_SUFFIX, explaining_write_errors
@@ -18,14 +20,26 @@ from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
-from arena.referee.record import Absence, FinishedGame, GameResult, PlayedGame, Ruling
+from arena.lifecycle.events import Event
+from arena.lifecycle.machine import apply
+from arena.referee.record import Absence, FinishedGame, GameResult, PlayedGame
 from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
-from arena.storage.results import RECORD, SCHEMA, Selection, Store, checksum, read_store
+from arena.storage.results import (
+    RECORD,
+    SCHEMA,
+    Publication,
+    Selection,
+    Store,
+    checksum,
+    read_store,
+    vanished,
+)
 
 EVIDENCE_PER_BOT = 100
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _IN_DEAL = "variant = ? AND members = ? AND number >= ? AND number < ?"
-_probing = threading.Lock()
+_CHECKPOINT_TRIES, _CHECKPOINT_PAUSE_S = 10, 0.05
+_probing = threading.RLock()
 
 
 def _json(value: object) -> str:
@@ -33,100 +47,139 @@ def _json(value: object) -> str:
 
 
 class WritableStore(Store):
-    """Each change is one transaction, so a kill leaves all of it or none."""
+    """A results store, open for writing. A kill leaves all of a change, or none of it."""
 
-    notices: list[str]  # what opening it did, for the organiser to read
+    def __init__(self, database: sqlite3.Connection, path: Path, notices: list[str]) -> None:
+        super().__init__(database, path)
+        self.notices = notices  # what opening it did, for the organiser to read
+        self._file = path.stat()
 
     @contextmanager
-    def _transaction(self, *, synced: bool = True) -> Iterator[sqlite3.Connection]:
-        """Unsynced, a change survives any crash of ours, but maybe not a power cut."""
-        self._database.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-        with transaction(self._database, self.path, SCHEMA):
-            yield self._database
+    def changing(self, *, synced: bool = True) -> Iterator[sqlite3.Connection]:
+        """Make all the changes inside one transaction, and raise the store's revision.
+
+        A change that is not `synced` survives any crash of ours, but maybe not a power cut.
+        """
+        database = self._database
+        if database.in_transaction:
+            yield database
+            return
+        database.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+        state, changes = self._state, database.total_changes
+        try:
+            with transaction(database, self.path, SCHEMA):
+                yield database
+                if database.total_changes > changes:
+                    self._set("revision", self.revision().number + 1)
+        except BaseException:
+            self._state = state
+            raise
+
+    def record(self, *events: Event, request: str | None = None) -> None:
+        """Add events to the round's log, or raise `Refused` and add none."""
+        now = datetime.now(UTC).replace(microsecond=0)
+        with self.changing() as database:
+            state = self.state()
+            for event in events:
+                event = replace(event, at=now, after=self.last_serial())
+                state = apply(state, event)
+                query = "INSERT INTO events (content, request) VALUES (?, ?)"
+                database.execute(query, (_json(event), request))
+            self._state = state
 
     def save_plan(self, plan: Plan, max_tables: int, seed: str | None) -> None:
-        was_closed = (before := self.fixed_plan()) and before.closed
-        settings: dict[str, object] = {
-            "deals": plan.deals,
-            "seed_sha256": None if seed is None else seed_hash(seed),
-            "rating_model": plan.rating_model,
-            "format": plan.format_name,
-            "plan": plan if plan.closed or plan.format_name in ("knockout", "ladder") else None,
-        }
-        with self._transaction() as database:
-            if plan.format_name == "ladder" and plan.closed and not was_closed:
-                # A team that never had a bot would only hand out free wins.
-                seen = {bot for entry in self.entries() for bot in entry.versions}
-                bots = plan.entered - (self.absences().keys() - seen)
-                self._insert_entry(dict.fromkeys(sorted(bots), ""), closes=True)
-            for name, value in settings.items():
-                database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))
+        """Keep what later edits of the file are checked against, and the selected pairings."""
+        with self.changing() as database:
+            self._set("deals", plan.deals)
+            self._set("seed_sha256", None if seed is None else seed_hash(seed))
+            self._set("rating_model", plan.rating_model)
+            self._set("format", plan.format_name)
             for name, part in plan.variants.items():
-                chosen = part.tables and _json(Selection(plan.bots, max_tables, part.tables))
+                chosen = part.tables and _json(Selection(plan.seated, max_tables, part.tables))
                 database.execute(
-                    "REPLACE INTO variants VALUES (?, ?, ?)", (name, _json(part.rules), chosen)
+                    """INSERT INTO variants VALUES (?1, ?2, ?3)
+                    ON CONFLICT (name) DO UPDATE SET rules = ?2, selection = ?3
+                    WHERE rules != ?2 OR selection IS NOT ?3""",
+                    (name, _json(part.rules), chosen),
                 )
 
-    def set_finished_plan(self, plan: Plan) -> None:
-        self._set("finished_plan", plan)
-
-    def set_frozen_uploads(self, uploads: dict[str, tuple[str, str]]) -> None:
-        self._set("uploads", uploads)
+    def set_publication(self, publication: Publication) -> None:
+        """Note what was published. That is no change to the round, so the revision stays."""
+        with transaction(self._database, self.path, SCHEMA):
+            self._set("publication", publication)
 
     def _set(self, name: str, value: object) -> None:
-        with self._transaction() as database:
-            database.execute("REPLACE INTO settings VALUES (?, ?)", (name, _json(value)))
+        """Set a setting. One that has this value already is not written, so it is no change."""
+        self._database.execute(
+            """INSERT INTO settings VALUES (?1, ?2)
+            ON CONFLICT (name) DO UPDATE SET value = ?2 WHERE value != ?2""",
+            (name, _json(value)),
+        )
+
+    def checkpoint(self) -> None:
+        """Move the latest changes from SQLite's side file into the store, so that it is whole.
+
+        A reader in another process can hold some of them back, and then the next call moves those.
+        """
+        with explaining_errors(self.path, SCHEMA):
+            for _ in range(_CHECKPOINT_TRIES):
+                _, logged, moved = self._database.execute("PRAGMA wal_checkpoint").fetchone()
+                if logged == moved:
+                    return
+                time.sleep(_CHECKPOINT_PAUSE_S)
+
+    def refuse_if_vanished(self) -> None:
+        """Raise `ArenaError` if the open file is no longer the one at its path."""
+        with suppress(OSError):
+            if os.path.samestat(self._file, self.path.stat()):
+                return
+        raise vanished(self.path)
 
     def add_seed(self, seed: str, *, fixed: bool) -> None:
-        with self._transaction() as database:
+        with self.changing() as database:
             database.execute(
                 "INSERT OR IGNORE INTO seeds (sha256, secret, fixed) VALUES (?, ?, ?)",
                 (seed_hash(seed), seed, fixed),
             )
 
     def reveal_seeds(self, *, fixed_too: bool) -> None:
-        with self._transaction() as database:
-            database.execute("UPDATE seeds SET revealed = 1 WHERE ? OR NOT fixed", (fixed_too,))
+        with self.changing() as database:
+            database.execute(
+                "UPDATE seeds SET revealed = 1 WHERE NOT revealed AND (? OR NOT fixed)",
+                (fixed_too,),
+            )
             # A revealed secret deals no more, so its withheld games have nothing left to hide.
             self._release("seed IN (SELECT serial FROM seeds WHERE revealed)")
 
     def add_version(self, bot: str, version: str) -> None:
-        with self._transaction(synced=False) as database:
+        with self.changing(synced=False) as database:
             database.execute("INSERT INTO versions VALUES (?, ?)", (bot, version))
 
-    def add_entry(self, versions: Mapping[str, str | None]) -> None:
-        with self._transaction(synced=False):
-            self._insert_entry(versions)
-
-    def _insert_entry(self, versions: Mapping[str, str | None], *, closes: bool = False) -> None:
+    def add_entry(self, versions: Mapping[str, str | None], *, closes: bool = False) -> None:
         now = datetime.now(UTC).replace(microsecond=0)
-        entry = Entry(after=self.last_serial(), at=now, versions=dict(versions), closes=closes)
-        self._database.execute("INSERT INTO entries (content) VALUES (?)", (_json(entry),))
-
-    def add_ruling(self, kind: str, text: str) -> None:
-        ruling = Ruling(datetime.now(UTC).replace(microsecond=0), kind, text)
-        with self._transaction() as database:
-            database.execute("INSERT INTO rulings (content) VALUES (?)", (_json(ruling),))
+        with self.changing(synced=False) as database:
+            entry = Entry(after=self.last_serial(), at=now, versions=dict(versions), closes=closes)
+            database.execute("INSERT INTO entries (content) VALUES (?)", (_json(entry),))
 
     def add_wait(self, bot: str, seconds: float) -> None:
-        with self._transaction(synced=False) as database:
+        with self.changing(synced=False) as database:
             database.execute("INSERT INTO waits VALUES (?, ?)", (bot, seconds))
 
     def add_missing_checksums(self) -> None:
-        with self._transaction() as database:
+        with self.changing() as database:
             database.create_function("crc", -1, checksum)
             database.execute(f"UPDATE games SET checksum = crc({RECORD}) WHERE checksum IS NULL")
 
     def add_absence(self, absence: Absence) -> None:
-        with self._transaction(synced=False) as database:
+        with self.changing(synced=False) as database:
             database.execute("REPLACE INTO absences VALUES (?, ?)", (absence.bot, _json(absence)))
 
     def end_absence(self, bot: str) -> None:
-        with self._transaction(synced=False) as database:
+        with self.changing(synced=False) as database:
             database.execute("DELETE FROM absences WHERE bot = ?", (bot,))
 
     def add_games(self, games: Iterable[FinishedGame], format: Format) -> None:
-        with self._transaction(synced=False) as database:
+        with self.changing(synced=False) as database:
             for finished in games:
                 game = finished.game
                 _insert_withheld(database, finished)
@@ -144,7 +197,7 @@ class WritableStore(Store):
             )
 
     def void(self, game_ids: Iterable[str], reason: str) -> None:
-        with self._transaction() as database:
+        with self.changing() as database:
             database.executemany(
                 "UPDATE games SET void_reason = ? WHERE id = ? AND void_reason IS NULL",
                 [(reason, game_id) for game_id in game_ids],
@@ -211,9 +264,22 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
             notices.append(f"Upgraded the store's format. A copy of the old one is {backup}.")
         with explaining_errors(path, SCHEMA):
             database.execute("PRAGMA journal_mode = WAL")  # readers then never wait for the run
-        store = WritableStore(database, path)
-        store.notices = notices
+        store = WritableStore(database, path, notices)
         store.add_missing_checksums()
+        try:
+            yield store
+        finally:
+            with suppress(ArenaError):  # nothing is lost while the side file stays
+                store.checkpoint()
+
+
+@contextmanager
+def write_store_briefly(path: Path) -> Iterator[WritableStore | None]:
+    """Open the store for a quick change, or yield None if a run or a server holds it.
+
+    Meanwhile `is_locked` waits in this process's other threads, so none takes this for a run.
+    """
+    with _probing, nullcontext() if is_locked(path) else write_store(path) as store:
         yield store
 
 

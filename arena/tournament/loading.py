@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from arena.config.formats import versioned
-from arena.config.model import Season, Tournament, check_size
+from arena.config.model import BY_TEAM, Season, TeamStatus, Tournament, check_size, store_path_of
 from arena.config.season_file import is_season_file, read_season, refuse_separate_teams
 from arena.config.tournament_file import read_tournament
 from arena.errors import ArenaError, within
 from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import name_key, printable
-from arena.tournament.planning import reading_warnings
-from arena.tournament.registration import entrant_of, with_frozen_uploads
+from arena.tournament.file_checks import reading_warnings
+from arena.tournament.lineup import with_missing_bots
+from arena.tournament.registration import entrant_of
 
 
 def load_tournament(
@@ -37,8 +40,8 @@ def load_round_of(
 
 
 def load_to_serve(path: Path, season: Season | None) -> Tournament:
-    """With its secrets, and with however few bots have entered so far."""
-    loader = _Loader(need_secrets=True)
+    """Return the round with its secrets, and with however few bots have entered so far."""
+    loader = _Loader(need_secrets=True, skip_bad_folders=True, is_served=True)
     tournament = loader.round_of(season, path) if season else loader.round(path)
     check_size(tournament, teams_may_join=True)
     return tournament
@@ -48,16 +51,28 @@ def _checked(tournament: Tournament) -> Tournament:
     try:
         check_size(tournament, teams_may_join=tournament.seeding is not None)
     except ArenaError:
-        with read_store(tournament.store_path) as store:
-            # A plan that is fixed is played out however many teams have left.
-            check_size(tournament, teams_may_join=store.fixed_plan() is not None)
+        # A round that has begun goes on however many teams have left.
+        check_size(tournament, teams_may_join=_progress_of(tournament.store_path) != "pending")
     return tournament
+
+
+def _progress_of(store_path: Path) -> Literal["pending", "begun", "finished"]:
+    with read_store(store_path) as store:
+        if store.has_unlogged_history():
+            return "finished" if store.finished_plan() else "begun"
+        state = store.state()
+    return (
+        "pending" if state.phase == "pending" else "begun" if state.has_games_left else "finished"
+    )
 
 
 @dataclass(frozen=True)
 class _Loader:
+    """Loads a file with the files that it names."""
+
     need_secrets: bool = False
     skip_bad_folders: bool = False
+    is_served: bool = False
     seeded: tuple[Path, ...] = ()  # the files that wait for this one's standings
 
     def round(self, path: Path) -> Tournament:
@@ -88,9 +103,20 @@ class _Loader:
         return replace(final, season=final.seeding.name)
 
     def _as_written(self, path: Path) -> Tournament:
-        return read_tournament(
-            path, need_secrets=self.need_secrets, skip_bad_folders=self.skip_bad_folders
-        )
+        """Read a round's file. How much may be missing depends on how far the round has got.
+
+        A finished round needs no token, folder or roster. One that has begun can be shown and
+        served without them, but `arena run` asks for them first.
+        """
+        read = partial(read_tournament, path, need_secrets=self.need_secrets)
+        try:
+            return read(skip_bad_folders=self.skip_bad_folders)
+        except ArenaError:
+            progress = _progress_of(store_path_of(path))
+            is_for_a_run = self.need_secrets and not self.is_served
+            if progress == "pending" or (progress == "begun" and is_for_a_run):
+                raise
+        return read(tolerant=True)
 
     def _completed(
         self, tournament: Tournament, path: Path | None, seeding: Tournament | Season | None = None
@@ -99,7 +125,7 @@ class _Loader:
         borrows = not (tournament.bots or tournament.registration)
         if path is not None and seeding is None:
             seeded = (*self.seeded, tournament.path.resolve())
-            loader = _Loader(self.need_secrets and borrows, self.skip_bad_folders, seeded)
+            loader = replace(self, need_secrets=self.need_secrets and borrows, seeded=seeded)
             with within(f"{tournament.path}: seeding"):
                 if path.resolve() in seeded:
                     raise ArenaError("a round cannot be seeded by itself, or by one that it seeds.")
@@ -108,20 +134,30 @@ class _Loader:
         if seeding is not None:
             tournament = replace(tournament, seeding=seeding)
             if borrows:
-                lenders = seeding.rounds if isinstance(seeding, Season) else (seeding,)
-                tournament = _with_bots_of(tournament, lenders)
-        if tournament.registration is None:
-            return tournament
+                *earlier, last = seeding.rounds if isinstance(seeding, Season) else (seeding,)
+                with read_store(last.store_path) as store:
+                    last = with_missing_bots(last, store.state(), keeps_missing=self.is_served)
+                tournament = _with_bots_of(tournament, (*earlier, last))
         return with_teams(tournament, teams_of(tournament))
 
 
-def _with_bots_of(tournament: Tournament, lenders: tuple[Tournament, ...]) -> Tournament:
-    """Each bot as the last of `lenders` that has it entered it."""
-    bots = {name_key(bot.name): versioned(bot, tournament) for each in lenders for bot in each.bots}
-    last = ([each for each in lenders if each.registration] or lenders)[-1]
+def _with_bots_of(tournament: Tournament, rounds: tuple[Tournament, ...]) -> Tournament:
+    """Return the tournament with the bots of `rounds`, each as the latest round that has it."""
+    latest = {name_key(name): (name, round) for round in rounds for name in round.names}
+    entrants = {(bot.name, round.path): bot for round in rounds for bot in round.bots}
+    last = ([each for each in rounds if each.registration] or rounds)[-1]
     return replace(
         tournament,
-        bots=tuple(bots.values()),
+        bots=tuple(
+            versioned(entrants[name, round.path], tournament)
+            for name, round in latest.values()
+            if name not in round.unavailable
+        ),
+        unavailable={n: r.unavailable[n] for n, r in latest.values() if n in r.unavailable},
+        sources={
+            name: round.sources[name] for name, round in latest.values() if name in round.sources
+        },
+        unreadable=rounds[-1].unreadable,
         registration=last.registration,
         sandbox=last.sandbox,
         ca_pem=last.ca_pem,
@@ -129,8 +165,10 @@ def _with_bots_of(tournament: Tournament, lenders: tuple[Tournament, ...]) -> To
 
 
 def teams_of(tournament: Tournament) -> list[Team]:
-    assert tournament.registration is not None
-    with reading_teams(tournament.registration.teams_path) as teams_file:
+    registration = tournament.registration
+    if registration is None:
+        return []
+    with reading_teams(registration.teams_path) as teams_file:
         return teams_file.teams()
 
 
@@ -139,12 +177,33 @@ def rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:
 
 
 def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
-    """The file's own bots, and those of `teams` that are entered."""
-    own = tuple(bot for bot in tournament.bots if not bot.of_team)
+    """Return the tournament with its file's own bots, and with `teams` as its only teams."""
+    sources = {bot: source for bot, source in tournament.sources.items() if source != BY_TEAM}
+    own = replace(
+        tournament,
+        bots=tuple(bot for bot in tournament.bots if not bot.of_team),
+        unavailable={
+            bot: why
+            for bot, why in tournament.unavailable.items()
+            if tournament.sources.get(bot) != BY_TEAM
+        },
+    )
+    teams, own_names = list(teams), set(own.names)
     entered = [team for team in teams if team.state == "entered"]
-    refuse_shared_names(replace(tournament, bots=own), entered)
-    entered = with_frozen_uploads(entered, tournament)
-    return replace(tournament, bots=(*own, *(entrant_of(team, tournament) for team in entered)))
+    refuse_shared_names(own, entered)
+    # The organiser may have given the name of a team that has left to another bot.
+    teams = [team for team in teams if team.name not in own_names]
+    inactive: dict[str, TeamStatus] = {
+        team.name: "not-entered" if team.state == "entered" else team.state
+        for team in teams
+        if team.state != "entered" or not team.has_bot
+    }
+    return replace(
+        own,
+        bots=(*own.bots, *(entrant_of(team, tournament) for team in entered)),
+        sources=sources | {team.name: BY_TEAM for team in teams},
+        inactive_teams=inactive,
+    )
 
 
 def warnings_of(tournament: Tournament | Season) -> list[str]:
@@ -157,7 +216,7 @@ def warnings_of(tournament: Tournament | Season) -> list[str]:
 
 
 def refuse_shared_names(as_written: Tournament, teams: Iterable[Team]) -> None:
-    in_file = {name_key(bot.name) for bot in as_written.bots}
+    in_file = set(map(name_key, as_written.names))
     for team in teams:
         if name_key(team.name) in in_file:
             raise ArenaError(

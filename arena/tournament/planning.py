@@ -1,53 +1,92 @@
-"""Reconciles a tournament file with what its store already holds."""
+"""Makes a round's plan from its file and its store, and reads the standings that the stores give.
+
+The two need each other, since a bracket is seeded by earlier standings.
+"""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from arena.bots.entrant import Hosted
 from arena.config.model import Season, Tournament, whole_rotations
-from arena.errors import ArenaError, one_of, quoted, within
-from arena.formats.deals import Members, seed_hash
+from arena.formats.deals import Members
 from arena.formats.interface import RoundFormat
 from arena.formats.ladder import Entry, Ladder
 from arena.formats.pairings import select_pairings
-from arena.formats.plan import FormatName, Plan, VariantPlan
+from arena.formats.plan import FormatName, Inactivity, Plan, VariantPlan
+from arena.lifecycle.machine import RoundState
+from arena.publishing.publication import refuse_if_store_is_lost, round_folder
 from arena.rules import Rules
-from arena.rules.variants import SETTINGS
 from arena.standings.model import Leaderboard
-from arena.standings.season import board_of_season
+from arena.standings.season import RoundResult, SeasonBoard, round_result, season_board
 from arena.stats.models import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
-from arena.text import counted, look_of, name_key, shorten
-from arena.tournament.registration import team_names
+from arena.text import name_key
 
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
-    """Where the file contradicts played games the store wins, so that they can still be shown."""
-    plan = _plan_of_games(tournament, store)
-    # A closed round keeps its table, and format 1 says that rows rank by rating.
-    is_set = plan.closed or plan.rating_model == FIRST_MODEL
-    ranking = plan.ranking if is_set else tournament.ranking
-    return replace(plan, analysis=tournament.analysis or ranking == "skill", ranking=ranking)
+    """Return the plan that the round's log gives, or if that gives none, the one that its files do.
+
+    The log gives none before the round begins, and none in a store from an earlier release.
+    """
+    if (plan := store.state().plan) is not None:
+        return plan
+    if store.has_unlogged_history():
+        return _plan_of_earlier_release(tournament, store)
+    return plan_of_next_run(tournament, store)
 
 
-def _plan_of_games(tournament: Tournament, store: Store) -> Plan:
-    bots = tuple(sorted(bot.name for bot in tournament.bots))
+def plan_of_next_run(tournament: Tournament, store: Store) -> Plan:
+    """Return a plan with the games that a run would play, once it had taken in the files."""
+    if (plan := store.recorded_plan()) is not None and plan.closed:
+        return plan
+    teams = tournament.inactive_teams
+    without_bot: dict[str, Inactivity] = {
+        team: "not-entered" for team in sorted(teams) if teams[team] == "not-entered"
+    }
+    return _plan_of_files(tournament, store, without_bot)
+
+
+def _plan_of_files(tournament: Tournament, store: Store, inactive: dict[str, Inactivity]) -> Plan:
+    terms = _terms_of_file(tournament, store, set(tournament.names) - inactive.keys())
+    if terms.format_name == "knockout":
+        seeding = seeding_of(tournament)
+        return replace(terms, bots=tuple(sorted(seeding)), seeding=seeding)
+    return replace(terms, bots=tuple(sorted(tournament.names)), inactive=inactive)
+
+
+def _plan_of_earlier_release(tournament: Tournament, store: Store) -> Plan:
+    """Return the plan by which release 0.1 or 0.2 would show the store."""
     fixed = store.fixed_plan()
     if tournament.season and not (fixed and fixed.closed) and (finished := store.finished_plan()):
         fixed = replace(finished, closed=True)  # a season's round closes as it finishes
-    if fixed:
-        bots = bots if fixed.format_name == "ladder" and not fixed.closed else fixed.bots
-        return replace(fixed, name=tournament.name, season=tournament.season, bots=bots)
+    if fixed is None:
+        return _plan_of_files(tournament, store, {})
+    bots = tuple(sorted(tournament.names)) if fixed.is_open_ladder else fixed.bots
+    return _with_presentation(replace(fixed, bots=bots), tournament, is_closed=fixed.closed)
+
+
+def terms_of(tournament: Tournament, store: Store, state: RoundState) -> Plan:
+    """Return the settings that the round should have now, as a plan with no bots."""
+    terms = state.terms
+    if terms and (state.plan_is_closed or (not terms.has_fixed_schedule and store.has_games())):
+        terms = _with_presentation(terms, tournament, is_closed=state.plan_is_closed)
+    else:
+        seated = {bot for bot in state.bots if state.inactive.get(bot) != "not-entered"}
+        terms = _terms_of_file(tournament, store, seated)
+    # A command that is given the round's own file does not know its season.
+    return replace(terms, season=tournament.season or (state.terms and state.terms.season))
+
+
+def _terms_of_file(tournament: Tournament, store: Store, seated: Collection[str]) -> Plan:
+    """Return the file's settings. Where it contradicts played games the store wins."""
     deals, model, format = tournament.deals, LATEST_MODEL, tournament.format
     if store.has_games():
         # Games keep the model that first rated them, so that an upgrade moves no rank.
         deals, model = store.setting("deals"), store.setting("rating_model") or FIRST_MODEL
-        format = _stored_format(store)
-    seeding = seeding_of(tournament) if format == "knockout" else ()
-    variants = {}
+        format = stored_format(store)
+    bots, variants = tuple(sorted(seated)), {}
     for written in tournament.variants:
         rules = store.played_rules(written.name) or written
         selects = format == "round-robin"
@@ -57,48 +96,44 @@ def _plan_of_games(tournament: Tournament, store: Store) -> Plan:
             tables=_pairings(rules, bots, tournament.max_tables, store) if selects else None,
         )
     challengers = set(map(name_key, tournament.challengers))
-    return Plan(
+    terms = Plan(
         name=tournament.name,
         deals=deals,
-        bots=tuple(sorted(seeding)) if format == "knockout" else bots,
+        bots=(),
         variants=variants,
         rating_model=model,
         format_name=format,
-        season=tournament.season,
         challengers=tuple(bot for bot in bots if name_key(bot) in challengers),
-        seeding=seeding,
         best_of=tournament.best_of if format == "knockout" else 0,
+    )
+    return _with_presentation(terms, tournament, is_closed=False)
+
+
+def _with_presentation(plan: Plan, tournament: Tournament, *, is_closed: bool) -> Plan:
+    """Return the plan with those of the file's settings that change no game."""
+    # A closed round keeps its standings, and format 1 says that rows rank by rating.
+    ranking = plan.ranking if is_closed or plan.rating_model == FIRST_MODEL else tournament.ranking
+    return replace(
+        plan,
+        name=tournament.name,
+        season=tournament.season,
+        analysis=tournament.analysis or ranking == "skill",
+        ranking=ranking,
     )
 
 
-def _stored_format(store: Store) -> FormatName:
+def stored_format(store: Store) -> FormatName:
     stored: FormatName | None = store.setting("format")
     return stored or "round-robin"
 
 
-def read_standings(tournament: Tournament) -> Leaderboard:
-    from arena.standings.following import Follower  # slow to import
-
-    with read_store(tournament.store_path) as store:
-        return Follower(make_plan(tournament, store)).leaderboard(store)
-
-
-def _final_order(seeding: Tournament | Season) -> list[str] | None:
-    """Its bots, the best first. None until it is finished."""
-    board = (
-        board_of_season(seeding, read_standings)
-        if isinstance(seeding, Season)
-        else read_standings(seeding)
-    )
-    return [row.bot for row in board.overall] if board.is_final else None
-
-
-def seeding_of(tournament: Tournament) -> tuple[str, ...]:
-    """A knockout's bots, the top seed first. The next best moves up for one that is not entered."""
-    names = [bot.name for bot in tournament.bots]
+def seeding_of(tournament: Tournament, without: Collection[str] = ()) -> tuple[str, ...]:
+    """Return a knockout's bots, the top seed first. The next best moves up for one that is out."""
+    out = {*without, *tournament.inactive_teams}
+    names = [name for name in tournament.names if name not in out]
     if tournament.seeding is not None:
         entered = {name_key(name): name for name in names}
-        ranked = map(name_key, _final_order(tournament.seeding) or ())
+        ranked = map(name_key, final_order(tournament.seeding) or ())
         names = [entered[key] for key in ranked if key in entered]
     return tuple(names[: tournament.take])
 
@@ -107,13 +142,14 @@ def resume_format(plan: Plan, store: Store, history: History | None = None) -> R
     """The plan's format, which has been told all that is in the store."""
     format = plan.format()
     if isinstance(format, Ladder):
-        follow_store(format, (history or History()).news(store))
+        follow_ladder(format, (history or History()).news(store))
     for stored in store.standing_games():
         format.record(stored.game.scheduled, stored.game.winners)
     return format
 
 
-def follow_store(ladder: Ladder, news: Iterable[StoredGame | Entry]) -> None:
+def follow_ladder(ladder: Ladder, news: Iterable[StoredGame | Entry]) -> None:
+    """Tell a ladder of entries and games, in the order in which they became public."""
     for step in news:
         if isinstance(step, Entry):
             ladder.enter(step)
@@ -135,142 +171,38 @@ def _pairings(
     return select_pairings(bots, rules.players, max_tables, played)
 
 
-def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterator[str]:
-    """Warnings about what is allowed, but is seldom meant."""
-    yield from reading_warnings(tournament, store)
-    yield from _misleading_names(plan.bots)
-    if plan.ranking != tournament.ranking:
-        why = "is closed" if plan.closed else "was begun with release 0.1"
-        yield f"Warning: this round {why}, so it goes on ranking by {plan.ranking}."
-    if plan.analysis:
-        from arena.standings.tally import doubts_of  # slow to import
+def read_standings(tournament: Tournament) -> Leaderboard:
+    """Return the round's standings. Until it has begun, they list the bots of its files."""
+    from arena.standings.following import Follower  # slow to import
 
-        for name, reason in doubts_of(plan).items():
-            yield f'Warning: luck stays in the results of "{name}", because {reason}.'
-    if tournament.seeding is not None and store.has_games():
-        order = [name_key(bot) for bot in _final_order(tournament.seeding) or ()]
-        seeds = list(map(name_key, plan.seeding))
-        if seeds != [key for key in order if key in seeds]:
-            yield (
-                f"Warning: the standings of {tournament.seeding.path.name} have changed since this "
-                f"bracket was drawn. It stands, unless you run {tournament.path.name} with --fresh."
-            )
-    elif tournament.seeding is not None:
-        best = (_final_order(tournament.seeding) or [])[: tournament.take]
-        seeded = set(map(name_key, plan.seeding))
-        if missing := [bot for bot in best if name_key(bot) not in seeded]:
-            yield f"Warning: {_listed(missing)} earned a place in the bracket, but is not entered."
-    if tournament.has_bot_dirs and tournament.sandbox is None:
-        yield (
-            "Warning: commands from bot_dirs run as you, and can read the secret and every hidden "
-            "card. Add a line [sandbox] at the end of the tournament file."
-        )
-    by_url = defaultdict(list)
-    for bot in tournament.bots:
-        if isinstance(bot, Hosted) and bot.url:
-            by_url[bot.url].append(bot.name)
-    for names in by_url.values():
-        if len(names) > 1:
-            shown = shorten(" and ".join(names), 200)
-            yield f"Warning: {shown} have the same URL. Each gets its own concurrency."
-    for name, part in plan.variants.items():
-        if part.tables and (left_out := set(plan.bots).difference(*part.tables)):
-            yield (
-                f'Warning: "{name}" has too few tables to seat {counted(len(left_out), "bot")}. '
-                f"Raise max_tables to at least {math.ceil(len(plan.bots) / part.rules.players)}."
-            )
+    with read_store(tournament.store_path) as store:
+        return Follower(make_plan(tournament, store)).leaderboard(store)
 
 
-def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
-    """What was assumed or left out, and the stored games that this may have cost."""
-    yield from tournament.warnings
-    if tournament.season and not store.has_games():
-        for path in sorted(tournament.path.parent.glob("*.arena.db")):
-            if not path.with_name(path.name.replace(".arena.db", ".toml")).exists():
-                yield (
-                    f"Warning: {path.name} has no tournament file. If you renamed a round's file, "
-                    "rename that store to match, or the round is played again."
-                )
-    played, teams = store.bot_names(), team_names(tournament)
-    written = {bot.name for bot in tournament.bots} - teams
-    gone, new = played - written - teams, written - played
-    # A bot that only left was removed on purpose, unless reading the files raised a doubt.
-    if gone and (new or tournament.warnings) and not store.fixed_plan():
-        hint = f", while {_listed(new)} never played" if new else ""
-        yield (
-            f"Warning: the stored games of {_listed(gone)} do not count, because no bot has that "
-            f"name now{hint}. They count again once the name is back: spell it as before, or "
-            "check how the roster is read (roster_name_column, roster_encoding)."
-        )
+def result_of(round: Tournament) -> RoundResult:
+    """Return the round's part in its season. The games of a closed round are not read."""
+    with read_store(round.store_path) as store:
+        state = None if store.has_unlogged_history() else store.state()
+    return round_result(round.name, round.slug, state, lambda: read_standings(round))
 
 
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(map(quoted, sorted(names)))
+def board_of_season(season: Season, result: Callable[[Tournament], RoundResult]) -> SeasonBoard:
+    results = [result(each) for each in season.all_rounds]
+    final = results.pop() if season.final else None
+    return season_board(season.name, season.points, season.drop_worst, results, final)
 
 
-def _misleading_names(names: Iterable[str]) -> Iterator[str]:
-    by_look = defaultdict(list)
-    for name in names:
-        by_look[look_of(name)].append(f'"{ascii(name)[1:-1]}"')  # spelt out, to show the difference
-    for name in by_look.pop("", []):
-        yield f"Warning: the name {name} looks blank. Rename that bot."
-    for alike in by_look.values():
-        if len(alike) > 1:
-            yield f"Warning: the names {' and '.join(alike)} look alike. Rename one."
+def read_season_standings(season: Season, folder: Path | None = None) -> SeasonBoard:
+    """Return the season's table. `folder` is where it is published, if not in the usual place."""
+    for round in season.all_rounds:
+        refuse_if_store_is_lost(round, round_folder(folder or season.published_folder, round))
+    return board_of_season(season, result_of)
 
 
-def refuse_contradictions(tournament: Tournament, store: Store) -> None:
-    """Games that were played under other terms must not share a table with new ones."""
-    if change := _contradiction(tournament, store):
-        raise ArenaError(
-            f"{tournament.path}: {change} since games were played. Change it back, or start "
-            "over with --fresh, which keeps the old store under another name."
-        )
-    with within(tournament.path):
-        names = {bot.name for bot in tournament.bots} | team_names(tournament)
-        for challenger in tournament.challengers:
-            one_of(names, challenger, "challengers: there is no bot")
-        if tournament.format == "knockout" and not store.has_games():
-            _refuse_empty_bracket(tournament)
-
-
-def _refuse_empty_bracket(tournament: Tournament) -> None:
-    if (seeding := tournament.seeding) and _final_order(seeding) is None:
-        raise ArenaError(
-            f"seeding: {seeding.path} is not finished, so its standings cannot seed a bracket "
-            "yet. Finish it with `arena run`. With the file of one round, --close ends that round."
-        )
-    if len(seeding_of(tournament)) < 2:
-        raise ArenaError("a knockout needs two bots that are entered here and in its seeding.")
-
-
-def _contradiction(tournament: Tournament, store: Store) -> str | None:
-    if not store.has_games():
-        return None
-    if (format := _stored_format(store)) != tournament.format:
-        return f'format has changed from "{format}" to "{tournament.format}"'
-    if (fixed := store.fixed_plan()) and format in ("knockout", "ladder"):
-        if fixed.variants.keys() != {rules.name for rules in tournament.variants}:
-            return "variants has changed"
-        if format == "knockout" and fixed.best_of != tournament.best_of:
-            return f"best_of has changed from {fixed.best_of} to {tournament.best_of}"
-        for part in fixed.variants.values():
-            if format == "ladder" and part.games != whole_rotations(tournament.games, part.rules):
-                return f"games has changed from {part.games} to {tournament.games}"
-    if (deals := store.setting("deals")) != tournament.deals:
-        return f'deals has changed from "{deals}" to "{tournament.deals}"'
-    before = store.setting("seed_sha256")
-    now = None if tournament.seed is None else seed_hash(tournament.seed)
-    if before != now:
-        return (
-            f"seed has {'changed' if before and now else 'been added' if now else 'been removed'}"
-        )
-    for rules in tournament.variants:
-        played = store.played_rules(rules.name) or rules
-        if changes := [
-            f"{setting} from {getattr(played, setting)} to {getattr(rules, setting)}".lower()
-            for setting in SETTINGS
-            if getattr(played, setting) != getattr(rules, setting)
-        ]:
-            return f'the rules of variant "{rules.name}" have changed ({", ".join(changes)})'
-    return None
+def final_order(seeding: Tournament | Season) -> list[str] | None:
+    """Return the bots of a round or a season, the best first, or None until it is finished."""
+    if isinstance(seeding, Season):
+        table = read_season_standings(seeding)
+        return [row.bot for row in table.overall] if table.finished else None
+    result = result_of(seeding)
+    return [place.bot for place in result.places or ()] if result.listed.finished else None

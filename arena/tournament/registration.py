@@ -1,6 +1,5 @@
 """What a team must give to enter from the web: the join code, a free name and an allowed URL."""
 
-import dataclasses
 import hmac
 import json
 import re
@@ -15,12 +14,11 @@ from msgspec.structs import replace
 
 from arena.bots.entrant import SAMPLE_BOTS, Hosted, Launched, Relayed, Sandbox
 from arena.bots.http.addresses import is_allowed, is_loopback
-from arena.config.model import Registration, Tournament
+from arena.config.model import BY_TEAM, Registration, Tournament
 from arena.config.values import check_name, check_url
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors
 from arena.storage.results import read_store
-from arena.storage.results_writer import WritableStore
 from arena.storage.teams import Team, editing_teams, name_taken, reading_teams
 from arena.text import look_of, name_key, printable
 
@@ -31,7 +29,7 @@ _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".local
 def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
     """A team's URL is always under the address rule, and its code always in the sandbox."""
     if team.upload and team.uploaded_bot and not team.url:
-        return uploaded_entrant(team, team.upload, team.uploaded_bot, tournament)
+        return uploaded_entrant(team.name, team.token, team.upload, team.uploaded_bot, tournament)
     registration = tournament.registration
     return Hosted(
         name=team.name,
@@ -51,11 +49,14 @@ def stored_bot(bot: Launched) -> str:
     return json.dumps({key: getattr(bot, key) for key in keys})
 
 
-def uploaded_entrant(team: Team, upload: str, stored: str, tournament: Tournament) -> Launched:
+def uploaded_entrant(
+    team: str, token: str | None, upload: str, stored: str, tournament: Tournament
+) -> Launched:
+    """Return a team's upload as a bot. `stored` is what `stored_bot` gave for it."""
     assert tournament.registration is not None
     return replace(
-        msgspec.convert(json.loads(stored) | {"name": team.name}, Launched),
-        token=team.token,
+        msgspec.convert(json.loads(stored) | {"name": team}, Launched),
+        token=token,
         cwd=str(tournament.registration.uploads_folder / upload),
         sandbox=tournament.sandbox or Sandbox(),
         version_is_content=tournament.format == "ladder",
@@ -63,31 +64,10 @@ def uploaded_entrant(team: Team, upload: str, stored: str, tournament: Tournamen
     )
 
 
-def freeze_uploads(tournament: Tournament, store: WritableStore) -> None:
-    """Notes the upload that each team starts the round with, and keeps its code for good."""
-    uploads = {}
-    for bot in tournament.bots:
-        if bot.of_team and isinstance(bot, Launched):
-            uploads[bot.name] = Path(bot.cwd).name, stored_bot(bot)
-            with explaining_write_errors(Path(bot.cwd)):
-                Path(bot.cwd + FROZEN_SUFFIX).touch()
-    store.set_frozen_uploads(uploads | store.frozen_uploads())
-
-
-def with_frozen_uploads(teams: list[Team], tournament: Tournament) -> list[Team]:
-    """A later upload counts from the next round."""
-    if not any(team.upload for team in teams):
-        return teams
-    frozen = {}
-    # Whoever plays or shows the round tells of a damaged store, unless --fresh sets it aside.
-    with suppress(ArenaError), read_store(tournament.store_path) as store:
-        frozen = store.frozen_uploads()
-    return [
-        dataclasses.replace(team, upload=then[0], uploaded_bot=then[1])
-        if team.upload and (then := frozen.get(team.name))
-        else team
-        for team in teams
-    ]
+def keep_for_good(upload: Path) -> None:
+    """Mark the folder of an upload that plays a round, so that later uploads never push it out."""
+    with explaining_write_errors(upload):
+        upload.with_name(upload.name + FROZEN_SUFFIX).touch()
 
 
 def access_file(tournament: Tournament) -> Path:
@@ -117,7 +97,7 @@ def check_team_name(name: str, tournament: Tournament) -> str:
 def _taken_names(tournament: Tournament) -> set[str]:
     with read_store(tournament.store_path) as results:
         played = results.bot_names()
-    return {*SAMPLE_BOTS, *(bot.name for bot in tournament.bots), *played, *team_names(tournament)}
+    return {*SAMPLE_BOTS, *tournament.names, *played, *team_names(tournament)}
 
 
 def team_names(tournament: Tournament) -> set[str]:
@@ -130,8 +110,8 @@ def team_names(tournament: Tournament) -> set[str]:
 
 def file_has_name(name: str, tournament: Tournament) -> bool:
     """Whether one of the organiser's own bots has `name`."""
-    own = (bot for bot in tournament.bots if not bot.of_team)
-    return name_key(name) in {name_key(bot.name) for bot in own}
+    own = (bot for bot in tournament.names if tournament.sources.get(bot) != BY_TEAM)
+    return name_key(name) in set(map(name_key, own))
 
 
 def has_played(name: str, store: Path) -> bool:

@@ -1,13 +1,16 @@
-"""A round that is open for play. It is played in turns, and each turn has a secret of its own."""
+"""A round that is open for play. It plays in batches, and each batch has a secret of its own."""
 
+import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import trio
-from msgspec.structs import replace
+from msgspec import structs
 
 from arena.bots.supervisor import supervising
 from arena.config.model import Tournament
@@ -16,90 +19,151 @@ from arena.event_loop import leaves
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import RoundFormat
 from arena.formats.knockout import Knockout
+from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
-from arena.formats.round_robin import RoundRobin
+from arena.lifecycle.events import Scored
+from arena.lifecycle.machine import RoundState
 from arena.publishing.process import PublisherProcess
+from arena.publishing.publication import has_files, is_current
 from arena.referee.record import FinishedGame, PlayedGame
-from arena.runner.runner import running
+from arena.runner.registry import BotRegistry
+from arena.runner.reservations import Reservations
+from arena.runner.runner import Event, Runner, running
 from arena.runner.settings import RunnerSettings
 from arena.standings.model import Leaderboard
-from arena.stats.models import FIRST_MODEL
-from arena.storage.results_writer import WritableStore
+from arena.storage.luck import LuckFile
 from arena.text import counted
-from arena.tournament.attendance import Attendance
 from arena.tournament.options import Progress, RunOptions, default_workers
-from arena.tournament.planning import likely_mistakes, make_plan, refuse_contradictions
-from arena.tournament.recording import Recorder
-from arena.tournament.registration import freeze_uploads
+from arena.tournament.stored_round import StoredRound
 
 _REFRESH_S = 1.5
 _REFRESH_REST = 10  # times as long as the last refresh took
+_LUCK_REFRESH_S = 5.0  # for when nothing but luck is new
 
 _Result = TypeVar("_Result")
 _Show = Callable[[PlayedGame], Awaitable[None]]
 
 
 class Round:
-    """`play`, `conclude`, `close`, `void`, `publish` and `finish` are for between turns."""
+    """Joins a stored round to its bots, its runner and its published folder.
+
+    Change it only through `change`. `play`, `publish` and `finish` go one at a time.
+    """
 
     def __init__(
         self,
-        tournament: Tournament,
-        store: WritableStore,
+        stored: StoredRound,
+        folder: Path,
         publisher: PublisherProcess,
         progress: Progress,
+        reservations: Reservations,
     ) -> None:
-        self.revision = 0  # it grows with each turn, and with each change between turns
-        self._store, self._progress, self._say = store, progress, progress.say
-        self._recorder = Recorder(publisher.plan, store, self._say)
-        self.attendance = Attendance(tournament, self._recorder)
-        self._publisher = publisher
-        self._is_paused = False
+        self.stored, self.folder = stored, folder
+        self.bots = BotRegistry({bot: each.cause for bot, each in stored.store.absences().items()})
+        # The event loop reads these while another thread changes the store, so they are copies.
+        self.state: RoundState = stored.state
+        self._revision = stored.store.revision()
+        self._publisher, self._reservations = publisher, reservations
+        self._progress, self._say = progress, progress.say
+        self._runner: Runner | None = None
+        self._is_pausing = False
+        self._published_at = -math.inf
+        self._unstored: list[Event] = []
+        self._has_unstored = trio.Event()
+        self._changing, self._own_thread = trio.Lock(), trio.CapacityLimiter(1)
         self._playable: tuple[object, bool] = None, False
-        self._changing = trio.Lock()  # the plan
-
-    async def recover(self) -> None:
-        """Saves the plan, and reveals any secret that a killed run left."""
-        await self._recorder.change_plan(self.plan, self.tournament)
-        await self._recorder.reveal(is_finished=self.format.is_finished)
 
     @property
     def tournament(self) -> Tournament:
-        return self.attendance.tournament
+        return self.stored.tournament
 
     @property
     def format(self) -> RoundFormat:
-        return self._recorder.format
+        return self.stored.format
 
     @property
     def plan(self) -> Plan:
-        return self.format.plan
+        return self.stored.plan
 
     @property
     def is_open_ladder(self) -> bool:
-        return self.plan.is_open_ladder
+        return self.state.has_games_left and self.plan.is_open_ladder
 
-    @property
-    def hangs_on_teams(self) -> bool:
-        """Whether a team that leaves or comes back changes its results."""
-        return self.format.games_played > 0 and not (self.plan.closed and self.format.is_finished)
+    async def change(self, change: Callable[[], _Result]) -> _Result:
+        """Call something that uses the store, and then tell the bots and the runner what is new.
+
+        It runs on a thread, off the loop that times the bots.
+        """
+
+        def on_thread() -> _Result:
+            try:
+                return change()
+            finally:
+                self._revision = self.stored.store.revision()
+
+        with trio.CancelScope(shield=True):
+            async with self._changing:
+                try:
+                    result = await trio.to_thread.run_sync(on_thread, limiter=self._own_thread)
+                finally:
+                    self._catch_up()
+        return result
+
+    def _catch_up(self) -> None:
+        stored, bots, before = self.stored, self.bots, self.plan
+        self.state = stored.state
+        if stored.is_in_a_batch:
+            stored.update_format()
+        causes = {bot: why.cause for bot, why in stored.unavailable.items()}
+        bots.keep_only({bot.name for bot in stored.entrants}, causes)
+        bots.set_forfeiting(self.state.forfeiting)
+        is_first = not bots.entrants
+        changed = bots.enter(stored.entrants)
+        if isinstance(ladder := self.format, Ladder) and self.is_open_ladder:
+            # After a restart, the health checks find the known bots that have changed.
+            bots.wake(bot for bot in changed if not (is_first and bot in ladder.present))
+        if self._runner is not None and (self.plan != before or self.is_open_ladder):
+            self._runner.enter()
+
+    async def follow(self, tournament: Tournament) -> None:
+        """Take in the round's files and teams as they are now.
+
+        A batch keeps the settings that it began with, so a change to those ends it.
+        """
+
+        def follow() -> bool:
+            before, is_in_a_batch = self.tournament, self.stored.is_in_a_batch
+            with_old_settings = with_bots_of(before, tournament)
+            self.stored.follow(with_old_settings if is_in_a_batch else tournament)
+            return is_in_a_batch and with_old_settings != tournament
+
+        if await self.change(follow):
+            self.pause()
 
     @property
     def can_play(self) -> bool:
-        """Whether a turn would have anything to do."""
-        if self.attendance.to_call:
+        """Whether a batch would have anything to do."""
+        if not self.state.has_games_left or self.is_awaiting_checks:
+            return False
+        if self.is_open_ladder and self.bots.to_wake:
             return True
         # It is asked often, and a round robin that is held up has many pairings to go through.
-        state = self.revision, self.plan, self.format.games_played, self._holding_up
-        if state != self._playable[0] or not isinstance(self.format, RoundRobin):
-            self._playable = state, self._next_playable() is not None
+        key = self._revision, self._holding_up
+        if key != self._playable[0]:
+            self._playable = key, self.next_playable() is not None
         return self._playable[1]
 
     @property
-    def _holding_up(self) -> set[str]:
-        return self.attendance.absent.keys() - self.attendance.forfeiting
+    def is_awaiting_checks(self) -> bool:
+        """Whether it must wait for the check of an upload that came in time."""
+        return bool(self.stored.awaited_checks) and not self.is_open_ladder
 
-    def _next_playable(self) -> Scheduled | None:
+    @property
+    def _holding_up(self) -> set[str]:
+        return self.bots.absent.keys() - self.bots.forfeiting
+
+    def next_playable(self) -> Scheduled | None:
+        """Return the first game that is due and that waits for no absent bot."""
         missing = self._holding_up
         for variant, members, numbers in self.format.due():
             if missing.isdisjoint(members):
@@ -107,10 +171,10 @@ class Round:
         return None
 
     async def step(self, options: RunOptions, show: _Show) -> None:
-        """A turn of a knockout's next game alone, which is stored only after `show` has had it."""
+        """Play a knockout's next game alone. It is stored only after `show` has had it."""
         format = self.format
         assert isinstance(format, Knockout)
-        format.only = self._next_playable()
+        format.only = self.next_playable()
         try:
             if format.only is not None:
                 await self.play(options, show)
@@ -118,54 +182,47 @@ class Round:
             format.only = None
 
     async def play(self, options: RunOptions, show: _Show | None = None) -> None:
-        """One turn: plays what is due, and what becomes due, until nothing can be played."""
-        self.revision += 1
-        fixed, stored = self.tournament.seed, self._recorder.games_stored
-        seed, self._is_paused = fixed or secrets.token_hex(32), False
-        await self._recorder.write(lambda: self._store.add_seed(seed, fixed=bool(fixed)))
-        if self.tournament.registration and not self.is_open_ladder:
-            await self._recorder.write(lambda: freeze_uploads(self.tournament, self._store))
+        """Play one batch: what is due, and what becomes due, until nothing can be played."""
+        stored, fixed = self.stored, self.tournament.seed
+        seed, self._is_pausing = fixed or secrets.token_hex(32), False
+
+        def begin_batch() -> int:
+            stored.store.add_seed(seed, fixed=bool(fixed))
+            stored.is_in_a_batch = True
+            return stored.format.games_played
+
+        played_before = await self.change(begin_batch)
         try:
             await self._play(seed, options, show)
         except BaseException as error:
             with suppress(ArenaError):  # the first error says more
-                await self._end_turn(has_stored_all=False)
+                await self._end_batch()
             is_ours = all(isinstance(each, ArenaError) for each in leaves(error))
-            if self._recorder.games_stored > stored and is_ours:
+            if self.format.games_played > played_before and is_ours:
                 raise Unfinished(str(next(leaves(error)))) from error
             raise
         try:
-            await self._end_turn(has_stored_all=True)
-            await self._close_if_due()
+            await self._end_batch()
         except ArenaError as error:
             raise Unfinished(str(error)) from error
 
-    async def conclude(self) -> None:
-        """A round can also finish between turns, as when the team that held it up leaves."""
-        if self.format.is_finished:
-            self.attendance.end_forfeits()
-            await self._recorder.reveal(is_finished=True)
-            await self._close_if_due()
-
-    async def _close_if_due(self) -> None:
-        if self.tournament.season and self.format.is_finished:
-            await self.close()
-
     async def _play(self, seed: str, options: RunOptions, show: _Show | None) -> None:
-        tournament, format = self.tournament, self.format
-        settings = self._runner_settings(seed, options)
+        tournament, settings = self.tournament, self._runner_settings(seed, options)
         async with (
             supervising(tournament.log_folder, tournament.secrets) as supervisors,
-            running(format, (), supervisors, settings) as runner,
+            running(
+                self.format, (), supervisors, settings, self.bots, self._reservations
+            ) as runner,
             trio.open_nursery() as nursery,
         ):
-            with self.attendance.directing(runner):
-                if self._is_paused:
+            self._runner = runner
+            try:
+                if self._is_pausing:
                     runner.drain()
                 await self.publish()  # the secret's hash is out before its first game
                 if tournament.seed is None:
                     self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
-                nursery.start_soon(self._keep_storing)
+                nursery.start_soon(self._keep_storing, options)
                 nursery.start_soon(self._keep_publishing)
                 await runner.gather()
                 if not self.is_open_ladder:  # whose games are known once its bots are stored
@@ -175,11 +232,14 @@ class Round:
                     async for event in runner:
                         if show and isinstance(event, FinishedGame) and not event.void_reason:
                             await show(event.game)
-                        self._recorder.take(event)
-                    is_busy = await self._store_events() or not runner.is_idle
+                        self._unstored.append(event)
+                        self._has_unstored.set()
+                    is_busy = await self._store_results(options) or not runner.is_idle
+            finally:
+                self._runner = None
             nursery.cancel_scope.cancel()
         for bot, breach in supervisors.breaches.items():
-            if bot not in runner.absent:
+            if bot not in self.bots.absent:
                 self._say(f"The sandbox ended {bot} in play, as {breach}.")
         if runner.excused:
             self._say(
@@ -193,9 +253,7 @@ class Round:
         return RunnerSettings(
             limits=tournament.limits,
             seed=seed,
-            # An open ladder finds other rivals for those of an absent bot.
-            if_absent="forfeit" if options.forfeit_absent and not self.is_open_ladder else "wait",
-            attempts=self._recorder.attempts,
+            attempts=self.stored.attempts,
             # A seeded run must repeat, and the rotations of a paired deal must match.
             redeal_lost_games=tournament.seed is None and tournament.deals == "independent",
             workers=options.workers or default_workers(self.format),
@@ -208,118 +266,141 @@ class Round:
     def _show_progress(self) -> None:
         self._progress.show(self.format.games_played, self.format.games_planned)
 
-    async def _store_events(self) -> bool:
-        has_stored = await self._recorder.store()
-        if has_stored and self.attendance.runner is not None:
-            if self.is_open_ladder:
-                self.attendance.runner.enter()
+    async def _store_results(self, options: RunOptions) -> bool:
+        """Store what the runner has yielded, and return whether anything may have changed."""
+        was_busy, has_results = self._changing.locked(), bool(self._unstored)
+        if was_busy or has_results:
+            await self.change(self._store_unstored)
             self._show_progress()
-        return has_stored
+        # An open ladder finds other rivals for those of an absent bot.
+        if options.forfeit_absent and not self.is_open_ladder and self._holding_up:
+            due = {bot for series in self.format.due() for bot in series.members}
+            if absent := self._holding_up & due:
+                await self.change(partial(self._forfeit, absent))
+                return True
+        return was_busy or has_results
 
-    async def _keep_storing(self) -> None:
+    def _forfeit(self, bots: set[str]) -> None:
+        if still_playing := bots - self.stored.state.forfeiting:
+            self.stored.forfeit(still_playing)
+
+    def _store_unstored(self) -> None:
+        """Store the first results. They stay on the list if that fails, and the loop adds more."""
+        if count := len(self._unstored):
+            self.stored.add_results(self._unstored[:count])
+            del self._unstored[:count]
+
+    async def _keep_storing(self, options: RunOptions) -> None:
         while True:
-            await self._recorder.wait()
-            await self._store_events()
+            await self._has_unstored.wait()
+            self._has_unstored = trio.Event()
+            await self._store_results(options)
 
     async def _keep_publishing(self) -> None:
-        def news() -> object:
-            return self._recorder.games_stored, self.plan, self.revision, self.analysed
-
-        shown, rest_s, warned = news(), _REFRESH_S, False
+        rest_s, has_warned = _REFRESH_S, False
         while True:
             await trio.sleep(rest_s)
-            if shown == news():
+            if not self.has_news:
                 continue
-            shown, start = news(), trio.current_time()
+            start = trio.current_time()
             try:
                 await self.publish()
             except ArenaError as error:
-                if not warned:
+                if not has_warned:
                     self._say(f"Warning: the games go on, but {error}")
-                warned = True
+                has_warned = True
             rest_s = max(_REFRESH_S, _REFRESH_REST * (trio.current_time() - start))
 
-    async def _end_turn(self, *, has_stored_all: bool) -> None:
-        """Runs once no game is in play, because a revealed secret must never deal again."""
-        with trio.CancelScope(shield=True):
-            try:
-                await self._recorder.store()
-            finally:
-                self._progress.end()
-            await self._recorder.reveal(is_finished=has_stored_all and self.format.is_finished)
+    async def _end_batch(self) -> None:
+        def end_batch() -> None:
+            self.stored.is_in_a_batch = False
+            self._store_unstored()
+            self.stored.end_batch()
+            self.stored.conclude()
+
+        try:
+            await self.change(end_batch)
+        finally:
+            self._progress.end()
 
     def pause(self) -> None:
-        """Ends the turn once the games in play, and the rest of their deals, are over."""
-        self._is_paused = True
-        if self.attendance.runner is not None:
-            self.attendance.runner.drain()
-
-    async def announce(self, kind: str, text: str) -> str:
-        """Stores an action of the organiser's, to be published. Returns `text`."""
-        await self._recorder.write(lambda: self._store.add_ruling(kind, text))
-        self.revision += 1
-        return text
-
-    async def update(self, tournament: Tournament) -> None:
-        """Takes the bots as they are entered now. A team that leaves plays no more."""
-        async with self._changing:
-            before, attendance = self.tournament.bots, self.attendance
-            attendance.take(tournament)
-            if (bots := self.tournament.bots) == before:
-                return
-            was_in, is_in = {bot.name for bot in before}, {bot.name for bot in bots}
-            for name in sorted(was_in ^ is_in):
-                self._say(f"{name} {'is in' if name in is_in else 'has left, and plays no more'}.")
-            # A bracket is drawn anew until its first game, but not under a runner that plays it.
-            if was_in != is_in and not (attendance.runner and self.plan.format_name == "knockout"):
-                plan = await self._recorder.write(lambda: make_plan(tournament, self._store))
-                await self._change_plan(plan)
-            attendance.tell_runner()
-            attendance.call(bot.name for bot in set(bots).difference(before))
-
-    async def _change_plan(self, plan: Plan) -> None:
-        if plan != self.plan:
-            await self._recorder.change_plan(plan, self.tournament)
-            self._publisher.plan = plan
-
-    async def close(self) -> None:
-        """Keeps the table as it is, whatever happens to teams later.
-
-        A ladder has its closing games to play first, and a knockout plays on to its winner.
-        """
-        async with self._changing:
-            if self.plan.closed:
-                return
-            can_end = self.plan.format_name in ("round-robin", "gauntlet")
-            ends_early = can_end and not self.format.is_finished
-            if ends_early and self.plan.rating_model == FIRST_MODEL:  # whose folders are format 1
-                raise ArenaError(
-                    "a round that was begun with release 0.1 cannot be closed before its end. "
-                    "Forfeit its absent bots instead."
-                )
-            await self._change_plan(replace(self.plan, closed=True, ended_early=ends_early))
-            await self._recorder.reveal(is_finished=self.format.is_finished)
-
-    async def void(self, change: Callable[[WritableStore], _Result]) -> _Result:
-        """Lets `change` void games, and goes on from what is left."""
-        result = await self._recorder.write(lambda: change(self._store))
-        before, self.revision = self._recorder, self.revision + 1
-        self._recorder = await before.write(lambda: Recorder(self.plan, self._store, self._say))
-        self._recorder.found, self.attendance.recorder = before.found, self._recorder
-        self.attendance.end_forfeits()
-        await self._publisher.aclose()
-        return result
+        """End the batch once the games in play, and the rest of their deals, are over."""
+        self._is_pausing = True
+        if self._runner is not None:
+            self._runner.drain()
 
     @property
-    def analysed(self) -> int:
-        return self._publisher.analysed
+    def has_news(self) -> bool:
+        """Whether the store has changed since the last publishing, or has had more luck a while."""
+        report = self._publisher.latest
+        if report is None or report.publication is None:
+            return True
+        if report.publication.revision != self._revision:
+            return True
+        is_luck_due = trio.current_time() > self._published_at + _LUCK_REFRESH_S
+        luck = LuckFile(self.stored.store.path)
+        return is_luck_due and report.publication.luck_bytes != luck.size()
+
+    async def is_folder_whole(self) -> bool:
+        """Return whether the published folder still has all that was last written there."""
+        report = self._publisher.latest
+        files = report.publication.files if report and report.publication else ()
+        return await trio.to_thread.run_sync(has_files, self.folder, files)
+
+    async def is_published_for_good(self) -> bool:
+        """Return whether `finish` has been done, and nothing has changed or gone missing since."""
+        store = self.stored.store
+        return await self.change(lambda: is_current(store.publication(), store, self.folder))
+
+    @property
+    def _draft(self) -> Plan:
+        return structs.replace(self.plan, season=self.tournament.season)
 
     async def publish(self) -> None:
-        await self._publisher.refresh()
+        """Bring the published folder up to date."""
+        await self._publisher.refresh(self._draft)
+        await self._note_publishing(is_for_good=False)
 
     async def finish(self, *, review: bool = True) -> Leaderboard:
-        """Publishes for the last time."""
-        return await self._publisher.finish(self.tournament.review_moves if review else 0)
+        """Publish and end the publisher. With `review`, first complete the luck and reviews."""
+        moves = self.tournament.review_moves if review and self.plan.analysis else 0
+        board = await self._publisher.finish(self._draft, moves)
+        await self._note_publishing(is_for_good=bool(moves) or not self.plan.analysis)
+        return board
+
+    async def _note_publishing(self, *, is_for_good: bool) -> None:
+        """Record a closed round's places, and leave the store whole for anyone who copies it."""
+        report, store = self._publisher.latest, self.stored.store
+        assert report is not None
+        self._published_at = trio.current_time()
+
+        def note() -> None:
+            if report.publication is not None and report.publication.revision == store.revision():
+                state = store.state()
+                if state.phase == "closed" and state.places is None and report.places is not None:
+                    store.record(Scored(places=report.places))  # it changes no published file
+                    revision = store.revision()
+                    report.publication = structs.replace(report.publication, revision=revision)
+                if is_for_good:
+                    store.set_publication(report.publication)
+            store.checkpoint()
+
+        await self.change(note)
+
+
+def with_bots_of(settings: Tournament, other: Tournament) -> Tournament:
+    """Return `settings` with the bots of `other`, and with the keys that no batch depends on."""
+    return replace(
+        settings,
+        bots=other.bots,
+        sources=other.sources,
+        unavailable=other.unavailable,
+        inactive_teams=other.inactive_teams,
+        unreadable=other.unreadable,
+        seeding=other.seeding,
+        starts_at=other.starts_at,
+        ends_at=other.ends_at,
+    )
 
 
 def _exposure(tournament: Tournament, folder: Path) -> Iterator[str]:
@@ -332,22 +413,20 @@ def _exposure(tournament: Tournament, folder: Path) -> Iterator[str]:
 
 @asynccontextmanager
 async def open_round(
-    tournament: Tournament, store: WritableStore, folder: Path, progress: Progress
+    stored: StoredRound,
+    folder: Path,
+    progress: Progress,
+    reservations: Reservations | None = None,
 ) -> AsyncIterator[Round]:
-    """If it is left by an error, what was played is still published."""
-    for notice in store.notices:
+    """Open a round for play. If this is left by an error, what was played is still published."""
+    for notice in [*stored.store.notices, *_exposure(stored.tournament, folder)]:
         progress.say(notice)
-    refuse_contradictions(tournament, store)
-    plan = make_plan(tournament, store)
-    for warning in [*likely_mistakes(tournament, plan, store), *_exposure(tournament, folder)]:
-        progress.say(warning)
-    async with aclosing(PublisherProcess(plan, store.path, folder, progress.say)) as publisher:
-        opened = Round(tournament, store, publisher, progress)
-        await opened.recover()
+    async with aclosing(PublisherProcess(stored.store.path, folder, progress.say)) as publisher:
+        round = Round(stored, folder, publisher, progress, reservations or Reservations())
         try:
-            yield opened
+            yield round
         except BaseException:
             if publisher.is_unfinished:
                 with suppress(ArenaError):
-                    await opened.finish(review=False)
+                    await round.finish(review=False)
             raise

@@ -1,5 +1,6 @@
-"""One run of a round: a single turn, which plays the missing games, and the last publishing."""
+"""One run of a round: a single batch, which plays the missing games, and the last publishing."""
 
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -11,71 +12,163 @@ import trio
 from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
 from arena.event_loop import run_loop
+from arena.lifecycle.machine import Deadline, RoundState
 from arena.standings.model import Leaderboard
-from arena.storage.results_writer import WritableStore, write_store
-from arena.tournament.loading import teams_of, with_teams
+from arena.storage.results import read_store
+from arena.storage.results_writer import write_store
+from arena.storage.teams import Team, is_served
+from arena.tournament.file_checks import (
+    likely_mistakes,
+    refuse_contradictions,
+    refuse_empty_bracket,
+)
+from arena.tournament.lineup import deadline_of, is_upload, teams_by
 from arena.tournament.options import Progress, RunOptions
 from arena.tournament.round import Round, open_round
+from arena.tournament.stored_round import StoredRound
 
 _TEAMS_S = 0.5
 
 
 class RunSummary(NamedTuple):
+    """The standings after a run, and the bots that it found absent, each with the cause."""
+
     board: Leaderboard
-    absent: dict[str, str]  # each with the cause
+    absent: dict[str, str]
 
 
 def run_and_publish(
     tournament: Tournament, folder: Path, options: RunOptions, progress: Progress
 ) -> RunSummary:
+    """Begin the round if need be, play what it has left, and publish it."""
+    now = datetime.now(UTC)
+    _wait_for_checks(tournament, options, now, progress)
     with write_store(tournament.store_path, fresh=options.fresh) as store:
-        if options.fresh and tournament.registration:  # the old store's uploads are frozen no more
-            tournament = with_teams(tournament, teams_of(tournament))
-        return run_loop(partial(_run, tournament, store, folder, options, progress))
+        refuse_contradictions(tournament, store)
+        stored = StoredRound(tournament, store, progress.say, keeps_missing=False)
+        return run_loop(partial(_run, stored, folder, options, progress, now))
+
+
+def publish_only(tournament: Tournament, folder: Path, progress: Progress) -> None:
+    """Publish the round as its store has it, and play nothing."""
+
+    async def publish(stored: StoredRound) -> None:
+        async with open_round(stored, folder, progress) as round:
+            await round.change(stored.conclude)
+            await round.finish()
+
+    with write_store(tournament.store_path) as store:
+        run_loop(partial(publish, StoredRound(tournament, store, progress.say, keeps_missing=True)))
+
+
+def _must_close(tournament: Tournament, options: RunOptions, now: datetime) -> bool:
+    return options.close or (tournament.ends_at is not None and tournament.ends_at <= now)
+
+
+def _wait_for_checks(
+    tournament: Tournament, options: RunOptions, now: datetime, progress: Progress
+) -> None:
+    """Wait until the site has checked the uploads that came in time. It cannot during a run."""
+    if tournament.registration is None:
+        return
+    with read_store(None if options.fresh else tournament.store_path) as store:
+        deadline = _deadline(tournament, store.state(), options, now)
+    said: list[str] = []
+    while awaited := teams_by(tournament, deadline)[1]:
+        if not is_served(tournament.registration.teams_path):
+            raise ArenaError(
+                f"uploads that came in time have not been checked, of {', '.join(awaited)}. "
+                "Start `arena serve`, which checks them, and run this again."
+            )
+        if awaited != said:
+            progress.say(f"Waiting for the checks of uploads: {', '.join(said := awaited)}.")
+        time.sleep(_TEAMS_S)
+
+
+def _deadline(
+    tournament: Tournament, state: RoundState, options: RunOptions, now: datetime
+) -> Deadline | None:
+    """Return the deadline for the uploads that this run would play, if there is one."""
+    if state.plan_is_closed or (state.deadline and tournament.format != "ladder"):
+        return state.deadline if state.has_games_left else None
+    if tournament.format == "ladder":
+        return (
+            deadline_of(tournament.ends_at, now) if _must_close(tournament, options, now) else None
+        )
+    return deadline_of(tournament.starts_at, now) if state.phase == "pending" else None
+
+
+def _prepare(stored: StoredRound, options: RunOptions, progress: Progress, now: datetime) -> None:
+    """Make the changes that come before play."""
+    tournament, store = stored.tournament, stored.store
+    is_cancelling = options.close and stored.plan.has_fixed_schedule
+    if stored.state.phase == "pending" and not is_cancelling:
+        stored.begin(deadline_of(tournament.starts_at, now))
+    elif stored.state.has_games_left and not store.has_games():
+        refuse_empty_bracket(tournament)
+    stored.follow(tournament)
+    for warning in likely_mistakes(stored.tournament, stored.plan, store):
+        progress.say(warning)
+    is_open = not stored.state.plan_is_closed or (options.close and stored.state.is_reopened)
+    if is_open and _must_close(tournament, options, now):
+        stored.close(deadline_of(tournament.ends_at, now))
+    uploads = {bot.name for bot in stored.tournament.bots if is_upload(bot)}
+    for bot in sorted(uploads & stored.unavailable.keys()) if stored.state.has_games_left else ():
+        raise ArenaError(f"{bot} cannot play, because {stored.unavailable[bot].cause}.")
 
 
 async def _run(
-    tournament: Tournament,
-    store: WritableStore,
-    folder: Path,
-    options: RunOptions,
-    progress: Progress,
+    stored: StoredRound, folder: Path, options: RunOptions, progress: Progress, now: datetime
 ) -> RunSummary:
-    async with open_round(tournament, store, folder, progress) as round:
-        if options.close or (tournament.ends_at and tournament.ends_at <= datetime.now(UTC)):
-            await round.close()
-        if round.format.is_finished:
-            played = round.format.games_played
-            has = "the round is closed, with" if round.plan.closed else "the store already has all"
-            progress.say(f"Nothing to play: {has} {played:,} games.")
+    async with open_round(stored, folder, progress) as round:
+        await round.change(partial(_prepare, stored, options, progress, now))
+        if not round.state.has_games_left:
+            progress.say(f"Nothing to play: {_why_nothing(round)}.")
             return RunSummary(await round.finish(), {})
         async with trio.open_nursery() as nursery:
-            if tournament.registration is not None:
-                nursery.start_soon(_follow_teams, round)
-            round.attendance.call(round.plan.bots)
+            if round.tournament.registration is not None:
+                await nursery.start(_follow_teams, round)
+            if round.is_open_ladder:
+                round.bots.wake(round.plan.bots)
             await round.play(options)
             nursery.cancel_scope.cancel()
         try:
             board = await round.finish()
         except ArenaError as error:
             raise Unfinished(str(error)) from error
-    absent = round.attendance.absent.items()
-    return RunSummary(board, {bot: why.cause for bot, why in absent if bot in round.plan.entered})
+    return RunSummary(board, {bot: why.cause for bot, why in round.bots.absent.items()})
 
 
-async def _follow_teams(round: Round) -> None:
-    """A team that leaves plays no more, and one that comes back plays on.
+def _why_nothing(round: Round) -> str:
+    games = f"{round.format.games_played:,} games"
+    return {
+        "cancelled": "the round is cancelled",
+        "closed": f"the round is closed, with {games}",
+        "reopened": "the round is reopened, and no game is voided. --close closes it again",
+    }.get(round.state.phase, f"the store already has all {games}")
+
+
+async def _follow_teams(
+    round: Round, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+) -> None:
+    """Record each team that leaves or comes back during the run.
 
     A team that joins now waits for the next run, or a late one could hold up a final.
     """
-    tournament = round.tournament
-    teams = await trio.to_thread.run_sync(teams_of, tournament)
-    known = {bot.name for bot in tournament.bots}
-    known |= {team.name for team in teams if team.state != "entered"}
+
+    def read() -> list[Team]:
+        return teams_by(round.tournament, None)[0]
+
+    def statuses(teams: list[Team]) -> list[object]:
+        return [(team.state, team.has_bot) for team in teams]
+
+    known = {*round.tournament.names, *round.tournament.inactive_teams}
+    round.stored.ignored_teams = lambda team: team not in known
+    task_status.started()
+    seen: list[object] = []
     while True:
         await trio.sleep(_TEAMS_S)
         with suppress(ArenaError):  # the site tells the organiser of a broken teams file
-            teams = await trio.to_thread.run_sync(teams_of, tournament)
-            now = with_teams(tournament, [team for team in teams if team.name in known])
-            if {bot.name for bot in now.bots} != {bot.name for bot in round.tournament.bots}:
-                await round.update(now)
+            if (now := statuses(await trio.to_thread.run_sync(read))) != seen:
+                await round.follow(round.tournament)
+                seen = now

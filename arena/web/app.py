@@ -8,8 +8,8 @@ from pathlib import Path
 from flask import Flask, Response, abort, make_response, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 
-from arena.player.process import PlayerProcess
 from arena.site.rendering import ASSET_FOLDER, ASSETS, Site
+from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web import finals, public
 from arena.web.live import LIVE_KEY, SITE_KEY, LiveSites, render_page
 from arena.web.organiser import page as organiser
@@ -42,11 +42,11 @@ def create_app(
     *,
     interval_s: float = 1.0,
     public_url: str | None = None,
-    player: PlayerProcess | None = None,
+    scheduler: SchedulerProcess | None = None,
 ) -> Flask:
     """The site of the round or season `path`. It refreshes at most once in `interval_s`."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
-    app.extensions[LIVE_KEY] = LiveSites(path, interval_s, player)
+    app.extensions[LIVE_KEY] = LiveSites(path, interval_s, scheduler)
     app.config[public.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
     app.register_blueprint(finals.routes)

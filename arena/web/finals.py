@@ -6,11 +6,11 @@ import msgspec
 from flask import Blueprint, Response, abort
 
 from arena.formats.knockout import Knockout
-from arena.player.messages import Showing
 from arena.rules.describe import ENDINGS_IN_WORDS
 from arena.site.pages import Pages
 from arena.site.rendering import render
 from arena.site.replay import frames_of
+from arena.tournament.messages import Showing
 from arena.web.live import live_site, live_sites
 
 _LINGER_S = 8.0  # the last position stays up for so long, and then the bracket is back
@@ -20,8 +20,8 @@ routes = Blueprint("finals", __name__)
 
 
 def on_stage() -> Showing | None:
-    player = live_sites().player
-    status = player and player.status.rounds.get(live_site().tournament().slug)
+    scheduler = live_sites().scheduler
+    status = scheduler and scheduler.status.rounds.get(live_site().tournament().slug)
     showing = status.showing if status else None
     is_over = showing and showing.ended_at and time.time() > showing.ended_at + _LINGER_S
     return None if is_over else showing
@@ -32,8 +32,16 @@ def finals_page(pages: Pages, showing: Showing | None) -> str:
     if not isinstance(format, Knockout):
         abort(503, "The round's format has just changed.")
     to_play = [match for match in format.matches if match.winner is None]
-    if showing is not None:
+    waits_for: list[str] = []
+    if showing is None:
+        # The next game is of the first match that waits for no absent bot.
+        missing = pages.absent.keys() - live_site().state().forfeiting
+        ready = [match for match in to_play if None not in match.bots]
+        now = next((match for match in ready if missing.isdisjoint(match.members)), None)
+        waits_for = sorted(missing.intersection(bot for match in ready for bot in match.members))
+    else:
         to_play = [match for match in format.matches if match.members == showing.game.members]
+        now = next(iter(to_play), None)
     first = format.stages - _MOST_MATCHES.bit_length() + 1
     return render(
         "live/finals.html",
@@ -41,7 +49,8 @@ def finals_page(pages: Pages, showing: Showing | None) -> str:
         "projector.html",
         board=pages.board,
         format=format,
-        now=next((match for match in to_play if None not in match.bots), None),
+        now=now,
+        waits_for=waits_for,
         first_stage=min([first, *(match.stage for match in to_play)]),
     )
 

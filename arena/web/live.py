@@ -1,6 +1,7 @@
 """The live site's state: the tournament file, the standings and a cache of rendered pages.
 
-It is refreshed when a visitor asks for a page, and it never writes to the store.
+It is refreshed when a visitor asks for a page. It writes to a store only to record a team that
+comes or goes while no run or scheduler holds that store.
 """
 
 import hashlib
@@ -13,24 +14,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from flask import current_app, has_request_context, request, url_for
+from flask import abort, current_app, has_request_context, request, url_for
 
-from arena.config.model import Season, Tournament
+from arena.config.model import BY_TEAM, Season, Tournament
 from arena.errors import ArenaError
 from arena.formats.plan import Plan
-from arena.player.process import PlayerProcess
+from arena.lifecycle.machine import RoundState
+from arena.publishing.publication import refuse_if_store_is_lost, round_folder
 from arena.site.pages import Pages
 from arena.site.rendering import Site, render
 from arena.site.search import GameIndex
 from arena.site.totals import PageTotals
 from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
+from arena.standings.season import RoundResult, round_result
 from arena.storage.luck import LuckFile
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
+from arena.tournament.decisions import record_teams
 from arena.tournament.loading import load_file, rounds_of
 from arena.tournament.planning import make_plan
+from arena.tournament.scheduler_process import SchedulerProcess
 
 LIVE_KEY = "arena.live"
 SITE_KEY = "arena.site"  # for an app that has no tournament
@@ -85,31 +90,54 @@ class _RefreshTimer:
 class _File:
     """Follows edits to the file, and keeps the last good version while it is broken."""
 
-    def __init__(self, path: Path, interval_s: float) -> None:
+    def __init__(self, path: Path, interval_s: float, *, records_teams: bool) -> None:
+        """With `records_teams`, it tells the rounds' stores of each team that comes or goes."""
         self._path = path.absolute()
         self._loaded = load_file(path)
+        self._records_teams = records_teams
         self._timer = _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._errors = LogOnce("The site keeps the last good version of the file.")
+        self._recording_errors = LogOnce("The standings follow the teams once this is mended.")
 
     def current(self, *, reread: bool = False) -> Tournament | Season:
         with self._lock:
             if reread or self._timer.due():
                 with self._timer.refreshing(), self._errors.catching():
-                    self._loaded = load_file(self._path)
+                    before, self._loaded = self._loaded, load_file(self._path)
+                    if _teams_in(self._loaded) != _teams_in(before):
+                        self._record_teams()
             return self._loaded
+
+    def record_teams(self) -> None:
+        """Record the teams as they were last read. Call it before a team leaves the standings."""
+        with self._lock:
+            self._record_teams()
+
+    def _record_teams(self) -> None:
+        if self._records_teams:
+            with self._recording_errors.catching():
+                record_teams(rounds_of(self._loaded), _log.info)
+
+
+def _teams_in(loaded: Tournament | Season) -> list[dict[str, str | None]]:
+    return [
+        {
+            bot: each.inactive_teams.get(bot)
+            for bot, source in each.sources.items()
+            if source == BY_TEAM
+        }
+        for each in rounds_of(loaded)
+    ]
 
 
 class _Totals:
-    """What one store's games add up to under one plan."""
+    """What one store's games add up to."""
 
     def __init__(self, plan: Plan) -> None:
         self.follower = Follower(plan)
         self.results = PageTotals()
         self.index = GameIndex()
-
-    def still_hold(self, plan: Plan, store: Store) -> bool:
-        return plan == self.follower.plan and self.follower.can_follow(store)
 
     def catch_up(self, store: Store) -> None:
         for stored in self.follower.new_games(store):
@@ -122,18 +150,26 @@ class CachedPage(NamedTuple):
 
 
 class LiveSite:
-    """Visitors share one read of the store, and one rendering of each page, until it changes."""
+    """The live pages of one round. Visitors share each reading and rendering until it changes.
+
+    Its games are read only once a page needs them, so a season's old rounds cost next to nothing.
+    """
 
     def __init__(self, sites: "LiveSites", tournament: Tournament, interval_s: float) -> None:
         self._file, self._is_playing, self._tournament = sites.file, sites.is_playing, tournament
         self._timer = _RefreshTimer(interval_s)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._errors = LogOnce("The site keeps the last standings that it could read.")
+        self.is_stale = False  # the store could not be read at the last try
+        self._has_store = False
+        self._state: RoundState | None = None  # None for a store that has no log
+        self._seen: object = None  # all that the pages depend on, as it was last read
+        self._shown: object = None  # the same, as `_pages` were made from it
+        self._pages: Pages | None = None
         self._totals: _Totals | None = None
-        self._seen: object = None
         self._cache: dict[Hashable, CachedPage] = {}
         self._cached_bytes = 0
-        self._refresh(tournament)
+        self._read_state()
 
     def tournament(self, *, reread: bool = False) -> Tournament:
         """The round as its file was last read."""
@@ -141,14 +177,21 @@ class LiveSite:
         own = (each for each in rounds if each.path == self._tournament.path)
         return next(own, self._tournament)
 
+    def state(self) -> RoundState:
+        with self._lock:
+            self._keep_current(needs_pages=False)
+            return self._state or RoundState()
+
+    def result(self) -> RoundResult:
+        """Return the round's part in its season."""
+        with self._lock:
+            self._keep_current(needs_pages=False)
+            round = self._tournament
+            return round_result(round.name, round.slug, self._state, self.board)
+
     def board(self) -> Leaderboard:
         with self._lock:
-            self._keep_current()
-            return self._pages.board
-
-    @property
-    def plan(self) -> Plan:
-        return self._pages.plan
+            return self._current_pages().board
 
     @property
     def store_path(self) -> Path:
@@ -163,87 +206,104 @@ class LiveSite:
     def cached(self, key: Hashable, make: Callable[[Pages], str]) -> CachedPage:
         """What `make` makes of the current standings. Equal keys must mean equal pages."""
         with self._lock:
-            self._keep_current()
+            pages = self._current_pages()
             if key not in self._cache:
                 if self._cached_bytes > _MAX_CACHED_BYTES:
                     self._clear_cache()
-                body = make(self._pages).encode()
+                body = make(pages).encode()
                 self._cache[key] = CachedPage(body, hashlib.sha256(body).hexdigest()[:32])
                 self._cached_bytes += len(body)
             return self._cache[key]
 
-    def _keep_current(self) -> None:
-        tournament = self.tournament()
-        if self._timer.due() or tournament != self._tournament:
-            self._tournament = tournament
-            with self._timer.refreshing(), self._errors.catching():
-                try:
-                    self._refresh(tournament)
-                except ArenaError:
-                    self._mark_stale()
-                    raise
-
-    def _refresh(self, tournament: Tournament) -> None:
-        # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
-        site = replace(site_of(tournament), playing=self._is_playing(tournament))
-        with read_store(tournament.store_path) as store:
-            counts = store.last_serial(), store.void_count(), store.entry_count()
-            absent = list(store.absences())
-            seen = (
-                tournament,
-                site,
-                counts,
-                absent,
-                store.seeds(),
-                store.versions(),
-                store.waits(),
-                store.rulings(),
-                store.fixed_plan(),
-                LuckFile(store.path).size(),
-                not store.has_games() and _seeding_state(tournament),
-            )
+    def read_games(self) -> None:
+        """Bring the pages up to date with the store, or raise `ArenaError`."""
+        with read_store(self.store_path, must_exist=self._has_store) as store:
+            plan = make_plan(self._tournament, store)
             totals = self._totals
-            if totals and seen == self._seen and totals.still_hold(totals.follower.plan, store):
-                return
-            plan = make_plan(tournament, store)
-            if totals is None or not totals.still_hold(plan, store):
+            if totals is None or not totals.follower.go_on(plan, store):
                 totals = _Totals(plan)
             totals.catch_up(store)
-            board = totals.follower.leaderboard(store)
-        self._pages = Pages(site, board, totals.follower.tally, totals.results, absent=absent)
-        self._totals, self._seen = totals, seen
+            board, absent = totals.follower.leaderboard(store), store.public_absences()
+        self._pages = Pages(self._site, board, totals.follower.tally, totals.results, absent=absent)
+        self._totals, self._shown = totals, self._seen
         self._clear_cache()
 
+    def _current_pages(self) -> Pages:
+        self._keep_current(needs_pages=True)
+        return self._pages or abort(503, "The results cannot be read just now.")
+
+    def _keep_current(self, *, needs_pages: bool) -> None:
+        tournament = self.tournament()
+        is_due = self._timer.due() or tournament != self._tournament
+        if not (is_due or (needs_pages and self._shown != self._seen and not self.is_stale)):
+            return
+        self._tournament = tournament
+        with self._timer.refreshing(), self._errors.catching():
+            try:
+                self._read_state()
+                if needs_pages and self._shown != self._seen:
+                    self.read_games()
+            except ArenaError:
+                self._mark_stale()
+                raise
+            self.is_stale = False
+
+    def _read_state(self) -> None:
+        tournament = self._tournament
+        # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
+        self._site = replace(site_of(tournament), playing=self._is_playing(tournament))
+        with read_store(self.store_path, must_exist=self._has_store) as store:
+            self._has_store = self.store_path.exists()
+            seeding = None if store.has_games() else _revisions(tournament.seeding)
+            seen = tournament, self._site, self._has_store and _revision(store), seeding
+            if seen != self._seen:
+                self._state = None if store.has_unlogged_history() else store.state()
+        self._seen = seen
+
     def _mark_stale(self) -> None:
-        if not self._pages.site.stale:
-            self._pages.site, self._seen = replace(self._pages.site, stale=True), None
+        self.is_stale, self._shown = True, None
+        if self._pages is not None and not self._pages.site.stale:
+            self._pages.site = replace(self._pages.site, stale=True)
             self._clear_cache()
 
     def _clear_cache(self) -> None:
         self._cache, self._cached_bytes = {}, 0
 
 
-def _seeding_state(tournament: Tournament) -> list[object]:
-    """It changes when the rounds that seed a bracket finish, and is quick to read."""
-    state: list[object] = []
-    for round in rounds_of(tournament.seeding) if tournament.seeding else ():
+def _revision(store: Store) -> object:
+    """Return a value that changes whenever the store's standings may have, luck included."""
+    return store.revision(), LuckFile(store.path).size()
+
+
+def _revisions(seeding: Tournament | Season | None) -> list[object]:
+    revisions = []
+    for round in rounds_of(seeding) if seeding else ():
         with read_store(round.store_path) as store:
-            state.append((store.finished_plan(), store.void_count(), store.seeds()))
-        state.append(LuckFile(round.store_path).size())
-    return state
+            revisions.append(round.store_path.exists() and _revision(store))
+    return revisions
 
 
 class LiveSites:
     """The site of a round, or of each round of a season."""
 
-    def __init__(self, path: Path, interval_s: float, player: PlayerProcess | None = None) -> None:
-        self.file, self.player = _File(path, interval_s), player
+    def __init__(
+        self, path: Path, interval_s: float, scheduler: SchedulerProcess | None = None
+    ) -> None:
+        self.file = _File(path, interval_s, records_teams=scheduler is None)
+        self.scheduler = scheduler
         self._interval_s, self._timer = interval_s, _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._by_path: dict[Path, LiveSite] = {}
         self._last_played: dict[Path, int] = {}
-        for round in rounds_of(self.file.current()):
-            self.of(round)
+        # A store that is lost or damaged is refused at the start, and only outlived later.
+        if isinstance(loaded := self.file.current(), Season):
+            for round in loaded.all_rounds:
+                refuse_if_store_is_lost(round, round_folder(loaded.published_folder, round))
+                self.of(round)
+        else:
+            if scheduler is not None:
+                refuse_if_store_is_lost(loaded, loaded.published_folder)
+            self.of(loaded).read_games()
 
     def of(self, round: Tournament) -> LiveSite:
         with self._lock:
@@ -252,17 +312,17 @@ class LiveSites:
             return self._by_path[round.path]
 
     def is_playing(self, round: Tournament) -> bool:
-        """The player keeps a store locked between its turns too."""
-        if self.player is None:
+        """The scheduler keeps a store locked between its batches too."""
+        if self.scheduler is None:
             return is_locked(round.store_path)
-        status = self.player.status.rounds.get(round.slug)
-        return status is not None and status.state in ("playing", "pausing", "elsewhere")
+        status = self.scheduler.status.rounds.get(round.slug)
+        return status is not None and status.activity in ("playing", "pausing", "elsewhere")
 
     def is_in_a_run(self, round: Tournament) -> bool:
-        """Whether `arena run` is playing, which lends neither bots nor cores."""
-        if self.player is None:
+        """Whether `arena run` is playing, which lets nobody reserve a bot or the cores."""
+        if self.scheduler is None:
             return is_locked(round.store_path)
-        return any(each.state == "elsewhere" for each in self.player.status.rounds.values())
+        return any(each.activity == "elsewhere" for each in self.scheduler.status.rounds.values())
 
     def latest_round(self, *, reread: bool = False) -> Tournament:
         """The one that played last, or the first. It is one that teams can enter, if any is."""

@@ -1,6 +1,7 @@
 """The live site of a season: its table at the top, and each round's site under /rounds/NAME/."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, Response, abort, redirect, request
@@ -8,9 +9,11 @@ from flask.typing import ResponseReturnValue
 
 from arena.config.model import Season
 from arena.markup import readable_json
+from arena.publishing.publication import ROUNDS
 from arena.site.rendering import HOME
-from arena.site.season import ROUNDS, season_page
-from arena.standings.season import SEASON_COPIES, board_of_season
+from arena.site.season import season_page
+from arena.standings.season import SEASON_COPIES
+from arena.tournament.planning import board_of_season
 from arena.web.live import ROUND_KEY, live_sites, season_site
 
 # These show the round that played last. Its other pages have one address, under its folder.
@@ -63,9 +66,10 @@ def _route() -> ResponseReturnValue | None:
 
 def _table(season: Season, address: str) -> ResponseReturnValue:
     sites = live_sites()
-    board = board_of_season(season, lambda round: sites.of(round).board())
+    board = board_of_season(season, lambda round: sites.of(round).result())
     if address == HOME:
-        response = Response(season_page(season_site(season), board))
+        is_stale = any(sites.of(round).is_stale for round in season.all_rounds)
+        response = Response(season_page(replace(season_site(season), stale=is_stale), board))
     else:
         text = SEASON_COPIES.get(address, readable_json)(board)
         response = Response(text, mimetype=_TYPES[address.rpartition(".")[2]])

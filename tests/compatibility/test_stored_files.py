@@ -243,5 +243,6 @@ def test_released_links_and_the_join_code_still_act(club, steady):
         wait_until(lambda: browser.get(f"{link}/practice").status_code == 200)
         assert browser.get(f"{link}/practice").headers["Content-Type"].startswith("text/html")
     rows = {row.bot: row for row in api.read_leaderboard(club.path).overall}
-    assert set(rows) == {"Zoë", "Wobbly", "=Gone", "Herons", "Voles", "Newts"}
+    assert set(rows) == {"Zoë", "Wobbly", "=Gone", "Herons", "Voles", "Newts", TEAM}
+    assert rows[TEAM].withdrawn and rows[TEAM].games, "a team that withdraws keeps its games"
     assert rows["Herons"].games and rows["Voles"].games, "their games were in the store"

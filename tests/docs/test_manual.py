@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from arena.config.tournament_file import read_tournament
+from arena.lifecycle.machine import TRANSITIONS
 from arena.rules import Game, Rules
 from tests.support.cup import Cup
 from tests.support.doc_blocks import blocks
@@ -86,3 +87,21 @@ def test_the_development_page_names_files_that_exist_and_every_folder():
         path for path in named if not any((ROOT / top / path).exists() for top in ("arena", ""))
     ] == []
     assert {f"{init.parent.name}/" for init in ROOT.glob("arena/*/__init__.py")} <= named
+
+
+def test_the_table_of_phases_and_events_is_the_state_machines():
+    text = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
+    header, _, *rows = re.search(r"(?ms)^\| Event \|.*?\n\n", text)[0].strip().splitlines()
+    phases = [cell.strip() for cell in header.split("|")[2:-1]]
+    documented = {}
+    for row in rows:
+        events, *cells = (cell.strip() for cell in row.split("|")[1:-1])
+        for event, (phase, cell) in itertools.product(
+            re.findall("`(.+?)`", events), zip(phases, cells, strict=True)
+        ):
+            documented |= {(phase, event): phase if cell == "=" else cell} if cell else {}
+    assert documented == {
+        (phase, event.__struct_config__.tag): after
+        for phase, allowed in TRANSITIONS.items()
+        for event, after in allowed.items()
+    }

@@ -10,8 +10,10 @@ from arena.publishing.folder import Publisher
 from arena.site.rendering import bot_address
 from arena.storage.luck import LuckFile
 from arena.storage.results import read_store
+from arena.storage.results_writer import write_store
 from arena.tournament.loading import load_tournament
 from arena.tournament.planning import make_plan, read_standings
+from arena.tournament.stored_round import StoredRound
 from arena.web.app import create_app
 from arena.web.reviews import REVIEWS_KEY
 from tests.support.cup import Cup, arena, wait_until
@@ -30,7 +32,10 @@ def ladder(tmp_path_factory):
         cup.write(bots, **keys).run()
         hello["version"] = "2"
         cup.run()
-    return cup.write(bots, ranking="skill", **keys)
+    tournament = load_tournament(cup.write(bots, ranking="skill", **keys).path)
+    with write_store(cup.store) as store:  # as a run would, but with no analysis to follow
+        StoredRound(tournament, store, print, keeps_missing=False).follow(tournament)
+    return cup
 
 
 def publisher_of(ladder):

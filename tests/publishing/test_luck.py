@@ -4,10 +4,10 @@ import dataclasses
 import json
 import shutil
 from contextlib import closing
+from datetime import UTC, datetime
 from functools import partial
 
 import pytest
-from msgspec.structs import replace
 
 from arena.analysis import VERSION
 from arena.analysis.luck import luck_by_seat
@@ -15,11 +15,12 @@ from arena.config.model import Season, Tournament
 from arena.publishing.folder import Publisher
 from arena.publishing.verify import luck as luck_check
 from arena.runner.analyst_main import AnalyseStore
-from arena.standings.season import board_of_season
 from arena.storage.luck import LuckFile
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
-from arena.tournament.planning import make_plan, read_standings, seeding_of
+from arena.tournament.lineup import deadline_of
+from arena.tournament.planning import read_season_standings, read_standings, seeding_of
+from arena.tournament.stored_round import StoredRound
 from arena.web.app import create_app
 from tests.support.cup import arena
 from tests.support.forger import Forger
@@ -152,17 +153,19 @@ def test_ranks_seeding_and_points_follow_skill_once_it_is_whole(tmp_path):
     cup = cup_in(tmp_path, variants=["quick"], names="ab")
     season = Season(path=cup.path, name="Term", rounds=(cup,), points=(3, 1), drop_worst=0)
     final, games = dataclasses.replace(cup, seeding=cup), stored_games(cup)
-    assert (seeding_of(final), board_of_season(season, read_standings).finished) == ((), False)
+    assert (seeding_of(final), read_season_standings(season).finished) == ((), False)
     plain = read_standings(dataclasses.replace(cup, ranking="results"))
     best, worst = (row.bot for row in plain.overall)
     for game in games:
         luck = [0.9 if bot == best else -0.9 for bot in game.seats]
         LuckFile(cup.store_path).add(game, cup.variants[0], luck)
     assert seeding_of(final) == (worst, best)
-    assert board_of_season(season, read_standings).overall[0].bot == worst
+    assert read_season_standings(season).overall[0].bot == worst
     assert read_standings(dataclasses.replace(cup, ranking="results")).overall[0].bot == best
     with write_store(cup.store_path) as store:
-        store.save_plan(replace(make_plan(cup, store), closed=True), cup.max_tables, cup.seed)
+        StoredRound(cup, store, print, keeps_missing=False).close(
+            deadline_of(None, datetime.now(UTC))
+        )
     assert read_standings(dataclasses.replace(cup, ranking="results")).overall[0].bot == worst
 
 

@@ -1,15 +1,13 @@
 """The season's table."""
 
-from types import SimpleNamespace
+from arena.lifecycle.events import Place
+from arena.standings.season import RoundResult, SeasonRound, season_board, season_markdown
 
-from arena.standings.season import RoundResult, season_board, season_markdown
 
-
-def round_of(ranks, finished=True, idle=""):
-    rows = [SimpleNamespace(bot=bot, rank=at, games=bot not in idle) for bot, at in ranks.items()]
-    return RoundResult(
-        "Week", "week", SimpleNamespace(overall=rows, is_final=finished, games_played=1)
-    )
+def round_of(ranks, finished=True, idle="", never_moved=""):
+    places = [Place(bot, at, bot not in idle, bot in never_moved) for bot, at in ranks.items()]
+    listed = SeasonRound(name="Week", folder="week", begun=True, finished=finished)
+    return RoundResult(listed=listed, bots=list(ranks), places=places if finished else None)
 
 
 def table(*rounds, drop_worst=0):
@@ -38,3 +36,9 @@ def test_the_worst_round_is_dropped_once_more_are_finished_and_a_missed_one_is_t
 def test_of_two_level_bots_the_one_in_better_form_is_listed_first():
     rounds = round_of({"a": 1, "b": 2}), round_of({"b": 1, "a": 2})
     assert table(*rounds) == [(1, "b", 16), (1, "a", 16)]
+
+
+def test_a_bot_that_never_moved_gets_no_points_and_no_seed_before_one_that_did():
+    week = round_of({"b": 1, "c": 2, "d": 3, "e": 4, "a": 5}, never_moved="a")
+    assert table(week)[3:] == [(4, "e", 0), (4, "a", 0)]
+    assert table(round_of({"b": 1, "a": 2}, never_moved="a")) == [(1, "b", 10), (2, "a", 0)]

@@ -185,9 +185,9 @@ def test_a_follower_reads_each_game_once_and_notices_a_void(tmp_path):
     follower = Follower(fill_store(tournament))
     with write_store(tournament.store_path) as store:
         first, *_ = follower.new_games(store)
-        assert (list(follower.new_games(store)), follower.can_follow(store)) == ([], True)
+        assert (list(follower.new_games(store)), follower.go_on(follower.plan, store)) == ([], True)
         store.void([first.game.game], "reason")
-        assert not follower.can_follow(store)
+        assert not follower.go_on(follower.plan, store)
 
 
 def test_long_names_are_cut_to_fit_a_terminal(tmp_path):

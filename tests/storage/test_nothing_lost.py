@@ -155,6 +155,7 @@ def test_a_version_1_store_and_folder_open_whole(released):
     released.out = released.folder / "again"
     assert "Nothing to play" in released.run("--out", released.out).stderr
     added = {"waits": {}, "actions": [], "bracket": None, "entries": None, "analysis": None}
+    added |= {"phase": "finished", "events": released.board["events"]}
     (void,) = published[0]["voids"]
     added["voids"] = [void | {"serial": released.board["voids"][0]["serial"]}]
     assert (released.board, released.games) == (published[0] | added, published[1])

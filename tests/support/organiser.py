@@ -38,15 +38,17 @@ class Organiser(ExitStack):
         self.server = self.start(*self._command)
         self.link = self.server.says(r"^Organiser: (\S+)")
 
-    def player(self):
+    def scheduler(self):
         children = psutil.Process(self.server.process.pid).children
-        return eventually(lambda: [p for p in children() if "arena.player" in p.cmdline()])[0]
+        return eventually(
+            lambda: [p for p in children() if "arena.tournament.scheduler_main" in p.cmdline()]
+        )[0]
 
     def kill_and_serve_again(self):
-        player = self.player()
+        scheduler = self.scheduler()
         self.server.process.send_signal(signal.SIGKILL)
         self.server.process.wait()
-        eventually(lambda: has_ended(player))
+        eventually(lambda: has_ended(scheduler))
         self.serve()
 
     def post(self, address, **fields):

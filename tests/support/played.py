@@ -38,7 +38,8 @@ def tournament_of(folder, names, variants=(PRESETS["short"],), **settings):
 def fill_store(tournament, *, faulty=(), limit=None, start=0):
     """Plays the planned games from `start` up to `limit`. Earlier bots in the file play better.
 
-    `faulty` bots time out now and then. Returns the plan.
+    `faulty` bots time out now and then. The store gets no log, so its plan follows the file, as
+    that of an earlier release does. Returns the plan.
     """
     skill = {bot.name: 1 - i / len(tournament.bots) for i, bot in enumerate(tournament.bots)}
     with write_store(tournament.store_path) as store:

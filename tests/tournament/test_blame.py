@@ -210,9 +210,7 @@ def test_a_team_that_withdraws_plays_no_more_and_one_that_returns_plays_on(cup, 
             wait_until(lambda: house.moves or leaver.moves)
             set_state("Leaver", "withdrawn")
             set_state("Returner", "entered")
-            wait_until(
-                lambda: {row["bot"] for row in cup.board["overall"]} == {"a", "b", "Returner"}
-            )
+            wait_until(lambda: len(cup.board["overall"]) == 4 and "withdrawn" in cup.row("Leaver"))
             go_on.set()
             errors = run.communicate()[1]
         finally:
@@ -221,22 +219,32 @@ def test_a_team_that_withdraws_plays_no_more_and_one_that_returns_plays_on(cup, 
     assert run.returncode == 0, errors
     assert len({move["game"] for move in leaver.moves}) <= 2
     assert cup.board == json.loads(arena("leaderboard", cup.path, "--format", "json").stdout)
-    assert (cup.board["finished"], cup.board["games_played"]) == (True, 30)
+    played = cup.board["games_played"] - cup.row("Leaver")["games"]
+    assert (cup.board["finished"], played) == (True, 30)
     cup.assert_verifies()
 
 
 @pytest.mark.slow
-def test_a_run_that_is_left_with_too_few_teams_says_so(cup, serve_bot):
+def test_games_in_play_as_a_team_withdraws_count_and_no_more_begin(cup, serve_bot):
     def leave(_):
         with editing_teams(cup.folder / "cup.teams.db") as file:
             file.set_state(file.named("Leaver"), "withdrawn")
-        wait_until(lambda: len(cup.board["overall"]) == 1)
+        wait_until(lambda: "withdrawn" in cup.row("Leaver"))
         return http()
 
     bot = serve_bot(leave)
     cup.write({"a": bot.url}, tables=TINY + '[registration]\nallow_networks = ["127.0.0.1"]\n')
     with editing_teams(cup.folder / "cup.teams.db") as file:
         file.add("Leaver", bot.url)
+    cup.run()
+    assert 0 < cup.board["games_played"] < 4 and cup.row("Leaver")["rank"] == 2
+    cup.assert_verifies()
+
+
+def test_a_run_that_is_left_with_too_few_bots_says_so(cup, steady):
+    cup.write({"a": steady.url}, tables=TINY + "[registration]")
+    with editing_teams(cup.folder / "cup.teams.db") as file:
+        file.add("No bot yet", "")
     assert "too few bots are left" in cup.run(expect=3).stderr
 
 

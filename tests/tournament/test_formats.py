@@ -72,7 +72,7 @@ def test_a_knockout_waits_for_the_absent_until_they_are_forfeited(cup, steady):
     cup.write(bots, format="knockout", best_of=3, limits=QUICK).run(expect=3)
     assert [each["winner"] is None for each in cup.board["bracket"]] == [True, False]
     cup.run("--forfeit-absent")
-    assert [row["bot"] for row in cup.board["overall"]][1::2] == ["gone", "gone too"]
+    assert [row["bot"] for row in cup.board["overall"]][2:] == ["gone", "gone too"]
     cup.assert_verifies()
 
 

@@ -85,7 +85,7 @@ def test_later_rounds_wait_for_one_that_is_held_up(tmp_path, steady):
     season = write_season(tmp_path, weeks)
     assert "gone" in season.run(expect=3).output and not weeks[1].store.exists()
     season.run("--forfeit-absent")
-    assert [row["season_points"] for row in season.board["overall"]] == [20, 16]
+    assert [row["season_points"] for row in season.board["overall"]] == [20, 0]
 
 
 @pytest.mark.slow
@@ -140,7 +140,7 @@ def test_a_table_that_changes_after_its_final_is_warned_of_and_still_verifies(tm
     season.run("--forfeit-absent")
     later = [write_round(tmp_path, n, bots | {"b": NOWHERE}, limits={"startup_s": 1}) for n in "xy"]
     write_season(tmp_path, [week, *later], final="final.toml")
-    assert "have changed since this bracket was drawn" in season.run("--forfeit-absent").output
+    assert "has changed since the final was seeded" in season.run("--forfeit-absent").output
     assert "NOT seeded in the order" in season.assert_verifies()
 
 

@@ -7,8 +7,8 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from arena.player.process import PlayerProcess
 from arena.storage.organiser import editing_organiser, reading_organiser
+from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web.app import create_app
 from arena.web.organiser import actions
 from tests.support.browser import browser, page  # noqa: F401
@@ -23,13 +23,13 @@ LIMITS = {"startup_s": 5, "move_ms": 120_000}
 
 @pytest.fixture
 def club(tmp_path, monkeypatch):
-    """Its player never starts, so whatever is left to it waits."""
+    """Its scheduler never starts, so whatever is left to it waits."""
     monkeypatch.setattr(actions, "_WAIT_S", 0)
     club = Club(tmp_path)
     with editing_organiser(club.file) as organiser:
         club.link = f"/organiser/{organiser.reissue_link()}"
     assert club.visitor().client.get(club.link).status_code == 404  # without --play
-    club.app = create_app(club.file, interval_s=0, player=PlayerProcess(club.file, 1))
+    club.app = create_app(club.file, interval_s=0, scheduler=SchedulerProcess(club.file, 1))
     return club
 
 

@@ -13,7 +13,9 @@ from arena.analysis import VERSION
 from arena.errors import ArenaError
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import Format
-from arena.publishing.folder import COPIES, GAMES_FILE, LEADERBOARD_FILE, PLAN_FILE, LoggedGame
+from arena.publishing.folder import COPIES, GAMES_FILE, PLAN_FILE, LoggedGame
+from arena.publishing.publication import LEADERBOARD_FILE
+from arena.publishing.verify.events import check_events
 from arena.publishing.verify.game import check_deal, check_moves, check_strikes
 from arena.publishing.verify.luck import LuckCheck, in_game
 from arena.publishing.verify.reading import Mismatch, read_bytes, read_folder, read_games
@@ -156,6 +158,7 @@ def verify(
             check_copy(folder / name, text_of(board))
         else:
             findings.unchecked.append(name)
+    findings.state = check_events(board, plan)
     return findings
 
 

@@ -13,9 +13,9 @@ import msgspec
 
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_LADDER_SEATS, MAX_NAME_LENGTH
 from arena.errors import ArenaError, quoted
-from arena.formats.ladder import Entry
 from arena.formats.plan import Plan, PublishedFormat, VariantPlan
-from arena.publishing.folder import LEADERBOARD_FILE, PLAN_FILE, LoggedGame, PlanFile
+from arena.publishing.folder import PLAN_FILE, LoggedGame, PlanFile
+from arena.publishing.publication import LEADERBOARD_FILE
 from arena.rules import PRESETS
 from arena.standings.model import FORMATS, Leaderboard
 from arena.stats.models import FIRST_MODEL
@@ -130,8 +130,10 @@ def _problem_of_format(plan: Plan) -> str | None:
         return "its challengers are not some of its bots, in sorted order"
     if plan.challengers and format != "gauntlet":
         return "it has challengers, and is no gauntlet"
-    if plan.ended_early and not (plan.closed and format in ("round-robin", "gauntlet")):
-        return "only a round robin or a gauntlet that is closed can have ended early"
+    if plan.ended_early and not plan.closed:
+        return "only a round that is closed can have ended early"
+    if not plan.entered.issuperset(plan.inactive):
+        return "it marks a bot that it does not have"
     if format == "match" and (len(plan.bots), plan.deals, plan.pairs > 0) != (2, "paired", True):
         return "a match has two bots, and some pairs of games on paired deals"
     if plan.pairs and format != "match":
@@ -200,22 +202,18 @@ def _check_board(board: Leaderboard, plan: Plan) -> None:
             raise Mismatch(f"the analysis doubts a variant that is not in {PLAN_FILE}")
     if (board.entries is not None) != (plan.format_name == "ladder"):
         raise Mismatch("a ladder has entries, and no other format has")
+    if plan.ended_early and not (plan.has_fixed_schedule or board.phase == "cancelled"):
+        raise Mismatch("only a round robin or a gauntlet can have ended early")
     if board.entries is not None:
         _check_entries(board, plan)
-
-
-def _closing_field(entries: list[Entry], plan: Plan) -> frozenset[str]:
-    """Only a bot that was never there may be left out."""
-    return plan.entered & {bot for entry in entries for bot in entry.versions}
 
 
 def _check_entries(board: Leaderboard, plan: Plan) -> None:
     entries = board.entries or []
     closings = [entry for entry in entries if entry.closes]
-    if closings != entries[-1:] * plan.closed or (plan.closed and not entries):
+    is_closed = plan.closed and board.phase != "cancelled"
+    if closings != entries[-1:] * is_closed or (is_closed and not entries):
         raise Mismatch("the last entry of a closed ladder closes it, and no other entry does")
-    if closings and closings[0].versions.keys() != _closing_field(entries, plan):
-        raise Mismatch(f"the closing games are not for the bots of {PLAN_FILE}")
     if len({bot for entry in entries for bot in entry.versions}) > 2 * MAX_BOTS:
         raise Mismatch(f"the ladder has had over {2 * MAX_BOTS:,} bots")
     for void in board.voids:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tabulate import tabulate
 
 from arena.formats.plan import Plan
+from arena.lifecycle.machine import RoundState
 from arena.referee.record import GameLimits, PlayedGame
 from arena.rules import PRESETS, Ending, Rules
 from arena.rules.variants import SETTINGS
@@ -18,10 +19,17 @@ from arena.stats.models import LATEST_MODEL
 from arena.text import counted, printable
 
 _EVENTS = ("Absent", "Struck out", "Won by forfeit", "Voided", "Voided wins", "Redealt")
+_INACTIVITY = {
+    "not-entered": "had no bot, and got no games",
+    "withdrawn": "withdrew, and its games count",
+    "withdrawn-early": "withdrew with games unplayed, and those that it played count",
+}
 
 
 @dataclass
 class Findings:
+    """What was counted while a folder was checked."""
+
     board: Leaderboard
     plan: Plan
     announced: Collection[str]
@@ -34,6 +42,7 @@ class Findings:
     by_bot: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unchecked: list[str] = field(default_factory=list)  # files
     luck: str = ""  # how much of it was recomputed
+    state: RoundState | None = None  # what its events give, if it has any
 
     def __post_init__(self) -> None:
         for void in self.board.voids:
@@ -84,6 +93,8 @@ def _schedule(plan: Plan) -> Iterator[str]:
         yield f"A match of {counted(plan.pairs, 'pair')} of games. Its length is not checked."
     if plan.ended_early:
         yield "The organiser closed it before all its games were played."
+    for bot, why in plan.inactive.items():
+        yield f"{bot} {_INACTIVITY[why]}."
     for name, part in plan.variants.items():
         if plan.format_name in ("knockout", "ladder", "match"):
             each = f": {counted(part.games, 'game')} for each version" if part.games else ""
@@ -156,6 +167,10 @@ def _seeds(findings: Findings) -> Iterator[str]:
 
 
 def _notes(findings: Findings) -> Iterator[str]:
+    for action in findings.board.actions:
+        yield f"{action.at:%Y-%m-%d %H:%M} UTC: {action.text}"
+    if findings.state and findings.state.is_reopened:
+        yield "Note: it is reopened, and the places with which it had ended cannot be checked."
     if voids := len(findings.board.voids):
         yield f"The organiser or the referee voided {counted(voids, 'game')}, giving reasons."
     if findings.redealt:

@@ -8,16 +8,17 @@ import msgspec
 
 from arena.config.model import MAX_BOTS, MAX_ROUNDS
 from arena.errors import ArenaError
-from arena.publishing.folder import LEADERBOARD_FILE
+from arena.publishing.publication import LEADERBOARD_FILE, ROUNDS
 from arena.publishing.verify.folder import check_copy, verify
 from arena.publishing.verify.reading import Mismatch, read_bytes, read_json
 from arena.publishing.verify.report import Findings, report
-from arena.site.season import ROUNDS
 from arena.standings.season import (
     SEASON_COPIES,
     RoundResult,
     SeasonBoard,
+    SeasonRound,
     points_text,
+    round_result,
     season_board,
     season_terminal_text,
 )
@@ -74,13 +75,16 @@ def verify_season(folder: Path, announced: Collection[str] = (), *, all_luck: bo
     )
 
 
-def _check_table(board: SeasonBoard, found: dict[str, Findings]) -> None:
-    results = [
-        RoundResult(
-            each.name, each.folder, found[each.folder].board if each.folder in found else None
+def _result_of(round: SeasonRound, found: Findings | None) -> RoundResult:
+    if found is None:
+        return RoundResult(
+            listed=SeasonRound(name=round.name, folder=round.folder, begun=False, finished=False)
         )
-        for each in board.all_rounds
-    ]
+    return round_result(round.name, round.folder, found.state, lambda: found.board)
+
+
+def _check_table(board: SeasonBoard, found: dict[str, Findings]) -> None:
+    results = [_result_of(each, found.get(each.folder)) for each in board.all_rounds]
     final = results.pop() if board.final else None
     true = season_board(board.name, board.points, board.drop_worst, results, final)
     for part in SeasonBoard.__struct_fields__:

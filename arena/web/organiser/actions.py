@@ -1,4 +1,4 @@
-"""What the forms of the organiser's page do. Each is logged, and the player follows the log."""
+"""What the forms of the organiser's page do. Each is logged, and the scheduler follows the log."""
 
 import logging
 import time
@@ -8,44 +8,46 @@ from typing import NamedTuple
 
 from flask import abort, request
 
-from arena.config.model import Tournament
-from arena.player.actions import PACES, ROUND_ACTIONS, STAGE_ACTIONS
-from arena.player.process import PlayerProcess
+from arena.config.model import BY_TEAM, Tournament
 from arena.storage.organiser import Action, OrganiserFile, editing_organiser, reading_organiser
 from arena.storage.teams import Team, TeamsFile, editing_teams
-from arena.tournament.redo import LONGEST_REASON
+from arena.tournament.actions import PACES, PLAYBACK_ACTIONS, ROUND_ACTIONS
 from arena.tournament.registration import file_has_name
+from arena.tournament.scheduler_process import SchedulerProcess
+from arena.tournament.voiding import LONGEST_REASON
 from arena.web.live import live_sites
 from arena.web.teams.forms import FormError
 from arena.web.teams.state import current_registration
 
-_WAIT_S, _POLL_S = 3.0, 0.05  # for the player, so that the next page can tell the outcome
-_FOR_THE_PLAYER = (*ROUND_ACTIONS, *STAGE_ACTIONS)
+_WAIT_S, _POLL_S = 3.0, 0.05  # for the scheduler, so that the next page can tell the outcome
+_FOR_THE_SCHEDULER = (*ROUND_ACTIONS, *PLAYBACK_ACTIONS)
 _log = logging.getLogger(__name__)
 
 
 class Done(NamedTuple):
-    outcome: str | None = None  # None leaves the action to the player
+    """What came of an action, as far as the site can tell at once."""
+
+    outcome: str | None = None  # None leaves the action to the scheduler
     own_link: str | None = None
     team_link: tuple[str, str] | None = None  # with the team's name
     serial: int | None = None  # in the log
 
 
-def player() -> PlayerProcess:
-    return live_sites().player or abort(404)
+def scheduler() -> SchedulerProcess:
+    return live_sites().scheduler or abort(404)
 
 
 def act(round: Tournament) -> Done:
     action = _action_in_form(round)
-    with editing_organiser(player().file) as organiser:
+    with editing_organiser(scheduler().file) as organiser:
         last = next(reversed(organiser.log()), None)
         is_unseen = last and last.serial > request.form.get("seen", last.serial, type=int)
-        if last and is_unseen and last.action == action and action.kind in _FOR_THE_PLAYER:
+        if last and is_unseen and last.action == action and action.kind in _FOR_THE_SCHEDULER:
             return Done(serial=last.serial)  # a double click
         done = _AT_ONCE[action.kind](action, organiser) if action.kind in _AT_ONCE else Done()
         serial = organiser.add(action, done.outcome)
     live_sites().file.current(reread=True)
-    player().nudge()
+    scheduler().nudge()
     give_up_at = time.monotonic() + _WAIT_S
     while not _has_taken_effect(action, serial) and time.monotonic() < give_up_at:
         time.sleep(_POLL_S)
@@ -54,14 +56,16 @@ def act(round: Tournament) -> Done:
 
 def _has_taken_effect(action: Action, serial: int | None) -> bool:
     if action.kind in ("start", "pause"):
-        status = player().status.rounds.get(action.round)
+        status = scheduler().status.rounds.get(action.round)
         return status is not None and status.is_started == (action.kind == "start")
-    with reading_organiser(player().file) as organiser:
+    with reading_organiser(scheduler().file) as organiser:
         return all(each.outcome is not None for each in organiser.log() if each.serial == serial)
 
 
 def _action_in_form(round: Tournament) -> Action:
     kind, form = request.form.get("do", ""), request.form
+    if kind in ("remove", "restore") and _is_bot_of_files(form.get("team", ""), round):
+        return Action(kind=f"{kind}-bot", round=round.slug, bot=form["team"])
     if kind == "void":
         bot, game, reason = (
             form.get("bot", ""),
@@ -82,11 +86,17 @@ def _action_in_form(round: Tournament) -> Action:
     if kind == "step":
         pace = form["pace"] if form.get("pace") in PACES else "normal"
         return Action(kind=kind, round=round.slug, pace=pace)
-    if kind in (*_FOR_THE_PLAYER, "start", "pause"):
+    if kind in (*_FOR_THE_SCHEDULER, "start", "pause"):
         return Action(kind=kind, round=round.slug)
     if kind not in _AT_ONCE:
         abort(400, "This form asks for nothing that the page can do.")
     return Action(kind=kind, bot=form.get("team", ""))
+
+
+def _is_bot_of_files(name: str, round: Tournament) -> bool:
+    """Return whether the round knows a bot of this name that is not a team."""
+    state = live_sites().of(round).state()
+    return (name in state.bots or name in state.departed) and state.sources.get(name) != BY_TEAM
 
 
 def _set_open(is_open: bool, *_: object) -> Done:
@@ -133,7 +143,7 @@ def _reissue(_: Action, organiser: OrganiserFile) -> Done:
     return Done("Reissued the organiser's link. Bookmark this page anew.", own_link=link)
 
 
-# What the site does itself. The player has the rest, in `ROUND_ACTIONS`.
+# What the site does itself. The scheduler has the rest, in `ROUND_ACTIONS`.
 _AT_ONCE: dict[str, Callable[[Action, OrganiserFile], Done]] = {
     "start": lambda *_: Done("Started play."),
     "pause": lambda *_: Done("Paused play."),

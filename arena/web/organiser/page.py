@@ -7,8 +7,8 @@ from typing import NamedTuple
 from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from arena.config.model import Season, Tournament
-from arena.player.messages import RoundStatus
+from arena.config.model import BY_TEAM, Season, Tournament
+from arena.lifecycle.machine import RoundState
 from arena.site.pages import Pages
 from arena.standings.model import Leaderboard, Row
 from arena.storage.organiser import reading_organiser
@@ -16,15 +16,16 @@ from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import counted, duration
 from arena.tournament.loading import rounds_of
-from arena.tournament.redo import LONGEST_REASON
+from arena.tournament.messages import RoundStatus
 from arena.tournament.registration import join_code
+from arena.tournament.voiding import LONGEST_REASON, consequences_of_voiding
 from arena.web.live import live_sites
-from arena.web.organiser.actions import Done, act, player
+from arena.web.organiser.actions import Done, act, scheduler
 from arena.web.teams.forms import FormError, render_form, sentence
 from arena.web.teams.state import team_state
 
 _LOGGED_ON_THE_PAGE = 100
-_UNKNOWN = RoundStatus(state="unknown")
+_UNKNOWN = RoundStatus(activity="unknown")
 
 routes = Blueprint("organiser", __name__, url_prefix="/organiser/<link>")
 
@@ -33,7 +34,7 @@ routes = Blueprint("organiser", __name__, url_prefix="/organiser/<link>")
 def _check_link() -> None:
     assert request.view_args is not None
     link = None
-    if (found := live_sites().player) is not None:
+    if (found := live_sites().scheduler) is not None:
         with reading_organiser(found.file) as organiser:
             link = organiser.link()
     given = request.view_args["link"].encode(errors="replace")
@@ -42,22 +43,27 @@ def _check_link() -> None:
 
 
 class ShownRound(NamedTuple):
+    """A round, what the scheduler is doing about it, and its recorded state."""
+
     tournament: Tournament
     status: RoundStatus
-    board: Leaderboard
+    state: RoundState
 
 
 class ShownBot(NamedTuple):
+    """One line of the list of bots."""
+
     name: str
     state: str
     why: str
     row: Row | None
+    action: str  # "remove" or "restore" for a bot that is not a team, where that can be done
 
 
 def _rounds() -> dict[str, ShownRound]:
-    sites, statuses = live_sites(), player().status.rounds
+    sites, statuses = live_sites(), scheduler().status.rounds
     return {
-        each.slug: ShownRound(each, statuses.get(each.slug, _UNKNOWN), sites.of(each).board())
+        each.slug: ShownRound(each, statuses.get(each.slug, _UNKNOWN), sites.of(each).state())
         for each in rounds_of(sites.file.current())
     }
 
@@ -82,17 +88,22 @@ def page(link: str, slug: str | None = None) -> ResponseReturnValue:
 
 
 def _most_pressing(rounds: dict[str, ShownRound]) -> str:
-    unfinished = [slug for slug, each in rounds.items() if not each.board.finished]
-    scheduled = [slug for slug in unfinished if not rounds[slug].board.is_open_ladder]
+    unfinished = [slug for slug, each in rounds.items() if not each.state.is_over]
+    scheduled = [
+        slug
+        for slug in unfinished
+        if rounds[slug].tournament.format != "ladder" or rounds[slug].state.plan_is_closed
+    ]
     return (scheduled or unfinished or list(rounds)[-1:])[0]
 
 
 def _render(
     link: str, slug: str | None, shown: ShownRound, done: Done, problems: dict[str, str]
 ) -> str:
-    with reading_organiser(player().file) as organiser:
+    with reading_organiser(scheduler().file) as organiser:
         log = organiser.log()
     asked = request.args.get("done", type=int)
+    board = live_sites().of(shown.tournament).board()
     return render_form(
         "organiser/page.html",
         link=link,
@@ -100,9 +111,11 @@ def _render(
         rounds=_rounds(),
         is_season=isinstance(live_sites().file.current(), Season),
         shown=shown,
+        board=board,
+        consequences=_consequences(shown),
         left=shown.status.left_s and duration(shown.status.left_s),
-        bots=_bots(shown),
-        trouble=player().status.trouble,
+        bots=_bots(shown, board),
+        error=scheduler().status.error,
         log=log[::-1][:_LOGGED_ON_THE_PAGE],
         latest=next((each for each in log if each.serial == asked), None),
         team_link=done.team_link,
@@ -113,16 +126,29 @@ def _render(
     )
 
 
-def _bots(shown: ShownRound) -> list[ShownBot]:
-    """Those that need the organiser come first."""
-    tournament, status, board = shown
+def _consequences(shown: ShownRound) -> list[str]:
+    """Return what a void in this round could change, besides its games."""
+    sites, final = live_sites(), None
+    season = sites.file.current()
+    if isinstance(season, Season) and season.final and season.final.path != shown.tournament.path:
+        final = sites.of(season.final).state()
+    return list(consequences_of_voiding(shown.state, shown.tournament, final))
+
+
+def _bots(shown: ShownRound, board: Leaderboard) -> list[ShownBot]:
+    """Return the round's bots. Those that need the organiser come first."""
+    tournament, status, recorded = shown
     rows = {row.bot: row for row in board.overall}
-    entered = {bot.name for bot in tournament.bots}
+    removed = [bot for bot, why in recorded.departed.items() if why == "removed"]
     bots = []
-    for name in sorted(rows or entered, key=str.casefold):
+    for name in sorted({*(rows or tournament.names), *removed}, key=str.casefold):
         row = rows.get(name)
-        if name not in entered:
-            state, why = "left", ""
+        if name in recorded.departed:
+            state, why = "withdrawn" if recorded.departed[name] == "withdrawn" else "removed", ""
+        elif row and row.not_entered:
+            state, why = "not-entered", "It has no bot for this round, so it gets no games."
+        elif name in recorded.forfeited:
+            state, why = "forfeited", "It loses the games that it has left. Void them to undo that."
         elif name in status.absent:
             again = " It is being called again." if name in status.waking else ""
             state, why = "absent", f"{sentence(status.absent[name])}.{again}"
@@ -134,7 +160,9 @@ def _bots(shown: ShownRound) -> list[ShownBot]:
             state, why = "faulting", f"{counted(faults.total(), 'fault')} ({kinds}). {latest}"
         else:
             state, why = "present" if name in status.present else "entered", ""
-        bots.append(ShownBot(name, state, why, row))
+        action = "remove" if state == "absent" else "restore" if name in removed else ""
+        may_act = recorded.sources.get(name) != BY_TEAM and not recorded.is_over
+        bots.append(ShownBot(name, state, why, row, action if may_act else ""))
     return sorted(bots, key=lambda bot: (bot.state != "absent", bot.state != "faulting"))
 
 
@@ -167,4 +195,6 @@ def _kind_of_bot(team: Team) -> str:
     """A URL may hold a key, so it is not shown."""
     if team.url or team.upload:
         return "hosted" if team.url else "uploaded"
+    if not team.has_bot:
+        return "not entered: no bot yet"
     return "connected" if team_state().connections.connected(team) else "not connected"

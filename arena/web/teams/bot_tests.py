@@ -1,7 +1,7 @@
 """The button "Test my bot": the steps of `arena check`, then a practice game.
 
 Tests run off the request threads, and never beside `arena run`. Under `arena serve --play` they
-borrow their bot or the cores from the player. Each waits for its bot to wake, which costs next to
+reserve their bot or the cores. Each waits for its bot to wake, which costs next to
 nothing, and only then for its turn.
 """
 
@@ -32,14 +32,14 @@ from arena.config.model import Tournament
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.formats.deals import Deal
-from arena.player.messages import CORES
-from arena.player.process import PlayerProcess
 from arena.protocol.messages import PRACTICE_PREFIX
 from arena.referee.clock import Answer, Timer
 from arena.referee.record import Evidence, PlayedGame
 from arena.referee.referee import Player, refereeing
 from arena.rules import Rules
+from arena.runner.reservations import Resource, Shared
 from arena.text import printable_lines
+from arena.tournament.scheduler_process import SchedulerProcess
 
 # Others are waiting their turn, so a slow bot is asked less here than in `arena check`.
 STEPS_TARGET_S, PRACTICE_TARGET_S, _GAMES = 40.0, 30.0, 2
@@ -231,10 +231,10 @@ class CheckQueue:
     def __init__(
         self,
         run: Callable[[BotTest, Turn], Awaitable[None]] = run_test,
-        player: PlayerProcess | None = None,
+        scheduler: SchedulerProcess | None = None,
         is_in_a_run: Callable[[Tournament], bool] = lambda _: False,
     ) -> None:
-        self._run, self._player, self._is_in_a_run = run, player, is_in_a_run
+        self._run, self._scheduler, self._is_in_a_run = run, scheduler, is_in_a_run
         self._latest: dict[tuple[str, str], BotTest] = {}  # by team and kind
         self._line: list[BotTest] = []  # the first MAX_RUNNING have their turn
         self._lock = threading.Lock()
@@ -288,13 +288,13 @@ class CheckQueue:
 
     async def _attempt(self, test: BotTest) -> bool:
         """Run `test` from its start, and return whether it got to its end."""
-        loans, is_done = AsyncExitStack(), False
+        reservations, is_done = AsyncExitStack(), False
         test.steps, test.build_log = (), ""
 
-        async def borrow(what: str) -> None:
-            if self._player is not None:
+        async def reserve(resource: Resource) -> None:
+            if self._scheduler is not None:
                 test.progress = "Waiting for games in play, so as to slow no bot"
-                await loans.enter_async_context(self._player.borrowing(what))
+                await reservations.enter_async_context(self._scheduler.reserving(resource))
 
         async def turn() -> None:
             with self._lock:
@@ -303,13 +303,13 @@ class CheckQueue:
             while self.place_in_queue(test):  # noqa: ASYNC110, the others are on other threads
                 await trio.sleep(_POLL_S)
             if isinstance(test.bot, Launched):
-                await borrow(CORES)
+                await reserve(Shared.CORES)
 
         async def work() -> None:
             nonlocal is_done
-            async with loans:
+            async with reservations:
                 if isinstance(test.bot, Hosted):
-                    await borrow(test.bot.name)
+                    await reserve(test.bot.name)
                 await self._run(test, turn)
                 is_done = True
             nursery.cancel_scope.cancel()

@@ -60,8 +60,8 @@ def dial() -> Response:
         elif not plays_connected(team, tournament):
             state.checks.stop(team.name, "You connected another bot, so the test stopped.")
         current_registration(reread=True)
-    if (player := live_sites().player) is not None:
-        player.nudge(team.name)
+    if (scheduler := live_sites().scheduler) is not None:
+        scheduler.nudge(team.name)
     return Response(status=204)
 
 

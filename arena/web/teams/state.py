@@ -8,6 +8,7 @@ from collections.abc import Callable
 from flask import abort, current_app
 
 from arena.config.model import Registration, Tournament
+from arena.errors import ArenaError
 from arena.web.live import LiveSites, LogOnce, live_sites
 from arena.web.teams.bot_tests import CheckQueue
 from arena.web.teams.connections import Connections
@@ -59,7 +60,7 @@ class TeamState:
         self.wrong_codes = Throttle(limit=10, window_s=60)
         self.dials = Throttle(limit=60, window_s=60)  # by team
         self.connections = Connections(sites.is_playing)
-        self.checks = CheckQueue(player=sites.player, is_in_a_run=sites.is_in_a_run)
+        self.checks = CheckQueue(scheduler=sites.scheduler, is_in_a_run=sites.is_in_a_run)
         self.uploads = UploadReceiver(self.checks, lambda: upload_deadlines(sites.file.current()))
         self.upload_rate = Throttle(limit=UPLOADS, window_s=UPLOAD_WINDOW_S)  # by team
         # Refused uploads take disk too. This is the higher limit, so that the other explains.
@@ -80,6 +81,8 @@ def resume_upload_checks() -> None:
 def current_registration(*, reread: bool = False) -> tuple[Tournament, Registration]:
     """The file and its teams, as last read. Pass `reread` after changing the teams."""
     tournament = live_sites().latest_round(reread=reread)
+    if not tournament.path.parent.is_dir():  # or a team that joins would start a new teams file
+        raise ArenaError(f"{tournament.path.parent} has vanished. Move it back.")
     if tournament.registration is None:
         abort(404, "In this tournament, the organiser enters the bots.")
     return tournament, tournament.registration

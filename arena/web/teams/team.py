@@ -161,6 +161,7 @@ def _change_url(link: str) -> None:
 
 
 def _withdraw(link: str) -> None:
+    live_sites().file.record_teams()  # a store from an earlier release must first learn of the team
     with editing_team(link) as (teams, team):
         teams.set_state(team, "withdrawn")
 

@@ -142,7 +142,7 @@ class UploadReceiver:
     def _start_check(self, team: Team, tournament: Tournament, upload: Upload, bot: str) -> None:
         assert tournament.registration is not None
         check = _UploadCheck(
-            uploaded_entrant(team, upload.id, bot, tournament),
+            uploaded_entrant(team.name, team.token, upload.id, bot, tournament),
             tournament,
             progress="Waiting for its turn",
             team=team,

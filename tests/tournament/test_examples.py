@@ -28,14 +28,14 @@ def test_a_club_night_waits_for_its_start(tmp_path):
         assert published(cup)["games_played"] == 6
 
 
-def test_a_ladder_plays_by_itself_and_its_player_lives_as_long_as_the_server(tmp_path):
+def test_a_ladder_plays_by_itself_and_its_scheduler_lives_as_long_as_the_server(tmp_path):
     cup = example(tmp_path, "ladder")
     with Organiser(cup.path) as organiser:
-        organiser.player().kill()
+        organiser.scheduler().kill()
         organiser.server.says("It starts again")
         assert min(row["games"] for row in published(cup, is_at_rest)["overall"]) >= 2
-        player = organiser.player()
-    eventually(lambda: has_ended(player))
+        scheduler = organiser.scheduler()
+    eventually(lambda: has_ended(scheduler))
 
 
 def test_a_season_plays_each_round_that_is_started_and_then_its_final(tmp_path):

@@ -1,4 +1,4 @@
-"""The site's end of the player, which is a process of its own so that no page delays a clock."""
+"""The site's end of the scheduler, which is a process of its own so that no page delays a clock."""
 
 import itertools
 import logging
@@ -17,22 +17,29 @@ import trio
 
 from arena.child_process import PACKAGE_ROOT
 from arena.parent_process import apart, framed, unframed
-from arena.player.messages import Status, Wishes
+from arena.runner.reservations import Resource
+from arena.tournament.messages import Requests, Status
 
 _FIRST_RESTART_S, _LONGEST_RESTART_S = 1.0, 60.0
 _END_S, _POLL_S = 20.0, 0.1
-_RESTARTING = Status(trouble="The process that plays has stopped, and is being started again.")
+_RESTARTING = Status(error="The process that plays has stopped, and is being started again.")
 _log = logging.getLogger(__name__)
 
 
-class PlayerProcess:
-    """For any thread. The player is restarted if it dies, and ends when this process does."""
+class SchedulerProcess:
+    """Runs the scheduler, and restarts it if it dies. Any thread may use this."""
 
     def __init__(self, file: Path, memory_mb: int) -> None:
         self.file, self.status = file.absolute(), Status()
-        self._command = [sys.executable, "-m", "arena.player", str(self.file), str(memory_mb)]
+        self._command = [
+            sys.executable,
+            "-m",
+            "arena.tournament.scheduler_main",
+            str(self.file),
+            str(memory_mb),
+        ]
         self._process: subprocess.Popen[bytes] | None = None
-        self._loans: dict[int, str] = {}
+        self._reservations: dict[int, Resource] = {}
         self._numbers = itertools.count()
         self._lock, self._is_ending = threading.RLock(), threading.Event()
 
@@ -41,7 +48,7 @@ class PlayerProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Gives it time to reveal its secret and to publish."""
+        """Give it time to reveal its secret and to publish."""
         with self._lock:
             self._is_ending.set()
         if self._process is not None:
@@ -88,26 +95,23 @@ class PlayerProcess:
         return process.returncode
 
     def nudge(self, *bots: str) -> None:
-        """Has it read the files again now, and greet `bots`."""
-        with self._lock, suppress(OSError, ValueError):  # the next player does both as it starts
+        """Have it read the files again now, and ping `bots`."""
+        with self._lock, suppress(OSError, ValueError):  # the next scheduler does both as it starts
             if self._process is not None and self._process.stdin is not None:
-                self._process.stdin.write(framed(Wishes(self._loans, list(bots))))
+                self._process.stdin.write(framed(Requests(self._reservations, list(bots))))
                 self._process.stdin.flush()
 
     @asynccontextmanager
-    async def borrowing(self, what: str) -> AsyncIterator[None]:
-        """Waits until the bot `what`, or with `CORES` any launched bot, is in no game.
-
-        None starts until this is left.
-        """
+    async def reserving(self, resource: Resource) -> AsyncIterator[None]:
+        """Wait until no game uses the resource. None does until this is left."""
         with self._lock:
-            self._loans[loan := next(self._numbers)] = what
+            self._reservations[number := next(self._numbers)] = resource
             self.nudge()
         try:
-            while loan not in self.status.lent:  # noqa: ASYNC110, it comes from another thread
+            while number not in self.status.granted:  # noqa: ASYNC110, it comes from another thread
                 await trio.sleep(_POLL_S)
             yield
         finally:
             with self._lock:
-                del self._loans[loan]
+                del self._reservations[number]
                 self.nudge()

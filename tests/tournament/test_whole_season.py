@@ -83,12 +83,12 @@ def test_a_season_survives_a_kill_in_every_round(tmp_path, serve_bot):
         with_a_kill("start", "week2")
         assert [row["games"] for row in published(second)["overall"]] == [4] * 3
         organiser.do("close", "ladder")
-        assert {row["bot"] for row in published(ladder)["overall"]} == {
+        assert {row["bot"] for row in published(ladder)["overall"] if row["games"]} == {
             *("Hosted", "Connected", "Uploaded")
         }
         with_a_kill("start", "final")
         board = published(season)
-        assert "Closed rounds keep its results" in organiser.read(leaving)
+        assert "games that it has played stay" in organiser.read(leaving)
 
     assert first.board["overall"] == table
     earned = Counter()
@@ -104,7 +104,7 @@ def test_a_season_survives_a_kill_in_every_round(tmp_path, serve_bot):
     seeds = [row["bot"] for row in board["overall"] if row["bot"] != "Leaving"]
     assert final.board["bracket"][0]["bots"] == seeds[1:]
     assert board["champion"] == final.board["bracket"][-1]["winner"]
-    assert [action["kind"] for action in ladder.board["actions"]] == ["close"]
+    assert [action["kind"] for action in ladder.board["actions"]] == ["withdraw", "close"]
     assert "Verified the season League." in season.assert_verifies()
 
 

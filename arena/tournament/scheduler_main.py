@@ -1,4 +1,4 @@
-"""What the player's process runs. Its arguments are the file, and the memory budget in MB."""
+"""What the scheduler's process runs. Its arguments are the file, and the memory budget in MB."""
 
 import gc
 import logging
@@ -11,24 +11,26 @@ import trio
 
 from arena.event_loop import run_loop
 from arena.parent_process import Parent
-from arena.player.messages import Wishes
-from arena.player.player import Player
 from arena.text import printable_lines
+from arena.tournament.messages import Requests
 from arena.tournament.options import RunOptions
+from arena.tournament.scheduler import Scheduler
 
 
 class _Printable(logging.Formatter):
+    """Spells out the control characters in a message, which may quote a contestant."""
+
     def format(self, record: logging.LogRecord) -> str:
         return printable_lines(record.getMessage())
 
 
-async def _play(site: Parent[Wishes]) -> None:
-    player = Player(Path(sys.argv[1]), RunOptions(memory_mb=int(sys.argv[2])), site.send)
-    player.hear(site.receive())  # what an earlier player lent is still in use
+async def _play(site: Parent[Requests]) -> None:
+    scheduler = Scheduler(Path(sys.argv[1]), RunOptions(memory_mb=int(sys.argv[2])), site.send)
+    scheduler.hear(site.receive())  # what an earlier scheduler reserved is still in use
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(player.run)
+        nursery.start_soon(scheduler.run)
         while True:
-            player.hear(await trio.to_thread.run_sync(site.receive, abandon_on_cancel=True))
+            scheduler.hear(await trio.to_thread.run_sync(site.receive, abandon_on_cancel=True))
 
 
 if __name__ == "__main__":
@@ -36,7 +38,7 @@ if __name__ == "__main__":
     terminal.setFormatter(_Printable())
     log.addHandler(terminal)
     log.setLevel(logging.INFO)
-    parent: Parent[Wishes] = Parent(Wishes)
+    parent: Parent[Requests] = Parent(Requests)
     gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     with suppress(KeyboardInterrupt):
         run_loop(lambda: _play(parent))

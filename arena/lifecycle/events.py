@@ -1,0 +1,201 @@
+"""The events in a round's log. Together with the games, they are all that decides its standings.
+
+The log is kept in the round's store, and its public events are copied into leaderboard.json. So
+the names and fields here are part of both formats: add to them, and change none.
+"""
+
+from datetime import datetime
+from typing import ClassVar, TypeAlias
+
+from msgspec import Struct
+
+from arena.formats.deals import Scheduled
+from arena.formats.plan import Plan
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    """One bot's place in a finished round, which is all that a season needs of its row."""
+
+    bot: str
+    rank: int
+    had_games: bool
+    never_moved: bool = False
+
+
+class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="event"):
+    """What every event has. The store fills in `at` and `after` as it records the event."""
+
+    action: ClassVar[str] = ""  # its kind among the `actions` of leaderboard.json
+
+    at: datetime | None = None
+    after: int = 0  # how many games were public before it, voided ones too
+    text: str = ""  # for a decision that is listed under `actions`, the sentence that tells of it
+
+
+class Started(_Event, frozen=True, kw_only=True, tag="started"):
+    """The round began. From now on, a bot that leaves the files does not simply vanish from it."""
+
+    uploads_until: datetime | None = None  # None: later uploads count too, as on an open ladder
+    is_deadline_announced: bool = False  # the file named it, so it holds for a first upload too
+    ranks_idle_last: bool = True  # False only for a round that an earlier release finished
+
+
+class Cancelled(_Event, frozen=True, kw_only=True, tag="cancelled"):
+    """The organiser closed a round that had no games, so it counts for nothing."""
+
+    action = "close"
+
+
+class Entered(_Event, frozen=True, kw_only=True, tag="entered"):
+    """Bots joined the round, or teams that were only listed gave a bot."""
+
+    bots: tuple[str, ...]
+
+
+class Listed(_Event, frozen=True, kw_only=True, tag="listed"):
+    """Teams that have no bot were put in the standings as not entered. They get no games."""
+
+    bots: tuple[str, ...]
+
+
+class Drawn(_Event, frozen=True, kw_only=True, tag="drawn"):
+    """A knockout's bracket was drawn, or was drawn again before its first game."""
+
+    seeding: tuple[str, ...]
+
+
+class Withdrew(_Event, frozen=True, kw_only=True, tag="withdrew"):
+    """A team withdrew. The games that it has played still count."""
+
+    action = "withdraw"
+
+    bot: str
+    dropped: int = 0  # the games that it had left, and that are now never played
+
+
+class Returned(_Event, frozen=True, kw_only=True, tag="returned"):
+    """A team that had withdrawn came back."""
+
+    action = "return"
+
+    bot: str
+
+
+class Removed(_Event, frozen=True, kw_only=True, tag="removed"):
+    """The organiser took a bot out, and with it its games unless the list of bots is fixed."""
+
+    action = "remove"
+
+    bot: str
+    from_file: bool = False  # it was deleted from the files, so it is back as soon as it is there
+
+
+class Restored(_Event, frozen=True, kw_only=True, tag="restored"):
+    """The organiser put a removed bot back."""
+
+    action = "restore"
+
+    bot: str
+
+
+class Forfeited(_Event, frozen=True, kw_only=True, tag="forfeited"):
+    """The organiser decided that absent bots lose the games that they have left."""
+
+    action = "forfeit"
+
+    bots: tuple[str, ...]
+
+
+class Voided(_Event, frozen=True, kw_only=True, tag="voided"):
+    """The organiser struck games out, so that they are played again with new cards."""
+
+    action = "void"
+
+    games: dict[str, Scheduled]  # by id
+    pardoned: tuple[str, ...] = ()  # bots that forfeit no more
+
+
+class Amended(_Event, frozen=True, kw_only=True, tag="amended"):
+    """The organiser changed a key of the file that bears on the standings, such as `games`."""
+
+    action = "amend"
+
+
+class Finished(_Event, frozen=True, kw_only=True, tag="finished"):
+    """The last game that was due has been played."""
+
+
+class Resumed(_Event, frozen=True, kw_only=True, tag="resumed"):
+    """A finished round has games to play again, as when a team joins it."""
+
+
+class Closed(_Event, frozen=True, kw_only=True, tag="closed"):
+    """The list of bots was fixed. Any games that are left, such as a ladder's, are still played."""
+
+    action = "close"
+
+    uploads_until: datetime | None = None  # for a ladder's closing games
+    is_deadline_announced: bool = False
+
+
+class EndedEarly(_Event, frozen=True, kw_only=True, tag="ended-early"):
+    """The organiser closed the round with games left, which are never played."""
+
+    action = "close"
+
+
+class Reopened(_Event, frozen=True, kw_only=True, tag="reopened"):
+    """The organiser opened a closed round again, so that its games can be voided."""
+
+    action = "reopen"
+
+    places: tuple[Place, ...] | None = None  # as it had ended. They count until it ends again
+
+
+class Configured(_Event, frozen=True, kw_only=True, tag="configured"):
+    """The round's settings were taken from its file. They are published as part of plan.json."""
+
+    terms: Plan  # with no bots, since those come from the other events
+
+
+class Located(_Event, frozen=True, kw_only=True, tag="located"):
+    """Says where bots were entered, so that one can be accounted for when that place is missing."""
+
+    sources: dict[str, str]  # as in `Tournament.sources`
+
+
+class UploadChosen(_Event, frozen=True, kw_only=True, tag="upload-chosen"):
+    """One of a team's uploads became the one that plays this round."""
+
+    bot: str
+    upload: str  # its id
+    bot_file: str  # what its bot.toml says, as JSON
+
+
+class Scored(_Event, frozen=True, kw_only=True, tag="scored"):
+    """The final places of a closed round were worked out, so its games need not be read again."""
+
+    places: tuple[Place, ...]
+
+
+PublicEvent: TypeAlias = (
+    Started
+    | Cancelled
+    | Entered
+    | Listed
+    | Drawn
+    | Withdrew
+    | Returned
+    | Removed
+    | Restored
+    | Forfeited
+    | Voided
+    | Amended
+    | Finished
+    | Resumed
+    | Closed
+    | EndedEarly
+    | Reopened
+)
+# The others name private things, or say what the published folder says anyway.
+Event: TypeAlias = PublicEvent | Configured | Located | UploadChosen | Scored

@@ -1,0 +1,380 @@
+"""The state machine of a round. It does no I/O, and reads no clock.
+
+A round's state is what its events give when `apply` takes them in order, starting from
+`RoundState()`. Nothing else changes it. Files, teams, the clock and the organiser only propose
+events, and an event counts once it is in the store. So a restart finds the same state, and
+`arena verify` can work it out again from the published events.
+
+A round is always in one phase:
+
+    pending     It has not begun. Its standings are only a preview of its files.
+    running     Games are played, and bots come and go.
+    finished    Every game is played, but a new bot or a void makes it run again.
+    closing     The list of bots is fixed, and its last games are played.
+    closed      Nothing changes it until it is reopened.
+    reopened    It is as it was when closed, but its games may be voided.
+    replaying   The games that were voided after it was reopened are played again.
+    cancelled   It was closed without a game, and counts for nothing.
+
+`TRANSITIONS` says which events each phase allows, and which phase follows. `_changed` says what
+else an event changes. Games are not events: they have a table of their own in the store, and the
+round's format says which are due under the plan that this state gives.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import cached_property, reduce
+from typing import Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from arena.errors import ArenaError, quoted
+from arena.formats.deals import Scheduled
+from arena.formats.plan import Inactivity, Plan
+from arena.lifecycle.events import (
+    Amended,
+    Cancelled,
+    Closed,
+    Configured,
+    Drawn,
+    EndedEarly,
+    Entered,
+    Event,
+    Finished,
+    Forfeited,
+    Listed,
+    Located,
+    Place,
+    Removed,
+    Reopened,
+    Restored,
+    Resumed,
+    Returned,
+    Scored,
+    Started,
+    UploadChosen,
+    Voided,
+    Withdrew,
+)
+
+Phase = Literal[
+    "pending", "running", "finished", "closing", "closed", "reopened", "replaying", "cancelled"
+]
+# Why a bot plays no more. "unlisted" means that the organiser deleted it from the files.
+Departure = Literal["withdrawn", "removed", "unlisted"]
+
+_SET_UP = (Configured, Located, Entered, Listed, Drawn, UploadChosen)
+_COMING_AND_GOING = (Withdrew, Returned, Removed, Restored)
+_WITH_FIXED_BOTS = (Configured, UploadChosen, *_COMING_AND_GOING)
+
+
+def _staying(phase: Phase, *events: type[Event]) -> dict[type[Event], Phase]:
+    return dict.fromkeys(events, phase)
+
+
+TRANSITIONS: dict[Phase, dict[type[Event], Phase]] = {
+    "pending": {
+        **_staying("pending", *_SET_UP),
+        Started: "running",
+        Cancelled: "cancelled",
+    },
+    "running": {
+        **_staying("running", *_SET_UP, *_COMING_AND_GOING, Amended, Forfeited, Voided),
+        Finished: "finished",
+        Closed: "closing",
+        EndedEarly: "closed",
+        Cancelled: "cancelled",
+    },
+    "finished": {
+        **_staying("finished", *_SET_UP, *_COMING_AND_GOING, Amended),
+        Resumed: "running",
+        Voided: "running",
+        Closed: "closed",
+    },
+    "closing": {
+        **_staying("closing", *_WITH_FIXED_BOTS, Forfeited, Voided),
+        Finished: "closed",
+    },
+    "closed": {
+        **_staying("closed", Configured, Scored),
+        Reopened: "reopened",
+    },
+    "reopened": {
+        **_staying("reopened", *_WITH_FIXED_BOTS),
+        Voided: "replaying",
+        Closed: "closed",
+    },
+    "replaying": {
+        **_staying("replaying", *_WITH_FIXED_BOTS, Forfeited, Voided),
+        Finished: "closed",
+        EndedEarly: "closed",
+    },
+    "cancelled": {
+        **_staying("cancelled", Configured),
+        Reopened: "pending",
+    },
+}
+_IN_WORDS: dict[Phase, str] = {
+    "pending": "the round has not begun",
+    "running": "the round is under way",
+    "finished": "the round is finished",
+    "closing": "the round is closed, and is playing its last games",
+    "closed": "the round is closed. Reopen it first",
+    "reopened": "the round is reopened, and has no games to play",
+    "replaying": "the round is reopened, and is playing its voided games again",
+    "cancelled": "the round is cancelled. Reopen it first",
+}
+_Value = TypeVar("_Value")
+
+
+class Refused(ArenaError):
+    """An event cannot happen in the round's present state. The message says why."""
+
+
+class Deadline(NamedTuple):
+    """The last moment at which an upload can be received and still play a round."""
+
+    at: datetime
+    is_announced: bool  # if it is not, a team with no bot may still hand in its first
+
+
+class RoundState(Struct, frozen=True, kw_only=True, dict=True):
+    """All that a round's events have decided."""
+
+    phase: Phase = "pending"
+    terms: Plan | None = None  # the settings from its file, with no bots
+    bots: frozenset[str] = frozenset()  # those that have a row in the standings
+    seeding: tuple[str, ...] = ()  # of a knockout
+    inactive: dict[str, Inactivity] = {}  # bots that have a row, and are marked in it
+    departed: dict[str, Departure] = {}
+    forfeited: frozenset[str] = frozenset()  # by the organiser, until the round is finished
+    replays: frozenset[Scheduled] = frozenset()  # voided games that must not be dropped
+    ended_early: bool = False
+    ranks_idle_last: bool = True
+    deadline: Deadline | None = None
+    sources: dict[str, str] = {}
+    uploads: dict[str, UploadChosen] = {}  # by team
+    places: tuple[Place, ...] | None = None  # of a closed round, once they are worked out
+    earlier_places: tuple[Place, ...] | None = None  # from when it was last reopened
+    corrections: tuple[str, ...] = ()  # the sentences of its decisions since it was first reopened
+
+    @property
+    def is_over(self) -> bool:
+        """Whether nothing changes the round unless the organiser reopens it."""
+        return self.phase in ("closed", "cancelled")
+
+    @property
+    def plan_is_closed(self) -> bool:
+        """Whether the round has been closed, so that its bots and its settings are fixed."""
+        return self.phase not in ("pending", "running", "finished")
+
+    @property
+    def is_reopened(self) -> bool:
+        return self.phase in ("reopened", "replaying")
+
+    @property
+    def has_games_left(self) -> bool:
+        """Whether the round is in a phase in which games are played."""
+        return self.phase in ("running", "closing", "replaying")
+
+    @property
+    def takes_new_bots(self) -> bool:
+        """Whether bots can join the standings and leave them. A bracket is drawn instead."""
+        return not (self.plan_is_closed or self.is_knockout)
+
+    @property
+    def is_knockout(self) -> bool:
+        return self.terms is not None and self.terms.format_name == "knockout"
+
+    @property
+    def active(self) -> frozenset[str]:
+        """The bots that are asked to play their games."""
+        return self.bots - self.inactive.keys() - self.departed.keys()
+
+    @property
+    def forfeiting(self) -> frozenset[str]:
+        """The bots that lose their games without being asked.
+
+        A bot that has left forfeits only the games that cannot be dropped.
+        """
+        needed = self.bots
+        if self.takes_new_bots:
+            needed = frozenset(bot for game in self.replays for bot in game.members)
+        return self.forfeited | (needed - self.active)
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        """The plan that the round is played and rated by, or None until it has begun."""
+        if self.terms is None or self.phase == "pending":
+            return None
+        return replace(
+            self.terms,
+            bots=tuple(sorted(self.bots)),
+            challengers=tuple(bot for bot in self.terms.challengers if bot in self.bots),
+            seeding=self.seeding,
+            inactive=dict(sorted(self.inactive.items())),
+            replays=tuple(sorted(self.replays)),
+            closed=self.plan_is_closed,
+            ended_early=self.ended_early,
+            ranks_idle_last=self.ranks_idle_last,
+        )
+
+
+def refuse_unless_allowed(state: RoundState, kind: type[Event]) -> None:
+    """Raise `Refused` if the round's phase allows no event of this kind."""
+    if kind not in TRANSITIONS[state.phase]:
+        raise Refused(f"{_IN_WORDS[state.phase]}.")
+
+
+def apply(state: RoundState, event: Event) -> RoundState:
+    """Return the state after `event`, or raise `Refused`."""
+    refuse_unless_allowed(state, type(event))
+    after = replace(_changed(state, event), phase=TRANSITIONS[state.phase][type(event)])
+    if event.text and (state.is_reopened or after.is_reopened):
+        return replace(after, corrections=(*after.corrections, event.text))
+    return after
+
+
+def replay(events: Iterable[Event], state: RoundState | None = None) -> RoundState:
+    """Return the state after `events`, from `state` or from a round's very start."""
+    return reduce(apply, events, state or RoundState())
+
+
+def _changed(state: RoundState, event: Event) -> RoundState:
+    """Return the state with all that `event` changes apart from the phase."""
+    match event:
+        case Configured():
+            seeding = state.seeding if event.terms.format_name == "knockout" else ()
+            return replace(state, terms=event.terms, seeding=seeding)
+        case Located():
+            return replace(state, sources=state.sources | event.sources)
+        case UploadChosen():
+            return replace(state, uploads=state.uploads | {event.bot: event})
+        case Started():
+            return replace(state, deadline=_deadline(event), ranks_idle_last=event.ranks_idle_last)
+        case Entered() | Listed():
+            return _with_bots(state, event)
+        case Drawn():
+            _require(state.is_knockout, "only a knockout has a bracket")
+            _require(state.phase == "pending" or not event.after, "its first game fixes a bracket")
+            return replace(
+                state,
+                bots=frozenset(event.seeding),
+                seeding=event.seeding,
+                inactive={},
+                departed=_without(state.departed, *event.seeding),
+                forfeited=state.forfeited.intersection(event.seeding),
+            )
+        case Withdrew() | Removed():
+            return _after_departure(state, event)
+        case Returned() | Restored():
+            return _after_return(state, event)
+        case Forfeited():
+            _require(
+                not (state.plan and state.plan.is_open_ladder),
+                "an open ladder goes on without its absent bots, so none can forfeit",
+            )
+            _require(state.bots.issuperset(event.bots), "only a bot in the round can forfeit")
+            return replace(state, forfeited=state.forfeited.union(event.bots))
+        case Voided():
+            return replace(
+                state,
+                replays=state.replays.union(_games_that_would_be_dropped(state, event)),
+                forfeited=state.forfeited.difference(event.pardoned),
+            )
+        case Finished():
+            return replace(state, forfeited=frozenset())
+        case Closed() if event.uploads_until is not None:
+            return replace(state, deadline=_deadline(event), uploads={})
+        case EndedEarly():
+            _require(_can_drop_games(state), "only a round robin or a gauntlet can end early")
+            return replace(state, ended_early=True, replays=frozenset(), forfeited=frozenset())
+        case Cancelled():
+            _require(not event.after, "a round that has games cannot be cancelled")
+            return replace(state, ended_early=True)
+        case Scored():
+            return replace(state, places=event.places)
+        case Reopened() if state.phase == "cancelled":
+            return RoundState(terms=state.terms)
+        case Reopened():
+            return replace(state, places=None, earlier_places=event.places)
+    return state
+
+
+def _with_bots(state: RoundState, event: Entered | Listed) -> RoundState:
+    _require(state.takes_new_bots, "a bracket takes no new bots")
+    _require(state.departed.keys().isdisjoint(event.bots), "a bot that has left must return")
+    inactive = _without(state.inactive, *event.bots)
+    if isinstance(event, Listed):
+        inactive |= dict.fromkeys(event.bots, "not-entered")
+    return replace(state, bots=state.bots.union(event.bots), inactive=inactive)
+
+
+def _after_departure(state: RoundState, event: Withdrew | Removed) -> RoundState:
+    bot = event.bot
+    _require(bot in state.bots, f"{quoted(bot)} is not in the round")
+    if isinstance(event, Withdrew):
+        _require(bot not in state.departed, f"{quoted(bot)} has left already")
+        state = replace(state, departed=state.departed | {bot: "withdrawn"})
+        if state.is_reopened:  # it ended with the team in it, so its row stays as it was
+            return state
+        return replace(
+            state,
+            inactive=state.inactive | {bot: "withdrawn-early" if event.dropped else "withdrawn"},
+            replays=frozenset(game for game in state.replays if bot not in game.members),
+        )
+    _require(state.departed.get(bot) in (None, "withdrawn"), f"{quoted(bot)} is removed already")
+    why: Departure = "unlisted" if event.from_file else "removed"
+    state = replace(state, departed=state.departed | {bot: why})
+    if not state.takes_new_bots:
+        return state
+    return replace(
+        state,
+        bots=state.bots - {bot},
+        inactive=_without(state.inactive, bot),
+        forfeited=state.forfeited - {bot},
+        replays=frozenset(game for game in state.replays if bot not in game.members),
+    )
+
+
+def _after_return(state: RoundState, event: Returned | Restored) -> RoundState:
+    bot = event.bot
+    reasons = ("withdrawn",) if isinstance(event, Returned) else ("removed", "unlisted")
+    _require(state.departed.get(bot) in reasons, f"{quoted(bot)} is not {reasons[0]}")
+    _require(state.takes_new_bots or bot in state.bots, "the round's list of bots is fixed")
+    return replace(
+        state,
+        bots=state.bots | {bot},
+        departed=_without(state.departed, bot),
+        inactive=state.inactive if state.is_reopened else _without(state.inactive, bot),
+    )
+
+
+def _can_drop_games(state: RoundState) -> bool:
+    return state.terms is not None and state.terms.has_fixed_schedule
+
+
+def _games_that_would_be_dropped(state: RoundState, event: Voided) -> Iterable[Scheduled]:
+    if not _can_drop_games(state):
+        return ()
+    return (
+        game
+        for game in event.games.values()
+        if state.ended_early or not state.inactive.keys().isdisjoint(game.members)
+    )
+
+
+def _deadline(event: Started | Closed) -> Deadline | None:
+    at = event.uploads_until
+    return None if at is None else Deadline(at, event.is_deadline_announced)
+
+
+def _without(by_bot: Mapping[str, _Value], *bots: str) -> dict[str, _Value]:
+    gone = set(bots)
+    return {bot: value for bot, value in by_bot.items() if bot not in gone}
+
+
+def _require(condition: bool, reason: str) -> None:
+    if not condition:
+        raise Refused(f"{reason}.")

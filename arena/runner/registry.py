@@ -1,0 +1,114 @@
+"""The status of each bot of a round: asleep, being woken, present or absent."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from arena.bots.entrant import Entrant
+from arena.bots.http.bot import ReadyBot
+from arena.bots.waking import Absent
+
+
+class BotRegistry:
+    """The one record of how a round's bots stand. It outlasts each runner that plays them.
+
+    Each bot in `entrants` is in exactly one of `asleep`, `waking`, `present` and `absent`. A bot
+    that cannot be reached at all, as when its folder is missing, is only in `absent`.
+    """
+
+    def __init__(self, earlier_absences: Mapping[str, str] | None = None) -> None:
+        self.entrants: dict[str, Entrant] = {}
+        self.asleep: dict[str, None] = {}  # in order. Each is woken once it has a game to play
+        self.waking: set[str] = set()
+        self.present: dict[str, ReadyBot] = {}
+        self.absent: dict[str, Absent] = {}  # these are not woken again unless that is asked for
+        self.to_wake: set[str] = set()  # these are woken anew, even if they have no game to play
+        self.forfeiting: frozenset[str] = frozenset()
+        # What each bot's latest waking found: why it was absent, or None if it was present.
+        self.last_found: dict[str, str | None] = dict(earlier_absences or {})
+        self._on_change: Callable[[Collection[str]], None] | None = None
+
+    @contextmanager
+    def in_play(self, on_change: Callable[[Collection[str]], None]) -> Iterator[None]:
+        """Tell a runner which bots have changed. When it ends, the bots that it woke are asleep."""
+        self._on_change = on_change
+        try:
+            on_change([*self.entrants, *self.forfeiting])
+            yield
+        finally:
+            self._on_change = None
+            self.to_wake |= self.waking
+            for bot in [*self.waking, *self.present]:
+                self.mark_asleep(bot)
+
+    def enter(self, entrants: Iterable[Entrant]) -> list[str]:
+        """Add or replace bots, and return the names of those that are new or have changed."""
+        changed = [each for each in entrants if each != self.entrants.get(each.name)]
+        for entrant in changed:
+            if entrant.name in self.present or entrant.name in self.waking:
+                self.to_wake.add(entrant.name)
+            else:
+                self.mark_asleep(entrant.name)
+            self.entrants[entrant.name] = entrant
+        names = [each.name for each in changed]
+        self._tell(names)
+        return names
+
+    def keep_only(self, bots: Collection[str], unavailable: Mapping[str, str]) -> None:
+        """Take out all but `bots`. Those in `unavailable` stay as absent, each with its cause."""
+        gone = [bot for bot in self.entrants | self.absent if bot not in bots]
+        changed = [bot for bot in gone if bot in self.entrants]
+        for bot in gone:
+            self.entrants.pop(bot, None)
+            self.to_wake.discard(bot)
+            self._forget(bot)
+        for bot, cause in unavailable.items():
+            self.mark_absent(bot, Absent(cause))
+        self._tell(changed)
+
+    def set_forfeiting(self, bots: frozenset[str]) -> None:
+        changed, self.forfeiting = self.forfeiting ^ bots, bots
+        self.to_wake -= bots
+        self._tell(changed)
+
+    def wake(self, bots: Iterable[str]) -> None:
+        """Have the bots woken anew, even if they were absent. So a ladder learns their versions."""
+        names = (self.entrants.keys() & bots) - self.waking - self.forfeiting
+        self.to_wake |= names
+        for bot in names & self.absent.keys():
+            self.mark_asleep(bot)
+        self._tell(names)
+
+    def causes_of_absence(self) -> dict[str, str]:
+        """Return why each bot was absent when it was last woken, even if it is being woken now."""
+        known = self.entrants | self.absent
+        return {bot: cause for bot in sorted(known) if (cause := self.last_found.get(bot))}
+
+    def is_awaited(self, bot: str) -> bool:
+        """Return whether the bot was absent, and its games wait for it."""
+        return bool(self.last_found.get(bot)) and bot not in self.forfeiting
+
+    def mark_asleep(self, bot: str) -> None:
+        self._forget(bot)
+        self.asleep[bot] = None
+
+    def mark_waking(self, bot: str) -> None:
+        self._forget(bot)
+        self.to_wake.discard(bot)
+        self.waking.add(bot)
+
+    def mark_present(self, ready: ReadyBot) -> None:
+        self._forget(ready.name)
+        self.present[ready.name], self.last_found[ready.name] = ready, None
+
+    def mark_absent(self, bot: str, absence: Absent) -> None:
+        self._forget(bot)
+        self.absent[bot], self.last_found[bot] = absence, absence.cause
+
+    def _forget(self, bot: str) -> None:
+        self.waking.discard(bot)
+        for bots in (self.asleep, self.present, self.absent):
+            bots.pop(bot, None)
+
+    def _tell(self, bots: Collection[str]) -> None:
+        if bots and self._on_change is not None:
+            self._on_change(bots)

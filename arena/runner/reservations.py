@@ -1,0 +1,126 @@
+"""Reserves a bot or the cores for work that would disturb a game, such as a test or a build.
+
+What is reserved starts no new game, and the work waits for the games in play. So it never runs
+while a clock that it could harm is running.
+"""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from enum import IntEnum
+from typing import Protocol, TypeAlias
+
+import trio
+
+from arena.bots.entrant import Entrant, Hosted
+
+_JOIN_S = 30.0  # for so long after the first request for something, others may share it
+_LONGEST_REST_S = 60.0
+_POLL_S = 0.02
+
+
+class Shared(IntEnum):
+    """Something that many bots use at once."""
+
+    CORES = 1  # those that launched bots run on. Hosted bots play on
+    MACHINE = 2  # everything, so no game is played and no request is granted
+
+
+Resource: TypeAlias = str | Shared  # a string is a bot's name
+
+
+class Games(Protocol):
+    """The games in play, as reservations need to know them."""
+
+    def uses(self, resource: Resource) -> bool:
+        """Return whether a game in play uses the resource."""
+
+    def reservations_changed(self, resource: Resource) -> None:
+        """Stop or resume starting the games that use the resource."""
+
+
+def needs(entrant: Entrant, resource: Resource) -> bool:
+    """Return whether the bot's games use the resource."""
+    if resource is Shared.CORES:
+        return not isinstance(entrant, Hosted)
+    return resource in (entrant.name, Shared.MACHINE)
+
+
+class Reservations:
+    """All that is reserved in one process, whichever round is playing."""
+
+    def __init__(self) -> None:
+        self._holders: Counter[Resource] = Counter()
+        self._games: Games | None = None
+        self._requests: Counter[Resource] = Counter()
+        self._requested_since: dict[Resource, float] = {}
+        self._games_first_until: dict[Resource, float] = {}
+
+    @contextmanager
+    def during(self, games: Games) -> Iterator[None]:
+        """Tell `games` of each change, and make reservations wait for them."""
+        self._games, self._games_first_until = games, {}
+        self._requested_since = dict.fromkeys(self._requested_since, trio.current_time())
+        try:
+            yield
+        finally:
+            self._games = None
+
+    def is_reserved(self, resource: Resource) -> bool:
+        return resource in self._holders
+
+    def is_free(self, resource: Resource) -> bool:
+        """Return whether the resource is neither reserved nor in a game."""
+        return not (self.is_reserved(resource) or self._is_in_a_game(resource))
+
+    def holds_back(self, entrant: Entrant) -> bool:
+        """Return whether the bot must start no game now."""
+        return any(needs(entrant, resource) for resource in self._holders)
+
+    @asynccontextmanager
+    async def reserve(self, resource: Resource) -> AsyncIterator[None]:
+        """Wait until no game uses the resource. None does until this is left."""
+        self._change_holders(resource, +1)
+        try:
+            while self._is_in_a_game(resource):  # noqa: ASYNC110, it is rare and brief
+                await trio.sleep(_POLL_S)
+            yield
+        finally:
+            self._change_holders(resource, -1)
+
+    @asynccontextmanager
+    async def request(self, resource: Resource) -> AsyncIterator[None]:
+        """Reserve the resource for a team, without letting teams starve the games.
+
+        After a run of requests, the games get as much time as that took, up to a minute.
+        """
+        while not self._may_grant(resource):  # noqa: ASYNC110, it depends on the time
+            await trio.sleep(5 * _POLL_S)
+        self._requested_since.setdefault(resource, trio.current_time())
+        self._requests[resource] += 1
+        try:
+            async with self.reserve(resource):
+                yield
+        finally:
+            self._requests[resource] -= 1
+            if not self._requests[resource]:
+                now = trio.current_time()
+                took_s = now - self._requested_since.pop(resource)
+                self._games_first_until[resource] = now + min(took_s, _LONGEST_REST_S)
+
+    def _may_grant(self, resource: Resource) -> bool:
+        if self._games is None:
+            return not self.is_reserved(Shared.MACHINE)
+        now = trio.current_time()
+        joining_ends_at = self._requested_since.get(resource, now) + _JOIN_S
+        return self._games_first_until.get(resource, now) <= now < joining_ends_at
+
+    def _is_in_a_game(self, resource: Resource) -> bool:
+        return self._games is not None and self._games.uses(resource)
+
+    def _change_holders(self, resource: Resource, change: int) -> None:
+        self._holders[resource] += change
+        if not self._holders[resource]:
+            del self._holders[resource]
+        if self._games is not None:
+            self._games.reservations_changed(resource)

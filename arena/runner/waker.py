@@ -1,0 +1,203 @@
+"""Wakes the bots that a runner needs, and tells its dispatcher which of them can play."""
+
+import math
+from collections.abc import Awaitable, Callable, Collection
+from datetime import UTC, datetime
+from functools import partial
+from typing import NamedTuple
+
+import trio
+
+from arena.bots.entrant import Hosted, Sample
+from arena.bots.http.bot import ReadyBot
+from arena.bots.supervisor import BotSupervisor, Supervisors
+from arena.bots.waking import Absent
+from arena.formats.interface import Format
+from arena.referee.record import Absence
+from arena.runner.dispatch import Dispatcher
+from arena.runner.memory import MemoryBudget
+from arena.runner.messages import BotDown
+from arena.runner.registry import BotRegistry
+from arena.runner.reservations import Reservations, Resource, Shared, needs
+from arena.runner.settings import RunnerSettings
+
+_QUIET_WAIT_S, _POLL_S = 3.0, 0.02
+
+
+class Woken(NamedTuple):
+    """How the waking of one bot ended."""
+
+    bot: str
+    outcome: ReadyBot | Absent | None  # None: it was changed meanwhile
+
+
+class Waker:
+    """Moves a runner's bots from asleep to present or absent, and notes that in their registry."""
+
+    def __init__(
+        self,
+        format: Format,
+        dispatcher: Dispatcher,
+        supervisors: Supervisors,
+        settings: RunnerSettings,
+        nursery: trio.Nursery,
+        *,
+        bots: BotRegistry,
+        reservations: Reservations,
+        post: Callable[[Woken | BotDown | None], object],
+        find_routes: Callable[[ReadyBot], Awaitable[None]],
+    ) -> None:
+        """What it posts goes back to `woken` and `bot_down`. None says that games may start."""
+        self._format, self._dispatcher, self._supervisors = format, dispatcher, supervisors
+        self._settings, self._nursery, self._say = settings, nursery, settings.say
+        self._bots, self._reservations = bots, reservations
+        self._post, self._find_routes = post, find_routes
+        self._entered: dict[str, BotSupervisor] = {}  # every bot that it has ever had
+        self._attempts: dict[str, trio.CancelScope] = {}  # the wakings that are under way
+        self._reserved: set[str] = set()  # the bots that a reservation holds back
+        self._memory = MemoryBudget(settings.memory_mb)
+        supervisors.builds.taking_cores = partial(reservations.reserve, Shared.CORES)
+        self._stopping = 0  # bots of the last wave, whose memory is not free yet
+        nursery.start_soon(self._watch_crashes)
+
+    @property
+    def awaits_a_bot(self) -> bool:
+        """Whether a bot is being woken, or has something to do once its reservation ends."""
+        bots, dispatcher = self._bots, self._dispatcher
+        if (self._attempts or bots.to_wake & self._reserved) and not dispatcher.is_draining:
+            return True
+        return any(map(dispatcher.has_games_left, self._reserved - bots.absent.keys()))
+
+    def bots_changed(self, names: Collection[str]) -> None:
+        """Take in what the registry now says of these bots."""
+        for name in names:
+            if (entrant := self._bots.entrants.get(name)) is not None:
+                known = self._entered.get(name)
+                has_moved = known and known.latest != entrant and isinstance(known.entrant, Hosted)
+                if has_moved and name in self._attempts:
+                    self._attempts[name].cancel()  # or it would wait on at its old address
+                self._entered[name] = self._supervisors.of(entrant)
+                self._memory.enter(entrant)
+            elif name in self._attempts:
+                self._attempts[name].cancel()
+            self._tell_dispatcher(name)
+
+    def uses(self, resource: Resource) -> bool:
+        """Return whether a game in play uses the resource."""
+        users = (name for name, bot in self._entered.items() if needs(bot.entrant, resource))
+        return any(map(self._dispatcher.has_open_games, users))
+
+    def reservations_changed(self, resource: Resource) -> None:
+        for name, entrant in self._bots.entrants.items():
+            if needs(entrant, resource):
+                self._tell_dispatcher(name)
+
+    def _tell_dispatcher(self, name: str) -> None:
+        bots = self._bots
+        if name in bots.entrants and self._reservations.holds_back(bots.entrants[name]):
+            self._reserved.add(name)
+        else:
+            self._reserved.discard(name)
+        self._dispatcher.leave(name, forfeits=name in bots.forfeiting)
+        if name in bots.present and not (name in self._reserved or name in bots.forfeiting):
+            self._dispatcher.arrive(name, bots.present[name].concurrency)
+        self._post(None)
+
+    def wake_those_needed(self) -> None:
+        bots, dispatcher = self._bots, self._dispatcher
+        for name in bots.to_wake - bots.waking - bots.asleep.keys():
+            bots.mark_asleep(name)
+            self._tell_dispatcher(name)
+        needs_all = self._settings.if_absent == "stop"
+        needed = [
+            name
+            for name in bots.asleep
+            if needs_all or name in bots.to_wake or dispatcher.has_games_left(name)
+            if not (dispatcher.has_open_games(name) or name in self._attempts)
+            if not (name in self._reserved or name in bots.forfeiting)
+        ]
+        for name in self._memory.admit(needed) if needed else ():
+            bots.mark_waking(name)
+            self._attempts[name] = trio.CancelScope()
+            self._nursery.start_soon(self._wake, name)
+
+    def start_next_wave(self) -> None:
+        """Once the launched bots that run have played all that they can, let others take over."""
+        bots, dispatcher, wave = self._bots, self._dispatcher, self._memory.wave
+        if not self._memory.has_waiting(bots.asleep) or dispatcher.is_draining:
+            return
+        if not wave.isdisjoint(self._attempts) or any(map(dispatcher.has_open_games, wave)):
+            return
+        ready = (bots.asleep.keys() | bots.present.keys()) - self._reserved
+        groups = [[bot] for bot in bots.to_wake] + [
+            [bot for bot in members if bot not in bots.forfeiting]
+            for members in dispatcher.pairings_left()
+        ]
+        for name in self._memory.next_wave(filter(ready.issuperset, groups)):
+            self.bot_down(name)
+            self._stopping += 1
+            self._nursery.start_soon(self._stop, name)
+        self.wake_those_needed()
+
+    async def _stop(self, name: str) -> None:
+        await self._entered[name].stop()
+        self._stopping -= 1
+
+    async def _wake(self, name: str) -> None:
+        limits, tell_at = self._settings.limits, trio.current_time() + _QUIET_WAIT_S
+
+        def tell_once(cause: str) -> None:
+            nonlocal tell_at
+            # Nobody can act on the advice for a sample, which is only slow to start.
+            if trio.current_time() > tell_at and not isinstance(
+                self._entered[name].entrant, Sample
+            ):
+                tell_at = math.inf
+                wait_s = limits.startup_for(self._entered[name].entrant)
+                self._say(f"Waiting up to {wait_s:g} s for {name}: {cause}.")
+
+        rules = next(iter(self._format.variants.values()))
+        outcome: ReadyBot | Absent | None = None
+        with self._attempts[name]:
+            while self._stopping:  # noqa: ASYNC110, it takes a moment
+                await trio.sleep(_POLL_S)
+            try:
+                outcome = await self._entered[name].wake(rules, limits, tell_once)
+            except Absent as absence:
+                outcome = absence
+        if isinstance(outcome, ReadyBot):
+            await self._find_routes(outcome)
+        self._post(Woken(name, outcome))
+
+    def woken(self, name: str, outcome: ReadyBot | Absent | None) -> ReadyBot | Absence | None:
+        """Note how a waking ended, and return the event that tells of it, if there is one."""
+        del self._attempts[name]
+        if name not in self._bots.waking:  # it was taken out meanwhile
+            return None
+        if outcome is None:
+            self._bots.mark_asleep(name)
+            return None
+        if isinstance(outcome, Absent):
+            self._bots.mark_absent(name, outcome)
+            self._say(f"{name} is absent: {outcome}")
+            self._tell_dispatcher(name)
+            return Absence(name, datetime.now(UTC), outcome.cause, outcome.request, outcome.reply)
+        self._bots.mark_present(outcome)
+        self._tell_dispatcher(name)
+        return outcome
+
+    def bot_down(self, name: str) -> None:
+        if name in self._bots.present:
+            self._bots.mark_asleep(name)
+            self._tell_dispatcher(name)
+
+    async def _watch_crashes(self) -> None:
+        async for name in self._supervisors.crashes:
+            if name in self._entered:
+                bot = self._entered[name]
+                what = (
+                    f"is restarted, as {bot.breach}" if bot.breach else "crashed and is restarted"
+                )
+                log = f" Its log is {bot.log}." if self._settings.names_logs else ""
+                self._say(f"{name} {what}.{log}")
+                self._post(BotDown(name))

@@ -1,0 +1,76 @@
+"""Pings a round's idle bots, to notice those that come back or change their version."""
+
+import math
+from typing import NamedTuple
+
+import trio
+
+from arena.bots.entrant import Entrant, Hosted, Launched
+from arena.bots.folders import content_version
+from arena.bots.waking import say_hello
+from arena.formats.ladder import Ladder
+from arena.tournament.round import Round
+
+PING_S = 15.0
+_LONGEST_WAIT_S = 3600.0
+
+
+class _Waking(NamedTuple):
+    """When a ping last had a bot woken, and how long the next waking must wait."""
+
+    version: str | None
+    at: float
+    wait_s: float
+
+
+class HealthChecker:
+    """Pings the bots of one round that are absent, or all those of an open ladder."""
+
+    def __init__(self, round: Round) -> None:
+        self._round = round
+        self._pinged_at: dict[str, float] = {}
+        self._wakings: dict[
+            str, _Waking
+        ] = {}  # each bot's last one that did not help, for back-off
+
+    def due(self) -> list[Entrant]:
+        """Return the bots that should get a ping now."""
+        round, before = self._round, trio.current_time() - PING_S
+        return [
+            bot
+            for bot in round.bots.entrants.values()
+            if round.is_open_ladder or round.bots.is_awaited(bot.name)
+            if self._pinged_at.get(bot.name, -math.inf) <= before
+        ]
+
+    def retry_now(self, bot: str) -> None:
+        self._pinged_at.pop(bot, None)
+        self._wakings.pop(bot, None)
+
+    async def ping(self, bot: Entrant) -> None:
+        """Have the bot woken if it is back or has changed, but ever more seldom if that fails."""
+        round, name, now = self._round, bot.name, trio.current_time()
+        self._pinged_at[name] = now
+        answers, version = await _sign_of_life(bot)
+        is_new = (
+            isinstance(round.format, Ladder)
+            and round.is_open_ladder
+            and version not in (None, round.format.present.get(name))
+        )
+        last = self._wakings.get(name)
+        if not (answers and (is_new or round.bots.is_awaited(name))):
+            self._wakings.pop(name, None)
+        elif last is None or last.version != version or now >= last.at + last.wait_s:
+            wait_s = last.wait_s if last and last.version == version else PING_S
+            self._wakings[name] = _Waking(version, now, min(4 * wait_s, _LONGEST_WAIT_S))
+            round.bots.wake([name])
+
+
+async def _sign_of_life(bot: Entrant) -> tuple[bool, str | None]:
+    """Return whether the bot is worth waking, and its version if that shows without waking it."""
+    if isinstance(bot, Hosted):
+        hello = await say_hello(bot)
+        return (False, None) if hello is None else (True, hello.version)
+    if isinstance(bot, Launched) and not bot.of_team:  # an upload never changes
+        return True, await trio.to_thread.run_sync(content_version, bot)
+    return True, None

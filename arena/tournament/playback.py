@@ -1,0 +1,64 @@
+"""A final that the organiser steps through: one game at a time, shown to the room at a pace.
+
+The game is stored only once it has been shown, so until then nothing can give its result away.
+"""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import trio
+
+from arena.referee.record import PlayedGame
+from arena.tournament.messages import Showing
+
+_CATCHING_UP_S = 3.0  # for the projector, which is a poll behind
+
+
+class Step(NamedTuple):
+    """The organiser's request for the next game."""
+
+    move_ms: int
+    answer: Callable[
+        [str, bool], None
+    ]  # takes the sentence for the log, and whether it is a refusal
+
+
+class Playback:
+    """The game that is asked for or being shown, if there is one."""
+
+    def __init__(self) -> None:
+        self.step: Step | None = None  # from the request until its batch has ended
+        self.showing: Showing | None = None
+        self._is_answered = False
+        self._skipped = trio.Event()
+
+    def ask(self, step: Step) -> None:
+        self.step, self._is_answered = step, False
+
+    async def show(self, game: PlayedGame) -> None:
+        """Return once the projector has played the game out, or the organiser has skipped that."""
+        assert self.step is not None
+        self._skipped, self._is_answered = trio.Event(), True
+        self.showing = showing = Showing(game, time.time(), self.step.move_ms)
+        self.step.answer(f"Showed a game of {' against '.join(game.seats)}.", False)
+        try:
+            with trio.move_on_after(showing.seconds + _CATCHING_UP_S):
+                await self._skipped.wait()
+        except BaseException:  # the game is lost with its batch
+            self.showing = None
+            raise
+        self.showing = Showing(game, showing.started_at, showing.move_ms, ended_at=time.time())
+
+    def end_step(self, why_no_game: str) -> None:
+        """End the step. If it showed no game, the organiser's log gets the reason."""
+        if self.step is not None and not self._is_answered:
+            self.step.answer(f"no game was played, because {why_no_game}.", True)
+        self.step = None
+
+    @property
+    def is_showing(self) -> bool:
+        return self.showing is not None and self.showing.ended_at is None
+
+    def skip(self) -> None:
+        self._skipped.set()

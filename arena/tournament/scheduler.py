@@ -1,0 +1,366 @@
+"""Plays whatever is due in a round or a season, and does what the organiser asks.
+
+Only one round plays a batch at a time, so no bot gets more than its concurrency. An open ladder
+gives way to every other round.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from arena.bots.entrant import Entrant
+from arena.config.model import Season
+from arena.errors import ArenaError
+from arena.publishing.publication import LEADERBOARD_FILE, has_files
+from arena.runner.reservations import Reservations, Resource, Shared
+from arena.storage.organiser import Logged, editing_organiser, organiser_path, reading_organiser
+from arena.tournament import actions, health_checks
+from arena.tournament.lineup import deadline_of
+from arena.tournament.loading import load_file, rounds_of
+from arena.tournament.messages import Requests, Status
+from arena.tournament.options import RunOptions
+from arena.tournament.scheduled_round import Job, ScheduledRound
+from arena.tournament.season_publisher import publish_season
+
+LADDER_BATCH_S = 180.0  # then its secret is revealed, and the next batch has another
+_TICK_S = 0.5
+_log = logging.getLogger("arena")
+
+
+class Scheduler:
+    """Drives the rounds of one file, from a loop that looks at everything twice a second."""
+
+    def __init__(self, file: Path, options: RunOptions, report: Callable[[Status], None]) -> None:
+        self._file, self._options, self._report = file, options, report
+        self._season: Season | None = None
+        self._rounds: dict[str, ScheduledRound] = {}  # by slug, in the season's order
+        self._reservations = Reservations()
+        self._requested: dict[int, Resource] = {}  # by the site
+        self._held: dict[int, trio.CancelScope] = {}  # those of its requests that have a task
+        self._granted: set[int] = set()
+        self._waiting: list[Logged] = []  # the organiser's actions that are yet to be carried out
+        self._choices: dict[str, Logged] = {}  # the last start, pause or step, by slug
+        self._taken: set[str] = set()  # the keys of those that need nothing more from that list
+        self._outcomes: dict[int, tuple[str, bool]] = {}  # those that the log lacks yet
+        self._batch_ends_at = self._read_at = 0.0
+        self._stamps: object = None  # of the files, as they were last read
+        self._settings_stamps: object = None  # of the files that people edit, at the last tick
+        self._must_reread = True
+        self._season_source: object = None  # what the season's own files were last made from
+        self._season_files: tuple[str, ...] | None = None  # None unless that went well
+        self._publishing_season = trio.Lock()
+        self._errors: dict[str, str] = {}  # by the step that failed
+        self._status = Status()
+        self._has_news = trio.Event()
+
+    def hear(self, requests: Requests) -> None:
+        """Take a message from the site."""
+        self._requested = requests.reservations
+        self._retry_now(requests.retry)
+        self._look_again()
+
+    def _look_again(self) -> None:
+        self._must_reread = True
+        self._has_news.set()
+
+    def _retry_now(self, bots: Iterable[str]) -> None:
+        for bot in bots:
+            for scheduled in self._rounds.values():
+                if scheduled.health is not None:
+                    scheduled.health.retry_now(bot)
+
+    async def run(self) -> None:
+        """Play until cancelled. Then reveal the batch's secret, and publish."""
+        try:
+            async with trio.open_nursery() as self._nursery:
+                while True:
+                    self._has_news = trio.Event()
+                    await self._tick()
+                    with trio.move_on_after(_TICK_S):
+                        await self._has_news.wait()
+        finally:
+            with trio.CancelScope(shield=True):
+                for scheduled in self._rounds.values():
+                    await scheduled.aclose()
+                if self._season is not None and self._season_source != self._source_of_season():
+                    await self._publish_season(self._season)
+
+    @property
+    def _busy(self) -> ScheduledRound | None:
+        """The round that has a job, if one has."""
+        return next((each for each in self._rounds.values() if each.job), None)
+
+    async def _tick(self) -> None:
+        self._follow_reservations()
+        await self._reread()
+        must_wait = await self._carry_out_actions()
+        for scheduled in self._rounds.values():
+            scheduled.is_seeded = self._is_seeded(scheduled)
+            with scheduled.surviving_errors():
+                await scheduled.keep_current()
+                if scheduled.must_open and self._may_open(scheduled):
+                    await scheduled.open()
+                    await scheduled.keep_current()
+        await self._noting_error(self._log_outcomes)
+        self._publish_season_if_due()
+        self._schedule(must_wait=must_wait)
+        self._start_pings()
+        self._tell_site()
+
+    def _may_open(self, scheduled: ScheduledRound) -> bool:
+        """Opening a round reads all its games, which must not happen while clocks run."""
+        return self._busy is None or scheduled.is_new
+
+    def _tell_site(self) -> None:
+        error = next(iter(self._errors.values()), None)
+        if error not in (None, self._status.error):
+            _log.warning("Warning: %s", error)
+        rounds = {slug: scheduled.status() for slug, scheduled in self._rounds.items()}
+        if (status := Status(rounds, sorted(self._granted), error)) != self._status:
+            self._report(status)
+        self._status = status
+
+    async def _noting_error(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
+            self._errors.pop(step.__name__, None)
+        except ArenaError as error:
+            self._errors[step.__name__] = str(error)
+
+    async def _reread(self) -> None:
+        """Read the files at once if one has changed, and now and then for rosters and folders."""
+        rounds = list(self._rounds.values())
+        settings = _stamps([self._file, *(each.tournament.path for each in rounds)])
+        was_settings, self._settings_stamps = self._settings_stamps, settings
+        if rounds and settings != was_settings:  # an editor may be halfway through saving it
+            self._must_reread = True
+            return
+        registrations = filter(None, (each.tournament.registration for each in rounds))
+        stores = (each.tournament.store_path for each in rounds if each.round is None)
+        others = [organiser_path(self._file), *(each.teams_path for each in registrations), *stores]
+        published = [(each.folder / LEADERBOARD_FILE).exists() for each in rounds]
+        stamps = settings, _stamps(others), published, [each.is_elsewhere for each in rounds]
+        if has_changed := stamps != self._stamps:
+            for scheduled in rounds:
+                scheduled.retry_now()
+        now = trio.current_time()
+        if has_changed or self._must_reread or now > self._read_at + health_checks.PING_S:
+            self._stamps, self._read_at, self._must_reread = stamps, now, False
+            # The log comes first, so that the teams are read after every action that it lists.
+            await self._noting_error(self._read_log)
+            await self._noting_error(self._read_file)
+            for scheduled in self._rounds.values():
+                scheduled.choice = self._choices.get(scheduled.tournament.slug)
+                with scheduled.surviving_errors():
+                    await scheduled.reread()
+            if self._season is not None and not self._publishing_season.locked():
+                files = self._season_files
+                if files is None or not has_files(self._season.published_folder, files):
+                    self._season_source = None
+
+    async def _read_file(self) -> None:
+        loaded = await trio.to_thread.run_sync(load_file, self._file)
+        season = loaded if isinstance(loaded, Season) else None
+        before, rounds = dict(self._rounds), {}
+        for each in rounds_of(loaded):
+            scheduled = before.pop(each.slug, None) or ScheduledRound(each, self._reservations)
+            rounds[each.slug], scheduled.tournament, scheduled.season = scheduled, each, season
+        for slug, scheduled in before.items():  # the season lists these no more
+            if scheduled.job and scheduled.round:
+                rounds[slug] = scheduled
+                scheduled.round.pause()
+            else:
+                await scheduled.aclose()
+        if rounds.keys() != self._rounds.keys():
+            self._settings_stamps = _stamps(
+                [self._file, *(e.tournament.path for e in rounds.values())]
+            )
+        self._rounds, self._season = rounds, season
+
+    async def _read_log(self) -> None:
+        def read() -> list[Logged]:
+            with reading_organiser(self._file) as organiser:
+                return organiser.log()
+
+        log = await trio.to_thread.run_sync(read)
+        self._waiting = [e for e in log if e.outcome is None and e.key not in self._taken]
+        choices = (each for each in log if each.action.kind in ("start", "pause", "step"))
+        self._choices = {each.action.round: each for each in choices}
+
+    def _is_seeded(self, scheduled: ScheduledRound) -> bool:
+        if self._season is None or scheduled.tournament is not self._season.final:
+            return True
+        return all(each.is_settled for each in self._rounds.values() if each is not scheduled)
+
+    async def _carry_out_actions(self) -> bool:
+        """Carry out the waiting actions, and return whether any must wait for a batch to end.
+
+        Those of one round keep their order, except that a game can always be skipped.
+        """
+        held_up: set[str] = set()
+        for logged in list(self._waiting):
+            slug = logged.action.round
+            try:
+                must_wait = slug in held_up and logged.action.kind != "skip"
+                if must_wait or not await self._carry_out(logged):
+                    held_up.add(slug)
+                    continue
+            except (ArenaError, OSError) as error:
+                self._answer(logged, str(error), True)
+            self._waiting.remove(logged)
+            self._taken.add(logged.key)
+        return bool(held_up)
+
+    def _answer(self, logged: Logged, outcome: str, is_refusal: bool = False) -> None:
+        self._outcomes[logged.serial] = outcome, is_refusal
+        if not is_refusal:
+            _log.info("The organiser: %s", outcome)
+
+    async def _carry_out(self, logged: Logged) -> bool:
+        """Carry out one action, or return False if it must wait."""
+        action = logged.action
+        if action.kind in actions.TEAM_ACTIONS:
+            self._answer(logged, actions.TEAM_ACTIONS[action.kind].format(action.bot))
+            return True
+        if (scheduled := self._rounds.get(action.round)) is None:
+            raise ArenaError("that round is not in the file now.")
+        if scheduled.round is None and not self._may_open(scheduled):
+            return False
+        if action.kind == "skip":
+            self._answer(logged, actions.skip(scheduled))
+        elif action.kind == "step":
+            if scheduled.playback.step is not None:
+                raise ArenaError("a game is under way. Wait for its end, or skip to that.")
+            if scheduled.job:
+                return False
+            await actions.step(scheduled, logged, partial(self._answer_step, logged))
+        else:
+            carry_out, between_batches = actions.ROUND_ACTIONS[action.kind]
+            if between_batches and scheduled.job:
+                return False
+            round = await scheduled.open()
+            if action.kind == "close" and round.is_open_ladder:
+                deadline = deadline_of(round.tournament.ends_at, logged.at)
+                if await scheduled.is_awaiting_checks(deadline):
+                    return False
+            # A kill may have come between recording the action and writing its outcome.
+            done = await round.change(partial(round.stored.store.outcome_of, logged.key))
+            self._answer(logged, done or await carry_out(round, logged))
+        return True
+
+    def _answer_step(self, logged: Logged, outcome: str, is_refusal: bool) -> None:
+        self._answer(logged, outcome, is_refusal)
+        self._has_news.set()
+
+    async def _log_outcomes(self) -> None:
+        """Write the outcomes to the organiser's log, now that the rounds have published them."""
+
+        def write(outcomes: dict[int, tuple[str, bool]]) -> None:
+            with editing_organiser(self._file) as organiser:
+                for serial, (outcome, is_refusal) in outcomes.items():
+                    organiser.settle(serial, outcome, refused=is_refusal)
+
+        if outcomes := dict(self._outcomes):
+            self._tell_site()  # or the page that shows an outcome could show an older status
+            await trio.to_thread.run_sync(write, outcomes)
+            for serial in outcomes:
+                del self._outcomes[serial]
+
+    def _source_of_season(self) -> object:
+        return self._season, [each.published_state for each in self._rounds.values()]
+
+    def _publish_season_if_due(self) -> None:
+        is_due = self._season_source != self._source_of_season()
+        if self._season is not None and is_due and not self._publishing_season.locked():
+            self._nursery.start_soon(self._publish_season, self._season)
+
+    async def _publish_season(self, season: Season) -> None:
+        source = self._source_of_season()
+
+        async def publish() -> None:
+            _, self._season_files = await publish_season(season.path, season.published_folder)
+
+        async with self._publishing_season:
+            self._season_files = None
+            await self._noting_error(publish)
+            self._season_source = source
+
+    def _schedule(self, *, must_wait: bool) -> None:
+        """Give the machine to a round, or ask the one that has it to end its batch."""
+        rounds, busy = list(self._rounds.values()), self._busy
+        must_wait |= any(each.is_elsewhere for each in rounds)
+        if busy is None:
+            if must_wait or self._must_reread:
+                return
+            owing = [each for each in rounds if each.owes_analysis]
+            if owing and Shared.CORES not in self._requested.values():
+                self._start_job(owing[0], "analysis")
+            elif ready := [each for each in rounds if each.can_play]:
+                self._start_job(min(ready, key=lambda each: each.is_open_ladder), "batch")
+            return
+        if not busy.has_played_in_batch:  # a long build must not use the batch's time up
+            self._batch_ends_at = trio.current_time() + LADDER_BATCH_S
+        others = [each for each in rounds if not each.is_open_ladder]
+        gives_way = busy.is_open_ladder and (
+            trio.current_time() > self._batch_ends_at
+            or any(each.must_open or each.can_play for each in others)
+        )
+        if busy.round and (must_wait or gives_way or busy.must_close or not busy.is_on):
+            busy.round.pause()
+
+    def _start_job(self, scheduled: ScheduledRound, job: Job) -> None:
+        async def work() -> None:
+            await (scheduled.play(self._options) if job == "batch" else scheduled.analyse())
+            scheduled.job = None
+            self._look_again()
+
+        scheduled.job, self._batch_ends_at = job, trio.current_time() + LADDER_BATCH_S
+        self._nursery.start_soon(work)
+
+    def _start_pings(self) -> None:
+        """A ping is a request too, so a bot gets one only while it is in no game and no test."""
+        busy = self._busy
+        waking = busy.round.bots.waking if busy and busy.round else set()
+        for scheduled in self._rounds.values():
+            for bot in scheduled.health.due() if scheduled.health and scheduled.is_on else ():
+                if self._reservations.is_free(bot.name) and bot.name not in waking:
+                    self._nursery.start_soon(self._ping, scheduled, bot)
+
+    async def _ping(self, scheduled: ScheduledRound, bot: Entrant) -> None:
+        if scheduled.health is not None and self._reservations.is_free(bot.name):
+            health = scheduled.health
+            async with self._reservations.reserve(bot.name):
+                await health.ping(bot)
+            self._has_news.set()
+
+    def _follow_reservations(self) -> None:
+        """Start a task for each reservation that the site has newly asked for, and end the rest."""
+        for number in self._held.keys() - self._requested.keys():
+            self._held.pop(number).cancel()
+            self._granted.discard(number)
+        for number in self._requested.keys() - self._held.keys():
+            self._held[number] = scope = trio.CancelScope()
+            self._nursery.start_soon(self._hold, number, self._requested[number], scope)
+
+    async def _hold(self, number: int, resource: Resource, scope: trio.CancelScope) -> None:
+        with scope:
+            async with self._reservations.request(resource):
+                self._granted.add(number)
+                self._has_news.set()
+                await trio.sleep_forever()
+        self._granted.discard(number)
+        if not isinstance(resource, Shared):  # its team may have mended it
+            self._retry_now([resource])
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    """Return a value for each file that exists, which changes with the file."""
+    stamps = {}
+    for path in paths:
+        with suppress(OSError):
+            stamps[path] = (facts := path.stat()).st_mtime_ns, facts.st_size
+    return stamps

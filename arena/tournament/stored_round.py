@@ -1,0 +1,444 @@
+"""A round and its store. Every change to a round is made here, and is stored before it returns."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from arena.bots.entrant import Entrant, Launched
+from arena.config.model import BY_TEAM, Tournament, Unavailable
+from arena.errors import ArenaError, one_of
+from arena.formats.deals import Scheduled
+from arena.formats.ladder import Entry, Ladder
+from arena.formats.plan import Plan
+from arena.lifecycle.events import (
+    Cancelled,
+    Closed,
+    Configured,
+    Drawn,
+    EndedEarly,
+    Event,
+    Finished,
+    Forfeited,
+    Removed,
+    Reopened,
+    Restored,
+    Resumed,
+    Started,
+    UploadChosen,
+    Voided,
+)
+from arena.lifecycle.machine import Deadline, RoundState, refuse_unless_allowed, replay
+from arena.referee.pacing import Wait
+from arena.referee.record import Absence, FinishedGame
+from arena.runner.runner import Event as RunnerEvent
+from arena.stats.models import FIRST_MODEL
+from arena.storage.results import History, StoredGame
+from arena.storage.results_writer import WritableStore
+from arena.text import counted
+from arena.tournament.adoption import events_so_far
+from arena.tournament.file_checks import refuse_empty_bracket
+from arena.tournament.lineup import bots_to_play, teams_by, with_missing_bots
+from arena.tournament.loading import with_teams
+from arena.tournament.planning import (
+    follow_ladder,
+    make_plan,
+    resume_format,
+    seeding_of,
+    terms_of,
+)
+from arena.tournament.proposals import amendment, changes_of_bots
+from arena.tournament.registration import keep_for_good, stored_bot
+from arena.tournament.voiding import VoidRequest, bot_to_void, checked_reason, games_to_void
+
+
+class StoredRound:
+    """A round's recorded state, and its format, which knows the games that are due.
+
+    Nothing here plays a game or starts a process. While a runner shares the format, set
+    `is_in_a_batch`: the methods may then be called on another thread, one at a time, and leave the
+    format alone until the runner's own thread calls `update_format`.
+
+    A method that carries out a decision returns the sentence that is published. Its `request`
+    names the organiser's request, for `Store.outcome_of`.
+    """
+
+    def __init__(
+        self,
+        tournament: Tournament,
+        store: WritableStore,
+        say: Callable[[str], None],
+        *,
+        keeps_missing: bool,
+    ) -> None:
+        """With `keeps_missing`, a bot whose folder or roster row is gone is absent, not removed."""
+        self.tournament, self.store, self._say = tournament, store, say
+        self.is_in_a_batch = False
+        self.ignored_teams: Callable[[str], bool] = lambda _: False
+        self.entrants: list[Entrant] = []
+        self.unavailable: dict[str, Unavailable] = {}
+        self.awaited_checks: list[str] = []  # teams whose upload came in time, and has no result
+        self._keeps_missing = keeps_missing
+        self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
+        self._load_format(make_plan(tournament, store))
+        if store.has_unlogged_history():
+            self._adopt()
+        store.reveal_seeds(fixed_too=False)  # a killed run may have left its secret
+        self._refresh()
+
+    @property
+    def state(self) -> RoundState:
+        return self.store.state()
+
+    @property
+    def plan(self) -> Plan:
+        return self.format.plan
+
+    def _load_format(self, plan: Plan) -> None:
+        self._history = History()
+        self._ladder_news: list[StoredGame | Entry] = []
+        self.format = resume_format(plan, self.store, self._history)
+        self.attempts = Counter(void.scheduled for void in self.store.voids())
+
+    def _adopt(self) -> None:
+        is_finished = self.format.is_finished
+        with self.store.changing():
+            self.store.reveal_seeds(fixed_too=is_finished)
+            self.store.record(*events_so_far(self.plan, self.store, is_finished=is_finished))
+
+    def _refresh(self) -> None:
+        """Read what the format has yet to learn. Between batches, tell it at once."""
+        if isinstance(self.format, Ladder):
+            self._ladder_news += self._history.news(self.store)
+        if not self.is_in_a_batch:
+            plan = self.state.plan or make_plan(self.tournament, self.store)
+            if _needs_new_format(self.plan, plan):
+                self._load_format(plan)
+            self.update_format()
+
+    def update_format(self) -> None:
+        """Tell the format of the recorded plan, and a ladder of its new entries and games."""
+        plan = self.state.plan or make_plan(self.tournament, self.store)
+        if plan != self.plan:
+            self.format.change_plan(plan)
+        news, self._ladder_news = self._ladder_news, []
+        if isinstance(self.format, Ladder):
+            follow_ladder(self.format, news)
+
+    def _record(self, *events: Event, request: str | None = None) -> str:
+        self.store.record(*events, request=request)
+        return " ".join(filter(None, (event.text for event in events)))
+
+    def begin(self, deadline: Deadline) -> None:
+        """Start a round that is pending, with the uploads that were received by the deadline."""
+        is_ladder = self.tournament.format == "ladder"
+        started = Started(
+            uploads_until=None if is_ladder else deadline.at,
+            is_deadline_announced=deadline.is_announced and not is_ladder,
+        )
+        with self.store.changing():
+            self._take_in(self.tournament, None if is_ladder else deadline)
+            refuse_empty_bracket(self.tournament)
+            self._record(started)
+        self._refresh()
+        self.follow(self.tournament)
+
+    def follow(self, tournament: Tournament) -> None:
+        """Record what has changed in the round's files and teams, and see whether that ends it.
+
+        The caller has made sure that `tournament` does not contradict the played games.
+        """
+        self.tournament = tournament
+        self.conclude()  # first, or a later departure would change a season's finished round
+        if self.state.is_over:
+            self._take_terms(self.state)
+        elif self.state.phase != "pending":
+            with self.store.changing():
+                self._take_in(tournament, self._deadline())
+                self._choose_uploads()
+                self._note_unavailable()
+        self._refresh()
+        self.conclude()
+
+    def _deadline(self) -> Deadline | None:
+        if not (self.state.plan and self.state.plan.is_open_ladder):
+            return self.state.deadline
+        ends_at = self.tournament.ends_at
+        return Deadline(ends_at, True) if ends_at and ends_at <= datetime.now(UTC) else None
+
+    def _take_in(self, tournament: Tournament, deadline: Deadline | None) -> None:
+        """Record the round's bots and settings as they are now."""
+        teams, self.awaited_checks = teams_by(tournament, deadline)
+        tournament = with_teams(tournament, (t for t in teams if not self.ignored_teams(t.name)))
+        has_gaps = tournament.inactive_teams or not self.state.bots.issubset(tournament.names)
+        played = self.store.bot_names() if has_gaps else set()
+        self.tournament = with_missing_bots(
+            tournament, self.state, keeps_missing=self._keeps_missing, played=played
+        )
+        is_new_format = (
+            self.state.terms is None or self.state.terms.format_name != tournament.format
+        )
+        if is_new_format and not self.store.has_games():
+            self._take_terms(self.state)
+        if self.state.is_knockout and not (self.is_in_a_batch or self.store.has_games()):
+            self._draw_bracket()
+        events = changes_of_bots(self.state, self.tournament, played, self._games_left)
+        self._record(*events)
+        self._take_terms(self.state)
+        for event in events:
+            if event.text:
+                self._say(event.text)
+
+    def _draw_bracket(self) -> None:
+        removed = [bot for bot, why in self.state.departed.items() if why == "removed"]
+        by_hand = [bot for bot in removed if self.tournament.sources.get(bot) != BY_TEAM]
+        seeding = seeding_of(self.tournament, without=by_hand)
+        may_draw = self.state.phase in ("pending", "running")
+        if may_draw and len(seeding) >= 2 and seeding != self.state.seeding:
+            self._record(Drawn(seeding=seeding))
+
+    def _take_terms(self, state: RoundState) -> None:
+        terms = terms_of(self.tournament, self.store, state)
+        if terms != state.terms:
+            amended = state.terms and self.store.has_games() and amendment(state.terms, terms)
+            self._record(Configured(terms=terms), *([amended] if amended else []))
+        if not state.plan_is_closed:
+            plan = replace(terms, bots=tuple(sorted(state.bots)), inactive=state.inactive)
+            self.store.save_plan(plan, self.tournament.max_tables, self.tournament.seed)
+
+    def _games_left(self, bot: str) -> int:
+        if not self.plan.has_fixed_schedule:
+            return 0
+        return sum(len(numbers) for _, members, numbers in self.format.due() if bot in members)
+
+    def _choose_uploads(self) -> None:
+        """Fix the upload with which each team plays.
+
+        On an open ladder a newer one takes its place, but only once that one is placed, so that a
+        team cannot drop an unlucky start.
+        """
+        state, ladder = self.state, self.format
+        is_open_ladder = state.plan is not None and state.plan.is_open_ladder
+        active = state.active.difference(self.awaited_checks)
+        for bot in self.tournament.bots if state.has_games_left else ():
+            if not (isinstance(bot, Launched) and bot.of_team and bot.name in active):
+                continue
+            folder, chosen = Path(bot.cwd), state.uploads.get(bot.name)
+            if chosen is not None:
+                is_placing = isinstance(ladder, Ladder) and ladder.is_placing(bot.name)
+                must_stay = is_placing and folder.with_name(chosen.upload).is_dir()
+                if chosen.upload == folder.name or must_stay or not is_open_ladder:
+                    continue
+            if not is_open_ladder and folder.is_dir():
+                keep_for_good(folder)
+            self._record(UploadChosen(bot=bot.name, upload=folder.name, bot_file=stored_bot(bot)))
+
+    def _note_unavailable(self) -> None:
+        """Mark as absent the bots that cannot be woken, and tell a ladder who has gone."""
+        self.entrants, self.unavailable = bots_to_play(self.tournament, self.state)
+        if not self.state.has_games_left:
+            return
+        known = self.store.absences() if self.unavailable else {}
+        for bot, (cause, public_cause) in self.unavailable.items():
+            if bot not in known or known[bot].cause != cause:
+                self._say(f"{bot} is absent: {cause}.")
+                now = datetime.now(UTC)
+                self.store.add_absence(Absence(bot, now, cause, b"", b"", public_cause))
+        self._enter_on_ladder({})
+
+    def conclude(self) -> None:
+        """Record that the round has finished, or has games again. A season's round then closes."""
+        if self.is_in_a_batch:
+            return
+        with self.store.changing():
+            if self.state.has_games_left and self.format.is_finished:
+                self.store.reveal_seeds(fixed_too=True)
+                self._record(Finished())
+            elif self.state.phase == "finished" and not self.format.is_finished:
+                self._record(Resumed())
+            if self.state.phase == "finished" and self.tournament.season:
+                self._record(Closed())
+        self._refresh()
+
+    def close(self, deadline: Deadline, request: str | None = None) -> str:
+        """Keep the standings as they are, whatever happens to bots later.
+
+        A ladder has its closing games to play first, and a knockout plays on to its winner. A round
+        that has no games is cancelled. `deadline` is for the uploads of a ladder's closing games.
+        """
+        state, plan = self.state, self.plan
+        if state.is_over or state.phase == "closing":
+            raise ArenaError("the round is closed already.")
+        with self.store.changing():
+            if state.phase == "pending" or (plan.has_fixed_schedule and not self.store.has_games()):
+                self._take_in(self.tournament, None)
+                self.store.reveal_seeds(fixed_too=False)
+                event: Event = Cancelled(text="Cancelled the round, which had no games.")
+            elif self.format.is_finished:
+                event = Closed(text="Closed the round.")
+            elif plan.has_fixed_schedule:
+                event = self._early_end()
+            elif plan.is_open_ladder:
+                event = self._closing_of_ladder(deadline)
+            elif state.phase == "replaying":
+                raise ArenaError("its voided games must be played first. Forfeit any absent bots.")
+            else:
+                event = Closed(text="Closed the round. It plays on to its winner.")
+            text = self._record(event, request=request)
+        self._refresh()
+        self.follow(self.tournament)
+        return text
+
+    def _early_end(self) -> EndedEarly:
+        if self.plan.rating_model == FIRST_MODEL:  # its folder's format cannot say so
+            raise ArenaError(
+                "a round that was begun with release 0.1 cannot be closed before its end. "
+                "Forfeit its absent bots instead."
+            )
+        self.store.reveal_seeds(fixed_too=True)
+        left = sum(len(series.numbers) for series in self.format.due())
+        return EndedEarly(text=f"Closed the round, with {counted(left, 'game')} unplayed.")
+
+    def _closing_of_ladder(self, deadline: Deadline) -> Closed:
+        self._take_in(self.tournament, deadline)
+        # A bot that was never present would only hand out free wins.
+        seen = {bot for entry in self.store.entries() for bot in entry.versions}
+        field = self.state.active - (self.store.absences().keys() - seen)
+        self.store.add_entry(dict.fromkeys(sorted(field), ""), closes=True)
+        when = " at its ends_at" if deadline.is_announced else ""
+        return Closed(
+            uploads_until=deadline.at,
+            is_deadline_announced=deadline.is_announced,
+            text=f"Closed the ladder{when}, for its closing games.",
+        )
+
+    def reopen(self, request: str | None = None) -> str:
+        """Let a closed round's games be voided, or make a cancelled round pending again."""
+        from arena.standings.following import Follower  # slow to import
+
+        if not self.state.is_over:
+            raise ArenaError("the round is not closed, so it cannot be reopened.")
+        places = None
+        if self.state.phase == "closed":
+            places = self.state.places or Follower(self.plan).leaderboard(self.store).places
+        places = places or self.state.earlier_places
+        text = self._record(Reopened(places=places, text="Reopened the round."), request=request)
+        self._refresh()
+        self.follow(self.tournament)
+        return text
+
+    def games_to_void(self, wanted: VoidRequest) -> tuple[dict[str, Scheduled], set[str]]:
+        """Return the games that a void would strike out, and the bots that it would pardon."""
+        games = games_to_void(wanted, self.store, self.format)
+        absent = {game.seats[seat] for game in games for seat in game.absent}
+        pardoned = self.state.forfeited & {*absent, bot_to_void(wanted, self.state)}
+        return {game.game: game.scheduled for game in games}, {bot for bot in pardoned if bot}
+
+    def void(self, wanted: VoidRequest, request: str | None = None) -> str:
+        """Strike games out, so that they are played again with new cards."""
+        refuse_unless_allowed(self.state, Voided)
+        reason = checked_reason(wanted.reason)
+        games, pardoned = self.games_to_void(wanted)
+        if not (games or pardoned):
+            raise ArenaError("there is no such game to void.")
+        bot = bot_to_void(wanted, self.state)
+        text = f"Voided {counted(len(games), 'game')}{f' of {bot}' if bot else ''}."
+        event = Voided(games=games, pardoned=tuple(sorted(pardoned)))
+        players = {member for game in games.values() for member in game.members}
+        if left := sorted(replay([event], self.state).forfeiting & players):
+            text += f" These have left, and forfeit them: {', '.join(left)}."
+        with self.store.changing():
+            self.store.void(games, reason)
+            text = self._record(replace(event, text=f"{text} Reason: {reason}"), request=request)
+        self._load_format(make_plan(self.tournament, self.store))
+        self.follow(self.tournament)
+        return text
+
+    def forfeit(self, bots: Collection[str], request: str | None = None) -> str:
+        """Have absent bots lose the games that they have left in the round."""
+        names = tuple(sorted(bots))
+        event = Forfeited(bots=names, text=f"Forfeited for absence: {', '.join(names)}.")
+        replay([event], self.state)  # its refusals say more than the next one
+        if not names:
+            raise ArenaError("no bot is absent, so none was forfeited.")
+        return self._record(event, request=request)
+
+    def remove(self, bot: str, request: str | None = None) -> str:
+        """Take out a bot of the round's files. A team is removed in the teams file instead."""
+        bot = one_of(sorted(self.state.bots), bot, "the round has no bot")
+        text = self._record(Removed(bot=bot, text=f"Removed the bot {bot}."), request=request)
+        self._follow_own_change()
+        return text
+
+    def restore(self, bot: str, request: str | None = None) -> str:
+        """Put back a bot that `remove` took out."""
+        text = self._record(Restored(bot=bot, text=f"Restored the bot {bot}."), request=request)
+        self._follow_own_change()
+        return text
+
+    def _follow_own_change(self) -> None:
+        self._refresh()
+        self.follow(self.tournament)
+
+    def add_results(self, events: Iterable[RunnerEvent]) -> None:
+        """Store what a runner has yielded: games, waits, and bots found present or absent."""
+        store, games = self.store, []
+        versions: dict[str, str | None] = {}
+        with store.changing(synced=False):
+            for event in events:
+                if isinstance(event, FinishedGame):
+                    games.append(event)
+                    self.attempts[event.game.scheduled] += event.void_reason is not None
+                elif isinstance(event, Wait):
+                    store.add_wait(event.bot, event.seconds)
+                elif isinstance(event, Absence):
+                    store.add_absence(event)
+                    versions[event.bot] = None
+                elif event.name not in self.unavailable:
+                    store.end_absence(event.name)
+                    self._note_version(event.name, event.hello.version)
+                    versions[event.name] = event.hello.version or ""
+            store.add_games(games, self.format)
+            self._enter_on_ladder(versions)
+        self._refresh()
+
+    def end_batch(self) -> None:
+        """Reveal the batch's secret. Call it once no game is in play: it must never deal again."""
+        self.store.reveal_seeds(fixed_too=False)
+        self._refresh()
+
+    def _enter_on_ladder(self, versions: dict[str, str | None]) -> None:
+        """On an open ladder, store an entry for the bots that have come, gone or changed."""
+        plan, ladder = self.state.plan, self.format
+        if isinstance(ladder, Ladder) and plan is not None and plan.is_open_ladder:
+            playing = self.state.active - self.unavailable.keys()
+            now = {b: v if b in playing else None for b, v in (ladder.present | versions).items()}
+            if changed := {bot: now[bot] for bot in now if now[bot] != ladder.present.get(bot)}:
+                self.store.add_entry(changed)
+
+    def _note_version(self, bot: str, version: str | None) -> None:
+        if version is not None and version != (before := self._versions.get(bot)):
+            self._versions[bot] = version
+            self.store.add_version(bot, version)
+            if before is None:
+                return
+            if isinstance(self.format, Ladder):
+                self._say(f'{bot} has changed its version from "{before}" to "{version}".')
+            else:
+                self._say(
+                    f'Warning: {bot} changed its version from "{before}" to "{version}" within '
+                    "this tournament. Its earlier games stand, unless `arena redo` voids them."
+                )
+
+
+def _needs_new_format(before: Plan, after: Plan) -> bool:
+    """Return whether a format that was made for one plan cannot go on under the other."""
+    if before.format_name != after.format_name:
+        return True
+    if after.has_fixed_schedule:
+        return False
+    return any(
+        getattr(before, key) != getattr(after, key) for key in ("seeding", "best_of", "variants")
+    )
