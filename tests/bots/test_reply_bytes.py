@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 import trio
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,6 +74,7 @@ def outcome(data, places):
 
 @seeded(600)
 @given(st.binary() | noise | damaged(), cuts)
+@pytest.mark.slow
 def test_any_bytes_give_a_move_or_a_fault(data, places):
     result = outcome(data, places)
     assert isinstance(result, int | tuple) or result in ("unreachable", "http_status", "bad_reply")

@@ -218,6 +218,7 @@ def https_bot(authority, name="localhost", on_move=None):
 @pytest.mark.parametrize(
     ("style", "secure"), [("content length", True), ("closes without saying so", False)]
 )
+@pytest.mark.slow
 async def test_a_crowd_of_games_makes_no_fault(style, secure):
     async def one():
         records.append(await referee.play("id", BRIEF, b"key", [player, player]))

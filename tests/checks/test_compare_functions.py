@@ -164,6 +164,7 @@ def test_a_function_meets_a_server_which_may_go_down(compare):
         (["bot.py:choose", "--out", "cup"], "Give --out another folder"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(compare, arguments, message):
     write("bot.py", FIRST)
     write("broken.py", "\ndef def")

@@ -43,6 +43,7 @@ def starter(request, tmp_path):
     return tmp_path / "my bot"
 
 
+@pytest.mark.slow
 def test_a_starter_passes_as_written(starter):
     result = arena("check", starter, "--games", 1, "--move-ms", 20000)
     assert (result.exit_code, "WARN" in result.stdout) == (0, False), result.stdout

@@ -135,6 +135,7 @@ def test_the_python_api(cup, steady):
         public.run_tournament(cup.folder / "nowhere.toml")
 
 
+@pytest.mark.slow
 def test_a_comparison_of_samples_needs_neither_numpy_nor_http():
     code = (
         "import sys, arena.cli\n"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jsonschema
 import msgspec
+import pytest
 
 from arena.bots.launch import free_port
 from arena.protocol.messages import FAULT_KINDS, MoveRequest
@@ -45,6 +46,7 @@ def test_the_example_request_is_a_real_position_and_every_field_is_explained():
         assert re.search(rf"^\| (`\w+`, )?`{name}`", PAGE, re.MULTILINE), name
 
 
+@pytest.mark.slow
 def test_the_first_bot_answers_the_curl_call_and_plays_without_a_fault(cup, steady):
     require("curl")
     (code,), (call,) = blocks("python"), blocks("sh")

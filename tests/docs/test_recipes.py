@@ -147,6 +147,7 @@ def test_the_gate_fails_a_name_that_is_taken(club, name, taken_by):
         ("organiser", "rm -r untouched trimmed", None),
     ],
 )
+@pytest.mark.slow
 def test_the_gate_lets_only_its_owners_change_a_folder(club, author, change, refused):
     (club / "submissions/untouched/OWNERS").write_bytes(b"\xef\xbb\xbf@otter-1\r\notter-2")
     assert shell(f"{COMMIT}; {change}; {COMMIT}", club / "submissions")[0] == 0

@@ -47,6 +47,7 @@ def play_out(format, order):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_the_order_of_finishing_changes_nothing(name):
     first, second = (play_out(FORMATS[name](), random.Random(seed)) for seed in (1, 2))
     assert first == second

@@ -43,6 +43,7 @@ def publisher_of(ladder):
         return closing(Publisher(make_plan(load_tournament(ladder.path), store), ladder.out))
 
 
+@pytest.mark.slow
 def test_a_new_version_never_shows_the_skill_of_the_old_one(ladder):
     tournament, rated = load_tournament(ladder.path), []
     (rules,) = tournament.variants

@@ -29,6 +29,7 @@ def erratic(request):
 
 
 @pytest.mark.parametrize("rules", [*PRESETS.values(), custom_rules("six", "short", players=6)])
+@pytest.mark.slow
 async def test_the_tuned_transport_and_httpxs_own_give_the_same_record(rules):
     limits = Limits(move_ms=30_000, strikes=5)
     with RawBot(erratic) as bot:

@@ -62,6 +62,7 @@ def simulate(dispatcher, latency, *, watch=lambda _: None, loss=0.0):
     st.integers(2, 4),
     st.integers(1, 3),
 )
+@pytest.mark.slow
 def test_every_game_is_played_once_within_each_bots_concurrency(bots, seats, workers):
     concurrency = {f"bot {number}": slots for number, (slots, _) in enumerate(bots)}
     latency = {f"bot {number}": time for number, (_, time) in enumerate(bots)}

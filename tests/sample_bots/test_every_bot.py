@@ -33,6 +33,7 @@ def test_it_plays_a_whole_game_of_every_preset(bot, preset):
     assert play_game([bot.choose] * 2, preset, seed=0).ending in ("stock_empty", "blocked")
 
 
+@pytest.mark.slow
 def test_its_plans_are_legal_in_random_variants(bot):
     for rules in varied_rules(60):
         for game, view in positions(rules, every=11):

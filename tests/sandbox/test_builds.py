@@ -152,6 +152,7 @@ async def test_requirements_are_installed_only_from_allowed_addresses(build, fol
         (False, ["127.0.0.1"], "--proxy 127.0.0.1:3128", False),
     ],
 )
+@pytest.mark.slow
 async def test_the_proxy_is_the_only_way_out(build, index, network, allowed, way, arrives):
     require("curl")
     script = f"curl -s {way} http://127.0.0.1:{index.server_port}/otter/; echo curl: $?"

@@ -45,6 +45,7 @@ def test_a_run_killed_again_and_again_ends_like_an_unbroken_one(tmp_path, serve_
     broken.assert_verifies()
 
 
+@pytest.mark.slow
 def test_interrupted_games_get_new_cards_and_ids(cup, serve_bot):
     stuck = serve_bot(lambda request: request.hang())
     with cup.write({"a": stuck.url, "b": stuck.url}).start() as run:

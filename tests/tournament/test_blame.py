@@ -100,6 +100,7 @@ def test_a_stated_rate_is_in_the_forecast_and_has_a_floor(cup, steady, serve_bot
 
 @pytest.mark.parametrize(("deals", "status"), [("independent", "502 Down"), ("paired", "404 Gone")])
 @pytest.mark.usefixtures("skipped_pauses")
+@pytest.mark.slow
 def test_a_game_with_every_seat_out_of_reach_is_dealt_again(cup, serve_bot, deals, status):
     moves, hellos = [], []
 
@@ -152,6 +153,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("store", ["new", "released", "migrated"])
+@pytest.mark.slow
 def test_a_damaged_record_is_refused(tmp_path, steady, store, damage):
     if store == "new":
         cup = Cup(tmp_path).write({"a": steady.url, "b": steady.url})

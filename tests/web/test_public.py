@@ -43,6 +43,7 @@ def test_every_link_works_and_every_game_can_be_reached(tmp_path):
 
 
 @pytest.mark.parametrize("names", ["", "a", "ab"])
+@pytest.mark.slow
 def test_it_works_before_the_first_game_and_makes_no_store(tmp_path, names):
     cup = write_tournament(tmp_path, names, '[registration]\njoin_code = "otter-pond-42"')
     replies = crawl(visitor(cup))

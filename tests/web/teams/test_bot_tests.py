@@ -109,6 +109,7 @@ def test_a_new_url_ends_the_test_of_the_old_one(club, visitor, bot, hold):
 
 
 @pytest.mark.parametrize("limit", ["STEPS_S", "PRACTICE_S"])
+@pytest.mark.slow
 def test_a_bot_that_hangs_runs_out_of_time(club, visitor, bot, hold, monkeypatch, limit):
     monkeypatch.setattr(bot_tests, limit, 0.2)
     phase = "Checking" if limit == "STEPS_S" else "practice game"
