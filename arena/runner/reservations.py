@@ -39,11 +39,9 @@ class Games(Protocol):
         """Stop or resume starting the games that use the resource."""
 
 
-def needs(entrant: Entrant, resource: Resource) -> bool:
+def needs(entrant: Entrant, resource: Shared) -> bool:
     """Return whether the bot's games use the resource."""
-    if resource is Shared.CORES:
-        return not isinstance(entrant, Hosted)
-    return resource in (entrant.name, Shared.MACHINE)
+    return resource is Shared.MACHINE or not isinstance(entrant, Hosted)
 
 
 class Reservations:
@@ -75,7 +73,8 @@ class Reservations:
 
     def holds_back(self, entrant: Entrant) -> bool:
         """Return whether the bot must start no game now."""
-        return any(needs(entrant, resource) for resource in self._holders)
+        shared = (each for each in Shared if needs(entrant, each))
+        return any(map(self.is_reserved, [entrant.name, *shared]))
 
     @asynccontextmanager
     async def reserve(self, resource: Resource) -> AsyncIterator[None]:

@@ -84,13 +84,21 @@ class Waker:
 
     def uses(self, resource: Resource) -> bool:
         """Return whether a game in play uses the resource."""
-        users = (name for name, bot in self._entered.items() if needs(bot.entrant, resource))
-        return any(map(self._dispatcher.has_open_games, users))
+        return any(map(self._dispatcher.has_open_games, self._users_of(resource)))
 
     def reservations_changed(self, resource: Resource) -> None:
-        for name, entrant in self._bots.entrants.items():
-            if needs(entrant, resource):
-                self._tell_dispatcher(name)
+        for name in self._users_of(resource):
+            self._tell_dispatcher(name)
+
+    def _users_of(self, resource: Resource) -> list[str]:
+        if isinstance(resource, str):
+            return [resource] if resource in self._entered else []
+        # A bot whose team has chosen another goes on as it was until it is next woken.
+        return [
+            name
+            for name, bot in self._entered.items()
+            if needs(bot.entrant, resource) or needs(bot.latest, resource)
+        ]
 
     def _tell_dispatcher(self, name: str) -> None:
         bots = self._bots

@@ -23,7 +23,7 @@ import trio
 
 from arena.child_process import PACKAGE_ROOT, Child
 
-_FORKED_MODULES = ("arena.publishing.", "arena.runner.analyst")
+_FORKED_MODULES = ("arena.publishing.", "arena.runner.analyst", "arena.tournament.season_publisher")
 _MAX_ORDER_BYTES = 1 << 20
 
 

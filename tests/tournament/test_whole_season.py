@@ -97,7 +97,7 @@ def test_a_season_survives_a_kill_in_every_round(tmp_path, serve_bot):
         assert not any(sum(row["faults"].values()) for row in rows)
         for row in rows:
             tied = [points[at] for at, other in enumerate(rows) if other["rank"] == row["rank"]]
-            earned[row["bot"]] += sum(tied) / len(tied)
+            earned[row["bot"]] += sum(tied) / len(tied) if row["games"] else 0
     assert {row["bot"]: round_to(row["season_points"]) for row in board["overall"]} == {
         bot: round_to(total) for bot, total in earned.items()
     }

@@ -172,7 +172,7 @@ def test_a_run_keeps_the_upload_that_it_started_with(club, visitor, bot, uncheck
             visitor.client.post(f"{path}/upload/1", data={"form_token": visitor.form_token(rival)})
             assert "Go back to upload 2" in visitor.read(path)
             visitor.post(leaver, do="withdraw")  # which makes the run read every team again
-            assert any("has left" in line for line in run.stderr)
+            assert any("Voles withdrew" in line for line in run.stderr)
         finally:
             go_on.set()
         run.communicate()
