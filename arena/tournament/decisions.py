@@ -23,12 +23,15 @@ def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str],
         with within(tournament.path):
             games, pardoned = round.games_to_void(wanted)
         if games or pardoned:
+            of_season = round.state.terms and round.state.terms.season
             with store.changing():
                 if round.state.is_over:
                     say(round.reopen())
                 round.void(wanted)
             for sentence in consequences_of_voiding(round.state, tournament):
                 say(sentence)
+            if of_season and not round.state.is_knockout:  # its file does not name the final
+                say("A final that has a game is not drawn again, whatever the season's table says.")
     return len(games)
 
 

@@ -78,6 +78,7 @@ class ScheduledRound:
         self.job: Job | None = None
         self.is_elsewhere = False  # an `arena run` holds its store
         self.published_state: RoundState | None = None  # as its folder last showed it
+        self.checks_before_closing: list[str] = []  # teams that a ladder waits for, at this tick
         self._reservations = reservations
         self._stored_state = RoundState()  # as last read, for while it is not open
         self._has_store = False
@@ -106,7 +107,8 @@ class ScheduledRound:
             return self.choice.action.kind == "start"
         if self.tournament.starts_at is not None:
             return _has_come(self.tournament.starts_at)
-        return self.state.phase != "pending" or starts_by_itself(self.tournament)
+        has_begun = self.state.phase not in ("pending", "cancelled")
+        return has_begun or starts_by_itself(self.tournament)
 
     @property
     def is_new(self) -> bool:
@@ -131,7 +133,9 @@ class ScheduledRound:
 
     @property
     def can_play(self) -> bool:
-        return self.is_on and self.round is not None and self.round.can_play and self._may_retry
+        if self.round is None or self.must_close:
+            return False
+        return self.is_on and self.round.can_play and self._may_retry
 
     @property
     def has_played_in_batch(self) -> bool:
@@ -256,9 +260,11 @@ class ScheduledRound:
         if self.job != "analysis":
             await round.follow(latest)
 
-    async def is_awaiting_checks(self, deadline: Deadline) -> bool:
-        """Return whether an upload that was received by the deadline is still being checked."""
-        return bool((await trio.to_thread.run_sync(teams_by, self.tournament, deadline))[1])
+    async def may_close(self, deadline: Deadline) -> bool:
+        """Return whether each upload that was received by a ladder's deadline has its result."""
+        _, awaited = await trio.to_thread.run_sync(teams_by, self.tournament, deadline)
+        self.checks_before_closing = awaited
+        return not awaited
 
     async def keep_current(self) -> None:
         """Begin, close, publish or release the round, whichever is due."""
@@ -280,7 +286,7 @@ class ScheduledRound:
         if self.must_begin:
             await self.begin()
         deadline = deadline_of(self.tournament.ends_at, datetime.now(UTC))
-        if self.must_close and not await self.is_awaiting_checks(deadline):
+        if self.must_close and await self.may_close(deadline):
             await round.change(lambda: round.stored.close(deadline))
         if round.has_news or not self._is_published:
             await self._publish(round)
@@ -360,7 +366,7 @@ class ScheduledRound:
             forfeiting=sorted(bots.forfeiting),
             waking=sorted(bots.waking | bots.to_wake if self.job else ()),
             present=sorted(bot for bot, cause in bots.last_found.items() if cause is None),
-            awaited_checks=self.round.stored.awaited_checks,
+            awaited_checks=self.checks_before_closing or self.round.stored.awaited_checks,
         )
 
     def _activity(self) -> Activity:
@@ -377,6 +383,8 @@ class ScheduledRound:
             return phase
         if not (self.is_seeded or (self.round and self.round.format.games_played)):
             return "unseeded"
+        if self.checks_before_closing:
+            return "checking"
         if not self.is_started:
             return "waiting" if self.choice is None else "paused"
         if self.round is not None and self.round.is_awaiting_checks:

@@ -97,6 +97,8 @@ class Scheduler:
     async def _tick(self) -> None:
         self._follow_reservations()
         await self._reread()
+        for scheduled in self._rounds.values():
+            scheduled.checks_before_closing = []  # each reason to close finds them again
         must_wait = await self._carry_out_actions()
         for scheduled in self._rounds.values():
             scheduled.is_seeded = self._is_seeded(scheduled)
@@ -245,7 +247,7 @@ class Scheduler:
             round = await scheduled.open()
             if action.kind == "close" and round.is_open_ladder:
                 deadline = deadline_of(round.tournament.ends_at, logged.at)
-                if await scheduled.is_awaiting_checks(deadline):
+                if not await scheduled.may_close(deadline):
                     return False
             # A kill may have come between recording the action and writing its outcome.
             done = await round.change(partial(round.stored.store.outcome_of, logged.key))

@@ -38,7 +38,7 @@ def _uploads(team: Team, tournament: Tournament) -> Iterator[str]:
         names = {each.id: f"upload {each.number}" for each in teams.uploads(team)}
     for round in rounds_of(live_sites().file.current()):
         state = live_sites().of(round).state()
-        if round.registration is None or not (state.has_games_left or state.phase == "pending"):
+        if round.registration is None or state.is_over:
             continue
         if state.is_knockout and team.name not in state.bots:
             continue
