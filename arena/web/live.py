@@ -193,6 +193,12 @@ class LiveSite:
         with self._lock:
             return self._current_pages().board
 
+    def board_if_readable(self) -> Leaderboard | None:
+        """Return the standings, or None if the store cannot be read just now."""
+        with self._lock:
+            self._keep_current(needs_pages=True)
+            return self._pages.board if self._pages and not self.is_stale else None
+
     @property
     def store_path(self) -> Path:
         return self._tournament.store_path

@@ -1,6 +1,7 @@
 """/organiser/LINK: how the rounds and their bots stand, and the forms that act on them."""
 
 import hmac
+import os
 from collections import Counter
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ def _check_link() -> None:
     assert request.view_args is not None
     link = None
     if (found := live_sites().scheduler) is not None:
+        if not found.file.parent.is_dir():  # the link is kept there, so it cannot be checked
+            abort(503, "The tournament's folder has been moved or deleted. Put it back.")
         with reading_organiser(found.file) as organiser:
             link = organiser.link()
     given = request.view_args["link"].encode(errors="replace")
@@ -103,7 +106,7 @@ def _render(
     with reading_organiser(scheduler().file) as organiser:
         log = organiser.log()
     asked = request.args.get("done", type=int)
-    board = live_sites().of(shown.tournament).board()
+    board = live_sites().of(shown.tournament).board_if_readable()
     return render_form(
         "organiser/page.html",
         link=link,
@@ -114,7 +117,7 @@ def _render(
         board=board,
         consequences=_consequences(shown),
         left=shown.status.left_s and duration(shown.status.left_s),
-        bots=_bots(shown, board),
+        bots=_bots(shown, board) if board else [],
         error=scheduler().status.error,
         log=log[::-1][:_LOGGED_ON_THE_PAGE],
         latest=next((each for each in log if each.serial == asked), None),
@@ -151,7 +154,7 @@ def _bots(shown: ShownRound, board: Leaderboard) -> list[ShownBot]:
             state, why = "forfeited", "It loses the games that it has left. Void them to undo that."
         elif name in status.absent:
             again = " It is being called again." if name in status.waking else ""
-            state, why = "absent", f"{sentence(status.absent[name])}.{again}"
+            state, why = "absent", _cause_of_absence(status.absent[name], tournament) + again
         elif name in status.waking:
             state, why = "waking", ""
         elif row and (faults := +Counter(row.faults)):
@@ -160,10 +163,18 @@ def _bots(shown: ShownRound, board: Leaderboard) -> list[ShownBot]:
             state, why = "faulting", f"{counted(faults.total(), 'fault')} ({kinds}). {latest}"
         else:
             state, why = "present" if name in status.present else "entered", ""
-        action = "remove" if state == "absent" else "restore" if name in removed else ""
+        can_return = name in removed and (recorded.takes_new_bots or name in recorded.bots)
+        action = "remove" if state == "absent" else "restore" if can_return else ""
         may_act = recorded.sources.get(name) != BY_TEAM and not recorded.is_over
         bots.append(ShownBot(name, state, why, row, action if may_act else ""))
     return sorted(bots, key=lambda bot: (bot.state != "absent", bot.state != "faulting"))
+
+
+def _cause_of_absence(cause: str, tournament: Tournament) -> str:
+    """Return the cause as a sentence, with paths that start from the tournament's folder."""
+    folder = f"{tournament.path.parent}{os.sep}"
+    text = sentence(cause).replace(folder, "") if tournament.path.parent.name else sentence(cause)
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def _last_fault(tournament: Tournament, bot: str) -> str:
