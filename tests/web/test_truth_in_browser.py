@@ -116,7 +116,10 @@ def test_a_bots_page_leads_to_its_own_faults_only(page, visit, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "status", "words"),
-    [((), 3, "absent when it was last called"), (("--forfeit-absent",), 0, "absent from 2 of its 2 games")],
+    [
+        ((), 3, "absent when it was last called"),
+        (("--forfeit-absent",), 0, "absent from 2 of its 2 games"),
+    ],
 )
 @pytest.mark.slow
 def test_an_absent_bots_page_says_so(page, visit, cup, options, status, words):
