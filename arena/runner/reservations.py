@@ -74,7 +74,7 @@ class Reservations:
     def holds_back(self, entrant: Entrant) -> bool:
         """Return whether the bot must start no game now."""
         shared = (each for each in Shared if needs(entrant, each))
-        return any(map(self.is_reserved, [entrant.name, *shared]))
+        return self.is_reserved(entrant.name) or any(map(self.is_reserved, shared))
 
     @asynccontextmanager
     async def reserve(self, resource: Resource) -> AsyncIterator[None]:
