@@ -163,10 +163,14 @@ class Store:
         self._state: RoundState | None = None
 
     def _rows(self, query: str, *values: object) -> Iterator[Any]:
-        with explaining_errors(self.path, SCHEMA):
+        try:
             # Delegating would close the cursor of an abandoned query, maybe after its database.
             for row in self._database.execute(query, values):  # noqa: UP028
                 yield row
+        except Exception:
+            # It is entered only now, because that costs more than most queries do.
+            with explaining_errors(self.path, SCHEMA):
+                raise
 
     def _decoded(self, text: str, kind: Any = Any) -> Any:
         with explaining_errors(self.path, SCHEMA):

@@ -5,6 +5,7 @@ The two need each other, since a bracket is seeded by earlier standings.
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,6 +24,9 @@ from arena.standings.season import RoundResult, SeasonBoard, round_result, seaso
 from arena.stats.models import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
 from arena.text import name_key
+
+# A round stores no selection until it begins, and its plan is made again whenever it is looked at.
+_selected_pairings = lru_cache(maxsize=64)(select_pairings)
 
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
@@ -167,8 +171,8 @@ def _pairings(
     if chosen and (chosen.bots, chosen.max_tables, len(chosen.tables[0])) == wanted:
         return chosen.tables
     entered = set(bots)
-    played = [table for table in store.played_pairings(rules.name) if entered.issuperset(table)]
-    return select_pairings(bots, rules.players, max_tables, played)
+    played = tuple(filter(entered.issuperset, store.played_pairings(rules.name)))
+    return _selected_pairings(bots, rules.players, max_tables, played)
 
 
 def read_standings(tournament: Tournament) -> Leaderboard:

@@ -75,6 +75,7 @@ class StoredRound:
     ) -> None:
         """With `keeps_missing`, a bot whose folder or roster row is gone is absent, not removed."""
         self.tournament, self.store, self._say = tournament, store, say
+        self._as_read = tournament  # without the missing bots that `_take_in` adds
         self.is_in_a_batch = False
         self.ignored_teams: Callable[[str], bool] = lambda _: False
         self.entrants: list[Entrant] = []
@@ -113,14 +114,16 @@ class StoredRound:
         if isinstance(self.format, Ladder):
             self._ladder_news += self._history.news(self.store)
         if not self.is_in_a_batch:
-            plan = self.state.plan or make_plan(self.tournament, self.store)
+            plan = make_plan(self.tournament, self.store)
             if _needs_new_format(self.plan, plan):
                 self._load_format(plan)
-            self.update_format()
+            self._update_format(plan)
 
     def update_format(self) -> None:
         """Tell the format of the recorded plan, and a ladder of its new entries and games."""
-        plan = self.state.plan or make_plan(self.tournament, self.store)
+        self._update_format(make_plan(self.tournament, self.store))
+
+    def _update_format(self, plan: Plan) -> None:
         if plan != self.plan:
             self.format.change_plan(plan)
         news, self._ladder_news = self._ladder_news, []
@@ -139,24 +142,24 @@ class StoredRound:
             is_deadline_announced=deadline.is_announced and not is_ladder,
         )
         with self.store.changing():
-            self._take_in(self.tournament, None if is_ladder else deadline)
+            self._take_in(None if is_ladder else deadline)
             refuse_empty_bracket(self.tournament)
             self._record(started)
         self._refresh()
-        self.follow(self.tournament)
+        self.follow(self._as_read)
 
     def follow(self, tournament: Tournament) -> None:
         """Record what has changed in the round's files and teams, and see whether that ends it.
 
         The caller has made sure that `tournament` does not contradict the played games.
         """
-        self.tournament = tournament
+        self.tournament = self._as_read = tournament
         self.conclude()  # first, or a later departure would change a season's finished round
         if self.state.is_over:
             self._take_terms(self.state)
         elif self.state.phase != "pending":
             with self.store.changing():
-                self._take_in(tournament, self._deadline())
+                self._take_in(self._deadline())
                 self._choose_uploads()
                 self._note_unavailable()
         self._refresh()
@@ -168,8 +171,9 @@ class StoredRound:
         ends_at = self.tournament.ends_at
         return Deadline(ends_at, True) if ends_at and ends_at <= datetime.now(UTC) else None
 
-    def _take_in(self, tournament: Tournament, deadline: Deadline | None) -> None:
+    def _take_in(self, deadline: Deadline | None) -> None:
         """Record the round's bots and settings as they are now."""
+        tournament = self._as_read
         teams, self.awaited_checks = teams_by(tournament, deadline)
         tournament = with_teams(tournament, (t for t in teams if not self.ignored_teams(t.name)))
         has_gaps = tournament.inactive_teams or not self.state.bots.issubset(tournament.names)
@@ -252,15 +256,20 @@ class StoredRound:
         """Record that the round has finished, or has games again. A season's round then closes."""
         if self.is_in_a_batch:
             return
-        with self.store.changing():
-            if self.state.has_games_left and self.format.is_finished:
-                self.store.reveal_seeds(fixed_too=True)
-                self._record(Finished())
-            elif self.state.phase == "finished" and not self.format.is_finished:
-                self._record(Resumed())
-            if self.state.phase == "finished" and self.tournament.season:
-                self._record(Closed())
-        self._refresh()
+        state, is_finished = self.state, self.format.is_finished
+        events: list[Event] = []
+        if state.has_games_left and is_finished:
+            events.append(Finished())
+        elif state.phase == "finished" and not is_finished:
+            events.append(Resumed())
+        if self.tournament.season and replay(events, state).phase == "finished":
+            events.append(Closed())
+        if events:
+            with self.store.changing():
+                if is_finished:
+                    self.store.reveal_seeds(fixed_too=True)
+                self._record(*events)
+            self._refresh()
 
     def close(self, deadline: Deadline, request: str | None = None) -> str:
         """Keep the standings as they are, whatever happens to bots later.
@@ -273,7 +282,7 @@ class StoredRound:
             raise ArenaError("the round is closed already.")
         with self.store.changing():
             if state.phase == "pending" or (plan.has_fixed_schedule and not self.store.has_games()):
-                self._take_in(self.tournament, None)
+                self._take_in(None)
                 self.store.reveal_seeds(fixed_too=False)
                 event: Event = Cancelled(text="Cancelled the round, which had no games.")
             elif self.format.is_finished:
@@ -288,7 +297,7 @@ class StoredRound:
                 event = Closed(text="Closed the round. It plays on to its winner.")
             text = self._record(event, request=request)
         self._refresh()
-        self.follow(self.tournament)
+        self.follow(self._as_read)
         return text
 
     def _early_end(self) -> EndedEarly:
@@ -302,7 +311,7 @@ class StoredRound:
         return EndedEarly(text=f"Closed the round, with {counted(left, 'game')} unplayed.")
 
     def _closing_of_ladder(self, deadline: Deadline) -> Closed:
-        self._take_in(self.tournament, deadline)
+        self._take_in(deadline)
         # A bot that was never present would only hand out free wins.
         seen = {bot for entry in self.store.entries() for bot in entry.versions}
         field = self.state.active - (self.store.absences().keys() - seen)
@@ -326,7 +335,7 @@ class StoredRound:
         places = places or self.state.earlier_places
         text = self._record(Reopened(places=places, text="Reopened the round."), request=request)
         self._refresh()
-        self.follow(self.tournament)
+        self.follow(self._as_read)
         return text
 
     def games_to_void(self, wanted: VoidRequest) -> tuple[dict[str, Scheduled], set[str]]:
@@ -353,7 +362,7 @@ class StoredRound:
             self.store.void(games, reason)
             text = self._record(replace(event, text=f"{text} Reason: {reason}"), request=request)
         self._load_format(make_plan(self.tournament, self.store))
-        self.follow(self.tournament)
+        self.follow(self._as_read)
         return text
 
     def forfeit(self, bots: Collection[str], request: str | None = None) -> str:
@@ -380,7 +389,7 @@ class StoredRound:
 
     def _follow_own_change(self) -> None:
         self._refresh()
-        self.follow(self.tournament)
+        self.follow(self._as_read)
 
     def add_results(self, events: Iterable[RunnerEvent]) -> None:
         """Store what a runner has yielded: games, waits, and bots found present or absent."""
