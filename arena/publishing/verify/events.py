@@ -12,7 +12,10 @@ from arena.standings.model import Leaderboard
 
 # What a release that kept no log could publish under `actions`.
 _EARLIER_ACTIONS = ("forfeit", "void", "close", "remove", "restore")
-_MOST_EVENTS = 50_000
+MOST_EVENTS = 20_000
+# An event may copy all that the state lists, so this limits the sum of those lists' lengths.
+MOST_WORK = 10_000_000
+_MOST_SEATS = 6
 
 
 def check_events(board: Leaderboard, plan: Plan) -> RoundState | None:
@@ -23,10 +26,10 @@ def check_events(board: Leaderboard, plan: Plan) -> RoundState | None:
     if board.events is None:
         _check_folder_without_events(board, plan)
         return None
-    if len(board.events) > _MOST_EVENTS:
-        raise Mismatch(f"it has more events than the limit of {_MOST_EVENTS:,}")
+    if len(board.events) > MOST_EVENTS:
+        raise Mismatch(f"it has more events than the limit of {MOST_EVENTS:,}")
     state = apply(RoundState(), Configured(terms=plan))
-    after = 0
+    after = work = 0
     for number, event in enumerate(board.events, 1):
         try:
             _check_place_among_games(event, state, after)
@@ -35,10 +38,20 @@ def check_events(board: Leaderboard, plan: Plan) -> RoundState | None:
             state, after = apply(state, event), event.after
         except (Mismatch, Refused) as error:
             raise Mismatch(f"event {number} cannot have happened: {error}") from None
+        if (work := work + _size_of(state)) > MOST_WORK:
+            raise Mismatch(
+                f"its events times its bots and voided games are over the limit of {MOST_WORK:,}"
+            )
     _check_state(board, plan, state)
+    _check_games_after_last_event(board, state, after)
     _check_actions(board, board.events)
     _check_voids(board, board.events)
     return state
+
+
+def _size_of(state: RoundState) -> int:
+    listed = len(state.bots) + len(state.departed) + len(state.corrections)
+    return listed + _MOST_SEATS * len(state.replays)
 
 
 def _check_folder_without_events(board: Leaderboard, plan: Plan) -> None:
@@ -52,8 +65,23 @@ def _check_folder_without_events(board: Leaderboard, plan: Plan) -> None:
 def _check_place_among_games(event: PublicEvent, state: RoundState, after: int) -> None:
     if event.at is None or event.after < after:
         raise Mismatch("it has no time, or it comes before the last one among the games")
-    if event.after > after and (state.is_over or state.phase in ("finished", "reopened")):
+    if event.after > after and _is_at_rest(state):
         raise Mismatch(f"games were played while the round was {state.phase}")
+    voided = event.games.values() if isinstance(event, Voided) else ()
+    if any(len(game.members) > _MOST_SEATS for game in voided):
+        raise Mismatch(f"it voids a game of over {_MOST_SEATS} bots")
+
+
+def _check_games_after_last_event(board: Leaderboard, state: RoundState, after: int) -> None:
+    # A removed bot's games are in `after` too, and are not published. So there may be fewer.
+    public = board.games_played + sum(void.serial is not None for void in board.voids)
+    if public > after and _is_at_rest(state):
+        raise Mismatch(f"games were played while the round was {state.phase}")
+
+
+def _is_at_rest(state: RoundState) -> bool:
+    # An earlier release's round may be pending, with games, as its log begins.
+    return not state.has_games_left and state.phase != "pending"
 
 
 def _check_closing_field(board: Leaderboard, active: frozenset[str]) -> None:
