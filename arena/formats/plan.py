@@ -21,7 +21,8 @@ FormatName = Literal["round-robin", "gauntlet", "ladder", "knockout"]
 PublishedFormat = FormatName | Literal["match"]  # that of `arena compare`, which no file can name
 Ranking = Literal["results", "skill"]
 # Why a bot that has a row gets no more games. A team that withdrew early had games left to play.
-Inactivity = Literal["not-entered", "withdrawn", "withdrawn-early"]
+# Once the round has finished without them it is "withdrawn-last", and ranks below the others.
+Inactivity = Literal["not-entered", "withdrawn", "withdrawn-early", "withdrawn-last"]
 _FORMATS: dict[PublishedFormat, type[RoundFormat]] = {
     "round-robin": RoundRobin,
     "gauntlet": RoundRobin,

@@ -188,6 +188,11 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
         return self.terms is not None and self.terms.format_name == "knockout"
 
     @property
+    def is_open_ladder(self) -> bool:
+        is_ladder = self.terms is not None and self.terms.format_name == "ladder"
+        return is_ladder and self.phase == "running"
+
+    @property
     def active(self) -> frozenset[str]:
         """The bots that are asked to play their games."""
         return self.bots - self.inactive.keys() - self.departed.keys()
@@ -272,7 +277,7 @@ def _changed(state: RoundState, event: Event) -> RoundState:
             return _after_return(state, event)
         case Forfeited():
             _require(
-                not (state.plan and state.plan.is_open_ladder),
+                not state.is_open_ladder,
                 "an open ladder goes on without its absent bots, so none can forfeit",
             )
             _require(state.bots.issuperset(event.bots), "only a bot in the round can forfeit")
@@ -284,7 +289,10 @@ def _changed(state: RoundState, event: Event) -> RoundState:
                 forfeited=state.forfeited.difference(event.pardoned),
             )
         case Finished():
-            return replace(state, forfeited=frozenset())
+            # Or a team that joins later would lift these back up, by giving the round games again.
+            last = [bot for bot, why in state.inactive.items() if why == "withdrawn-early"]
+            inactive = state.inactive | dict.fromkeys(last, "withdrawn-last")
+            return replace(state, forfeited=frozenset(), inactive=inactive)
         case Closed() if event.uploads_until is not None:
             return replace(state, deadline=_deadline(event), uploads={})
         case EndedEarly():

@@ -220,7 +220,8 @@ class Tally:
             return _ORDINARY if isinstance(self.format, Knockout) else _NO_GAMES
         if self.plan.ranks_idle_last and not own.has_moved:
             return _NEVER_MOVED
-        has_quit = self.plan.inactive.get(bot) == "withdrawn-early" and self.format.is_finished
+        why = self.plan.inactive.get(bot)
+        has_quit = why == "withdrawn-last" or (why == "withdrawn-early" and self.format.is_finished)
         return _WITHDREW_EARLY if has_quit else _ORDINARY
 
 

@@ -240,7 +240,9 @@ class Store:
         return None
 
     def played_pairings(self, variant: str) -> list[Members]:
-        query = "SELECT DISTINCT members FROM games WHERE variant = ? AND void_reason IS NULL"
+        """Return the pairings that have a game, even a voided one, which is to be played again."""
+        query = """SELECT DISTINCT members FROM games WHERE variant = ?1 AND void_reason IS NULL
+            UNION SELECT members FROM games WHERE variant = ?1 AND void_reason IS NOT NULL"""
         return sorted(self._decoded(members, Members) for (members,) in self._rows(query, variant))
 
     def bot_names(self) -> set[str]:

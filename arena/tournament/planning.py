@@ -4,7 +4,7 @@ The two need each other, since a bracket is seeded by earlier standings.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from arena.stats.models import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
 from arena.text import name_key
 
+_TablesByVariant = Mapping[str, Collection[Members]]
 # A round stores no selection until it begins, and its plan is made again whenever it is looked at.
 _selected_pairings = lru_cache(maxsize=64)(select_pairings)
 
@@ -53,7 +54,7 @@ def plan_of_next_run(tournament: Tournament, store: Store) -> Plan:
 
 
 def _plan_of_files(tournament: Tournament, store: Store, inactive: dict[str, Inactivity]) -> Plan:
-    terms = _terms_of_file(tournament, store, set(tournament.names) - inactive.keys())
+    terms = _terms_of_file(tournament, store, set(tournament.names) - inactive.keys(), {})
     if terms.format_name == "knockout":
         seeding = seeding_of(tournament)
         return replace(terms, bots=tuple(sorted(seeding)), seeding=seeding)
@@ -71,19 +72,26 @@ def _plan_of_earlier_release(tournament: Tournament, store: Store) -> Plan:
     return _with_presentation(replace(fixed, bots=bots), tournament, is_closed=fixed.closed)
 
 
-def terms_of(tournament: Tournament, store: Store, state: RoundState) -> Plan:
-    """Return the settings that the round should have now, as a plan with no bots."""
+def terms_of(
+    tournament: Tournament, store: Store, state: RoundState, in_play: _TablesByVariant
+) -> Plan:
+    """Return the settings that the round should have now, as a plan with no bots.
+
+    `in_play` has the tables that may have a game which is not stored yet.
+    """
     terms = state.terms
     if terms and (state.plan_is_closed or (not terms.has_fixed_schedule and store.has_games())):
         terms = _with_presentation(terms, tournament, is_closed=state.plan_is_closed)
     else:
         seated = {bot for bot in state.bots if state.inactive.get(bot) != "not-entered"}
-        terms = _terms_of_file(tournament, store, seated)
+        terms = _terms_of_file(tournament, store, seated, in_play)
     # A command that is given the round's own file does not know its season.
     return replace(terms, season=tournament.season or (state.terms and state.terms.season))
 
 
-def _terms_of_file(tournament: Tournament, store: Store, seated: Collection[str]) -> Plan:
+def _terms_of_file(
+    tournament: Tournament, store: Store, seated: Collection[str], in_play: _TablesByVariant
+) -> Plan:
     """Return the file's settings. Where it contradicts played games the store wins."""
     deals, model, format = tournament.deals, LATEST_MODEL, tournament.format
     if store.has_games():
@@ -93,11 +101,14 @@ def _terms_of_file(tournament: Tournament, store: Store, seated: Collection[str]
     bots, variants = tuple(sorted(seated)), {}
     for written in tournament.variants:
         rules = store.played_rules(written.name) or written
-        selects = format == "round-robin"
+        tables = None
+        if format == "round-robin":
+            begun = in_play.get(rules.name, ())
+            tables = _pairings(rules, bots, tournament.max_tables, store, begun)
         variants[rules.name] = VariantPlan(
             rules=rules,
             games=0 if format == "knockout" else whole_rotations(tournament.games, rules),
-            tables=_pairings(rules, bots, tournament.max_tables, store) if selects else None,
+            tables=tables,
         )
     challengers = set(map(name_key, tournament.challengers))
     terms = Plan(
@@ -162,7 +173,7 @@ def follow_ladder(ladder: Ladder, news: Iterable[StoredGame | Entry]) -> None:
 
 
 def _pairings(
-    rules: Rules, bots: tuple[str, ...], max_tables: int, store: Store
+    rules: Rules, bots: tuple[str, ...], max_tables: int, store: Store, in_play: Collection[Members]
 ) -> tuple[Members, ...] | None:
     if rules.players == 2 or math.comb(len(bots), rules.players) <= max_tables:
         return None
@@ -171,8 +182,8 @@ def _pairings(
     if chosen and (chosen.bots, chosen.max_tables, len(chosen.tables[0])) == wanted:
         return chosen.tables
     entered = set(bots)
-    played = tuple(filter(entered.issuperset, store.played_pairings(rules.name)))
-    return _selected_pairings(bots, rules.players, max_tables, played)
+    kept = sorted(filter(entered.issuperset, {*store.played_pairings(rules.name), *in_play}))
+    return _selected_pairings(bots, rules.players, max_tables, tuple(kept))
 
 
 def read_standings(tournament: Tournament) -> Leaderboard:

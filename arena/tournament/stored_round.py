@@ -1,6 +1,6 @@
 """A round and its store. Every change to a round is made here, and is stored before it returns."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from arena.bots.entrant import Entrant, Launched
 from arena.config.model import BY_TEAM, Tournament, Unavailable
 from arena.errors import ArenaError, one_of
-from arena.formats.deals import Scheduled
+from arena.formats.deals import Members, Scheduled
 from arena.formats.ladder import Entry, Ladder
 from arena.formats.plan import Plan
 from arena.lifecycle.events import (
@@ -82,6 +82,7 @@ class StoredRound:
         self.unavailable: dict[str, Unavailable] = {}
         self.awaited_checks: list[str] = []  # teams whose upload came in time, and has no result
         self._keeps_missing = keeps_missing
+        self._tables_in_play: dict[str, set[Members]] = defaultdict(set)  # by variant
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
         self._load_format(make_plan(tournament, store))
         if store.has_unlogged_history():
@@ -160,13 +161,20 @@ class StoredRound:
         elif self.state.phase != "pending":
             with self.store.changing():
                 self._take_in(self._deadline())
-                self._choose_uploads()
-                self._note_unavailable()
+                self._line_up()
         self._refresh()
+        was_finished = self.state.phase == "finished"
         self.conclude()
+        if was_finished and self.state.has_games_left:  # a finished round chooses no uploads
+            with self.store.changing():
+                self._line_up()
+
+    def _line_up(self) -> None:
+        self._choose_uploads()
+        self._note_unavailable()
 
     def _deadline(self) -> Deadline | None:
-        if not (self.state.plan and self.state.plan.is_open_ladder):
+        if not self.state.is_open_ladder:
             return self.state.deadline
         ends_at = self.tournament.ends_at
         return Deadline(ends_at, True) if ends_at and ends_at <= datetime.now(UTC) else None
@@ -178,6 +186,9 @@ class StoredRound:
         tournament = with_teams(tournament, (t for t in teams if not self.ignored_teams(t.name)))
         has_gaps = tournament.inactive_teams or not self.state.bots.issubset(tournament.names)
         played = self.store.bot_names() if has_gaps else set()
+        if self.is_in_a_batch:  # any of these may be in its first game
+            played |= self.state.active
+            self._note_tables_in_play()
         self.tournament = with_missing_bots(
             tournament, self.state, keeps_missing=self._keeps_missing, played=played
         )
@@ -195,6 +206,12 @@ class StoredRound:
             if event.text:
                 self._say(event.text)
 
+    def _note_tables_in_play(self) -> None:
+        """Note the tables at which this batch may have begun a game, so that all stay selected."""
+        for name, part in self.plan.variants.items():
+            if self.plan.format_name == "round-robin" and part.rules.players > 2:
+                self._tables_in_play[name].update(self.plan.pairings(name))
+
     def _draw_bracket(self) -> None:
         removed = [bot for bot, why in self.state.departed.items() if why == "removed"]
         by_hand = [bot for bot in removed if self.tournament.sources.get(bot) != BY_TEAM]
@@ -204,7 +221,7 @@ class StoredRound:
             self._record(Drawn(seeding=seeding))
 
     def _take_terms(self, state: RoundState) -> None:
-        terms = terms_of(self.tournament, self.store, state)
+        terms = terms_of(self.tournament, self.store, state, self._tables_in_play)
         if terms != state.terms:
             amended = state.terms and self.store.has_games() and amendment(state.terms, terms)
             self._record(Configured(terms=terms), *([amended] if amended else []))
@@ -224,7 +241,6 @@ class StoredRound:
         team cannot drop an unlucky start.
         """
         state, ladder = self.state, self.format
-        is_open_ladder = state.plan is not None and state.plan.is_open_ladder
         active = state.active.difference(self.awaited_checks)
         for bot in self.tournament.bots if state.has_games_left else ():
             if not (isinstance(bot, Launched) and bot.of_team and bot.name in active):
@@ -233,9 +249,9 @@ class StoredRound:
             if chosen is not None:
                 is_placing = isinstance(ladder, Ladder) and ladder.is_placing(bot.name)
                 must_stay = is_placing and folder.with_name(chosen.upload).is_dir()
-                if chosen.upload == folder.name or must_stay or not is_open_ladder:
+                if chosen.upload == folder.name or must_stay or not state.is_open_ladder:
                     continue
-            if not is_open_ladder and folder.is_dir():
+            if not state.is_open_ladder and folder.is_dir():
                 keep_for_good(folder)
             self._record(UploadChosen(bot=bot.name, upload=folder.name, bot_file=stored_bot(bot)))
 
@@ -377,19 +393,20 @@ class StoredRound:
     def remove(self, bot: str, request: str | None = None) -> str:
         """Take out a bot of the round's files. A team is removed in the teams file instead."""
         bot = one_of(sorted(self.state.bots), bot, "the round has no bot")
-        text = self._record(Removed(bot=bot, text=f"Removed the bot {bot}."), request=request)
-        self._follow_own_change()
-        return text
+        return self._change_bots(Removed(bot=bot, text=f"Removed the bot {bot}."), request)
 
     def restore(self, bot: str, request: str | None = None) -> str:
         """Put back a bot that `remove` took out."""
-        text = self._record(Restored(bot=bot, text=f"Restored the bot {bot}."), request=request)
-        self._follow_own_change()
-        return text
+        return self._change_bots(Restored(bot=bot, text=f"Restored the bot {bot}."), request)
 
-    def _follow_own_change(self) -> None:
+    def _change_bots(self, event: Removed | Restored, request: str | None) -> str:
+        with self.store.changing():
+            text = self._record(event, request=request)
+            # The selected tables go by the bots. With the old ones, the round could seem finished.
+            self._take_terms(self.state)
         self._refresh()
         self.follow(self._as_read)
+        return text
 
     def add_results(self, events: Iterable[RunnerEvent]) -> None:
         """Store what a runner has yielded: games, waits, and bots found present or absent."""
@@ -415,13 +432,13 @@ class StoredRound:
 
     def end_batch(self) -> None:
         """Reveal the batch's secret. Call it once no game is in play: it must never deal again."""
+        self._tables_in_play.clear()
         self.store.reveal_seeds(fixed_too=False)
         self._refresh()
 
     def _enter_on_ladder(self, versions: dict[str, str | None]) -> None:
         """On an open ladder, store an entry for the bots that have come, gone or changed."""
-        plan, ladder = self.state.plan, self.format
-        if isinstance(ladder, Ladder) and plan is not None and plan.is_open_ladder:
+        if isinstance(ladder := self.format, Ladder) and self.state.is_open_ladder:
             playing = self.state.active - self.unavailable.keys()
             now = {b: v if b in playing else None for b, v in (ladder.present | versions).items()}
             if changed := {bot: now[bot] for bot in now if now[bot] != ladder.present.get(bot)}:

@@ -23,6 +23,7 @@ _INACTIVITY = {
     "not-entered": "had no bot, and got no games",
     "withdrawn": "withdrew, and its games count",
     "withdrawn-early": "withdrew with games unplayed, and those that it played count",
+    "withdrawn-last": "withdrew with games unplayed, and those that it played count",
 }
 
 
