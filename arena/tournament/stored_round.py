@@ -156,6 +156,8 @@ class StoredRound:
         """
         self.tournament = self._as_read = tournament
         self.conclude()  # first, or a later departure would change a season's finished round
+        if self.is_in_a_batch and self.format.is_finished:
+            return  # for the same reason, since it is concluded only as the batch ends
         if self.state.is_over:
             self._take_terms(self.state)
         elif self.state.phase != "pending":
