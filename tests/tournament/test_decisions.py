@@ -156,6 +156,7 @@ def test_a_reopened_week_keeps_provisional_points_while_a_bot_is_away(tmp_path, 
         assert points(board) == points(host.table()) == before
         assert "keeps its earlier points as provisional" in host.read("/")
         assert {"close", "forfeit", "call"} <= host.offers("week1")
+        assert "Reopened 1 game played, and the voided" in host.read("/rounds/week1/index.html")
         assert "nor are the voided games" in host.organisers_page("week1")
         season.assert_verifies()
 
