@@ -128,6 +128,7 @@ def test_a_seasons_round_takes_no_team_between_its_last_game_and_the_end_of_that
 
 def test_a_team_that_gives_up_its_bot_during_its_first_game_stays_entered(bench):
     history = history_of(bench, Setup("gauntlet"), "start all-games join:t games:0 give-up-url:t")
+    assert "t" in history.driver.state.active
     history.take(Step("rest"))
     row = next(row for row in history.driver.board().overall if row.bot == "t")
     assert (row.games, row.not_entered) == (1, False)
