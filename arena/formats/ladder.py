@@ -42,6 +42,7 @@ class Ladder(RoundFormat):
     def __init__(self, plan: "Plan") -> None:
         super().__init__(plan)
         self.present: dict[str, str] = {}  # each bot's version
+        self._last_versions: dict[str, str] = {}  # the same, with the bots that are away
         self._tables = 0  # how many were ever drawn up
         self._numbers: Counter[tuple[str, Members]] = Counter()  # each pairing's next game
         self._before_closing: Counter[tuple[str, Members]] | None = None
@@ -63,6 +64,14 @@ class Ladder(RoundFormat):
     def is_placing(self, bot: str) -> bool:
         """Whether its present version has yet to play its games."""
         return bot in self.present and any(self._short(name, bot) > 0 for name in self.variants)
+
+    def is_owed_games(self, bot: str) -> bool:
+        """Return whether its last version has yet to play its games, even if the bot is away."""
+        version = self._last_versions.get(bot)
+        return version is not None and any(
+            self._placed_by[name, bot, version] < part.games
+            for name, part in self.plan.variants.items()
+        )
 
     def _short(self, variant: str, bot: str) -> int:
         return self.plan.variants[variant].games - self._placed_by[variant, bot, self.present[bot]]
@@ -105,7 +114,7 @@ class Ladder(RoundFormat):
             if version is None:
                 self.present.pop(bot, None)
             else:
-                self.present[bot] = version
+                self.present[bot] = self._last_versions[bot] = version
         if entry.closes:
             self._close(sorted(entry.versions))
         for variant in self.variants:

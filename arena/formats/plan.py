@@ -22,7 +22,10 @@ PublishedFormat = FormatName | Literal["match"]  # that of `arena compare`, whic
 Ranking = Literal["results", "skill"]
 # Why a bot that has a row gets no more games. A team that withdrew early had games left to play.
 # Once the round has finished without them it is "withdrawn-last", and ranks below the others.
-Inactivity = Literal["not-entered", "withdrawn", "withdrawn-early", "withdrawn-last"]
+Inactivity = Literal[
+    "not-entered", "withdrawn", "withdrawn-without-bot", "withdrawn-early", "withdrawn-last"
+]
+WITHOUT_BOT = ("not-entered", "withdrawn-without-bot")
 _FORMATS: dict[PublishedFormat, type[RoundFormat]] = {
     "round-robin": RoundRobin,
     "gauntlet": RoundRobin,
@@ -87,7 +90,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     @property
     def seated(self) -> tuple[str, ...]:
         """The bots among which pairings are selected. A withdrawal changes no other's pairings."""
-        return tuple(bot for bot in self.bots if self.inactive.get(bot) != "not-entered")
+        return tuple(bot for bot in self.bots if self.inactive.get(bot) not in WITHOUT_BOT)
 
     def pairings(self, variant: str) -> Iterator[Members]:
         """Yield the pairings between the active bots of a round robin or a gauntlet."""

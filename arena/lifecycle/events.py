@@ -36,7 +36,8 @@ class Started(_Event, frozen=True, kw_only=True, tag="started"):
     """The round began. From now on, a bot that leaves the files does not simply vanish from it."""
 
     uploads_until: datetime | None = None  # None: later uploads count too, as on an open ladder
-    is_deadline_announced: bool = False  # the file named it, so it holds for a first upload too
+    # Whether the file set that deadline. If not, a team may still hand in its first upload later.
+    is_deadline_announced: bool = False
     ranks_idle_last: bool = True  # False only for a round that an earlier release finished
 
 

@@ -149,7 +149,8 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
     inactive: dict[str, Inactivity] = {}  # bots that have a row, and are marked in it
     departed: dict[str, Departure] = {}
     forfeited: frozenset[str] = frozenset()  # by the organiser, until the round is finished
-    replays: frozenset[Scheduled] = frozenset()  # voided games that must not be dropped
+    # Voided games to play again, although one of their bots has left or the round ended early.
+    replays: frozenset[Scheduled] = frozenset()
     ended_early: bool = False
     ranks_idle_last: bool = True
     deadline: Deadline | None = None
@@ -165,8 +166,8 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
         return self.phase in ("closed", "cancelled")
 
     @property
-    def plan_is_closed(self) -> bool:
-        """Whether the round has been closed, so that its bots and its settings are fixed."""
+    def has_been_closed(self) -> bool:
+        """Whether its bots and its settings are fixed, which they stay even if it is reopened."""
         return self.phase not in ("pending", "running", "finished")
 
     @property
@@ -180,8 +181,8 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def takes_new_bots(self) -> bool:
-        """Whether bots can join the standings and leave them. A bracket is drawn instead."""
-        return not (self.plan_is_closed or self.is_knockout)
+        """Whether bots can join and leave the standings. A knockout's are set by `Drawn` alone."""
+        return not (self.has_been_closed or self.is_knockout)
 
     @property
     def is_knockout(self) -> bool:
@@ -220,7 +221,7 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
             seeding=self.seeding,
             inactive=dict(sorted(self.inactive.items())),
             replays=tuple(sorted(self.replays)),
-            closed=self.plan_is_closed,
+            closed=self.has_been_closed,
             ended_early=self.ended_early,
             ranks_idle_last=self.ranks_idle_last,
         )
@@ -268,7 +269,11 @@ def _changed(state: RoundState, event: Event) -> RoundState:
                 bots=frozenset(event.seeding),
                 seeding=event.seeding,
                 inactive={},
-                departed=_without(state.departed, *event.seeding),
+                departed={  # a team that withdrew before the draw is simply not in the bracket
+                    bot: why
+                    for bot, why in state.departed.items()
+                    if why != "withdrawn" and bot not in event.seeding
+                },
                 forfeited=state.forfeited.intersection(event.seeding),
             )
         case Withdrew() | Removed():
@@ -327,9 +332,12 @@ def _after_departure(state: RoundState, event: Withdrew | Removed) -> RoundState
         state = replace(state, departed=state.departed | {bot: "withdrawn"})
         if state.is_reopened:  # it ended with the team in it, so its row stays as it was
             return state
+        mark: Inactivity = "withdrawn-early" if event.dropped else "withdrawn"
+        if state.inactive.get(bot) == "not-entered":
+            mark = "withdrawn-without-bot"
         return replace(
             state,
-            inactive=state.inactive | {bot: "withdrawn-early" if event.dropped else "withdrawn"},
+            inactive=state.inactive | {bot: mark},
             replays=frozenset(game for game in state.replays if bot not in game.members),
         )
     _require(state.departed.get(bot) in (None, "withdrawn"), f"{quoted(bot)} is removed already")

@@ -132,9 +132,10 @@ class Runner:
 
     @property
     def _must_stop(self) -> bool:
-        if self._settings.if_absent == "stop" and self.absent:
-            return True
-        return self._format.is_finished
+        if self._settings.if_absent == "stop":
+            return bool(self.absent) or self._format.is_finished
+        # A team that withdraws can finish the round, and must not undo its games in play by that.
+        return self._format.is_finished and not self._open
 
     def _start_games(self) -> None:
         for assignment in self._dispatcher.assignments():

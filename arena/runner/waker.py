@@ -130,7 +130,7 @@ class Waker:
             self._nursery.start_soon(self._wake, name)
 
     def start_next_wave(self) -> None:
-        """Once the launched bots that run have played all that they can, let others take over."""
+        """Let other launched bots run, once those that run now have played all that they can."""
         bots, dispatcher, wave = self._bots, self._dispatcher, self._memory.wave
         if not self._memory.has_waiting(bots.asleep) or dispatcher.is_draining:
             return

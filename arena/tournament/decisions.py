@@ -35,11 +35,13 @@ def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str],
     return len(games)
 
 
-def record_teams(rounds: Iterable[Tournament], say: Callable[[str], None]) -> None:
+def record_teams(rounds: Iterable[Tournament], say: Callable[[str], None]) -> bool:
     """Record the teams as they are now, in each round that has begun and can still change.
 
-    A round that a run or a server holds is left to that, since it follows the teams itself.
+    Return whether that was done in all of them. A round that a run or a server holds is left out,
+    since those follow the teams themselves for as long as they play.
     """
+    is_done = True
     for tournament in rounds:
         if tournament.registration is None:
             continue
@@ -48,11 +50,13 @@ def record_teams(rounds: Iterable[Tournament], say: Callable[[str], None]) -> No
             if not has_begun or store.state().is_over:
                 continue
         with write_store_briefly(tournament.store_path) as writable:
+            is_done &= writable is not None
             if writable is not None:
                 for notice in writable.notices:
                     say(notice)
                 refuse_contradictions(tournament, writable)
                 StoredRound(tournament, writable, say, keeps_missing=True).follow(tournament)
+    return is_done
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _LONGEST_WAIT_S = 3600.0
 
 
 class _Waking(NamedTuple):
-    """When a ping last had a bot woken, and how long the next waking must wait."""
+    """The last time that a ping had a bot woken, and how long the next waking must wait."""
 
     version: str | None
     at: float

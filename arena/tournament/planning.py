@@ -15,7 +15,7 @@ from arena.formats.deals import Members
 from arena.formats.interface import RoundFormat
 from arena.formats.ladder import Entry, Ladder
 from arena.formats.pairings import select_pairings
-from arena.formats.plan import FormatName, Inactivity, Plan, VariantPlan
+from arena.formats.plan import WITHOUT_BOT, FormatName, Inactivity, Plan, VariantPlan
 from arena.lifecycle.machine import RoundState
 from arena.publishing.publication import refuse_if_store_is_lost, round_folder
 from arena.rules import Rules
@@ -80,10 +80,10 @@ def terms_of(
     `in_play` has the tables that may have a game which is not stored yet.
     """
     terms = state.terms
-    if terms and (state.plan_is_closed or (not terms.has_fixed_schedule and store.has_games())):
-        terms = _with_presentation(terms, tournament, is_closed=state.plan_is_closed)
+    if terms and (state.has_been_closed or (not terms.has_fixed_schedule and store.has_games())):
+        terms = _with_presentation(terms, tournament, is_closed=state.has_been_closed)
     else:
-        seated = {bot for bot in state.bots if state.inactive.get(bot) != "not-entered"}
+        seated = {bot for bot in state.bots if state.inactive.get(bot) not in WITHOUT_BOT}
         terms = _terms_of_file(tournament, store, seated, in_play)
     # A command that is given the round's own file does not know its season.
     return replace(terms, season=tournament.season or (state.terms and state.terms.season))

@@ -46,14 +46,15 @@ def changes_of_bots(
         for bot in wanted
         if (source := tournament.sources.get(bot, IN_FILE)) != state.sources.get(bot, IN_FILE)
     }
-    return [*events, Located(sources=sources)] if sources and not state.plan_is_closed else events
+    return [*events, Located(sources=sources)] if sources and not state.has_been_closed else events
 
 
 def _wanted(tournament: Tournament, played: Collection[str]) -> dict[str, str]:
     """Return each listed bot's status: "entered", or one of those of an inactive team."""
     wanted: dict[str, str] = dict.fromkeys(tournament.names, "entered")
     for team, status in tournament.inactive_teams.items():
-        # A team that gives up its bot after some games is absent, or that would drop the rest.
+        # A team that deletes its bot after playing stays entered, and is absent. Otherwise it
+        # could avoid its remaining games.
         if status != "not-entered" or team not in played:
             wanted[team] = status
     return wanted

@@ -32,6 +32,7 @@ from arena.runner.runner import Event, Runner, running
 from arena.runner.settings import RunnerSettings
 from arena.standings.model import Leaderboard
 from arena.storage.luck import LuckFile
+from arena.storage.results import Publication
 from arena.text import counted
 from arena.tournament.options import Progress, RunOptions, default_workers
 from arena.tournament.stored_round import StoredRound
@@ -67,6 +68,7 @@ class Round:
         self._progress, self._say = progress, progress.say
         self._runner: Runner | None = None
         self._is_pausing = False
+        self._published: Publication | None = None  # what the folder was last found to hold
         self._published_at = -math.inf
         self._unstored: list[Event] = []
         self._has_unstored = trio.Event()
@@ -133,7 +135,7 @@ class Round:
 
         def follow() -> bool:
             before, is_in_a_batch = self.tournament, self.stored.is_in_a_batch
-            with_old_settings = with_bots_of(before, tournament)
+            with_old_settings = _with_same_settings(before, tournament)
             self.stored.follow(with_old_settings if is_in_a_batch else tournament)
             return is_in_a_batch and with_old_settings != tournament
 
@@ -148,7 +150,7 @@ class Round:
         if self.is_open_ladder and self.bots.to_wake:
             return True
         # It is asked often, and a round robin that is held up has many pairings to go through.
-        key = self._revision, self._holding_up
+        key = self._revision, self.holding_up
         if key != self._playable[0]:
             self._playable = key, self.next_playable() is not None
         return self._playable[1]
@@ -159,12 +161,13 @@ class Round:
         return bool(self.stored.awaited_checks) and not self.is_open_ladder
 
     @property
-    def _holding_up(self) -> set[str]:
+    def holding_up(self) -> set[str]:
+        """The absent bots whose games wait for them."""
         return self.bots.absent.keys() - self.bots.forfeiting
 
     def next_playable(self) -> Scheduled | None:
         """Return the first game that is due and that waits for no absent bot."""
-        missing = self._holding_up
+        missing = self.holding_up
         for variant, members, numbers in self.format.due():
             if missing.isdisjoint(members):
                 return Scheduled(variant, members, numbers.start)
@@ -196,13 +199,13 @@ class Round:
             await self._play(seed, options, show)
         except BaseException as error:
             with suppress(ArenaError):  # the first error says more
-                await self._end_batch()
+                await self._end_batch(is_whole=False)
             is_ours = all(isinstance(each, ArenaError) for each in leaves(error))
             if self.format.games_played > played_before and is_ours:
                 raise Unfinished(str(next(leaves(error)))) from error
             raise
         try:
-            await self._end_batch()
+            await self._end_batch(is_whole=True)
         except ArenaError as error:
             raise Unfinished(str(error)) from error
 
@@ -225,7 +228,7 @@ class Round:
                 nursery.start_soon(self._keep_storing, options)
                 nursery.start_soon(self._keep_publishing)
                 await runner.gather()
-                if not self.is_open_ladder:  # whose games are known once its bots are stored
+                if not self.is_open_ladder:  # that has no total until its bots are stored
                     self._show_progress()
                 is_busy = True
                 while is_busy:  # a ladder names more games once those before are stored
@@ -273,9 +276,9 @@ class Round:
             await self.change(self._store_unstored)
             self._show_progress()
         # An open ladder finds other rivals for those of an absent bot.
-        if options.forfeit_absent and not self.is_open_ladder and self._holding_up:
+        if options.forfeit_absent and not self.is_open_ladder and self.holding_up:
             due = {bot for series in self.format.due() for bot in series.members}
-            if absent := self._holding_up & due:
+            if absent := self.holding_up & due:
                 await self.change(partial(self._forfeit, absent))
                 return True
         return was_busy or has_results
@@ -311,9 +314,15 @@ class Round:
                 has_warned = True
             rest_s = max(_REFRESH_S, _REFRESH_REST * (trio.current_time() - start))
 
-    async def _end_batch(self) -> None:
+    async def _end_batch(self, *, is_whole: bool) -> None:
+        """Store the last results and reveal the secret.
+
+        After a batch that was cut short, the format may count a game that was never stored. So the
+        round then stays in its batch, and is concluded only once it is opened anew.
+        """
+
         def end_batch() -> None:
-            self.stored.is_in_a_batch = False
+            self.stored.is_in_a_batch = not is_whole
             self._store_unstored()
             self.stored.end_batch()
             self.stored.conclude()
@@ -332,25 +341,27 @@ class Round:
     @property
     def has_news(self) -> bool:
         """Whether the store has changed since the last publishing, or has had more luck a while."""
-        report = self._publisher.latest
-        if report is None or report.publication is None:
-            return True
-        if report.publication.revision != self._revision:
+        if self._published is None or self._published.revision != self._revision:
             return True
         is_luck_due = trio.current_time() > self._published_at + _LUCK_REFRESH_S
         luck = LuckFile(self.stored.store.path)
-        return is_luck_due and report.publication.luck_bytes != luck.size()
+        return is_luck_due and self._published.luck_bytes != luck.size()
 
     async def is_folder_whole(self) -> bool:
         """Return whether the published folder still has all that was last written there."""
-        report = self._publisher.latest
-        files = report.publication.files if report and report.publication else ()
+        files = self._published.files if self._published else ()
         return await trio.to_thread.run_sync(has_files, self.folder, files)
 
     async def is_published_for_good(self) -> bool:
         """Return whether `finish` has been done, and nothing has changed or gone missing since."""
         store = self.stored.store
-        return await self.change(lambda: is_current(store.publication(), store, self.folder))
+
+        def look() -> bool:
+            if is_for_good := is_current(store.publication(), store, self.folder):
+                self._published = store.publication()
+            return is_for_good
+
+        return await self.change(look)
 
     @property
     def _draft(self) -> Plan:
@@ -371,24 +382,23 @@ class Round:
     async def _note_publishing(self, *, is_for_good: bool) -> None:
         """Record a closed round's places, and leave the store whole for anyone who copies it."""
         report, store = self._publisher.latest, self.stored.store
-        assert report is not None
-        self._published_at = trio.current_time()
+        assert report is not None and report.publication is not None
+        self._published, self._published_at = report.publication, trio.current_time()
 
         def note() -> None:
-            if report.publication is not None and report.publication.revision == store.revision():
+            if self._published is not None and self._published.revision == store.revision():
                 state = store.state()
                 if state.phase == "closed" and state.places is None and report.places is not None:
                     store.record(Scored(places=report.places))  # it changes no published file
-                    revision = store.revision()
-                    report.publication = structs.replace(report.publication, revision=revision)
+                    self._published = structs.replace(self._published, revision=store.revision())
                 if is_for_good:
-                    store.set_publication(report.publication)
+                    store.set_publication(self._published)
             store.checkpoint()
 
         await self.change(note)
 
 
-def with_bots_of(settings: Tournament, other: Tournament) -> Tournament:
+def _with_same_settings(settings: Tournament, other: Tournament) -> Tournament:
     """Return `settings` with the bots of `other`, and with the keys that no batch depends on."""
     return replace(
         settings,

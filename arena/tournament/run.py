@@ -89,7 +89,7 @@ def _deadline(
     tournament: Tournament, state: RoundState, options: RunOptions, now: datetime
 ) -> Deadline | None:
     """Return the deadline for the uploads that this run would play, if there is one."""
-    if state.plan_is_closed or (state.deadline and tournament.format != "ladder"):
+    if state.has_been_closed or (state.deadline and tournament.format != "ladder"):
         return state.deadline if state.has_games_left else None
     if tournament.format == "ladder":
         return (
@@ -109,7 +109,7 @@ def _prepare(stored: StoredRound, options: RunOptions, progress: Progress, now: 
     stored.follow(tournament)
     for warning in likely_mistakes(stored.tournament, stored.plan, store):
         progress.say(warning)
-    is_open = not stored.state.plan_is_closed or (options.close and stored.state.is_reopened)
+    is_open = not stored.state.has_been_closed or (options.close and stored.state.is_reopened)
     if is_open and _must_close(tournament, options, now):
         stored.close(deadline_of(tournament.ends_at, now))
     uploads = {bot.name for bot in stored.tournament.bots if is_upload(bot)}

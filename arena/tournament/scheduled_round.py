@@ -176,7 +176,7 @@ class ScheduledRound:
 
     @contextmanager
     def surviving_errors(self) -> Iterator[None]:
-        """After an error, such as a full disk, the round is later opened anew from its store."""
+        """Catch an error such as a full disk, and have the round opened anew from its store."""
         try:
             yield
         except* (ArenaError, OSError) as group:
@@ -209,7 +209,7 @@ class ScheduledRound:
             tournament = load_to_serve(self.tournament.path, self.season)
             async with AsyncExitStack() as stack:
                 store = stack.enter_context(write_store(tournament.store_path))
-                self._has_store = True
+                self._has_store, self.is_elsewhere = True, False
                 if not store.state().is_over:
                     refuse_contradictions(tournament, store)
                 stored = StoredRound(tournament, store, self._pace.say, keeps_missing=True)
@@ -292,7 +292,7 @@ class ScheduledRound:
             await self._publish(round)
         if self.playback.step and not (self.is_on and round.can_play):
             self._end_step(round)
-        if not (self.is_on and round.can_play):  # or the next batch is the test
+        if not (self.is_on and round.can_play):  # if it can play, a batch must succeed first
             self._error = None
 
     async def _publish(self, round: Round) -> None:
@@ -335,7 +335,7 @@ class ScheduledRound:
             self._end_step(round)
 
     def _end_step(self, round: Round) -> None:
-        absent = ", ".join(sorted(round.bots.absent.keys() - round.bots.forfeiting))
+        absent = ", ".join(sorted(round.holding_up))
         why = f"these bots are absent: {absent}" if absent else "the round was interrupted"
         self.playback.end_step(self._error or why)
 

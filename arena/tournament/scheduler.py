@@ -44,10 +44,11 @@ class Scheduler:
         self._granted: set[int] = set()
         self._waiting: list[Logged] = []  # the organiser's actions that are yet to be carried out
         self._choices: dict[str, Logged] = {}  # the last start, pause or step, by slug
-        self._taken: set[str] = set()  # the keys of those that need nothing more from that list
+        self._taken: set[str] = set()  # keys of handled actions, whose outcome may be unlogged
         self._outcomes: dict[int, tuple[str, bool]] = {}  # those that the log lacks yet
         self._batch_ends_at = self._read_at = 0.0
         self._stamps: object = None  # of the files, as they were last read
+        self._edits: object = None  # the part of those that people and the site change
         self._settings_stamps: object = None  # of the files that people edit, at the last tick
         self._must_reread = True
         self._season_source: object = None  # what the season's own files were last made from
@@ -143,13 +144,15 @@ class Scheduler:
             return
         registrations = filter(None, (each.tournament.registration for each in rounds))
         stores = (each.tournament.store_path for each in rounds if each.round is None)
-        others = [organiser_path(self._file), *(each.teams_path for each in registrations), *stores]
-        published = [(each.folder / LEADERBOARD_FILE).exists() for each in rounds]
-        stamps = settings, _stamps(others), published, [each.is_elsewhere for each in rounds]
-        if has_changed := stamps != self._stamps:
+        others = [organiser_path(self._file), *(each.teams_path for each in registrations)]
+        edits = settings, _stamps(others)
+        if edits != self._edits:  # somebody may have mended what a round was waiting for
+            self._edits = edits
             for scheduled in rounds:
                 scheduled.retry_now()
-        now = trio.current_time()
+        published = [(each.folder / LEADERBOARD_FILE).exists() for each in rounds]
+        stamps = edits, _stamps(stores), published, [each.is_elsewhere for each in rounds]
+        has_changed, now = stamps != self._stamps, trio.current_time()
         if has_changed or self._must_reread or now > self._read_at + health_checks.PING_S:
             self._stamps, self._read_at, self._must_reread = stamps, now, False
             # The log comes first, so that the teams are read after every action that it lists.

@@ -73,7 +73,10 @@ class StoredRound:
         *,
         keeps_missing: bool,
     ) -> None:
-        """With `keeps_missing`, a bot whose folder or roster row is gone is absent, not removed."""
+        """Read the round from its store.
+
+        With `keeps_missing`, a bot whose folder or roster row is gone is absent, and not removed.
+        """
         self.tournament, self.store, self._say = tournament, store, say
         self._as_read = tournament  # without the missing bots that `_take_in` adds
         self.is_in_a_batch = False
@@ -146,8 +149,7 @@ class StoredRound:
             self._take_in(None if is_ladder else deadline)
             refuse_empty_bracket(self.tournament)
             self._record(started)
-        self._refresh()
-        self.follow(self._as_read)
+        self._follow_own_change()
 
     def follow(self, tournament: Tournament) -> None:
         """Record what has changed in the round's files and teams, and see whether that ends it.
@@ -155,11 +157,12 @@ class StoredRound:
         The caller has made sure that `tournament` does not contradict the played games.
         """
         self.tournament = self._as_read = tournament
-        self.conclude()  # first, or a later departure would change a season's finished round
+        # A season's finished round closes before the teams are read, so that none can change it.
+        self.conclude()
         if self.is_in_a_batch and self.format.is_finished:
             return  # for the same reason, since it is concluded only as the batch ends
         if self.state.is_over:
-            self._take_terms(self.state)
+            self._take_terms()
         elif self.state.phase != "pending":
             with self.store.changing():
                 self._take_in(self._deadline())
@@ -170,6 +173,10 @@ class StoredRound:
         if was_finished and self.state.has_games_left:  # a finished round chooses no uploads
             with self.store.changing():
                 self._line_up()
+
+    def _follow_own_change(self) -> None:
+        self._refresh()
+        self.follow(self._as_read)
 
     def _line_up(self) -> None:
         self._choose_uploads()
@@ -198,12 +205,12 @@ class StoredRound:
             self.state.terms is None or self.state.terms.format_name != tournament.format
         )
         if is_new_format and not self.store.has_games():
-            self._take_terms(self.state)
+            self._take_terms()
         if self.state.is_knockout and not (self.is_in_a_batch or self.store.has_games()):
             self._draw_bracket()
         events = changes_of_bots(self.state, self.tournament, played, self._games_left)
         self._record(*events)
-        self._take_terms(self.state)
+        self._take_terms()
         for event in events:
             if event.text:
                 self._say(event.text)
@@ -222,12 +229,13 @@ class StoredRound:
         if may_draw and len(seeding) >= 2 and seeding != self.state.seeding:
             self._record(Drawn(seeding=seeding))
 
-    def _take_terms(self, state: RoundState) -> None:
+    def _take_terms(self) -> None:
+        state = self.state
         terms = terms_of(self.tournament, self.store, state, self._tables_in_play)
         if terms != state.terms:
             amended = state.terms and self.store.has_games() and amendment(state.terms, terms)
             self._record(Configured(terms=terms), *([amended] if amended else []))
-        if not state.plan_is_closed:
+        if not state.has_been_closed:
             plan = replace(terms, bots=tuple(sorted(state.bots)), inactive=state.inactive)
             self.store.save_plan(plan, self.tournament.max_tables, self.tournament.seed)
 
@@ -242,20 +250,26 @@ class StoredRound:
         On an open ladder a newer one takes its place, but only once that one is placed, so that a
         team cannot drop an unlucky start.
         """
-        state, ladder = self.state, self.format
+        state = self.state
         active = state.active.difference(self.awaited_checks)
         for bot in self.tournament.bots if state.has_games_left else ():
             if not (isinstance(bot, Launched) and bot.of_team and bot.name in active):
                 continue
             folder, chosen = Path(bot.cwd), state.uploads.get(bot.name)
             if chosen is not None:
-                is_placing = isinstance(ladder, Ladder) and ladder.is_placing(bot.name)
-                must_stay = is_placing and folder.with_name(chosen.upload).is_dir()
-                if chosen.upload == folder.name or must_stay or not state.is_open_ladder:
+                may_change = state.is_open_ladder and chosen.upload != folder.name
+                if not may_change or self._is_being_placed(
+                    bot.name, folder.with_name(chosen.upload)
+                ):
                     continue
             if not state.is_open_ladder and folder.is_dir():
                 keep_for_good(folder)
             self._record(UploadChosen(bot=bot.name, upload=folder.name, bot_file=stored_bot(bot)))
+
+    def _is_being_placed(self, bot: str, upload: Path) -> bool:
+        """Return whether a ladder has games left for the bot's upload, and that can play them."""
+        is_owed_games = isinstance(self.format, Ladder) and self.format.is_owed_games(bot)
+        return is_owed_games and upload.is_dir() and bot not in self.store.absences()
 
     def _note_unavailable(self) -> None:
         """Mark as absent the bots that cannot be woken, and tell a ladder who has gone."""
@@ -314,8 +328,7 @@ class StoredRound:
             else:
                 event = Closed(text="Closed the round. It plays on to its winner.")
             text = self._record(event, request=request)
-        self._refresh()
-        self.follow(self._as_read)
+        self._follow_own_change()
         return text
 
     def _early_end(self) -> EndedEarly:
@@ -350,10 +363,8 @@ class StoredRound:
         places = None
         if self.state.phase == "closed":
             places = self.state.places or Follower(self.plan).leaderboard(self.store).places
-        places = places or self.state.earlier_places
         text = self._record(Reopened(places=places, text="Reopened the round."), request=request)
-        self._refresh()
-        self.follow(self._as_read)
+        self._follow_own_change()
         return text
 
     def games_to_void(self, wanted: VoidRequest) -> tuple[dict[str, Scheduled], set[str]]:
@@ -387,7 +398,7 @@ class StoredRound:
         """Have absent bots lose the games that they have left in the round."""
         names = tuple(sorted(bots))
         event = Forfeited(bots=names, text=f"Forfeited for absence: {', '.join(names)}.")
-        replay([event], self.state)  # its refusals say more than the next one
+        replay([event], self.state)  # a refusal of the event says more than the error below
         if not names:
             raise ArenaError("no bot is absent, so none was forfeited.")
         return self._record(event, request=request)
@@ -405,9 +416,8 @@ class StoredRound:
         with self.store.changing():
             text = self._record(event, request=request)
             # The selected tables go by the bots. With the old ones, the round could seem finished.
-            self._take_terms(self.state)
-        self._refresh()
-        self.follow(self._as_read)
+            self._take_terms()
+        self._follow_own_change()
         return text
 
     def add_results(self, events: Iterable[RunnerEvent]) -> None:
@@ -439,7 +449,7 @@ class StoredRound:
         self._refresh()
 
     def _enter_on_ladder(self, versions: dict[str, str | None]) -> None:
-        """On an open ladder, store an entry for the bots that have come, gone or changed."""
+        """Store an entry for the bots that have come, gone or changed on an open ladder."""
         if isinstance(ladder := self.format, Ladder) and self.state.is_open_ladder:
             playing = self.state.active - self.unavailable.keys()
             now = {b: v if b in playing else None for b, v in (ladder.present | versions).items()}

@@ -91,10 +91,11 @@ class _File:
     """Follows edits to the file, and keeps the last good version while it is broken."""
 
     def __init__(self, path: Path, interval_s: float, *, records_teams: bool) -> None:
-        """With `records_teams`, it tells the rounds' stores of each team that comes or goes."""
+        """Read the file. With `records_teams`, the rounds' stores learn of its teams' changes."""
         self._path = path.absolute()
         self._loaded = load_file(path)
         self._records_teams = records_teams
+        self._must_record = False  # a run held a store at the last try
         self._timer = _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._errors = LogOnce("The site keeps the last good version of the file.")
@@ -105,7 +106,7 @@ class _File:
             if reread or self._timer.due():
                 with self._timer.refreshing(), self._errors.catching():
                     before, self._loaded = self._loaded, load_file(self._path)
-                    if _teams_in(self._loaded) != _teams_in(before):
+                    if self._must_record or _teams_in(self._loaded) != _teams_in(before):
                         self._record_teams()
             return self._loaded
 
@@ -117,7 +118,7 @@ class _File:
     def _record_teams(self) -> None:
         if self._records_teams:
             with self._recording_errors.catching():
-                record_teams(rounds_of(self._loaded), _log.info)
+                self._must_record = not record_teams(rounds_of(self._loaded), _log.info)
 
 
 def _teams_in(loaded: Tournament | Season) -> list[dict[str, str | None]]:

@@ -232,7 +232,7 @@ class History:
             case "remove":
                 return (
                     step.on in model.rows - model.removed
-                    and not state.plan_is_closed
+                    and not state.has_been_closed
                     and (step.on in (*model.file_bots, *model.folders))
                 )
         return False
@@ -290,8 +290,8 @@ class History:
         state = driver.state
         model.follow_files()
         # A season's round closes as it finishes.
-        model.is_fixed |= model.setup.in_season and state.plan_is_closed
-        assert model.is_fixed == state.plan_is_closed
+        model.is_fixed |= model.setup.in_season and state.has_been_closed
+        assert model.is_fixed == state.has_been_closed
         if has_written := driver.database.total_changes != self._read_at:
             self._board = driver.board() if state.plan else None
             if self._board:

@@ -86,7 +86,9 @@ class Model:
             teams[team.state].add(name)
         # A folder that has gone keeps the row that it had.
         folders = {bot for bot, how in self.folders.items() if how != "missing" or bot in self.rows}
-        self.withdrawn = teams["withdrawn"] & self.rows
+        # A bracket keeps the row of a team that is removed, and with it the row's mark.
+        kept = self.withdrawn & teams["removed"] if self.setup.format == "knockout" else set()
+        self.withdrawn = (teams["withdrawn"] | kept) & self.rows
         self.rows = {*self.file_bots, *folders, *teams["entered"], *self.withdrawn} - self.removed
         self.counted_each = self.games_each
 

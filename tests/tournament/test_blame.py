@@ -234,11 +234,12 @@ def test_games_in_play_as_a_team_withdraws_count_and_no_more_begin(cup, serve_bo
         wait_until(lambda: "withdrawn" in cup.row("Leaver"))
         return http()
 
-    bot = serve_bot(leave)
+    bot = serve_bot(leave, hello={"concurrency": 1})
     cup.write({"a": bot.url}, tables=TINY + '[registration]\nallow_networks = ["127.0.0.1"]\n')
     with editing_teams(cup.folder / "cup.teams.db") as file:
         file.add("Leaver", bot.url)
     cup.run()
+    assert {game["game"] for game in cup.games} == {move["game"] for move in bot.moves}
     assert 0 < cup.board["games_played"] < 4 and cup.row("Leaver")["rank"] == 2
     cup.assert_verifies()
 

@@ -335,3 +335,22 @@ def test_a_final_that_is_stepped_through_tells_of_its_absent_bot(
         assert "every match waits for an absent bot" in host.is_refused("step")
     with hosting(cup) as host:
         assert "Waiting for" in announced() and "Gone" in announced()
+
+
+def test_a_server_that_stops_while_it_shows_a_finals_last_game_plays_that_game_again(
+    tmp_path, steady, monkeypatch
+):
+    monkeypatch.setattr(playback, "_CATCHING_UP_S", 3600)
+    bots = dict.fromkeys("ab", steady.url)
+    week = write_round(tmp_path, "week", bots, games=2, tables=TINY)
+    final = write_round(tmp_path, "final", {}, format="knockout", best_of=1, tables=TINY)
+    season = write_season(tmp_path, [week], final="final.toml")
+    prepend(final, "starts_at = 2999-01-01T18:00:00")
+    season.run()
+    with hosting(season) as host:
+        assert host.do("step", "final").startswith("Showed a game")
+    assert (final.board["phase"], final.count()) == ("running", 0)
+    final.path.write_text(final.path.read_text().replace("2999", "2020"))
+    season.run()
+    assert season.board["champion"] and final.count() == 1
+    season.assert_verifies()

@@ -15,7 +15,8 @@ from tests.support.round_driver import Bench
 from tests.support.round_model import Setup
 from tests.support.served_history import ServedHistory
 
-# Most histories are short, to keep the test quick. The long ones are also played to their end.
+# In the default run most histories are short, and in the slow run all are long.
+# The long ones are also played to their end.
 SHORT, LONG, LONG_EVERY = 4, 28, 13
 
 # Only a round from an earlier release has an upload chosen before it begins. The others are
@@ -71,8 +72,8 @@ def bench(tmp_path, monkeypatch):
     bench.database.close()
 
 
-def random_history(bench, setups, seed):
-    history, is_long = History(bench, setups[seed % len(setups)], seed), seed % LONG_EVERY == 0
+def random_history(bench, setups, seed, *, is_long):
+    history = History(bench, setups[seed % len(setups)], seed)
     try:
         history.take_random_steps(LONG if is_long else SHORT)
         if is_long:
@@ -85,11 +86,13 @@ def random_history(bench, setups, seed):
     return history
 
 
+@pytest.mark.parametrize("long_every", [LONG_EVERY, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_random_histories_agree_with_the_model(bench, case):
+def test_random_histories_agree_with_the_model(bench, case, long_every):
     reached = set()
     for seed in range(case.histories):
-        reached |= random_history(bench, case.setups, seed).transitions()
+        is_long = seed % long_every == 0
+        reached |= random_history(bench, case.setups, seed, is_long=is_long).transitions()
     assert {phase for phase, _ in reached} == TRANSITIONS.keys() - {case.lacks_phase}
     assert case.transitions - reached == set()
     assert reached <= POSSIBLE
@@ -145,6 +148,26 @@ def test_removing_a_bot_that_sat_at_every_selected_table_does_not_finish_the_rou
     setup = Setup("round-robin", seats=3, in_season=True)
     round = history_of(bench, setup, "start games:0 remove:f").driver.round
     assert (round.state.phase, round.format.games_planned) == ("running", 3)
+
+
+def test_a_team_with_no_bot_changes_no_table_by_withdrawing(bench):
+    history = history_of(bench, Setup("round-robin", seats=3), "join:t join-without-bot:u start")
+    tables = history.driver.round.plan.variants["tiny"].tables
+    history.take(Step.from_text("withdraw:u"))
+    assert history.driver.round.plan.variants["tiny"].tables == tables
+
+
+def test_a_team_that_withdrew_before_a_brackets_last_draw_can_return_without_harm(bench):
+    history = history_of(bench, Setup("knockout"), "join:t start")
+    driver, team = history.driver, history.model.teams["t"]
+    driver.round.is_in_a_batch, team.state = True, "withdrawn"
+    driver.round.follow(driver.round.tournament)
+    driver.round.is_in_a_batch = False
+    driver.round.follow(driver.round.tournament)
+    assert "t" not in driver.state.bots
+    history.take(Step("all-games"))
+    history.take(Step.from_text("return:t"))
+    assert driver.state.phase == "finished" and "t" not in driver.state.bots
 
 
 def test_a_cancelled_round_that_is_reopened_forgets_a_folder_that_has_gone(bench):

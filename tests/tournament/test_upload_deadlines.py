@@ -194,6 +194,8 @@ def test_on_a_ladder_a_newer_upload_waits_until_the_earlier_one_is_placed(otters
     may_answer.set()
     with hosting(cup, play=False) as otters.host:
         otters.finish(otters.send())
+        for action in ("withdraw", "return"):  # which must not let the team drop its start either
+            otters.host.visitor.post(otters.link, do=action)
         assert "a new upload waits until upload 1 is placed" in otters.page()
     assert cup.count() == 0
     with hosting(cup) as otters.host:

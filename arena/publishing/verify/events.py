@@ -85,7 +85,7 @@ def _is_at_rest(state: RoundState) -> bool:
 
 
 def _check_closing_field(board: Leaderboard, active: frozenset[str]) -> None:
-    """Of a ladder's active bots, only one that was never there may be left out of its closing."""
+    """Check that a ladder's closing games leave out no active bot that was ever present."""
     entries = board.entries or []
     field = active & {bot for entry in entries for bot in entry.versions}
     if entries and not (entries[-1].closes and entries[-1].versions.keys() == field):

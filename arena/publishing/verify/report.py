@@ -22,6 +22,7 @@ _EVENTS = ("Absent", "Struck out", "Won by forfeit", "Voided", "Voided wins", "R
 _INACTIVITY = {
     "not-entered": "had no bot, and got no games",
     "withdrawn": "withdrew, and its games count",
+    "withdrawn-without-bot": "had no bot, and withdrew",
     "withdrawn-early": "withdrew with games unplayed, and those that it played count",
     "withdrawn-last": "withdrew with games unplayed, and those that it played count",
 }

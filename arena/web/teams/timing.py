@@ -43,7 +43,7 @@ def _uploads(team: Team, tournament: Tournament) -> Iterator[str]:
         if state.is_knockout and team.name not in state.bots:
             continue
         upload = chosen.upload if (chosen := state.uploads.get(team.name)) else None
-        if round.format == "ladder" and not state.plan_is_closed:
+        if round.format == "ladder" and not state.has_been_closed:
             if upload not in (None, team.upload):
                 earlier = names.get(upload or "", "an earlier upload")
                 yield f"On {round.name}, a new upload waits until {earlier} is placed."
