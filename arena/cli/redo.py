@@ -6,8 +6,8 @@ import click
 
 from arena.cli import say
 from arena.text import counted, printable
-from arena.tournament.decisions import void_games
 from arena.tournament.loading import load_tournament
+from arena.tournament.unattended import void_games
 from arena.tournament.voiding import VoidRequest
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from arena.errors import ArenaError
 from arena.storage.organiser import Logged
+from arena.tournament import decisions
 from arena.tournament.lineup import deadline_of
 from arena.tournament.playback import Step
 from arena.tournament.round import Round
@@ -25,7 +26,7 @@ async def _call(round: Round, _: Logged) -> str:
 
 async def _forfeit(round: Round, logged: Logged) -> str:
     absent = round.bots.causes_of_absence().keys() - round.bots.forfeiting
-    return await round.change(partial(round.stored.forfeit, absent, logged.key))
+    return await round.change(partial(decisions.forfeit, round.stored, absent, logged.key))
 
 
 async def _void(round: Round, logged: Logged) -> str:
@@ -33,24 +34,28 @@ async def _void(round: Round, logged: Logged) -> str:
     wanted = VoidRequest(
         action.reason, action.bot or None, action.game or None, action.only_forfeits
     )
-    return await round.change(partial(round.stored.void, wanted, logged.key))
+    return await round.change(partial(decisions.void, round.stored, wanted, logged.key))
 
 
 async def _close(round: Round, logged: Logged) -> str:
     deadline = deadline_of(round.tournament.ends_at, logged.at)
-    return await round.change(partial(round.stored.close, deadline, logged.key))
+    return await round.change(partial(decisions.close, round.stored, deadline, logged.key))
 
 
 async def _reopen(round: Round, logged: Logged) -> str:
-    return await round.change(partial(round.stored.reopen, logged.key))
+    return await round.change(partial(decisions.reopen, round.stored, logged.key))
 
 
 async def _remove(round: Round, logged: Logged) -> str:
-    return await round.change(partial(round.stored.remove, logged.action.bot, logged.key))
+    return await round.change(
+        partial(decisions.remove, round.stored, logged.action.bot, logged.key)
+    )
 
 
 async def _restore(round: Round, logged: Logged) -> str:
-    return await round.change(partial(round.stored.restore, logged.action.bot, logged.key))
+    return await round.change(
+        partial(decisions.restore, round.stored, logged.action.bot, logged.key)
+    )
 
 
 class RoundAction(NamedTuple):

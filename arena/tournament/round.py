@@ -1,6 +1,5 @@
 """A round that is open for play. It plays in batches, and each batch has a secret of its own."""
 
-import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import trio
-from msgspec import structs
 
 from arena.bots.supervisor import supervising
 from arena.config.model import Tournament
@@ -21,25 +19,17 @@ from arena.formats.interface import RoundFormat
 from arena.formats.knockout import Knockout
 from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
-from arena.lifecycle.events import Scored
 from arena.lifecycle.machine import RoundState
-from arena.publishing.process import PublisherProcess
-from arena.publishing.publication import has_files, is_current
 from arena.referee.record import FinishedGame, PlayedGame
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations
 from arena.runner.runner import Event, Runner, running
 from arena.runner.settings import RunnerSettings
-from arena.standings.model import Leaderboard
-from arena.storage.luck import LuckFile
-from arena.storage.results import Publication
 from arena.text import counted
+from arena.tournament import decisions
 from arena.tournament.options import Progress, RunOptions, default_workers
+from arena.tournament.round_folder import RoundFolder
 from arena.tournament.stored_round import StoredRound
-
-_REFRESH_S = 1.5
-_REFRESH_REST = 10  # times as long as the last refresh took
-_LUCK_REFRESH_S = 5.0  # for when nothing but luck is new
 
 _Result = TypeVar("_Result")
 _Show = Callable[[PlayedGame], Awaitable[None]]
@@ -48,28 +38,28 @@ _Show = Callable[[PlayedGame], Awaitable[None]]
 class Round:
     """Joins a stored round to its bots, its runner and its published folder.
 
-    Change it only through `change`. `play`, `publish` and `finish` go one at a time.
+    Change it only through `change`. While it plays, it publishes by itself.
     """
 
     def __init__(
         self,
         stored: StoredRound,
         folder: Path,
-        publisher: PublisherProcess,
         progress: Progress,
         reservations: Reservations,
     ) -> None:
-        self.stored, self.folder = stored, folder
+        self.stored = stored
+        self.folder = RoundFolder(
+            stored, folder, progress.say, change=self.change, revision=lambda: self._revision
+        )
         self.bots = BotRegistry({bot: each.cause for bot, each in stored.store.absences().items()})
         # The event loop reads these while another thread changes the store, so they are copies.
         self.state: RoundState = stored.state
         self._revision = stored.store.revision()
-        self._publisher, self._reservations = publisher, reservations
+        self._reservations = reservations
         self._progress, self._say = progress, progress.say
         self._runner: Runner | None = None
         self._is_pausing = False
-        self._published: Publication | None = None  # what the folder was last found to hold
-        self._published_at = -math.inf
         self._unstored: list[Event] = []
         self._has_unstored = trio.Event()
         self._changing, self._own_thread = trio.Lock(), trio.CapacityLimiter(1)
@@ -222,11 +212,11 @@ class Round:
             try:
                 if self._is_pausing:
                     runner.drain()
-                await self.publish()  # the secret's hash is out before its first game
+                await self.folder.publish()  # the secret's hash is out before its first game
                 if tournament.seed is None:
                     self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
                 nursery.start_soon(self._keep_storing, options)
-                nursery.start_soon(self._keep_publishing)
+                nursery.start_soon(self.folder.keep_current)
                 await runner.gather()
                 if not self.is_open_ladder:  # that has no total until its bots are stored
                     self._show_progress()
@@ -285,7 +275,7 @@ class Round:
 
     def _forfeit(self, bots: set[str]) -> None:
         if still_playing := bots - self.stored.state.forfeiting:
-            self.stored.forfeit(still_playing)
+            decisions.forfeit(self.stored, still_playing)
 
     def _store_unstored(self) -> None:
         """Store the first results. They stay on the list if that fails, and the loop adds more."""
@@ -298,21 +288,6 @@ class Round:
             await self._has_unstored.wait()
             self._has_unstored = trio.Event()
             await self._store_results(options)
-
-    async def _keep_publishing(self) -> None:
-        rest_s, has_warned = _REFRESH_S, False
-        while True:
-            await trio.sleep(rest_s)
-            if not self.has_news:
-                continue
-            start = trio.current_time()
-            try:
-                await self.publish()
-            except ArenaError as error:
-                if not has_warned:
-                    self._say(f"Warning: the games go on, but {error}")
-                has_warned = True
-            rest_s = max(_REFRESH_S, _REFRESH_REST * (trio.current_time() - start))
 
     async def _end_batch(self, *, is_whole: bool) -> None:
         """Store the last results and reveal the secret.
@@ -337,65 +312,6 @@ class Round:
         self._is_pausing = True
         if self._runner is not None:
             self._runner.drain()
-
-    @property
-    def has_news(self) -> bool:
-        """Whether the store has changed since the last publishing, or has had more luck a while."""
-        if self._published is None or self._published.revision != self._revision:
-            return True
-        is_luck_due = trio.current_time() > self._published_at + _LUCK_REFRESH_S
-        luck = LuckFile(self.stored.store.path)
-        return is_luck_due and self._published.luck_bytes != luck.size()
-
-    async def is_folder_whole(self) -> bool:
-        """Return whether the published folder still has all that was last written there."""
-        files = self._published.files if self._published else ()
-        return await trio.to_thread.run_sync(has_files, self.folder, files)
-
-    async def is_published_for_good(self) -> bool:
-        """Return whether `finish` has been done, and nothing has changed or gone missing since."""
-        store = self.stored.store
-
-        def look() -> bool:
-            if is_for_good := is_current(store.publication(), store, self.folder):
-                self._published = store.publication()
-            return is_for_good
-
-        return await self.change(look)
-
-    @property
-    def _draft(self) -> Plan:
-        return structs.replace(self.plan, season=self.tournament.season)
-
-    async def publish(self) -> None:
-        """Bring the published folder up to date."""
-        await self._publisher.refresh(self._draft)
-        await self._note_publishing(is_for_good=False)
-
-    async def finish(self, *, review: bool = True) -> Leaderboard:
-        """Publish and end the publisher. With `review`, first complete the luck and reviews."""
-        moves = self.tournament.review_moves if review and self.plan.analysis else 0
-        board = await self._publisher.finish(self._draft, moves)
-        await self._note_publishing(is_for_good=bool(moves) or not self.plan.analysis)
-        return board
-
-    async def _note_publishing(self, *, is_for_good: bool) -> None:
-        """Record a closed round's places, and leave the store whole for anyone who copies it."""
-        report, store = self._publisher.latest, self.stored.store
-        assert report is not None and report.publication is not None
-        self._published, self._published_at = report.publication, trio.current_time()
-
-        def note() -> None:
-            if self._published is not None and self._published.revision == store.revision():
-                state = store.state()
-                if state.phase == "closed" and state.places is None and report.places is not None:
-                    store.record(Scored(places=report.places))  # it changes no published file
-                    self._published = structs.replace(self._published, revision=store.revision())
-                if is_for_good:
-                    store.set_publication(self._published)
-            store.checkpoint()
-
-        await self.change(note)
 
 
 def _with_same_settings(settings: Tournament, other: Tournament) -> Tournament:
@@ -431,12 +347,12 @@ async def open_round(
     """Open a round for play. If this is left by an error, what was played is still published."""
     for notice in [*stored.store.notices, *_exposure(stored.tournament, folder)]:
         progress.say(notice)
-    async with aclosing(PublisherProcess(stored.store.path, folder, progress.say)) as publisher:
-        round = Round(stored, folder, publisher, progress, reservations or Reservations())
+    round = Round(stored, folder, progress, reservations or Reservations())
+    async with aclosing(round.folder):
         try:
             yield round
         except BaseException:
-            if publisher.is_unfinished:
+            if round.folder.is_unfinished:
                 with suppress(ArenaError):
-                    await round.finish(review=False)
+                    await round.folder.finish(review=False)
             raise

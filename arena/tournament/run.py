@@ -17,6 +17,7 @@ from arena.standings.model import Leaderboard
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
 from arena.storage.teams import Team, is_served
+from arena.tournament import decisions
 from arena.tournament.file_checks import (
     likely_mistakes,
     refuse_contradictions,
@@ -55,7 +56,7 @@ def publish_only(tournament: Tournament, folder: Path, progress: Progress) -> No
     async def publish(stored: StoredRound) -> None:
         async with open_round(stored, folder, progress) as round:
             await round.change(stored.conclude)
-            await round.finish()
+            await round.folder.finish()
 
     with write_store(tournament.store_path) as store:
         run_loop(partial(publish, StoredRound(tournament, store, progress.say, keeps_missing=True)))
@@ -111,7 +112,7 @@ def _prepare(stored: StoredRound, options: RunOptions, progress: Progress, now: 
         progress.say(warning)
     is_open = not stored.state.has_been_closed or (options.close and stored.state.is_reopened)
     if is_open and _must_close(tournament, options, now):
-        stored.close(deadline_of(tournament.ends_at, now))
+        decisions.close(stored, deadline_of(tournament.ends_at, now))
     uploads = {bot.name for bot in stored.tournament.bots if is_upload(bot)}
     for bot in sorted(uploads & stored.unavailable.keys()) if stored.state.has_games_left else ():
         raise ArenaError(f"{bot} cannot play, because {stored.unavailable[bot].cause}.")
@@ -124,7 +125,7 @@ async def _run(
         await round.change(partial(_prepare, stored, options, progress, now))
         if not round.state.has_games_left:
             progress.say(f"Nothing to play: {_why_nothing(round)}.")
-            return RunSummary(await round.finish(), {})
+            return RunSummary(await round.folder.finish(), {})
         async with trio.open_nursery() as nursery:
             if round.tournament.registration is not None:
                 await nursery.start(_follow_teams, round)
@@ -133,7 +134,7 @@ async def _run(
             await round.play(options)
             nursery.cancel_scope.cancel()
         try:
-            board = await round.finish()
+            board = await round.folder.finish()
         except ArenaError as error:
             raise Unfinished(str(error)) from error
     return RunSummary(board, {bot: why.cause for bot, why in round.bots.absent.items()})

@@ -19,6 +19,7 @@ from arena.runner.reservations import Reservations, Shared
 from arena.storage.organiser import Logged
 from arena.storage.results import read_store
 from arena.storage.results_writer import is_locked, write_store
+from arena.tournament import decisions
 from arena.tournament.file_checks import likely_mistakes, refuse_contradictions
 from arena.tournament.health_checks import HealthChecker
 from arena.tournament.lineup import deadline_of, teams_by
@@ -248,7 +249,7 @@ class ScheduledRound:
             return
         if self._must_reopen:
             return
-        if self.job is None and not await round.is_folder_whole():
+        if self.job is None and not await round.folder.is_whole():
             self._is_published = False
         try:
             latest = await trio.to_thread.run_sync(load_to_serve, self.tournament.path, self.season)
@@ -287,8 +288,8 @@ class ScheduledRound:
             await self.begin()
         deadline = deadline_of(self.tournament.ends_at, datetime.now(UTC))
         if self.must_close and await self.may_close(deadline):
-            await round.change(lambda: round.stored.close(deadline))
-        if round.has_news or not self._is_published:
+            await round.change(lambda: decisions.close(round.stored, deadline))
+        if round.folder.has_news or not self._is_published:
             await self._publish(round)
         if self.playback.step and not (self.is_on and round.can_play):
             self._end_step(round)
@@ -297,17 +298,17 @@ class ScheduledRound:
 
     async def _publish(self, round: Round) -> None:
         if self.state.has_games_left:
-            await round.publish()
+            await round.folder.publish()
             self._is_published = True
-        elif await round.is_published_for_good():
+        elif await round.folder.is_published_for_good():
             self._is_published = True
         elif round.plan.analysis and self.state.phase != "pending":
             # Until the analysis may take every core, it has the lowest priority.
             self._is_published = False
-            if round.has_news:
-                await round.publish()
+            if round.folder.has_news:
+                await round.folder.publish()
         else:
-            await round.finish(review=False)
+            await round.folder.finish(review=False)
             self._is_published = True
         self.published_state = self.state
 
@@ -316,7 +317,7 @@ class ScheduledRound:
         assert self.round is not None
         with self.surviving_errors():
             async with self._reservations.reserve(Shared.MACHINE):
-                await self.round.finish()
+                await self.round.folder.finish()
             self._is_published, self.published_state = True, self.state
 
     async def play(self, options: RunOptions) -> None:
@@ -343,8 +344,8 @@ class ScheduledRound:
         """Publish what is new, and release the round."""
         with suppress(ArenaError, OSError):
             round = self.round
-            if round and not self._must_reopen and not await round.is_published_for_good():
-                await round.finish(review=False)
+            if round and not self._must_reopen and not await round.folder.is_published_for_good():
+                await round.folder.finish(review=False)
         await self._stack.aclose()
 
     def status(self) -> RoundStatus:

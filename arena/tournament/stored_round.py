@@ -1,7 +1,7 @@
-"""A round and its store. Every change to a round is made here, and is stored before it returns."""
+"""A round and its store. Every change to a round goes through here, and is stored at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,35 +9,25 @@ from msgspec.structs import replace
 
 from arena.bots.entrant import Entrant, Launched
 from arena.config.model import BY_TEAM, Tournament, Unavailable
-from arena.errors import ArenaError, one_of
-from arena.formats.deals import Members, Scheduled
+from arena.formats.deals import Members
 from arena.formats.ladder import Entry, Ladder
 from arena.formats.plan import Plan
 from arena.lifecycle.events import (
-    Cancelled,
     Closed,
     Configured,
     Drawn,
-    EndedEarly,
     Event,
     Finished,
-    Forfeited,
-    Removed,
-    Reopened,
-    Restored,
     Resumed,
     Started,
     UploadChosen,
-    Voided,
 )
-from arena.lifecycle.machine import Deadline, RoundState, refuse_unless_allowed, replay
+from arena.lifecycle.machine import Deadline, RoundState, replay
 from arena.referee.pacing import Wait
 from arena.referee.record import Absence, FinishedGame
 from arena.runner.runner import Event as RunnerEvent
-from arena.stats.models import FIRST_MODEL
 from arena.storage.results import History, StoredGame
 from arena.storage.results_writer import WritableStore
-from arena.text import counted
 from arena.tournament.adoption import events_so_far
 from arena.tournament.file_checks import refuse_empty_bracket
 from arena.tournament.lineup import bots_to_play, teams_by, with_missing_bots
@@ -51,7 +41,6 @@ from arena.tournament.planning import (
 )
 from arena.tournament.proposals import amendment, changes_of_bots
 from arena.tournament.registration import keep_for_good, stored_bot
-from arena.tournament.voiding import VoidRequest, bot_to_void, checked_reason, games_to_void
 
 
 class StoredRound:
@@ -60,9 +49,6 @@ class StoredRound:
     Nothing here plays a game or starts a process. While a runner shares the format, set
     `is_in_a_batch`: the methods may then be called on another thread, one at a time, and leave the
     format alone until the runner's own thread calls `update_format`.
-
-    A method that carries out a decision returns the sentence that is published. Its `request`
-    names the organiser's request, for `Store.outcome_of`.
     """
 
     def __init__(
@@ -78,7 +64,7 @@ class StoredRound:
         With `keeps_missing`, a bot whose folder or roster row is gone is absent, and not removed.
         """
         self.tournament, self.store, self._say = tournament, store, say
-        self._as_read = tournament  # without the missing bots that `_take_in` adds
+        self._as_read = tournament  # without the missing bots that `take_in` adds
         self.is_in_a_batch = False
         self.ignored_teams: Callable[[str], bool] = lambda _: False
         self.entrants: list[Entrant] = []
@@ -134,7 +120,8 @@ class StoredRound:
         if isinstance(self.format, Ladder):
             follow_ladder(self.format, news)
 
-    def _record(self, *events: Event, request: str | None = None) -> str:
+    def record(self, *events: Event, request: str | None = None) -> str:
+        """Add events to the round's log, and return their published sentences."""
         self.store.record(*events, request=request)
         return " ".join(filter(None, (event.text for event in events)))
 
@@ -146,10 +133,10 @@ class StoredRound:
             is_deadline_announced=deadline.is_announced and not is_ladder,
         )
         with self.store.changing():
-            self._take_in(None if is_ladder else deadline)
+            self.take_in(None if is_ladder else deadline)
             refuse_empty_bracket(self.tournament)
-            self._record(started)
-        self._follow_own_change()
+            self.record(started)
+        self.follow_own_change()
 
     def follow(self, tournament: Tournament) -> None:
         """Record what has changed in the round's files and teams, and see whether that ends it.
@@ -162,10 +149,10 @@ class StoredRound:
         if self.is_in_a_batch and self.format.is_finished:
             return  # for the same reason, since it is concluded only as the batch ends
         if self.state.is_over:
-            self._take_terms()
+            self.take_terms()
         elif self.state.phase != "pending":
             with self.store.changing():
-                self._take_in(self._deadline())
+                self.take_in(self._deadline())
                 self._line_up()
         self._refresh()
         was_finished = self.state.phase == "finished"
@@ -174,7 +161,13 @@ class StoredRound:
             with self.store.changing():
                 self._line_up()
 
-    def _follow_own_change(self) -> None:
+    def reload(self) -> None:
+        """Go on after games were voided, which a format cannot unlearn."""
+        self._load_format(make_plan(self.tournament, self.store))
+        self.follow(self._as_read)
+
+    def follow_own_change(self) -> None:
+        """Go on after a decision was recorded, with the files as they were last read."""
         self._refresh()
         self.follow(self._as_read)
 
@@ -188,7 +181,7 @@ class StoredRound:
         ends_at = self.tournament.ends_at
         return Deadline(ends_at, True) if ends_at and ends_at <= datetime.now(UTC) else None
 
-    def _take_in(self, deadline: Deadline | None) -> None:
+    def take_in(self, deadline: Deadline | None) -> None:
         """Record the round's bots and settings as they are now."""
         tournament = self._as_read
         teams, self.awaited_checks = teams_by(tournament, deadline)
@@ -205,12 +198,12 @@ class StoredRound:
             self.state.terms is None or self.state.terms.format_name != tournament.format
         )
         if is_new_format and not self.store.has_games():
-            self._take_terms()
+            self.take_terms()
         if self.state.is_knockout and not (self.is_in_a_batch or self.store.has_games()):
             self._draw_bracket()
         events = changes_of_bots(self.state, self.tournament, played, self._games_left)
-        self._record(*events)
-        self._take_terms()
+        self.record(*events)
+        self.take_terms()
         for event in events:
             if event.text:
                 self._say(event.text)
@@ -227,14 +220,15 @@ class StoredRound:
         seeding = seeding_of(self.tournament, without=by_hand)
         may_draw = self.state.phase in ("pending", "running")
         if may_draw and len(seeding) >= 2 and seeding != self.state.seeding:
-            self._record(Drawn(seeding=seeding))
+            self.record(Drawn(seeding=seeding))
 
-    def _take_terms(self) -> None:
+    def take_terms(self) -> None:
+        """Record the round's settings as they are now, with the tables that its bots then have."""
         state = self.state
         terms = terms_of(self.tournament, self.store, state, self._tables_in_play)
         if terms != state.terms:
             amended = state.terms and self.store.has_games() and amendment(state.terms, terms)
-            self._record(Configured(terms=terms), *([amended] if amended else []))
+            self.record(Configured(terms=terms), *([amended] if amended else []))
         if not state.has_been_closed:
             plan = replace(terms, bots=tuple(sorted(state.bots)), inactive=state.inactive)
             self.store.save_plan(plan, self.tournament.max_tables, self.tournament.seed)
@@ -264,7 +258,7 @@ class StoredRound:
                     continue
             if not state.is_open_ladder and folder.is_dir():
                 keep_for_good(folder)
-            self._record(UploadChosen(bot=bot.name, upload=folder.name, bot_file=stored_bot(bot)))
+            self.record(UploadChosen(bot=bot.name, upload=folder.name, bot_file=stored_bot(bot)))
 
     def _is_being_placed(self, bot: str, upload: Path) -> bool:
         """Return whether a ladder has games left for the bot's upload, and that can play them."""
@@ -300,125 +294,8 @@ class StoredRound:
             with self.store.changing():
                 if is_finished:
                     self.store.reveal_seeds(fixed_too=True)
-                self._record(*events)
+                self.record(*events)
             self._refresh()
-
-    def close(self, deadline: Deadline, request: str | None = None) -> str:
-        """Keep the standings as they are, whatever happens to bots later.
-
-        A ladder has its closing games to play first, and a knockout plays on to its winner. A round
-        that has no games is cancelled. `deadline` is for the uploads of a ladder's closing games.
-        """
-        state, plan = self.state, self.plan
-        if state.is_over or state.phase == "closing":
-            raise ArenaError("the round is closed already.")
-        with self.store.changing():
-            if state.phase == "pending" or (plan.has_fixed_schedule and not self.store.has_games()):
-                self._take_in(None)
-                self.store.reveal_seeds(fixed_too=False)
-                event: Event = Cancelled(text="Cancelled the round, which had no games.")
-            elif self.format.is_finished:
-                event = Closed(text="Closed the round.")
-            elif plan.has_fixed_schedule:
-                event = self._early_end()
-            elif plan.is_open_ladder:
-                event = self._closing_of_ladder(deadline)
-            elif state.phase == "replaying":
-                raise ArenaError("its voided games must be played first. Forfeit any absent bots.")
-            else:
-                event = Closed(text="Closed the round. It plays on to its winner.")
-            text = self._record(event, request=request)
-        self._follow_own_change()
-        return text
-
-    def _early_end(self) -> EndedEarly:
-        if self.plan.rating_model == FIRST_MODEL:  # its folder's format cannot say so
-            raise ArenaError(
-                "a round that was begun with release 0.1 cannot be closed before its end. "
-                "Forfeit its absent bots instead."
-            )
-        self.store.reveal_seeds(fixed_too=True)
-        left = sum(len(series.numbers) for series in self.format.due())
-        return EndedEarly(text=f"Closed the round, with {counted(left, 'game')} unplayed.")
-
-    def _closing_of_ladder(self, deadline: Deadline) -> Closed:
-        self._take_in(deadline)
-        # A bot that was never present would only hand out free wins.
-        seen = {bot for entry in self.store.entries() for bot in entry.versions}
-        field = self.state.active - (self.store.absences().keys() - seen)
-        self.store.add_entry(dict.fromkeys(sorted(field), ""), closes=True)
-        when = " at its ends_at" if deadline.is_announced else ""
-        return Closed(
-            uploads_until=deadline.at,
-            is_deadline_announced=deadline.is_announced,
-            text=f"Closed the ladder{when}, for its closing games.",
-        )
-
-    def reopen(self, request: str | None = None) -> str:
-        """Let a closed round's games be voided, or make a cancelled round pending again."""
-        from arena.standings.following import Follower  # slow to import
-
-        if not self.state.is_over:
-            raise ArenaError("the round is not closed, so it cannot be reopened.")
-        places = None
-        if self.state.phase == "closed":
-            places = self.state.places or Follower(self.plan).leaderboard(self.store).places
-        text = self._record(Reopened(places=places, text="Reopened the round."), request=request)
-        self._follow_own_change()
-        return text
-
-    def games_to_void(self, wanted: VoidRequest) -> tuple[dict[str, Scheduled], set[str]]:
-        """Return the games that a void would strike out, and the bots that it would pardon."""
-        games = games_to_void(wanted, self.store, self.format)
-        absent = {game.seats[seat] for game in games for seat in game.absent}
-        pardoned = self.state.forfeited & {*absent, bot_to_void(wanted, self.state)}
-        return {game.game: game.scheduled for game in games}, {bot for bot in pardoned if bot}
-
-    def void(self, wanted: VoidRequest, request: str | None = None) -> str:
-        """Strike games out, so that they are played again with new cards."""
-        refuse_unless_allowed(self.state, Voided)
-        reason = checked_reason(wanted.reason)
-        games, pardoned = self.games_to_void(wanted)
-        if not (games or pardoned):
-            raise ArenaError("there is no such game to void.")
-        bot = bot_to_void(wanted, self.state)
-        text = f"Voided {counted(len(games), 'game')}{f' of {bot}' if bot else ''}."
-        event = Voided(games=games, pardoned=tuple(sorted(pardoned)))
-        players = {member for game in games.values() for member in game.members}
-        if left := sorted(replay([event], self.state).forfeiting & players):
-            text += f" These have left, and forfeit them: {', '.join(left)}."
-        with self.store.changing():
-            self.store.void(games, reason)
-            text = self._record(replace(event, text=f"{text} Reason: {reason}"), request=request)
-        self._load_format(make_plan(self.tournament, self.store))
-        self.follow(self._as_read)
-        return text
-
-    def forfeit(self, bots: Collection[str], request: str | None = None) -> str:
-        """Have absent bots lose the games that they have left in the round."""
-        names = tuple(sorted(bots))
-        event = Forfeited(bots=names, text=f"Forfeited for absence: {', '.join(names)}.")
-        replay([event], self.state)  # a refusal of the event says more than the error below
-        if not names:
-            raise ArenaError("no bot is absent, so none was forfeited.")
-        return self._record(event, request=request)
-
-    def remove(self, bot: str, request: str | None = None) -> str:
-        """Take out a bot of the round's files. A team is removed in the teams file instead."""
-        bot = one_of(sorted(self.state.bots), bot, "the round has no bot")
-        return self._change_bots(Removed(bot=bot, text=f"Removed the bot {bot}."), request)
-
-    def restore(self, bot: str, request: str | None = None) -> str:
-        """Put back a bot that `remove` took out."""
-        return self._change_bots(Restored(bot=bot, text=f"Restored the bot {bot}."), request)
-
-    def _change_bots(self, event: Removed | Restored, request: str | None) -> str:
-        with self.store.changing():
-            text = self._record(event, request=request)
-            # The selected tables go by the bots. With the old ones, the round could seem finished.
-            self._take_terms()
-        self._follow_own_change()
-        return text
 
     def add_results(self, events: Iterable[RunnerEvent]) -> None:
         """Store what a runner has yielded: games, waits, and bots found present or absent."""

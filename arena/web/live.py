@@ -32,10 +32,10 @@ from arena.storage.luck import LuckFile
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
-from arena.tournament.decisions import record_teams
 from arena.tournament.loading import load_file, rounds_of
 from arena.tournament.planning import make_plan
 from arena.tournament.scheduler_process import SchedulerProcess
+from arena.tournament.unattended import record_teams
 
 LIVE_KEY = "arena.live"
 SITE_KEY = "arena.site"  # for an app that has no tournament

@@ -18,6 +18,7 @@ from arena.runner.analyst_main import AnalyseStore
 from arena.storage.luck import LuckFile
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
+from arena.tournament import decisions
 from arena.tournament.lineup import deadline_of
 from arena.tournament.planning import read_season_standings, read_standings, seeding_of
 from arena.tournament.stored_round import StoredRound
@@ -163,8 +164,9 @@ def test_ranks_seeding_and_points_follow_skill_once_it_is_whole(tmp_path):
     assert read_season_standings(season).overall[0].bot == worst
     assert read_standings(dataclasses.replace(cup, ranking="results")).overall[0].bot == best
     with write_store(cup.store_path) as store:
-        StoredRound(cup, store, print, keeps_missing=False).close(
-            deadline_of(None, datetime.now(UTC))
+        decisions.close(
+            StoredRound(cup, store, print, keeps_missing=False),
+            deadline_of(None, datetime.now(UTC)),
         )
     assert read_standings(dataclasses.replace(cup, ranking="results")).overall[0].bot == worst
 

@@ -8,6 +8,7 @@ from arena.lifecycle.events import Drawn, Voided
 from arena.lifecycle.machine import RoundState, apply
 from arena.publishing.verify.events import check_events
 from arena.standings.following import Follower
+from arena.tournament import decisions
 from arena.tournament.voiding import VoidRequest
 from tests.support.round_driver import Driver, upload_of
 from tests.support.round_model import Model, ModelTeam, ModelUpload, Record
@@ -244,27 +245,27 @@ class History:
                 driver.start()
                 model.has_begun = True
             case "forfeit":
-                round.forfeit(driver.absent())
+                decisions.forfeit(round, driver.absent())
             case "void" | "void-game":
                 self._void(on)
             case "close":
                 was_open_ladder = driver.is_open_ladder
                 if driver.must_wait_to_close:
                     return
-                round.close(driver.closing_deadline)
+                decisions.close(round, driver.closing_deadline)
                 model.is_fixed = True
                 if was_open_ladder:
                     model.closing_games = set()
             case "reopen":
                 was_cancelled = round.state.phase == "cancelled"
-                round.reopen()
+                decisions.reopen(round)
                 if was_cancelled:
                     model.start_over()
             case "remove":
-                round.remove(on)
+                decisions.remove(round, on)
                 model.removed.add(on)
             case "restore":
-                round.restore(on)
+                decisions.restore(round, on)
                 model.removed.remove(on)
                 model.rows.add(on)  # even if its folder has gone meanwhile
 
@@ -272,11 +273,11 @@ class History:
         model, round = self.model, self.driver.round
         if isinstance(on, int):
             asked = {list(model.games)[on]}
-            round.void(VoidRequest("a test", game=min(asked)))
+            decisions.void(round, VoidRequest("a test", game=min(asked)))
         else:
             asked = {key for key, game in model.games.items() if on in game.seats} - model.voided
             asked &= asked if model.closing_games is None else model.closing_games
-            round.void(VoidRequest("a test", bot=on))
+            decisions.void(round, VoidRequest("a test", bot=on))
         voided = [each for each in round.store.events() if isinstance(each, Voided)][-1].games
         # Other games go too only if they shared cards with those, or came about through them.
         takes_others = model.setup.deals == "paired" or model.setup.format == "knockout"

@@ -1,0 +1,126 @@
+"""Keeps an open round's published folder current, and notes in its store what was published."""
+
+import math
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import trio
+from msgspec import structs
+
+from arena.errors import ArenaError
+from arena.formats.plan import Plan
+from arena.lifecycle.events import Scored
+from arena.publishing.process import PublisherProcess
+from arena.publishing.publication import has_files, is_current
+from arena.standings.model import Leaderboard
+from arena.storage.luck import LuckFile
+from arena.storage.results import Publication, Revision
+from arena.tournament.stored_round import StoredRound
+
+_REFRESH_S = 1.5
+_REFRESH_REST = 10  # times as long as the last refresh took
+_LUCK_REFRESH_S = 5.0  # for when nothing but luck is new
+
+
+class RoundFolder:
+    """The published folder of a round that is open. Its methods go one at a time."""
+
+    def __init__(
+        self,
+        stored: StoredRound,
+        path: Path,
+        say: Callable[[str], None],
+        *,
+        change: Callable[[Callable[[], Any]], Awaitable[Any]],
+        revision: Callable[[], Revision],
+    ) -> None:
+        """`change` calls something that uses the store, and `revision` gives the store's."""
+        self._stored, self._path, self._say = stored, path, say
+        self._change, self._revision = change, revision
+        self._publisher = PublisherProcess(stored.store.path, path, say)
+        self._published: Publication | None = None  # what the folder was last found to hold
+        self._published_at = -math.inf
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether `publish` has been called since `finish` last was."""
+        return self._publisher.is_unfinished
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the store has changed since the last publishing, or has had more luck a while."""
+        if self._published is None or self._published.revision != self._revision():
+            return True
+        is_luck_due = trio.current_time() > self._published_at + _LUCK_REFRESH_S
+        luck = LuckFile(self._stored.store.path)
+        return is_luck_due and self._published.luck_bytes != luck.size()
+
+    async def is_whole(self) -> bool:
+        """Return whether the published folder still has all that was last written there."""
+        files = self._published.files if self._published else ()
+        return await trio.to_thread.run_sync(has_files, self._path, files)
+
+    async def is_published_for_good(self) -> bool:
+        """Return whether `finish` has been done, and nothing has changed or gone missing since."""
+        store = self._stored.store
+
+        def look() -> bool:
+            if is_for_good := is_current(store.publication(), store, self._path):
+                self._published = store.publication()
+            return is_for_good
+
+        return bool(await self._change(look))
+
+    @property
+    def _draft(self) -> Plan:
+        return structs.replace(self._stored.plan, season=self._stored.tournament.season)
+
+    async def publish(self) -> None:
+        """Bring the published folder up to date."""
+        await self._publisher.refresh(self._draft)
+        await self._note_publishing(is_for_good=False)
+
+    async def finish(self, *, review: bool = True) -> Leaderboard:
+        """Publish and end the publisher. With `review`, first complete the luck and reviews."""
+        moves = self._stored.tournament.review_moves if review and self._stored.plan.analysis else 0
+        board = await self._publisher.finish(self._draft, moves)
+        await self._note_publishing(is_for_good=bool(moves) or not self._stored.plan.analysis)
+        return board
+
+    async def _note_publishing(self, *, is_for_good: bool) -> None:
+        """Record a closed round's places, and leave the store whole for anyone who copies it."""
+        report, store = self._publisher.latest, self._stored.store
+        assert report is not None and report.publication is not None
+        self._published, self._published_at = report.publication, trio.current_time()
+
+        def note() -> None:
+            if self._published is not None and self._published.revision == store.revision():
+                state = store.state()
+                if state.phase == "closed" and state.places is None and report.places is not None:
+                    store.record(Scored(places=report.places))  # it changes no published file
+                    self._published = structs.replace(self._published, revision=store.revision())
+                if is_for_good:
+                    store.set_publication(self._published)
+            store.checkpoint()
+
+        await self._change(note)
+
+    async def keep_current(self) -> None:
+        """Publish again and again while games are played, until this is cancelled."""
+        rest_s, has_warned = _REFRESH_S, False
+        while True:
+            await trio.sleep(rest_s)
+            if not self.has_news:
+                continue
+            start = trio.current_time()
+            try:
+                await self.publish()
+            except ArenaError as error:
+                if not has_warned:
+                    self._say(f"Warning: the games go on, but {error}")
+                has_warned = True
+            rest_s = max(_REFRESH_S, _REFRESH_REST * (trio.current_time() - start))
+
+    async def aclose(self) -> None:
+        await self._publisher.aclose()
