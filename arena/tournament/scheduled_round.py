@@ -152,8 +152,11 @@ class ScheduledRound:
 
     @property
     def must_open(self) -> bool:
-        if self.round is not None or self.is_elsewhere or not self._may_retry:
-            return False
+        return self.round is None and self._has_work and self._may_retry and not self.is_elsewhere
+
+    @property
+    def _has_work(self) -> bool:
+        """Whether it can still change, is due to begin, or has something to publish."""
         can_change = self.state.phase != "pending" and not self.state.is_over
         return can_change or self.must_begin or not self._is_published
 
@@ -246,6 +249,8 @@ class ScheduledRound:
         if (round := self.round) is None:
             if not self.is_elsewhere:
                 await self.read_store()
+                if not self._has_work:  # so no opening will come to show that all is well again
+                    self._error = None
             return
         if self._must_reopen:
             return

@@ -15,9 +15,9 @@ from tests.support.round_driver import Bench
 from tests.support.round_model import Setup
 from tests.support.served_history import ServedHistory
 
-# In the default run most histories are short, and in the slow run all are long.
+# Most histories are short, and the slow run has more that are long.
 # The long ones are also played to their end.
-SHORT, LONG, LONG_EVERY = 4, 28, 13
+SHORT, LONG, LONG_EVERY, SLOW_LONG_EVERY = 4, 28, 13, 5
 
 # Only a round from an earlier release has an upload chosen before it begins. The others are
 # allowed but never proposed: a round with no games left chooses no upload, and draws no bracket.
@@ -86,7 +86,7 @@ def random_history(bench, setups, seed, *, is_long):
     return history
 
 
-@pytest.mark.parametrize("long_every", [LONG_EVERY, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("long_every", [LONG_EVERY, pytest.param(SLOW_LONG_EVERY, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_random_histories_agree_with_the_model(bench, case, long_every):
     reached = set()

@@ -187,10 +187,14 @@ def test_a_season_whose_week_has_lost_its_store_is_not_played_again(tmp_path, st
     with hosting(season) as host:
         host.reaches("finished", "week1")
         assert host.table() == table
-        week.store.unlink()
+        backup = week.store.rename(tmp_path / "backup")
         host.reaches("error", "week1")
         assert host.table() == table and "cannot be read just now" in host.read("/")
         assert "has vanished" in host.organisers_page("week1") and not host.offers("week1")
+        backup.rename(week.store)
+        host.reaches("finished", "week1")
+        assert "cannot be read just now" not in host.read("/")
+    week.store.unlink()
     for command in (["run"], ["leaderboard"], ["serve", "--port", 0]):
         result = arena(command[0], season.path, *command[1:])
         assert result.exit_code == 2 and "week1.arena.db has vanished" in result.output
