@@ -71,13 +71,14 @@ def read_conditions(
             cup.private_paths,
             networks,
         )
-    variants = tuple(dict.fromkeys(_variant(name, base.variants) for name in names))
+    variants = tuple(dict.fromkeys(read_variant(name, base.variants) for name in names))
     limits = replace(base.limits.with_startup(startup_s), move_ms=move_ms or base.limits.move_ms)
     box = base.sandbox or (Sandbox() if sandbox else None)
     return dataclasses.replace(base, variants=variants or base.variants, limits=limits, sandbox=box)
 
 
-def _variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
+def read_variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
+    """Return the variant that --variant names: one of the tournament file's, or a preset."""
     for rules in of_the_file:
         if name_key(rules.name) == name_key(name):
             return rules

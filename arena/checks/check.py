@@ -16,7 +16,7 @@ from arena.bots.waking import Absent
 from arena.checks import game_steps, server_steps
 from arena.checks.compare import same_server
 from arena.checks.findings import absence_finding
-from arena.checks.model import CheckSettings, Finding, Report, Step, StrengthFloor
+from arena.checks.model import CheckSettings, Finding, FloorScore, Report, Step
 from arena.checks.probes import FIRST_MOVE, PROBES, Probe
 from arena.checks.redaction import redacted, secrets_of
 from arena.checks.subject import Stopped, Subject
@@ -29,6 +29,7 @@ _USUAL_VARIANTS = (
     custom_rules("six-seats", "classic", players=6),
 )
 PRESENT = "present", "The bot is present"  # the first step's name and title
+_STRENGTH = "strength", "The strength floor"
 _MOST_SILENCES = 3
 _RECOVERY_S = 10.0
 
@@ -44,9 +45,7 @@ async def check_bot(
 
     `on_step` hears of each step as it ends, and `on_waiting` of why the bot is not present yet.
     """
-    entrants = [entrant]
-    if settings.floor and not same_server(entrant, against := settings.floor.against):
-        entrants.append(replace(against, name=f"{against.name} (opponent)"))
+    entrants = [entrant, *(floor.against for floor in settings.floors)]
     secrets = [*settings.secrets, *(each.token for each in entrants)]
     async with (
         supervising(secrets=secrets, patient=False) as supervisors,
@@ -73,7 +72,7 @@ class _Check:
         self._settings, self._on_step = settings, on_step
         self._variants = settings.variants or tuple(PRESETS.values())
         self._secrets = [*settings.secrets, *(s for each in entrants for s in secrets_of(each))]
-        self._score: float | None = None
+        self._scores: list[float | None] = [None] * len(settings.floors)
         self._steps: list[Step] = []
         self._ready: ReadyBot | None = None
         self._why_stopped: str | None = None
@@ -102,12 +101,13 @@ class _Check:
             max(start + settings.time_limit_s, trio.current_time() + settings.time_limit_s / 2)
         )
         await self._step("latency", "Latency", partial(server_steps.latency, subject))
-        if settings.floor:
-            if any(step.status == "fail" for step in self._steps):
-                self._why_stopped = self._why_stopped or "an earlier step failed"
-            await self._step(
-                "strength", "The strength floor", partial(self._strength, settings.floor)
-            )
+        if any(step.status == "fail" for step in self._steps):
+            self._why_stopped = self._why_stopped or "an earlier step failed"
+        for index in range(len(settings.floors)):
+            name, title = _STRENGTH
+            if index:
+                name, title = f"{name}-{index + 1}", f"Strength floor {index + 1}"
+            await self._step(name, title, partial(self._strength, index), recovers=False)
 
     async def _wake(self, on_waiting: Callable[[str], object]) -> Finding:
         hosted = isinstance(self.subject.supervisor.entrant, Hosted)
@@ -138,7 +138,7 @@ class _Check:
             fault = await self.subject.first_fault(questions, probe.fix)
             return fault or Finding("pass", counted(len(questions), "request"))
 
-        await self._step(probe.name, probe.title, ask)
+        await self._step(probe.name, probe.title, ask, recovers=probe is not FIRST_MOVE)
 
     async def _play_variants(self, end: float) -> None:
         for index, rules in enumerate(self._variants):
@@ -152,14 +152,23 @@ class _Check:
             await self._step(f"games-{rules.name}", f"Whole games of {rules.name}", playing)
         self.subject.stop_at = math.inf
 
-    async def _strength(self, floor: StrengthFloor) -> Finding:
+    async def _strength(self, index: int) -> Finding:
+        """Play the games of the strength floor with this index, and note the score."""
         await self.subject.aclose()
-        finding, self._score = await game_steps.strength(
-            floor, self._entrants, self._supervisors, self._settings
+        floor, entrants = self._settings.floors[index], [self._entrants[0]]
+        if not same_server(entrants[0], floor.against):
+            # Supervisors tell bots apart by name, and two URLs of one host have the same name.
+            label = f"opponent {index + 1}" if index else "opponent"
+            entrants.append(replace(floor.against, name=f"{floor.against.name} ({label})"))
+        finding, self._scores[index] = await game_steps.strength(
+            floor, entrants, self._supervisors, self._settings
         )
         return finding
 
-    async def _step(self, name: str, title: str, run: Callable[[], Awaitable[Finding]]) -> None:
+    async def _step(
+        self, name: str, title: str, run: Callable[[], Awaitable[Finding]], *, recovers: bool = True
+    ) -> None:
+        """Run one step and record it. If it `recovers`, a bot that fell silent is woken again."""
         start, log_size = trio.current_time(), self.subject.log_size()
         try:
             finding = Finding("skipped", self._why_stopped) if self._why_stopped else await run()
@@ -179,7 +188,7 @@ class _Check:
         seconds = round(trio.current_time() - start, 3)
         self._steps.append(Step(name=name, title=title, seconds=seconds, **fields))
         self._on_step(self._steps[-1])
-        if finding.fault in ("timeout", "unreachable") and name not in ("first-move", "strength"):
+        if finding.fault in ("timeout", "unreachable") and recovers:
             await self._recover()
 
     async def _recover(self) -> None:
@@ -209,6 +218,10 @@ class _Check:
             variants=tuple(rules.name for rules in self._variants),
             limits=self._settings.limits,
             latency_ms=self.subject.latency(),
-            score=self._score,
+            score=self._scores[0] if self._scores else None,
+            scores=tuple(
+                FloorScore(redacted(floor.against.name, self._secrets), floor.min_score, score)
+                for floor, score in zip(self._settings.floors, self._scores, strict=True)
+            ),
             steps=tuple(self._steps),
         )

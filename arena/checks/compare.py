@@ -89,7 +89,10 @@ class MatchGames:
 
 
 def same_server(one: Entrant, other: Entrant) -> bool:
-    """Whether both are one running bot, whose concurrency the two sides must then share."""
+    """Return whether both are one running bot, whose concurrency the two sides must then share.
+
+    One URL with two different tokens counts as two bots, so that each side sends its own token.
+    """
     from arena.bots.http.endpoint import Endpoint
 
     def address(url: str) -> tuple[object, ...]:
@@ -98,7 +101,8 @@ def same_server(one: Entrant, other: Entrant) -> bool:
         return parsed.scheme, host, parsed.port, parsed.raw_path
 
     if isinstance(one, Hosted) and isinstance(other, Hosted):
-        return address(one.url) == address(other.url)
+        has_two_tokens = one.token and other.token and one.token != other.token
+        return address(one.url) == address(other.url) and not has_two_tokens
     return False
 
 

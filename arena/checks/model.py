@@ -12,6 +12,8 @@ Status = Literal["pass", "warning", "fail", "skipped"]
 
 
 class StrengthFloor(Struct, frozen=True, kw_only=True):
+    """The least score that a bot needs against one opponent."""
+
     against: Entrant
     min_score: float
     games: int = 100  # per variant
@@ -24,7 +26,7 @@ class CheckSettings(Struct, frozen=True, kw_only=True):
     seed: str = "check"
     # Counted from when the bot is present. A request in flight is still awaited.
     time_limit_s: float = 120
-    floor: StrengthFloor | None = None
+    floors: tuple[StrengthFloor, ...] = ()
     secrets: tuple[str, ...] = ()  # other people's, which a launched bot must not inherit
 
 
@@ -53,7 +55,17 @@ class CheckLatency(Struct, frozen=True):
     max: float
 
 
+class FloorScore(Struct, frozen=True):
+    """What a bot scored against the opponent of one strength floor."""
+
+    against: str
+    min_score: float
+    score: float | None  # None unless all the games were played
+
+
 class Report(Struct, frozen=True, kw_only=True):
+    """The result of a check, in the shape of its JSON report."""
+
     format: int = 1
     bot: str
     passed: bool
@@ -63,7 +75,8 @@ class Report(Struct, frozen=True, kw_only=True):
     variants: tuple[str, ...]
     limits: Limits
     latency_ms: CheckLatency | None
-    score: float | None  # against the opponent of the strength floor
+    score: float | None  # the first of `scores`
+    scores: tuple[FloorScore, ...] = ()
     steps: tuple[Step, ...]
 
     def count(self, status: Status) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from arena import __version__
+from arena.cli.given_options import refuse_lost_values
 from arena.errors import ArenaError, Unfinished
 from arena.text import printable_lines
 
@@ -74,6 +75,14 @@ class _LazyGroup(click.Group):
         finally:
             gc.enable()
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name and command and not ctx.resilient_parsing:
+            refuse_lost_values(ctx, name, command, rest)
+        return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():

@@ -2,14 +2,16 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from arena.bots.entrant import Entrant, Function, Launched, Sample
 from arena.checks.reports import inert
+from arena.cli import say
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors, write_atomically
 
@@ -71,17 +73,42 @@ def inert_errors() -> Iterator[None]:
         raise ArenaError(inert(str(error))) from None
 
 
+def say_if_nothing_to_sandbox(bots: Iterable[Entrant | Function]) -> None:
+    """Say that --sandbox confines none of `bots`, if so.
+
+    That is no error, because CI gives the option for a folder whose bot.toml may name a URL.
+    """
+    if not any(isinstance(bot, Launched) for bot in bots):
+        say("--sandbox has nothing to confine: only URLs and sample bots play here.")
+
+
+def refuse_unused_token(option: str, variable: str | None, bot: Entrant | Function) -> None:
+    """Refuse a token for a bot that this command calls without HTTP."""
+    if variable is not None and isinstance(bot, Function | Sample):
+        kind = "a function" if isinstance(bot, Function) else "a sample bot"
+        raise click.UsageError(f"{option} is for a bot with a server, and {kind} takes no token.")
+
+
 def prepare_to_write(*paths: Path | None) -> None:
-    """Refuses a report's place before the games, rather than after them."""
+    """Make the folders of these reports, so that a bad path is refused before any game."""
+    taken: set[str] = set()
     for path in filter(None, paths):
+        # A device such as /dev/stdout can take several reports, one after another.
+        if not _is_device(path) and os.path.realpath(path) in taken:
+            raise click.UsageError(f"Two outputs would be written to {path}. Give each its own.")
+        taken.add(os.path.realpath(path))
         with explaining_write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists() and not os.access(path.parent, os.W_OK):
                 raise PermissionError("permission denied")
 
 
+def _is_device(path: Path) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 (never raise)
+
+
 def write_report(path: Path, content: str | bytes) -> None:
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+    if path.is_symlink() or _is_device(path):
         with explaining_write_errors(path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
     else:

@@ -1,5 +1,6 @@
 """`arena check`: the gate that a bot passes if it is present and makes no fault."""
 
+import itertools
 import math
 import os
 import time
@@ -52,9 +53,20 @@ _PATIENCE_S = 3.0
 @click.option("--token-env", metavar="VAR", help="The environment variable with the bot's token.")
 @click.option("--junit", type=bot_options.REPORT_FILE, help="Write a JUnit XML report here.")
 @click.option("--json", type=bot_options.REPORT_FILE, help="Write a JSON report here.")
-@click.option("--against", metavar="BOT", help="An opponent for --min-score.")
 @click.option(
-    "--min-score", type=bot_options.Number(0, 1), metavar="X", help="The least score that passes."
+    "--against",
+    "opponents",
+    multiple=True,
+    metavar="BOT",
+    help="An opponent for --min-score. The pair can be repeated.",
+)
+@click.option(
+    "--min-score",
+    "min_scores",
+    type=bot_options.Number(0, 1),
+    multiple=True,
+    metavar="X",
+    help="The least score against that opponent that passes.",
 )
 @bot_options.inert_errors()
 def command(
@@ -69,8 +81,8 @@ def command(
     token_env: str | None,
     junit: Path | None,
     json: Path | None,
-    against: str | None,
-    min_score: float | None,
+    opponents: tuple[str, ...],
+    min_scores: tuple[float, ...],
 ) -> None:
     """Test that a bot is present and makes no fault.
 
@@ -79,26 +91,33 @@ def command(
 
     Exits with 0 if it passes, and with 1 if it fails. Warnings do not fail it.
     """
-    if (against is None) != (min_score is None):
+    if len(opponents) != len(min_scores):
         raise click.UsageError(
-            "--against and --min-score go together, as in: --against sample:greedy --min-score 0.6"
+            "--against and --min-score go together, one of each for every opponent, as in: "
+            "--against sample:greedy --min-score 0.6"
         )
     conditions = read_conditions(tournament, variants, move_ms, startup_s, sandbox)
     entrant = read_bot(bot, conditions, token_env)
     if tournament and (folder := bot_folder(bot)):
         check_submission_name(tournament, folder, entrant.name)
+    floors = [
+        StrengthFloor(against=read_bot(opponent, conditions), min_score=min_score)
+        for opponent, min_score in zip(opponents, min_scores, strict=True)
+    ]
+    entrants = [entrant, *(floor.against for floor in floors)]
+    for pair in itertools.combinations(entrants, 2):
+        refuse_nested(*pair)
     settings = CheckSettings(
         variants=conditions.variants,
         limits=conditions.limits,
         seed=seed,
+        floors=tuple(replace(floor, games=games or floor.games) for floor in floors),
         secrets=conditions.secrets,
     )
     if games is not None:
         settings = replace(settings, games=games, time_limit_s=math.inf)
-    if against is not None and min_score is not None:
-        floor = StrengthFloor(against=read_bot(against, conditions), min_score=min_score)
-        refuse_nested(entrant, floor.against)
-        settings = replace(settings, floor=replace(floor, games=games or floor.games))
+    if sandbox:
+        bot_options.say_if_nothing_to_sandbox(entrants)
     for warning in conditions.warnings:
         say(inert(warning))
     bot_options.prepare_to_write(junit, json)

@@ -93,6 +93,10 @@ def command(
     conditions = read_conditions(tournament, variants, move_ms, startup_s, sandbox)
     new_bot = read_function(new, conditions) or read_bot(new, conditions, new_token_env)
     old_bot = read_function(old, conditions) or read_bot(old, conditions, old_token_env)
+    bot_options.refuse_unused_token("--new-token-env", new_token_env, new_bot)
+    bot_options.refuse_unused_token("--old-token-env", old_token_env, old_bot)
+    if sandbox:
+        bot_options.say_if_nothing_to_sandbox([new_bot, old_bot])
     if not isinstance(new_bot, Function) and not isinstance(old_bot, Function):
         refuse_nested(new_bot, old_bot)
     for warning in conditions.warnings:

@@ -14,9 +14,9 @@ from arena.bots.entrant import Entrant, Sample
 from arena.bots.http.bot import HttpBot
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent
-from arena.checks.arguments import Conditions, read_bot, read_conditions
+from arena.checks.arguments import Conditions, read_bot, read_conditions, read_variant
 from arena.cli import say
-from arena.cli.bot_options import check_seed
+from arena.cli.bot_options import check_seed, refuse_unused_token
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.listening import listen, url_of
@@ -57,11 +57,13 @@ def command(
     BOT is a URL, sample:NAME, a folder with a bot.toml, FILE.py:FUNCTION, or a command in quotes.
     It is sample:planner by default, and takes every seat but yours.
     """
-    conditions = read_conditions(tournament, [variant] if variant else [], None, None)
+    conditions = read_conditions(tournament, (), None, None)
+    first = [read_variant(variant, conditions.variants)] if variant else []
     entrant = read_bot(bot, conditions, token_env)
+    refuse_unused_token("--token-env", token_env, entrant)
     for warning in conditions.warnings:
         say(warning)
-    variants = list(dict.fromkeys([*conditions.variants, *PRESETS.values()]))
+    variants = list(dict.fromkeys([*first, *conditions.variants, *PRESETS.values()]))
     with listen(_HOST, port) as listener:
         run_loop(partial(_host, entrant, conditions, variants, seed, listener))
 

@@ -46,6 +46,9 @@ def command(
     Of a season, it plays the unfinished rounds in order, but none before its starts_at.
     Exits with 3 if games are left because a bot was absent.
     """
+    if dry_run and (close or dask):
+        option = "--close" if close else "--dask"
+        raise click.UsageError(f"--dry-run cannot estimate a run with {option}. Leave one out.")
     options = RunOptions(
         fresh=fresh, forfeit_absent=forfeit_absent, close=close, workers=workers, dask=dask
     )
@@ -64,19 +67,21 @@ def command(
         click.echo(season_terminal_text(table))
         _print_page(folder)
         if last:
-            _explain(last[0].path, *last[1])
+            _explain(last[0].path, *last[1], options)
         return
     tournament = load_tournament(file, skip_bad_folders=forfeit_absent)
     if dry_run:
         from arena.cli.dry_run import print_forecast
 
         print_forecast(tournament, options)
+        if out:
+            click.echo(printable(f"A run would publish to {out.absolute()}"))
         return
     folder = out or tournament.published_folder
     with _playing():
         board, absent = run_and_publish(tournament, folder, options, progress_for_console())
     print_result(board, folder)
-    _explain(file, board, absent)
+    _explain(file, board, absent, options)
 
 
 @contextmanager
@@ -89,13 +94,15 @@ def _playing() -> Iterator[None]:
         raise SystemExit(INTERRUPTED) from None
 
 
-def _explain(file: Path, board: Leaderboard, absent: dict[str, str]) -> None:
-    """Tells what went wrong, and exits if games are left."""
+def _explain(file: Path, board: Leaderboard, absent: dict[str, str], options: RunOptions) -> None:
+    """Say what went wrong, and exit if games are left."""
     if absent or any(sum(row.faults.values()) for row in board.overall):
         trouble = "were absent" if absent else "made faults"
         say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
     if board.is_open_ladder:
         say("The ladder is up to date. It stays open until ends_at, or `arena run --close`.")
+        if absent and options.forfeit_absent:
+            say("Nobody forfeits on an open ladder: --forfeit-absent applies to its closing games.")
         if absent:
             raise SystemExit(NO_RESULT_YET)
         return

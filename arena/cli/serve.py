@@ -116,6 +116,8 @@ def command(
         site = url_of(listener, host)
         joining = announce(file, host, listener.getsockname()[1], public_url)
         lines = [f"Serving the site at {site} (Ctrl+C stops it)", *joining]
+        if public_url and not joining:
+            lines.append(f"Visitors reach it at {public_url}")
         if scheduler is not None:
             own_site = public_url or reachable_site(host, listener.getsockname()[1])
             lines += [f"Organiser: {own_site}organiser/{_organisers_link(file)}", _when(loaded)]

@@ -49,7 +49,7 @@ def test_games_are_played_side_by_side():
 def test_a_server_of_one_connection_at_a_time_is_never_crowded():
     with scripted(hello={"game_over": True}, threads=False) as bot:
         floor = StrengthFloor(against=Hosted(name="itself", url=bot.url), min_score=0.5, games=2)
-        report = check(bot, floor=floor, games=2)
+        report = check(bot, floors=(floor,), games=2)
     assert (report.passed, named(report, "warning"), report.score) == (True, [], 0.5)
 
 
@@ -92,14 +92,14 @@ def test_the_address_rule_holds():
 def test_an_absent_opponent_is_named():
     with scripted() as bot, refusing_url() as url:
         floor = StrengthFloor(against=Hosted(name="night-owl", url=url), min_score=0)
-        report = check(bot, floor=floor)
+        report = check(bot, floors=(floor,))
     assert "the opponent, night-owl, is absent" in step_of(report, "strength").detail
 
 
 def test_the_floor_warns_of_an_opponents_faults_and_keeps_the_token_from_it():
     with scripted() as bot, scripted(lambda _: ILLEGAL) as opponent:
         floor = StrengthFloor(against=Hosted(name="o", url=opponent.url), min_score=0, games=2)
-        report = check(Hosted(name="Otters", url=bot.url, token="ours"), floor=floor)
+        report = check(Hosted(name="Otters", url=bot.url, token="ours"), floors=(floor,))
     assert (report.passed, named(report, "warning")) == (True, ["strength"])
     assert (bot.logins, opponent.logins) == ({"Bearer ours"}, {None})
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 import trustme
 
-from tests.support.checked import scripted, tiny_cup
+from tests.support.checked import never_plays, scripted, tiny_cup
 from tests.support.cup import arena
 
 TOKEN = "tok_" + "Zq7Xw2Lp9Vb4" * 5
@@ -39,6 +39,23 @@ def test_a_pass_with_its_reports(cup, tmp_path):
     assert (data["format"], data["passed"], data["variants"]) == (1, True, ["tiny"])
     assert [case.get("name") for case in suite] == [step["name"] for step in data["steps"]]
     assert (suite.get("failures"), suite.get("skipped")) == ("0", "5")
+
+
+def test_every_strength_floor_applies_even_after_one_has_failed(cup, tmp_path):
+    options = ["--tournament", cup, "--games", 2, "--json", tmp_path / "report.json"]
+    with scripted(never_plays) as bot, scripted() as strong, scripted() as other:
+        options += ["--against", strong.url, "--min-score", 0.9]
+        options += ["--against", other.url, "--min-score", 0]
+        result = arena("check", bot.url, *options)
+    report = json.loads((tmp_path / "report.json").read_text())
+    steps = [(step["name"], step["status"]) for step in report["steps"][-2:]]
+    assert (result.exit_code, steps) == (1, [("strength", "fail"), ("strength-2", "pass")])
+    assert report["scores"] == [
+        {"against": strong.url.rstrip("/"), "min_score": 0.9, "score": 0},
+        {"against": other.url.rstrip("/"), "min_score": 0, "score": 0},
+    ]
+    for opponent in (strong, other):
+        assert len({r["game"] for r in opponent.requests if "practice" not in r["game"]}) == 2
 
 
 def test_options_override_the_tournament(cup):
@@ -133,6 +150,8 @@ def test_a_launched_bot_inherits_no_token_of_the_tournament(cup):
         (["sample:greedy", "--token-env", "ARENA_TEST_UNSET"], "is not set"),
         (["sample:greedy", "--against", "sample:random"], "go together"),
         (["sample:greedy", "--against", "sample:random", "--min-score", "60"], "--min-score"),
+        (["sample:greedy", "--min-score", "1", *["--against", "sample:random"] * 2], "go together"),
+        (["sample:greedy", "--json", "report", "--junit", "odd/../report"], "Two outputs"),
         (["sample:greedy", "--startup-s", "nan"], "not a number"),
         (["sample:greedy", "--games", "0"], "--games"),
         (["sample:greedy", "--json", "bot.py/report.json"], "cannot write"),

@@ -23,8 +23,8 @@ FIRST = "def choose(view):\n    return 0\n"
 def compare(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(new, old, *options, players=2):
-        cup = tiny_cup(tmp_path, players)
+    def run(new, old, *options, players=2, cup=None):
+        cup = cup or tiny_cup(tmp_path, players)
         result = arena("compare", new, old, "--tournament", cup, "--json", "report.json", *options)
         assert result.exit_code != 2, result.output
         return result, json.loads(Path("report.json").read_text())
@@ -71,7 +71,7 @@ def test_a_close_comparison_takes_luck_out_in_batches_and_repeats(compare, monke
     )
 
     def run(new, old, games, *options):
-        return compare(new, old, "--tournament", "quick.toml", "--max-games", games, *options)
+        return compare(new, old, "--max-games", games, *options, cup="quick.toml")
 
     run("bot.py:choose", "sample:greedy", 8, "--out", "kept")
     result, report = run("bot.py:choose", "sample:greedy", 14, "--out", "kept")

@@ -241,7 +241,7 @@ def test_latency_warns_of_a_move_that_needs_the_bank():
 def test_strength(script, rival, failed):
     with scripted(script) as bot, scripted(rival) as opponent:
         floor = StrengthFloor(against=Hosted(name="o", url=opponent.url), min_score=0.5, games=4)
-        report = check(bot, floor=floor, variants=(TINY,))
+        report = check(bot, floors=(floor,), variants=(TINY,))
     assert named(report, "fail") == failed
     assert (report.score < 0.5) == bool(failed)
     assert len({r["game"] for r in opponent.requests if "practice" not in r["game"]}) == 4

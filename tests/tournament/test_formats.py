@@ -163,7 +163,8 @@ def test_a_ladder_places_each_version_and_closes_on_fresh_games(
 
 def test_a_ladder_goes_on_without_an_absent_bot_and_closes_at_its_end(cup, steady):
     bots = dict.fromkeys("ab", steady.url) | {"gone": NOWHERE}
-    cup.write(bots, format="ladder", limits=QUICK).run("--forfeit-absent", expect=3)
+    result = cup.write(bots, format="ladder", limits=QUICK).run("--forfeit-absent", expect=3)
+    assert "Nobody forfeits on an open ladder" in result.stderr
     assert appearances(cup.games) == {"a": 4, "b": 4} and cup.row("gone")["provisional"]
     cup.path.write_text("ends_at = 2020-01-31T18:00:00\n" + cup.path.read_text())
     cup.run()

@@ -86,7 +86,9 @@ def random_history(bench, setups, seed, *, is_long):
     return history
 
 
-@pytest.mark.parametrize("long_every", [LONG_EVERY, pytest.param(SLOW_LONG_EVERY, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "long_every", [LONG_EVERY, pytest.param(SLOW_LONG_EVERY, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_random_histories_agree_with_the_model(bench, case, long_every):
     reached = set()
