@@ -87,7 +87,7 @@ class Builds:
         if not steps:
             return Built(source, None)
         commands = [filled_in(step, bot, 0) for step in steps]
-        key = _key(content, commands, limits.build_network, runtimes(), sys.version)
+        key = _key(content, commands, limits.build_network, limits.disk_mb, runtimes(), sys.version)
         # An upload's build lies beside it, and is deleted with it.
         cache = Path(f"{bot.cwd}.builds") if bot.of_team else cache_folder()
         async with self._entry(key, cache) as (entry, draft):

@@ -52,6 +52,7 @@ tries |= {
     "write to the root": Path("/dummy").touch,
     "write to /dev": Path("/dev/dummy").touch,
     "uncounted memory": lambda: os.memfd_create("dummy"),
+    "write to the folder's original": Path("/source/dummy").touch,
     "write to its folder": Path("dummy").touch,
     "scratch": Path("/tmp/dummy").touch,
 }
@@ -93,9 +94,9 @@ def test_a_bot_and_its_build_see_only_their_own(user, tmp_path, monkeypatch):
     def found(log):
         return json.loads(re.search(r"FOUND (.*)", log.read_text())[1])
 
-    assert found(*tmp_path.glob("cup.arena.logs/snoop*")) == [65534, ["bot.py", "scratch"]]
-    building = ["bot.py", "write to its folder", "scratch"]
-    assert found(*tmp_path.glob("cache/*/builds/*/log")) == [65534, building]
+    own = [65534, ["bot.py", "write to its folder", "scratch"]]
+    assert found(*tmp_path.glob("cup.arena.logs/snoop*")) == own
+    assert found(*tmp_path.glob("cache/*/builds/*/log")) == own
     assert not (snoop / "dummy").exists()
     assert set(faults(tmp_path).values()) == {0}
 
@@ -130,7 +131,7 @@ EXCESSES = {
     "bytes": ("disk_mb = 8", "Path('/tmp/a').write_bytes(bytes(12 << 20))"),
     "halves": (
         "disk_mb = 8",
-        "[Path(each, 'a').write_bytes(bytes(5 << 20)) for each in ('/tmp', '/dev/shm')]",
+        "[Path(each, 'a').write_bytes(bytes(5 << 20)) for each in ('/bot', '/dev/shm')]",
     ),
     "files": ("disk_mb = 8", "[Path('/tmp', str(n)).touch() for n in range(3000)]"),
 }
@@ -142,7 +143,8 @@ def test_a_breach_ends_that_bot_alone_and_names_the_limit(user, tmp_path):
     for name, (_, code) in EXCESSES.items():
         write_bot(tmp_path / "bots" / name, EXCESS.format(code) + "exceed()")
     write_bot(tmp_path / "bots/late", EXCESS.format(EXCESSES["memory"][1]) + "on_move = exceed")
-    write_bot(tmp_path / "bots/modest", "Path('/tmp/a').write_bytes(bytes(6 << 20))")
+    modest = write_bot(tmp_path / "bots/modest", "Path('a').write_bytes(bytes(6 << 20))")
+    (modest / "weights").write_bytes(bytes(7 << 20))  # what it came with is not what it wrote
     (tmp_path / "cup.toml").write_text(CUP)
     run = arena_as(user, tmp_path, "run", "cup.toml", "--forfeit-absent")
     assert run.returncode == 0, run.stderr
@@ -229,6 +231,29 @@ def test_without_a_sandbox_nothing_is_run(bwrap, tmp_path):
         assert (run.returncode, "apt install bubblewrap" in run.stderr) == (2, True), run.stderr
         assert ("No permissions" if bwrap else "not installed") in run.stderr
     assert not (tmp_path / "ran").exists()
+
+
+APPENDER = """
+with open("debug.log", "a+") as log:
+    log.write("+")
+    log.seek(0)
+    print("FOUND", log.read())
+"""
+
+
+@pytest.mark.parametrize("build", [None, ("true",)])
+async def test_what_a_bot_writes_lasts_only_while_it_runs(build, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (write_bot(tmp_path / "bot", APPENDER) / "debug.log").write_text("home")
+    keys = {"command": ("$PYTHON", "bot.py"), "cwd": str(tmp_path / "bot"), "build": build}
+    async with supervising() as supervisors:
+        one, two = (supervisors.of(Launched(name=n, sandbox=Sandbox(), **keys)) for n in "ab")
+        await one.wake(PRESETS["short"], Limits())
+        await two.wake(PRESETS["short"], Limits())
+        await one.stop()
+        await one.wake(PRESETS["short"], Limits())
+        assert re.findall("FOUND (.*)", one.log.read_text() + two.log.read_text()) == ["home+"] * 3
+    assert {file.read_text() for file in tmp_path.rglob("debug.log")} == {"home"}
 
 
 def test_an_sdk_bot_passes_the_check(tmp_path):

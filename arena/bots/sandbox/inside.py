@@ -4,7 +4,6 @@ It runs as a script, with the standard library alone.
 """
 
 import ctypes
-import errno
 import json
 import os
 import resource
@@ -21,29 +20,7 @@ PROXY_PORT = 3128
 CANNOT_START = 127
 CLONE_NEWUSER, CLONE_NEWNET = 0x1000_0000, 0x4000_0000
 _MOST_OPEN_FILES = 1024
-_PR_SET_SECCOMP = 22
-
-# By processor: its number in a filter, and its column in the tables below.
-_PROCESSORS = {"x86_64": (0xC000_003E, 0), "aarch64": (0xC000_00B7, 1)}
-# These seem to succeed. So all processes stay in the one group that the warden pauses, and on the
-# cores that it gives them.
-_IGNORED = {"setsid": (112, 157), "setpgid": (109, 154), "sched_setaffinity": (203, 122)}
-_MISSING = {
-    # Memory that belongs to no process, and so would not be counted.
-    "memfd_create": (319, 279),
-    "memfd_secret": (447, 447),
-    "shmget": (29, 194),
-    "msgget": (68, 186),
-    "semget": (64, 190),
-    # The organiser's keys in the kernel.
-    "add_key": (248, 217),
-    "request_key": (249, 218),
-    "keyctl": (250, 219),
-    # Ways to go on working while paused.
-    "timer_create": (222, 107),
-    "io_uring_setup": (425, 425),
-}
-_SOCKET = (41, 198)
+_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _BPF_STEP_BYTES = 22, 2, 8
 
 
 def call_libc(name: str, *arguments: int) -> None:
@@ -51,25 +28,21 @@ def call_libc(name: str, *arguments: int) -> None:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
 
-def _filter_system_calls() -> None:
-    if (machine := os.uname().machine) not in _PROCESSORS:
-        raise OSError(f"the sandbox runs on x86_64 and aarch64, and this is {machine}")
-    processor, column = _PROCESSORS[machine]
-    load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
-    error, allow = 0x0005_0000, 0x7FFF_0000
-    missing = (answer, 0, 0, error | errno.ENOSYS)
-    # The 32-bit interfaces number their calls differently, so they are missing whole.
-    steps = [(load, 0, 0, 4), (if_equal, 1, 0, processor), missing]
-    steps += [(load, 0, 0, 0), (if_at_least, 0, 1, 0x4000_0000), missing]
-    for calls, outcome in ((_IGNORED, (answer, 0, 0, error)), (_MISSING, missing)):
-        for numbers in calls.values():
-            steps += [(if_equal, 0, 1, numbers[column]), outcome]
-    # No network namespace keeps a virtual machine's sockets from its host.
-    steps += [(if_equal, 0, 3, _SOCKET[column]), (load, 0, 0, 16)]
-    steps += [(if_equal, 0, 1, socket.AF_VSOCK), missing, (answer, 0, 0, allow)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    program = ctypes.create_string_buffer(struct.pack("HP", len(steps), ctypes.addressof(code)))
-    call_libc("prctl", _PR_SET_SECCOMP, 2, ctypes.addressof(program), 0, 0)
+def _install_filter(code: bytes) -> None:
+    """Install a seccomp filter of `system_calls.py`, for this process and all that it starts."""
+    steps = ctypes.create_string_buffer(code)
+    header = struct.pack("HP", len(code) // _BPF_STEP_BYTES, ctypes.addressof(steps))
+    program = ctypes.create_string_buffer(header)
+    call_libc("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(program), 0, 0)
+
+
+def _copy_source() -> None:
+    """Fill /bot, which is private and in memory, from the read-only folder at /source."""
+    for entry in Path("/source").iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.copytree(entry, entry.name, symlinks=True)
+        else:
+            shutil.copy2(entry, entry.name, follow_symlinks=False)
 
 
 def _give_up_rights(processes: int) -> None:
@@ -90,7 +63,6 @@ def _give_up_rights(processes: int) -> None:
     ):
         hard = resource.getrlimit(limit)[1]
         resource.setrlimit(limit, (most if hard < 0 else min(most, hard),) * 2)
-    _filter_system_calls()
 
 
 def main() -> int:
@@ -101,23 +73,21 @@ def main() -> int:
     if orders["proxy"]:
         handles.append(socket.create_server(("127.0.0.1", PROXY_PORT)).detach())
     _give_up_rights(orders["processes"])
+    for code in orders["filters"]:
+        _install_filter(bytes.fromhex(code))
+    _copy_source()  # before the warden starts to count what is written
     with socket.socket(fileno=orders["warden"]) as warden:
         socket.send_fds(warden, [b"up"], handles)
         if not warden.recv(1):  # nothing of the bot's runs unwatched
             return CANNOT_START
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
         signal.signal(number, signal.SIG_DFL)
-    *earlier, command = orders["commands"]
+    *earlier, last = orders["commands"]
     try:
-        if orders["builds"]:
-            for entry in Path("/source").iterdir():
-                if entry.is_dir() and not entry.is_symlink():
-                    shutil.copytree(entry, entry.name, symlinks=True)
-                else:
-                    shutil.copy2(entry, entry.name, follow_symlinks=False)
-        for each in earlier:
-            if code := subprocess.call(each):
+        for command in earlier:
+            if code := subprocess.call(command):
                 return code
+        command = last
         os.execvp(command[0], command)
     except (OSError, ValueError) as error:
         print(f"[cannot run {command[0]} in the sandbox: {error}]")

@@ -20,8 +20,9 @@ PACKAGES = ".packages"  # in a bot's folder, what its requirements.txt names
 # The warden's exit codes, besides 0 and the keeper's CANNOT_START.
 FAILED, BREACHED, NO_SANDBOX = 1, 125, 126
 _HOW_TO_GET_ONE = (
-    "It needs Linux 5.14 and bubblewrap 0.8, or later ones (sudo apt install bubblewrap), and user "
-    "namespaces. On Ubuntu 24.04 and GitHub's runners, allow those with: sudo sysctl "
+    "It needs Linux 5.14, bubblewrap 0.8 and libseccomp 2.5, or later ones (sudo apt install "
+    "bubblewrap libseccomp2), and user namespaces. "
+    "On Ubuntu 24.04 and GitHub's runners, allow those with: sudo sysctl "
     "kernel.apparmor_restrict_unprivileged_userns=0. On macOS or Windows, or if a container "
     "forbids them, use a Linux virtual machine."
 )
@@ -36,6 +37,7 @@ class Orders(Struct, frozen=True, kw_only=True):
     bubblewrap: str
     shown: dict[str, str]
     environment: dict[str, str]
+    filters: tuple[bytes, ...]  # for seccomp
     result: str | None = None  # makes this a build, and is where its folder is copied to
     allow_networks: tuple[str, ...] = ()  # what a build may reach besides public addresses
 
@@ -52,11 +54,16 @@ def orders_for(
     variables: dict[str, str],
 ) -> Orders:
     from arena.bots.sandbox.runtimes import ARENA_INSIDE, runtimes  # the warden does without
+    from arena.bots.sandbox.system_calls import compiled_filters
 
     if sys.platform != "linux":
         raise no_sandbox("this is not Linux")
     if (bubblewrap := shutil.which("bwrap")) is None:
         raise no_sandbox("bubblewrap is not installed")
+    try:
+        filters = compiled_filters()
+    except OSError as error:
+        raise no_sandbox(str(error)) from None
     environment = {
         "PATH": runtimes().search_path,
         "HOME": "/tmp",
@@ -80,6 +87,7 @@ def orders_for(
         bubblewrap=os.path.realpath(bubblewrap),
         shown=runtimes().shown,
         environment=environment | variables,
+        filters=filters,
     )
 
 

@@ -38,10 +38,13 @@ def last_breach(log: str) -> str | None:
 
 
 class Meter:
+    """Measures a sandbox against its limits. What its disks hold at the start does not count."""
+
     def __init__(self, limits: Sandbox, proc: int, disks: Sequence[int]) -> None:
         """`proc` and `disks` are open folders."""
         self._limits, self._proc, self._disks = limits, proc, disks
         self._page_bytes, self._ticks_per_s = os.sysconf("SC_PAGESIZE"), os.sysconf("SC_CLK_TCK")
+        self._stored_at_start = self._stored()
 
     def measure(self) -> Usage:
         ticks = threads = 0
@@ -65,12 +68,15 @@ class Meter:
         # The first sum is cheap, but counts a page for each process that shares it.
         if sum(resident.values()) > most and sum(map(self._own_share, resident.items())) > most:
             return over(limits, "memory_mb")
-        stored = sum(
+        written = self._stored() - self._stored_at_start
+        return over(limits, "disk_mb") if written > limits.disk_mb * MB else None
+
+    def _stored(self) -> int:
+        return sum(
             (disk.f_blocks - disk.f_bfree) * disk.f_frsize
             + (disk.f_files - disk.f_ffree) * FILE_BYTES
             for disk in map(os.statvfs, self._disks)
         )
-        return over(limits, "disk_mb") if stored > limits.disk_mb * MB else None
 
     def _own_share(self, process: tuple[str, int]) -> int:
         pid, resident = process

@@ -45,7 +45,7 @@ def _bubblewrap(orders: Orders, channel: int) -> list[str]:
     else:
         words += ["--unshare-user"]
     words += ["--proc", "/proc", "--dev", "/dev", *disk, "/dev/shm", *disk, "/tmp"]
-    shown = orders.shown | {"/source" if builds else "/bot": orders.folder}
+    shown = orders.shown | {"/source": orders.folder}
     for name, text in (
         ("hosts", "127.0.0.1 localhost sandbox\n"),
         ("passwd", f"nobody:x:{inside.NOBODY}:{inside.NOBODY}::/tmp:/bin/sh\n"),
@@ -56,14 +56,15 @@ def _bubblewrap(orders: Orders, channel: int) -> list[str]:
     for place, real in shown.items():
         # Left to itself, bubblewrap would make the folders above it for their owner alone.
         words += ["--perms", "0755", "--dir", str(Path(place).parent), "--ro-bind", real, place]
-    words += [*disk, "/bot"] if builds else []
+    # This holds a copy of the folder, which may take disk_mb too, and what is written there.
+    words += ["--perms", "1777", "--size", str((2 * limits.disk_mb + 1) * MB), "--tmpfs", "/bot"]
     words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/bot"]
     script = Path(inside.__file__).relative_to(Path(__file__).parents[3])
     first = {
         "warden": channel,
         "commands": orders.commands,
         "processes": limits.processes,
-        "builds": builds,
+        "filters": [code.hex() for code in orders.filters],
         "proxy": builds and limits.build_network,
     }
     return [*words, sys.executable, "-I", "-S", f"/arena/{script}", json.dumps(first)]
@@ -168,12 +169,11 @@ def _run(orders: Orders, pipe: IO[bytes], log: Log) -> tuple[int, str | None]:
     if not (handles := socket.recv_fds(channel, 2, 7)[1]):
         log.drain(sandbox.stdout)
         return NO_SANDBOX, None
-    init, network, proc, folder, *disks = handles[:6]
+    init, network, proc, *disks = handles[:6]
+    folder = disks[0]
     if orders.result is None:
         _join_network(network)  # which only a process with one thread may do
         _in_background(hand_out_sockets, door)
-    else:
-        disks.append(folder)
     if handles[6:]:
         from arena.bots.sandbox import proxy
 
