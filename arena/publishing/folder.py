@@ -19,6 +19,7 @@ from arena.files import (
     PARTIAL_SUFFIX,
     FileInUse,
     explaining_write_errors,
+    replace_file,
     replacing,
     write_atomically,
 )
@@ -168,9 +169,9 @@ class GameLog:
             if self._started:
                 with suppress(OSError):  # without hard links, each refresh copies the whole file
                     os.link(self._path, self._link)
-            self._spare.replace(self._path)
+            replace_file(self._spare, self._path)
             with suppress(FileNotFoundError):
-                self._link.replace(self._spare)
+                replace_file(self._link, self._spare)
             self._started = True
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from arena.errors import ArenaError
-from arena.files import explaining_write_errors, write_atomically
+from arena.files import explaining_write_errors, when_released, write_atomically
 from arena.formats.match import PublishedMatch
 from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
@@ -241,8 +241,8 @@ class SiteFolder:
 
 
 def _remove(path: Path) -> None:
-    with explaining_write_errors(path):
-        path.unlink(missing_ok=True)
+    with explaining_write_errors(path), suppress(FileNotFoundError):
+        when_released(path.unlink)
 
 
 def _start_of(path: Path, size: int) -> bytes:

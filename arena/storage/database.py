@@ -6,14 +6,14 @@ import sqlite3
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from arena.errors import ArenaError
-from arena.files import PARTIAL_SUFFIX, explaining_write_errors
+from arena.files import PARTIAL_SUFFIX, explaining_write_errors, when_released
 
 _SIGNS_OF_DAMAGE = ("no such", "Could not decode", "unsupported file format")
 
@@ -178,11 +178,12 @@ def _save_as(database: sqlite3.Connection, path: Path) -> None:
                 os.link(name, path)
             except OSError:
                 if not path.exists():  # a file system without hard links
-                    Path(name).rename(path)
+                    when_released(Path(name).rename, path)
         except sqlite3.OperationalError as error:
             raise OSError(str(error)) from error
         finally:
-            Path(name).unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                when_released(Path(name).unlink)
 
 
 def side_file(path: Path, suffix: str) -> Path:

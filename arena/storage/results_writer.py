@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from arena.errors import ArenaError
-from arena.files import PARTIAL_SUFFIX, explaining_write_errors
+from arena.files import PARTIAL_SUFFIX, explaining_write_errors, when_released
 from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.formats.ladder import Entry
@@ -289,10 +289,10 @@ def _retire(path: Path) -> Path:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     target = unused_name(path, time.strftime("%Y%m%d"))
     with explaining_write_errors(target):
-        path.rename(target)
+        when_released(path.rename, target)
         for suffix in _SIDE_FILES:
             with suppress(FileNotFoundError):
-                side_file(path, suffix).rename(side_file(target, suffix))
+                when_released(side_file(path, suffix).rename, side_file(target, suffix))
     return target
 
 

@@ -48,12 +48,31 @@ def test_a_file_that_is_open_does_not_hold_up_the_rest(cup, tmp_path, monkeypatc
         publisher = Publisher(make_plan(load_tournament(cup.path), store), tmp_path)
         with monkeypatch.context() as patch:
             patch.setattr(Path, "replace", replace)
+            patch.setattr("arena.files._RETRY_PAUSES_S", [0])
             publisher.publish(store)
         (warning,) = publisher.warnings
         assert "leaderboard.csv" in warning and "close it" in warning
         assert (tmp_path / "index.html").exists() and (tmp_path / "leaderboard.json").exists()
         publisher.publish(store)
     assert (publisher.warnings, (tmp_path / "leaderboard.csv").exists()) == ([], True)
+
+
+def test_files_that_are_open_for_a_moment_are_replaced_all_the_same(cup, tmp_path, monkeypatch):
+    denied = set()
+
+    def replace(self, target, original=Path.replace):
+        if target.name not in denied:
+            denied.add(target.name)
+            raise PermissionError(13, "Access is denied")
+        return original(self, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with read_store(cup.store) as store:
+        publisher = Publisher(make_plan(load_tournament(cup.path), store), tmp_path)
+        publisher.publish(store)
+        publisher.close()
+    assert {"leaderboard.json", "games.jsonl.gz", "index.html"} <= denied
+    assert (publisher.warnings, arena("verify", tmp_path).exit_code) == ([], 0)
 
 
 @pytest.mark.parametrize("command", ["run", "leaderboard"])

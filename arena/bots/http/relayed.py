@@ -15,7 +15,7 @@ import trio
 
 from arena.bots.entrant import Relayed
 from arena.bots.interface import Undelivered
-from arena.files import explaining_write_errors
+from arena.files import explaining_write_errors, replace_file
 
 _KEY_BYTES, _TEAM_BYTES = 32, 8
 CONNECTED, AWAY = b"+", b"-"
@@ -37,7 +37,7 @@ class Access(msgspec.Struct, frozen=True):
                 dir=path.parent, prefix=path.name, delete=False
             ) as new:
                 new.write(msgspec.json.encode(self))
-            Path(new.name).replace(path)
+            replace_file(Path(new.name), path)
 
     async def team_wanted(self, stream: trio.SocketStream) -> int | None:
         """The relay's side. None if the caller is not the referee."""
