@@ -1,7 +1,9 @@
 """The two ends of a link, over a real socket."""
 
+import pytest
 import trio
 import trio.testing
+from wsproto import events
 from wsproto.connection import CLIENT, SERVER, Connection
 
 from arena.bots.http.bot import ReadyBot
@@ -9,6 +11,7 @@ from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.response import Response
 from arena.bots.relay import wire
 from arena.bots.relay.client import Client
+from arena.bots.relay.dialling import Site, Unreached
 from arena.protocol.messages import Hello
 
 
@@ -69,3 +72,36 @@ async def test_a_cancel_ends_its_own_request_and_no_other(nursery):
     replies = [wire.read_from_client(await arrived.receive()) for _ in range(4)]
     assert [reply.id for reply, _ in replies] == ["first", "beside", "first", "last"]
     assert (asked, woken) == ([b"first", b"hang", b"beside", b"last"], [b"beside"])
+
+
+@pytest.mark.parametrize(
+    ("frame", "code"),
+    [
+        (Connection(CLIENT).send(events.CloseConnection(1001, "going away")), 1001),
+        (b"\x8f\x80mask", 1002),  # no frame has this opcode
+    ],
+)
+async def test_a_close_or_a_malformed_frame_is_answered_with_a_close(nursery, frame, code):
+    ours, theirs = map(trio.SocketStream, trio.socket.socketpair())
+    nursery.start_soon(wire.Link(ours, Connection(SERVER), 100).run, None)
+    client = Connection(CLIENT)
+    async with theirs:
+        await theirs.send_all(frame)
+        async for data in theirs:
+            client.receive_data(data)
+    assert [(type(each), each.code) for each in client.events()] == [(events.CloseConnection, code)]
+
+
+async def test_a_handshake_with_the_wrong_accept_key_is_no_link(nursery):
+    async def accept_wrongly(stream):
+        await stream.receive_some()
+        await stream.send_all(
+            b"HTTP/1.1 101 \r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+            b"Sec-WebSocket-Accept: c29tZW9uZSBlbHNlJ3M=\r\n\r\n"
+        )
+
+    listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    await nursery.start(trio.serve_listeners, accept_wrongly, listeners)
+    site = Site(f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}", "secret")
+    with pytest.raises(Unreached, match="no WebSocket handshake"):
+        await site.link("client", resume=False)

@@ -146,7 +146,7 @@ class Client:
                 self._working[message.id].cancel()
         elif isinstance(message, wire.End):
             self._end = message
-            self._link.drop(message.reason)
+            self._link.close()
         elif isinstance(message, wire.Welcome):
             self._on_news(message)
         elif message is not None and data not in self._news:

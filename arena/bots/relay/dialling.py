@@ -1,17 +1,16 @@
 """Dials the site from a team's machine, through the proxy that the environment names, if any."""
 
-import base64
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from http import HTTPStatus
 from typing import NamedTuple
 
 import h11
 import httpx
 import msgspec
 import trio
+from wsproto import WSConnection, events
 from wsproto.connection import CLIENT, Connection
+from wsproto.utilities import RemoteProtocolError
 
 from arena.bots.http.connection import explain_connect_error
 from arena.bots.http.endpoint import Endpoint
@@ -36,42 +35,40 @@ class Ended(Exception):
 
 class _Response(NamedTuple):
     status: int
-    body: bytes  # after a change of protocol, the first bytes of the new one
+    body: bytes
 
 
 class Site:
-    """The private link's secret goes in a header, which proxies do not log."""
+    """The club's site, as a team's client dials it.
+
+    The private link's secret goes in a header, which proxies do not log.
+    """
 
     def __init__(self, url: str, secret: str) -> None:
         self.secret, self._endpoint = secret, Endpoint(url=f"{url}/connect")
         self.name = self._endpoint.parsed.netloc.decode()
+        self._path = self._endpoint.parsed.raw_path.decode()
+        self._authorization = f"Bearer {secret}"
 
     async def entry(self) -> wire.Entry:
+        """Ask whose private link this is."""
+        headers = {"Host": self.name, "Authorization": self._authorization}
         async with self._dialling() as stream:
-            response = await self._get(stream, "", {})
+            response = await _ask(stream, "GET", self._path, headers)
             await trio.aclose_forcefully(stream)
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(response.body, type=wire.Entry)
         raise _refusal(response)
 
     async def link(self, client: str, *, resume: bool) -> wire.Link:
-        upgrade = {
-            "Connection": "Upgrade",
-            "Upgrade": "websocket",
-            "Sec-WebSocket-Version": "13",
-            "Sec-WebSocket-Key": base64.b64encode(secrets.token_bytes(16)).decode(),
-        }
+        """Open the WebSocket. With `resume`, the site refuses if another client has taken over."""
+        request = events.Request(
+            host=self.name,
+            target=f"{self._path}?client={client}{'&resume=1' if resume else ''}",
+            extra_headers=[(b"Authorization", self._authorization.encode())],
+        )
         async with self._dialling() as stream:
-            query = f"?client={client}{'&resume=1' if resume else ''}"
-            response = await self._get(stream, query, upgrade)
-            if response.status != HTTPStatus.SWITCHING_PROTOCOLS:
-                raise _refusal(response)
-        websocket = Connection(CLIENT, trailing_data=response.body)
-        return wire.Link(stream, websocket, _MOST_REQUEST_BYTES)
-
-    async def _get(self, stream: trio.abc.Stream, query: str, more: dict[str, str]) -> _Response:
-        headers = {"Host": self.name, "Authorization": f"Bearer {self.secret}", **more}
-        return await _ask(stream, "GET", self._endpoint.parsed.raw_path.decode() + query, headers)
+            return wire.Link(stream, await _open_websocket(stream, request), _MOST_REQUEST_BYTES)
 
     @asynccontextmanager
     async def _dialling(self) -> AsyncIterator[trio.abc.Stream]:
@@ -149,7 +146,29 @@ async def _ask(
             body += event.data
         else:
             return _Response(status, body)
-    return _Response(status, http.trailing_data[0])
+    return _Response(status, b"")
+
+
+async def _open_websocket(stream: trio.abc.Stream, request: events.Request) -> Connection:
+    """Do the opening handshake. wsproto checks the response, `Sec-WebSocket-Accept` included."""
+    websocket, status, body = WSConnection(CLIENT), 0, b""
+    await stream.send_all(websocket.send(request))
+    while data := await stream.receive_some():
+        try:
+            websocket.receive_data(bytes(data))
+        except RemoteProtocolError as error:
+            raise Unreached(f"its answer is no WebSocket handshake ({error})") from None
+        for event in websocket.handshake.events():
+            if isinstance(event, events.AcceptConnection):
+                assert websocket.connection is not None
+                return websocket.connection
+            if isinstance(event, events.RejectConnection):
+                status = event.status_code
+            elif isinstance(event, events.RejectData):
+                body += event.data
+                if event.body_finished or len(body) > _MOST_BODY_BYTES:
+                    raise _refusal(_Response(status, body))
+    raise _refusal(_Response(status, body)) if status else Unreached("it hung up")
 
 
 def _refusal(response: _Response) -> Exception:

@@ -19,7 +19,7 @@ from arena.bots.relay.streams import BareStream
 PING_S = 0.5  # the relay pings a link that has been silent for so long
 _READ_BYTES = 16 << 10
 _MOST_UNSENT_BYTES = 8 << 20
-_GOODBYE_S = 2.0
+_GOODBYE_S, _FLUSH_POLL_S = 2.0, 0.01
 _REPLY_LINE_BYTES = 1024
 MOST_REPLY_BYTES = 2 * MAX_BYTES
 MOST_UNTOLD = 1000  # how much news the relay keeps until a client is known to have it
@@ -120,6 +120,11 @@ class Link:
     def is_open(self) -> bool:
         return self._socket.state is ConnectionState.OPEN and not self._scope.cancel_called
 
+    @property
+    def _owes_close(self) -> bool:
+        is_closing = self._socket.state is ConnectionState.REMOTE_CLOSING
+        return is_closing and not self._scope.cancel_called
+
     def send(self, message: bytes) -> None:
         self._send(events.BytesMessage(message))
 
@@ -127,7 +132,7 @@ class Link:
         self._send(events.Ping(payload))
 
     def close(self, code: int = 1000, reason: str = "") -> None:
-        """What was sent before still gets a moment to arrive."""
+        """Send a Close frame, and give it and what was sent before a moment to arrive."""
         self._send(events.CloseConnection(code, reason))
         self._scope.deadline = min(self._scope.deadline, trio.current_time() + _GOODBYE_S)
 
@@ -149,7 +154,8 @@ class Link:
         return self._why_lost
 
     def _send(self, event: events.Event) -> None:
-        if not self.is_open:
+        is_answer = isinstance(event, events.CloseConnection) and self._owes_close
+        if not (self.is_open or is_answer):
             return
         data = self._socket.send(event)
         if self._bare and self._idle_sender:  # so there is nothing that it could overtake
@@ -194,8 +200,18 @@ class Link:
                 elif isinstance(event, events.Pong):
                     self.on_pong(bytes(event.payload))
                 elif isinstance(event, events.CloseConnection):
+                    await self._answer_close(event)
                     raise LinkLost("the other end closed it")
             if not (data := await self._stream.receive_some(_READ_BYTES)):
                 raise LinkLost("the other end hung up")
             self.heard_at = trio.current_time()
             self._socket.receive_data(bytes(data))
+
+    async def _answer_close(self, event: events.CloseConnection) -> None:
+        """Answer a Close frame with our own, as RFC 6455 requires, and wait until it has left.
+
+        wsproto also reports a malformed frame as a Close, with the code that we must send.
+        """
+        self.close(event.code)
+        while not self._idle_sender:  # noqa: ASYNC110, `close` has set a deadline
+            await trio.sleep(_FLUSH_POLL_S)
