@@ -3,8 +3,6 @@
 import os
 import subprocess
 import sys
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
@@ -18,7 +16,6 @@ from arena.parent_process import SIZE_BYTES, apart, framed
 PACKAGE_ROOT = Path(__file__).parent.parent
 
 _END_S, _ABANDON_S = 10.0, 0.3
-_ENOUGH_FILES = 10_000
 _Message = TypeVar("_Message")
 
 
@@ -26,22 +23,6 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-@cache
-def most_open_files() -> int:
-    """How many files this process may have open, once it has raised that limit as it may."""
-    if sys.platform == "win32":
-        return _ENOUGH_FILES
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _ENOUGH_FILES:
-        with suppress(ValueError, OSError):
-            wanted = min(hard, _ENOUGH_FILES) if hard > 0 else _ENOUGH_FILES
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-            soft = wanted
-    return soft if soft > 0 else _ENOUGH_FILES
 
 
 async def end(process: trio.Process, wait_s: float = _END_S) -> None:

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
@@ -47,13 +48,20 @@ async def _until_signalled(main: Callable[[], Awaitable[_Result]]) -> _Result:
     return result
 
 
+def stop_signals() -> list[signal.Signals]:
+    """Return the signals that ask for an orderly stop: Ctrl-C, `kill` and a closed terminal."""
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform == "win32":
+        wanted.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        wanted.append(signal.SIGHUP)
+    return wanted
+
+
 async def _watch_signals(
     working: trio.CancelScope, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
 ) -> None:
-    wanted = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        wanted.append(signal.SIGHUP)
-    with trio.open_signal_receiver(*wanted) as signals:
+    with trio.open_signal_receiver(*stop_signals()) as signals:
         task_status.started()
         await anext(signals)
         working.cancel()

@@ -86,10 +86,11 @@ def listens_elsewhere(pid: int, port: int) -> list[str]:
     """The addresses on which the process's descendants listen, if none of them is the right one."""
     import psutil  # slow to import, and most bots are up before this is asked
 
-    found = set()
-    with suppress(psutil.Error):
+    # Where the system refuses to tell, psutil may raise any of these. This is only a hint.
+    found, unknown = set(), (psutil.Error, OSError, RuntimeError)
+    with suppress(*unknown):
         for process in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
+            with suppress(*unknown):
                 sockets = process.net_connections("tcp")
                 found |= {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
     addresses = sorted(f"[{ip}]:{at}" if ":" in ip else f"{ip}:{at}" for ip, at in found)

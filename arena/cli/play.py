@@ -1,6 +1,5 @@
 """`arena play`: a table at which you play a bot."""
 
-import logging
 import threading
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,6 @@ from socket import socket
 
 import click
 import trio
-from waitress.server import create_server
 
 from arena.bots.entrant import Entrant, Sample
 from arena.bots.http.bot import HttpBot
@@ -19,7 +17,7 @@ from arena.cli import say
 from arena.cli.bot_options import check_seed, refuse_unused_token
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
-from arena.listening import listen, url_of
+from arena.listening import listen, url_of, wsgi_server
 from arena.rules import PRESETS, Rules
 from arena.text import log_lines
 from arena.web.app import MAX_REQUEST_BYTES, create_play_app
@@ -117,10 +115,9 @@ def _whole_lines(log: Path) -> bytes:
 
 
 def _serve(tables: Tables, listener: socket) -> None:
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    server = create_server(
+    server = wsgi_server(
         create_play_app(tables),
-        sockets=[listener.dup()],  # the server's thread may use it until this process ends
+        listener.dup(),  # the server's thread may use it until this process ends
         threads=8,
         max_request_body_size=16 * MAX_REQUEST_BYTES,
     )

@@ -1,25 +1,21 @@
 """Serves a bot on waitress."""
 
 import inspect
-import logging
 import os
 import sys
 from typing import cast
 from wsgiref.types import WSGIApplication
 
 from flask import Flask
-from waitress.server import create_server
 
 from arena.errors import ArenaError
-from arena.listening import listen, url_of
+from arena.listening import listen, url_of, wsgi_server
 from arena.sdk.app import HELLO_KEY, guarded, make_app
 from arena.sdk.bot import Bot
 from arena.text import printable
 
 _DEFAULT_PORT = 8000
 _FEWEST_THREADS, _MOST_THREADS = 4, 256
-# Waitress stops accepting at 100 connections unless told otherwise. Windows can watch only 512.
-_CONNECTIONS = 500 if sys.platform == "win32" else 2000
 
 
 def serve(bot: Bot | WSGIApplication, *, host: str = "127.0.0.1", port: int | None = None) -> None:
@@ -28,16 +24,9 @@ def serve(bot: Bot | WSGIApplication, *, host: str = "127.0.0.1", port: int | No
     `port` defaults to $PORT, or else 8000. Port 0 picks a free one.
     """
     app, concurrency = _as_app(bot)
-    # More requests than threads is an ordinary load here, and no cause for a warning each time.
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with listen(host, _port_from_environment() if port is None else port) as listener:
-        server = create_server(
-            app,
-            sockets=[listener],
-            threads=min(max(concurrency, _FEWEST_THREADS), _MOST_THREADS),
-            connection_limit=_CONNECTIONS,
-            asyncore_use_poll=True,
-        )
+        threads = min(max(concurrency, _FEWEST_THREADS), _MOST_THREADS)
+        server = wsgi_server(app, listener, threads=threads)
         url = url_of(listener, host)
         print(f"Serving the bot at {url} (Ctrl+C stops it)", file=sys.stderr, flush=True)
         server.run()

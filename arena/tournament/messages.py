@@ -27,7 +27,11 @@ Activity = Literal[
 ]
 
 
-class Requests(Struct, frozen=True):
+class Stop(Struct, frozen=True, tag=True):
+    """Asks the scheduler to reveal its secret, publish and exit."""
+
+
+class Requests(Struct, frozen=True, tag=True):
     """What the site wants of the scheduler. Each message also makes it read the files again."""
 
     reservations: dict[int, Resource]  # all that the site holds or waits for, by number

@@ -12,7 +12,7 @@ import trio
 from arena.event_loop import run_loop
 from arena.parent_process import Parent
 from arena.text import printable_lines
-from arena.tournament.messages import Requests
+from arena.tournament.messages import Requests, Stop
 from arena.tournament.options import RunOptions
 from arena.tournament.scheduler import Scheduler
 
@@ -24,13 +24,15 @@ class _Printable(logging.Formatter):
         return printable_lines(record.getMessage())
 
 
-async def _play(site: Parent[Requests]) -> None:
+async def _play(site: Parent[Requests | Stop]) -> None:
     scheduler = Scheduler(Path(sys.argv[1]), RunOptions(memory_mb=int(sys.argv[2])), site.send)
-    scheduler.hear(site.receive())  # what an earlier scheduler reserved is still in use
+    message = site.receive()  # it comes before any game, as earlier reservations still hold
     async with trio.open_nursery() as nursery:
         nursery.start_soon(scheduler.run)
-        while True:
-            scheduler.hear(await trio.to_thread.run_sync(site.receive, abandon_on_cancel=True))
+        while isinstance(message, Requests):
+            scheduler.hear(message)
+            message = await trio.to_thread.run_sync(site.receive, abandon_on_cancel=True)
+        nursery.cancel_scope.cancel()
 
 
 if __name__ == "__main__":
@@ -38,7 +40,7 @@ if __name__ == "__main__":
     terminal.setFormatter(_Printable())
     log.addHandler(terminal)
     log.setLevel(logging.INFO)
-    parent: Parent[Requests] = Parent(Requests)
+    parent: Parent[Requests | Stop] = Parent(Requests | Stop)
     gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     with suppress(KeyboardInterrupt):
         run_loop(lambda: _play(parent))

@@ -18,7 +18,7 @@ import trio
 from arena.child_process import PACKAGE_ROOT
 from arena.parent_process import apart, framed, unframed
 from arena.runner.reservations import Resource
-from arena.tournament.messages import Requests, Status
+from arena.tournament.messages import Requests, Status, Stop
 
 _FIRST_RESTART_S, _LONGEST_RESTART_S = 1.0, 60.0
 _END_S, _POLL_S = 20.0, 0.1
@@ -48,11 +48,11 @@ class SchedulerProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Give it time to reveal its secret and to publish."""
+        """Ask the scheduler to stop, and give it time to reveal its secret and to publish."""
         with self._lock:
             self._is_ending.set()
         if self._process is not None:
-            self._process.terminate()
+            self._send(Stop())  # on Windows, `terminate` would kill it at once
             with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
                 self._process.wait(_END_S)
             self._process.kill()
@@ -96,9 +96,13 @@ class SchedulerProcess:
 
     def nudge(self, *bots: str) -> None:
         """Have it read the files again now, and ping `bots`."""
-        with self._lock, suppress(OSError, ValueError):  # the next scheduler does both as it starts
+        self._send(Requests(self._reservations, list(bots)))
+
+    def _send(self, message: Requests | Stop) -> None:
+        """Send a message, unless the scheduler has died. The next one starts up to date."""
+        with self._lock, suppress(OSError, ValueError):
             if self._process is not None and self._process.stdin is not None:
-                self._process.stdin.write(framed(Requests(self._reservations, list(bots))))
+                self._process.stdin.write(framed(message))
                 self._process.stdin.flush()
 
     @asynccontextmanager

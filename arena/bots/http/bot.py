@@ -10,7 +10,7 @@ from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.response import ERROR_BODY_WAIT_S, Response
 from arena.bots.http.transport import HttpSession, TransportFactory, best_transport
 from arena.bots.interface import BotFault, Reply
-from arena.child_process import most_open_files
+from arena.listening import most_open_files
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
 

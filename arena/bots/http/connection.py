@@ -1,10 +1,12 @@
 """A TCP or TLS connection on a bare socket, which spends one wait on a request, not several."""
 
+import ctypes
 import errno
 import os
 import select
 import socket
 import ssl
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -24,6 +26,7 @@ REFUSED = "the connection was refused: check that the bot is running, and on tha
 
 _NEXT_ADDRESS_S = 0.5
 _GOODBYE_S = 0.2
+_FIRST_WINSOCK_ERROR = 10_000
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _OUR_SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL}
 
@@ -227,5 +230,9 @@ def _root_causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def _text(error: BaseException) -> str:
-    number = getattr(error, "errno", None)
-    return os.strerror(number) if number else printable(shorten(str(error), 100))
+    """Describe an error by its number if it has one, because trio's message holds the address."""
+    if not (number := getattr(error, "errno", None)):
+        return printable(shorten(str(error), 100))
+    if sys.platform == "win32" and number >= _FIRST_WINSOCK_ERROR:  # unknown to `os.strerror`
+        return ctypes.FormatError(number).rstrip(".")
+    return os.strerror(number)

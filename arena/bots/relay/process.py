@@ -37,7 +37,16 @@ class Tell(Struct, tag=True):
 Order: TypeAlias = Adopt | Tell
 
 
+class Started(Struct):
+    """The relay's first message."""
+
+    access: Access
+    pid: int  # `Popen.pid` is that of a launcher if Python runs in a venv on Windows
+
+
 class Presence(Struct):
+    """Tells the site that a team's link has come up or gone down."""
+
     team: int
     is_connected: bool
 
@@ -62,11 +71,12 @@ class RelayProcess:
                 )
             assert self._process.stdin is not None and self._process.stdout is not None
             self._input, messages = self._process.stdin, unframed(self._process.stdout)
-            access = msgspec.msgpack.decode(next(messages), type=Access)
+            started = msgspec.msgpack.decode(next(messages), type=Started)
         except (OSError, StopIteration) as error:
             raise ArenaError(f"this machine cannot start the relay: {error}") from error
+        self._pid = started.pid
         try:
-            access.save(access_file)
+            started.access.save(access_file)
         except ArenaError:
             self.close()
             raise
@@ -79,7 +89,7 @@ class RelayProcess:
     def adopt(self, team: int, client: str, sock: socket.socket, acceptance: bytes) -> None:
         with suppress(OSError):  # if the relay has just died, the client dials again
             if sys.platform == "win32":
-                shared = sock.share(self._process.pid)
+                shared = sock.share(self._pid)
             else:
                 shared = b""
                 socket.send_fds(self._sockets, [b"."], [sock.fileno()])

@@ -7,6 +7,7 @@ Before then the connection is closed, which tells the referee to wait with the c
 
 import gc
 import itertools
+import os
 import secrets
 import socket
 import sys
@@ -21,9 +22,9 @@ from wsproto.connection import SERVER, Connection
 
 from arena.bots.http.relayed import AWAY, CONNECTED, Access
 from arena.bots.relay import wire
-from arena.bots.relay.process import Adopt, Order, Presence, Tell
+from arena.bots.relay.process import Adopt, Order, Presence, Started, Tell
 from arena.bots.relay.streams import BareStream
-from arena.child_process import most_open_files
+from arena.listening import most_open_files
 from arena.parent_process import Parent
 
 # A silent link gets no more requests. This is less than the referee waits for a late reply, so a
@@ -217,7 +218,7 @@ async def _main() -> None:
     parent: Parent[Order] = Parent(Order)
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
     access = Access.draw(listeners[0].socket.getsockname()[1])
-    parent.send(access)
+    parent.send(Started(access, os.getpid()))
     async with trio.open_nursery() as nursery:
         relay, loop = _Relay(parent, access, nursery), trio.lowlevel.current_trio_token()
         in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)

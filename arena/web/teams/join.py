@@ -167,10 +167,14 @@ def _reachable_hosts(host: str, allowed: tuple[str, ...] = ()) -> list[str]:
     if host not in ("0.0.0.0", "::", ""):
         return [host]
     family = socket.AF_INET6 if host == "::" else socket.AF_INET
-    down = {name for name, stats in psutil.net_if_stats().items() if not stats.isup}
+    try:
+        interfaces, states = psutil.net_if_addrs(), psutil.net_if_stats()
+    except (OSError, RuntimeError):  # the system refuses to tell
+        return ["localhost"]
+    down = {name for name, state in states.items() if not state.isup}
     addresses = [
         ip_address(each.address)
-        for name, found in psutil.net_if_addrs().items()
+        for name, found in interfaces.items()
         for each in found
         if each.family == family and name not in down
     ]
