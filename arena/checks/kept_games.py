@@ -16,14 +16,19 @@ from arena.files import explaining_write_errors, write_atomically
 from arena.formats.match import Match
 from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import Publisher
+from arena.publishing.private_files import (
+    COMPARISON_STORE,
+    COMPARISON_SUFFIX,
+    COMPARISON_TERMS,
+    comparison_folder,
+    prepare_to_publish,
+)
 from arena.publishing.publication import LEADERBOARD_FILE
 from arena.referee.record import FinishedGame
 from arena.stats.models import LATEST_MODEL
 from arena.storage.luck import LuckFile
 from arena.storage.results_writer import write_store
 from arena.text import counted
-
-_STORE_FILE, _TERMS_FILE = ".compare.arena.db", ".compare.json"
 
 
 class _Terms(Struct):
@@ -34,19 +39,38 @@ class _Terms(Struct):
 
 
 class KeptGames:
-    def __init__(self, folder: Path, report: Path | None, say: Callable[[str], object]) -> None:
-        if os.path.lexists(folder / LEADERBOARD_FILE) and not (folder / _STORE_FILE).exists():
+    """A comparison's published folder, and its store, which is private and so lies beside it."""
+
+    def __init__(
+        self,
+        folder: Path,
+        report: Path | None,
+        private: Mapping[Path, str],
+        say: Callable[[str], object],
+    ) -> None:
+        """`private` describes the tournament's files, if any, which `folder` must not hold."""
+        own = comparison_folder(folder)
+        prepare_to_publish(folder, private, say)
+        if os.path.lexists(folder / LEADERBOARD_FILE) and not (own / COMPARISON_STORE).exists():
             raise ArenaError(
-                f"{folder} holds standings that no comparison can go on from. "
-                "Give --out another folder."
+                f"{folder} holds standings that no comparison can go on from, because {own} has "
+                "no store. Give --out another folder."
             )
-        with explaining_write_errors(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._say = folder, say
+        if _is_published(own.parent):
+            raise ArenaError(
+                f"{own.parent} is a published folder, and would hold this comparison's private "
+                "files. Give --out a folder outside it."
+            )
+        is_new = not folder.exists()  # deleting the folder is how people start over
+        self._folder, self._terms_file, self._say = folder, own / COMPARISON_TERMS, say
         self._outputs = {path.resolve() for path in (folder, report) if path}
         self._terms = _Terms({}, {})
         self._holding = ExitStack()
-        self._store = self._holding.enter_context(write_store(folder / _STORE_FILE))
+        with explaining_write_errors(own):
+            own.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._store = self._holding.enter_context(write_store(own / COMPARISON_STORE, fresh=is_new))
+        with explaining_write_errors(folder):
+            folder.mkdir(parents=True, exist_ok=True)
         self._is_resumed = False
         self.luck = LuckFile(self._store.path)
         self.luck.read_on()
@@ -71,7 +95,7 @@ class KeptGames:
                 continue
             if path.is_symlink() or not path.is_dir():
                 yield path
-            elif not (path / LEADERBOARD_FILE).exists():
+            elif not (_is_published(path) or COMPARISON_SUFFIX in path.name):
                 yield from self._files_in(path)
 
     def resume(
@@ -81,16 +105,17 @@ class KeptGames:
         digests = {name: _digest(msgspec.json.encode(part)) for name, part in parts.items()}
         terms = _Terms({}, {})
         with suppress(OSError, msgspec.DecodeError):
-            terms = msgspec.json.decode((self._folder / _TERMS_FILE).read_bytes(), type=_Terms)
+            terms = msgspec.json.decode(self._terms_file.read_bytes(), type=_Terms)
         changed = [name for name in digests if terms.parts.get(name) != digests[name]]
         changed += [path for path, was in terms.files.items() if _digest_of(Path(path)) != was]
-        if changed and self._store.has_games():
+        has_games = self._store.has_games()
+        if changed and has_games:
             self._holding.close()
             self._store = self._holding.enter_context(write_store(self._store.path, fresh=True))
             self._say(f"Changed since the games in {self._folder}: {', '.join(changed)}.")
         for notice in self._store.notices:
             self._say(notice)
-        self._terms = _Terms(digests, {} if changed else terms.files)
+        self._terms = _Terms(digests, terms.files if has_games and not changed else {})
         self._save_terms()
         store, self._is_resumed = self._store, True
         store.add_seed(seed, fixed=True)
@@ -113,7 +138,7 @@ class KeptGames:
             self._save_terms()
 
     def _save_terms(self) -> None:
-        write_atomically(self._folder / _TERMS_FILE, msgspec.json.encode(self._terms))
+        write_atomically(self._terms_file, msgspec.json.encode(self._terms))
 
     def add(self, games: Iterable[FinishedGame], match: Match) -> None:
         self._store.add_games(games, match)
@@ -142,6 +167,10 @@ class KeptGames:
 
     def close(self) -> None:
         self._holding.close()
+
+
+def _is_published(folder: Path) -> bool:
+    return (folder / LEADERBOARD_FILE).exists()
 
 
 def _digest(content: bytes) -> str:

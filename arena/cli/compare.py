@@ -107,7 +107,7 @@ def command(
     if out:
         from arena.checks.kept_games import KeptGames  # slow to import
 
-        kept = KeptGames(out, json, _tell)
+        kept = KeptGames(out, json, conditions.private, _tell)
         click.get_current_context().call_on_close(kept.close)
     comparing = Comparing(
         (new_bot, old_bot),

@@ -19,6 +19,7 @@ from arena.errors import ArenaError, did_you_mean, one_of, quoted
 from arena.formats.plan import Plan
 from arena.markup import readable_json
 from arena.publishing.folder import GAMES_FILE
+from arena.publishing.private_files import prepare_to_publish
 from arena.publishing.publication import LEADERBOARD_FILE, ROUNDS
 from arena.publishing.verify.game import check_moves
 from arena.publishing.verify.reading import Mismatch, read_folder, read_games
@@ -54,6 +55,7 @@ def command(folder: Path, bot: str | None, out: Path | None, json_file: Path | N
         )
     if out:
         check_examples_folder(out)
+        prepare_to_publish(out, {}, say)
     prepare_to_write(json_file, out and out / HOME)
     try:
         rounds = {each: read_folder(each) for each in _rounds_in(folder)}

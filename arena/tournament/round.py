@@ -1,7 +1,7 @@
 """A round that is open for play. It plays in batches, and each batch has a secret of its own."""
 
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -329,14 +329,6 @@ def _with_same_settings(settings: Tournament, other: Tournament) -> Tournament:
     )
 
 
-def _exposure(tournament: Tournament, folder: Path) -> Iterator[str]:
-    if tournament.path.resolve().is_relative_to(folder.resolve()):
-        yield (
-            f"Warning: {folder} also holds the tournament file and its store, which are "
-            "private. Do not put that folder on the web."
-        )
-
-
 @asynccontextmanager
 async def open_round(
     stored: StoredRound,
@@ -345,7 +337,7 @@ async def open_round(
     reservations: Reservations | None = None,
 ) -> AsyncIterator[Round]:
     """Open a round for play. If this is left by an error, what was played is still published."""
-    for notice in [*stored.store.notices, *_exposure(stored.tournament, folder)]:
+    for notice in stored.store.notices:
         progress.say(notice)
     round = Round(stored, folder, progress, reservations or Reservations())
     async with aclosing(round.folder):

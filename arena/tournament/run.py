@@ -13,6 +13,7 @@ from arena.config.model import Tournament
 from arena.errors import ArenaError, Unfinished
 from arena.event_loop import run_loop
 from arena.lifecycle.machine import Deadline, RoundState
+from arena.publishing.private_files import prepare_to_publish
 from arena.standings.model import Leaderboard
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
@@ -42,6 +43,7 @@ def run_and_publish(
     tournament: Tournament, folder: Path, options: RunOptions, progress: Progress
 ) -> RunSummary:
     """Begin the round if need be, play what it has left, and publish it."""
+    prepare_to_publish(folder, tournament.private_paths, progress.say)
     now = datetime.now(UTC)
     _wait_for_checks(tournament, options, now, progress)
     with write_store(tournament.store_path, fresh=options.fresh) as store:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from arena.config.model import Season, Tournament
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
+from arena.publishing.private_files import prepare_to_publish
 from arena.publishing.publication import is_current, refuse_if_store_is_lost, round_folder
 from arena.standings.season import SeasonBoard
 from arena.storage.results import read_store
@@ -33,6 +34,10 @@ def run_season(
         raise ArenaError(
             f"{season.path} is a season: give --close or --fresh with the file of one round."
         )
+    private = {
+        path: what for each in season.all_rounds for path, what in each.private_paths.items()
+    }
+    prepare_to_publish(folder, private, progress.say)
     for round in season.all_rounds:
         refuse_if_store_is_lost(round, round_folder(folder, round))
     last, is_held_up, are_settled = None, False, True

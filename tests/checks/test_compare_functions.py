@@ -79,7 +79,7 @@ def test_a_close_comparison_takes_luck_out_in_batches_and_repeats(compare, monke
     assert report["llr"] != log_likelihood_ratio(report["pairs"], 0, 20)
     assert report["skill_low"] < report["skill"] < report["skill_high"]
     assert "With the luck of the last 10 games taken out" in result.stdout
-    assert len(Path("kept/.compare.arena.db.luck").read_text().split()) == 10
+    assert len(Path("kept.arena.compare/compare.arena.db.luck").read_text().split()) == 10
     with scripted(lambda _: {"move": 0}) as server:
         _, over_http = run(server.url, "sample:greedy", 14)
         _, plain = run(server.url, "sample:greedy", 6, "--no-luck")

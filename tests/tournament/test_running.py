@@ -260,4 +260,3 @@ def test_out_may_be_any_folder_and_its_other_files_stay(cup, bots, tmp_path):
     (cup.out / "notes.txt").write_text("mine")
     cup.write(bots("ab")).run("--out", cup.out)
     assert (cup.board["finished"], (cup.out / "notes.txt").read_text()) == (True, "mine")
-    assert "Do not put that folder on the web" in cup.run("--out", cup.folder).stderr
