@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
@@ -65,12 +65,26 @@ def with_format(settings: Tournament, file: TournamentFile) -> Tournament:
 
 
 def _moment(file: TournamentFile, key: str) -> datetime | None:
-    """One with no offset is in this machine's time zone."""
+    """Return the date and time under `key`. One with no offset is in this machine's time zone."""
     written: datetime | None = getattr(file, key)
+    if written is None:
+        return None
     with within(key):
-        if written and not 2000 <= written.year < 3000:
+        if not 2000 <= written.year < 3000:
             raise ArenaError("the year must be from 2000 to 2999.")
-    return written and written.astimezone()
+        # `fold` picks the offset from before or after a change of the clocks.
+        first, second = (
+            datetime.fromtimestamp(written.replace(fold=fold).timestamp(), UTC).astimezone()
+            for fold in (0, 1)
+        )
+        if first != second:
+            problem = "comes twice" if first < second else "is skipped"
+            meant = (written.replace(tzinfo=each.tzinfo).isoformat() for each in (first, second))
+            raise ArenaError(
+                f"this time {problem} when the clocks change in this machine's time zone. "
+                f"Add an offset: write {' or '.join(meant)}."
+            )
+    return first
 
 
 def versioned(bot: Entrant, tournament: Tournament) -> Entrant:
