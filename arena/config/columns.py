@@ -13,7 +13,9 @@ _FILLER = {"what", "is", "the", "of", "for", "s", "please", "enter", "optional",
 _ENTRANT = {"team", "bot", "entrant", "entry", "teams", "bots"}
 _PERSON = {"captain", "contact", "coach", "leader", "lead", "member", "members", "teacher"}
 _PERSON |= {"author", "owner", "manager", "mentor", "developer", "respondent", "submitter"}
-_FORM = {"email", "mail", "timestamp", "completion"}  # headings of a sign-up form's export
+# These headings show that the roster is the export of a sign-up form.
+_FORM = {"email", "mail", "timestamp", "completion", "submitted", "username"}
+_FORM |= {"zeitstempel", "horodateur", "temporal", "tijdstempel", "tidsstempel", "startzeit"}
 _ANY_PERSON = {"your", "full", "player", "student", "participant", "display"}
 _URL = {"url", "uri", "endpoint", "urls"}
 _NOT_A_BOT = {"email", "mail", "repo", "repository", "github", "gitlab", "source", "code", "logo"}

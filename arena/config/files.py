@@ -3,21 +3,21 @@
 import re
 import stat
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from arena.config.model import MAX_FILE_BYTES
 from arena.config.values import BACKSLASH_HINT
-from arena.errors import ArenaError
+from arena.errors import ArenaError, quoted
 from arena.text import printable, shorten
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig"]
 _UNICODE += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
-# The code pages, each with how many times likelier than Windows-1252 it must be. A few names are
-# little evidence, and below these margins some Western ones were misread: "Bøje" as "Břje".
-# They suit the scores of the chardet series that pyproject.toml names.
-_MARGINS = {"cp1252": 1, "cp1250": 2.5, "cp1251": 2, "cp1253": 2.5, "cp1254": 2.3}
-_MARGINS |= {"mac-roman": 1.6, "cp932": 1.5, "cp949": 2.5, "gb18030": 1.5}
+# One code page for each script. A few names are too little evidence to tell the Latin ones apart:
+# the bytes of "Bøje" in Windows-1252 are "Břje" in Windows-1250.
+_CODE_PAGES = ["cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030"]
+_NAMES_SHOWN = 5
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DOCUMENTS = (*WORKBOOK_MARKS, b"{\\rtf", b"%PDF")
 
@@ -25,6 +25,8 @@ _DOCUMENTS = (*WORKBOOK_MARKS, b"{\\rtf", b"%PDF")
 _ENDLESS_KEY = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}"""
 )
+_TOML_NAME = re.compile(r"""\bname[ \t]*=[ \t]*["']([^"'\n]{1,200})""")
+_SAVE_AS_UTF8 = "Save it as UTF-8."
 _POSITION = re.compile(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", re.DOTALL)
 _TOML_HINTS = {
     r"[=\[,]\s*[“”„‘’«]|[“”‘’»]\s*\]?\s*$": 'Use straight quotes ("), not typographic ones.',
@@ -40,6 +42,13 @@ _TOML_HINTS = {
     r"=\s*\[?\s*[^\s\"'\[{#]": 'Put text in quotes, as in name = "Otters".',
     r"=\s*(#|$)": "Give the key a value, or remove the line.",
 }
+
+
+class Text(NamedTuple):
+    """The text of a file, and its encoding if that had to be assumed."""
+
+    content: str
+    assumed_encoding: str | None
 
 
 def read_bytes(path: Path) -> bytes:
@@ -61,34 +70,25 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def decode(
-    data: bytes, path: Path, warnings: list[str], fix: str, code_page: str | None = None
-) -> str:
-    """The text of the file `path`, with "\\n" for every kind of line end.
+def decode(data: bytes, fix: str, code_page: str | None = None) -> Text:
+    """Return a file's text, with "\\n" for every kind of line end.
 
-    Text that is not Unicode is read in `code_page`, or else in the likeliest one with a warning.
+    Text that is not Unicode is read in `code_page`, or else in the likeliest one.
     `fix` tells the user how to have the file read rightly.
     """
     import chardet  # slow to import, and many commands read no file
 
     if data.startswith(_DOCUMENTS):
         raise ArenaError(f"this is a workbook or a document, not plain text. {fix}")
-    readings = chardet.detect_all(
+    detected = chardet.detect(
         data,
-        ignore_threshold=True,
         max_bytes=MAX_FILE_BYTES,
         compat_names=False,
-        include_encodings=[*_UNICODE, *([code_page] if code_page else _MARGINS)],
+        include_encodings=[*_UNICODE, *([code_page] if code_page else _CODE_PAGES)],
         no_match_encoding=code_page or "cp1252",
     )
-    western = sum(each["confidence"] for each in readings if each["encoding"] == "cp1252")
-    best = next(  # they come likeliest first
-        each
-        for each in readings
-        if each["confidence"] >= western * _MARGINS.get(each["encoding"] or "", 1)
-    )
     # chardet names none for a short file with a control character, such as DOS's end mark.
-    encoding = (best["encoding"] or "utf-8").upper().replace("CP125", "WINDOWS-125")
+    encoding = (detected["encoding"] or "utf-8").upper().replace("CP125", "WINDOWS-125")
     try:
         text = data.decode(encoding).rstrip("\0\x1a")
     except UnicodeDecodeError as error:
@@ -98,17 +98,25 @@ def decode(
         ) from None
     if "\0" in text:
         raise ArenaError(f"this is not a text file, or it mixes encodings. {fix}")
-    if not (code_page or text.isascii() or encoding.startswith("UTF")):
-        warning = (
-            f"{path} is not Unicode, so {encoding.title()} was assumed, which may garble names."
-        )
-        warnings.append(printable(f"Warning: {warning} {fix}"))
+    is_known = code_page or text.isascii() or encoding.startswith("UTF")
     # Files that were joined have a byte-order mark where each one began.
-    return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r{1,2}\n|\r", "\n", text))
+    text = re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r{1,2}\n|\r", "\n", text))
+    return Text(text, None if is_known else encoding.title())
+
+
+def encoding_warning(path: Path, assumed: str, names: Iterable[str], fix: str) -> str:
+    """Return a warning that shows how the names in a file read in the encoding that was assumed."""
+    affected = [quoted(name) for name in names if not name.isascii()]
+    shown = ", ".join(affected[:_NAMES_SHOWN]) + (", ..." if affected[_NAMES_SHOWN:] else "")
+    result = f"It gives {shown}. If that is wrong:" if affected else "If any text looks wrong:"
+    return printable(f"Warning: {path} is not Unicode, so {assumed} was assumed. {result} {fix}")
 
 
 def read_toml(path: Path, warnings: list[str]) -> dict[str, Any]:
-    text = decode(read_bytes(path), path, warnings, "Save it as UTF-8.")
+    """Return the keys of a TOML file. If its encoding had to be assumed, add to `warnings`."""
+    text, assumed = decode(read_bytes(path), _SAVE_AS_UTF8)
+    if assumed:  # only names are shown, because other values may be secrets
+        warnings.append(encoding_warning(path, assumed, _TOML_NAME.findall(text), _SAVE_AS_UTF8))
     if endless := _ENDLESS_KEY.search(text):
         number = text.count("\n", 0, endless.start()) + 1
         raise ArenaError(f"line {number} has a name with over 64 dots. Shorten it.")

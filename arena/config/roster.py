@@ -12,12 +12,12 @@ from typing import NamedTuple, NoReturn
 
 from arena.bots.entrant import Entrant, Hosted
 from arena.config.columns import Columns, find_columns, name_column_key
-from arena.config.files import WORKBOOK_MARKS, decode, read_bytes
+from arena.config.files import WORKBOOK_MARKS, decode, encoding_warning, read_bytes
 from arena.config.model import check_bot_count
 from arena.config.values import check_name, check_token, check_url, trim
 from arena.config.workbook import read_sheets
 from arena.errors import ArenaError, quoted, within
-from arena.text import printable
+from arena.text import shorten
 
 _ENCODING_FIX = 'Save it as "CSV UTF-8", or name its encoding, as in roster_encoding = "cp1250".'
 _SEPARATORS = "\t;,|"
@@ -43,24 +43,34 @@ class _Header(NamedTuple):
 def read_roster(
     path: Path, encoding: str | None, name_heading: str | None, warnings: list[str]
 ) -> list[tuple[str, Entrant]]:
-    """Each bot, with the place where it was entered."""
+    """Return each bot of the roster, with the line on which it was entered."""
+    assumed = None
     with within(path):
         data = read_bytes(path)
         if data.startswith(WORKBOOK_MARKS):
             text, header = _sheet_of_bots(read_sheets(data), name_heading)
         else:
-            text = decode(data, path, warnings, _ENCODING_FIX, encoding)
+            text, assumed = decode(data, _ENCODING_FIX, encoding)
             header = _find_header(text, name_heading) or _refuse_no_header(name_heading)
         rows = [row for row in _rows(text, header.separator) if _is_entry(row, header)]
         check_bot_count(len(rows))
         if header.columns.names_people:
-            heading = quoted(header.cells[header.columns.name])
-            warnings.append(
-                f"Warning: {printable(str(path))}: the column {heading} will be published as the "
-                "bots' names, and seems to hold people's. Choose a column, or confirm this one, "
-                f"with {name_column_key('HEADING')}"
-            )
-        return [(f"{path.name} line {row.line}", _bot(row, header)) for row in rows]
+            _refuse_peoples_names(header)
+        bots = [(f"{path.name} line {row.line}", _bot(row, header)) for row in rows]
+    if assumed:
+        names = (bot.name for _, bot in bots)
+        warnings.append(encoding_warning(path, assumed, names, _ENCODING_FIX))
+    return bots
+
+
+def _refuse_peoples_names(header: _Header) -> NoReturn:
+    headings = ", ".join(quoted(cell) for cell in header.cells if cell)
+    raise ArenaError(
+        f"the column {quoted(header.cells[header.columns.name])} seems to hold people's names, "
+        "and bots' names are published. In the tournament file, choose the column of teams, or "
+        f"confirm this one, with {name_column_key('HEADING')}. "
+        f"The headings are {shorten(headings, 400)}."
+    )
 
 
 def _sheet_of_bots(sheets: dict[str, str], name_heading: str | None) -> tuple[str, _Header]:

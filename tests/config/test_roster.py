@@ -52,7 +52,8 @@ def test_any_usual_encoding(folder, encoding):
     ],
 )
 def test_western_names_from_windows_are_not_taken_for_garble(folder, name):
-    assert folder.roster(f"name,url\n{name},http://o.example".encode("cp1252"))[0][0] == name
+    rows = [("name", "url"), (name, OTTERS[1]), ("Herons", "https://herons.example/bot")]
+    assert folder.roster(table(rows).encode("cp1252"))[0][0] == name
 
 
 @pytest.mark.parametrize(
@@ -77,19 +78,27 @@ def test_a_key_names_the_code_page_and_does_no_harm_to_unicode(folder, name, enc
 @pytest.mark.parametrize(
     ("names", "encoding", "assumed"),
     [
-        (["Řeřicha", "Příšerky", "Tři čuníci", "Veverky z Třebíče"], "cp1250", "Windows-1250"),
-        (["Işıklı Yıldızlar", "Kırlangıçlar"], "cp1254", "Windows-1254"),
-        (["Björnar", "Möwen", "Görans lag"], "mac-roman", "Mac-Roman"),
+        (["Björnar", "Möwen", "Görans lag"], "cp1252", "Windows-1252"),
+        (["Βίδρες", "Κουκουβάγιες"], "cp1253", "Windows-1253"),
+        (["수달", "부엉이 팀"], "cp949", "Cp949"),
+        (["水獭队", "猫头鹰队"], "gbk", "Gb18030"),
         (["Выдры", "Ночные совы"], "cp1251", "Windows-1251"),
         (["カワウソ", "ふくろう"], "cp932", "Cp932"),
     ],
 )
-def test_a_clearly_likelier_code_page_is_read_and_named(folder, names, encoding, assumed):
+def test_the_code_page_of_each_script_is_read_and_named(folder, names, encoding, assumed):
     rows = [("name", "url"), *((name, "http://o.example") for name in names)]
     folder.write("teams.csv", table(rows).encode(encoding))
     cup = folder.read('roster = "teams.csv"')
     assert [bot.name for bot in cup.bots[2:]] == names
-    assert f"so {assumed} was assumed" in cup.warnings[0]
+    assert f'so {assumed} was assumed. It gives "{names[0]}", "{names[1]}"' in cup.warnings[0]
+
+
+def test_another_latin_code_page_is_not_guessed_and_the_warning_shows_the_names(folder):
+    rows = [("name", "url"), ("Dvořák", OTTERS[1]), ("Herons", "https://herons.example/bot")]
+    folder.write("teams.csv", table(rows).encode("cp1250"))
+    (warning,) = folder.read('roster = "teams.csv"').warnings
+    assert 'It gives "Dvoøák"' in warning and 'roster_encoding = "cp1250"' in warning
 
 
 def test_text_that_is_not_unicode_gets_one_warning_for_each_file(folder):
@@ -98,7 +107,8 @@ def test_text_that_is_not_unicode_gets_one_warning_for_each_file(folder):
     roster, bot_file = folder.read('roster = "teams.csv"\nbot_dirs = "in/*"').warnings
     assert "teams.csv is not Unicode, so Windows-1252 was assumed" in roster
     assert "roster_encoding" in roster
-    assert "bot.toml is not Unicode" in bot_file and bot_file.endswith("Save it as UTF-8.")
+    assert "bot.toml is not Unicode" in bot_file and 'It gives "Möwen"' in bot_file
+    assert bot_file.endswith("Save it as UTF-8.")
 
 
 @pytest.mark.parametrize("name", ["Zoë", "🦦", "Otters"])
@@ -228,10 +238,11 @@ def test_a_respondents_name_never_wins_over_a_teams(folder, heading):
     assert folder.roster(table(rows)) == [OTTERS]
 
 
-def test_names_that_seem_to_be_peoples_are_warned_of_until_the_file_names_a_column(folder):
+def test_names_that_seem_to_be_peoples_are_refused_until_the_file_names_a_column(folder):
     folder.write("teams.csv", table([[*FORM, "Mannschaft", "URL"], [*RESPONSE, *OTTERS[:2]]]))
-    (warning,) = folder.read('roster = "teams.csv"').warnings
-    assert 'the column "Name" will be published' in warning
+    message = folder.refusal('roster = "teams.csv"')
+    assert """the column "Name" seems to hold people's names""" in message
+    assert '"Mannschaft"' in message and "A respondent" not in message
     for heading, name in (("mannschaft", "Otters"), ("Name", "A respondent")):
         cup = folder.read(f'roster = "teams.csv"\nroster_name_column = "{heading}"')
         assert (cup.bots[2].name, cup.warnings) == (name, ())
@@ -240,8 +251,7 @@ def test_names_that_seem_to_be_peoples_are_warned_of_until_the_file_names_a_colu
     )
 
 
-@pytest.mark.parametrize("mark", ["Timestamp", "Email Address"])
-def test_a_forms_plain_name_column_gets_a_warning(folder, mark):
+@pytest.mark.parametrize("mark", ["Timestamp", "Email Address", "Zeitstempel", "Submitted At"])
+def test_a_forms_plain_name_column_is_refused(folder, mark):
     folder.write("teams.csv", f"{mark},Name,Group,URL\nx,A Person,Otters,http://o.example")
-    (warning,) = folder.read('roster = "teams.csv"').warnings
-    assert "roster_name_column" in warning
+    assert "roster_name_column" in folder.refusal('roster = "teams.csv"')
