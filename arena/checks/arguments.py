@@ -24,8 +24,13 @@ from arena.bots.entrant import (
 )
 from arena.config.bots import read_bot_folder
 from arena.config.commands import split_command
-from arena.config.sandboxing import Private, distrusted, refuse_linked_bot_file
-from arena.config.tournament_file import read_settings
+from arena.config.sandboxing import (
+    Private,
+    distrusted,
+    refuse_linked_bot_file,
+    require_sandbox_for,
+)
+from arena.config.tournament_file import read_settings, sandboxed_folders
 from arena.config.values import check_token, check_url, preset_named
 from arena.errors import ArenaError, did_you_mean, quoted
 from arena.rules import PRESETS, Rules
@@ -37,14 +42,25 @@ _RUNNERS = {".py": "python", ".js": "node", ".mjs": "node"}
 
 @dataclass(frozen=True)
 class Conditions:
+    """The terms under which a command plays its bots: a tournament file's, and the options."""
+
     variants: tuple[Rules, ...]  # none, if none were chosen
     limits: Limits
     ca_pem: str | None = None
     secrets: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)  # from reading the files
-    sandbox: Sandbox | None = None
+    sandbox: Sandbox = field(default_factory=Sandbox)  # the limits of a sandboxed bot
+    sandboxes_all: bool = False
+    sandboxed_folders: frozenset[Path] = frozenset()  # those of `bot_dirs`, by real path
+    sandboxed_by: Path | None = None  # the tournament file, unless an option asked for the sandbox
     private: dict[Path, str] = field(default_factory=dict)  # what no sandboxed bot may see
     allow_networks: tuple[str, ...] = ()
+
+    def sandboxes(self, path: Path | None) -> bool:
+        """Return whether a bot is sandboxed. `path` is its folder or its file, if it has one."""
+        if self.sandboxes_all or path is None:
+            return self.sandboxes_all
+        return any(map(Path(os.path.realpath(path)).is_relative_to, self.sandboxed_folders))
 
 
 def read_conditions(
@@ -67,14 +83,18 @@ def read_conditions(
             cup.ca_pem,
             tuple(secrets),
             [*cup.warnings],
-            cup.sandbox,
-            cup.private_paths,
-            networks,
+            sandbox=cup.sandbox,
+            sandboxes_all=cup.sandbox_scope == "all",
+            sandboxed_folders=sandboxed_folders(file),
+            sandboxed_by=file,
+            private=cup.private_paths,
+            allow_networks=networks,
         )
     variants = tuple(dict.fromkeys(read_variant(name, base.variants) for name in names))
     limits = replace(base.limits.with_startup(startup_s), move_ms=move_ms or base.limits.move_ms)
-    box = base.sandbox or (Sandbox() if sandbox else None)
-    return dataclasses.replace(base, variants=variants or base.variants, limits=limits, sandbox=box)
+    if sandbox:
+        base = dataclasses.replace(base, sandboxes_all=True, sandboxed_by=None)
+    return dataclasses.replace(base, variants=variants or base.variants, limits=limits)
 
 
 def read_variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
@@ -96,13 +116,16 @@ def read_bot(text: str, conditions: Conditions, token_env: str | None = None) ->
 
     Warnings about its bot.toml join those of `conditions`.
     """
-    if conditions.sandbox and (folder := bot_folder(text)):
+    is_sandboxed = conditions.sandboxes(folder := bot_folder(text))
+    if is_sandboxed and folder:
         refuse_linked_bot_file(folder)
     function = read_function(text, conditions)
     entrant = _served(function) if function else _entrant(text, conditions.warnings)
-    if conditions.sandbox:
+    if is_sandboxed:
         entrant = Private(conditions.private).sandboxed(entrant, conditions.sandbox)
         entrant = distrusted(entrant, conditions.allow_networks) if folder else entrant
+        if isinstance(entrant, Launched) and conditions.sandboxed_by:
+            require_sandbox_for(entrant, conditions.sandboxed_by)
     entrant = replace(entrant, token=_token(token_env), token_env=token_env)
     return replace(entrant, ca_pem=conditions.ca_pem) if isinstance(entrant, Hosted) else entrant
 
@@ -116,10 +139,11 @@ def read_function(text: str, conditions: Conditions) -> Function | None:
         if re.search(r"\s|://", file):  # a command line such as "arena bot a.py:choose", or a URL
             return None
         raise ArenaError(f"there is no file {quoted(file)}.")
-    if conditions.sandbox:
+    # The file may be a link that leads out of a contestant's folder, or into one.
+    if conditions.sandboxes(Path(file)) or conditions.sandboxes(Path(file).parent):
         raise ArenaError(
             f"{quoted(text)} would run outside the sandbox, as every function does. "
-            "Give the bot's folder, or leave out --sandbox and [sandbox]."
+            "Give the bot's folder, or leave out --sandbox and --tournament."
         )
     return Function(name=shorten(text, 80), file=os.path.realpath(file), function=function)
 

@@ -9,6 +9,7 @@ from tabulate import tabulate
 
 from arena.cli import say
 from arena.config.model import Tournament
+from arena.config.sandboxing import refuse_without_sandbox
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.formats.interface import Series
@@ -40,6 +41,7 @@ def print_forecast(tournament: Tournament, options: RunOptions) -> None:
     )
     if not due:
         return
+    refuse_without_sandbox(tournament)
     wait_s = max(map(tournament.limits.startup_for, tournament.bots))
     say(f"Timing the bots' practice requests (waiting up to {wait_s:g} s).")
     workers = options.workers or default_workers(format)

@@ -39,8 +39,10 @@ bank_ms = 3000                # extra time, per seat and game
 strikes = 3                   # this many faults in one game forfeit it
 # startup_s = 60              # the time to start or wake; if unset, 60, or 120 for a URL
 
-# Build and run launched bots where they see only their own folder. It needs Linux and bubblewrap.
+# The bots of bot_dirs run in the sandbox, where each sees only its own folder. It needs Linux and
+# bubblewrap. This table sets its limits, and puts the commands of [[bots]] in it too.
 # [sandbox]
+# enabled = true              # false runs them all as you, so only for code that you trust
 # memory_mb = 512
 # processes = 256             # threads count too
 # disk_mb = 512

@@ -15,11 +15,12 @@ from waitress.server import create_server
 
 from arena.cli import say
 from arena.config.model import Season, Tournament
+from arena.config.sandboxing import refuse_without_sandbox
 from arena.config.season_file import read_teams_round
 from arena.listening import listen, url_of
 from arena.storage.locks import holding
 from arena.storage.organiser import editing_organiser, organiser_path, reading_organiser
-from arena.tournament.loading import load_file, rounds_of, warnings_of
+from arena.tournament.loading import is_finished, load_file, rounds_of, warnings_of
 from arena.tournament.scheduled_round import starts_by_itself
 from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web.app import MAX_REQUEST_BYTES, create_app
@@ -83,6 +84,9 @@ def command(
     if memory and not play:
         raise click.UsageError("--memory goes with --play.")
     loaded = load_file(file)
+    for round in rounds_of(loaded):
+        if play and not is_finished(round):
+            refuse_without_sandbox(round)
     context.with_resource(_as_only_server(file, loaded, play=play))
     scheduler = (
         SchedulerProcess(file, memory or psutil.virtual_memory().total >> 21) if play else None

@@ -21,12 +21,29 @@ _MOST_SEARCHED = 200  # folders, for one near miss
 
 def find_bot_folders(patterns: tuple[str, ...], base: Path, warnings: list[str]) -> list[Path]:
     with within("bot_dirs"):
-        cleaned = [check_path(each).removesuffix(f"/{BOT_FILE}").rstrip("/") for each in patterns]
+        cleaned = list(map(_cleaned, patterns))
         found = list(dict.fromkeys(path for each in cleaned for path in _matches(each, base)))
         check_bot_count(len(found))
     for path in dict.fromkeys(path for each in cleaned for path in _misses(each, base, found)):
         warnings.append(printable(f"Warning: {path} is left out: {_why_no_bot(path)}"))
     return found
+
+
+def matching_folders(patterns: tuple[str, ...], base: Path) -> list[Path]:
+    """Return the folders that hold a bot. Unlike `find_bot_folders`, it may find none."""
+    with within("bot_dirs"):
+        return [folder for each in patterns for folder in _with_bot_file(_cleaned(each), base)]
+
+
+def _cleaned(pattern: str) -> str:
+    pattern = check_path(pattern).removesuffix(f"/{BOT_FILE}").rstrip("/")
+    if pattern.count("/") > 64:
+        raise ArenaError(f"{quoted(pattern)} is over 64 folders deep. Shorten it.")
+    return pattern
+
+
+def _with_bot_file(pattern: str, base: Path) -> list[Path]:
+    return sorted(file.parent for file in _glob(f"{pattern}/{BOT_FILE}", base))
 
 
 def _glob(pattern: str, base: Path) -> list[Path]:
@@ -35,17 +52,15 @@ def _glob(pattern: str, base: Path) -> list[Path]:
 
 
 def _matches(pattern: str, base: Path) -> list[Path]:
-    if pattern.count("/") > 64:
-        raise ArenaError(f"{quoted(pattern)} is over 64 folders deep. Shorten it.")
-    files = _glob(f"{pattern}/{BOT_FILE}", base)
+    folders = _with_bot_file(pattern, base)
     # A folder of submissions may be empty yet. Any other pattern that finds nothing is a typo.
     parent = re.fullmatch(r"(.*/)?\*+", pattern)
-    if not files and not (parent and os.path.isdir(base / (parent[1] or ""))):  # noqa: PTH112
+    if not folders and not (parent and os.path.isdir(base / (parent[1] or ""))):  # noqa: PTH112
         raise ArenaError(
             f"no folder that matches {quoted(pattern)} holds a {BOT_FILE}. Write it like "
             '"submissions/*", starting from the tournament file\'s folder.'
         )
-    return sorted(file.parent for file in files)
+    return folders
 
 
 def _misses(pattern: str, base: Path, found: Collection[Path]) -> Iterator[Path]:

@@ -26,6 +26,8 @@ MAX_LADDER_SEATS = 200_000  # in its closing games, which are all drawn up at on
 # Where a bot was entered. A folder of `bot_dirs` is `IN_FOLDER` and then the folder's path.
 IN_FILE, IN_ROSTER, BY_TEAM, IN_FOLDER = "file", "roster", "team", "folder:"
 TeamStatus = Literal["not-entered", "withdrawn", "removed"]
+# Which bots are sandboxed: only uploads, the folders of `bot_dirs` too, or every command.
+SandboxScope = Literal["uploads", "folders", "all"]
 
 
 class Unavailable(NamedTuple):
@@ -80,8 +82,8 @@ class Tournament:
     limits: Limits = DEFAULT_LIMITS
     ca_pem: str | None = field(default=None, repr=False)
     registration: Registration | None = None
-    sandbox: Sandbox | None = None
-    has_bot_dirs: bool = False
+    sandbox: Sandbox = field(default_factory=Sandbox)  # the limits of each sandboxed bot
+    sandbox_scope: SandboxScope = "uploads"
     # These three go by a bot's name. One that `sources` lacks is in the file itself.
     sources: dict[str, str] = field(default_factory=dict, hash=False)
     unavailable: dict[str, Unavailable] = field(default_factory=dict, hash=False)  # not in `bots`

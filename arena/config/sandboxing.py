@@ -1,18 +1,54 @@
-"""Puts bots in the sandbox, and refuses the folders that would show them too much."""
+"""Decides which bots are sandboxed, and refuses the folders that would show them too much."""
 
 import os
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from arena.bots.entrant import Entrant, Hosted, Launched, Sandbox
+from arena.bots.sandbox.orders import require_sandbox
 from arena.bots.sandbox.runtimes import runtime_holding
 from arena.config.bot_dirs import BOT_FILE
+from arena.config.model import SandboxScope, Tournament
+from arena.config.schema import SandboxTable, TournamentFile
 from arena.errors import ArenaError, quoted
 
 _STORES = ("*.arena.db", "*.teams.db")  # of any tournament
+
+
+def sandbox_scope(file: TournamentFile) -> SandboxScope:
+    """Return which of a file's bots are sandboxed. By default, contestants' code is."""
+    if file.sandbox is None:
+        return "folders" if file.bot_dirs else "uploads"
+    return "all" if file.sandbox.enabled else "uploads"
+
+
+def sandbox_limits(file: TournamentFile) -> Sandbox:
+    """Return the file's limits, which hold for uploads even under `enabled = false`."""
+    keys = asdict(file.sandbox or SandboxTable())
+    del keys["enabled"]
+    return Sandbox(**keys)
+
+
+def refuse_without_sandbox(tournament: Tournament) -> None:
+    """Raise `ArenaError` if a bot of the tournament's file needs a sandbox, and there is none."""
+    for bot in tournament.bots:
+        if isinstance(bot, Launched) and not bot.of_team:
+            require_sandbox_for(bot, tournament.path)
+
+
+def require_sandbox_for(bot: Launched, file: Path) -> None:
+    """Raise `ArenaError` if the tournament file sandboxes this bot, and there is no sandbox."""
+    if bot.sandbox is not None:
+        try:
+            require_sandbox()
+        except ArenaError as error:
+            raise ArenaError(
+                f"{quoted(bot.name)} must run in the sandbox, but {error} If you trust these bots "
+                f"with all your files, put enabled = false under a line [sandbox] in {file}."
+            ) from None
 
 
 class Private:

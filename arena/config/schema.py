@@ -43,6 +43,7 @@ class LimitsTable(Struct, frozen=True):
 
 
 class SandboxTable(Struct):
+    enabled: bool = True
     memory_mb: Annotated[int, Meta(ge=16, le=1 << 20)] = Sandbox().memory_mb
     processes: Annotated[int, Meta(ge=1, le=65_536)] = Sandbox().processes
     disk_mb: Annotated[int, Meta(ge=1, le=1 << 20)] = Sandbox().disk_mb

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, cast
 
 from msgspec import structs
 
-from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits, Sandbox
-from arena.config.bot_dirs import find_bot_folders
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Hosted, Limits
+from arena.config.bot_dirs import find_bot_folders, matching_folders
 from arena.config.bots import read_bot_folder, read_bot_tables
 from arena.config.files import read_bytes, read_toml
 from arena.config.formats import refuse_keys_of_other_formats, versioned, with_format
@@ -31,6 +31,8 @@ from arena.config.sandboxing import (
     distrusted,
     refuse_linked_bot_file,
     refuse_shown,
+    sandbox_limits,
+    sandbox_scope,
 )
 from arena.config.schema import (
     LimitsTable,
@@ -83,6 +85,15 @@ def read_settings(path: Path) -> Tournament:
     """The tournament without its roster and bot folders, which a contestant may not have."""
     with within(path):
         return _read(path, _Strictness(), skip=("roster", "bot_dirs"))
+
+
+def sandboxed_folders(path: Path) -> frozenset[Path]:
+    """Return the real paths of the folders of `bot_dirs`, unless the organiser trusts them."""
+    with within(path):
+        file = _read_keys(path, [])
+        patterns = () if sandbox_scope(file) == "uploads" else file.bot_dirs
+        folders = matching_folders(patterns, path.parent.resolve())
+    return frozenset(Path(os.path.realpath(folder)) for folder in folders)
 
 
 def check_submission_name(path: Path, folder: Path, name: str) -> None:
@@ -144,12 +155,12 @@ def _read(path: Path, strictness: _Strictness, skip: tuple[str, ...] = ()) -> To
         bots=(),
         ca_pem=ca_pem,
         registration=_registration(file.registration, path) if file.registration else None,
-        has_bot_dirs=bool(file.bot_dirs),
-        sandbox=Sandbox(**structs.asdict(file.sandbox)) if file.sandbox else None,
+        sandbox=sandbox_limits(file),
+        sandbox_scope=sandbox_scope(file),
     )
     settings = with_format(settings, file)
     takes_uploads = settings.registration and settings.registration.uploads
-    if (settings.sandbox or takes_uploads) and strictness.need_secrets:
+    if (settings.sandbox_scope != "uploads" or takes_uploads) and strictness.need_secrets:
         refuse_shown(settings.private_paths)
     settings = _with_bots(file, settings, strictness, warnings)
     bots = tuple(
@@ -220,7 +231,7 @@ def _with_bots(
     sources: dict[str, str] = {}
     unreadable: dict[str, str] = {}
     unplayable: dict[str, str] = {}
-    base, sandbox = settings.path.parent, settings.sandbox
+    base, sandbox, scope = settings.path.parent, settings.sandbox, settings.sandbox_scope
 
     def enter(place: str, bot: Entrant) -> None:
         first_place, first = entered.setdefault(name_key(bot.name), (place, bot))
@@ -266,11 +277,11 @@ def _with_bots(
         folders = find_bot_folders(file.bot_dirs, base, warnings)
     for folder in folders:
         with guarding(folder):
-            if sandbox:
+            if scope != "uploads":
                 refuse_linked_bot_file(folder)
             in_folders[folder] = read_bot_folder(folder, warnings)
     listed = [bot for _, bot in entered.values() if bot.name not in unplayable]
-    if sandbox:
+    if scope != "uploads":
         private = Private(settings.private_paths)
         for bot in listed:
             private.add_bot(bot)
@@ -278,7 +289,8 @@ def _with_bots(
         for folder, bot in in_folders.items():
             if not folder.is_symlink():
                 private.add_bot(bot, folder)
-        listed = [private.sandboxed(bot, sandbox) for bot in listed]
+        if scope == "all":
+            listed = [private.sandboxed(bot, sandbox) for bot in listed]
         networks = settings.registration.allow_networks if settings.registration else ()
         for folder in list(in_folders):
             with guarding(folder):

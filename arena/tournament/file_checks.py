@@ -41,11 +41,6 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
         seeded = set(map(name_key, plan.seeding))
         if missing := [bot for bot in best if name_key(bot) not in seeded]:
             yield f"Warning: {_listed(missing)} earned a place in the bracket, but is not entered."
-    if tournament.has_bot_dirs and tournament.sandbox is None:
-        yield (
-            "Warning: commands from bot_dirs run as you, and can read the secret and every hidden "
-            "card. Add a line [sandbox] at the end of the tournament file."
-        )
     by_url = defaultdict(list)
     for bot in tournament.bots:
         if isinstance(bot, Hosted) and bot.url:

@@ -56,6 +56,11 @@ def _checked(tournament: Tournament) -> Tournament:
     return tournament
 
 
+def is_finished(tournament: Tournament) -> bool:
+    """Return whether the round has begun and has no games left, so that it starts no bot."""
+    return _progress_of(tournament.store_path) == "finished"
+
+
 def _progress_of(store_path: Path) -> Literal["pending", "begun", "finished"]:
     with read_store(store_path) as store:
         if store.has_unlogged_history():

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from arena.bots.entrant import SAMPLE_BOTS, Hosted, Launched, Relayed, Sandbox
+from arena.bots.entrant import SAMPLE_BOTS, Hosted, Launched, Relayed
 from arena.bots.http.addresses import is_allowed, is_loopback
 from arena.config.model import BY_TEAM, Registration, Tournament
 from arena.config.values import check_name, check_url
@@ -58,7 +58,7 @@ def uploaded_entrant(
         msgspec.convert(json.loads(stored) | {"name": team}, Launched),
         token=token,
         cwd=str(tournament.registration.uploads_folder / upload),
-        sandbox=tournament.sandbox or Sandbox(),
+        sandbox=tournament.sandbox,
         version_is_content=tournament.format == "ladder",
         of_team=True,
     )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import trio
 
 from arena.config.model import Tournament
+from arena.config.sandboxing import refuse_without_sandbox
 from arena.errors import ArenaError, Unfinished
 from arena.event_loop import run_loop
 from arena.lifecycle.machine import Deadline, RoundState
@@ -25,6 +26,7 @@ from arena.tournament.file_checks import (
     refuse_empty_bracket,
 )
 from arena.tournament.lineup import deadline_of, is_upload, teams_by
+from arena.tournament.loading import is_finished
 from arena.tournament.options import Progress, RunOptions
 from arena.tournament.round import Round, open_round
 from arena.tournament.stored_round import StoredRound
@@ -45,6 +47,9 @@ def run_and_publish(
     """Begin the round if need be, play what it has left, and publish it."""
     prepare_to_publish(folder, tournament.private_paths, progress.say)
     now = datetime.now(UTC)
+    only_closes = options.close and tournament.format != "ladder"
+    if not only_closes and (options.fresh or not is_finished(tournament)):
+        refuse_without_sandbox(tournament)
     _wait_for_checks(tournament, options, now, progress)
     with write_store(tournament.store_path, fresh=options.fresh) as store:
         refuse_contradictions(tournament, store)

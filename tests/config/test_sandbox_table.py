@@ -6,10 +6,14 @@ from pathlib import Path
 import pytest
 
 from arena.bots.entrant import Sandbox
+from arena.bots.sandbox.orders import require_sandbox
 from arena.bots.sandbox.runtimes import runtime_holding, runtimes
+from arena.checks.arguments import read_conditions
 from arena.tournament.loading import load_tournament
-from arena.tournament.registration import file_has_name
-from tests.support.cup import arena
+from arena.tournament.registration import file_has_name, uploaded_entrant
+from tests.support.cup import TRUSTED, Cup, arena
+from tests.support.sandboxed import write_bot
+from tests.support.season import write_season
 
 DIRS = 'bot_dirs = "bots/**"\n'
 COMMAND = 'command = "./bot"'
@@ -29,16 +33,65 @@ def test_the_table_holds_every_launched_bot(folder):
     assert folder.read("[sandbox]").sandbox == Sandbox(512, 256, 512, 300, False)
 
 
-def test_bot_dirs_without_the_table_get_a_warning(folder):
-    folder.write("bots/a/bot.toml", COMMAND)
-    cup = folder.read(DIRS)
-    assert cup.bots[-1].sandbox is None
-    for table, is_warned in (("", True), ("[sandbox]", False)):
-        folder.write("bots/a/bot.toml", 'url = "http://127.0.0.1:9"')
-        result = arena(
-            "run", folder.read(DIRS + table + "\n[limits]\nstartup_s = 0").path, "--dry-run"
-        )
-        assert ("Add a line [sandbox]" in result.output) == is_warned
+@pytest.mark.parametrize(
+    ("table", "of_folder", "of_command"),
+    [
+        ("", Sandbox(), None),
+        ("[sandbox]\n", Sandbox(), Sandbox()),
+        ("[sandbox]\nenabled = false\n", None, None),
+    ],
+)
+def test_folders_are_sandboxed_unless_they_are_trusted(folder, table, of_folder, of_command):
+    bot = folder.write("bots/a/bot.toml", COMMAND).parent
+    own = folder.write("b/bot.toml", COMMAND).parent
+    folder.write("bots/hosted/bot.toml", 'url = "http://127.0.0.1:9"')
+    cup = folder.read(DIRS + table + listed("b", "b"))
+    b, _, _, a, hosted = cup.bots
+    assert (a.sandbox, b.sandbox, hosted.trusted) == (of_folder, of_command, of_folder is None)
+    # A pattern that finds nothing must not hide the folders of another.
+    cup.path.write_text('bot_dirs = ["typo", "bots/*"]\n' + table)
+    conditions = read_conditions(cup.path, (), None, None)
+    (link := folder.path / "link").symlink_to(bot)
+    sandboxed = [conditions.sandboxes(each) for each in (bot, link, own)]
+    assert sandboxed == [bool(of_folder), bool(of_folder), bool(of_command)]
+
+
+def test_uploads_keep_the_sandbox_and_its_limits_where_folders_are_trusted(folder):
+    cup = folder.read("[sandbox]\nenabled = false\nmemory_mb = 64\n[registration]\n")
+    upload = uploaded_entrant("Otters", None, "1", '{"command": ["./bot"]}', cup)
+    assert upload.sandbox == Sandbox(memory_mb=64)
+    assert read_conditions(cup.path, (), None, None, sandbox=True).sandboxes(None)
+
+
+def test_without_a_sandbox_only_the_commands_that_would_start_a_folder_refuse(cup, steady, request):
+    bot = write_bot(cup.folder / "bots" / "otters", "Path('ran').touch()")
+    cup.write({"a": steady.url}, games=2, bot_dirs="bots/*").run()
+    (bot / "ran").unlink()
+    cup.path.write_text(cup.path.read_text().replace(TRUSTED, ""))
+    unplayed = Cup(cup.folder, "unplayed")
+    unplayed.path.write_text(cup.path.read_text())
+    season = write_season(cup.folder, [unplayed])
+    require_sandbox.cache_clear()
+    request.addfinalizer(require_sandbox.cache_clear)
+    for command in (
+        ["run", cup.path, "--fresh"],
+        ["run", unplayed.path],
+        ["run", unplayed.path, "--dry-run"],
+        ["run", season.path],
+        ["serve", unplayed.path, "--play", "--port", 0],
+        ["check", bot, "--tournament", cup.path],
+        ["compare", bot, "sample:greedy", "--tournament", cup.path],
+        ["play", bot, "--tournament", cup.path],
+    ):
+        result = arena(*command, PATH="")
+        assert result.exit_code == 2, command
+        assert "install bubblewrap" in result.stderr and "enabled = false" in result.stderr
+    function = arena("check", f"{bot}/bot.py:on_move", "--tournament", cup.path)
+    assert "would run outside the sandbox" in function.stderr
+    assert not (bot / "ran").exists() and not unplayed.store.exists()
+    for command in ("leaderboard", "faults", "run"):
+        assert arena(command, cup.path, PATH="").exit_code == 0
+    assert cup.board["games_played"] == 2
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import trustme
 
-from arena.bots.entrant import Hosted, Launched, Limits
+from arena.bots.entrant import Hosted, Launched, Limits, Sandbox
 from arena.config.model import Registration, check_size
 from arena.config.tournament_file import read_settings, read_tournament
 from arena.errors import ArenaError
@@ -68,7 +68,12 @@ def test_every_key_is_read_and_paths_start_from_the_file(folder, monkeypatch):
             name="Owls", command=("node", "bot.js", "--port", "$PORT"), cwd=f"{club / 'lists'}"
         ),
         Hosted(name="Herons", url="http://h.example"),
-        Launched(name="voles", command=("./bot", "a b"), cwd=str(club / "submissions/voles")),
+        Launched(
+            name="voles",
+            command=("./bot", "a b"),
+            cwd=str(club / "submissions/voles"),
+            sandbox=Sandbox(),
+        ),
     )
 
 

@@ -107,9 +107,9 @@ def test_the_gate_passes_a_starter_by_the_base_branchs_file(club):
 
 
 @pytest.mark.slow
-def test_the_gate_uses_the_sandbox_even_if_the_file_has_none(club):
+def test_the_gate_uses_the_sandbox_even_if_the_file_trusts_the_folders(club):
     require_sandbox()
-    (club / "cup.toml").write_text(CUP.replace("[sandbox]", ""))
+    (club / "cup.toml").write_text(CUP + "[sandbox]\nenabled = false\n")
     assert shell(COMMIT, club)[0] == 0
     (club / "submissions/trimmed/bot.py").write_text(f"open({str(club / 'cup.toml')!r})")
     status, output = gate(club)

@@ -15,6 +15,7 @@ from arena.storage.results import read_store
 from tests.support.forking import forked_helpers
 
 TINY = '[variant.tiny]\nbase = "short"\nstock = 2\n'
+TRUSTED = "[sandbox]\nenabled = false\n"
 _OUTSIDE_GITHUB = {"GITHUB_ACTIONS": None, "GITHUB_STEP_SUMMARY": None}
 
 
@@ -47,7 +48,12 @@ class Cup:
         self.store, self.out = folder / f"{stem}.arena.db", folder / "leaderboards" / stem
 
     def write(self, bots, *, tables=TINY, limits=(), **settings):
-        """Each bot is a URL or a dictionary of its keys."""
+        """Each bot is a URL or a dictionary of its keys.
+
+        Unless `tables` has a [sandbox], folders are trusted, which is quick and works everywhere.
+        """
+        if "bot_dirs" in settings and "[sandbox]" not in tables:
+            tables += f"\n{TRUSTED}"
         games = {} if settings.get("format") == "knockout" else {"games": 4}
         lines = [*_keys({"variants": ["tiny"]} | games | settings), tables, "[limits]"]
         lines += _keys({"move_ms": 30_000} | dict(limits))
