@@ -1,6 +1,5 @@
 """`arena serve`: the live site."""
 
-import logging
 import re
 import signal
 from collections.abc import Iterator
@@ -11,13 +10,13 @@ from typing import Any
 
 import click
 import psutil
-from waitress.server import create_server
 
 from arena.cli import say
 from arena.config.model import Season, Tournament
 from arena.config.sandboxing import refuse_without_sandbox
 from arena.config.season_file import read_teams_round
-from arena.listening import listen, url_of
+from arena.event_loop import stop_signals
+from arena.listening import listen, url_of, wsgi_server
 from arena.storage.locks import holding
 from arena.storage.organiser import editing_organiser, organiser_path, reading_organiser
 from arena.tournament.loading import is_finished, load_file, rounds_of, warnings_of
@@ -32,8 +31,10 @@ from arena.web.teams.upload_panel import upload_warning
 from arena.web.teams.uploads import MAX_BODY_BYTES, large_body_gate
 
 _THREADS = 16
-_CONNECTIONS = 500  # Windows can watch only 512
 _IDLE_S = 20  # a browser holds several connections, and a full room must not use them all up
+# Caddy reuses a connection that was idle for up to 2 minutes. If the site closes it just then,
+# a form gets a 502.
+_IDLE_BEHIND_PROXY_S = 150
 
 
 def _check_public_url(_context: click.Context, _option: object, url: str | None) -> str | None:
@@ -94,21 +95,19 @@ def command(
     app = create_app(file, public_url=public_url, scheduler=scheduler)
     for warning in filter(None, [*warnings_of(loaded), upload_warning(read_teams_round(file))]):
         say(warning)
-    # More requests than threads is an ordinary load here, and no cause for a warning each time.
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     proxy: dict[str, Any] = {}
     if trusted_proxy is not None:
         headers = {"x-forwarded-for", "x-forwarded-proto"}
         proxy = {"trusted_proxy": str(trusted_proxy), "trusted_proxy_headers": headers}
     with listen(host, port) as listener:
-        server: Any = create_server(
+        # Others can reach a loopback address only through a proxy or a tunnel.
+        is_behind_proxy = bool(proxy) or ip_address(listener.getsockname()[0]).is_loopback
+        server = wsgi_server(
             app,
-            sockets=[listener],
+            listener,
             threads=_THREADS,
-            connection_limit=_CONNECTIONS,
-            channel_timeout=_IDLE_S,
+            channel_timeout=_IDLE_BEHIND_PROXY_S if is_behind_proxy else _IDLE_S,
             cleanup_interval=5,
-            asyncore_use_poll=True,
             max_request_header_size=MAX_REQUEST_BYTES,
             # Above the app's own limit, which has an error page. The default is a gigabyte.
             max_request_body_size=16 * MAX_REQUEST_BYTES,
@@ -125,7 +124,8 @@ def command(
         if scheduler is not None:
             own_site = public_url or reachable_site(host, listener.getsockname()[1])
             lines += [f"Organiser: {own_site}organiser/{_organisers_link(file)}", _when(loaded)]
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            for each in stop_signals():  # so that the scheduler is asked to stop
+                signal.signal(each, signal.default_int_handler)
         with app.app_context():
             resume_upload_checks()
         with scheduler or nullcontext():

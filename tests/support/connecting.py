@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import httpx
 import websocket
@@ -36,18 +37,20 @@ class Running:
 
     def __init__(self, *command, cwd=None, **variables):
         env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        handle, name = tempfile.mkstemp(".log")
+        self._output = Path(name)
         self.process = subprocess.Popen(
             list(map(str, command)),
             cwd=cwd,
             env=env | {name: str(value) for name, value in variables.items()},
-            stdout=self._output,
-            stderr=self._output,
+            stdout=handle,
+            stderr=handle,
         )
+        os.close(handle)
 
     @property
     def said(self):
-        return os.pread(self._output.fileno(), 1 << 24, 0).decode()
+        return self._output.read_text("utf-8", "replace")
 
     def says(self, pattern, times=1):
         def found():
@@ -71,7 +74,8 @@ class Running:
 
     def close(self):
         self.stop()
-        self._output.close()
+        with suppress(PermissionError):  # on Windows, a process that it started may linger
+            self._output.unlink(missing_ok=True)
 
 
 class Night(ExitStack):
