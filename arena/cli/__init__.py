@@ -45,6 +45,9 @@ _SECTIONS = {
     },
 }
 _COMMANDS = [name for section in _SECTIONS.values() for name in section]
+# These multiply many small matrices, which NumPy's threads slow down on a busy machine. They
+# start no bot that would inherit the setting.
+_ANALYSING = ("review", "verify")
 
 
 def say(message: str) -> None:
@@ -69,6 +72,8 @@ class _LazyGroup(click.Group):
             return None
         # httpx loads its own command line wherever rich is installed, which doubles its import.
         sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        if cmd_name in _ANALYSING:
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         gc.disable()  # importing makes many objects, and next to no garbage
         try:
             command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command

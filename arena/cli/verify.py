@@ -22,7 +22,12 @@ from arena.text import printable, shorten
     metavar="H",
     help="A hash that was announced before play. Repeat it for each: no other seed may deal.",
 )
-@click.option("--all", "every", is_flag=True, help="Recompute the luck of all games, not a sample.")
+@click.option(
+    "--all",
+    "every",
+    is_flag=True,
+    help="Recompute the luck of all games, even if it decides no rank and a sample would do.",
+)
 def command(folder: Path, hashes: tuple[str, ...], every: bool) -> None:
     """Check a published folder: its seeds, deals, every move, and the standings.
 

@@ -72,6 +72,7 @@ class LadderTally(Tally):
         self._points: dict[str, list[Point]] = defaultdict(list)
         self._closing_versions: dict[str, str] = {}
         self._latest: datetime | None = None  # when the last game finished
+        self._games_at_last_fit = 0  # that an entry asked for
         # With one variant, its standings are the overall ones.
         self._parts = [OVERALL, *plan.variants] if len(plan.variants) > 1 else [OVERALL]
         self._running = {part: RunningRatings(adjusted=is_adjusted) for part in self._parts}
@@ -80,13 +81,17 @@ class LadderTally(Tally):
         return next(reversed(self.versions.get(bot, {}).values()), None)
 
     def enter(self, entry: Entry) -> None:
+        """Follow a change of bots. A version that is replaced keeps the rating that it has now."""
         self.format.enter(entry)
         changed = {
             bot: name
             for bot, name in ({} if entry.closes else entry.versions).items()
             if name is not None and ((now := self._current(bot)) is None or now.name != name)
         }
-        if changed or entry.closes:
+        # A fit is slow on a large ladder, and newcomers alone need none if no game is new.
+        has_news = self._games_at_last_fit != self.games or any(map(self._current, changed))
+        if (changed and has_news) or entry.closes:
+            self._games_at_last_fit = self.games
             self._rate()
             self._add_points()
         for bot, name in changed.items():

@@ -124,14 +124,27 @@ def test_verify_finds_an_edit(forger, edit, said):
     assert (result.exit_code, said in result.stdout) == (1, True), result.stdout
 
 
-def test_verify_says_how_much_luck_it_has_recomputed(forger, monkeypatch):
+def test_luck_that_decides_the_ranks_is_never_taken_on_trust(forger, monkeypatch):
+    monkeypatch.setattr(luck_check, "SAMPLE_GAMES", 0)
+    forger.games[0]["luck"] = [0.1234, -0.1234]
+    assert "but its cards give" in forger.verify().stdout
+    forger.board["analysis"]["evaluator"] = VERSION + 1
+    result = forger.verify()
+    assert result.exit_code == 1 and "cannot be checked, and its ranks go by skill" in result.stdout
+
+
+def test_verify_says_how_much_luck_it_has_recomputed(tmp_path, monkeypatch):
+    cup = cup_in(tmp_path, "analysis = true", ["quick"], "ab")
+    analyse(cup, stored_games(cup))
+    forger = Forger(publish(cup))
     monkeypatch.setattr(luck_check, "SAMPLE_GAMES", 3)
-    assert "a random 3 of 24 games" in verified(forger.folder)
-    assert "has it (24)" in verified(forger.folder, "--all")
+    assert "a random 3 of 4 games" in verified(forger.folder)
+    assert "has it (4)" in verified(forger.folder, "--all")
     forger.board["analysis"]["evaluator"] = VERSION + 1
     monkeypatch.delattr(luck_check, "luck_by_seat")
-    result = forger.verify("--all")
+    result = forger.verify()
     assert (result.exit_code, "Luck is NOT checked" in result.stdout) == (0, True)
+    assert forger.verify("--all").exit_code == 1
 
 
 def test_the_folder_verifies_however_far_the_analysis_lags(tmp_path):

@@ -1,9 +1,11 @@
 # ruff: noqa: F401, F811
 import gzip
+import itertools
 import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -102,9 +104,23 @@ def test_every_example_of_the_command_opens_with_its_better_move(page, cup, tmp_
         expect(page.locator(".mistakes a").first).to_be_in_viewport()
 
 
-def test_the_command_takes_a_sample_when_time_is_short(cup, monkeypatch):
-    monkeypatch.setattr(review_command, "_ALL_S", 0)
-    assert "a sample of 1 of its" in arena("review", cup.published_folder, "--bot", "Otters").stdout
+def test_the_commands_sample_does_not_depend_on_the_clock(cup, monkeypatch):
+    reviewed, hours = [], itertools.count(0, 3600)
+    monkeypatch.setattr(
+        review_command, "find_mistakes", lambda g, *_: reviewed.append(g.game) or []
+    )
+    monkeypatch.setattr(review_command, "time", SimpleNamespace(monotonic=lambda: next(hours)))
+    monkeypatch.setattr(review_command, "_DEFAULT_GAMES", 2)
+    ids = sorted(game.game for game in stored_games(cup) if game.variant == "three")
+    for options, size in [((), 2), (("--games", 1), 1), (("--games", 100), 3)]:
+        text = arena("review", cup.published_folder, "--bot", "Otters", *options).stdout
+        assert reviewed == ids[:size] and f"a sample of {size} of its 7 games" in text
+        assert ("For a larger sample" in text) == (size < 3)
+        reviewed.clear()
+    monkeypatch.setattr(review_command, "_DEFAULT_MOST_MOVES", 5)
+    assert (
+        "3 games of over 5 moves" in arena("review", cup.published_folder, "--bot", "Otters").stderr
+    )
 
 
 def test_the_command_reads_a_released_folder_and_claims_nothing_of_its_tiny_games(tmp_path):
@@ -129,6 +145,11 @@ def test_the_command_refuses_bad_input(cup, tmp_path):
     assert "is damaged" in refusal(games.parent)
     games.write_bytes(gzip.compress(lines.replace(b'"game":"', b'"game":"../')))
     assert "is no game's id" in refusal(games.parent)
+    unjudged = next(line for line in lines.splitlines(True) if b'"variant":"odd"' in line)
+    games.write_bytes(gzip.compress(unjudged * 1000) * 10_000)
+    assert "line 2): it is doubled" in refusal(games.parent)
+    games.write_bytes(gzip.compress(unjudged.replace(b'"number":', b'"number":9')))
+    assert "is none of the games in plan.json" in refusal(games.parent)
     assert "Choose from: Otters, Sloths, it's <b>." in arena("review", cup.published_folder).output
 
 

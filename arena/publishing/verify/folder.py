@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 from arena.analysis import VERSION
 from arena.errors import ArenaError
-from arena.formats.deals import Scheduled, seed_hash
+from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.publishing.folder import COPIES, GAMES_FILE, PLAN_FILE, LoggedGame
 from arena.publishing.publication import LEADERBOARD_FILE
+from arena.publishing.verify.entries import check_entries
 from arena.publishing.verify.events import check_events
 from arena.publishing.verify.game import check_deal, check_moves, check_strikes
-from arena.publishing.verify.luck import LuckCheck, in_game
-from arena.publishing.verify.reading import Mismatch, read_bytes, read_folder, read_games
+from arena.publishing.verify.luck import LuckCheck
+from arena.publishing.verify.reading import Mismatch, in_game, read_bytes, read_folder, read_games
 from arena.publishing.verify.report import Findings
 from arena.standings.following import tally_of
 from arena.standings.model import Leaderboard, MatchResult, Row
@@ -94,6 +95,9 @@ def verify(
             f"{folder} has no {LEADERBOARD_FILE}: give the folder that a run published"
         )
     board, plan = read_folder(folder)
+    if board.entries is not None:
+        check_entries(board, plan, (game for _, game in read_games(folder / GAMES_FILE)))
+    luck = LuckCheck(plan, board.analysis, every=all_luck)
     seeds = {seed.sha256: seed.seed for seed in board.seeds}
     for hashed, seed in seeds.items():
         if seed is not None and seed_hash(seed) != hashed:
@@ -101,12 +105,11 @@ def verify(
     voids = Counter(void.scheduled for void in board.voids)
     findings, tally = Findings(board, plan, announced), tally_of(plan)
     format, between_games = tally.format, _BetweenGames(board, tally)
-    luck, add_luck = LuckCheck(plan, board.analysis, every=all_luck), _adding_luck(board, tally)
+    add_luck = _adding_luck(board, tally)
     if board.games_played < 0:
         raise Mismatch("games_played is negative")
     # In mid-run the games are written a moment before the standings that count them.
     counted_state = _State.of(tally) if not board.games_played else None
-    lines: dict[Scheduled, int] = {}
     for line, game in read_games(folder / GAMES_FILE):
         scheduled = game.scheduled
         try:
@@ -117,8 +120,6 @@ def verify(
             seated = game.seats if plan.format_name == "match" else game.members
             if not rules or {len(seated), len(game.versions or game.seats)} != {rules.players}:
                 raise Mismatch("it does not have a bot and a version for each seat of its variant")
-            if lines.setdefault(scheduled, line) != line:
-                raise Mismatch(f"it is doubled: line {lines[scheduled]} is the same game")
             if game.seed_sha256 not in seeds:
                 raise Mismatch(f"its seed's hash is not in {LEADERBOARD_FILE}")
             if game.limits is None and board.format > 1:

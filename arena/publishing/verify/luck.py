@@ -5,20 +5,31 @@ import random
 from arena.analysis import VERSION
 from arena.analysis.luck import luck_by_seat
 from arena.formats.plan import Plan
-from arena.publishing.folder import GAMES_FILE, LoggedGame
-from arena.publishing.verify.reading import Mismatch
+from arena.publishing.folder import LoggedGame
+from arena.publishing.verify.reading import Mismatch, in_game
 from arena.standings.model import Analysis
-from arena.text import counted, shorten
+from arena.text import counted
 
 SAMPLE_GAMES = 200
 _MOST_LUCK = 1000
 
 
 class LuckCheck:
+    """Checks a folder's luck. Where luck decides the ranks, all of it must be recomputed."""
+
     def __init__(self, plan: Plan, analysis: Analysis | None, *, every: bool) -> None:
+        """With `every`, recompute each game's luck even where a sample would do."""
+        decides_ranks = plan.ranking == "skill" and plan.format_name != "knockout"
         self.games = 0  # that have their luck
-        self._plan, self._analysis, self._every = plan, analysis, every
+        self._plan, self._analysis, self._every = plan, analysis, every or decides_ranks
         self._is_ours = analysis is not None and analysis.evaluator == VERSION
+        if analysis is not None and not self._is_ours and self._every:
+            need = "its ranks go by skill" if decides_ranks else "--all asks for all of it"
+            raise Mismatch(
+                f"its luck cannot be checked, and {need}: the luck is from evaluator "
+                f"{analysis.evaluator}, and this skipbo-arena has evaluator {VERSION}. "
+                "Verify it with the release that published it."
+            )
         self._sample: list[tuple[int, LoggedGame]] = []
 
     def add(self, line: int, game: LoggedGame) -> None:
@@ -63,7 +74,8 @@ class LuckCheck:
         if not self._is_ours:
             return (
                 f"Luck is NOT checked: it is from evaluator {self._analysis.evaluator}, and this "
-                f"skipbo-arena has evaluator {VERSION}. Skill follows from the luck as published."
+                f"skipbo-arena has evaluator {VERSION}. "
+                "So skill is not checked, and it decides no rank."
             )
         if self._every or self.games <= SAMPLE_GAMES:
             each = f"each game that has it ({self.games:,})"
@@ -72,7 +84,3 @@ class LuckCheck:
             f"Recomputed the luck of a random {SAMPLE_GAMES} of {games}, with evaluator {VERSION}. "
             "--all recomputes the rest too."
         )
-
-
-def in_game(line: int, game: LoggedGame, error: Mismatch) -> Mismatch:
-    return Mismatch(f"game {shorten(game.game, 20)} ({GAMES_FILE}, line {line}): {error}")

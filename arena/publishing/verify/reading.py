@@ -13,13 +13,14 @@ import msgspec
 
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_LADDER_SEATS, MAX_NAME_LENGTH
 from arena.errors import ArenaError, quoted
+from arena.formats.deals import Scheduled
 from arena.formats.plan import Plan, PublishedFormat, VariantPlan
-from arena.publishing.folder import PLAN_FILE, LoggedGame, PlanFile
+from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame, PlanFile
 from arena.publishing.publication import LEADERBOARD_FILE
 from arena.rules import PRESETS
 from arena.standings.model import FORMATS, Leaderboard
 from arena.stats.models import FIRST_MODEL
-from arena.text import name_key
+from arena.text import name_key, shorten
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
 _GAME_ID = re.compile(r"[0-9a-f]{16}")
@@ -37,7 +38,7 @@ class _Format(msgspec.Struct):
 
 
 def read_folder(folder: Path) -> tuple[Leaderboard, Plan]:
-    """What these two describe is small enough to be played out and rated."""
+    """Return a round's standings and plan, once they agree and are within a tournament's limits."""
     board = read_json(folder / LEADERBOARD_FILE, Leaderboard)
     plan_file = read_json(folder / PLAN_FILE, PlanFile)
     plan = plan_file.plan
@@ -65,8 +66,13 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_games(path: Path) -> Iterator[tuple[int, LoggedGame]]:
-    """Each with its line's number. Every line must be a game, so padding cannot prolong this."""
+    """Yield each game with its line's number.
+
+    Every line must be another game, so that padding and repeats, which compress to almost nothing,
+    cannot prolong this.
+    """
     decode, number = msgspec.json.Decoder(LoggedGame).decode, 1
+    lines: dict[Scheduled, int] = {}
     try:
         _size_of(path)
         with gzip.open(path) as file:
@@ -75,10 +81,19 @@ def read_games(path: Path) -> Iterator[tuple[int, LoggedGame]]:
                     raise ValueError(f"it is over the limit of {_LONGEST_LINE_MIB} MiB")
                 if line.isspace():
                     raise ValueError("it is blank")
-                yield number, decode(line)
+                game = decode(line)
+                if (first := lines.setdefault(game.scheduled, number)) != number:
+                    doubled = Mismatch(f"it is doubled: line {first} is the same game")
+                    raise in_game(number, game, doubled)
+                yield number, game
                 number += 1
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise Mismatch(f"{path.name} cannot be read at line {number}: {error}") from None
+
+
+def in_game(line: int, game: LoggedGame, error: Mismatch) -> Mismatch:
+    """Return `error` with the game and the line that it is about."""
+    return Mismatch(f"game {shorten(game.game, 20)} ({GAMES_FILE}, line {line}): {error}")
 
 
 def _size_of(path: Path) -> int:
@@ -204,18 +219,3 @@ def _check_board(board: Leaderboard, plan: Plan) -> None:
         raise Mismatch("a ladder has entries, and no other format has")
     if plan.ended_early and not (plan.has_fixed_schedule or board.phase == "cancelled"):
         raise Mismatch("only a round robin or a gauntlet can have ended early")
-    if board.entries is not None:
-        _check_entries(board, plan)
-
-
-def _check_entries(board: Leaderboard, plan: Plan) -> None:
-    entries = board.entries or []
-    closings = [entry for entry in entries if entry.closes]
-    is_closed = plan.closed and board.phase != "cancelled"
-    if closings != entries[-1:] * is_closed or (is_closed and not entries):
-        raise Mismatch("the last entry of a closed ladder closes it, and no other entry does")
-    if len({bot for entry in entries for bot in entry.versions}) > 2 * MAX_BOTS:
-        raise Mismatch(f"the ladder has had over {2 * MAX_BOTS:,} bots")
-    for void in board.voids:
-        if {len(set(void.seats)), len(void.versions or void.seats)} != {len(void.seats)}:
-            raise Mismatch(f"the voided game {void.game} lacks a bot or a version for a seat")
