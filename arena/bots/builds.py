@@ -19,10 +19,12 @@ from arena.bots.entrant import Launched, Sandbox
 from arena.bots.folders import TooLarge, copy_folder, fingerprint
 from arena.bots.keeper import STARTED
 from arena.bots.launch import environment_for, filled_in, start_keeper, start_warden
+from arena.bots.log_advice import explain_log
+from arena.bots.packages import package_steps
+from arena.bots.sandbox.languages import describe_languages
 from arena.bots.sandbox.orders import (
     BREACHED,
     NO_SANDBOX,
-    PACKAGES,
     no_sandbox,
     orders_for,
     require_sandbox,
@@ -35,12 +37,17 @@ from arena.child_process import end, usable_cores
 from arena.errors import ArenaError
 from arena.text import log_lines
 
-_PIP = ("$PYTHON", "-m", "pip", "install", "--no-cache-dir", "--disable-pip-version-check")
-_INSTALL_REQUIREMENTS = (*_PIP, "--target", PACKAGES, "-r", "requirements.txt")
 _FAILED = "its build failed: correct what its log names"
 _LOG_LINES = 200
 _KEPT_S = 30 * 86_400  # since an entry was last used
 _LOCK_POLL_S = 0.1
+# With these, package managers say at once what they lack, where they would try again for minutes.
+_OFFLINE = {
+    "npm_config_offline": "true",
+    "PIP_NO_INDEX": "1",
+    "GOPROXY": "off",
+    "CARGO_NET_OFFLINE": "true",
+}
 
 
 class Built(NamedTuple):
@@ -81,9 +88,8 @@ class Builds:
         await trio.to_thread.run_sync(require_sandbox)
         source = work / "source"
         content = await trio.to_thread.run_sync(_snapshot, Path(bot.cwd), source, limits)
-        steps = [bot.build] if bot.build else []
-        if limits.build_network and await trio.Path(source, "requirements.txt").is_file():
-            steps.insert(0, _INSTALL_REQUIREMENTS)
+        steps = await trio.to_thread.run_sync(package_steps, bot, source, limits.build_network)
+        steps += [bot.build] if bot.build else []
         if not steps:
             return Built(source, None)
         commands = [filled_in(step, bot, 0) for step in steps]
@@ -92,7 +98,7 @@ class Builds:
         cache = Path(f"{bot.cwd}.builds") if bot.of_team else cache_folder()
         async with self._entry(key, cache) as (entry, draft):
             if draft is not None:
-                variables = _proxy_variables() if limits.build_network else {}
+                variables = _proxy_variables() if limits.build_network else _OFFLINE
                 orders = orders_for(limits, commands, source, work, draft / "log", variables)
                 orders = replace(
                     orders, result=str(draft / "bot"), allow_networks=self._allow_networks
@@ -100,9 +106,10 @@ class Builds:
                 code = await _finish(await start_warden(orders))
                 if code == NO_SANDBOX:
                     raise no_sandbox(_log_in(draft).rpartition("\n")[2])
+                if code == BREACHED:
+                    raise Absent(f"its build was stopped, as {verdict(work)}", _log_in(draft))
                 if code:
-                    cause = f"its build was stopped, as {verdict(work)}" if code == BREACHED else ""
-                    raise Absent(cause or _FAILED, _log_in(draft))
+                    raise await trio.to_thread.run_sync(_failure, _log_in(draft), source, limits)
         return Built(entry / "bot", _log_in(entry))
 
     async def _in_place(self, bot: Launched, build: Sequence[str], work: Path) -> Built:
@@ -176,6 +183,14 @@ def _snapshot(folder: Path, copy: Path, limits: Sandbox) -> str:
         raise _unreadable(error) from None
 
 
+def _failure(log: str, folder: Path, limits: Sandbox) -> Absent:
+    """Return the absence for a sandboxed build that failed, with its cause if the log shows it."""
+    cause = explain_log(log, folder, limits)
+    return Absent(
+        f"its build failed, as {cause}" if cause else _FAILED, f"{log}\n{describe_languages()}"
+    )
+
+
 def _unreadable(error: OSError) -> Absent:
     return Absent(f"its folder cannot be read ({error.strerror or error}): correct that")
 
@@ -184,7 +199,14 @@ def _proxy_variables() -> dict[str, str]:
     from arena.bots.sandbox.inside import PROXY_PORT  # which loads on Linux only
 
     names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-    return dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}")
+    # Maven and Gradle ignore those variables, and read Java's properties.
+    java = [
+        f"-D{each}.proxyHost=127.0.0.1 -D{each}.proxyPort={PROXY_PORT}"
+        for each in ("http", "https")
+    ]
+    java += ["-Dhttp.nonProxyHosts=", "-Daether.connector.http.useSystemProperties=true"]
+    for_java = dict.fromkeys(("MAVEN_OPTS", "GRADLE_OPTS"), " ".join(java))
+    return dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}") | for_java
 
 
 @asynccontextmanager

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from arena.bots import keeper
 from arena.bots.diagnosis import explain_command
 from arena.bots.entrant import Entrant, Launched, Sample
+from arena.bots.log_advice import explain_log
 from arena.bots.sandbox.orders import WARDEN, Orders, orders_for
 from arena.bots.sandbox.runtimes import runtimes
 from arena.child_process import PACKAGE_ROOT
@@ -23,7 +24,7 @@ from arena.parent_process import apart
 from arena.text import log_lines
 
 _PLACEHOLDER = re.compile(r"\$(?:(PORT|PYTHON)\b|\{(PORT|PYTHON)\})")
-_TAIL_LINES = 15
+_TAIL_LINES, _DIAGNOSED_LINES = 15, 100
 
 
 def free_port(taken: Collection[int]) -> int:
@@ -121,8 +122,22 @@ def filled_in(words: Sequence[str], entrant: Launched, port: int) -> list[str]:
     return [_PLACEHOLDER.sub(lambda match: values[match[1] or match[2]], w) for w in words]
 
 
-def why_not_starting(entrant: Launched | Sample, port: int, folder: Path | None) -> str | None:
-    """`folder` is where it was built."""
+def why_not_starting(
+    entrant: Launched | Sample, port: int, folder: Path | None, log: Path
+) -> str | None:
+    """Return why a bot's command ended or could not run, if its log or its files show that.
+
+    `folder` is where it was built.
+    """
+    slips, output = _slips_in_command(entrant, port, folder), log_tail(log, _DIAGNOSED_LINES)
+    if isinstance(entrant, Sample) or folder is None:
+        return slips
+    if slips and "Exec format error" in output:  # the slips tell a bad script from a bad program
+        return slips
+    return explain_log(output, folder, entrant.sandbox) or slips
+
+
+def _slips_in_command(entrant: Launched | Sample, port: int, folder: Path | None) -> str | None:
     if isinstance(entrant, Launched) and entrant.sandbox is not None:
         # The diagnosis reads files outside the sandbox, so it must stay within the bot's folder.
         assert folder is not None
@@ -134,10 +149,10 @@ def why_not_starting(entrant: Launched | Sample, port: int, folder: Path | None)
     return explain_command(*_command(entrant, port), environment_for(entrant, port, ())["PATH"])
 
 
-def log_tail(log: Path) -> str:
-    """The last lines since the command was last started."""
+def log_tail(log: Path, lines: int = _TAIL_LINES) -> str:
+    """Return the last lines since the command was last started."""
     try:
         output = log.read_bytes()[-8192:].rpartition(keeper.STARTED)[2]
     except OSError:
         output = b""
-    return "\n".join(log_lines(output)[-_TAIL_LINES:])
+    return "\n".join(log_lines(output)[-lines:])

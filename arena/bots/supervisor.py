@@ -29,6 +29,15 @@ _RESTART_PAUSE_S = 0.2
 # Bots start a few at a time, or none would be up within startup_s. One that takes longer than
 # this lets the next one start beside it.
 _HEAD_START_S = 2.0
+_KEEPS_FAILING = (
+    "its command keeps ending: look in its log for the reason. It must survive both a GET with no "
+    "body and a practice request"
+)
+_ENDS_WITHOUT_SERVING = (
+    "its command keeps ending, with no error: it must start an HTTP server on the port in PORT, as "
+    "the starters of arena new do, and stay in the foreground. For a Python file that only has a "
+    'function, the command is "$PYTHON -m arena bot bot.py:choose"'
+)
 
 
 class Supervisors:
@@ -145,11 +154,8 @@ class BotSupervisor:
                 break
             await trio.sleep(_RESTART_PAUSE_S)
         else:
-            cause = (
-                "its command keeps ending: look in its log for the reason. It must stay in the "
-                "foreground, and survive both a GET with no body and a practice request"
-            )
-        raise Absent(why_not_starting(self.entrant, self._port, self._folder) or cause)
+            cause = _KEEPS_FAILING if process.returncode else _ENDS_WITHOUT_SERVING
+        raise Absent(why_not_starting(self.entrant, self._port, self._folder, self.log) or cause)
 
     async def _free_starting_place(self, up: trio.Event) -> None:
         with trio.move_on_after(_HEAD_START_S):

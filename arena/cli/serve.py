@@ -28,7 +28,7 @@ from arena.web.large_bodies import with_large_bodies
 from arena.web.teams.join import announce, reachable_site
 from arena.web.teams.state import resume_upload_checks
 from arena.web.teams.upload_panel import upload_warning
-from arena.web.teams.uploads import MAX_BODY_BYTES, large_body_gate
+from arena.web.teams.uploads import large_body_gate
 
 _THREADS = 16
 _IDLE_S = 20  # a browser holds several connections, and a full room must not use them all up
@@ -113,9 +113,7 @@ def command(
             max_request_body_size=16 * MAX_REQUEST_BYTES,
             **proxy,
         )
-        server.channel_class = with_large_bodies(
-            HandoverChannel, large_body_gate(app), 2 * MAX_BODY_BYTES
-        )
+        server.channel_class = with_large_bodies(HandoverChannel, large_body_gate(app))
         site = url_of(listener, host)
         joining = announce(file, host, listener.getsockname()[1], public_url)
         lines = [f"Serving the site at {site} (Ctrl+C stops it)", *joining]

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import TypeVar
 
 import click
 import httpx
@@ -9,12 +10,13 @@ import msgspec
 
 from arena.cli import FAILED, say
 from arena.cli.link import read_link
-from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE, pack
+from arena.config.unpacking import UploadLimits, pack
 from arena.errors import ArenaError, within
 from arena.text import printable_lines
 
 _POLL_S = 0.5
 _MOST_MISSES = 20  # polls in a row that get no answer
+_Answer = TypeVar("_Answer")
 
 
 class _Status(msgspec.Struct):
@@ -23,6 +25,10 @@ class _Status(msgspec.Struct):
     verdict: str
     log: str
     in_use: bool = True
+
+
+class _Readiness(msgspec.Struct):
+    max_bytes: int
 
 
 class _Refusal(msgspec.Struct):
@@ -41,16 +47,16 @@ def command(context: click.Context, link: str, folder: Path) -> None:
     """Upload FOLDER as the bot of the team whose private link is LINK.
 
     The site builds and checks it, and it becomes the team's bot if it passes. FOLDER may also be a
-    zip or one source file. With - for LINK, the link is read from $ARENA_LINK.
+    zip, a tar or one source file. With - for LINK, the link is read from the variable ARENA_LINK.
 
     Exit codes: 0 it passed, 1 it failed, 2 a dead link or bad input.
     """
     site, secret = read_link(link)
     address = f"{site}/team/{secret}/upload"
-    name, content = _read(folder)
     with httpx.Client(timeout=60, headers={"Accept": "application/json"}) as client:
-        _ask(client, "GET", address)  # a refusal is heard better before a large body than during it
-        status = _status(_ask(client, "PUT", address, name, content))
+        readiness = _decoded(_ask(client, "GET", address), _Readiness)
+        name, content = _read(folder, UploadLimits(readiness.max_bytes >> 20))
+        status = _decoded(_ask(client, "PUT", address, name, content), _Status)
         status = _wait(client, f"{address}/{status.number}", status)
     click.echo(printable_lines("\n".join(filter(None, [status.log, status.verdict]))))
     if status.state != "passed":
@@ -61,20 +67,21 @@ def command(context: click.Context, link: str, folder: Path) -> None:
         click.echo(f"Upload {status.number} passed, but your team has since chosen another bot.")
 
 
-def _read(path: Path) -> tuple[str, bytes]:
+def _read(path: Path, limits: UploadLimits) -> tuple[str, bytes]:
+    """Return the name and the content of the file to upload. A folder is zipped."""
     with within(path):
         try:
             if path.is_dir():
-                name, (content, note) = f"{path.resolve().name}.zip", pack(path)
+                name, (content, note) = f"{path.resolve().name}.zip", pack(path, limits)
                 if note:
                     say(note)
             else:
                 with path.open("rb") as file:
-                    name, content = path.name, file.read(MAX_UPLOAD_BYTES + 1)
+                    name, content = path.name, file.read(limits.upload_bytes + 1)
         except (OSError, UnicodeError) as error:
             raise ArenaError(f"cannot read it: {error}") from None
-        if len(content) > MAX_UPLOAD_BYTES:
-            raise ArenaError(TOO_LARGE)
+        if len(content) > limits.upload_bytes:
+            raise limits.too_large()
     return name, content
 
 
@@ -85,7 +92,7 @@ def _wait(client: httpx.Client, address: str, status: _Status) -> _Status:
             say(said := status.verdict)
         time.sleep(_POLL_S)
         try:
-            status, misses = _status(_ask(client, "GET", address)), 0
+            status, misses = _decoded(_ask(client, "GET", address), _Status), 0
         except _NoAnswer as error:
             if (misses := misses + 1) == _MOST_MISSES:
                 raise ArenaError(f"{error} The team's page will have the result.") from None
@@ -106,14 +113,19 @@ def _ask(
     try:
         raise ArenaError(msgspec.json.decode(response.content, type=_Refusal).error)
     except msgspec.DecodeError:
+        if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            raise ArenaError(
+                "the upload is within the tournament's limit, but was refused as too large, "
+                "probably by a proxy before the site. Tell the organiser."
+            ) from None
         raise _NoAnswer(
             f"the site answered {response.status_code} {response.reason_phrase}. "
             "Check the link, or ask the organiser."
         ) from None
 
 
-def _status(response: httpx.Response) -> _Status:
+def _decoded(response: httpx.Response, kind: type[_Answer]) -> _Answer:
     try:
-        return msgspec.json.decode(response.content, type=_Status)
+        return msgspec.json.decode(response.content, type=kind)
     except msgspec.DecodeError:
         raise _NoAnswer("what answered is no arena. Check the link.") from None

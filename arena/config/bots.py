@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import structs
 
 from arena.bots.entrant import Entrant, Hosted, Launched, Sample
-from arena.config.bot_dirs import BOT_FILE, near_miss
-from arena.config.commands import read_command
+from arena.config.bot_dirs import BOT_FILE
+from arena.config.commands import for_this_system, read_command
 from arena.config.files import read_toml
 from arena.config.model import check_bot_count
 from arena.config.schema import BotFile, BotTable, only_one_of, read_secret, read_table
@@ -67,20 +67,30 @@ def _refuse_unplayable(table: BotTable, folder: Path) -> None:
 
 
 def read_bot_folder(folder: Path, warnings: list[str] | None = None) -> Entrant:
-    """The bot that `folder`'s bot.toml describes. Its command runs in that folder."""
+    """Return the bot that `folder`'s bot.toml describes. Its command runs in that folder."""
     with within(folder / BOT_FILE):
-        if not os.path.lexists(folder / BOT_FILE) and (hint := near_miss(folder)):
-            raise ArenaError(f"there is no such file. {hint}")
+        if not os.path.lexists(folder / BOT_FILE) and os.path.isdir(folder):  # noqa: PTH112
+            raise ArenaError(f"there is no such file. {_advice(folder)}")
         values = read_toml(folder / BOT_FILE, [] if warnings is None else warnings)
         table = read_table(values, BotFile)
         if not only_one_of(table, "command", "url"):
-            raise ArenaError('command or url is missing. Add a line like command = "node bot.js"')
+            raise ArenaError(f"command or url is missing. {_advice(folder)}")
         if (name := table.name) is None:
             # A symbolic link gives its own name, and macOS may store accents decomposed.
             own_name = folder.name if folder.name not in ("", "..") else folder.resolve().name
             with within("name (by default the folder's)"):
                 name = check_name(unicodedata.normalize("NFC", own_name))
-        return _entrant(table, name, folder)
+        bot = _entrant(table, name, folder)
+    if not isinstance(bot, Launched):
+        return bot
+    build = bot.build and for_this_system(bot.build, folder)
+    return structs.replace(bot, command=for_this_system(bot.command, folder), build=build)
+
+
+def _advice(folder: Path) -> str:
+    from arena.config.projects import advice_on_bot_file  # slow to import, as it loads the SDK
+
+    return advice_on_bot_file(folder)
 
 
 def _entrant(table: BotFile, name: str, cwd: Path) -> Entrant:

@@ -3,7 +3,10 @@
 shlex would eat the backslashes of a Windows path, and hides whether an operator was quoted.
 """
 
+import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from arena.config.values import BACKSLASH_HINT
 from arena.errors import ArenaError
@@ -13,6 +16,10 @@ _PIECE = re.compile(r"""'([^']*+)'|"((?:\\"|[^"])*+)"|((?:\\"|[^\s'"])++)""")
 _WORD = re.compile(rf"((?:{_PIECE.pattern})+)\s*")
 _OPERATOR = re.compile(r"&&|\|\||\||^\d?>>?|^<|[;&]$|^&|`|\$\(")
 _CONTROL = re.compile(r"[\x00-\x1f]")
+_JAVA_TOOLS, _CLASS_PATH_OPTIONS = ("java", "javac"), ("-cp", "-classpath", "--class-path")
+# Either system's separator, but not the colon of a drive such as C:\.
+_CLASS_PATH_ENTRY = re.compile(r"(?:[A-Za-z]:(?=\\))?[^:;]+")
+_WINDOWS_PATH = re.compile(r"([\w. -]+)(?:\\[\w. *-]+)+")
 
 
 def split_command(text: str) -> tuple[str, ...]:
@@ -69,3 +76,22 @@ def read_command(value: object) -> tuple[str, ...]:
     raise ArenaError(
         'command must be text or a list of texts, as in "node bot.js" or ["node", "bot.js"].'
     )
+
+
+def for_this_system(words: Sequence[str], folder: Path) -> tuple[str, ...]:
+    """Return a command of a bot.toml with its paths as this system writes them.
+
+    Such a file is written on a contestant's system, and run on the organiser's too.
+    """
+    is_java = Path(words[0]).stem in _JAVA_TOOLS
+    adapted = []
+    for before, word in zip([None, *words], words, strict=False):
+        if is_java and before in _CLASS_PATH_OPTIONS:
+            word = os.pathsep.join(_CLASS_PATH_ENTRY.findall(word)).replace("\\", os.sep)
+        elif (path := _WINDOWS_PATH.fullmatch(word)) and (
+            # An argument such as a pattern may have backslashes too, and must keep them.
+            before is None or os.path.exists(folder / path[1])  # noqa: PTH110 (never raises)
+        ):
+            word = word.replace("\\", os.sep)
+        adapted.append(word)
+    return tuple(adapted)

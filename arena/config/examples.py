@@ -11,6 +11,7 @@ analysis = true         # rate skill apart from luck, and show each bot its mist
 [registration]
 teams_file = {teams}
 # uploads = true        # teams may hand in code. It needs Linux and bubblewrap
+# upload_mb = 10        # the largest upload, in MiB
 """
 _SAMPLES = "".join(
     f'\n[[bots]]\nname = "{name.title()}"\nsample = "{name}"\n'

@@ -46,6 +46,7 @@ class Registration:
     allow_networks: tuple[str, ...] = ()
     max_teams: int = 100
     uploads: bool = False
+    upload_mb: int = 10
 
     @property
     def uploads_folder(self) -> Path:

@@ -58,6 +58,7 @@ class RegistrationTable(Struct):
     max_teams: Annotated[int, Meta(ge=1, le=MAX_BOTS)] = Registration.max_teams
     teams_file: PathText | None = None
     uploads: bool = Registration.uploads
+    upload_mb: Annotated[int, Meta(ge=1, le=200)] = Registration.upload_mb
 
 
 class BotFile(Struct):

@@ -350,6 +350,7 @@ def _registration(table: RegistrationTable, path: Path) -> Registration:
             allow_networks=table.allow_networks,
             max_teams=table.max_teams,
             uploads=table.uploads,
+            upload_mb=table.upload_mb,
         )
 
 

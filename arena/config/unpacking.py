@@ -1,4 +1,4 @@
-"""Turns an upload, which is a zip or one source file, into a bot's folder, and a folder into a zip.
+"""Turns an upload, an archive or a single file, into a bot's folder, and a folder into a zip.
 
 Only plain files are ever written, under names that were checked, so none can land elsewhere.
 """
@@ -6,187 +6,304 @@ Only plain files are ever written, under names that were checked, so none can la
 import io
 import os
 import re
+import shutil
 import stat
+import time
+import unicodedata
 import zipfile
-import zlib
-from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
+from codecs import BOM_UTF8
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
 
 from arena.bots.entrant import Launched
-from arena.config.bot_dirs import BOT_FILE, near_miss
+from arena.config.archives import (
+    Member,
+    Parts,
+    TooManyBytes,
+    TooManyMembers,
+    as_link,
+    is_archive,
+    open_archive,
+)
+from arena.config.bot_dirs import BOT_FILE
 from arena.config.bots import read_bot_folder
+from arena.config.files import decode
+from arena.config.model import Registration
+from arena.config.projects import advice_on_bot_file
 from arena.errors import ArenaError, quoted
-from arena.sdk.starters import SUFFIXES, folder_around
+from arena.sdk.starters.single_files import SUFFIXES, folder_around, needs_decoding
 from arena.text import shorten
 
-MAX_UPLOAD_BYTES = 10 << 20
-MAX_UNPACKED_BYTES = 30 << 20
-MAX_FILES = 1000
-_MAX_ENTRIES = 30_000  # with those that are left out
 _MAX_DEPTH, _MAX_NAME_BYTES = 20, 200
-TOO_LARGE = (
-    f"the upload is over the limit of {MAX_UPLOAD_BYTES >> 20} MiB. "
-    "Leave out what the bot does not need, such as .git, .venv and what a build makes."
-)
+_MOST_LINKS_IN_A_ROW = 8
 # What systems, editors and package managers leave in a folder, and is of no use on another machine.
 _LITTER = re.compile(
-    r"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git|\.idea|\.vscode|\.?venv|__pycache__"
-    r"|\.\w+_cache"
+    r"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git|\.idea|\.vscode|\.vs|\.gradle"
+    r"|\.?venv|__pycache__|\.\w+_cache|cmake-build-\w+|CMakeCache\.txt|CMakeFiles"
 )
-_PROGRAM_MARKS = (b"#!", b"\x7fELF")
-_Parts = tuple[str, ...]  # of a path
+_SCRIPT_NAME = re.compile(r".*\.sh|(GNUm|M|m)akefile", re.DOTALL)
+_LINUX_PROGRAM, _MACOS_PROGRAM = b"\x7fELF", b"\xcf\xfa\xed\xfe"
 
 
-def unpack(filename: str, data: bytes, folder: Path) -> tuple[Launched, str]:
-    """Fills `folder`, and returns its bot and a note on what was left out.
+class UploadLimits(NamedTuple):
+    """The limits on an upload, which all follow from `upload_mb`."""
+
+    upload_mb: int = Registration.upload_mb
+
+    @property
+    def upload_bytes(self) -> int:
+        return self.upload_mb << 20
+
+    @property
+    def unpacked_mb(self) -> int:
+        return 3 * max(self.upload_mb, Registration.upload_mb)
+
+    @property
+    def files(self) -> int:
+        return 100 * max(self.upload_mb, Registration.upload_mb)
+
+    @property
+    def entries(self) -> int:
+        """The most members of an archive, with its folders and the files that are left out."""
+        return 28_000 + 2 * self.files
+
+    def too_large(self) -> ArenaError:
+        return _over_the_limit(f"the upload is over the limit of {self.upload_mb} MiB")
+
+    def too_large_unpacked(self) -> ArenaError:
+        return _over_the_limit(f"unpacked, it is over the limit of {self.unpacked_mb} MiB")
+
+    def too_many_files(self) -> ArenaError:
+        return _over_the_limit(f"it is over the limit of {self.files:,} files")
+
+
+def _over_the_limit(problem: str) -> ArenaError:
+    return ArenaError(
+        f"{problem}. Leave out what the bot does not need, such as .git, .venv and what a build "
+        "makes, or ask the organiser to raise upload_mb."
+    )
+
+
+def unpack(
+    filename: str, file: IO[bytes], folder: Path, limits: UploadLimits
+) -> tuple[Launched, str]:
+    """Fill the empty `folder`, and return its bot and notes on what was left out or guessed.
 
     A refusal is for the team to read, and names no path of ours.
     """
-    if len(data) > MAX_UPLOAD_BYTES:
-        raise ArenaError(TOO_LARGE)
-    if not data:
+    if (size := file.seek(0, os.SEEK_END)) > limits.upload_bytes:
+        raise limits.too_large()
+    if not size:
         raise ArenaError("the file is empty. Save it, and upload it again.")
-    suffix = PurePosixPath(filename).suffix.lower()
-    if data.startswith(b"PK\x03\x04") or suffix == ".zip":
-        files, note = _files_of_zip(data)
+    suffix, notes = _suffix(filename), []
+    if suffix != ".jar" and (is_archive(file) or suffix == ".zip"):
+        notes = _extract(file, folder, limits)
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        if len(files) == 1 and _suffix(files[0].name) in SUFFIXES:
+            code = files[0].read_bytes()
+            files[0].unlink()
+            _write_single_file(files[0].name, code, folder, notes)
     elif suffix in SUFFIXES:
-        files, note = {filename: data}, ""
+        file.seek(0)
+        _write_single_file(filename, file.read(), folder, notes)
     else:
         raise ArenaError(
-            f"{quoted(filename)} is no zip and no source file. Upload a zip of the bot's folder, "
+            f"{quoted(filename)} is no zip, tar or source file. Upload a zip of the bot's folder, "
             f"or one file that ends in {', '.join(SUFFIXES)}."
         )
-    if len(files) == 1:
-        ((name, code),) = files.items()
-        if (suffix := PurePosixPath(name).suffix.lower()) in SUFFIXES:
-            files = folder_around(suffix, code)
-    for name, content in files.items():
-        _write(folder, name, content)
-    return _bot_in(folder), note
+    return _bot_in(folder), "\n".join(notes)
 
 
-def _files_of_zip(data: bytes) -> tuple[dict[str, bytes], str]:
-    # Each entry has this mark, and counting them is far quicker than reading them.
-    if data.count(b"PK\x01\x02") > _MAX_ENTRIES:
-        raise _too_many_files()
-    with _explaining_damage(), zipfile.ZipFile(io.BytesIO(data)) as archive:
-        entries: dict[_Parts, zipfile.ZipInfo] = {}
-        for entry in archive.infolist():
-            if (parts := _parts_of(entry)) and entries.setdefault(parts, entry) is not entry:
-                raise ArenaError(f"the zip holds {quoted('/'.join(parts))} twice. Zip it anew.")
-        kept, note = _select({parts: entry.file_size for parts, entry in entries.items()})
-        # Zipping a folder, and not its files, puts everything inside that folder.
-        wrapping = len(os.path.commonprefix([parts[:-1] for parts in kept]))  # noqa: RUF071 (parts)
-        return {"/".join(each[wrapping:]): _content(archive, entries[each]) for each in kept}, note
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
 
 
-def _parts_of(entry: zipfile.ZipInfo) -> _Parts:
-    """Nothing for a folder."""
-    name = entry.filename
-    if not entry.flag_bits & 0x800:  # macOS and Linux write UTF-8 without saying so
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
-    name = name.replace("\\", "/")
-    parts = tuple(part for part in name.split("/") if part not in ("", "."))
-    if name.endswith("/"):
-        return ()
-    # A drive counts at any depth, since the folders above it may be taken off.
-    if ".." in parts or re.search(r"^/|(^|/)[A-Za-z]:", name):
-        raise ArenaError(
-            f"the zip's entry {quoted(name)} leads out of its folder. Zip the bot's folder itself."
+def _write_single_file(name: str, code: bytes, folder: Path, notes: list[str]) -> None:
+    if needs_decoding(_suffix(name), code):
+        text, assumed = decode(code, "Save it as UTF-8.")
+        code = text.encode()
+        if assumed:
+            notes.append(f"Warning: the file is not Unicode, so {assumed} was assumed.")
+    for path, content in folder_around(_suffix(name), code).items():
+        with _creating(folder, path) as target:
+            target.write_bytes(content)
+
+
+def _extract(file: IO[bytes], folder: Path, limits: UploadLimits) -> list[str]:
+    """Write what is of use in the archive into `folder`, and return notes on the rest."""
+    # A tar is decompressed whole, with what is left out.
+    most_bytes = 5 * limits.unpacked_mb << 20
+    try:
+        with open_archive(file, limits.entries, most_bytes) as members:
+            kept, left_out = _select(members, limits)
+            left_out |= _write_members(kept, folder)
+    except TooManyMembers:
+        raise limits.too_many_files() from None
+    except TooManyBytes:
+        raise limits.too_large_unpacked() from None
+    notes = [_left_out_note(left_out)] if left_out else []
+    if guessed := [quoted(member.name) for member in kept if member.is_name_guessed]:
+        notes.append(
+            "Warning: these names are not UTF-8, so they were read as Western European: "
+            f"{shorten(', '.join(guessed), 300)}. If one is wrong, rename it to plain letters, "
+            "or hand in the folder with arena submit."
         )
-    return parts
+    return notes
 
 
-def _select(sizes: dict[_Parts, int]) -> tuple[list[_Parts], str]:
-    """The files to keep, and a note on the others."""
-    litter = {parts: name for parts in sizes if (name := _litter_in(parts, sizes))}
-    kept = [parts for parts in sizes if parts not in litter]
+def _left_out_note(names: Iterable[str]) -> str:
+    return f"Left out: {shorten(', '.join(sorted(names)), 300)}"
+
+
+def _select(members: list[Member], limits: UploadLimits) -> tuple[list[Member], set[str]]:
+    """Return the files, links to files and empty folders to keep, and names for what is not."""
+    files: dict[Parts, Member] = {}
+    for member in members:
+        is_file = member.parts and member.kind != "folder"
+        if is_file and files.setdefault(member.parts, member) is not member:
+            raise ArenaError(f"it holds {quoted(member.name)} twice. Remove one, and zip it anew.")
+    litter = {parts: name for parts in files if (name := _litter_in(parts, files))}
+    useful = {parts: member for parts, member in files.items() if parts not in litter}
+    kept, left_out = [_resolved(member, useful) for member in useful.values()], {*litter.values()}
     # A build with no network cannot fetch node_modules again, so it stays if there is room.
-    if len(kept) > MAX_FILES or sum(sizes[parts] for parts in kept) > MAX_UNPACKED_BYTES:
-        litter |= {parts: "node_modules (too large)" for parts in kept if "node_modules" in parts}
-        kept = [parts for parts in kept if parts not in litter]
+    if _excess(kept, limits):
+        kept = [member for member in kept if "node_modules" not in member.parts]
+        left_out.add("node_modules (too large)")
+    if refusal := _excess(kept, limits):
+        raise refusal
     if not kept:
         raise ArenaError("it holds no files. Give the folder that has the bot's code.")
-    if len(kept) > MAX_FILES:
-        raise _too_many_files()
-    if sum(sizes[parts] for parts in kept) > MAX_UNPACKED_BYTES:
-        raise ArenaError(
-            f"its files are over the limit of {MAX_UNPACKED_BYTES >> 20} MiB when unpacked. "
-            "Leave out what the bot does not need."
-        )
-    names = shorten(", ".join(sorted(set(litter.values()))), 300)
-    return kept, names and f"Left out: {names}"
+    paths = {member.parts for member in kept}
+    for member in kept:
+        if member.kind == "other" or (member.kind == "link" and member.target not in paths):
+            raise ArenaError(
+                f"{quoted(member.name)} is a link to a folder or to something outside the upload, "
+                "or is no plain file. Put a copy in its place."
+            )
+    # A bot may expect a folder for its logs, say.
+    parents = {member.parts[:-1] for member in members}
+    empty = [
+        member
+        for member in members
+        if member.kind == "folder" and member.parts not in parents
+        if "node_modules" not in member.parts and not _litter_in(member.parts, files)
+    ]
+    return kept + empty[: limits.files], left_out
 
 
-def _litter_in(parts: _Parts, files: Container[_Parts]) -> str | None:
-    """The name of the first part of this path that is of no use on another machine."""
+def _resolved(member: Member, files: dict[Parts, Member]) -> Member:
+    """Give a link the path and the size of the file that it finally leads to, if there is one."""
+    end = member
+    for _ in range(_MOST_LINKS_IN_A_ROW):
+        if end.kind == "link":
+            end = files.get(end.target, end)
+    if member.kind != "link":
+        return member
+    return member._replace(target=end.parts if end.kind == "file" else (), size=end.size)
+
+
+def _excess(files: list[Member], limits: UploadLimits) -> ArenaError | None:
+    if len(files) > limits.files:
+        return limits.too_many_files()
+    if sum(member.size for member in files) > limits.unpacked_mb << 20:
+        return limits.too_large_unpacked()
+    return None
+
+
+def _litter_in(parts: Parts, files: Container[Parts]) -> str | None:
+    """Return the first part of this path that is of no use on another machine."""
     for depth, part in enumerate(parts[:_MAX_DEPTH]):
+        if (*parts[:depth], ".cargo-checksum.json") in files:
+            return None  # cargo refuses a vendored crate that lacks a file
         if (
             _LITTER.fullmatch(part)
             or (*parts[: depth + 1], "pyvenv.cfg") in files
             or (part == "target" and (*parts[:depth], "Cargo.toml") in files)
+            # Few archives keep its links, so the build makes it again.
             or (part == ".bin" and "node_modules" in parts[:depth])
         ):
             return part
     return None
 
 
-def _content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
-    if stat.S_ISLNK(entry.external_attr >> 16):
-        raise _not_plain(entry.filename)
-    if entry.flag_bits & 1:
-        raise ArenaError("the zip has a password. Zip the folder without one.")
-    # The other methods inflate without a bound, whatever size the entry states.
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ArenaError("the zip is compressed in an unusual way. Zip it with Deflate.")
-    with archive.open(entry) as file:
-        return file.read(entry.file_size)
+def _write_members(members: list[Member], folder: Path) -> set[str]:
+    """Write the members, with a copy for each link, and return names for those left out."""
+    files = [member for member in members if member.kind != "folder"]
+    # Zipping a folder, and not its files, puts everything inside that folder.
+    wrapping = tuple(os.path.commonprefix([each.parts[:-1] for each in files]))  # noqa: RUF071
+    # make compares the files' times. A zip's are local, and so may lie in our future.
+    ahead_s = max(0, max(member.modified for member in files) - time.time())
+    foreign = []
+
+    def inner(parts: Parts) -> str:
+        return "/".join(parts[len(wrapping) :])
+
+    for member in sorted(members, key=lambda member: member.kind == "link"):
+        if member.parts[: len(wrapping)] != wrapping:
+            continue  # an empty folder beside the project
+        with _creating(folder, inner(member.parts)) as path:
+            if member.kind == "folder":
+                path.mkdir(exist_ok=True)
+            elif member.kind == "link":
+                shutil.copy2(folder / inner(member.target), path)
+            else:
+                start = _write_file(member, path)
+                os.utime(path, (max(0, member.modified - ahead_s),) * 2)
+                if _is_built_for_another_system(member, start):
+                    foreign.append(path)
+    for path in foreign:  # or make would take it for up to date
+        path.unlink()
+    return {f"{path.name} (built for another system)" for path in foreign}
 
 
 @contextmanager
-def _explaining_damage() -> Iterator[None]:
-    try:
-        yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError):
-        raise ArenaError(
-            "the file is damaged, or is no zip. Zip the bot's folder anew, and upload that."
-        ) from None
-
-
-def _too_many_files() -> ArenaError:
-    return ArenaError(
-        f"it is over the limit of {MAX_FILES:,} files. Leave out what the bot does not need, "
-        "such as libraries that the system has."
-    )
-
-
-def _not_plain(name: str) -> ArenaError:
-    return ArenaError(f"{quoted(name)} is a link, or no plain file. Put a copy in its place.")
-
-
-def _write(folder: Path, name: str, content: bytes) -> None:
+def _creating(folder: Path, name: str) -> Iterator[Path]:
+    """Yield the path of a new file, whose parent folders exist."""
     if name.count("/") >= _MAX_DEPTH or len(name.encode()) > _MAX_NAME_BYTES:
         raise ArenaError(f"the path {quoted(name)} is too long or too deep. Shorten it.")
-    # A shell takes Windows' line ends for a part of each command.
-    if name.endswith(".sh") or (content.startswith(b"#!") and b"\0" not in content):
-        content = content.replace(b"\r\n", b"\n")
-    path = folder / name
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            file.write(content)
-    except (FileExistsError, NotADirectoryError):
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        yield path
+    except (FileExistsError, NotADirectoryError, IsADirectoryError):
         raise ArenaError(f"{quoted(name)} clashes with another file's name. Rename one.") from None
+
+
+def _write_file(member: Member, path: Path) -> bytes:
+    """Write the file as Linux's tools need it, and return its first bytes."""
+    with member.open() as source, path.open("xb") as file:
+        start = source.read(4096)
+        text = start.removeprefix(BOM_UTF8)
+        is_script = text.startswith(b"#!") or bool(_SCRIPT_NAME.fullmatch(path.name))
+        if _is_vendored(member):
+            file.write(start)
+        elif is_script:  # a shell takes a byte-order mark or Windows' line end for part of a word
+            text += source.read(member.size)
+            file.write(text if b"\0" in text else text.replace(b"\r\n", b"\n"))
+        else:
+            file.write(text if path.suffix == ".java" else start)  # javac refuses the mark
+        shutil.copyfileobj(source, file)
     # Zips from Windows do not say what may be run.
-    path.chmod(0o755 if name.endswith(".sh") or content.startswith(_PROGRAM_MARKS) else 0o644)
+    is_program = member.is_executable or is_script or start.startswith(_LINUX_PROGRAM)
+    path.chmod(0o755 if is_program else 0o644)
+    return start
+
+
+def _is_vendored(member: Member) -> bool:
+    """Return whether this is a library's file, which its package manager may have a checksum of."""
+    return "vendor" in member.parts[:-1]
+
+
+def _is_built_for_another_system(member: Member, start: bytes) -> bool:
+    is_object_file = member.name.endswith(".o") and not start.startswith(_LINUX_PROGRAM)
+    return (is_object_file or start.startswith(_MACOS_PROGRAM)) and not _is_vendored(member)
 
 
 def _bot_in(folder: Path) -> Launched:
     if not (folder / BOT_FILE).is_file():
-        hint = near_miss(folder) or 'Add one, with a line such as command = "node bot.js"'
-        raise ArenaError(f"it has no {BOT_FILE}, which says how to start the bot. {hint}")
+        advice = advice_on_bot_file(folder)
+        raise ArenaError(f"it has no {BOT_FILE}, which says how to start the bot. {advice}")
     try:
         bot = read_bot_folder(folder)
     except ArenaError as error:
@@ -199,26 +316,42 @@ def _bot_in(folder: Path) -> Launched:
     return bot
 
 
-def pack(folder: Path) -> tuple[bytes, str]:
-    """A zip of what `unpack` would keep of `folder`, and a note on the rest."""
-    sizes: dict[_Parts, int] = {}
-    for parent, folders, files in os.walk(folder, onerror=_raise):
-        # Such a folder may be huge, and its name is enough for the note.
-        ends = [x for x in folders if _LITTER.fullmatch(x) or Path(parent, x).is_symlink()]
-        folders[:] = sorted(set(folders).difference(ends))
-        for path in (Path(parent, name) for name in sorted([*files, *ends])):
-            sizes[path.relative_to(folder).parts] = path.lstat().st_size
-        if len(sizes) > _MAX_ENTRIES:
-            raise _too_many_files()
-    kept, note = _select(sizes)
+def pack(folder: Path, limits: UploadLimits) -> tuple[bytes, str]:
+    """Return a zip of what `unpack` would keep of `folder`, and a note on the rest."""
+    paths: dict[Parts, Path] = {}
+    for path in _walk(folder):
+        paths[_composed(path.relative_to(folder).as_posix())] = path
+        if len(paths) > limits.entries:
+            raise limits.too_many_files()
+    kept, left_out = _select([_member_of(*each, folder) for each in paths.items()], limits)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for name in map("/".join, kept):
-            if not stat.S_ISREG((folder / name).lstat().st_mode):
-                raise _not_plain(name)
-            archive.write(folder / name, name)
-    return packed.getvalue(), note
+        for member in kept:
+            archive.write(paths[member.parts], member.name)
+    return packed.getvalue(), _left_out_note(left_out) if left_out else ""
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _composed(path: str) -> Parts:
+    return tuple(unicodedata.normalize("NFC", path).split("/"))
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Yield every path in `folder`. Of a folder that is left out, which may be huge, only one."""
+    for path in sorted(folder.iterdir()):
+        if (marker := path / "pyvenv.cfg").exists():
+            yield marker
+            continue
+        yield path
+        if path.is_dir() and not path.is_symlink() and not _LITTER.fullmatch(path.name):
+            yield from _walk(path)
+
+
+def _member_of(parts: Parts, path: Path, folder: Path) -> Member:
+    facts = path.lstat()
+    member = Member(parts, "other", facts.st_size, facts.st_mtime, False, lambda: path.open("rb"))
+    if stat.S_ISLNK(facts.st_mode):
+        target = Path(os.path.relpath(os.path.realpath(path), os.path.realpath(folder)))
+        return as_link(member, "/".join(_composed(target.as_posix())), from_top=True)
+    if stat.S_ISDIR(facts.st_mode) and not _LITTER.fullmatch(path.name):
+        return member._replace(kind="folder")
+    return member._replace(kind="file") if stat.S_ISREG(facts.st_mode) else member

@@ -1,6 +1,8 @@
 """Builds, their cache and their network."""
 
 import functools
+import json
+import re
 import threading
 import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +16,7 @@ from arena.bots.waking import Absent
 from tests.support.cup import arena
 from tests.support.sandboxed import write_bot
 from tests.support.tools import require
+from tests.support.zips import write_files
 
 either_way = pytest.mark.parametrize("sandbox", [Sandbox(), None], ids=["sandboxed", "plain"])
 DRAW = "od -An -N8 -tx8 /dev/urandom | tee made"
@@ -127,6 +130,44 @@ def index(tmp_path):
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server
         server.shutdown()
+
+
+@pytest.mark.slow
+async def test_a_pyprojects_dependencies_are_installed(build, folder, index):
+    wheel = f"http://127.0.0.1:{index.server_port}/otter/otter-1-py3-none-any.whl"
+    write_files(folder, {"src/mine/__init__.py": "from otter import NAME"})
+    (folder / "pyproject.toml").write_text(f'[project]\ndependencies = ["otter @ {wheel}"]')
+    script = "python -c 'import mine; print(mine.NAME)'"
+    with pytest.raises(Absent, match="needs otter, and packages are not installed here"):
+        await build(script, Sandbox())
+    built = await build(script, Sandbox(build_network=True), allow_networks=["127.0.0.1"])
+    assert built.log.endswith("lutra")
+
+
+@pytest.mark.slow
+async def test_npm_finds_a_tool_whose_link_was_lost(build, folder):
+    require("npm")
+    tool = {"name": "tool", "version": "1.0.0", "bin": {"tool": "cli.js"}}
+    files = {
+        "package.json": json.dumps({"scripts": {"build": "tool"}, "dependencies": {"tool": "1"}}),
+        "node_modules/tool/package.json": json.dumps(tool),
+        "node_modules/tool/cli.js": "#!/usr/bin/env node\nconsole.log('the tool ran')",
+    }
+    write_files(folder, files)
+    assert (await build("npm run build", Sandbox())).log.endswith("the tool ran")
+
+
+POM = "<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId>"
+
+
+@pytest.mark.slow
+async def test_maven_starts_and_says_what_it_lacks(build, folder):
+    require("mvn")
+    (folder / "pom.xml").write_text(f"{POM}<version>1</version></project>")
+    with pytest.raises(Absent, match="builds have no network: build with javac") as caught:
+        await build("mvn -B -o compile", Sandbox())
+    assert "Building a 1" in caught.value.log
+    assert re.search(r"Java \d+", caught.value.log.splitlines()[-1])
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from arena.errors import ArenaError
 from arena.text import log_lines
 
 WARDEN = "arena.bots.sandbox.warden"
-PACKAGES = ".packages"  # in a bot's folder, what its requirements.txt names
+PACKAGES = ".packages"  # in a bot's folder, the Python packages that it needs
 # The warden's exit codes, besides 0 and the keeper's CANNOT_START.
 FAILED, BREACHED, NO_SANDBOX = 1, 125, 126
 _HOW_TO_GET_ONE = (
@@ -64,14 +64,17 @@ def orders_for(
         filters = compiled_filters()
     except OSError as error:
         raise no_sandbox(str(error)) from None
+    # At home, a project with this file is installed in editable mode, which finds its src.
+    own_code = ["/bot/src"] if os.path.lexists(folder / "pyproject.toml") else []
     environment = {
-        "PATH": runtimes().search_path,
+        "PATH": f"{runtimes().search_path}:/bot/{PACKAGES}/bin:/bot/node_modules/.bin",
         "HOME": "/tmp",
         "TMPDIR": "/tmp",
         "USER": "nobody",
         "LANG": "C.UTF-8",
         "PYTHONUNBUFFERED": "1",
-        "PYTHONPATH": f"/bot/{PACKAGES}:{ARENA_INSIDE}",
+        "PYTHONPATH": ":".join([f"/bot/{PACKAGES}", ARENA_INSIDE, *own_code]),
+        "npm_config_update_notifier": "false",
         # On a large machine, a thread or a compiler for each core would break the limits.
         **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "CARGO_BUILD_JOBS"), "1"),
         "GOMAXPROCS": "2",

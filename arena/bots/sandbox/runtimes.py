@@ -11,7 +11,11 @@ from typing import NamedTuple
 
 ARENA_INSIDE = "/arena"  # where the SDK is
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
-_SETTINGS = ("alternatives", "ld.so.*", "ssl/certs", "ssl/openssl.cnf", "java*", "maven/m2.conf")
+# What tools need of /etc. Maven's settings.xml stays hidden, as it may hold passwords.
+_SETTINGS = (
+    *("alternatives", "ld.so.*", "ssl/certs", "ssl/openssl.cnf", "os-release", "protocols"),
+    *("services", "java*", "maven/m2.conf", "maven/logging", "groovy"),
+)
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 # Of an installation, only these are shown: `python -m venv .` makes one of the organiser's folder.
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
@@ -19,6 +23,8 @@ _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
 _PARTS = {
     "node": ("include/node", "bin", "lib"),
     "java": ("lib/jvm.cfg", "bin", "lib", "conf", "release"),
+    "mvn": ("bin/m2.conf", "bin", "boot", "lib", "conf/logging"),
+    "gradle": ("lib/plugins", "bin", "lib"),
     "go": ("pkg/tool", "bin", "pkg", "src", "lib", "go.env", "VERSION"),
     "rustc": ("lib/rustlib", "bin", "lib", "libexec"),
 }

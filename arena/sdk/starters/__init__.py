@@ -2,7 +2,8 @@
 
 import json
 import os
-import re
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.resources import files
@@ -16,6 +17,8 @@ from arena.files import explaining_write_errors
 
 
 class Language(NamedTuple):
+    """How the starter of one language is built and run. Its commands work on every system."""
+
     program: str
     command: str
     extras: tuple[str, ...] = ()
@@ -24,71 +27,65 @@ class Language(NamedTuple):
     built: tuple[str, ...] = ()  # what the build leaves in the folder
 
 
-def _java(main_class: str) -> Language:
-    libraries = "/usr/share/java/gson.jar:lib/*"
+def java_language(
+    program: str, main_class: str, sources: str = ".", more_class_path: Sequence[str] = ()
+) -> Language:
+    """Return the Java starter's way to build and run the file `program`."""
+    libraries = ":".join(["/usr/share/java/gson.jar", "lib/*", *more_class_path])
+    build = ["-encoding", "UTF-8", "-cp", f"{sources}:{libraries}", "-d", "classes", program]
+    run = ["-cp", f"classes:{libraries}", "-XX:+UseSerialGC", "-Xmx256m", main_class]
     return Language(
-        f"{main_class}.java",
-        f"java -cp 'classes:{libraries}' -XX:+UseSerialGC -Xmx256m {main_class}",
-        build=f"javac -encoding UTF-8 -cp '.:{libraries}' -d classes {main_class}.java",
+        program,
+        f"java {shlex.join(run)}",
+        build=f"javac {shlex.join(build)}",
         packages="default-jdk-headless libgoogle-gson-java",
         built=("classes",),
     )
 
 
 LANGUAGES = {
-    "python": Language("bot.py", "python bot.py", ("requirements.txt",)),
+    "python": Language("bot.py", "$PYTHON bot.py", ("requirements.txt",)),
     "javascript": Language("bot.js", "node bot.js"),
-    "java": _java("Bot"),
+    "java": java_language("Bot.java", "Bot"),
     "cpp": Language(
         "bot.cpp",
         "./bot",
-        build="sh -c 'g++ -std=c++17 -O1 -o bot *.cpp $(pkg-config --cflags --libs cpp-httplib)'",
+        ("build.py",),
+        build="$PYTHON build.py",
         packages="g++ pkg-config libcpp-httplib-dev nlohmann-json3-dev",
-        built=("bot",),
+        built=("bot", "bot.exe"),
     ),
     "go": Language(
         "bot.go",
-        "./bot",
+        "./bot.exe",
         ("go.mod",),
-        build="go build -buildvcs=false -o bot .",
+        build="go build -buildvcs=false -o bot.exe .",
         packages="golang-go",
-        built=("bot",),
+        built=("bot.exe",),
     ),
     "rust": Language(
         "bot.rs",
         "./target/release/bot",
-        ("Cargo.toml", "build.sh"),
-        build="sh build.sh",
+        ("Cargo.toml", "build.py"),
+        build="$PYTHON build.py",
         packages="cargo librust-tiny-http-dev librust-serde-json-dev librust-serde-derive-dev",
         built=("target",),
     ),
 }
-SUFFIXES = {Path(each.program).suffix: name for name, each in LANGUAGES.items()}
-_PUBLIC_CLASS = re.compile(rb"(?m)^public (?:final )?class (\w{1,100})")
 _COMMON = ("bot.toml", "README.md", ".github/workflows/check.yml")
 
 
 def starter_files(language: str) -> dict[str, str]:
-    """Each file's text, by its path in the bot's folder."""
-    chosen, source = LANGUAGES[language], _arena_source()
-    ignore = (".gitignore",) if chosen.built else ()
-    return {
-        path: _template(path).render(language=language, source=source, **chosen._asdict())
-        for path in (chosen.program, *chosen.extras, *_COMMON, *ignore)
-    }
-
-
-def folder_around(suffix: str, code: bytes) -> dict[str, bytes]:
-    """The files that make a bot of one source file: it takes the place of a starter's program."""
-    language = SUFFIXES[suffix]
+    """Return the text of each of the starter's files, by its path in the bot's folder."""
     chosen = LANGUAGES[language]
-    # Java wants a file named after its public class.
-    if language == "java" and (named := _PUBLIC_CLASS.search(code)):
-        chosen = _java(named[1].decode())
-    return {chosen.program: code} | {
-        path: _template(path).render(language=language, **chosen._asdict()).encode()
-        for path in (*chosen.extras, "bot.toml")
-    }
+    ignore = (".gitignore",) if chosen.built else ()
+    paths = (chosen.program, *chosen.extras, *_COMMON, *ignore)
+    return {path: render(path, language, chosen) for path in paths}
+
+
+def render(path: str, language: str, chosen: Language) -> str:
+    """Return the text of one of a starter's files."""
+    return _template(path).render(language=language, source=_arena_source(), **chosen._asdict())
 
 
 def _arena_source() -> str:

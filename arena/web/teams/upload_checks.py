@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from typing import IO
 
+from arena.bots.sandbox.languages import describe_languages
 from arena.checks.model import Step
 from arena.config.model import Registration, Tournament
-from arena.config.unpacking import unpack
+from arena.config.unpacking import UploadLimits, unpack
 from arena.errors import ArenaError
 from arena.files import explaining_write_errors
 from arena.storage.teams import Team, TeamsFile, Upload, editing_teams, reading_teams
@@ -38,6 +40,8 @@ class _UploadCheck(BotTest):
     def conclude(self) -> None:
         steps = shorten(_log_of(self.steps), _MAX_LOG)
         parts = [self.upload.log, self.build_log[-_MAX_LOG:], steps]
+        if (languages := describe_languages()) not in steps:  # a failed build's log has it
+            parts.insert(0, languages)
         log = printable_lines("\n\n".join(filter(None, parts)))
         self.on_result(replace(self._judged(), log=log))
 
@@ -76,7 +80,9 @@ class UploadReceiver:
         self._storing_errors = LogOnce("The site keeps trying to store an upload's result.")
         self._tidying_errors = LogOnce("Until that is fixed, every upload is checked and kept.")
 
-    def receive(self, team: Team, tournament: Tournament, filename: str, content: bytes) -> Upload:
+    def receive(
+        self, team: Team, tournament: Tournament, filename: str, content: IO[bytes]
+    ) -> Upload:
         """Record the upload, and start its check unless it fails to unpack."""
         registration = tournament.registration
         assert registration is not None
@@ -193,7 +199,7 @@ class UploadReceiver:
 
 
 def _unpacked(
-    registration: Registration, upload: Upload, filename: str, content: bytes
+    registration: Registration, upload: Upload, filename: str, content: IO[bytes]
 ) -> tuple[Upload, str | None]:
     """Unpack `content`, and return the upload with its stored bot, or failed and with None."""
     folder = registration.uploads_folder / upload.id
@@ -201,7 +207,7 @@ def _unpacked(
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir()
         try:
-            bot, note = unpack(filename, content, folder)
+            bot, note = unpack(filename, content, folder, UploadLimits(registration.upload_mb))
         except ArenaError as error:
             verdict = str(error) if str(error).startswith("bot.toml") else sentence(error)
             return replace(upload, state="failed", verdict=verdict), None

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from arena.bots.launch import log_tail
+from arena.bots.sandbox.languages import describe_languages
 from arena.bots.sandbox.orders import require_sandbox
 from arena.bots.sandbox.usage import last_breach
 from arena.config.model import Tournament
 from arena.config.sandboxing import refuse_shown
-from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE
+from arena.config.unpacking import UploadLimits
 from arena.errors import ArenaError
-from arena.sdk.starters import SUFFIXES
+from arena.sdk.starters.single_files import SUFFIXES
 from arena.storage.teams import Team, reading_teams
 from arena.text import file_stem
 from arena.tournament.registration import file_has_name
@@ -50,11 +51,14 @@ def why_no_uploads(tournament: Tournament) -> str | None:
 
 
 def upload_panel(team: Team) -> dict[str, Any]:
+    """Return what the team's page shows of uploads."""
     tournament, registration = current_registration()
     with reading_teams(registration.teams_path) as teams:
         earlier = team_state().uploads.uploads(teams, team)
         # Read with the list, or one that passes just now could show as not in use.
         in_use = (teams.named(team.name) or team).upload
+    limits = UploadLimits(registration.upload_mb)
+    can_build = registration.uploads and not upload_warning(tournament)
     return {
         "offered": registration.uploads,
         "refusal": why_no_uploads(tournament),
@@ -63,8 +67,10 @@ def upload_panel(team: Team) -> dict[str, Any]:
         "printed": (printed := _printed(team, tournament)),
         "breach": last_breach(printed),
         "suffixes": list(SUFFIXES),
-        "max_bytes": MAX_UPLOAD_BYTES,
-        "too_large": sentence(TOO_LARGE),
+        "max_bytes": limits.upload_bytes,
+        "too_large": sentence(limits.too_large()),
+        "languages": describe_languages() if can_build else "",
+        "has_network": bool(tournament.sandbox and tournament.sandbox.build_network),
     }
 
 

@@ -1,13 +1,18 @@
 """/team/LINK/upload: handing in code, from the team's page or with `arena submit`."""
 
+import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
 
 from flask import Blueprint, Flask, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from arena.config.unpacking import MAX_UPLOAD_BYTES, TOO_LARGE
+from arena.config.unpacking import UploadLimits
 from arena.errors import ArenaError
 from arena.storage.teams import Team, Upload, reading_teams
 from arena.text import duration
@@ -17,40 +22,49 @@ from arena.web.teams.state import UPLOAD_WINDOW_S, UPLOADS, current_registration
 from arena.web.teams.team import editing_team, find_team, team_page
 from arena.web.teams.upload_panel import why_no_uploads
 
-MAX_BODY_BYTES = MAX_UPLOAD_BYTES + 16 * 1024  # with the rest of the form
 _PATH = re.compile(r"/team/([^/]+)/upload")
 
 routes = Blueprint("uploads", __name__, url_prefix="/team/<link>/upload")
 
 
+def _limits() -> UploadLimits:
+    return UploadLimits(current_registration()[1].upload_mb)
+
+
+def _most_body_bytes() -> int:
+    """Return the largest upload's size, with room for the rest of a form or for chunks' headers."""
+    return _limits().upload_bytes * 65 // 64
+
+
 def admit_upload() -> bool:
-    """Lets an upload's body be large, or refuses it unread. False for any other request."""
+    """Let an upload's body be large, or refuse it unread. Return False for any other request."""
     if request.endpoint not in ("teams.uploads.from_form", "teams.uploads.from_program"):
         return False
     assert request.view_args is not None
     team = find_team(request.view_args["link"])
     _refuse_for_now(team, counts=False)
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise _refusal(sentence(TOO_LARGE), 413)
-    request.max_content_length = MAX_BODY_BYTES
+    if (request.content_length or 0) > _most_body_bytes():
+        raise _refusal(sentence(_limits().too_large()), 413)
+    request.max_content_length = _most_body_bytes()
     return True
 
 
-def large_body_gate(app: Flask) -> Callable[[str], bool]:
-    """For a server that stores a body before the app sees it: may this path have a large one?"""
+def large_body_gate(app: Flask) -> Callable[[str], int | None]:
+    """Return a function that gives the limit on a path's body, or None if it has the usual one.
 
-    def is_allowed(path: str) -> bool:
+    It is for a server that stores a body before the app sees it.
+    """
+
+    def most_bytes_for(path: str) -> int | None:
         if not (found := _PATH.fullmatch(path)):
-            return False
-        with app.app_context():
-            try:
-                team = find_team(found[1])
-                is_offered = current_registration()[1].uploads
-            except (HTTPException, ArenaError):
-                return False
-            return is_offered and not team_state().large_bodies.take(team.name)
+            return None
+        with app.app_context(), suppress(HTTPException, ArenaError):
+            team = find_team(found[1])
+            if current_registration()[1].uploads and not team_state().large_bodies.take(team.name):
+                return _most_body_bytes()
+        return None
 
-    return is_allowed
+    return most_bytes_for
 
 
 @routes.get("")
@@ -59,7 +73,7 @@ def readiness(link: str) -> ResponseReturnValue:
     if not _is_program():
         return redirect(url_for("teams.team.page", link=link, _anchor="upload"), 303)
     _refuse_for_now(find_team(link), counts=False)
-    return {"max_bytes": MAX_UPLOAD_BYTES}
+    return {"max_bytes": _limits().upload_bytes}
 
 
 @routes.post("")
@@ -67,14 +81,16 @@ def from_form(link: str) -> ResponseReturnValue:
     file = request.files.get("file")
     if file is None or not file.filename:
         raise _refusal("Choose a file first.", 400)
-    _receive(link, file.filename, file.read())
+    _receive(link, file.filename, file.stream)
     return redirect(url_for("teams.team.page", link=link, _anchor="upload"), 303)
 
 
 @routes.put("")
 def from_program(link: str) -> ResponseReturnValue:
     """It needs no form token, since a browser lets no other site send a PUT."""
-    upload = _receive(link, request.args.get("name") or "bot.zip", request.get_data())
+    with tempfile.TemporaryFile() as file:
+        shutil.copyfileobj(request.stream, file)
+        upload = _receive(link, request.args.get("name") or "bot.zip", file)
     return status(link, upload.number), 202
 
 
@@ -111,10 +127,10 @@ def _numbered(uploads: list[Upload], number: int) -> Upload:
     raise _refusal(f"Upload {number} is not one of those that are kept.", 404)
 
 
-def _receive(link: str, filename: str, content: bytes) -> Upload:
+def _receive(link: str, filename: str, content: IO[bytes]) -> Upload:
     team = find_team(link)
-    if len(content) > MAX_UPLOAD_BYTES:
-        raise _refusal(sentence(TOO_LARGE), 413)
+    if content.seek(0, os.SEEK_END) > _limits().upload_bytes:
+        raise _refusal(sentence(_limits().too_large()), 413)
     _refuse_for_now(team, counts=True)
     return team_state().uploads.receive(team, current_registration()[0], filename, content)
 

@@ -3,6 +3,7 @@
 import http.client
 import io
 import os
+import platform
 import random
 import re
 import subprocess
@@ -15,7 +16,6 @@ import pytest
 from playwright.sync_api import expect
 
 from arena.bots.entrant import Sandbox
-from arena.config.unpacking import MAX_UPLOAD_BYTES
 from arena.sdk.starters import write_starter
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
@@ -126,6 +126,16 @@ def test_a_team_goes_back_and_only_so_much_is_kept(club, visitor, unchecked):
     assert "Go back to upload 2" not in visitor.read(path)
 
 
+def test_a_lone_function_that_keeps_a_log_plays(club, visitor):
+    path = visitor.join("Otters")
+    code = "log = open('debug.log', 'w')\ndef choose(view):\n    return view['legal_moves'][0]"
+    status = upload(club, visitor, path, {"mine.py": code})
+    assert (status["state"], [*club.file.parent.rglob("debug.log")]) == ("passed", [])
+    python = f"Python {platform.python_version()}"
+    assert python in status["log"]
+    assert re.search(f'id="languages">[^<]*{python}', visitor.read(path))
+
+
 def test_failures_push_out_only_failures_and_the_rate_is_limited(club, visitor, unchecked):
     path = visitor.join("Otters")
     upload(club, visitor, path, python_bot())
@@ -189,8 +199,8 @@ def test_refusals_keep_nothing(club, visitor):
 
     assert send(b"x", token="0" * 32).status_code == 403
     assert "Choose a file first" in send(b"", name="").text
-    for excess in (1, 100_000):
-        refusal = send(bytes(MAX_UPLOAD_BYTES + excess))
+    for excess in (1, 1 << 20):
+        refusal = send(bytes((10 << 20) + excess))
         assert (refusal.status_code, "limit of 10 MiB" in refusal.text) == (413, True)
     assert visitor.client.post(path, data=bytes(20_000)).status_code == 413
     with write_store(club.file.with_name("cup.arena.db")):
@@ -222,7 +232,8 @@ def test_without_a_sandbox_the_organiser_is_told_and_uploads_are_refused(club, v
 def test_submit_and_the_servers_limit_on_bodies(club, visitor, tmp_path):
     path, folder = visitor.join("Otters", ""), tmp_path / "bot"
     write_starter(folder, "python")
-    (folder / "weights").write_bytes(random.Random(1).randbytes(1_000_000))
+    (folder / "weights").write_bytes(random.Random(1).randbytes(12 << 20))
+    club.file.write_text(club.file.read_text() + "upload_mb = 13\n")
     dead = f"/team/{'0' * 32}"
     with serving(club) as (site, _):
         for target in (f"{dead}/upload", path, "/join"):
@@ -230,15 +241,27 @@ def test_submit_and_the_servers_limit_on_bodies(club, visitor, tmp_path):
             with closing(http.client.HTTPConnection(urlsplit(site).netloc, timeout=60)) as asking:
                 asking.request("POST", target, headers={"Content-Length": "1000000"})
                 assert asking.getresponse().status == 413
+        # This client sends its whole body before it reads, as browsers do.
+        for target, body, reason in (
+            (path, bytes(25 << 20), "limit of 13 MiB"),
+            (path, iter([bytes(1 << 20)] * 25), "limit of 13 MiB"),
+            (dead, bytes(25 << 20), "only at a team's current link"),
+        ):
+            with closing(http.client.HTTPConnection(urlsplit(site).netloc, timeout=60)) as asking:
+                asking.request("PUT", f"{target}/upload", body)
+                answer = asking.getresponse()
+                assert (answer.status, reason in answer.read().decode()) == (413, True)
         result = arena("submit", site + dead, folder)
         assert (result.exit_code, "no team's link" in result.stderr) == (2, True)
         assert arena("submit", site, folder).exit_code == 2
 
         result = arena("submit", "-", folder, ARENA_LINK=f"{site}{path}?done=joined")
         assert (result.exit_code, "Upload 1 is now" in result.stdout) == (0, True), result.output
+        (folder / "weights").unlink()
         (folder / "bot.py").write_text("import nothing_of_the_kind")
         result = arena("submit", site + path, folder)
-        assert (result.exit_code, "nothing_of_the_kind" in result.stdout) == (1, True)
+        assert (result.exit_code, "foreground" in result.stdout) == (1, False)
+        assert "needs nothing_of_the_kind, and packages are not installed here" in result.stdout
         wait_until(lambda: kept(club) == [club.teams()["Otters"].upload])
 
 
@@ -256,8 +279,10 @@ def test_a_team_with_no_url_uploads_and_is_in_the_standings(page, club):  # noqa
         page.get_by_label("Team name").fill("Otters")
         page.get_by_role("button", name="Enter the team").click()
 
-        hand_in(zipped(python_bot())[:-30])
-        expect(page.locator("#upload-1")).to_contain_text("The file is damaged")
+        hand_in(zipped({"main.go": "func main() {}", "go.mod": ""}))
+        expect(page.get_by_role("group", name="A bot.toml for upload 1")).to_contain_text(
+            "go build"
+        )
         hand_in(zipped(BROKEN))
         expect(page.locator("#upload-2")).to_contain_text("Its build failed")
         page.locator("#upload-2").get_by_text("The log").click()
