@@ -1,5 +1,6 @@
 """A seat's mistakes, and the best line, both judged only by what the seat could see."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ from sample_bots.champion.search import Position, endings, moves_to
 from sample_bots.planner import danger
 
 _LEAST_COST = 0.003  # the evaluator cannot tell closer lines apart
+_NEAR = 4  # the `danger` when the next seat is at most two cards short of its stock card
 
 
 class Kind(NamedTuple):
+    """A kind of mistake. The better line must follow its advice, and the played one must not."""
+
     name: str
     advice: str
 
@@ -23,28 +27,43 @@ class Kind(NamedTuple):
 KINDS: Mapping[str, Kind] = {
     "missed_stock": Kind(
         "Missed stock play",
-        "Before you discard, search your hand, your discard piles and your wilds for a run up to "
-        "your stock card.",
+        "Before any other move, search your hand, your discard piles and your wilds for a run up "
+        "to your stock card.",
+    ),
+    "risky_stock": Kind(
+        "Stock play that feeds the next seat",
+        "Your stock card moves a building pile on for the next seat too. If that seat would gain "
+        "more than you, as with its last stock cards, block it first, or wait.",
     ),
     "wasted_wild": Kind(
         "Wasted wild",
-        "Keep a wild in your hand until it reaches your stock card or stops the next seat. Use a "
-        "numbered card where one will do.",
+        "Keep a wild, in your hand if you can, until it reaches your stock card or stops the next "
+        "seat. Use a numbered card where one will do.",
+    ),
+    "overspent_wild": Kind(
+        "Too many wilds spent",
+        "Even a stock play or a block can cost too much. Look for a way that takes fewer wilds, "
+        "or wait for numbered cards and keep the wilds for a harder run.",
     ),
     "fed_next_seat": Kind(
         "Feeding the next seat",
         "Look at the next seat's stock card and discards. Do not leave a building pile where those "
-        "reach it: stop earlier, or build past it.",
+        "reach it: stop earlier, use another pile, or build past it.",
     ),
     "missed_block": Kind(
         "Missed block",
-        "When the next seat is about to play its stock card, build that pile past the card, even "
+        "When a building pile is near the next seat's stock card, build it past that card, even "
         "at the price of a wild.",
+    ),
+    "late_stock": Kind(
+        "Stock card played late",
+        "Play your stock card before any card that it does not need. The next stock card may need "
+        "those cards, or those building piles as they are.",
     ),
     "held_back": Kind(
         "Cards held back",
-        "Play the cards that help nobody else. Each one that leaves your hand is a new card next "
-        "turn, and an empty hand is refilled at once.",
+        "Play on while that does not feed the next seat. A card that leaves your hand is replaced, "
+        "at once if it was the last, and one that leaves a discard pile uncovers another.",
     ),
     "wrong_play": Kind(
         "Wrong cards played",
@@ -53,12 +72,13 @@ KINDS: Mapping[str, Kind] = {
     ),
     "buried_discard": Kind(
         "Buried discard",
-        "Discard onto an equal card, onto the next higher one, or onto an empty pile. Do not cover "
-        "a card that you will need first.",
+        "Discard onto an empty pile, an equal card, or one that is just higher. If there is none, "
+        "cover the card that you will miss least.",
     ),
     "wrong_discard": Kind(
         "Wrong discard",
-        "Discard what you have twice or will need last, and keep a pile free for an awkward card.",
+        "Compare the discards by what they leave: which cards stay in your hand for your stock "
+        "card, which ones you hold twice, which card is covered, and whether a pile stays free.",
     ),
 }
 
@@ -164,23 +184,44 @@ def _mistakes_in(line: _Played) -> Iterator[Mistake]:
 
 
 def _kind_of_play(view: View, played: Turn, better: Turn) -> str:
-    if better.stop == Stop.STOCK_PLAYED != played.stop:
+    """Return the first kind whose advice tells the two lines' plays apart."""
+    plays_stock = played.stop == Stop.STOCK_PLAYED
+    if better.stop == Stop.STOCK_PLAYED and not plays_stock:
         return "missed_stock"
-    own, others = _plays(played.moves), _plays(better.moves)
-    if sum(play.card == WILD for play in own) > sum(play.card == WILD for play in others):
-        return "wasted_wild"
-    if played.stop == Stop.TURN_OVER:
-        risk = danger(played.needs, view)
-        if risk >= 4 and risk > danger(better.needs, view):  # two cards short, or fewer
-            return "fed_next_seat" if risk > danger(Turn(view).needs, view) else "missed_block"
-        if len(others) > len(own):
-            return "held_back"
+    before, risk, better_risk = (danger(each.needs, view) for each in (Turn(view), played, better))
+    is_exposed = risk >= _NEAR and risk > better_risk
+    if plays_stock and better.stop != Stop.STOCK_PLAYED and is_exposed:
+        stock_pile = _plays(played.moves)[-1].pile
+        if danger([played.needs[stock_pile]], view) == risk > before:
+            return "risky_stock"
+    if _wilds_spent(played) > _wilds_spent(better):
+        has_blocked = before >= _NEAR and risk < before
+        return "overspent_wild" if plays_stock or has_blocked else "wasted_wild"
+    if is_exposed:
+        return "fed_next_seat" if risk > before else "missed_block"
+    if plays_stock and better.stop == Stop.STOCK_PLAYED and _cards(better) < _cards(played):
+        return "late_stock"
+    is_harmless = better_risk < _NEAR or better_risk <= risk
+    if not plays_stock and is_harmless and _cards(better).total() > _cards(played).total():
+        return "held_back"
     return "wrong_play"
 
 
+def _wilds_spent(turn: Turn) -> int:
+    """Return how many wilds the turn played by choice, so not counting one on the stock."""
+    return sum(play.card == WILD and play.source != "stock" for play in _plays(turn.moves))
+
+
+def _cards(turn: Turn) -> Counter[tuple[str, int]]:
+    """Count the turn's plays by their source and card."""
+    return Counter((play.source, play.card) for play in _plays(turn.moves))
+
+
 def _kind_of_discard(view: View, turn: Turn, played: Sequence[Move], better: list[Discard]) -> str:
+    """Return the first kind whose advice tells the discards apart. `turn` is just before them."""
+
     def buried(discards: list[Discard]) -> int:
-        """How many of `discards` cover a card that does not soon follow them."""
+        """Return how many of `discards` cover a card that does not soon follow them."""
         count, tops = 0, [pile[-1] if pile else None for pile in turn.discards]
         for move in discards:
             top, tops[move.pile] = tops[move.pile], move.card
@@ -191,5 +232,8 @@ def _kind_of_discard(view: View, turn: Turn, played: Sequence[Move], better: lis
     cards, others = (sorted(move.card for move in each) for each in (own, better))
     if cards.count(WILD) > others.count(WILD):
         return "wasted_wild"
-    needless = buried(own) > (0 if cards == others else buried(better))
-    return "buried_discard" if needless else "wrong_discard"
+    piles = range(len(turn.discards))
+    must_bury = len(own) == 1 and all(buried([Discard(cards[0], pile)]) for pile in piles)
+    if buried(own) > buried(better) or (must_bury and cards == others):
+        return "buried_discard"
+    return "wrong_discard"

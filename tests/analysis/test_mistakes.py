@@ -46,7 +46,7 @@ def judged_once(monkeypatch):
 
 
 @pytest.mark.usefixtures("judged_once")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PLANTED)
 @pytest.mark.slow
 def test_a_fault_planted_in_a_strong_bot_is_its_costliest_kind(kind):
     costs = Counter()
@@ -91,6 +91,40 @@ def test_a_verdict_does_not_depend_on_cards_that_the_seat_could_not_see(monkeypa
         monkeypatch.setattr("arena.analysis.mistakes.Game", lambda *_, twin=twin, **__: twin)
         verdicts.append(mistakes_of(0, SHORT, b"", "x2:0"))
     assert verdicts[0] and verdicts == [verdicts[0]] * 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "position", "moves"),
+    [
+        (
+            "risky_stock",  # it leaves the pile at the rival's last card
+            {"hand": [1, 11, 11, 12, 12], "stock": [9, 9, 9, 2], "rival_stock": [3]},
+            "h1:0 s2:0",
+        ),
+        (
+            "overspent_wild",  # a numbered card would have reached the stock card too
+            {"hand": [WILD, 1, 9, 9, 10], "stock": [9, 9, 9, 2]},
+            "h0:0 s2:0",
+        ),
+        ("wasted_wild", {"hand": [WILD, 5, 9, 9, 10], "stock": [9, 9, 9, 7]}, "h0:0 x9:0"),
+        (
+            "late_stock",
+            {"hand": [1, 2, 3, 4, 9], "stock": [9, 9, 9, 1]},
+            "h1:1 h2:1 h3:1 h4:1 s1:0",
+        ),
+        (
+            "fed_next_seat",  # the stock play was not what fed it
+            {"hand": [1, 2, 9, 9, 10], "stock": [9, 9, 9, 1], "rival_stock": [3]},
+            "h1:1 h2:1 s1:0",
+        ),
+    ],
+)
+def test_a_mistake_is_named_for_what_the_better_line_does_otherwise(
+    kind, position, moves, monkeypatch
+):
+    game = staged(needs=[1, 1, 1, 1], preset="short", **{"rival_stock": [12] * 4} | position)
+    monkeypatch.setattr("arena.analysis.mistakes.Game", lambda *_, **__: game)
+    assert mistakes_of(0, SHORT, b"", moves)[0].kind == kind
 
 
 def test_the_hint_finds_a_win_through_wilds_and_buried_cards():
