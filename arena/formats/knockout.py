@@ -24,6 +24,7 @@ class BracketMatch:
     wins: list[int] = field(default_factory=lambda: [0, 0])
     games: int = 0
     winner: str | None = None
+    both_forfeited: bool = False  # its last game, which ended it
     # The match that each goes on to, and on which of its sides.
     winner_to: "tuple[BracketMatch, int] | None" = None
     loser_to: "tuple[BracketMatch, int] | None" = None
@@ -35,6 +36,11 @@ class BracketMatch:
     @property
     def is_bye(self) -> bool:
         return self.stage == 1 and None in self.bots
+
+    @property
+    def is_decided_by_seed(self) -> bool:
+        """Whether it ended with the wins level, so that the better seed went through."""
+        return self.winner is not None and not self.is_bye and self.wins[0] == self.wins[1]
 
 
 def _seeds_in_order(stages: int) -> list[int]:
@@ -124,8 +130,8 @@ class Knockout(RoundFormat):
         self.games_played += 1
         if len(winners) == 1:
             match.wins[match.bots.index(self._seats(game)[winners[0]])] += 1
-        both_absent, draws = not winners, match.games - sum(match.wins)
-        if max(match.wins) == self._to_win or both_absent or draws == MOST_DRAWS:
+        match.both_forfeited, draws = not winners, match.games - sum(match.wins)
+        if max(match.wins) == self._to_win or match.both_forfeited or draws == MOST_DRAWS:
             wins = dict(zip(match.bots, match.wins, strict=True))
             self._decide(match, max(match.members, key=lambda bot: (wins[bot], -self._seeds[bot])))
             onwards = [each[0] for each in (match.loser_to, match.winner_to) if each]

@@ -37,13 +37,17 @@ class RatingAxis:
         return f"{3 + 94 * (rating - self._low) / self._span:.1f}%"
 
     def labels(self) -> Markup:
+        """Return the axis. Where it is narrow, the style sheet hides labels by their class."""
         most = _MAX_TICKS - 2 * self.has_skill  # whose column narrows the chart
         step = next((s for s in _TICK_STEPS if self._span / s < most), _TICK_STEPS[-1])
         first = math.ceil((self._low - MEAN_RATING) / step)
         last = math.floor((self._low + self._span - MEAN_RATING) / step)
-        ticks = [MEAN_RATING + step * count for count in range(first, last + 1)]
-        texts = [f'<text x="{self._x(tick)}" y="80%">{tick:.0f}</text>' for tick in ticks]
-        return Markup(f'<svg class="axis" aria-hidden="true">{"".join(texts)}</svg>')
+        texts = []
+        for count in range(first, last + 1):
+            tick, kind = MEAN_RATING + step * count, "odd" if count % 2 else "even"
+            mark = f' class="{kind}"' if count else ""
+            texts.append(f'<text x="{self._x(tick)}" y="80%"{mark}>{tick:.0f}</text>')
+        return Markup(f'<span class="axis"><svg aria-hidden="true">{"".join(texts)}</svg></span>')
 
     def bar(self, row: Row) -> Markup:
         if (rated := self.ranked_by(row)) is None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from arena import __version__
 from arena.standings.season import points_text
 from arena.standings.text import margin_text, stage_name
 from arena.text import counted, file_stem, printable
@@ -17,6 +20,15 @@ ASSETS = "arena-assets"
 ASSET_FOLDER = Path(__file__).with_name("assets")
 PAGE_FOLDERS = ("bots", "games", "variants")
 _LONG_NAME = 24  # characters, past which a name may get smaller type
+
+
+class NextDeadline(NamedTuple):
+    """A time at which a round is announced to start or to close."""
+
+    round: str  # its name
+    kind: Literal["starts", "closes"]
+    at: datetime
+    is_for_uploads: bool  # a later upload does not play the round
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,9 @@ class Site:
     live: bool = False
     registration: bool = False
     playing: bool = False  # a run is playing now, which only the live site can know
+    activity: str | None = None  # what the scheduler is doing about the round, if there is one
+    waits_for: tuple[str, ...] = ()  # absent bots, if every game that is due needs one of them
+    deadline: NextDeadline | None = None
     stale: bool = False  # the store cannot be read, so the results are the last that could be
     analysis: bool = False
     only_play: bool = False  # the site of `arena play`, which has no tournament
@@ -46,7 +61,9 @@ class Site:
         elif self.season:
             links.insert(0, (f"../../{HOME}", "Season"))
         if self.live:
-            links += [("projector.html", "Projector"), ("rules.html", "Rules")]
+            # The season's projector moves on from round to round.
+            projector = f"{'../../' if self.season else ''}projector.html"
+            links += [(projector, "Projector"), ("rules.html", "Rules")]
             links += [("play", "Play"), ("protocol.html", "Write a bot")]
         if self.registration:
             links.append(("join", "Enter a team"))
@@ -73,6 +90,17 @@ def _isolated(text: str) -> Markup:
     return Markup(tag) % printable(text)
 
 
+def _moment(at: datetime, *, is_deadline: bool = False) -> Markup:
+    """Return a time in UTC, which the live site's script turns into the visitor's own."""
+    tag = (
+        '<time datetime="%s" data-deadline>%s</time>'
+        if is_deadline
+        else '<time datetime="%s">%s</time>'
+    )
+    at = at.astimezone(UTC)
+    return Markup(tag) % (at.isoformat(timespec="seconds"), f"{at:%Y-%m-%d %H:%M} UTC")
+
+
 def _number(pattern: str) -> Callable[[float | None], str]:
     return lambda value: "–" if value is None else pattern.format(value)
 
@@ -87,7 +115,9 @@ _ENVIRONMENT = Environment(
     optimized=False,  # compiling is most of what a small site costs
 )
 _ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_ENVIRONMENT.globals["release"] = __version__
 _ENVIRONMENT.filters.update(
+    moment=_moment,
     isolated=_isolated,
     printable=printable,
     counted=counted,

@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 
 from arena.site.rendering import ASSET_FOLDER, ASSETS, Site
 from arena.tournament.scheduler_process import SchedulerProcess
-from arena.web import finals, public
+from arena.web import projector, public
 from arena.web.live import LIVE_KEY, SITE_KEY, LiveSites, render_page
 from arena.web.organiser import page as organiser
 from arena.web.play.pages import add_play_pages, live_variants
@@ -47,10 +47,10 @@ def create_app(
     """The site of the round or season `path`. It refreshes at most once in `interval_s`."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
     app.extensions[LIVE_KEY] = LiveSites(path, interval_s, scheduler)
-    app.config[public.PUBLIC_URL_KEY] = public_url
+    app.config[projector.PUBLIC_URL_KEY] = public_url
     app.register_blueprint(public.routes)
-    app.register_blueprint(finals.routes)
-    add_team_pages(app, organiser.routes)
+    app.register_blueprint(projector.routes)
+    add_team_pages(app, organiser.routes, organiser.refused_page)
     thinker = Thinker(lowest_priority=True)
     add_play_pages(app, Tables(thinker, thinker.samples(), live_variants))
     add_reviews(app, thinker)

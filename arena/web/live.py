@@ -8,40 +8,45 @@ import hashlib
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from flask import abort, current_app, has_request_context, request, url_for
+from flask import Response, abort, current_app, has_request_context, request, url_for
 
 from arena.config.model import BY_TEAM, Season, Tournament
 from arena.errors import ArenaError
+from arena.formats.interface import RoundFormat
 from arena.formats.plan import Plan
 from arena.lifecycle.machine import RoundState
 from arena.publishing.publication import refuse_if_store_is_lost, round_folder
 from arena.site.pages import Pages
-from arena.site.rendering import Site, render
+from arena.site.rendering import NextDeadline, Site, render
 from arena.site.search import GameIndex
 from arena.site.totals import PageTotals
 from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
-from arena.standings.season import RoundResult, round_result
+from arena.standings.season import RoundResult, SeasonBoard, round_result
 from arena.storage.luck import LuckFile
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
 from arena.text import printable_lines
 from arena.tournament.loading import load_file, rounds_of
-from arena.tournament.planning import make_plan
+from arena.tournament.messages import RoundStatus
+from arena.tournament.planning import board_of_season, make_plan
 from arena.tournament.scheduler_process import SchedulerProcess
 from arena.tournament.unattended import record_teams
+from arena.web.next_deadline import next_deadline
 
 LIVE_KEY = "arena.live"
 SITE_KEY = "arena.site"  # for an app that has no tournament
 ROUND_KEY = "arena.round"  # in a request's environment: the round of a season that it asks for
 _MAX_CACHED_BYTES = 32_000_000
 _log = logging.getLogger(__name__)
+_Value = TypeVar("_Value")
 
 
 class LogOnce:
@@ -146,8 +151,22 @@ class _Totals:
 
 
 class CachedPage(NamedTuple):
+    """A rendered page, with the tag by which a browser knows that it has it already."""
+
     body: bytes
     etag: str
+
+    @staticmethod
+    def of(text: str) -> "CachedPage":
+        body = text.encode()
+        return CachedPage(body, hashlib.sha256(body).hexdigest()[:32])
+
+    def response(self, mimetype: str = "text/html") -> Response:
+        """Return the page, or status 304 for a visitor who has it already."""
+        response = Response(self.body, mimetype=mimetype, headers={"Cache-Control": "no-cache"})
+        response.set_etag(self.etag)
+        response.make_conditional(request)
+        return response
 
 
 class LiveSite:
@@ -157,7 +176,7 @@ class LiveSite:
     """
 
     def __init__(self, sites: "LiveSites", tournament: Tournament, interval_s: float) -> None:
-        self._file, self._is_playing, self._tournament = sites.file, sites.is_playing, tournament
+        self._sites, self._tournament = sites, tournament
         self._timer = _RefreshTimer(interval_s)
         self._lock = threading.RLock()
         self._errors = LogOnce("The site keeps the last standings that it could read.")
@@ -170,11 +189,12 @@ class LiveSite:
         self._totals: _Totals | None = None
         self._cache: dict[Hashable, CachedPage] = {}
         self._cached_bytes = 0
+        self._remembered: dict[Hashable, Any] = {}
         self._read_state()
 
     def tournament(self, *, reread: bool = False) -> Tournament:
         """The round as its file was last read."""
-        rounds = rounds_of(self._file.current(reread=reread))
+        rounds = rounds_of(self._sites.file.current(reread=reread))
         own = (each for each in rounds if each.path == self._tournament.path)
         return next(own, self._tournament)
 
@@ -193,6 +213,23 @@ class LiveSite:
     def board(self) -> Leaderboard:
         with self._lock:
             return self._current_pages().board
+
+    def read(self, make: Callable[[Pages], _Value]) -> _Value:
+        """Return what `make` makes of the current standings, which stay as they are meanwhile."""
+        with self._lock:
+            return make(self._current_pages())
+
+    def remembered(self, key: Hashable, make: Callable[[Pages], _Value]) -> _Value:
+        """Like `read`, but keep the value under `key` until the standings change.
+
+        Nothing limits how much is kept, so visitors must not be able to choose the keys.
+        """
+        with self._lock:
+            pages = self._current_pages()
+            if key not in self._remembered:
+                self._remembered[key] = make(pages)
+            value: _Value = self._remembered[key]
+            return value
 
     def board_if_readable(self) -> Leaderboard | None:
         """Return the standings, or None if the store cannot be read just now."""
@@ -217,9 +254,9 @@ class LiveSite:
             if key not in self._cache:
                 if self._cached_bytes > _MAX_CACHED_BYTES:
                     self._clear_cache()
-                body = make(pages).encode()
-                self._cache[key] = CachedPage(body, hashlib.sha256(body).hexdigest()[:32])
-                self._cached_bytes += len(body)
+                page = CachedPage.of(make(pages))
+                self._cache[key] = page
+                self._cached_bytes += len(page.body)
             return self._cache[key]
 
     def read_games(self) -> None:
@@ -231,7 +268,10 @@ class LiveSite:
                 totals = _Totals(plan)
             totals.catch_up(store)
             board, absent = totals.follower.leaderboard(store), store.public_absences()
-        self._pages = Pages(self._site, board, totals.follower.tally, totals.results, absent=absent)
+        tally, state = totals.follower.tally, self._state or RoundState()
+        missing = (absent.keys() & state.active) - state.forfeiting
+        site = replace(self._site, waits_for=_holding_up(tally.format, missing, board))
+        self._pages = Pages(site, board, tally, totals.results, absent=absent)
         self._totals, self._shown = totals, self._seen
         self._clear_cache()
 
@@ -258,7 +298,13 @@ class LiveSite:
     def _read_state(self) -> None:
         tournament = self._tournament
         # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
-        self._site = replace(site_of(tournament), playing=self._is_playing(tournament))
+        is_playing, status = self._sites.is_playing(tournament), self._sites.status(tournament)
+        self._site = replace(
+            site_of(tournament),
+            playing=is_playing,
+            activity=status.activity if status else None,
+            deadline=self._sites.next_deadline(),
+        )
         with read_store(self.store_path, must_exist=self._has_store) as store:
             self._has_store = self.store_path.exists()
             seeding = None if store.has_games() else _revisions(tournament.seeding)
@@ -274,7 +320,17 @@ class LiveSite:
             self._clear_cache()
 
     def _clear_cache(self) -> None:
-        self._cache, self._cached_bytes = {}, 0
+        self._cache, self._cached_bytes, self._remembered = {}, 0, {}
+
+
+def _holding_up(format: RoundFormat, absent: set[str], board: Leaderboard) -> tuple[str, ...]:
+    """Return the absent bots that the round waits for, or none if some game can do without them."""
+    needed: set[str] = set()
+    for series in format.due() if absent and not board.is_open_ladder else ():
+        if absent.isdisjoint(series.members):
+            return ()
+        needed |= absent.intersection(series.members)
+    return tuple(sorted(needed))
 
 
 def _revision(store: Store) -> object:
@@ -302,6 +358,8 @@ class LiveSites:
         self._lock = threading.Lock()
         self._by_path: dict[Path, LiveSite] = {}
         self._last_played: dict[Path, int] = {}
+        self._deadline: NextDeadline | None = None
+        self._deadline_timer = _RefreshTimer(interval_s)
         # A store that is lost or damaged is refused at the start, and only outlived later.
         if isinstance(loaded := self.file.current(), Season):
             for round in loaded.all_rounds:
@@ -318,12 +376,26 @@ class LiveSites:
                 self._by_path[round.path] = LiveSite(self, round, self._interval_s)
             return self._by_path[round.path]
 
-    def is_playing(self, round: Tournament) -> bool:
-        """The scheduler keeps a store locked between its batches too."""
+    def status(self, round: Tournament) -> RoundStatus | None:
+        """Return what the scheduler last said of the round, or None if there is no scheduler."""
         if self.scheduler is None:
+            return None
+        return self.scheduler.status.rounds.get(round.slug, RoundStatus(activity="unknown"))
+
+    def next_deadline(self) -> NextDeadline | None:
+        if self._deadline_timer.due():
+            with self._deadline_timer.refreshing():
+                self._deadline = next_deadline(self.file.current())
+        return self._deadline
+
+    def is_playing(self, round: Tournament) -> bool:
+        """Return whether games of the round are in play.
+
+        The store's lock says so only without a scheduler, which holds it between batches too.
+        """
+        if (status := self.status(round)) is None:
             return is_locked(round.store_path)
-        status = self.scheduler.status.rounds.get(round.slug)
-        return status is not None and status.activity in ("playing", "pausing", "elsewhere")
+        return status.activity in ("playing", "pausing", "elsewhere")
 
     def is_in_a_run(self, round: Tournament) -> bool:
         """Whether `arena run` is playing, which lets nobody reserve a bot or the cores."""
@@ -331,21 +403,31 @@ class LiveSites:
             return is_locked(round.store_path)
         return any(each.activity == "elsewhere" for each in self.scheduler.status.rounds.values())
 
+    def last_played(self) -> dict[Path, int]:
+        """Return the Unix time of each round's latest game, or 0, by the round's file."""
+        if self._timer.due():
+            with self._timer.refreshing():
+                for each in rounds_of(self.file.current()):
+                    with suppress(ArenaError), read_store(each.store_path) as store:
+                        self._last_played[each.path] = store.last_played()
+        return defaultdict(int, self._last_played)
+
     def latest_round(self, *, reread: bool = False) -> Tournament:
-        """The one that played last, or the first. It is one that teams can enter, if any is."""
+        """Return the round that played last, or else the first. Those with teams come first."""
         loaded = self.file.current(reread=reread)
         if not isinstance(loaded, Season):
             return loaded
         rounds = [each for each in loaded.all_rounds if each.registration] or loaded.all_rounds
-        if self._timer.due():
-            with self._timer.refreshing():
-                for round in rounds:
-                    with suppress(ArenaError), read_store(round.store_path) as store:
-                        self._last_played[round.path] = store.last_played()
-        played = [each for each in rounds if self._last_played.get(each.path)]
-        return max(
-            reversed(played), key=lambda each: self._last_played[each.path], default=rounds[0]
-        )
+        times = self.last_played()
+        played = [each for each in rounds if times[each.path]]
+        return max(reversed(played), key=lambda each: times[each.path], default=rounds[0])
+
+    def season_board(self, season: Season) -> SeasonBoard:
+        return board_of_season(season, lambda round: self.of(round).result())
+
+    def is_stale(self, season: Season) -> bool:
+        """Return whether the store of one of the season's rounds cannot be read just now."""
+        return any(self.of(round).is_stale for round in season.all_rounds)
 
 
 def live_sites() -> LiveSites:
@@ -372,8 +454,8 @@ def site_of(tournament: Tournament) -> Site:
 
 
 def season_site(season: Season) -> Site:
-    has_teams = season.teams_round.registration is not None
-    return Site(season.name, is_season=True, live=True, registration=has_teams)
+    has_teams, deadline = season.teams_round.registration is not None, live_sites().next_deadline()
+    return Site(season.name, is_season=True, live=True, registration=has_teams, deadline=deadline)
 
 
 def current_site() -> Site:
@@ -383,7 +465,7 @@ def current_site() -> Site:
     loaded = live_sites().file.current()
     if isinstance(loaded, Season) and ROUND_KEY not in request.environ:
         return season_site(loaded)
-    return site_of(live_site().tournament())
+    return replace(site_of(live_site().tournament()), deadline=live_sites().next_deadline())
 
 
 def render_page(template: str, /, **values: object) -> str:

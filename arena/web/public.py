@@ -1,40 +1,27 @@
 """The live site's public routes. The static site's pages have the same addresses here."""
 
-import math
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
-from functools import lru_cache
-from typing import NamedTuple
-from urllib.parse import urlencode, urlsplit
+from contextlib import contextmanager
+from urllib.parse import urlencode
 
-import segno
-from flask import Blueprint, abort, current_app, redirect, request, send_file
-from markupsafe import Markup
+from flask import Blueprint, abort, redirect, request, send_file
 from werkzeug import Response
 
-from arena.bots.http.addresses import is_loopback
 from arena.errors import ArenaError
-from arena.site.charts import RatingAxis
 from arena.site.pages import MAX_ROWS, Pages
-from arena.site.rendering import HOME, REPLAYS, game_address, render
+from arena.site.rendering import HOME, REPLAYS, game_address
 from arena.site.replay import replay_page
 from arena.site.search import FAULTS, RESULTS, Filters
 from arena.site.totals import GameSummary
-from arena.standings.model import Leaderboard, Row
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
-from arena.storage.teams import reading_teams
 from arena.text import name_key
-from arena.web.finals import finals_page, on_stage
 from arena.web.live import live_site, render_page
 from arena.web.manual import PROTOCOL, RULES, SCHEMA_FILE, manual_file, read_manual
 from arena.web.reviews import live_reviews
 
-PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
-_LONGEST_SITE = 300  # characters, which a QR code can hold whatever the Host header
+_NO_SUCH_PAGE = "This page is not part of the tournament, or is no longer."
 _NO_SUCH_GAME = "No finished game has this id, or several start with it."
-_COLUMN_ROWS = 10  # on the projector
-_SLIDE_ROWS = 2 * _COLUMN_ROWS
 
 routes = Blueprint("site", __name__, static_folder="assets", static_url_path="/live-assets")
 
@@ -42,11 +29,8 @@ routes = Blueprint("site", __name__, static_folder="assets", static_url_path="/l
 def _cached(
     make: Callable[[Pages], str], *query: Hashable, mimetype: str = "text/html"
 ) -> Response:
-    """Renders once for all visitors, and answers 304 to one who has the page already."""
-    body, etag = live_site().cached((request.script_root, request.path, *query), make)
-    response = Response(body, mimetype=mimetype, headers={"Cache-Control": "no-cache"})
-    response.set_etag(etag)
-    return response.make_conditional(request)
+    """Answer with what `make` renders, which all visitors share until the standings change."""
+    return live_site().cached((request.script_root, request.path, *query), make).response(mimetype)
 
 
 @contextmanager
@@ -77,7 +61,8 @@ def page(_stem: str = "") -> Response:
     reviews = live_reviews()
 
     def make(pages: Pages) -> str:
-        return (reviews.added_to(pages).by_address.get(address) or abort(404)).render(MAX_ROWS)
+        found = reviews.added_to(pages).by_address.get(address) or abort(404, _NO_SUCH_PAGE)
+        return found.render(MAX_ROWS)
 
     return _cached(make, address.startswith("bots/") and reviews.revision)
 
@@ -198,74 +183,3 @@ def protocol_source() -> Response:
 @routes.get("/schema.json")
 def schema() -> Response:
     return send_file(SCHEMA_FILE, mimetype="application/json")
-
-
-@routes.get("/projector")
-@routes.get("/projector.html")
-def projector() -> Response:
-    """A knockout's bracket, or the standings as slides that each fill one screen."""
-    if live_site().board().bracket:
-        showing = on_stage()
-        return _cached(lambda pages: finals_page(pages, showing), showing and showing.game.game)
-    number, join_url = request.args.get("slide", 0, type=int), _join_url()
-    return _cached(lambda pages: _slide_page(pages, number, join_url), number, join_url)
-
-
-def _join_url() -> str | None:
-    """None unless teams can join. A phone cannot visit the localhost that a projector shows."""
-    if (registration := live_site().tournament().registration) is None:
-        return None
-    with suppress(ArenaError), reading_teams(registration.teams_path) as teams:
-        if teams.is_open() and teams.places_taken() < registration.max_teams:
-            is_local = is_loopback(urlsplit(request.url_root).hostname or "localhost")
-            site = current_app.config[PUBLIC_URL_KEY] or (is_local and teams.site())
-            return f"{site or request.url_root[:_LONGEST_SITE]}join"
-    return None
-
-
-@lru_cache(maxsize=8)
-def _qr_code(url: str) -> Markup:
-    """Dark on light in either theme, or cameras may not read it."""
-    code = segno.make_qr(url, error="m")
-    return Markup(code.svg_inline(light="#fff", omitsize=True, svgclass="qr", title="QR code"))
-
-
-class _Slide(NamedTuple):
-    variant: str | None
-    rows: list[Row]  # all of these standings, of which the slide shows those from `start`
-    start: int
-
-
-def _slides(board: Leaderboard) -> list[_Slide]:
-    """Every bot overall, then the top of each variant that has games."""
-    starts = range(0, len(board.overall) or 1, _SLIDE_ROWS)
-    if len(board.variants) == 1:
-        return [_Slide(next(iter(board.variants)), board.overall, start) for start in starts]
-    return [_Slide(None, board.overall, start) for start in starts] + [
-        _Slide(name, rows, 0) for name, rows in board.variants.items() if rows and rows[0].games
-    ]
-
-
-def _slide_page(pages: Pages, number: int, join_url: str | None) -> str:
-    slides = _slides(pages.board)
-    number %= len(slides)
-    variant, rows, start = slides[number]
-    shown = rows[start : start + _SLIDE_ROWS]
-    height = len(shown) if len(rows) <= _COLUMN_ROWS else math.ceil(min(len(rows), _SLIDE_ROWS) / 2)
-    return render(
-        "live/projector.html",
-        pages.site,
-        "projector.html",
-        board=pages.board,
-        title=variant or "Overall",
-        so_far=pages.progress(variant),
-        first=start + 1,
-        last=start + len(shown),
-        columns=[column for column in (shown[:height], shown[height:]) if column],
-        layout="two" if len(rows) > _COLUMN_ROWS else "few" if len(rows) <= 6 else "one",
-        axis=RatingAxis(rows, pages.board),
-        number=number,
-        count=len(slides),
-        join_url=join_url,
-        qr_code=join_url and _qr_code(join_url),
-    )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from flask import Flask, Response, abort, redirect, request
+from flask import Flask, abort, redirect, request
 from flask.typing import ResponseReturnValue
 
 from arena.config.model import Season
@@ -13,12 +13,10 @@ from arena.publishing.publication import ROUNDS
 from arena.site.rendering import HOME
 from arena.site.season import season_page
 from arena.standings.season import SEASON_COPIES
-from arena.tournament.planning import board_of_season
-from arena.web.live import ROUND_KEY, live_sites, season_site
+from arena.web.live import ROUND_KEY, CachedPage, live_sites, season_site
 
-# These show the round that played last. Its other pages have one address, under its folder.
+# These are the same in every round. A round's other pages have one address, under its folder.
 _AT_THE_TOP = (
-    "site.projector",
     "site.rules",
     "site.protocol",
     "site.protocol_source",
@@ -66,13 +64,9 @@ def _route() -> ResponseReturnValue | None:
 
 def _table(season: Season, address: str) -> ResponseReturnValue:
     sites = live_sites()
-    board = board_of_season(season, lambda round: sites.of(round).result())
+    board = sites.season_board(season)
     if address == HOME:
-        is_stale = any(sites.of(round).is_stale for round in season.all_rounds)
-        response = Response(season_page(replace(season_site(season), stale=is_stale), board))
-    else:
-        text = SEASON_COPIES.get(address, readable_json)(board)
-        response = Response(text, mimetype=_TYPES[address.rpartition(".")[2]])
-    response.headers["Cache-Control"] = "no-cache"
-    response.add_etag()
-    return response.make_conditional(request)
+        site = replace(season_site(season), stale=sites.is_stale(season))
+        return CachedPage.of(season_page(site, board)).response()
+    text = SEASON_COPIES.get(address, readable_json)(board)
+    return CachedPage.of(text).response(_TYPES[address.rpartition(".")[2]])

@@ -1,7 +1,7 @@
-// Plays out the game that is on stage, as the server hands out its moves. Otherwise shows the bracket.
+// Plays out a knockout's game on the card table. Each update of the page brings the moves so far.
 "use strict";
 (() => {
-  const POLL_MS = 1000;
+  const IDLE_MS = 1000;
   const MOST_BEHIND_MS = 2500;
   const byId = (id) => document.getElementById(id);
   let shown = null; // as the server last told it
@@ -29,13 +29,12 @@
     byId("caption").replaceChildren(...caption(position));
   }
 
-  function follow(news) {
+  function follow() {
+    const news = JSON.parse(document.querySelector("[data-game]")?.dataset.game ?? "null");
     if (news?.game !== shown?.game) {
       playback?.pause();
       playback = news && new Playback(new CardTable(byId("table"), { ...news, placeCount: news.places.length }), news.places, [], onShow);
       byId("stage").hidden = !news;
-      dispatchEvent(new Event("arena:refresh"));
-      fitBracket();
     }
     shown = news;
     if (!shown) return;
@@ -48,31 +47,10 @@
 
   function step() {
     if (playback && playback.position < playback.frames.length) playback.show(playback.position + 1, shown.move_ms * 0.6);
-    setTimeout(step, shown?.move_ms || POLL_MS);
+    setTimeout(step, shown?.move_ms || IDLE_MS);
   }
 
-  async function poll() {
-    try {
-      const reply = await fetch("projector.json", { signal: AbortSignal.timeout(20 * POLL_MS) });
-      if (reply.ok) follow(await reply.json());
-    } catch {
-      // live.js tells of a server that does not answer.
-    }
-    setTimeout(poll, POLL_MS);
-  }
-
-  // A projector cannot scroll, so the bracket gets the largest type in which it fits.
-  function fitBracket() {
-    const box = byId("bracket");
-    for (let rem = 1.8; rem > 0.25; rem *= 0.92) {
-      byId("main").style.setProperty("--fitted", `${rem}rem`);
-      const fitsNames = [...box.querySelectorAll("section")].every((stage) => stage.offsetWidth > 9 * parseFloat(getComputedStyle(stage).fontSize));
-      if (box.scrollHeight <= box.clientHeight && fitsNames) break;
-    }
-  }
-
-  for (const type of ["resize", "arena:updated"]) addEventListener(type, fitBracket);
-  fitBracket();
-  poll();
+  addEventListener("arena:updated", follow);
+  follow();
   step();
 })();

@@ -39,7 +39,7 @@
 
   // A slide cannot scroll, so a name that wraps past its row gets smaller type.
   function fitNames() {
-    for (const name of document.querySelectorAll(".slide .name")) {
+    for (const name of document.querySelectorAll(":is(.slide, .bracket) .name")) {
       const room = parseFloat(getComputedStyle(name).getPropertyValue("--row")) - 2;
       for (let percent = 100; percent >= 20; percent -= 5) {
         name.style.fontSize = `${percent}%`;
@@ -53,7 +53,8 @@
     // Space presses a button only for those who reached it by keyboard.
     if (event.detail) document.activeElement.blur();
   });
-  for (const type of ["resize", "arena:updated"]) addEventListener(type, fitNames);
+  // The bracket has no size while the card table is in its place, so wait for that to go.
+  for (const type of ["resize", "arena:updated"]) addEventListener(type, () => requestAnimationFrame(fitNames));
   addEventListener("keydown", (event) => {
     const pressesButton = event.key === " " && event.target.matches("button");
     if (!(event.altKey || event.ctrlKey || event.metaKey || pressesButton)) act(event, KEYS[event.key]);

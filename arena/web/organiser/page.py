@@ -2,8 +2,12 @@
 
 import hmac
 import os
+import re
 from collections import Counter
-from typing import NamedTuple
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
@@ -12,7 +16,7 @@ from arena.config.model import BY_TEAM, Season, Tournament
 from arena.lifecycle.machine import RoundState
 from arena.site.pages import Pages
 from arena.standings.model import Leaderboard, Row
-from arena.storage.organiser import reading_organiser
+from arena.storage.organiser import Logged, reading_organiser
 from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.text import counted, duration
@@ -31,16 +35,17 @@ _UNKNOWN = RoundStatus(activity="unknown")
 routes = Blueprint("organiser", __name__, url_prefix="/organiser/<link>")
 
 
-@routes.before_request
-def _check_link() -> None:
-    assert request.view_args is not None
+@routes.url_value_preprocessor
+def _check_link(_endpoint: str | None, values: dict[str, Any] | None) -> None:
+    """Refuse a wrong link. This comes before the check of a form, whose refusal shows the page."""
+    assert values is not None
     link = None
     if (found := live_sites().scheduler) is not None:
         if not found.file.parent.is_dir():  # the link is kept there, so it cannot be checked
             abort(503, "The tournament's folder has been moved or deleted. Put it back.")
         with reading_organiser(found.file) as organiser:
             link = organiser.link()
-    given = request.view_args["link"].encode(errors="replace")
+    given = values["link"].encode(errors="replace")
     if link is None or not hmac.compare_digest(link.encode(), given):
         abort(404, "This is not the organiser's link. `arena serve --play` prints it as it starts.")
 
@@ -78,16 +83,25 @@ def page(link: str, slug: str | None = None) -> ResponseReturnValue:
     rounds = _rounds()
     if slug is None and isinstance(live_sites().file.current(), Season):
         return redirect(url_for(".page", link=link, slug=_most_pressing(rounds)), 307)
-    shown = rounds.get(slug or next(iter(rounds))) or abort(404, "The file has no such round.")
+    shown = _named(rounds, slug)
     if request.method != "POST":
         return _render(link, slug, shown, Done(), {})
     try:
         done = act(shown.tournament)
     except FormError as error:
-        return _render(link, slug, shown, Done(), error.problems), error.status
+        return refused_page(link, slug, problems=error.problems), error.status
     if done.team_link:  # it is stored nowhere, so only this reply can show it
         return _render(link, slug, shown, done, {})
     return redirect(url_for(".page", link=done.own_link or link, slug=slug, done=done.serial), 303)
+
+
+def refused_page(link: str, slug: str | None = None, *, problems: dict[str, str]) -> str:
+    """Render the page with the problems of the form that the request has sent."""
+    return _render(link, slug, _named(_rounds(), slug), Done(), problems)
+
+
+def _named(rounds: dict[str, ShownRound], slug: str | None) -> ShownRound:
+    return rounds.get(slug or next(iter(rounds))) or abort(404, "The file has no such round.")
 
 
 def _most_pressing(rounds: dict[str, ShownRound]) -> str:
@@ -107,6 +121,8 @@ def _render(
         log = organiser.log()
     asked = request.args.get("done", type=int)
     board = live_sites().of(shown.tournament).board_if_readable()
+    is_void_refused = bool(problems) and request.form.get("do") == "void"
+    starts_at = shown.tournament.starts_at if shown.state.phase == "pending" else None
     return render_form(
         "organiser/page.html",
         link=link,
@@ -120,13 +136,44 @@ def _render(
         bots=_bots(shown, board) if board else [],
         error=scheduler().status.error,
         log=log[::-1][:_LOGGED_ON_THE_PAGE],
-        latest=next((each for each in log if each.serial == asked), None),
+        latest=log[-1] if log and log[-1].serial == asked else None,
         team_link=done.team_link,
         problems=problems,
-        typed=request.form if problems else {},
+        typed=request.form if is_void_refused else _refused_void(log, shown.tournament),
+        is_void_refused=is_void_refused,
+        is_early=starts_at is not None and starts_at > datetime.now(UTC),
+        without_folders=partial(_without_folders, _folders()),
         longest_reason=LONGEST_REASON,
         registration=_registration(),
     )
+
+
+def _refused_void(log: list[Logged], round: Tournament) -> dict[str, str]:
+    """Return the fields of the round's last void if the scheduler refused it, to be mended."""
+    voids = (each for each in reversed(log) if each.action.kind == "void")
+    last = next((each for each in voids if each.action.round == round.slug), None)
+    if last is None or not last.refused:
+        return {}
+    fields = {"bot": last.action.bot, "game": last.action.game, "reason": last.action.reason}
+    return fields | ({"only_forfeits": "on"} if last.action.only_forfeits else {})
+
+
+def _folders() -> list[str]:
+    """Return the folders of the server that a message may name, the longest first."""
+    loaded = live_sites().file.current()
+    rounds = rounds_of(loaded)
+    teams_files = (each.registration.teams_path for each in rounds if each.registration)
+    files = [loaded.path, *(each.path for each in rounds), *teams_files]
+    folders = {each for file in files for each in (file.parent, file.parent.resolve())}
+    return sorted((str(each) for each in folders if each.name), key=len, reverse=True)
+
+
+def _without_folders(folders: list[str], message: str) -> str:
+    """Return the message with paths that start from the tournament's folder, or else from `~`."""
+    for folder in folders:
+        message = message.replace(f"{folder}{os.sep}", "")
+        message = re.sub(rf"{re.escape(folder)}(?![\w-])", "the tournament's folder", message)
+    return message.replace(f"{Path.home()}{os.sep}", f"~{os.sep}")
 
 
 def _consequences(shown: ShownRound) -> list[str]:
@@ -154,7 +201,7 @@ def _bots(shown: ShownRound, board: Leaderboard) -> list[ShownBot]:
             state, why = "forfeited", "It loses the games that it has left. Void them to undo that."
         elif name in status.absent:
             again = " It is being called again." if name in status.waking else ""
-            state, why = "absent", _cause_of_absence(status.absent[name], tournament) + again
+            state, why = "absent", _as_sentence(status.absent[name]) + again
         elif name in status.waking:
             state, why = "waking", ""
         elif row and (faults := +Counter(row.faults)):
@@ -170,10 +217,8 @@ def _bots(shown: ShownRound, board: Leaderboard) -> list[ShownBot]:
     return sorted(bots, key=lambda bot: (bot.state != "absent", bot.state != "faulting"))
 
 
-def _cause_of_absence(cause: str, tournament: Tournament) -> str:
-    """Return the cause as a sentence, with paths that start from the tournament's folder."""
-    folder = f"{tournament.path.parent}{os.sep}"
-    text = sentence(cause).replace(folder, "") if tournament.path.parent.name else sentence(cause)
+def _as_sentence(cause: str) -> str:
+    text = sentence(cause)
     return text if text.endswith((".", "?")) else f"{text}."
 
 

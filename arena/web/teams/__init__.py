@@ -1,6 +1,9 @@
 """The pages on which teams join, and manage their entries."""
 
-from flask import Blueprint, Flask
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from flask import Blueprint, Flask, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import ServiceUnavailable
 
@@ -10,13 +13,15 @@ from arena.web.teams import connect, forms, join, team, uploads
 from arena.web.teams.state import STATE_KEY, TeamState, team_state
 
 
-def add_team_pages(app: Flask, organiser: Blueprint) -> None:
-    """The pages exist whenever the file has a [registration] section, even one added later.
+def add_team_pages(app: Flask, organiser: Blueprint, organiser_page: Callable[..., str]) -> None:
+    """Add the pages, which work whenever the file has a [registration], even one added later.
 
-    The organiser's page gets the same guards.
+    The organiser's routes get the same guards. `organiser_page` renders that page with the
+    `problems` of a form.
     """
+    pages = {"teams.join": join.join_page, f"teams.{organiser.name}": organiser_page}
     routes = Blueprint("teams", __name__, static_folder="assets", static_url_path="/team-assets")
-    routes.before_request(forms.check_csrf_token)
+    routes.before_request(partial(_check_form, pages))
     routes.after_request(forms.set_csrf_cookie)
     routes.register_error_handler(ArenaError, _unavailable_page)
     routes.register_blueprint(connect.routes)
@@ -26,6 +31,18 @@ def add_team_pages(app: Flask, organiser: Blueprint) -> None:
     routes.register_blueprint(organiser)
     app.extensions[STATE_KEY] = TeamState(app.extensions[LIVE_KEY])
     app.register_blueprint(routes)
+
+
+def _check_form(pages: Mapping[str, Callable[..., str]]) -> ResponseReturnValue | None:
+    """Answer a form that lacks its token with the form's own page, which can send it again."""
+    try:
+        forms.check_csrf_token()
+    except forms.FormError as error:
+        arguments = request.view_args or {}
+        if page := pages.get(request.blueprint or ""):
+            return page(**arguments, problems=error.problems), error.status
+        return team.team_page(arguments["link"], error.problems), error.status
+    return None
 
 
 def _unavailable_page(error: ArenaError) -> ResponseReturnValue:

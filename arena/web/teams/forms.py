@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable
 
-from flask import Response, abort, g, request
+from flask import Response, g, request
 
 from arena.errors import ArenaError
 from arena.web.live import render_page
@@ -60,17 +60,19 @@ def set_csrf_cookie(response: Response) -> Response:
 
 
 def check_csrf_token() -> None:
+    """Raise `FormError` for a form that does not send back this browser's cookie."""
     if request.method != "POST":
         return
     cookie, sent = _cookie(), request.form.get(_FIELD, "")
     # Cookies are shared between the ports of a host, so check the browser's header too.
-    from_here = request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
-    if not (from_here and cookie and _TOKEN.fullmatch(sent) and hmac.compare_digest(cookie, sent)):
-        abort(
-            403,
-            "This form did not come from this site, or your browser dropped its cookie. Nothing "
-            "was changed. Allow cookies, go back, reload the page and try again.",
+    if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
+        raise FormError({"": "Nothing was changed, because another site sent that form."}, 403)
+    if not (cookie and _TOKEN.fullmatch(sent) and hmac.compare_digest(cookie, sent)):
+        problem = (
+            "Nothing was changed, because your browser did not send this site's cookie. Send the "
+            "form again, if you meant to. If this message comes back, allow cookies for this site."
         )
+        raise FormError({"": problem}, 403)
 
 
 def _cookie() -> str | None:

@@ -36,7 +36,7 @@ def _keep_for_back(response: Response) -> Response:
 
 @routes.get("/join", strict_slashes=False)
 def form() -> ResponseReturnValue:
-    return _page({})
+    return join_page({})
 
 
 @routes.post("/join", strict_slashes=False)
@@ -47,12 +47,13 @@ def submit() -> ResponseReturnValue:
         _check_code(visitor, *current_registration())
         link = _enter(visitor, *current_registration(reread=True))
     except FormError as error:
-        return _page(error.problems), error.status, error.headers
+        return join_page(error.problems), error.status, error.headers
     current_registration(reread=True)
     return redirect(url_for("teams.team.page", link=link, done="joined"), 303)
 
 
-def _page(problems: dict[str, str]) -> str:
+def join_page(problems: dict[str, str]) -> str:
+    """Render the form, with what the request typed into it."""
     _, registration = current_registration()
     with reading_teams(registration.teams_path) as teams:
         why_closed = _why_closed(teams, registration)

@@ -17,12 +17,10 @@ from arena.web.teams.bot_tests import BotTest
 from arena.web.teams.connections import plays_connected
 from arena.web.teams.forms import FormError, checked_fields, render_form
 from arena.web.teams.join import own_address
+from arena.web.teams.results import OwnRound, ShownFault, last_fault, own_rounds, why_outdated
 from arena.web.teams.state import current_registration, team_state
 from arena.web.teams.timing import timing_of
-from arena.web.teams.troubles import ShownFault, Troubles, own_troubles, record_of, why_outdated
 from arena.web.teams.upload_panel import upload_panel
-
-_FAULTS_ON_THE_PAGE = 5
 
 routes = Blueprint("team", __name__, url_prefix="/team/<link>")
 
@@ -53,8 +51,7 @@ def act(link: str) -> ResponseReturnValue:
 def test_progress(link: str) -> ResponseReturnValue:
     """The test's part of the page, by itself."""
     team = find_team(link)
-    troubles = own_troubles(team, current_registration()[0])
-    return _render("teams/test.html", link=link, **_test_values(team, troubles))
+    return _render("teams/test.html", link=link, **_test_values(team, own_rounds(team)))
 
 
 @routes.get("/practice", strict_slashes=False)
@@ -74,9 +71,9 @@ def practice(link: str) -> ResponseReturnValue:
 
 @routes.get("/faults", strict_slashes=False)
 def faults(link: str) -> ResponseReturnValue:
-    team, (tournament, _) = find_team(link), current_registration()
-    found = own_troubles(team, tournament).faults
-    return _render("teams/all_faults.html", link=link, team=team, faults=found)
+    team = find_team(link)
+    rounds = own_rounds(team, all_faults=True)
+    return _render("teams/all_faults.html", link=link, team=team, rounds=rounds)
 
 
 def _render(template: str, /, **values: object) -> str:
@@ -84,8 +81,11 @@ def _render(template: str, /, **values: object) -> str:
 
 
 def team_page(link: str, problems: dict[str, str]) -> str:
+    """Render a team's page, with the problems of the form that the request has sent."""
     team, (tournament, registration) = find_team(link), current_registration()
-    troubles = own_troubles(team, tournament)
+    rounds = own_rounds(team)
+    with reading_teams(registration.teams_path) as teams:
+        is_open = teams.is_open()
     return _render(
         "teams/team.html",
         link=link,
@@ -93,21 +93,17 @@ def team_page(link: str, problems: dict[str, str]) -> str:
         problems=problems,
         # A refused upload's body is never read.
         typed_url=team.url if "upload" in problems else request.form.get("url", team.url),
-        plays_connected=plays_connected(team, tournament),
-        caller_now=team_state().connections.connected(team),
+        registration_is_open=is_open,
         networks=registration.allow_networks,
         own_address=own_address(registration),
-        faults=troubles.faults[:_FAULTS_ON_THE_PAGE],
-        fault_count=len(troubles.faults),
-        absence=troubles.absence,
-        record=record_of(team),
+        rounds=rounds,
         uploads=upload_panel(team),
         timing=timing_of(team, tournament),
-        **_test_values(team, troubles),
+        **_test_values(team, rounds),
     )
 
 
-def _test_values(team: Team, troubles: Troubles) -> dict[str, Any]:
+def _test_values(team: Team, rounds: list[OwnRound]) -> dict[str, Any]:
     test, (tournament, _) = team_state().checks.latest(team.name), current_registration()
     # Read first, or a test that ends just now could show as finished without its last result.
     running = test is not None and test.is_running
@@ -119,7 +115,9 @@ def _test_values(team: Team, troubles: Troubles) -> dict[str, Any]:
         "practice": game,
         "practice_faults": game and [ShownFault(each, game.rules.name) for each in game.evidence],
         "place": test and team_state().checks.place_in_queue(test),
-        "outdated": test and why_outdated(test, team, tournament, troubles),
+        "outdated": test and why_outdated(test, team, tournament, rounds),
+        "plays_connected": plays_connected(team, tournament),
+        "caller_now": team_state().connections.connected(team),
         "playing": live_sites().is_in_a_run(tournament),
     }
 
@@ -185,8 +183,8 @@ def _test(link: str) -> None:
         team, (tournament, _) = find_team(link), current_registration(reread=True)
     if live_sites().is_in_a_run(tournament):
         raise FormError({"": "The tournament is playing. Test your bot when it is over."}, 409)
-    last_fault = own_troubles(team, tournament).last_fault
-    team_state().checks.submit(BotTest(entrant_of(team, tournament), tournament, last_fault))
+    fault = last_fault(team, own_rounds(team))
+    team_state().checks.submit(BotTest(entrant_of(team, tournament), tournament, fault))
 
 
 def _stop(link: str) -> None:

@@ -156,9 +156,13 @@ def test_a_typed_url_is_tested_and_later_results_are_on_screen(phone, site, club
     phone.get_by_text("Withdraw", exact=True).click()
     press(phone, "Withdraw the team")
     expect(phone.get_by_text("Your team has withdrawn")).to_be_in_viewport()
-    arena("teams", club.file, "close")
     press(phone, "Enter again")
-    expect(phone.get_by_role("alert")).to_be_in_viewport()
+    arena("teams", club.file, "close")
+    phone.get_by_text("Withdraw", exact=True).click()
+    expect(phone.locator("#withdraw")).to_contain_text("Registration is closed, so you cannot come")
+    press(phone, "Withdraw the team")
+    expect(phone.get_by_text("only the organiser can bring it back")).to_be_in_viewport()
+    expect(phone.get_by_role("button", name="Enter again")).to_have_count(0)
 
 
 def test_a_second_click_or_enter_leaves_the_test_running(phone, site, club, visitor, bot):

@@ -130,7 +130,7 @@ def test_the_link_stays_out_of_referrers_caches_and_logs(visitor, monkeypatch, c
     assert "default-src 'none'" in headers["Content-Security-Policy"]
     assert "unsafe" not in headers["Content-Security-Policy"]
 
-    monkeypatch.setattr(team_views, "own_troubles", lambda *_: 1 / 0)
+    monkeypatch.setattr(team_views, "own_rounds", lambda *_: 1 / 0)
     assert visitor.client.get(page).status_code == 500
     logging.getLogger("waitress").warning("Client disconnected while serving %s", page)
     assert "ZeroDivisionError" in caplog.text

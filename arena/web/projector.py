@@ -1,0 +1,228 @@
+"""The projector: what is on now, as slides that each fill one screen.
+
+A round's projector shows that round. A season's moves on from round to round, and adds the
+season's table.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+import segno
+from flask import Blueprint, Response, current_app, request
+from markupsafe import Markup
+
+from arena.bots.http.addresses import is_loopback
+from arena.config.model import Season
+from arena.errors import ArenaError
+from arena.formats.knockout import Knockout
+from arena.publishing.publication import ROUNDS
+from arena.site.charts import RatingAxis
+from arena.site.pages import Pages
+from arena.site.rendering import Site, render
+from arena.standings.model import Row
+from arena.standings.season import SeasonBoard
+from arena.storage.teams import reading_teams
+from arena.web.finals import Column, ShownGame, bracket_slides, game_so_far, headline, shown_game
+from arena.web.live import (
+    ROUND_KEY,
+    CachedPage,
+    LiveSite,
+    live_site,
+    live_sites,
+    season_site,
+)
+
+PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
+_LONGEST_SITE = 300  # characters, which a QR code can hold whatever the Host header
+_COLUMN_ROWS = 10
+_SLIDE_ROWS = 2 * _COLUMN_ROWS
+_LARGE_ROWS = 6  # up to so many get larger type
+
+routes = Blueprint("projector", __name__)
+
+
+class _Frame(NamedTuple):
+    """What surrounds a slide."""
+
+    number: int  # from 0
+    slide_count: int
+    join_url: str | None
+
+
+_Slide = Callable[[_Frame], CachedPage]
+
+
+class _Standings(NamedTuple):
+    """One slide of a round's standings."""
+
+    variant: str | None
+    rows: list[Row]  # all of these standings, of which the slide shows those from `start`
+    start: int
+
+
+@routes.get("/projector")
+@routes.get("/projector.html")
+def page() -> Response:
+    slides = _slides()
+    number = request.args.get("slide", 0, type=int) % len(slides)
+    return slides[number](_Frame(number, len(slides), _join_url())).response()
+
+
+@routes.get("/projector.json")
+def game() -> Response:
+    """Answer with the game that the projector is playing out, as far as it has got, or null."""
+    found = _game_on_show()
+    so_far = found and game_so_far(found[1], found[0].tournament())
+    return Response(msgspec.json.encode(so_far), mimetype="application/json")
+
+
+def _season() -> Season | None:
+    """Return the season, if the request is for its projector and not for that of one round."""
+    loaded = live_sites().file.current()
+    return loaded if isinstance(loaded, Season) and ROUND_KEY not in request.environ else None
+
+
+def _game_on_show() -> tuple[LiveSite, ShownGame] | None:
+    season = _season()
+    for round in season.all_rounds if season else [live_site().tournament()]:
+        if shown := shown_game(round):
+            return live_sites().of(round), shown
+    return None
+
+
+def _slides() -> list[_Slide]:
+    if found := _game_on_show():
+        site, shown = found
+        return [partial(_round_slide, site, 0, shown)]
+    if (season := _season()) is None:
+        return _slides_of(live_site())
+    rounds = _rounds_on_now(season)
+    slides = [slide for site in rounds for slide in _slides_of(site)]
+    if any(site.state().is_knockout and site.state().has_games_left for site in rounds):
+        return slides  # the room is waiting for the next game
+    board = live_sites().season_board(season)
+    has_points = any(each.finished or each.provisional for each in board.rounds)
+    starts = range(0, len(board.overall) if has_points else 0, _SLIDE_ROWS)
+    return [*slides, *(partial(_season_slide, season, board, start) for start in starts)]
+
+
+def _rounds_on_now(season: Season) -> list[LiveSite]:
+    """Return the rounds that a room would want to see now, the most pressing first."""
+    sites = live_sites()
+    listed = {site: site.result().listed for site in map(sites.of, season.all_rounds)}
+    under_way = [site for site, each in listed.items() if each.begun and not each.finished]
+    ladders = [site for site in under_way if site.state().is_open_ladder]
+    scheduled = [site for site in under_way if site not in ladders]
+    if scheduled:
+        playing = [site for site in scheduled if sites.is_playing(site.tournament())]
+        return playing or [*scheduled, *ladders]
+    final = season.final and sites.of(season.final)
+    is_drawn = all(each.is_settled for site, each in listed.items() if site is not final)
+    if final and is_drawn and not listed[final].cancelled:
+        return [final]
+    finished = [site for site, each in listed.items() if each.finished]
+    times = sites.last_played()
+    finished.sort(key=lambda site: times[site.tournament().path])
+    to_come = [site for site, each in listed.items() if not each.cancelled]
+    return [*finished[-1:], *ladders] or to_come[:1] or list(listed)[:1]
+
+
+def _slides_of(site: LiveSite) -> list[_Slide]:
+    count = len(site.remembered("slides", _contents))
+    return [partial(_round_slide, site, index, None) for index in range(count)]
+
+
+def _contents(pages: Pages) -> Sequence[list[Column] | _Standings]:
+    """Return a round's slides: its bracket, or every bot overall and the top of each variant."""
+    board = pages.board
+    if board.bracket and isinstance(pages.format, Knockout):
+        return bracket_slides(pages.format)
+    starts = range(0, len(board.overall) or 1, _SLIDE_ROWS)
+    if len(board.variants) == 1:
+        return [_Standings(next(iter(board.variants)), board.overall, at) for at in starts]
+    played = {name: rows for name, rows in board.variants.items() if rows and rows[0].games}
+    overall = [_Standings(None, board.overall, at) for at in starts]
+    return [*overall, *(_Standings(name, rows, 0) for name, rows in played.items())]
+
+
+def _round_slide(site: LiveSite, index: int, shown: ShownGame | None, frame: _Frame) -> CachedPage:
+    round = site.tournament()
+    pages_root = f"{ROUNDS}/{round.slug}/" if _season() else ""
+
+    def make(pages: Pages) -> str:
+        contents = _contents(pages)
+        content = contents[index % len(contents)]  # they may have changed since they were counted
+        show = partial(_render, pages.site, frame, board=pages.board, pages_root=pages_root)
+        if isinstance(content, _Standings):
+            return show(
+                "standings",
+                title=content.variant or "Overall",
+                so_far=pages.progress(content.variant),
+                axis=RatingAxis(content.rows, pages.board),
+                **_layout(content.rows, content.start),
+            )
+        return show(
+            "bracket",
+            format=pages.format,
+            columns=content,
+            so_far=pages.progress(None),
+            game=shown and game_so_far(shown, round),
+            **headline(pages, site.state(), shown),
+        )
+
+    progress = shown and (shown.showing.game.game, shown.showing.ended_at, shown.moves)
+    return site.cached(("projector", pages_root, index, frame, progress), make)
+
+
+def _season_slide(season: Season, board: SeasonBoard, start: int, frame: _Frame) -> CachedPage:
+    site = replace(season_site(season), stale=live_sites().is_stale(season))
+    return CachedPage.of(
+        _render(site, frame, "season", board=board, **_layout(board.overall, start))
+    )
+
+
+def _layout(rows: Sequence[object], start: int) -> dict[str, object]:
+    """Return the rows of the slide that begins at `start`, in one column or two."""
+    shown = rows[start : start + _SLIDE_ROWS]
+    is_split = len(rows) > _COLUMN_ROWS
+    height = math.ceil(min(len(rows), _SLIDE_ROWS) / 2) if is_split else len(shown)
+    return {
+        "first": start + 1,
+        "last": start + len(shown),
+        "columns": [column for column in (shown[:height], shown[height:]) if column],
+        "layout": "two" if is_split else "few" if len(rows) <= _LARGE_ROWS else "one",
+    }
+
+
+def _render(site: Site, frame: _Frame, kind: str, /, **values: object) -> str:
+    qr_code = frame.join_url and _qr_code(frame.join_url)
+    template = f"live/projector/{kind}.html"
+    return render(template, site, "projector.html", qr_code=qr_code, **frame._asdict(), **values)
+
+
+def _join_url() -> str | None:
+    """Return the address at which teams join, or None unless they can.
+
+    A phone cannot visit the localhost that a projector shows, so that is replaced.
+    """
+    if (registration := live_site().tournament().registration) is None:
+        return None
+    with suppress(ArenaError), reading_teams(registration.teams_path) as teams:
+        if teams.is_open() and teams.places_taken() < registration.max_teams:
+            is_local = is_loopback(urlsplit(request.url_root).hostname or "localhost")
+            site = current_app.config[PUBLIC_URL_KEY] or (is_local and teams.site())
+            return f"{site or request.url_root[:_LONGEST_SITE]}join"
+    return None
+
+
+@lru_cache(maxsize=8)
+def _qr_code(url: str) -> Markup:
+    """Return a QR code that is dark on light in either theme, or cameras may not read it."""
+    code = segno.make_qr(url, error="m")
+    return Markup(code.svg_inline(light="#fff", omitsize=True, svgclass="qr", title="QR code"))
