@@ -62,8 +62,8 @@ KINDS: Mapping[str, Kind] = {
     ),
     "held_back": Kind(
         "Cards held back",
-        "Play on while that does not feed the next seat. A card that leaves your hand is replaced, "
-        "at once if it was the last, and one that leaves a discard pile uncovers another.",
+        "Play on if that empties your hand, which is refilled at once, or does not feed the next "
+        "seat. Each card played makes room in your hand, or uncovers a discard.",
     ),
     "wrong_play": Kind(
         "Wrong cards played",
@@ -202,7 +202,8 @@ def _kind_of_play(view: View, played: Turn, better: Turn) -> str:
     if plays_stock and better.stop == Stop.STOCK_PLAYED and _cards(better) < _cards(played):
         return "late_stock"
     is_harmless = better_risk < _NEAR or better_risk <= risk
-    if not plays_stock and is_harmless and _cards(better).total() > _cards(played).total():
+    fits_advice = is_harmless or better.stop == Stop.CARDS_DRAWN
+    if not plays_stock and fits_advice and _cards(better).total() > _cards(played).total():
         return "held_back"
     return "wrong_play"
 
