@@ -1,5 +1,6 @@
 """`arena faults`: lists faults, each with its request, its reply and a way to resend it."""
 
+import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -74,5 +75,5 @@ def _exchange(request: bytes, reply: bytes, entrant: Entrant) -> list[str]:
     return [
         f"  request: {request.decode()}",
         f"  reply:   {reply.decode(errors='backslashreplace') or '(nothing)'}",
-        f"  resend:  {resend_command(request, url, variable)}",
+        f"  resend:  {resend_command(request, url, variable, powershell=sys.platform == 'win32')}",
     ]

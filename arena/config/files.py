@@ -36,6 +36,7 @@ _TOML_HINTS = {
     r'=[^\'#]*"[^"]*\\': BACKSLASH_HINT,
     r"(?i)=\s*(true|false|yes|no|on|off)\s*(#|$)": "Write true or false, in lower case.",
     r"=\s*\d{4}-\d": "Write a date and time in full, with seconds: 2030-01-31T18:00:00",
+    r"^\s*```": "Remove the lines of backticks, which came with the copied text.",
     r"^\s*(;|//)": "Start a comment with #.",
     r"^\s*[\w-]+\s*:": "Write key = value, with = and no colon.",
     r"=\s*\d[\d.,' ]*\w{0,7}\s*(#|$)": "Write a plain number, such as 1000, or put text in quotes.",

@@ -23,13 +23,15 @@ def test_following_the_tutorial(tmp_path):
         if language == "sh":
             # A busy machine must not fail a check. CI checks the starter with no options.
             script = re.sub(r"(?m)^arena check .*", r"\g<0> --games 1 --move-ms 20000", text)
+            # The bot is still the weaker one here, which compare's exit code says.
+            script = re.sub(r"(?m)^arena compare .* --out games$", r"\g<0> || true", script)
             status, output = shell(script.replace("8000", port), tmp_path)
             assert status == 0, output
         elif language == "python":
             bot = tmp_path / "my-bot" / "bot.py"
             (old,) = re.findall(r"def choose.*?\n(?=\n\n\S)", bot.read_text(), re.DOTALL)
             bot.write_text(bot.read_text().replace(old, text))
-        elif language != "console":  # those need terminals of their own
+        elif language not in ("console", "powershell"):  # those need terminals of their own
             assert text.strip() in output
     assert f"Passed: http://127.0.0.1:{port}" in output
 

@@ -98,15 +98,35 @@ def _tls_context(ca_pem: str | None) -> ssl.SSLContext:
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
-def resend_command(request: bytes, url: str | None, token_variable: str | None = None) -> str:
-    """One line for a POSIX shell. A bot with no `url`, launched or connected, is sought at $PORT.
+def resend_command(
+    request: bytes, url: str | None, token_variable: str | None = None, *, powershell: bool = False
+) -> str:
+    """Return one line for a POSIX shell, or for PowerShell, that sends `request` to a bot again.
 
-    The token is named by its variable, so that the line is safe to pass on.
+    A bot with no `url`, launched or connected, is sought at $PORT. The token is named by its
+    variable, so that the line is safe to pass on.
     """
     body = json.dumps(json.loads(request), separators=(",", ":"))  # ASCII, with no control codes
+    if token_variable is not None and not _VARIABLE.fullmatch(token_variable):
+        token_variable = "BOT_TOKEN"
+    line = _powershell_line if powershell else _curl_line
+    return line(body, url and printable(url), token_variable)
+
+
+def _curl_line(body: str, url: str | None, variable: str | None) -> str:
     words = ["curl -sS -i --globoff -H 'Content-Type: application/json'"]
-    if token_variable is not None:
-        variable = token_variable if _VARIABLE.fullmatch(token_variable) else "BOT_TOKEN"
-        words.append(f'-H "Authorization: Bearer ${variable}"')
-    target = '"http://127.0.0.1:${PORT:-8000}/"' if not url else shlex.quote(printable(url))
+    words += [f'-H "Authorization: Bearer ${variable}"'] if variable else []
+    target = shlex.quote(url) if url else '"http://127.0.0.1:${PORT:-8000}/"'
     return " ".join([*words, "--data-binary", shlex.quote(body), target])
+
+
+def _powershell_line(body: str, url: str | None, variable: str | None) -> str:
+    """This uses no curl, because Windows PowerShell 5 drops the quotes in a program's arguments."""
+
+    def quote(text: str) -> str:  # PowerShell also ends a string at a typographic quote
+        return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
+
+    words = ["Invoke-WebRequest -UseBasicParsing -Method Post -ContentType application/json"]
+    words += [f'-Headers @{{Authorization = "Bearer $env:{variable}"}}'] if variable else []
+    local = '"http://127.0.0.1:$(if ($env:PORT) {$env:PORT} else {8000})/"'
+    return " ".join([*words, "-Body", quote(body), "-Uri", quote(url) if url else local])

@@ -205,10 +205,14 @@ def _exchange_texts(sent: str | bytes | None, got: str | bytes | None, url: str)
     request, reply = (
         e.decode(errors="replace") if isinstance(e, bytes) else e for e in (sent, got)
     )
-    resend = request and resend_command(request.encode(), url, "BOT_TOKEN")
+
+    def resend(*, powershell: bool) -> str | None:
+        return request and resend_command(request.encode(), url, "BOT_TOKEN", powershell=powershell)
+
     texts = {
         "The start of your reply": reply,
         "The request": request,
-        "To send it again, with BOT_TOKEN set": resend,
+        "To send it again, with BOT_TOKEN set": resend(powershell=False),
+        "The same in PowerShell": resend(powershell=True),
     }
     return {title: printable_lines(text) for title, text in texts.items() if text}

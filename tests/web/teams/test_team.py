@@ -2,6 +2,7 @@
 
 import html
 import logging
+import re
 
 import pytest
 
@@ -47,6 +48,8 @@ def test_a_team_reads_its_own_faults_in_full(played):
             assert part in text
         assert f"/games/{fault.game}.html" in text
     assert "curl " in text
+    for_powershell = re.search(r'Bearer \$env:BOT_TOKEN"} -Body \'(.*)\' -Uri', text)[1]
+    assert for_powershell.encode() in [fault.evidence.request for fault in faults]
 
 
 def test_nothing_of_a_team_is_shown_to_another_or_in_public(played):
