@@ -24,7 +24,7 @@ import psutil
 from benchmarks.noting_bot import NotingBot, noting_bot
 from benchmarks.rig import node_bots
 
-_PAIRS = 3
+_PAIRS = 7
 _CLOSED_ROUNDS = 10
 # The first versions of these bots play 500 games, and so does each later set of versions.
 _LADDER_BOTS, _PLACING_GAMES, _SETS_OF_VERSIONS = 20, 50, 10

@@ -1,8 +1,11 @@
 """Tells whether a published folder is whole and current, without reading a game or a page."""
 
 import hashlib
+import os
+import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -26,7 +29,13 @@ def round_folder(season_folder: Path, round: Tournament) -> Path:
 
 
 def has_files(folder: Path, files: Iterable[str]) -> bool:
-    return all((folder / name).exists() for name in files)
+    """Return whether `folder` holds all of `files`, which are relative paths with slashes."""
+    # Listing each subfolder once is far cheaper than looking for thousands of replays one by one.
+    listing = cache(lambda subfolder: set(os.listdir(folder / subfolder)))  # noqa: PTH208
+    try:
+        return all(name in listing(subfolder) for subfolder, name in map(posixpath.split, files))
+    except OSError:
+        return False
 
 
 def publication_of(
