@@ -5,13 +5,14 @@ Each result is what happened, then a colon and what to do about it, like the cau
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from arena.bots.entrant import Sandbox
 from arena.bots.sandbox.orders import PACKAGES
+from arena.text import printable, shorten
 
 _NAME = r"(?P<name>[\w@.+/\\-]{1,100})"
 _MOST_SEARCHED_FOLDERS = 500
@@ -22,7 +23,7 @@ class _Library(NamedTuple):
 
     pattern: str
     hand_in: str  # to include it in the bot's folder
-    declare: str  # to have it fetched
+    declare: str = ""  # to have a build with a network fetch it, if that is possible
 
 
 _LIBRARIES = (
@@ -43,11 +44,10 @@ _LIBRARIES = (
         r"|Could not (?:resolve|transfer) |UnknownHostException: \S*gradle",
         "build with javac as the Java starter does, with your libraries' jars in lib, or hand in a "
         "jar that you built at home",
-        "check the names and versions in pom.xml or build.gradle",
+        "have each library's right name and version in pom.xml or build.gradle",
     ),
     _Library(
         rf"error: package {_NAME} does not exist",
-        "put the library's jar into lib, and have lib/* in the class path",
         "put the library's jar into lib, and have lib/* in the class path",
     ),
     _Library(
@@ -65,9 +65,8 @@ _LIBRARIES = (
     ),
     _Library(
         rf"fatal error: {_NAME}: No such file",
-        "put the header into the bot's folder and compile with -I. (a header of Windows or macOS "
-        "has no use on Linux)",
-        "put the header into the bot's folder and compile with -I.",
+        "put the library's headers into the bot's folder, and give the compiler -I with that "
+        "folder. If it is a header of Windows or macOS, use Linux's in its place",
     ),
 )
 _MISSING_FILE = re.compile(
@@ -137,10 +136,19 @@ _CAUSES = {
         "its code has a syntax error: correct the line that its log names. If it runs at home, it "
         "needs a newer version of its language than this machine has"
     ),
-    r"Read-only file system|read-only file system": (
+    r"[Rr]ead-only file system": (
         "it writes outside its folder: write to its own folder or to /tmp"
     ),
 }
+
+
+def advice_for_a_function(command: Sequence[str]) -> str:
+    """Return a sentence on serving a plain function, if `command` runs a Python file."""
+    file = next((word for word in command if word.endswith(".py")), None)
+    if file is None:
+        return ""
+    serving = f"$PYTHON -m arena bot {printable(shorten(file, 80))}:choose"
+    return f'. If the file has only a function, write command = "{serving}"'
 
 
 def explain_log(log: str, folder: Path, sandbox: Sandbox | None) -> str | None:
@@ -172,34 +180,35 @@ def _misspelt_file(name: str, folder: Path) -> Iterator[str]:
 
 
 def _missing_library(library: _Library, name: str | None, sandbox: Sandbox | None) -> str:
-    needed = f"it needs {name or 'packages'}"
+    needed = f"it needs {name or 'a package'}"
     if sandbox is None:
         return f"{needed}, which cannot be found: install what its log names, or correct the name"
+    if not library.declare:
+        return f"{needed}, which is not installed here: {library.hand_in}"
     if sandbox.build_network:
         return f"{needed}, which its build did not get: {library.declare}"
-    fetching = f". Or ask the organiser to set build_network, and {library.declare}"
     return (
         f"{needed}, and packages are not installed here, as builds have no network: "
-        f"{library.hand_in}{fetching if library.declare not in library.hand_in else ''}"
+        f"{library.hand_in}. Or ask the organiser to set build_network, and {library.declare}"
     )
 
 
 def _missing_program(name: str, folder: Path, sandbox: Sandbox) -> Iterator[str]:
     names = {path.name for path in folder.iterdir()}
     if _OWN_PYTHON.fullmatch(name):
-        yield f"{name} is not on this machine: write $PYTHON in its place"
+        yield f"it runs {name}, which is not on this machine: write $PYTHON in its place"
     elif _WINDOWS_PROGRAM.fullmatch(name):
-        yield f"{name} runs only on Windows: give a command that Linux has too"
+        yield f"it runs {name}, which is only for Windows: give a command that Linux has too"
     elif name.lower().endswith(".exe"):
         yield (
-            f"{name} is a name for Windows: leave out .exe, and have a line build in bot.toml make "
-            "the program from its source"
+            f"it runs {name}, which is a name for Windows: leave out .exe, and have a line build "
+            "in bot.toml make the program from its source"
         )
     elif "package.json" in names and name in ("tsc", "tsx", "ts-node", "esbuild", "nodemon"):
         yield (
-            f"{name} is not in its node_modules, or that was left out as too large: build at home, "
-            "hand in the JavaScript, and run that with node and no line build"
+            f"it runs {name}, and its node_modules lacks that or was left out as too large: build "
+            "at home, hand in the JavaScript, and run that with node and no line build"
             + ("" if sandbox.build_network else ". Or ask the organiser to set build_network")
         )
     elif "/" not in name and name not in names:
-        yield f"{name} is not installed on this machine: do without it, or ask the organiser for it"
+        yield f"it runs {name}, which is not installed here: do without it, or ask the organiser"

@@ -33,7 +33,7 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_MOST_HEADER_BYTES, _MOST_LISTING_CPU_S = 1 << 15, 10.0
+_MOST_HEADER_BYTES, _MOST_LISTING_CPU_S = 1 << 15, 5.0
 _MOST_LINK_BYTES = 4096
 _LATEST_TIME = 1 << 33
 # Windows writes names in its language's DOS code page, and does not say which. This is Western
@@ -175,13 +175,16 @@ class _BoundedTar:
     def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
         if position > self._most_bytes:
             raise TooManyBytes
-        return self._file.seek(position, whence)
+        before = time.thread_time()
+        position = self._file.seek(position, whence)
+        self._deadline += time.thread_time() - before  # the limit on bytes bounds this time
+        return position
 
     def read(self, size: int) -> bytes:
         if not self.is_listed:
-            if not 0 <= size <= _MOST_HEADER_BYTES:
+            if not 0 <= size <= _MOST_HEADER_BYTES or time.thread_time() > self._deadline:
                 raise _damaged()
-            if self.tell() > self._most_bytes or time.thread_time() > self._deadline:
+            if self.tell() > self._most_bytes:
                 raise TooManyBytes
         return self._file.read(size)
 

@@ -133,17 +133,19 @@ def _node(project: _Project) -> _Suggestion:
     )
     if "start" in scripts:
         return _Suggestion("TypeScript", "npm start", build, remark)
-    # tsconfig.json may have comments, so it is no JSON.
-    settings = dict(
-        re.findall(r'(?m)^[^/\n]*?"(outDir)": *"([^"\n]*)"', project.text("tsconfig.json"))
-    )
-    if "outDir" in settings:
-        roots = re.findall(r'(?m)^[^/\n]*?"rootDir": *"([^"\n]*)"', project.text("tsconfig.json"))
-        shared = os.path.commonpath([each.parent for each in project.sources(".ts")])
-        root = PurePosixPath(roots[0] if roots else Path(shared).as_posix())
-        file = settings["outDir"] / (file.relative_to(root) if file.is_relative_to(root) else file)
+    if out := _typescript_setting(project, "outDir"):
+        shared = Path(os.path.commonpath([each.parent for each in project.sources(".ts")]))
+        root = PurePosixPath(_typescript_setting(project, "rootDir") or shared.as_posix())
+        file = out / (file.relative_to(root) if root in file.parents else file)
     build = build or ("npx tsc" if project.has("tsconfig.json") else f"npx tsc {_words(file)}")
     return _Suggestion("TypeScript", f"node {_words(file.with_suffix('.js'))}", build, remark)
+
+
+def _typescript_setting(project: _Project, key: str) -> str | None:
+    """Return a path from tsconfig.json, which may have comments, and so is no JSON."""
+    text = re.sub(r"(?m)^[ \t]*//.*", "", project.text("tsconfig.json"))
+    found = re.search(rf'"{key}": *"([^"\n]*)"', text)
+    return found and found[1]
 
 
 def _java(project: _Project) -> _Suggestion:

@@ -247,7 +247,8 @@ def _write_members(members: list[Member], folder: Path) -> set[str]:
             if member.kind == "folder":
                 path.mkdir(exist_ok=True)
             elif member.kind == "link":
-                shutil.copy2(folder / inner(member.target), path)
+                shutil.copyfile(original := folder / inner(member.target), path)
+                shutil.copystat(original, path)
             else:
                 start = _write_file(member, path)
                 os.utime(path, (max(0, member.modified - ahead_s),) * 2)
@@ -342,8 +343,13 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield marker
             continue
         yield path
-        if path.is_dir() and not path.is_symlink() and not _LITTER.fullmatch(path.name):
+        if path.is_dir() and not path.is_symlink() and not _is_left_out(path):
             yield from _walk(path)
+
+
+def _is_left_out(path: Path) -> bool:
+    is_cargos_output = path.name == "target" and path.with_name("Cargo.toml").exists()
+    return is_cargos_output or bool(_LITTER.fullmatch(path.name))
 
 
 def _member_of(parts: Parts, path: Path, folder: Path) -> Member:
@@ -352,6 +358,6 @@ def _member_of(parts: Parts, path: Path, folder: Path) -> Member:
     if stat.S_ISLNK(facts.st_mode):
         target = Path(os.path.relpath(os.path.realpath(path), os.path.realpath(folder)))
         return as_link(member, "/".join(_composed(target.as_posix())), from_top=True)
-    if stat.S_ISDIR(facts.st_mode) and not _LITTER.fullmatch(path.name):
+    if stat.S_ISDIR(facts.st_mode) and not _is_left_out(path):
         return member._replace(kind="folder")
     return member._replace(kind="file") if stat.S_ISREG(facts.st_mode) else member

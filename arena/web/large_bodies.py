@@ -15,7 +15,7 @@ from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.utilities import RequestEntityTooLarge
 
-_MOST_DRAIN_S, _MOST_SILENT_S = 300.0, 5.0
+_MOST_DRAIN_S, _MOST_SILENT_S = 300.0, 20.0
 _NOT_TAKEN = (
     "Nothing was stored. A large file is taken only at a team's current link, if the tournament "
     "takes uploads, and not too often. Go back, reload your team's page and try again."

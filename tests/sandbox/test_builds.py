@@ -171,6 +171,21 @@ async def test_maven_starts_and_says_what_it_lacks(build, folder):
 
 
 @pytest.mark.slow
+async def test_maven_fetches_through_the_proxy(build, folder, index, tmp_path):
+    require("mvn")
+    parent = f"{POM}<version>1</version><packaging>pom</packaging></project>"
+    write_files(tmp_path, {"index/a/a/1/a-1.pom": parent})
+    (folder / "pom.xml").write_text(
+        "<project><modelVersion>4.0.0</modelVersion><artifactId>b</artifactId><parent><groupId>a"
+        "</groupId><artifactId>a</artifactId><version>1</version></parent><repositories><repository>"
+        f"<id>central</id><url>http://127.0.0.1:{index.server_port}/</url></repository>"
+        "</repositories></project>"
+    )
+    await build("mvn -B validate", Sandbox(build_network=True), allow_networks=["127.0.0.1"])
+    assert "/a/a/1/a-1.pom" in index.asked
+
+
+@pytest.mark.slow
 async def test_requirements_are_installed_only_from_allowed_addresses(build, folder, index):
     url, online = f"http://127.0.0.1:{index.server_port}/", Sandbox(build_network=True)
     (folder / "requirements.txt").write_text(f"--index-url {url}\notter")

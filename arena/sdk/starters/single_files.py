@@ -17,7 +17,7 @@ SUFFIXES = tuple(sorted(_LANGUAGE_OF))
 
 # A Python server must learn its port, from the variable or through the SDK's `serve`.
 _PYTHON_SERVER = re.compile(r"""(?m)^[^#\n]*?(?:["']PORT["']|\bserve\()""")
-_PYTHON_APP = re.compile(r"(?m)^app(?:: ?\w+)? ?= ?(?:\w+\.)*(?:make_app|Flask)\(")
+_PYTHON_APP = re.compile(r"(?m)^app(?:: ?\w+)? ?= ?(?:\w+\.){0,2}(?:make_app|Flask)\(")
 _PYTHON_CHOOSE = re.compile(r"(?m)^(?:def +choose *\(|choose *=)")
 _PYTHON_CODING = re.compile(rb"(?:.*\n)?[ \t]*#.*coding[:=]")
 _JAVASCRIPT_MODULE = re.compile(r"""(?m)^(?:import[ {*"']+[^ (]|export\s)""")
