@@ -36,7 +36,9 @@ def _parse_reply(body: bytes) -> Choice:
     if move is not None:
         if type(move) is int:
             return move
-        if not isinstance(move, dict | list):
+        if isinstance(move, list):
+            raise BadReply('"move" must be one move, not a list: send a plan of several as "moves"')
+        if not isinstance(move, dict):
             raise BadReply(
                 f'"move" must be an index or one of legal_moves, not {_shown(move)}: an index is '
                 "an integer, with no quotes and no decimal point"

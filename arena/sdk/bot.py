@@ -3,6 +3,7 @@
 import operator
 import reprlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, SupportsIndex, TypeAlias
 
 import msgspec
@@ -26,7 +27,7 @@ def as_view(view: View | dict[str, Any]) -> View:
 
 
 def checked(choice: object) -> int | tuple[Move, ...]:
-    """What a bot returned, as an index or a plan. Legality is the rules' business."""
+    """Return a bot's choice as an index or a plan. Whether it is legal is left to the rules."""
     if isinstance(choice, Move):
         return (choice,)
     if isinstance(choice, dict):
@@ -37,7 +38,8 @@ def checked(choice: object) -> int | tuple[Move, ...]:
         if all(isinstance(move, Move | dict) for move in choice):
             return tuple(_from_dict(move) if isinstance(move, dict) else move for move in choice)
     elif isinstance(choice, SupportsIndex) and not isinstance(choice, bool):
-        return operator.index(choice)
+        with suppress(TypeError):  # a NumPy array has `__index__`, whatever its size
+            return operator.index(choice)
     raise TypeError(
         f"the bot returned {reprlib.repr(choice)}: return one of view.legal_moves, "
         "its index, or a list of moves"

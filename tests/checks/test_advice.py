@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 from arena.bots import waking
@@ -12,6 +13,7 @@ from arena.bots.entrant import Hosted, Launched, Limits
 from arena.bots.supervisor import supervising
 from arena.checks.arguments import read_conditions
 from arena.checks.probes import PROBES
+from arena.sdk import make_app
 from tests.support.checked import PATIENT, TINY, check, first_move, scripted, step_of
 from tests.support.cup import Cup, arena
 from tests.support.raw_bot import RawBot, http
@@ -101,6 +103,33 @@ def test_the_host_is_in_the_way(reply):
     assert "the host is in the way" in step.detail
     for misleading in ("status 200", "use that URL", "hidden", "Ignore fields"):
         assert misleading not in advice(step)
+
+
+def sdk_reply(request, choice):
+    response = make_app(lambda _: choice, token="").test_client().post("/", json=request)
+    return response.status_code, response.data
+
+
+@pytest.mark.parametrize(
+    ("reply", "words", "is_about_wilds"),
+    [
+        (lambda r: {"move": r["legal_moves"][:2]}, 'a plan of several as "moves"', False),
+        (lambda r: r["legal_moves"][:1], "not a JSON object", False),
+        (lambda r: {"moves": [0, 1]}, "must be an object", False),
+        (lambda r: sdk_reply(r, np.array([0, 1])), "the bot returned array([0, 1])", False),
+        (lambda r: sdk_reply(r, None), "the bot returned None", True),
+        (lambda r: {}, 'neither "move" nor "moves"', True),
+    ],
+)
+def test_only_a_bot_that_found_no_move_gets_the_hint_about_wilds(
+    reply, words, is_about_wilds, monkeypatch
+):
+    probe = next(each for each in PROBES if each.name == "hand-of-wilds")
+    monkeypatch.setattr("arena.checks.check.PROBES", [probe])
+    with scripted(lambda r: reply(r) if set(r["hand"]) == {0} else first_move(r)) as bot:
+        step = step_of(check(bot), probe.name)
+    assert words in f"{step.detail} {step.reply}"
+    assert (probe.fix in step.fix) == is_about_wilds
 
 
 def test_a_bot_that_hangs_gets_advice_on_timeouts():

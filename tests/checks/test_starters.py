@@ -112,9 +112,11 @@ def test_the_python_starter_needs_only_flask(tmp_path):
     assert (report.passed, named(report, "warning")) == (True, ["connection"])
 
 
-def test_the_javascript_starter_runs_inside_a_package_of_modules(tmp_path):
+def test_the_javascript_starter_runs_inside_a_package_of_modules_and_sends_plans(tmp_path):
     require("node")
     arena("new", tmp_path, "--lang", "javascript")
+    before, after = (tmp_path / "bot.js").read_text().split("return plays[0];")
+    (tmp_path / "bot.js").write_text(f"{before}return [plays[0]];{after}")
     (tmp_path / "package.json").write_text('{"type": "module"}')
     assert check(read_bot_folder(tmp_path)).passed
 
