@@ -30,7 +30,7 @@ class Evidence(Struct, frozen=True):
     """The private part of a fault: what was asked, what came back, and what to change."""
 
     seat: int
-    step: int  # the request's
+    step: int  # the fault's, which is later than the request's if a plan's first moves stood
     kind: FaultKind
     detail: str
     elapsed_ms: int

@@ -236,7 +236,7 @@ class RefereedGame:
         self.faults.append(seat.faults[-1])
         if len(seat.faults) <= _EVIDENCE_PER_SEAT:
             self._evidence.append(
-                Evidence(game.seat, step, fault.kind, detail, elapsed_ms, request, received)
+                Evidence(game.seat, game.step, fault.kind, detail, elapsed_ms, request, received)
             )
         if len(seat.faults) < self._limits.strikes:
             self._transcript.apply(game.legal_moves()[0])

@@ -63,7 +63,7 @@ class GameIndex:
 
     def add(self, serial: int, game: GameSummary) -> None:
         kinds = sorted({(fault.seat, fault.kind) for fault in game.faults})
-        faults = tuple(MarkedFault(0, seat, kind) for seat, kind in kinds)
+        faults = tuple(MarkedFault(0, seat, kind, 0) for seat, kind in kinds)
         outline = replace(game, game="", stock_sizes=(), versions=(), faults=faults)
         self._serials.append(serial)
         self._numbers.append(self._outlines.setdefault(outline, len(self._outlines)))

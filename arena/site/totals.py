@@ -43,18 +43,21 @@ class AtSeat(Struct, gc=False):
 
 
 class MarkedFault(Struct, frozen=True, gc=False):
-    position: int  # how many of the replay's moves have been shown once it has happened
+    """A fault, with its place in the game's replay."""
+
+    position: int  # how many frames come before the one that the referee made for it
     seat: int
     kind: str
+    step: int  # its number wherever people read it
 
 
 def marked_faults(game: PlayedGame) -> tuple[MarkedFault, ...]:
-    """A seat forfeits at its last fault. That takes no step, but is a move in a replay."""
+    """Return the game's faults. A seat forfeits at its last, which takes a frame but no step."""
     last = {fault.seat: index for index, fault in enumerate(game.faults)}
     forfeits = [index for seat, index in last.items() if seat in game.forfeits]
     return tuple(
-        MarkedFault(fault.step + 1 + sum(at < index for at in forfeits), fault.seat, fault.kind)
-        for index, fault in enumerate(game.faults)
+        MarkedFault(each.step + sum(at < index for at in forfeits), each.seat, each.kind, each.step)
+        for index, each in enumerate(game.faults)
     )
 
 

@@ -6,9 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from flask import Blueprint, Response, send_file
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
+
+from arena.web.live import render_page
 
 _PACKAGE = Path(__file__).parent.parent
 SCHEMA_FILE = _PACKAGE / "protocol" / "schema.json"
@@ -18,6 +21,26 @@ _ON_THE_SITE = {
     "rules.md": "rules.html",
     "schema.json": "schema.json",
 }
+_PAGES = {PROTOCOL: ("protocol.html", "Write a bot"), RULES: ("rules.html", "Rules")}
+
+source_routes = Blueprint("manual", __name__)  # the files that the protocol's page links to
+
+
+@source_routes.get("/protocol.md")
+def protocol_source() -> Response:
+    return send_file(manual_file(PROTOCOL), mimetype="text/plain")
+
+
+@source_routes.get("/schema.json")
+def schema() -> Response:
+    return send_file(SCHEMA_FILE, mimetype="application/json")
+
+
+def manual_page(source: str) -> str:
+    """Render `PROTOCOL` or `RULES` as a page of the current site."""
+    section, title = _PAGES[source]
+    manual = read_manual(source)
+    return render_page("live/manual.html", root="", section=section, title=title, manual=manual)
 
 
 class Manual(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
-from flask import Blueprint, abort, redirect, request, send_file
+from flask import Blueprint, abort, redirect, request
 from werkzeug import Response
 
 from arena.errors import ArenaError
@@ -17,13 +17,14 @@ from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
 from arena.text import name_key
 from arena.web.live import live_site, render_page
-from arena.web.manual import PROTOCOL, RULES, SCHEMA_FILE, manual_file, read_manual
+from arena.web.manual import PROTOCOL, RULES, manual_page, source_routes
 from arena.web.reviews import live_reviews
 
 _NO_SUCH_PAGE = "This page is not part of the tournament, or is no longer."
 _NO_SUCH_GAME = "No finished game has this id, or several start with it."
 
 routes = Blueprint("site", __name__, static_folder="assets", static_url_path="/live-assets")
+routes.register_blueprint(source_routes)
 
 
 def _cached(
@@ -122,18 +123,23 @@ def replay(game_id: str) -> Response:
 
 
 @routes.get("/find")
-def find() -> Response:
-    """Takes a bot's name, the start of a game's id, or a part of a name, in that order."""
+def find() -> Response | str:
+    """Look for a bot's name, the start of a game's id, or a part of a name, in that order."""
     text = request.args.get("game", "")
-    key, bots = name_key(text), live_site().tournament().bots
-    names = {name_key(bot.name): bot.name for bot in bots}
+    key = name_key(text)
+    names = {name_key(row.bot): row.bot for row in live_site().board().overall}
     if key not in names:
         with _store() as store:
             if found := _game(store, text):
                 return redirect(game_address(found.game.game))
         holders = [each for each in names if key and key in each]
-        if len(holders) != 1:
-            abort(404, f"{_NO_SUCH_GAME} It names {'several bots' if holders else 'no bot'}.")
+        if not holders:
+            abort(404, f"{_NO_SUCH_GAME} It is in no bot's name.")
+        if len(holders) > 1:
+            bots = {
+                names[each]: _list_address(Filters(bot=names[each])) for each in sorted(holders)
+            }
+            return render_page("live/choose_bot.html", root="", text=text, bots=bots)
         (key,) = holders
     return redirect(_list_address(Filters(bot=names[key])))
 
@@ -161,25 +167,10 @@ def leaderboard_markdown() -> Response:
 @routes.get("/protocol")
 @routes.get("/protocol.html")
 def protocol() -> Response:
-    return _manual_page(PROTOCOL, "protocol.html", "Write a bot")
+    return _cached(lambda _: manual_page(PROTOCOL))
 
 
 @routes.get("/rules")
 @routes.get("/rules.html")
 def rules() -> Response:
-    return _manual_page(RULES, "rules.html", "Rules")
-
-
-def _manual_page(source: str, section: str, title: str) -> Response:
-    values = {"section": section, "title": title, "manual": read_manual(source)}
-    return _cached(lambda _: render_page("live/manual.html", root="", **values))
-
-
-@routes.get("/protocol.md")
-def protocol_source() -> Response:
-    return send_file(manual_file(PROTOCOL), mimetype="text/plain")
-
-
-@routes.get("/schema.json")
-def schema() -> Response:
-    return send_file(SCHEMA_FILE, mimetype="application/json")
+    return _cached(lambda _: manual_page(RULES))

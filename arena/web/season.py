@@ -16,12 +16,7 @@ from arena.standings.season import SEASON_COPIES
 from arena.web.live import ROUND_KEY, CachedPage, live_sites, season_site
 
 # These are the same in every round. A round's other pages have one address, under its folder.
-_AT_THE_TOP = (
-    "site.rules",
-    "site.protocol",
-    "site.protocol_source",
-    "site.schema",
-)
+_AT_THE_TOP = ("site.rules", "site.protocol")
 _TYPES = {"json": "application/json", "csv": "text/csv", "md": "text/plain"}
 
 

@@ -103,7 +103,7 @@ async def test_a_plans_earlier_moves_stand(steady):
     with bot:
         record = await play(bot.url, steady.url)
     ((fault,), (evidence,)) = record.result.faults, record.evidence
-    assert (evidence.step, fault.step) == (used[0]["step"], used[0]["step"] + 1)
+    assert evidence.step == fault.step == used[0]["step"] + 1
     assert evidence.detail.startswith("moves[1] of the plan: a 99 is not in your hand")
 
 

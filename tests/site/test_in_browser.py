@@ -1,5 +1,6 @@
 # ruff: noqa: F401, F811
 import functools
+import re
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -7,9 +8,10 @@ import pytest
 from msgspec.structs import asdict, replace
 from playwright.sync_api import expect
 
-from arena.referee.record import GameResult
+from arena.referee.narration import tell
+from arena.referee.record import Fault, GameResult
 from arena.rules import Game
-from arena.rules.notation import replay
+from arena.rules.notation import FORFEIT, replay, to_token
 from arena.site.rendering import Site, game_address
 from arena.site.replay import replay_page
 from tests.support.browser import browser, page
@@ -99,7 +101,7 @@ def test_keys_scrubbing_playing_and_links(page, cup):
     assert_table_shows(page, engine_after(game, rules, moves - 3))
     page.get_by_label("Speed").select_option("16")
     page.get_by_role("button", name="Play", exact=True).click()
-    expect(page.locator("#link")).to_have_text(f"Move {moves} of {moves}")
+    expect(page.locator("#link")).to_have_text("The end")
     page.get_by_label("Speed").select_option("0.5")
     page.get_by_role("button", name="Play", exact=True).click()
     page.get_by_role("button", name="Pause").click()
@@ -115,12 +117,40 @@ def test_a_fault_is_marked_where_it_happened(page, cup):
     )
 
 
+def test_a_fault_has_one_number_even_after_a_forfeit(page, cup):
+    rules, engine = cup.variants[-1], Game(cup.variants[-1], bytes(32))
+    engine.forfeit()
+    tokens = [FORFEIT]
+    while engine.outcome is None and engine.step < 3:
+        seat = engine.seat
+        tokens.append(to_token(move := engine.legal_moves()[0]))
+        engine.apply(move)
+    faults = [Fault(0, 0, "timeout"), Fault(seat, 2, "bad_reply")]
+    while engine.outcome is None:
+        tokens.append(to_token(move := engine.legal_moves()[0]))
+        engine.apply(move)
+    model = next(game for game in stored_games(cup) if game.variant == "six")
+    result = asdict(GameResult.of(engine, (), faults))
+    game = replace(model, **result, key=bytes(32).hex(), moves=" ".join(tokens))
+    assert "     2  FAULT, strike 1: bad_reply" in tell(game, rules, {})
+    path = cup.published_folder / game_address("forfeit")
+    path.write_text(replay_page(Site("Cup"), game, rules), encoding="utf-8")
+    page.goto(f"{path.as_uri()}#step=2&seat={seat}")  # as a team's page links to it
+    fault = "Step 2 ⚠ bad_reply, so the referee moves"
+    expect(page.locator("#caption")).to_have_text(re.compile(f"^{fault}.* will "))
+    assert_table_shows(page, engine_after(game, rules, 3))
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#caption")).to_contain_text(fault)
+    page.locator(".faults").get_by_role("link", name="Step 2").click()
+    expect(page.locator("#link")).to_have_text("Before step 2")
+
+
 def test_space_plays_after_a_click_but_presses_a_button_reached_by_keyboard(page, cup):
     page.clock.install()
     open_replay(page, cup, lambda game: game.variant == "short")
     page.get_by_role("button", name="Next move").focus()
     page.keyboard.press("Space")
-    expect(page.locator("#link")).to_contain_text("Move 1 of")
+    expect(page.locator("#link")).to_have_text("Before step 1")
     expect(page.locator("#play")).to_have_attribute("aria-label", "Play")
     for control in ("#forward", "#start", ".theme", "#scrubber", "#play"):
         page.locator(control).click()

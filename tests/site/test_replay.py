@@ -87,8 +87,8 @@ def test_faults_at_one_step_go_to_their_own_seats_frames():
     game.forfeit()
     faults = [Fault(0, 0, "timeout"), Fault(1, 0, "bad_reply"), Fault(last, 1, "unreachable")]
     data = frames_of(recorded(game, [FORFEIT, to_token(stand_in), FORFEIT], (), faults), rules)
-    assert [(fault.position, fault.kind) for fault in data.faults] == [
-        (1, "timeout"),
-        (2, "bad_reply"),
-        (3, "unreachable"),
+    assert [(fault.position, fault.step, fault.kind) for fault in data.faults] == [
+        (0, 0, "timeout"),
+        (1, 0, "bad_reply"),
+        (2, 1, "unreachable"),
     ]

@@ -9,15 +9,20 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from arena.cli import review as review_command
 from arena.publishing.folder import Publisher
+from arena.referee.record import Fault
 from arena.rules.describe import cards_text
 from arena.rules.notation import replay
 from arena.sdk import View
-from arena.site.rendering import bot_address, game_address
+from arena.site.rendering import Site, bot_address, game_address
+from arena.site.replay import replay_page
+from arena.site.review import Reviewer, review_of
 from arena.storage.results import read_store
+from arena.storage.reviews import ReviewFile
 from arena.tournament.planning import make_plan
 from arena.web.app import create_app
 from arena.web.reviews import REVIEWS_KEY
@@ -174,6 +179,31 @@ def test_an_example_opens_the_replay_at_the_mistake(page, cup):
     assert page.locator(".better").count() == 0
 
 
+def test_a_phone_shows_each_mistakes_better_card_and_the_fault_before_it(page, cup, tmp_path):
+    rules, game = cup.variants[0], next(g for g in stored_games(cup) if g.variant == "three")
+    mistakes = [Reviewer(ReviewFile(cup.store_path)).mistakes(game, rules, s) for s in range(3)]
+    review = review_of(game, rules, mistakes)
+    marked = next(each for each in review.mistakes if each.position)
+    mover = [seat for seat, _ in replay(game.dealt(rules), game.moves)][marked.position - 1]
+    faults = (Fault(mover, marked.position - 1, "timeout"),)
+    shutil.copytree(cup.published_folder / "arena-assets", tmp_path / "arena-assets")
+    html = replay_page(Site("Cup"), replace(game, faults=faults), rules, root="", review=review)
+    (tmp_path / "game.html").write_text(html, encoding="utf-8")
+    page.set_viewport_size({"width": 360, "height": 560})
+    page.goto(f"{(tmp_path / 'game.html').as_uri()}#mistakes")
+    assert len({each.seat for each in review.mistakes}) > 1
+    for each in review.mistakes:
+        caption = page.locator("#caption")
+        expect(page.locator("#link")).to_have_attribute("href", f"#move={each.position}")
+        expect(caption).to_contain_text(f"✖ {each.name}")
+        assert ("⚠ timeout" in caption.inner_text()) == (0 <= marked.position - each.position <= 1)
+        card = page.locator(".seat .better").first.bounding_box()
+        assert 0 <= card["y"] <= page.locator(".console").bounding_box()["y"] - card["height"]
+        expect(caption).to_be_in_viewport(ratio=1)
+        if each is not review.mistakes[-1]:
+            caption.get_by_role("link", name="Next mistake").click()
+
+
 def test_a_folder_reviews_only_a_sample_and_says_so(cup, tmp_path):
     games = [game for game in stored_games(cup) if game.variant == "three"]
     # A copy of the store has no review file, which would hold the sample of the first run.
@@ -193,14 +223,14 @@ def test_the_live_site_reviews_on_demand_and_only_with_analysis(cup):
     thinker.lowest_priority = False  # or a busy machine would starve it
     games = {game.variant: game.game for game in stored_games(cup)}
 
-    def review_of(variant):
+    def live_review(variant):
         found = client.get(f"/games/{games[variant]}.review.json").json
         return "pending" not in found and found
 
     assert "being reviewed" in client.get(bot_address("Sloths")).text
     wait_until(lambda: "In 3 recent games" in client.get(bot_address("Sloths")).text)
-    assert len(wait_until(lambda: review_of("three"))["chances"]) == 3
-    assert "cannot be judged: stock is 2" in wait_until(lambda: review_of("odd"))["problem"]
+    assert len(wait_until(lambda: live_review("three"))["chances"]) == 3
+    assert "cannot be judged: stock is 2" in wait_until(lambda: live_review("odd"))["problem"]
     thinker.close()
     plain = cup.path.with_name("plain.toml")
     plain.write_text(cup.path.read_text().replace("analysis = true", ""))

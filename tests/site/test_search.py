@@ -11,9 +11,9 @@ def game(seats, winners, forfeits=(), absent=(), faults=(), variant="v"):
 GAMES = [
     game("ab", (0,)),
     game("ba", (0, 1), variant="w"),
-    game("ab", (1,), (0,), faults=(MarkedFault(3, 0, "timeout"),)),
+    game("ab", (1,), (0,), faults=(MarkedFault(3, 0, "timeout", 3),)),
     game("ca", (1,), (0,), (0,)),
-    game("abc", (2,), faults=(MarkedFault(9, 1, "bad_reply"),)),
+    game("abc", (2,), faults=(MarkedFault(9, 1, "bad_reply", 9),)),
 ]
 
 

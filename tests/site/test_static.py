@@ -161,7 +161,7 @@ def test_room_is_left_for_a_bots_own_faults(tmp_path, monkeypatch):
     monkeypatch.setattr(picking, "_GAMES_WITH_FAULTS", 2)
     write_site(tmp_path, ("a", "b"), [rules], [(rules.name, ("a", "b"), each) for each in models])
     moves = [link for link in Html(tmp_path / bot_address("a")).links if "#move" in link]
-    assert moves == [f"../games/{200:016x}.html#move=5"]
+    assert moves == [f"../games/{200:016x}.html#move=4"]
 
 
 def test_only_missing_replays_are_rendered_again(tmp_path, monkeypatch):

@@ -47,7 +47,7 @@ def test_the_standings_a_replay_and_joining(firefox, tmp_path, steady):
         firefox.find_element(By.LINK_TEXT, "Replays").click()
         find(".gallery a").click()
         find("#forward").click()
-        wait_for("#link", "Move 1 of")
+        wait_for("#link", "Before step 1")
         ActionChains(firefox).send_keys(Keys.SPACE).perform()
         assert find("#play").get_attribute("aria-label") == "Pause"
         ActionChains(firefox).send_keys(Keys.END).perform()

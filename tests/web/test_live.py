@@ -26,6 +26,17 @@ def test_it_follows_games_and_voids_while_a_run_holds_the_store(tmp_path):
     assert "does not count. Reason: <b>the Wi-Fi</b>" in Html(page.text).text
 
 
+def test_a_search_that_fits_several_bots_offers_each(tmp_path):
+    fill_store(cup := write_tournament(tmp_path, ["Sea <Otters>", "River Otters", "Owls"]))
+    client = visitor(cup)
+    page = client.get("/find?game=otters")
+    links = [link for link in Html(page.text).links if "?bot=" in link]
+    assert page.status_code == 200 and len(links) == 2
+    assert "bot: Sea <Otters>" in Html(client.get(links[1]).text).text
+    assert client.get("/find?game=river").location.endswith("?bot=River+Otters")
+    assert client.get("/find?game=stoats").status_code == 404
+
+
 def test_a_seeded_tournament_that_starts_over_is_counted_anew(tmp_path):
     cup = write_tournament(tmp_path, "ab", "games = 6")
     fill_store(cup)

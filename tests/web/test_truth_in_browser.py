@@ -81,7 +81,7 @@ def test_an_open_replay_learns_of_its_void_and_keeps_its_place(page, visit, tmp_
         store.void([game], "the Wi-Fi")
     expect(page.get_by_text("does not count. Reason: the Wi-Fi")).to_be_in_viewport()
     page.keyboard.press("ArrowRight")
-    expect(page.locator("#link")).to_contain_text("Move 8 of")
+    expect(page.locator("#link")).to_have_text("Before step 8")
 
 
 @pytest.mark.slow

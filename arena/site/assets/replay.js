@@ -21,19 +21,48 @@
     return absent.includes(seat) ? 0 : index + 1 || Infinity;
   });
   const playback = new Playback(table, places, frames, onShow);
-  const review = byId("review") && new GameReview(playback, () => playback.show(playback.position));
+  const review = byId("review") && new GameReview(playback, stepAt, onReviewReady);
   let addressTimer = null;
   let following = false; // whether the page scrolls to the mover. Scrolling by hand ends that.
+  let cameByLink = false; // whether a link chose the position, rather than the controls
+  let wantsMistakes = false; // whether the address asks for the costliest mistake, which is not known yet
 
+  // The protocol's number for the move at `position`. A forfeit has a frame, but takes no step.
+  function stepAt(position) {
+    return position - outAt.filter((at) => at > 0 && at <= position).length;
+  }
+
+  const moverAt = (position) => table.seatOf(frames[position][0]);
+  const faultAt = (position) => faults.find((fault) => fault.position === position);
+
+  // A line of the caption, about the move at `position`.
+  function captionLine(position, badges, ...words) {
+    const name = element("b", "", table.nameTag(moverAt(position)));
+    return element("span", "line", element("small", "", `Step ${stepAt(position)}`), " ", ...badges, name, ...words);
+  }
+
+  function faultBadges(position) {
+    const fault = faultAt(position);
+    if (!fault) return [];
+    return [element("span", "badge bad", `⚠ ${fault.kind}${frames[position][1] === FORFEITED ? "" : ", so the referee moves"}`)];
+  }
+
+  // The move that was just made, and then any fault or mistake that comes next.
   function caption(position) {
-    const frame = frames[position - 1];
-    const parts = frame ? [element("b", "", table.nameTag(table.seatOf(frame[0]))), playback.inWords()] : ["The cards are dealt."];
-    for (const fault of faults.filter((each) => each.position === position)) {
-      const note = frame[1] === FORFEITED ? "" : ", so the referee moves";
-      parts.unshift(element("span", "badge bad", `⚠ ${fault.kind}${note}`));
+    const lines = [];
+    if (faultAt(position)) {
+      const move = frames[position];
+      lines.push(captionLine(position, faultBadges(position), move[1] === FORFEITED ? " will forfeit." : ` will ${playback.describe(move, true)}.`));
     }
-    if (position === frames.length) parts.push(" ", ...byId("result").cloneNode(true).childNodes);
-    return parts;
+    for (const { badge, words } of review?.mistakeNotes(position) ?? []) lines.push(captionLine(position, [badge], ...words));
+    const badges = [...faultBadges(position - 1), ...(review?.luckBadges(position) ?? [])];
+    // A link to a fault or a mistake shows it alone, unless the last move is worth a note too.
+    if (!(cameByLink && lines.length && !badges.length)) {
+      lines.unshift(position ? captionLine(position - 1, badges, playback.inWords()) : element("span", "line", ...badges, "The cards are dealt."));
+    }
+    if (position === frames.length) lines.push(element("span", "line", ...byId("result").cloneNode(true).childNodes));
+    if (wantsMistakes) return [element("b", "line", review.summary)];
+    return lines;
   }
 
   function seatState(seat, position) {
@@ -44,26 +73,28 @@
 
   function onShow(position) {
     players.forEach((_, seat) => {
-      const faultsSoFar = faults.filter((fault) => fault.seat === seat && fault.position <= position);
+      const faultsSoFar = faults.filter((fault) => fault.seat === seat && fault.position < position);
       table.drawSeat(seat, ...seatState(seat, position), faultsSoFar.length);
     });
-    const [source] = frames[position - 1] ?? [];
     byId("caption").replaceChildren(...caption(position));
-    review?.show(position, byId("caption"));
+    review?.show(position);
     byId("cursor").setAttribute("transform", `translate(${position})`);
     scrubber.value = position;
     link.href = `#move=${position}`;
-    link.textContent = `Move ${position} of ${frames.length}`;
-    if (following && frames.length) reveal(table.seats[table.seatOf(source ?? frames[0][0])]);
+    link.textContent = position < frames.length ? `Before step ${stepAt(position)}` : "The end";
+    if (following && frames.length) reveal(position);
     // Browsers limit how often the address may change, so the update is debounced.
     clearTimeout(addressTimer);
-    if (position || location.hash) addressTimer = setTimeout(() => history.replaceState(null, "", link.href), 350);
+    if (!wantsMistakes && (position || location.hash)) addressTimer = setTimeout(() => history.replaceState(null, "", link.href), 350);
   }
 
-  // Scrolls as little as will show the seat, and the building piles too if both fit.
-  function reveal(seat) {
+  // Scrolls as little as will show what the caption is about. If not all fits, the later parts win.
+  function reveal(position) {
+    const [betterCard, betterPile] = table.marked?.filter((node) => node.matches(".better")) ?? [];
+    const isAboutNextMove = !position || review?.mistakesAt(position).length || (cameByLink && faultAt(position));
+    const seat = table.seats[moverAt(isAboutNextMove ? position : position - 1)];
     const margin = `${byId("notices").offsetHeight + 8}px 0 ${byId("caption").parentNode.offsetHeight + 8}px`;
-    for (const part of [table.centre, seat]) {
+    for (const part of [table.centre, seat, betterPile, betterCard].filter(Boolean)) {
       part.style.scrollMargin = margin;
       part.scrollIntoView({ block: "nearest" });
     }
@@ -77,9 +108,11 @@
     byId("caption").setAttribute("aria-live", playing ? "off" : "polite");
   }
 
-  function goTo(position) {
+  function goTo(position, byLink = false) {
     setPlaying(false);
     following = true;
+    cameByLink = byLink;
+    wantsMistakes &&= byLink;
     playback.show(position, moveMs() * 0.6);
   }
 
@@ -90,6 +123,7 @@
     play() {
       if (playback.playing) return setPlaying(false);
       following = true;
+      cameByLink = wantsMistakes = false;
       if (playback.position === frames.length) playback.show(0);
       setPlaying(true);
       playback.play(moveMs, () => setPlaying(false));
@@ -136,7 +170,7 @@
   }
   const speed = element("select", "", ...[0.5, 1, 2, 4, 16].map((times) => new Option(`${times}×`, times, false, times === 1)));
   speed.setAttribute("aria-label", "Speed");
-  const link = Object.assign(element("a"), { id: "link", title: "A link to this move" });
+  const link = Object.assign(element("a"), { id: "link", title: "A link to this position" });
   byId("controls").append(...Object.values(buttons), element("div", "scrubber", scrubber, marks), speed, link);
   for (const item of players) item.prepend(svgIcon("0 0 32 8", "M0 4H32"));
 
@@ -156,7 +190,7 @@
   addEventListener("click", (event) => {
     if (event.detail && document.activeElement.matches("button")) document.activeElement.blur();
     // A link to the move that the address already names causes no hashchange.
-    if (event.target.matches(".faults a, .plot a") && event.target.hash === location.hash) followAddress();
+    if (event.target.matches(".faults a, .plot a, #caption a") && event.target.hash === location.hash) followAddress();
   });
 
   addEventListener("keydown", (event) => {
@@ -170,9 +204,28 @@
     actions[id]();
   });
 
-  function followAddress() {
-    goTo(Number(/^#move=(\d+)$/.exec(location.hash)?.[1] ?? playback.position));
+  // The position that the address names: by its number, by the step and seat of the next move, or
+  // as the costliest mistake.
+  function positionInAddress() {
+    if (location.hash === "#mistakes") return review?.mistakes[0]?.position;
+    const [, move] = /^#move=(\d+)$/.exec(location.hash) ?? [];
+    if (move) return Number(move);
+    const [, step, seat] = /^#step=(\d+)(?:&seat=(\d))?$/.exec(location.hash) ?? [];
+    const found = frames.findIndex((_, at) => stepAt(at) === Number(step) && (!seat || moverAt(at) === Number(seat)));
+    return found < 0 ? undefined : found;
   }
+
+  function followAddress() {
+    const position = positionInAddress();
+    wantsMistakes = Boolean(review) && location.hash === "#mistakes" && position === undefined;
+    goTo(position ?? playback.position, true);
+  }
+
+  function onReviewReady() {
+    if (wantsMistakes) followAddress();
+    else playback.show(playback.position);
+  }
+
   addEventListener("hashchange", followAddress);
   if (location.hash) {
     history.scrollRestoration = "manual";

@@ -5,9 +5,10 @@ class GameReview {
   static POLL_MS = 700;
   static MARKS = 12; // more would hide the chart
 
-  // `onReady` is called if the review arrives later, as on the live site.
-  constructor(playback, onReady) {
-    Object.assign(this, { playback, panel: document.getElementById("review"), chances: [], lucky: [], mistakes: [] });
+  // `stepAt` gives a position's step. `onReady` is called if the review arrives later, as on the live site.
+  constructor(playback, stepAt, onReady) {
+    Object.assign(this, { playback, stepAt, panel: document.getElementById("review"), chances: [], lucky: [], mistakes: [] });
+    this.summary = "Looking for mistakes…"; // what to say while there is no mistake to show
     const { review, address } = this.panel.dataset;
     if (review) this.build(JSON.parse(review));
     else this.fetch(address).then(onReady);
@@ -36,7 +37,7 @@ class GameReview {
   }
 
   build({ chances = [], lucky = [], mistakes = [], problem = "" }) {
-    Object.assign(this, { chances, lucky, mistakes });
+    Object.assign(this, { chances, lucky, mistakes, summary: problem || "No mistake was found." });
     const { table, frames } = this.playback;
     this.part("status").textContent = problem;
     this.part("status").hidden = !problem;
@@ -59,28 +60,40 @@ class GameReview {
       const loss = `−${GameReview.percent(cost)}`;
       if (rank < GameReview.MARKS) mark("✖", "mistake", position, seat, `${table.names[seat]}: ${name}, ${loss}`);
       const link = Object.assign(element("a", "", name), { href: `#move=${position}` });
-      list.append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat)));
+      list.append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat), `, step ${this.stepAt(position)}`));
     }
-    if (!mistakes.length) list.append(element("li", "", "No mistake was found."));
+    if (!mistakes.length) list.append(element("li", "", this.summary));
   }
 
   // Follows the replay. At a mistake, the table is as the seat saw it before the move.
-  show(position, caption) {
+  show(position) {
     if (!this.chances.length) return;
     const { playback } = this;
     this.part("cursor").setAttribute("transform", `translate(${position})`);
     const odds = this.chances.map((line, seat) => element("span", `seat-${seat}`, playback.table.nameTag(seat), ` ${line[position]}%`));
     this.part("odds").replaceChildren(...odds);
-    const here = this.mistakes.filter((each) => each.position === position);
+    const here = this.mistakesAt(position);
     document.getElementById("explained").replaceChildren(...here.map((each) => this.explain(each)));
-    if (here.length) {
-      const [{ name, seat, better }] = here;
-      playback.suggest(better[0]);
-      caption.replaceChildren(element("span", "badge bad", `✖ ${name}`), element("b", "", playback.table.nameTag(seat)), ` could ${playback.describe(better[0], true)}.`);
-    }
-    for (const [, seat, gain] of this.lucky.filter(([at]) => at === position)) {
-      caption.prepend(element("span", "badge good", "★ Lucky for ", playback.table.nameTag(seat), `: +${GameReview.percent(gain)}`));
-    }
+    if (here.length) playback.suggest(here[0].better[0]);
+  }
+
+  mistakesAt(position) {
+    return this.mistakes.filter((each) => each.position === position);
+  }
+
+  // For the caption: a badge and the words after the seat's name, for each mistake at `position`.
+  mistakeNotes(position) {
+    return this.mistakesAt(position).map((mistake) => {
+      const words = [` could ${this.playback.describe(mistake.better[0], true)}.`];
+      const next = this.mistakes[this.mistakes.indexOf(mistake) + 1];
+      if (next) words.push(" ", Object.assign(element("a", "", "Next mistake"), { href: `#move=${next.position}` }));
+      return { badge: element("span", "badge bad", `✖ ${mistake.name}`), words };
+    });
+  }
+
+  luckBadges(position) {
+    const here = this.lucky.filter(([at]) => at === position);
+    return here.map(([, seat, gain]) => element("span", "badge good", "★ Lucky for ", this.playback.table.nameTag(seat), `: +${GameReview.percent(gain)}`));
   }
 
   explain({ position, name, advice, cost, played, better, request }) {

@@ -1,5 +1,9 @@
 """The routes for playing: the choice of a game, its table, its moves and its replay."""
 
+import re
+import secrets
+from datetime import timedelta
+
 import msgspec
 from flask import Blueprint, Flask, abort, current_app, redirect, request, url_for
 from flask.typing import ResponseReturnValue
@@ -8,14 +12,15 @@ from werkzeug import Response
 from arena.rules import PRESETS, IllegalMove, Rules
 from arena.rules.describe import describe_rules
 from arena.site.replay import replay_page
-from arena.web.live import current_site, live_site, render_page
-from arena.web.manual import RULES, read_manual
+from arena.web.live import current_site, live_site
+from arena.web.manual import PROTOCOL, RULES, manual_page, source_routes
 from arena.web.play.table import SEAT, Table, TableState
-from arena.web.play.tables import MAX_OWN_TABLES, NoSuchTable, Tables
+from arena.web.play.tables import MAX_OWN_TABLES, NoSuchTable, NotOwnTable, Tables
 from arena.web.teams import forms
 from arena.web.thinker_main import Hint, Order, Review
 
 TABLES_KEY = "arena.tables"
+_OWNER_COOKIE, _OWNER_COOKIE_AGE = "arena_tables", timedelta(days=7)
 
 routes = Blueprint("play", __name__, static_folder="assets", static_url_path="/play-assets")
 routes.after_request(forms.set_csrf_cookie)
@@ -30,6 +35,7 @@ def add_play_pages(app: Flask, tables: Tables, *, alone: bool = False) -> None:
     app.register_blueprint(routes)
     if alone:
         app.register_blueprint(_without_tournament)
+        app.register_blueprint(source_routes)
 
 
 def live_variants() -> list[Rules]:
@@ -42,8 +48,9 @@ def _tables() -> Tables:
 
 
 def _owner() -> str:
-    """A browser is known by the cookie of its forms. `arena play` has only one person."""
-    return "" if current_site().only_play else forms.csrf_token()
+    """Return the secret by which this browser owns its tables, or "" if it has none."""
+    cookie = request.cookies.get(_OWNER_COOKIE, "")
+    return cookie if re.fullmatch("[0-9a-f]{32}", cookie) else ""
 
 
 def _json(content: object) -> Response:
@@ -71,6 +78,19 @@ def _closed(_error: NoSuchTable) -> ResponseReturnValue:
     return _lobby("That table is closed: it made room for another, or the server restarted."), 404
 
 
+@routes.errorhandler(NotOwnTable)
+def _not_own(_error: NotOwnTable) -> ResponseReturnValue:
+    return _lobby(
+        "That table belongs to the browser that opened it. Deal a game of your own here. "
+        "If it was this browser, allow cookies for this site."
+    ), 403
+
+
+@routes.errorhandler(forms.FormError)
+def _refused(error: forms.FormError) -> ResponseReturnValue:
+    return _lobby(error.problems[""]), error.status
+
+
 @routes.post("/play")
 def deal() -> ResponseReturnValue:
     forms.check_csrf_token()
@@ -82,14 +102,24 @@ def deal() -> ResponseReturnValue:
 
 
 def _sit_down(rules: Rules, opponent: str) -> ResponseReturnValue:
-    if (table := _tables().open(rules, opponent, _owner())) is None:
+    owner = _owner() or secrets.token_hex(16)
+    if (table := _tables().open(rules, opponent, owner)) is None:
         return _lobby("Every table is taken. Try again in a few minutes."), 503
-    return redirect(url_for("play.table_page", table_id=table.id), 303)
+    response = redirect(url_for("play.table_page", table_id=table.id), 303)
+    response.set_cookie(
+        _OWNER_COOKIE,
+        owner,
+        max_age=_OWNER_COOKIE_AGE,
+        httponly=True,
+        samesite="Lax",
+        secure=request.is_secure,
+    )
+    return response
 
 
 @routes.get("/play/<table_id>")
 def table_page(table_id: str) -> str:
-    table, state = _tables().at(table_id, lambda table: (table, table.state()))
+    table, state = _tables().at(table_id, _owner(), lambda table: (table, table.state()))
     return forms.render_form(
         "play/table.html",
         tables=_tables(),
@@ -103,7 +133,7 @@ def table_page(table_id: str) -> str:
 @routes.get("/play/<table_id>/state")
 def state(table_id: str) -> Response:
     start = request.args.get("position", type=int)
-    return _json(_tables().at(table_id, lambda table: table.state(start), wait=True))
+    return _json(_tables().at(table_id, _owner(), lambda table: table.state(start), wait=True))
 
 
 class _Attempt(msgspec.Struct):
@@ -113,7 +143,7 @@ class _Attempt(msgspec.Struct):
 
 @routes.post("/play/<table_id>/move")
 def move(table_id: str) -> Response:
-    """The table's id is a secret, so this needs no CSRF token."""
+    """Make a move. Another site cannot know the table's id, so this needs no CSRF token."""
     try:
         attempt = msgspec.json.decode(request.get_data(), type=_Attempt)
     except msgspec.DecodeError as error:
@@ -127,12 +157,12 @@ def move(table_id: str) -> Response:
             refusal = f"{forms.sentence(error)}."
         return msgspec.structs.replace(table.state(attempt.position), refusal=refusal)
 
-    return _json(_tables().at(table_id, make))
+    return _json(_tables().at(table_id, _owner(), make))
 
 
 @routes.get("/play/<table_id>/replay")
 def replay(table_id: str) -> ResponseReturnValue:
-    rules, played = _tables().at(table_id, lambda table: (table.rules, table.played()))
+    rules, played = _tables().at(table_id, _owner(), lambda table: (table.rules, table.played()))
     table_url = url_for("play.table_page", table_id=table_id)
     if played is None:
         return redirect(table_url)
@@ -150,14 +180,14 @@ def replay(table_id: str) -> ResponseReturnValue:
 
 @routes.get("/play/<table_id>/hint")
 def hint(table_id: str) -> Response:
-    if (move_request := _tables().at(table_id, Table.request)) is None:
+    if (move_request := _tables().at(table_id, _owner(), Table.request)) is None:
         return _json({"problem": "It is not your move."})
     return _thought(Hint(move_request))
 
 
 @routes.get("/play/<table_id>/review")
 def review(table_id: str) -> Response:
-    rules, played = _tables().at(table_id, lambda table: (table.rules, table.played()))
+    rules, played = _tables().at(table_id, _owner(), lambda table: (table.rules, table.played()))
     return _thought(Review(played or abort(404), rules, (SEAT,)))
 
 
@@ -176,5 +206,9 @@ def latest_table() -> ResponseReturnValue:
 
 @_without_tournament.get("/rules.html")
 def rules_page() -> str:
-    values = {"section": "rules.html", "title": "Rules", "manual": read_manual(RULES)}
-    return render_page("live/manual.html", **values)
+    return manual_page(RULES)
+
+
+@_without_tournament.get("/protocol.html")
+def protocol_page() -> str:
+    return manual_page(PROTOCOL)

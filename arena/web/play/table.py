@@ -69,7 +69,7 @@ class Table:
     def __init__(
         self, rules: Rules, key: bytes, bots: Sequence[Player], referee: Referee, owner: str
     ) -> None:
-        self.id = secrets.token_hex(16)  # whoever knows it may play
+        self.id = secrets.token_hex(16)
         self.rules, self.owner, self.used_at = rules, owner, time.monotonic()
         self.opponent = bots[0].bot.name
         self.names = [Person.name, *_numbered([each.bot for each in bots])]
@@ -113,8 +113,15 @@ class Table:
         return game.outcome is None and game.seat != SEAT and not self._is_broken
 
     def move(self, position: int, source: int, target: int, card: int) -> None:
-        """Makes the person's move, or raises `IllegalMove`. `position` is the one that they saw."""
+        """Make the person's move, or raise `IllegalMove`. `position` is the one that they saw.
+
+        A browser sends a move again if the reply was lost, so a move that was made is no error.
+        """
         game = self.game
+        if 0 <= position < len(self._frames):
+            made_from, made_to, made_card, *_ = self._frames[position]
+            if (made_from, made_to, max(made_card, 0)) == (source, target, card):
+                return
         if position != len(self.tokens) or game.seat != SEAT:
             raise IllegalMove("the game has moved on, so that move was not made")
         move = move_between(source, target, card, SEAT, self.rules)

@@ -27,7 +27,11 @@ _Result = TypeVar("_Result")
 
 
 class NoSuchTable(Exception):
-    pass
+    """No open table has that id."""
+
+
+class NotOwnTable(Exception):
+    """The table was opened by another browser."""
 
 
 class Tables:
@@ -87,12 +91,19 @@ class Tables:
         """The latest first."""
         return [table for table in list(self._tables.values())[::-1] if table.owner == owner]
 
-    def at(self, table_id: str, act: Callable[[Table], _Result], *, wait: bool = False) -> _Result:
-        """Calls `act` on the loop. With `wait`, the bots first get a moment to move."""
+    def at(
+        self, table_id: str, owner: str, act: Callable[[Table], _Result], *, wait: bool = False
+    ) -> _Result:
+        """Call `act` with one of `owner`'s tables, on the loop.
+
+        With `wait`, the bots first get a moment to move.
+        """
 
         async def visit() -> _Result:
             if (table := self._tables.get(table_id)) is None:
                 raise NoSuchTable
+            if not secrets.compare_digest(table.owner, owner):
+                raise NotOwnTable
             table.used_at = time.monotonic()
             if table.waits_for_bots() and wait and self._waiting < _MAX_WAITING:
                 self._waiting += 1

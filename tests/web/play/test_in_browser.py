@@ -50,6 +50,9 @@ def test_a_whole_game_ends_in_its_replay(browser, site, variant, way):
             page.click("#to-replay")
         expect(page.locator("#result")).to_contain_text(result.split()[0].replace("You", "Player"))
         expect(page.locator(".mistakes li").first).to_be_visible()
+        expect(page.locator("#caption")).to_contain_text(page.inner_text(".mistakes a"))
+        for part in ("#caption", ".near .better"):
+            expect(page.locator(part).first).to_be_in_viewport(ratio=1)
         assert "champion" not in page.inner_text(".mistakes")
         page.keyboard.press("End")
         assert page.locator(".left").all_inner_texts() == stocks  # you keep the near side
@@ -73,6 +76,45 @@ def test_a_refusal_says_why_and_a_reload_resumes(page, site):
     assert page.inner_text("#table") == before
     play_on(page, "mouse", moves=1)
     assert page.inner_text("#table") != before
+
+
+def test_a_move_whose_reply_was_lost_is_not_denied(page, site):
+    def lose_reply(route):
+        route.fetch()
+        route.abort()
+
+    page.clock.install()
+    deal(page, site, "short")
+    next_press(page)
+    page.route("**/move", lose_reply, times=1)
+    page.locator(".near .hand .card").last.click()
+    page.locator(".near .discards").first.click()
+    expect(page.locator("#prompt")).to_contain_text("Not connected")
+    page.clock.run_for(2000)
+    next_press(page, after=0)
+    expect(page.locator("#prompt")).to_contain_text("Your move")
+    expect(page.locator(".near .discards .card")).to_have_count(1)
+    assert "ERR_FAILED" in page.errors.pop()
+
+
+def test_tapping_a_playable_discard_picks_it_up_and_another_visitor_is_kept_out(page, site):
+    deal(page, site, "classic")
+    next_press(page)
+    pile = page.locator(".near .discards").first
+    page.locator(".near .hand .card.wild").first.click()  # it can be played in the next turn too
+    expect(page.locator("#prompt")).to_contain_text("A discard ends your turn.")
+    pile.click()
+    position = next_press(page, after=0)["position"]
+    page.locator(".near .hand .card").last.click()
+    pile.click()
+    expect(pile.locator(".held")).to_have_count(1)
+    assert next_press(page)["position"] == position
+    page.get_by_role("button", name="there instead").click()
+    expect(pile.locator(".card")).to_have_count(2)
+    with page.context.browser.new_context() as other:
+        (visitor := other.new_page()).goto(page.url)
+        expect(visitor.get_by_role("alert")).to_contain_text("belongs to the browser that opened")
+        expect(visitor.locator(".card")).to_have_count(0)
 
 
 def test_a_double_click_counts_once(page, site):

@@ -11,6 +11,7 @@ from arena.web.app import create_app
 from arena.web.play import tables
 from arena.web.play.pages import TABLES_KEY
 from tests.support.cup import arena, wait_until
+from tests.support.pages import Html
 from tests.support.playing import arena_play
 
 SAMPLES = {name: {"sample": "greedy"} for name in "ab"}
@@ -83,8 +84,27 @@ def test_a_move_is_refused_with_its_reason_and_never_made_twice(app):
     assert refusal(1, 10**9, card).startswith("There is no building pile")
     assert client.get(f"{table}/state").json == state
     assert refusal(1, 2, card) is None
-    assert refusal(1, 2, card) == "The game has moved on, so that move was not made."
+    assert refusal(1, 2, card) is None  # sent again, as after a lost reply
+    frames = client.get(f"{table}/state?position=0").json["frames"]
+    assert [frame[:3] for frame in frames if frame[0] < 6] == [[1, 2, card]]
+    assert refusal(1, 3, card) == "The game has moved on, so that move was not made."
     assert client.post(f"{table}/move", data="[").status_code == 400
+
+
+def test_a_table_answers_only_the_browser_that_opened_it(app):
+    owner, player, stranger = (app.test_client() for _ in range(3))
+    table = deal(owner, "classic").location
+    deal(player)
+    state = owner.get(f"{table}/state").json
+    for other in (player, stranger):
+        replies = [
+            other.get(table + path) for path in ("", "/state", "/hint", "/replay", "/review")
+        ]
+        replies.append(other.post(f"{table}/move", json={"position": 0, "move": state["moves"][0]}))
+        for reply in replies:
+            assert reply.status_code == 403 and "belongs to the browser that" in reply.text
+            assert table not in reply.text
+    assert owner.get(f"{table}/state").json == state
 
 
 def test_tables_are_bounded_and_a_left_one_makes_room(app, monkeypatch):
@@ -98,7 +118,7 @@ def test_tables_are_bounded_and_a_left_one_makes_room(app, monkeypatch):
     assert refused.status_code == 503 and "Every table is taken" in refused.text
     monkeypatch.setattr(tables, "_IDLE_BETWEEN_GAMES_S", -1)
     assert deal(late).status_code == 303
-    assert [eager.get(table).status_code for table in (own[2], kept)] == [404, 200]
+    assert [eager.get(own[2]).status_code, second.get(kept).status_code] == [404, 200]
     assert deal(late, bot="a").status_code == deal(late, variant="?").status_code == 400
     assert late.post("/play", data={"variant": "tiny", "bot": "greedy"}).status_code == 403
 
@@ -116,8 +136,11 @@ def test_arena_play_seats_any_bot_in_a_tournaments_variant(cup, steady):
         assert client.get(f"{table}/review").status_code == 404
         state = finish(client, table)
         assert (len(state["out"]), state["faults"]) == (3, [])
-        for page in ("/rules.html", "/live-assets/manual.css"):
-            assert client.get(page).status_code == 200
+        for page in ("/rules.html", "/protocol.html"):
+            for link in {link.partition("#")[0] for link in Html(client.get(page).text).links}:
+                assert client.get(link, follow_redirects=True).status_code == 200, link
+        assert client.get("/live-assets/manual.css").status_code == 200
+        assert httpx.get(url + table[1:], trust_env=False).status_code == 403
         assert "Go to the table" in client.get("/nothing").text
 
 

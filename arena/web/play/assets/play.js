@@ -31,6 +31,7 @@
   const position = () => first + playback.frames.length;
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
   const isOwn = (place) => table.seatOf(place) === own;
+  const builds = ([, target]) => table.kindOf(target) === "building";
   const movesOf = ({ place, card }) => state.moves.filter(([source, target, moved]) => source === place && moved === card && target >= 0);
 
   function say(text, tone = "") {
@@ -44,7 +45,7 @@
       try {
         const reply = await fetch(`${location.pathname}/${path}`, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
         if (reply.ok) return await reply.json();
-        if (reply.status === 404) return new Promise(() => location.reload()); // the page says that the table is closed
+        if ([403, 404].includes(reply.status)) return new Promise(() => location.reload()); // that page says why
         say("The server has a problem. Trying again…", "bad");
       } catch {
         say("Not connected. Trying again… If the server has stopped, this game is gone.", "bad");
@@ -130,6 +131,7 @@
   // Lights up the places that `picked` can go to or, without one, the cards that can move.
   function hold(picked) {
     held = picked;
+    byId("discard").hidden = true;
     for (const node of byId("table").querySelectorAll(".offered")) {
       node.classList.remove("offered", "playable", "legal", "held");
       for (const name of ["tabindex", "role", "aria-label"]) node.removeAttribute(name);
@@ -139,12 +141,11 @@
       pile.setAttribute("aria-label", pile.title);
     });
     if (busy) return;
-    const builds = ([, target]) => table.kindOf(target) === "building";
     if (held) {
       const moves = movesOf(held);
       held.node.classList.add("offered", "held");
       for (const [, target] of moves) offer(table.nodes[target], `Put it on ${table.nodes[target].title}`, "legal");
-      say(moves.length ? "Put it on a lit pile." : "No pile takes that card now.");
+      say(moves.length ? `Put it on a lit pile.${moves.every(builds) ? "" : discardWarning()}` : "No pile takes that card now.");
     } else {
       for (const each of ownCards()) {
         const moves = movesOf(each);
@@ -155,6 +156,21 @@
       say(`Your move: ${options.filter(Boolean).join(", or ")}.`);
     }
     if (byKeyboard) (byId("table").querySelector(".legal, .playable") ?? stops()[0])?.focus();
+  }
+
+  function discardWarning() {
+    if (dataset.style !== "discard-all") return " A discard ends your turn.";
+    return state.moves.some(builds) ? " After a discard, you can play no more this turn." : "";
+  }
+
+  // A tap on a discard pile whose top card can be played may mean either card. Picking that one up
+  // can be undone, and a discard cannot, so the discard gets a button.
+  function pickUpInstead(picked) {
+    const move = [held.place, picked.place, held.card];
+    const name = CardTable.inWords(held.card);
+    hold(picked);
+    say(`You now hold the ${CardTable.inWords(picked.card)} from ${table.nameOf(picked.place)}. Put it on a lit pile.`);
+    Object.assign(byId("discard"), { hidden: false, textContent: `Discard the ${name} there instead`, onclick: () => send(move) });
   }
 
   const stops = () => [...document.querySelectorAll("#table [tabindex], #pass:not([hidden])")];
@@ -173,11 +189,13 @@
     return ownCards().find((each) => (table.kindOf(place) === "hand" ? each.node.contains(node) : each.place === place));
   }
 
-  function press(node) {
+  // With a keyboard or a screen reader, each stop says what it does. A tap does not.
+  function press(node, isTap = false) {
     if (busy) return;
     const [place, picked] = [placeOf(node), cardOf(node)];
     const isLegal = held && movesOf(held).some(([, target]) => target === place);
-    if (held && place >= 0 && (isLegal || !picked)) send([held.place, place, held.card]);
+    if (isTap && isLegal && picked && movesOf(picked).length) pickUpInstead(picked);
+    else if (held && place >= 0 && (isLegal || !picked)) send([held.place, place, held.card]);
     else if (picked) hold(picked.node === held?.node ? null : picked);
     else if (place >= 0) say("First pick one of your own cards.");
     else hold(null);
@@ -209,7 +227,7 @@
     picked?.node.classList.remove("dragged");
     picked?.node.style.removeProperty("translate");
     if (event.type === "pointercancel") return;
-    if (!moved) repeats || press(from);
+    if (!moved) repeats || press(from, true);
     else if (!busy && under >= 0 && under !== picked.place) send([picked.place, under, picked.card], 0);
   }
   for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release);
