@@ -144,7 +144,7 @@ _RESULTS: dict[Status, str] = {
 def annotations(report: Report) -> Iterator[str]:
     for step in report.steps:
         if level := _LEVELS.get(step.status):
-            title = _escaped(f"{report.bot}: {step.title}", "%\n:,")
+            title = _escaped(f"{report.bot}: {step.name}", "%\n:,")
             message = _escaped(f"{step.detail}\n{step.fix}", "%\n")
             yield f"::{level} title={title}::{message}"
 
@@ -170,7 +170,7 @@ def step_summary(report: Report) -> str:
     for step in report.steps:
         if evidence := "\n".join(evidence_lines(step, whole=False)):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", evidence))])
-            heading = f"#### {markdown_text(step.title)}"
+            heading = f"#### {markdown_text(step.name)}"
             lines += ["", heading, "", f"{fence}text", evidence, fence]
     return "\n".join(lines) + "\n\n"
 

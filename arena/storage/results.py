@@ -351,8 +351,8 @@ class Store:
         shown = shorten(game_id, 40)
         if found is None:
             raise ArenaError(
-                f'{self.path} has no game "{shown}". '
-                "Ids are in `arena faults`, on the bots' pages and in games.jsonl.gz."
+                f'the round has no game "{shown}". '
+                "Ids are on the replays and the bots' pages, and in `arena faults`."
             )
         if other is not None:
             raise ArenaError(f'several games have an id that starts "{shown}": give more of it')

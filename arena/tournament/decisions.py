@@ -114,7 +114,13 @@ def void(round: StoredRound, wanted: VoidRequest, request: str | None = None) ->
     if not (games or pardoned):
         raise ArenaError("there is no such game to void.")
     bot = bot_to_void(wanted, round.state)
-    text = f"Voided {counted(len(games), 'game')}{f' of {bot}' if bot else ''}."
+    text = f"Voided {counted(len(games), 'game')}"
+    if bot is not None:
+        text += f" of {bot}."
+    else:
+        named = round.store.game(wanted.game or "").game
+        others = ", and what stands or falls with it" if len(games) > 1 else ""
+        text += f": {named.game} of {' against '.join(named.seats)}{others}."
     event = Voided(games=games, pardoned=tuple(sorted(pardoned)))
     players = {member for game in games.values() for member in game.members}
     if left := sorted(replay([event], round.state).forfeiting & players):

@@ -1,6 +1,7 @@
 """A real Chromium. Import both fixtures: `from tests.support.browser import browser, page`."""
 
 import os
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -70,3 +71,17 @@ def page(browser):
     seen = list(errors)
     context.close()
     assert seen == []
+
+
+def poll_quickly(page):
+    """Have live pages ask for news five times a second, so that a test need not wait for it."""
+    page.context.add_init_script(
+        """const real = setTimeout;
+        window.setTimeout = (call, ms) => real(call, call.name === "poll" ? 200 : ms);"""
+    )
+
+
+def photograph(page, name):
+    """Save a screenshot for a person to look at, if `ARENA_SCREENSHOTS` names a folder."""
+    if folder := os.environ.get("ARENA_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True, animations="disabled")

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import browser, page
+from tests.support.browser import browser, page, poll_quickly
 from tests.support.live_site import ARENA, serving, serving_in_process
 from tests.support.pages import AWKWARD_NAMES, write_tournament
 from tests.support.played import fill_store
@@ -17,6 +17,7 @@ FORTY = [*AWKWARD_NAMES, *(f"Otters {number}" for number in range(34))]
 
 def test_the_page_follows_a_real_run_and_says_when_the_server_is_gone(page, tmp_path):
     cup = write_tournament(tmp_path, ["Otters", "night-owl"], variants=("junior-1",))
+    poll_quickly(page)
     with serving(cup) as url:
         page.goto(url)
         expect(page.locator(".progress")).to_contain_text("0 of 2 games played")
@@ -37,6 +38,7 @@ def test_the_page_follows_a_real_run_and_says_when_the_server_is_gone(page, tmp_
 def test_an_update_keeps_scroll_and_focus(page, tmp_path):
     cup = write_tournament(tmp_path, FORTY, variants=("junior-1",))
     fill_store(cup, limit=2)
+    poll_quickly(page)
     with serving_in_process(cup) as url:
         page.goto(url)
         link = page.locator(".standings a", has_text="Otters 12")

@@ -11,7 +11,7 @@ from arena.storage.organiser import editing_organiser, reading_organiser
 from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web.app import create_app
 from arena.web.organiser import actions
-from tests.support.browser import browser, page  # noqa: F401
+from tests.support.browser import browser, page, photograph, poll_quickly  # noqa: F401
 from tests.support.club import Club
 from tests.support.connecting import eventually
 from tests.support.organiser import Organiser, published
@@ -43,6 +43,7 @@ def test_only_its_own_link_and_forms_are_taken(club, caplog):
     team = visitor.join("<b>Otters")
     for wrong in (club.link[:-1], team.replace("team", "organiser"), "/organiser/é"):
         assert visitor.client.get(wrong).status_code == 404
+        assert visitor.client.post(wrong, data={"do": "start"}).status_code == 404
     assert visitor.client.post(club.link, data={"do": "start"}).status_code == 403
     assert visitor.post(club.link, do="rm").status_code == 400
     assert visitor.post(club.link, do="remove", team="nobody").status_code == 400
@@ -84,6 +85,7 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
 
     with Organiser(cup.path) as organiser, refusing_url() as nowhere:
         organiser.callback(may_answer.set)
+        poll_quickly(page)
         page.goto(organiser.link)
         shows("#progress", "It waits for you to start it")
         teams = {"Slow": slow.url, "Clumsy": clumsy.url, "Gone": nowhere, "Otters": steady.url}
@@ -116,14 +118,31 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
 
         press("Forfeit their games", inside="Forfeit the absent")
         shows("#progress", "20 of 20 games played")
+        page.get_by_text("Void games").click()
+        page.get_by_label("Or one game").fill("nonesuch")
+        page.get_by_label("Reason").fill("The <b>Wi-Fi</b> fell")
+        press("Void the games")
+        shows("#log", 'on game nonesuch was refused: the round has no game "nonesuch"')
+        photograph(page, "organiser-refused-void")
+        page.get_by_label("Or one game").clear()
+        page.get_by_label("The games of a bot").select_option("Slow")
         press("Remove", inside="Gone")
         shows("#progress", "12 of 12 games played")
-        page.get_by_text("Void games").click()
-        page.get_by_label("The games of a bot").select_option("Slow")
-        page.get_by_label("Reason").fill("The <b>Wi-Fi</b> fell")
         press("Void the games")
         shows("#log", "Voided 8 games of Slow")
         published(cup, lambda board: board["voids"] and board["finished"])
+        game = cup.stored()[-1]
+        page.get_by_text("Void games").click()
+        page.get_by_label("Or one game").fill(game.game[:8])
+        page.get_by_label("Reason").fill("A dispute")
+        press("Void the games")
+        shows("#log", f"Voided 1 game: {game.game} of {' against '.join(game.seats)}.")
+        published(cup, lambda board: len(board["voids"]) == 9 and board["finished"])
+
+        moved = cup.path.rename(cup.path.with_suffix(".moved"))
+        shows("#troubles", "cup.toml")
+        assert str(tmp_path) not in page.inner_text("main")
+        moved.rename(cup.path)
         press("Close cup", inside="Close the round")
         shows("#progress", "It is closed")
         press("Reissue my link", inside="Reissue this page's link")
@@ -133,6 +152,7 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
         shows("main", "Voided 8 games of Slow. Reason: The <b>Wi-Fi</b> fell")
         page.goto("about:blank")
 
-    assert [each["kind"] for each in cup.board["actions"]] == ["forfeit", "remove", "void", "close"]
+    kinds = [each["kind"] for each in cup.board["actions"]]
+    assert kinds == ["forfeit", "remove", "void", "void", "close"]
     assert "Forfeited for absence: Gone" in (cup.out / "fair-play.html").read_text()
     cup.assert_verifies()

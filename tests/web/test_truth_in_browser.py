@@ -12,7 +12,7 @@ from arena.referee.record import FinishedGame
 from arena.site.rendering import bot_address, game_address, variant_address
 from arena.storage.results_writer import write_store
 from tests.support import played
-from tests.support.browser import browser, page
+from tests.support.browser import browser, page, poll_quickly
 from tests.support.live_site import serving_in_process
 from tests.support.pages import stored_games, write_tournament
 from tests.support.played import fill_store
@@ -22,6 +22,7 @@ from tests.support.raw_bot import refusing_url
 @pytest.fixture
 def visit(page):
     """Opens a page of a tournament's live site. The tab closes before the server does."""
+    poll_quickly(page)
     with ExitStack() as stack:
 
         def start(cup, address=""):
@@ -215,3 +216,27 @@ def test_replays_are_paged_filtered_and_found_after_a_redo(page, visit, tmp_path
     ]
     assert wanted
     assert_lists(wanted)
+
+
+@pytest.mark.slow
+def test_a_page_is_out_of_date_while_requests_hang_and_after_a_sleep(page, tmp_path):
+    cup, held = write_tournament(tmp_path, "ab"), []
+    notice = page.locator("#out-of-date")
+    with serving_in_process(cup) as url:
+        page.clock.install()
+        page.goto(url)
+        page.route(url, lambda route: held.append(route))
+        page.clock.run_for(9000)
+        expect(notice).to_contain_text("may be out of date")
+        fill_store(cup)
+        page.unroute(url)
+        expect(page.locator(".progress")).to_contain_text("Final")
+        expect(notice).to_be_hidden()
+
+        page.route(url, lambda route: held.append(route))
+        with page.expect_request(url):
+            page.clock.fast_forward("08:00:00")
+        expect(notice).to_contain_text("may be out of date")
+        page.unroute(url)
+        expect(notice).to_be_hidden()
+        page.close()

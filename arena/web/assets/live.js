@@ -258,7 +258,8 @@
   // Forms
 
   const sending = new Set();
-  const contentOf = (form) => JSON.stringify([...new FormData(form)].filter(([name]) => form.elements[name].type !== "hidden").map(([name, value]) => [name, value.name ?? value]));
+  const typedInSinceSent = new WeakSet(); // of forms
+  addEventListener("input", ({ target }) => target.form && typedInSinceSent.add(target.form));
 
   function showOutcome(section) {
     const mistaken = document.querySelector("[aria-invalid]");
@@ -269,7 +270,10 @@
 
   // Sends a form and shows the reply. Returns what to tell the visitor if there is no page to show.
   async function send(form, button) {
-    const [fields, sent, section] = [new FormData(form, button), contentOf(form), (button ?? form).closest("section")];
+    const fields = new FormData(form, button);
+    // An update may take the form out of the page before its reply has come.
+    const [section, details] = [(button ?? form).closest("section"), form.closest("details")];
+    typedInSinceSent.delete(form);
     const hasFiles = form.enctype === "multipart/form-data";
     const signal = AbortSignal.timeout(hasFiles ? UPLOAD_TIMEOUT_MS : TIMEOUT_MS);
     const body = hasFiles ? fields : new URLSearchParams(fields);
@@ -277,9 +281,9 @@
     const html = await reply.text();
     const { isOurs, reason } = examine(html);
     if (!isOurs || reason) return reason ?? `The site answered that with error ${reply.status}.`;
-    if (reply.ok && contentOf(form) === sent) {
+    if (reply.ok && !typedInSinceSent.has(form)) {
       form.reset();
-      form.closest("details")?.removeAttribute("open");
+      details?.removeAttribute("open");
     }
     stopPolling(); // its reply may be from before the form took effect
     await show(html, signal, true).finally(pollLater);

@@ -59,7 +59,7 @@ class _UploadCheck(BotTest):
 def _log_of(steps: Iterable[Step]) -> str:
     lines = []
     for step in steps:
-        lines.append(f"{step.status.upper():<8}{step.title}: {step.detail}")
+        lines.append(f"{step.status.upper():<8}{step.name}: {step.detail}")
         if step.status in ("fail", "warning"):
             exchange = {"Request": step.request, "Reply": step.reply}
             lines += filter(None, [step.fix, step.log])

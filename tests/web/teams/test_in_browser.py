@@ -8,7 +8,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import browser, page  # noqa: F401
+from tests.support.browser import browser, page, poll_quickly  # noqa: F401
 from tests.support.club import CODE, PATIENCE_S, first_move
 
 ARENA = [sys.executable, "-m", "arena"]
@@ -31,6 +31,7 @@ def join_address(club):
 @pytest.mark.slow
 def test_a_team_joins_tests_its_bot_and_sees_it_play(page, club, bot, join_address):  # noqa: F811
     page.set_viewport_size({"width": 360, "height": 700})
+    poll_quickly(page)
     page.goto(join_address)
     page.get_by_label("Join code").focus()
     for text, key in ((CODE, "Tab"), (NAME, "Tab"), (bot.url, "Enter")):

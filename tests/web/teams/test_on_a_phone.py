@@ -1,5 +1,6 @@
 """The join form and a team's page as they are really used: with slips, Back and a bad network."""
 
+import re
 import threading
 
 import pytest
@@ -7,7 +8,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from arena.web.teams import bot_tests
-from tests.support.browser import browser, page  # noqa: F401
+from tests.support.browser import browser, page, poll_quickly  # noqa: F401
 from tests.support.club import CODE, PATIENCE_S, first_move, team_bot
 from tests.support.cup import arena
 from tests.support.raw_bot import RawBot, http
@@ -39,9 +40,7 @@ def site(club):
 @pytest.fixture
 def phone(page, site):  # noqa: F811
     page.set_viewport_size({"width": 360, "height": 640})
-    page.add_init_script(
-        "const real = setTimeout; window.setTimeout = (call, ms) => real(call, Math.min(ms, 200))"
-    )
+    poll_quickly(page)
     yield page
     assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
     page.goto("about:blank")
@@ -129,6 +128,9 @@ def test_a_removed_team_is_told_the_way_back(phone, site, club, visitor):
     expect(phone.get_by_label("Private link", exact=True)).to_have_value(link)
     arena("teams", club.file, "remove", "Otters")
     expect(phone.locator("main")).to_contain_text("ask them to restore it")
+    arena("teams", club.file, "restore", "Otters")
+    expect(phone.get_by_label("Private link", exact=True)).to_have_value(link)
+    arena("teams", club.file, "remove", "Otters")
     phone.goto(f"{site.url}/join")
     fill(phone)
     press(phone, "Enter the team")
@@ -195,7 +197,6 @@ def test_a_slow_bot_passes_in_plain_sight(phone, site, visitor, bot, monkeypatch
 def test_a_pass_ends_with_its_token(phone, site, club, visitor, bot):
     open_team(phone, site, visitor, bot.url)
     pass_a_test(phone)
-    phone.goto("about:blank")  # or the old page would reload itself, as its link dies
     link = arena("teams", club.file, "link", "Otters", "--new-token").stdout.strip()
     phone.goto(site.url + link)
     expect(phone.locator("#verdict")).to_contain_text("earlier token")
@@ -230,3 +231,84 @@ def test_faults_show_without_a_reload(phone, site, club, visitor, bot):
         arena("run", club.file)
     expect(phone.locator("#faults")).to_contain_text("an index is an integer")
     expect(phone.locator("#verdict")).to_contain_text("has made faults")
+
+
+def test_no_update_or_action_loses_what_was_entered(phone, site, club, visitor, bot):
+    def assert_all_is_kept():
+        expect(url).to_have_value("http://corrected.example/")
+        assert file.evaluate("field => field.files[0].name") == "bot.py"
+        expect(phone.get_by_role("button", name="Withdraw the team")).to_be_visible()
+
+    club.file.write_text(club.file.read_text() + "uploads = true\n")
+    go_on = threading.Event()
+    bot.answer = lambda request: go_on.wait(PATIENCE_S) and first_move(request)
+    open_team(phone, site, visitor, bot.url)
+    url, file = phone.get_by_label("Bot URL"), phone.locator("#file")
+    file.set_input_files({"name": "bot.py", "mimeType": "text/plain", "buffer": b"pass"})
+    phone.get_by_text("Withdraw", exact=True).click()
+    press(phone, "Test my bot")
+    url.fill("http://corrected.example/")
+    press(phone, "Stop the test")
+    go_on.set()
+    expect(phone.locator("#verdict")).to_contain_text("You stopped the test")
+    assert_all_is_kept()
+
+    url.focus()
+    url.evaluate("field => field.setSelectionRange(7, 16)")
+    place = url.bounding_box()
+    club.write(top="starts_at = 2999-01-01T18:00:00Z")
+    club.file.write_text(club.file.read_text() + "uploads = true\n")
+    expect(phone.locator("#deadline")).to_contain_text("Uploads for it are due by then")
+    assert_all_is_kept()
+    expect(url).to_be_focused()
+    assert url.evaluate("field => [field.selectionStart, field.selectionEnd]") == [7, 16]
+    assert url.bounding_box() == pytest.approx(place, abs=1)
+
+    phone.route("**/upload", lambda route: route.abort(), times=1)
+    phone.get_by_role("button", name="Upload", exact=True).click()
+    expect(phone.get_by_role("alert")).to_contain_text("The site did not answer")
+    phone.errors.remove("Failed to load resource: net::ERR_FAILED")
+    assert_all_is_kept()
+
+    file.set_input_files({"name": "bot.zip", "mimeType": "application/zip", "buffer": b"PK"})
+    press(phone, "Upload")
+    expect(phone.locator("#upload-1")).to_contain_text("bot.zip")
+    expect(url).to_have_value("http://corrected.example/")
+    expect(file).to_have_value("")
+
+    url.fill("http://10.0.0.1/")
+    press(phone, "Save the URL")
+    arena("teams", club.file, "close")
+    expect(phone.locator("#withdraw")).to_contain_text("Registration is closed")
+    expect(phone.locator(".problem")).to_contain_text("not public")
+    expect(url).to_have_value("http://10.0.0.1/")
+
+
+def test_a_form_that_has_lost_its_cookie_can_be_sent_again(phone, site, club):
+    phone.goto(f"{site.url}/join")
+    fill(phone)
+    phone.context.clear_cookies()
+    press(phone, "Enter the team")
+    expect(phone.get_by_role("alert")).to_contain_text("Send the form again")
+    press(phone, "Enter the team")
+    expect(phone.get_by_role("heading", level=1)).to_have_text("Otters")
+
+    phone.evaluate("Object.defineProperty(document, 'hidden', {value: true})")  # no more updates
+    phone.get_by_label("Bot URL").fill("https://otters.example/")
+    with phone.expect_response(lambda reply: reply.request.method == "POST") as refusal:
+        phone.locator("#bot-form [name=form_token]").evaluate(
+            "field => { field.value = ''; field.form.querySelector('button').click() }"
+        )
+    assert refusal.value.status == 403
+    expect(phone.get_by_role("alert")).to_be_in_viewport()
+    press(phone, "Save the URL")
+    assert club.teams()["Otters"].url == "https://otters.example/"
+
+
+def test_advice_calls_a_step_what_the_page_calls_it(phone, site, visitor, bot):
+    bot.answer = lambda request: first_move(request) if request["step"] < 2 else b'{"move": 999}'
+    open_team(phone, site, visitor, bot.url)
+    press(phone, "Test my bot")
+    expect(phone.locator("#verdict")).to_contain_text("failed the test")
+    named = re.search(r'Mend "(.+?)" first', phone.inner_text("#test"))[1]
+    expect(phone.locator("#test .step b").first).to_have_text(named)
