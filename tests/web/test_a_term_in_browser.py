@@ -81,7 +81,7 @@ def test_both_show_the_truth_at_each_stage(tmp_path, browser, steady, serve_bot)
         projector.keyboard.press("Space")  # the test turns the slides
         team = room.open("team", link, 390, 800)
         team.get_by_label("Bot URL").fill("https://half a URL")
-        organiser.start(*ARENA, "connect", link, otters.url)
+        client = organiser.start(*ARENA, "connect", link, otters.url)
         shows(team, "#connection", "Connected from")
         for tab in (projector, team):
             shows(tab, "#deadline", re.compile(r"Week 1 starts .*2 Jan 2999.*3:00.*in \d+ days"))
@@ -90,6 +90,12 @@ def test_both_show_the_truth_at_each_stage(tmp_path, browser, steady, serve_bot)
         follow_the_ladder(organiser, room, ladder, hello)
         follow_the_week(organiser, room, ladder, hello)
         follow_the_final(organiser, room, final)
+
+        organiser.post(link, do="test")
+        shows(team, "#verdict", "It is ready to play")
+        client.stop()
+        shows(team, "#connection", "Not connected")
+        shows(team, "#verdict", "it cannot play until you run arena connect again")
         expect(team.get_by_label("Bot URL")).to_have_value("https://half a URL")
     season.assert_verifies()
 
@@ -169,7 +175,7 @@ def follow_the_final(organiser, room, final):
     expect(projector.locator("#stage")).to_be_hidden()
 
     organiser.do("step", "final", pace="slow")
-    shows(projector, "#caption", " onto ")
+    expect(projector.locator("#stage")).to_be_visible()
     lost, scheduler = get("projector.json").json()["game"], organiser.scheduler()
     organiser.server.process.kill()
     for tab in (projector, team):

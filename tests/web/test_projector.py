@@ -64,7 +64,7 @@ def test_no_labels_of_the_axis_overlap_beside_the_qr_code(page, tmp_path):
             page.set_viewport_size({"width": width, "height": height})
             photograph(page, f"axis-{width}")
             labels = page.locator(".axis text").evaluate_all(BOXES)
-            assert labels
+            assert len(labels) > 1
             assert all(a["right"] + 2 < b["left"] for a, b in itertools.pairwise(labels))
         page.close()
 
@@ -99,6 +99,6 @@ def test_a_full_slide_of_provisional_bots_fits_the_screen(page, tmp_path, count)
         page.goto(f"{url}projector.html")
         expect(page.get_by_text("provisional")).to_have_count(count)
         photograph(page, f"ladder-of-{count}")
-        last = page.locator(".slide .panel").last.bounding_box()
-        assert last["y"] + last["height"] <= page.locator(".tools").bounding_box()["y"]
+        for panel in page.locator(".slide .panel").evaluate_all(BOXES):
+            assert panel["bottom"] <= page.locator(".tools").bounding_box()["y"]
         page.close()

@@ -40,7 +40,8 @@
   // A slide cannot scroll, so a name that wraps past its row gets smaller type.
   function fitNames() {
     for (const name of document.querySelectorAll(":is(.slide, .bracket) .name")) {
-      const room = parseFloat(getComputedStyle(name).getPropertyValue("--row")) - 2;
+      const badge = name.parentElement.querySelector("th > .badge"); // it stands below the name
+      const room = parseFloat(getComputedStyle(name).getPropertyValue("--row")) - 2 - (badge?.offsetHeight ?? 0);
       for (let percent = 100; percent >= 20; percent -= 5) {
         name.style.fontSize = `${percent}%`;
         if (name.offsetHeight <= room) break;
