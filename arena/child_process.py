@@ -85,6 +85,11 @@ class Child(Generic[_Message]):
     def has_ended(self) -> bool:
         return self._process.returncode is not None
 
+    async def exit_code(self) -> int | None:
+        """Return the exit code of a child whose output has closed. It is negative for a signal."""
+        await end(self._process, _ABANDON_S)
+        return self._process.returncode
+
     async def abandon(self) -> None:
         """Kills it, and hardly waits: at the lowest priority, even dying can take long."""
         self._process.kill()

@@ -17,8 +17,16 @@ from msgspec.structs import replace
 
 from arena.bots.entrant import Launched, Sandbox
 from arena.bots.folders import TooLarge, copy_folder, fingerprint
+from arena.bots.interface import MOST_ARENA_FAILURES
 from arena.bots.keeper import STARTED
-from arena.bots.launch import environment_for, filled_in, start_keeper, start_warden
+from arena.bots.launch import (
+    MONITOR_KEEPS_FAILING,
+    Monitor,
+    environment_for,
+    filled_in,
+    start_keeper,
+    start_warden,
+)
 from arena.bots.log_advice import explain_log
 from arena.bots.packages import package_steps
 from arena.bots.sandbox.languages import describe_languages
@@ -33,7 +41,7 @@ from arena.bots.sandbox.orders import (
 from arena.bots.sandbox.runtimes import runtimes
 from arena.bots.sandbox.usage import MB, over
 from arena.bots.waking import Absent
-from arena.child_process import end, usable_cores
+from arena.child_process import usable_cores
 from arena.errors import ArenaError
 from arena.text import log_lines
 
@@ -48,6 +56,10 @@ _OFFLINE = {
     "GOPROXY": "off",
     "CARGO_NET_OFFLINE": "true",
 }
+
+
+class _MonitorFailed(Exception):
+    """A build's keeper or warden has failed, so nothing is known of the build itself."""
 
 
 class Built(NamedTuple):
@@ -71,7 +83,16 @@ class Builds:
         self._failures: dict[str, Absent] = {}
 
     async def prepare(self, bot: Launched, work: Path) -> Built:
-        """Raises `Absent` if the build fails. `work` is a private folder that outlasts the bot."""
+        """Build the bot if need be, or raise `Absent` if that fails.
+
+        `work` is a private folder that outlasts the bot.
+        """
+        for _ in range(1 + MOST_ARENA_FAILURES):
+            with suppress(_MonitorFailed):
+                return await self._prepare_once(bot, work)
+        raise Absent(MONITOR_KEEPS_FAILING)
+
+    async def _prepare_once(self, bot: Launched, work: Path) -> Built:
         try:
             if bot.sandbox is not None:
                 return await self._in_sandbox(bot, bot.sandbox, work)
@@ -132,8 +153,8 @@ class Builds:
                 cause: str | None = f"its build took over {Sandbox().build_s:g} s: make it quicker"
                 async with self.taking_cores():
                     with trio.move_on_after(Sandbox().build_s):
-                        code = await _finish(await start_keeper(command, folder, log, environment))
-                        cause = _FAILED if code else None
+                        keeper = await start_keeper(command, folder, work, log, environment)
+                        cause = _FAILED if await _finish(keeper) else None
                 if cause:
                     self._failures[await key_now()] = failure = Absent(cause, _log_in(work))
                     raise failure
@@ -224,11 +245,11 @@ async def _locked(key: str) -> AsyncIterator[None]:
         lock.release()
 
 
-async def _finish(process: trio.Process) -> int:
-    try:
-        return await process.wait()
-    finally:
-        await end(process)
+async def _finish(monitor: Monitor) -> int:
+    """Wait for a build, and return the exit code of its keeper or warden."""
+    if (code := await monitor.wait()) != NO_SANDBOX and monitor.has_failed:
+        raise _MonitorFailed
+    return code
 
 
 def _log_in(folder: Path) -> str:

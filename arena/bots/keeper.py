@@ -1,7 +1,7 @@
 """Runs one bot's command: keeps its log short, and ends its whole process tree.
 
 This is a process of its own. It reads its orders from standard input, and ends the bot when
-that closes, which happens even if the referee is killed outright.
+that closes, which happens even if the referee is killed outright. Its argument is its status file.
 """
 
 import json
@@ -12,11 +12,11 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from arena.bots.liveness import Liveness
 from arena.parent_process import apart, take_input
 
 MAX_LOG_BYTES = 1 << 20
@@ -25,10 +25,12 @@ STARTED = b"[the command starts]\n"
 # Descendants inherit it, so it finds even those that left the tree and the process group.
 _MARK = "ARENA_LAUNCH"
 _TERMINATE_S = 2.0
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Log:
+    """A bot's log file, of which only the end is kept."""
+
     def __init__(self, path: str) -> None:
         self._path = Path(path)
 
@@ -53,24 +55,33 @@ def main() -> int:
     orders = json.loads(pipe.readline() or "null")
     if orders is None:
         return 0
-    log, mark, ending = Log(orders["log"]), uuid.uuid4().hex, threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: ending.set())
+    log, status_file, ending = Log(orders["log"]), Path(sys.argv[1]), threading.Event()
+    liveness, is_terminated = Liveness(status_file), threading.Event()
+
+    def on_sigterm(*_: object) -> None:
+        is_terminated.set()
+        ending.set()
+
+    signal.signal(signal.SIGTERM, on_sigterm)
     program, *arguments = orders["command"]
     log.write(STARTED)
-    _adopt_orphans()
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, and so stay in the tree
     try:
         os.chdir(orders["cwd"])
         bot = subprocess.Popen(
             [shutil.which(program) or program, *arguments],
-            env=os.environ | {_MARK: mark},
+            env=os.environ | {_MARK: status_file.name},
             stdin=subprocess.PIPE,  # left open: some servers stop at the end of their input
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            preexec_fn=_die_with_keeper if sys.platform == "linux" else None,
             **apart(),
         )
     except (OSError, ValueError) as error:
         log.write(f"[cannot run {program}: {error}]\n".encode(errors="replace"))
+        liveness.conclude()
         return CANNOT_START
+    liveness.answer_pings(bot.pid, lambda: not is_terminated.is_set())
 
     def end_after(wait: Any) -> None:
         wait()
@@ -82,24 +93,32 @@ def main() -> int:
         threading.Thread(target=end_after, args=[wait], daemon=True).start()
     ending.wait()
     code = bot.returncode
-    _end_tree(bot.pid, mark)
+    if not is_terminated.is_set():
+        liveness.conclude()
+    end_tree(status_file.name, bot.pid, with_children=True)
     draining.join(timeout=1)
     if code is not None:
         log.write(f"[the command ended with code {code}]\n".encode())
     return 1 if code else 0
 
 
-def _adopt_orphans() -> None:
-    """On Linux, descendants that lose their parent become our children, and so stay in the tree."""
+def _prctl(option: int, value: int) -> None:
+    """Set one of Linux's options for this process. Elsewhere this does nothing."""
     if sys.platform == "linux":
         with suppress(ImportError, OSError, AttributeError):
             import ctypes
 
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+            ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _die_with_keeper() -> None:
+    """Have the command killed if its keeper is, even if the referee is no longer there to do it."""
+    if sys.platform == "linux":
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _wait_for(bot: subprocess.Popen[bytes]) -> None:
-    """Meanwhile it reaps the adopted orphans that end, which would pile up as zombies."""
+    """Wait for the bot to end, and meanwhile reap the adopted orphans that do."""
     if sys.platform == "linux":
         while (
             ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
@@ -108,7 +127,11 @@ def _wait_for(bot: subprocess.Popen[bytes]) -> None:
     bot.wait()
 
 
-def _end_tree(group: int, mark: str) -> None:
+def end_tree(mark: str, group: int | None, *, with_children: bool = False) -> None:
+    """End a bot's processes: those of its process group, and those that have inherited `mark`.
+
+    A keeper ends its own descendants too, `with_children`.
+    """
     import psutil
 
     def survivors(known: set[psutil.Process]) -> set[psutil.Process]:
@@ -120,7 +143,7 @@ def _end_tree(group: int, mark: str) -> None:
         return alive
 
     def tree() -> set[psutil.Process]:
-        found = set(psutil.Process().children(recursive=True))
+        found = set(psutil.Process().children(recursive=True) if with_children else ())
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
                 in_group = sys.platform != "win32" and os.getpgid(process.pid) == group

@@ -1,4 +1,4 @@
-"""Starts a bot's command, under a keeper."""
+"""Starts a bot's command under a monitor: a keeper, or in the sandbox a warden."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import sys
+import uuid
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,18 +14,64 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from arena.bots import keeper
+from arena.bots import keeper, liveness
 from arena.bots.diagnosis import explain_command
 from arena.bots.entrant import Entrant, Launched, Sample
 from arena.bots.log_advice import explain_log
 from arena.bots.sandbox.orders import WARDEN, Orders, orders_for
 from arena.bots.sandbox.runtimes import runtimes
-from arena.child_process import PACKAGE_ROOT
+from arena.child_process import PACKAGE_ROOT, end
 from arena.parent_process import apart
 from arena.text import log_lines
 
 _PLACEHOLDER = re.compile(r"\$(?:(PORT|PYTHON)\b|\{(PORT|PYTHON)\})")
 _TAIL_LINES, _DIAGNOSED_LINES = 15, 100
+MONITOR_KEEPS_FAILING = (
+    "the arena's own process that runs it keeps failing: have the organiser find out what ends "
+    "that process"
+)
+
+
+class Monitor:
+    """A running keeper or warden, as its parent sees it. It lasts as long as its command."""
+
+    def __init__(self, process: trio.Process, status_file: Path, *, is_keeper: bool) -> None:
+        self.process, self.status_file, self._is_keeper = process, status_file, is_keeper
+        self._ending, self._has_ended = trio.Lock(), False
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it was killed or has crashed, and so has not seen its command to the end."""
+        code = self.process.returncode
+        return code is not None and (code < 0 or not liveness.has_concluded(self.status_file))
+
+    async def tell(self, line: bytes) -> None:
+        assert self.process.stdin is not None
+        with (
+            trio.CancelScope(shield=True),
+            suppress(trio.BrokenResourceError, trio.ClosedResourceError),
+        ):
+            await self.process.stdin.send_all(line)
+
+    async def wait(self) -> int:
+        """Return its exit code. If this is cancelled, it ends the command."""
+        try:
+            return await self.process.wait()
+        finally:
+            await self.end()
+
+    async def end(self) -> None:
+        """End the command and all that it has started, even if the monitor has failed."""
+        with trio.CancelScope(shield=True):
+            async with self._ending:
+                if self._has_ended:
+                    return
+                await end(self.process)
+                await self.process.wait()
+                if self._is_keeper and self.has_failed:  # a sandbox dies with its warden
+                    group = liveness.process_group_of(self.status_file)
+                    await trio.to_thread.run_sync(keeper.end_tree, self.status_file.name, group)
+                self._has_ended = True
 
 
 def free_port(taken: Collection[int]) -> int:
@@ -53,18 +100,17 @@ def _tells(value: str, secrets: Collection[str]) -> bool:
 
 
 async def launch(
-    entrant: Launched | Sample, port: int, log: Path, secrets: Collection[str]
-) -> trio.Process:
-    """Returns the keeper's process, which lasts as long as the bot. Stop it with `end`."""
-    return await start_keeper(
-        *_command(entrant, port), log, environment_for(entrant, port, secrets)
-    )
+    entrant: Launched | Sample, work: Path, port: int, log: Path, secrets: Collection[str]
+) -> Monitor:
+    """Start a bot outside the sandbox. `work` is a private folder that outlasts it."""
+    environment = environment_for(entrant, port, secrets)
+    return await start_keeper(*_command(entrant, port), work, log, environment)
 
 
 async def launch_sandboxed(
     entrant: Launched, folder: Path, work: Path, port: int, log: Path
-) -> trio.Process:
-    """Like `launch`. The bot runs in `folder`, and is reached through the door in `work`."""
+) -> Monitor:
+    """Start a bot in the sandbox. It runs in `folder`, and is reached through `work`."""
     assert entrant.sandbox is not None
     variables = {"PORT": str(port)} | ({"BOT_TOKEN": entrant.token} if entrant.token else {})
     command = filled_in(entrant.command, entrant, port)
@@ -72,40 +118,33 @@ async def launch_sandboxed(
 
 
 async def start_keeper(
-    command: list[str], cwd: Path, log: Path, environment: dict[str, str]
-) -> trio.Process:
+    command: list[str], cwd: Path, work: Path, log: Path, environment: dict[str, str]
+) -> Monitor:
     orders = json.dumps({"command": command, "cwd": str(cwd), "log": str(Path.cwd() / log)})
-    return await _start(keeper.__name__, orders.encode() + b"\n", log, environment)
+    return await _start(keeper.__name__, orders.encode() + b"\n", work, log, environment)
 
 
-async def start_warden(orders: Orders) -> trio.Process:
-    return await _start(WARDEN, orders.line(), Path(orders.log), None)
+async def start_warden(orders: Orders) -> Monitor:
+    return await _start(WARDEN, orders.line(), Path(orders.work), Path(orders.log), None)
 
 
 async def _start(
-    module: str, orders: bytes, log: Path, environment: dict[str, str] | None
-) -> trio.Process:
+    module: str, orders: bytes, work: Path, log: Path, environment: dict[str, str] | None
+) -> Monitor:
     with suppress(OSError):
         log.parent.mkdir(parents=True, exist_ok=True)
+    status_file = Path.cwd() / work / uuid.uuid4().hex
     process = await trio.lowlevel.open_process(
-        [sys.executable, "-m", module],
+        [sys.executable, "-m", module, str(status_file)],
         cwd=PACKAGE_ROOT,
         env=environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         **apart(),
     )
-    await tell(process, orders)
-    return process
-
-
-async def tell(process: trio.Process, line: bytes) -> None:
-    assert process.stdin is not None
-    with (
-        trio.CancelScope(shield=True),
-        suppress(trio.BrokenResourceError, trio.ClosedResourceError),
-    ):
-        await process.stdin.send_all(line)
+    monitor = Monitor(process, status_file, is_keeper=module != WARDEN)
+    await monitor.tell(orders)
+    return monitor
 
 
 def _command(entrant: Launched | Sample, port: int) -> tuple[list[str], Path]:

@@ -15,11 +15,20 @@ from arena.bots.entrant import Entrant, Hosted, Launched, Limits
 from arena.bots.folders import content_version
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
+from arena.bots.interface import MOST_ARENA_FAILURES
 from arena.bots.keeper import CANNOT_START
-from arena.bots.launch import free_port, launch, launch_sandboxed, log_tail, tell, why_not_starting
+from arena.bots.launch import (
+    MONITOR_KEEPS_FAILING,
+    Monitor,
+    free_port,
+    launch,
+    launch_sandboxed,
+    log_tail,
+    why_not_starting,
+)
 from arena.bots.sandbox.orders import BREACHED, NO_SANDBOX, no_sandbox, verdict
 from arena.bots.waking import Absent, wake
-from arena.child_process import end, usable_cores
+from arena.child_process import usable_cores
 from arena.errors import ArenaError
 from arena.rules import Rules
 from arena.text import file_stem
@@ -66,16 +75,19 @@ class Supervisors:
 
 
 class BotSupervisor:
+    """Brings one bot up. If the arena launches it, this builds, starts and restarts it."""
+
     def __init__(self, entrant: Entrant, shared: Supervisors) -> None:
         self.entrant = self.latest = entrant
         self.log = shared.log_folder / f"{file_stem(entrant.name)}.log"
         self.build_log: str | None = None  # of its build, once that has succeeded
         self.breach: str | None = None  # the sandbox's limit that last ended it, as a cause
+        self.lost_its_monitor = False  # it last ended because its keeper or warden failed
         self._shared = shared
         self._version: str | None = None  # of the content that is built
         self._work = shared.work / os.urandom(4).hex()
         self._folder: Path | None = None  # where it runs, once it is built
-        self._process: trio.Process | None = None
+        self._monitor: Monitor | None = None
         self._port = 0
         self._waking: trio.CancelScope | None = None
 
@@ -98,8 +110,8 @@ class BotSupervisor:
         if isinstance(self.entrant, Hosted):
             endpoint, patient = Endpoint.of(self.entrant), self._shared.patient
             return await wake(self.entrant, endpoint, rules, limits, on_failure, patient=patient)
+        self._work.mkdir(exist_ok=True)
         if isinstance(self.entrant, Launched) and self._folder is None:
-            self._work.mkdir(exist_ok=True)
             self._folder, self.build_log = await self._shared.builds.prepare(
                 self.entrant, self._work
             )
@@ -117,7 +129,7 @@ class BotSupervisor:
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]
     ) -> ReadyBot:
         try:
-            if self._process is not None:
+            if self._monitor is not None and not self._monitor.has_failed:
                 brief_s = min(limits.startup_s, max(3.0, 3 * limits.deadline_s))
                 brief = limits.with_startup(brief_s)
                 with suppress(Absent):
@@ -134,27 +146,32 @@ class BotSupervisor:
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]
     ) -> ReadyBot:
         assert not isinstance(self.entrant, Hosted)
-        for _ in range(_MOST_CRASHES):
+        crashes = failures = 0
+        while crashes < _MOST_CRASHES:
             await self.stop()
             up = trio.Event()
             await self._shared.starting.acquire()
             self._shared.nursery.start_soon(self._free_starting_place, up)
             try:
-                process = await self._shared.nursery.start(self._run)
+                monitor = await self._shared.nursery.start(self._run)
                 if ready := await self._wake_while_running(rules, limits, on_failure):
                     return ready
             finally:
                 up.set()
             if self.breach:
                 raise Absent(self.breach)
-            if process.returncode == NO_SANDBOX:
+            if monitor.process.returncode == NO_SANDBOX:
                 raise no_sandbox(log_tail(self.log).rpartition("\n")[2])
-            if process.returncode == CANNOT_START:
+            if monitor.process.returncode == CANNOT_START:
                 cause = "its command cannot be run: correct what its log names"
                 break
+            if not monitor.has_failed:
+                crashes += 1
+            elif (failures := failures + 1) > MOST_ARENA_FAILURES:
+                raise Absent(MONITOR_KEEPS_FAILING)
             await trio.sleep(_RESTART_PAUSE_S)
         else:
-            cause = _KEEPS_FAILING if process.returncode else _ENDS_WITHOUT_SERVING
+            cause = _KEEPS_FAILING if monitor.process.returncode else _ENDS_WITHOUT_SERVING
         raise Absent(why_not_starting(self.entrant, self._port, self._folder, self.log) or cause)
 
     async def _free_starting_place(self, up: trio.Event) -> None:
@@ -165,10 +182,10 @@ class BotSupervisor:
     async def _wake_while_running(
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]
     ) -> ReadyBot | None:
-        """None if the process ends first."""
+        """Wake the running bot, or return None if its process ends first."""
         try:
             with trio.CancelScope() as self._waking:
-                if (process := self._process) is not None:
+                if (monitor := self._monitor) is not None:
                     url = f"http://127.0.0.1:{self._port}/"
                     door = str(self._work) if self._is_sandboxed else None
                     ready = await wake(
@@ -178,18 +195,16 @@ class BotSupervisor:
                         limits,
                         on_failure,
                         patient=self._shared.patient,
-                        pid=process.pid,
+                        pid=monitor.process.pid,
                     )
                     if self._is_sandboxed:
-                        await tell(process, b"present\n")
-                    return ready
+                        await monitor.tell(b"present\n")
+                    return replace(ready, monitor=str(monitor.status_file))
         finally:
             self._waking = None
         return None
 
-    async def _run(
-        self, task_status: trio.TaskStatus[trio.Process] = trio.TASK_STATUS_IGNORED
-    ) -> None:
+    async def _run(self, task_status: trio.TaskStatus[Monitor] = trio.TASK_STATUS_IGNORED) -> None:
         shared = self._shared
         assert not isinstance(self.entrant, Hosted)
         try:
@@ -198,33 +213,34 @@ class BotSupervisor:
             shared.ports.add(self._port)
             if self._is_sandboxed:
                 assert isinstance(self.entrant, Launched) and self._folder is not None
-                process = await launch_sandboxed(
+                monitor = await launch_sandboxed(
                     self.entrant, self._folder, self._work, self._port, self.log
                 )
             else:
-                process = await launch(self.entrant, self._port, self.log, shared.secrets)
-            self._process, self.breach = process, None
+                monitor = await launch(
+                    self.entrant, self._work, self._port, self.log, shared.secrets
+                )
+            self._monitor, self.breach = monitor, None
         except OSError as error:
             raise ArenaError(f"this machine cannot start {self.entrant.name}: {error}") from error
         try:
-            task_status.started(process)
-            await process.wait()
+            task_status.started(monitor)
+            await monitor.wait()
         finally:
-            await end(process)
-            if self._is_sandboxed and process.returncode == BREACHED:
+            if self._is_sandboxed and monitor.process.returncode == BREACHED:
                 self.breach = shared.breaches[self.entrant.name] = verdict(self._work)
-        if self._process is process:
-            self._process = None
+        if self._monitor is monitor:
+            self._monitor, self.lost_its_monitor = None, monitor.has_failed
             if self._waking is not None:
                 self._waking.cancel()
             else:
                 shared.report_crash.send_nowait(self.entrant.name)
 
     async def stop(self) -> None:
-        """Waking it starts it again."""
-        process, self._process = self._process, None
-        if process is not None:
-            await end(process)
+        """End the bot's processes. Waking it starts it again."""
+        monitor, self._monitor = self._monitor, None
+        if monitor is not None:
+            await monitor.end()
 
 
 @asynccontextmanager

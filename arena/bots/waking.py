@@ -57,12 +57,13 @@ class Absent(Exception):
 
 
 class _Failure(NamedTuple):
-    """Of one try."""
+    """Why one try to wake a bot failed."""
 
     cause: str
     request: bytes = b""
     reply: bytes = b""
     hopeless_after_s: float = math.inf  # once it has repeated for so long
+    while_waiting: str | None = None  # said in place of `cause`, if that is normal for a while
 
 
 def practice_game(rules: Rules) -> Transcript:
@@ -155,7 +156,7 @@ class _Waking:
                 # The last try may have had too little time to show anything.
                 failure = self._silence(request) if wait_s == patience else failure
                 patience *= 2
-            on_failure(failure.cause)
+            on_failure(failure.while_waiting or failure.cause)
             # The wording may change from try to try, as a login page's address does.
             if failure.hopeless_after_s != before.hopeless_after_s:
                 since = trio.current_time()
@@ -169,6 +170,9 @@ class _Waking:
     def _silence(self, request: bytes) -> _Failure:
         if self._launched:
             return _Failure(f"it listens, but the practice request got no reply: {_STUCK}", request)
+        if self._session.endpoint.relayed:
+            cause = f"the practice request got no reply: unless the link was down, {_STUCK}"
+            return _Failure(cause, request)
         stage = self._session.stage
         return _Failure(_SILENCES[stage], request if stage == "reply" else b"")
 
@@ -180,7 +184,9 @@ class _Waking:
         if self._launched and outcome.detail == REFUSED:
             return await self._not_listening()
         cause, was_sent = outcome.detail, self._session.stage == "reply"
-        if was_sent and not (outcome.received or self._launched or self._session.endpoint.is_https):
+        endpoint = self._session.endpoint
+        may_speak_tls = not (self._launched or endpoint.relayed or endpoint.is_https)
+        if was_sent and may_speak_tls and not outcome.received:
             cause += ", or use https:// if it speaks TLS"
         is_wrong = isinstance(outcome, Misconfigured) or outcome.kind == "bad_reply"
         hopeless_s = _WRONG_S if is_wrong else math.inf
@@ -195,7 +201,8 @@ class _Waking:
         if not found:
             return _Failure(
                 f"nothing listens on {wanted}, its $PORT: start the server there, or raise "
-                "startup_s if the bot is slow to load"
+                "startup_s if the bot is slow to load",
+                while_waiting="it is still starting, and does not listen on its $PORT yet",
             )
         cause = f"it listens on {found}, and not on {wanted}"
         if any(address.endswith(f":{port}") for address in self._elsewhere):

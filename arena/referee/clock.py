@@ -11,18 +11,16 @@ from typing import Any, NoReturn, Self
 import trio
 from msgspec import Struct
 
-from arena.bots.interface import Bot, BotFault, NoReply, OutOfResources, Reply
+from arena.bots.interface import Bot, BotFault, NoReply, Reply
 from arena.bots.poller import poller
-from arena.errors import ArenaError
 from arena.referee.admission import Capacity
+from arena.referee.blame import excuses_stall
 
 _TICK_S, _NEAR_S = 0.02, 0.1
 _SLEEP_S = 2.0
 # After a laptop wakes, its network needs a while.
 _WAKING_S = 15.0
 _GRACE_S = (3.0, 10.0)
-_ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
-_PAUSE_S = 1.0
 
 
 class Answer(Struct, gc=False):
@@ -174,28 +172,19 @@ class Clock:
                 return Answer(outcome, seconds, asked_again > 0)
             stalled = self._watch.stalled_since(start)
             seconds = max(0.0, min(seconds, end - start - stalled))
-            in_time = seconds < deadline_s
-            if not (scored and await self._was_hindered(outcome, in_time, stalled, asked_again)):
+            if not scored or not await excuses_stall(
+                outcome,
+                stalled_s=stalled,
+                in_time=seconds < deadline_s,
+                woke=self._watch.just_woke(),
+                asked=asked_again,
+            ):
                 break
             asked_again += 1
         if scored:
             self._worth_waiting_for = outcome is not None
         excused = asked_again > 0 or (stalled > 0 and seconds <= deadline_s)
         return Answer(_judged(outcome, seconds, deadline_s), min(seconds, deadline_s), excused)
-
-    async def _was_hindered(
-        self, outcome: Reply | BotFault | None, in_time: bool, stalled: float, asked_again: int
-    ) -> bool:
-        if not isinstance(outcome, NoReply | None):
-            return False
-        if isinstance(outcome, OutOfResources) or self._watch.just_woke():
-            if asked_again >= _ASKS_AFTER_SHORTAGE and outcome is not None:
-                raise ArenaError(f"{outcome.detail}. Mend that, then run the command again.")
-            await trio.sleep(_PAUSE_S)
-            return True
-        # A server may well hang up on a referee that froze in mid-request.
-        hindered = stalled > 0 if outcome is None else stalled > _PAUSE_S
-        return hindered and in_time and asked_again < _ASKS_AFTER_STALLS
 
 
 @lru_cache(maxsize=64)
@@ -213,9 +202,11 @@ def _judged(
     allowed = f"{deadline_s * 1000:.0f} ms (move_ms plus the bank)"
     if isinstance(outcome, NoReply | None):
         advice = "answer sooner, look for a loop that never ends, and send a Content-Length"
-        return NoReply("timeout", f"no whole reply came within {allowed}: {advice}")
-    late = NoReply(
-        "timeout", f"the reply took {seconds * 1000:.0f} ms, and had {allowed}: answer sooner"
-    )
-    late.out_of_reach = False
-    return late
+        timeout = NoReply("timeout", f"no whole reply came within {allowed}: {advice}")
+    else:
+        timeout = NoReply(
+            "timeout", f"the reply took {seconds * 1000:.0f} ms, and had {allowed}: answer sooner"
+        )
+        timeout.out_of_reach = False
+    timeout.waited_s = seconds
+    return timeout

@@ -1,4 +1,4 @@
-"""Keeps a bot's requests under its host's rate limit, off the bot's clock.
+"""Keeps a bot's requests under its host's rate limit, and rations waits for a dropped link.
 
 A wait lets a bot think about a request that it has seen. So there are only a few in a run, each
 slows the bot down, and all are published.
@@ -43,6 +43,13 @@ class LinkAllowance:
         return True
 
 
+class LinkWait(Struct, frozen=True, tag=True):
+    """The referee has waited, off the clock, for a connected bot's link."""
+
+    bot: str
+    seconds: float
+
+
 class Pace(Struct, frozen=True):
     """What a run has learnt of one bot's limit."""
 
@@ -51,6 +58,8 @@ class Pace(Struct, frozen=True):
 
 
 class Wait(Struct, frozen=True, tag=True):
+    """The referee waits, off the clock, for a bot's rate limit."""
+
     bot: str
     seconds: float
     pace: Pace  # from then on

@@ -3,19 +3,20 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import msgspec
 import trio
 
 from arena.bots.entrant import Limits
-from arena.bots.interface import Bot, BotFault, Reply, Undelivered
+from arena.bots.interface import Bot, BotFault, Reply
 from arena.child_process import usable_cores
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
 from arena.referee.admission import Admission, Capacity
+from arena.referee.blame import Blame
 from arena.referee.clock import Answer, Clock, StallWatch, Timer
-from arena.referee.pacing import LinkAllowance, Pace, Pacer, Wait
+from arena.referee.pacing import LinkWait, Pace, Pacer, Wait
 from arena.referee.record import (
     Evidence,
     Fault,
@@ -30,6 +31,8 @@ from arena.rules.notation import FORFEIT, to_token
 # A forfeit with one of these suggests that the bot is asleep or down, rather than wrong.
 _SIGNS_OF_ABSENCE = ("timeout", "unreachable", "http_status")
 _EVIDENCE_PER_SEAT = 10
+
+OnWait: TypeAlias = Callable[[Wait | LinkWait], object]
 
 _encode = msgspec.json.Encoder().encode
 
@@ -48,15 +51,16 @@ class Seated(Protocol):
 class Player:
     """A bot in games. Each request waits for its pace and for admission, then goes on the clock."""
 
-    def __init__(self, bot: Bot, pacer: Pacer, admission: Admission, clock: Clock | None) -> None:
-        self.bot, self.pacer, self._admission, self._clock = bot, pacer, admission, clock
+    def __init__(self, bot: Bot, blame: Blame, admission: Admission, clock: Clock | None) -> None:
+        self.bot, self.pacer, self._blame = bot, blame.pacer, blame
+        self._admission, self._clock = admission, clock
         self._asked, self._total_s = 0, 0.0
-        self._link = LinkAllowance()
 
     async def ask(
         self, request: bytes, deadline_s: float, *, scored: bool = True, timer: Timer | None = None
     ) -> Answer:
-        bot = self.bot
+        """Return the bot's answer. A `scored` request may raise `ArenaFailure` instead."""
+        bot, blame, first_failed_at = self.bot, self._blame, None
         if self._clock is None:
             try:
                 return Answer(await bot.ask(request), 0.0)
@@ -82,15 +86,20 @@ class Player:
             outcome = answer.outcome
             if type(outcome) is Reply:
                 pacer.note_accepted(waits)
+                if blame.link_down_since is not None:
+                    blame.end_wait(bot.name)
                 break
             assert isinstance(outcome, BotFault)
-            if scored and isinstance(outcome, Undelivered) and await self._link.wait():
-                continue
-            may_wait = scored and outcome.rate_limited and not bot.shares_cores
-            if not (may_wait and pacer.grants_wait(outcome.retry_after_s, waits)):
+            if not scored:
                 break
-            self._asked += 1
-            self._total_s += outcome.retry_after_s or 1
+            if first_failed_at is None:
+                first_failed_at = trio.current_time()
+            if (charged := await blame.judge(bot, outcome, first_failed_at, waits)) is not None:
+                answer.outcome = charged
+                break
+            if outcome.rate_limited:
+                self._asked += 1
+                self._total_s += outcome.retry_after_s or 1
         self._admission.note_latency(answer.seconds)
         self._asked += 1
         self._total_s += answer.seconds
@@ -110,22 +119,23 @@ class Player:
 class Referee:
     """All games on one event loop share a referee, and with it the limits on what is in flight."""
 
-    def __init__(self, limits: Limits, cores: int, on_wait: Callable[[Wait], object]) -> None:
+    def __init__(self, limits: Limits, cores: int, on_wait: OnWait) -> None:
         self.limits = limits
         self.watch = StallWatch(limits.move_ms)
         self._capacity = Capacity(limits.move_ms, cores)
         self._on_wait = on_wait
-        self._pacers: dict[str, Pacer] = {}  # they outlast a bot's being woken again
+        self._blames: dict[str, Blame] = {}  # they outlast a bot's being woken again
 
     def player(self, bot: Bot, slots: int | None = None, *, timed: bool = True) -> Player:
         """The caller closes it. `slots` is this referee's share of the bot's concurrency."""
         capacity, slots = self._capacity, slots or bot.concurrency
-        pacer = self._pacers.setdefault(bot.name, Pacer(bot.name, self._on_wait))
+        new = Blame(Pacer(bot.name, self._on_wait), self.limits.startup_s, self._on_wait)
+        pacer = (blame := self._blames.setdefault(bot.name, new)).pacer
         pacer.share = slots / bot.concurrency
         pacer.slow_to(Pace(0, bot.requests_per_minute))
         admission = Admission(capacity, slots, shares_cores=bot.shares_cores)
         clock = Clock(self.limits.move_ms, self.watch, capacity) if timed else None
-        return Player(bot, pacer, admission, clock)
+        return Player(bot, blame, admission, clock)
 
     def play(
         self,
@@ -141,7 +151,7 @@ class Referee:
 
 @asynccontextmanager
 async def refereeing(
-    limits: Limits, *, cores: int | None = None, on_wait: Callable[[Wait], object] = lambda _: None
+    limits: Limits, *, cores: int | None = None, on_wait: OnWait = lambda _: None
 ) -> AsyncIterator[Referee]:
     referee = Referee(limits, cores or max(2, usable_cores()), on_wait)
     async with trio.open_nursery() as background:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from arena.bots.entrant import Limits
 from arena.bots.http.bot import ReadyBot
 from arena.formats.deals import Deal
-from arena.referee.pacing import Pace, Wait
+from arena.referee.pacing import LinkWait, Pace, Wait
 from arena.referee.record import GameRecord
 from arena.rules import Rules
 
@@ -45,6 +45,14 @@ class Finished(Struct, tag=True):
     record: GameRecord
 
 
+class Interrupted(Struct, tag=True):
+    """A game has no result, because a process of the arena's own failed on the way to a bot."""
+
+    game: str
+    bot: str
+    failure: str
+
+
 class BotDown(Struct, tag=True):
     bot: str
 
@@ -64,7 +72,7 @@ class Failed(Struct, tag=True):
 
 
 Order: TypeAlias = Setup | PlayGame | TryBot
-News: TypeAlias = Finished | BotDown | Latencies | Wait
+News: TypeAlias = Finished | Interrupted | BotDown | Latencies | Wait | LinkWait
 Report: TypeAlias = News | Ready | BotTried | Failed
 
 _Message = TypeVar("_Message")

@@ -13,11 +13,12 @@ from arena.bots.http.bot import ReadyBot
 from arena.bots.supervisor import Supervisors
 from arena.formats.deals import Scheduled
 from arena.formats.interface import Format
-from arena.referee.pacing import MOST_WAITS, Pace, Wait
+from arena.referee.blame import MOST_OUTAGES_PER_GAME
+from arena.referee.pacing import MOST_WAITS, LinkWait, Pace, Wait
 from arena.referee.record import Absence, FinishedGame, GameRecord
 from arena.runner.cluster import run_cluster
 from arena.runner.dispatch import Assignment, Dispatcher
-from arena.runner.messages import BotDown, Finished, Latencies, PlayGame
+from arena.runner.messages import BotDown, Finished, Interrupted, Latencies, PlayGame
 from arena.runner.pool import PoolEvent, WorkerJoined, WorkerLost, WorkerPool
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations
@@ -28,7 +29,6 @@ from arena.text import counted, duration
 
 # The first games wait for the last bot only while others keep arriving this closely.
 _GATHER_S = 2.0
-_MOST_OUTAGES_PER_GAME = 3  # after these its result stands, or two broken bots would never finish
 _OUTAGE = "Every seat was out of reach at once, so the referee dealt the game again."
 
 
@@ -38,7 +38,7 @@ class _OpenGame(NamedTuple):
     attempt: int
 
 
-Event: TypeAlias = ReadyBot | Absence | Wait | FinishedGame
+Event: TypeAlias = ReadyBot | Absence | Wait | LinkWait | FinishedGame
 # None only makes the runner look for games to start.
 _Message: TypeAlias = PoolEvent | Woken | None
 
@@ -151,6 +151,12 @@ class Runner:
         match message:
             case Finished(game_id, record):
                 self._finish(self._open.pop(game_id), record)
+            case Interrupted(game_id, name, failure):
+                self.waker.note_arena_failure(name, failure)
+                self._play_again(game_id)
+            case LinkWait(name, seconds):
+                self._events.append(message)
+                self._say(f"The link to {name} was down. Its games waited {duration(seconds)}.")
             case Latencies(means):
                 self._dispatcher.note_latency(means)
             case BotDown(name):
@@ -181,7 +187,7 @@ class Runner:
         deal, scheduled = opened.order.deal, opened.assignment.game
         versions = {bot.name: bot.hello.version for bot, _ in opened.order.bots}
         finished = record.finished(scheduled, deal, opened.attempt, self._settings.seed, versions)
-        if not record.outage or self._outages[scheduled] == _MOST_OUTAGES_PER_GAME:
+        if not record.outage or self._outages[scheduled] == MOST_OUTAGES_PER_GAME:
             self._dispatcher.finish(opened.assignment)
             self._uncounted.append(finished)
             return
@@ -223,15 +229,19 @@ class Runner:
 
     def _worker_lost(self, worker: Worker) -> None:
         self._dispatcher.slots.workers.remove(worker)
-        lost = [each for each in self._open.values() if each.assignment.worker is worker]
+        lost = [game for game, each in self._open.items() if each.assignment.worker is worker]
         self._say(
             f"Lost {worker.name}. Its {counted(len(lost), 'unfinished game')} will be played again."
         )
-        for assignment, order, _ in lost:
-            del self._open[order.deal.game]
-            self._dispatcher.put_back(assignment)
-            self._attempts[assignment.game] += self._settings.redeal_lost_games
+        for game_id in lost:
+            self._play_again(game_id)
         self._dispatcher.mark_all_ready()
+
+    def _play_again(self, game_id: str) -> None:
+        """Put back a game that a failure of the arena has left without a result."""
+        assignment = self._open.pop(game_id).assignment
+        self._dispatcher.put_back(assignment)
+        self._attempts[assignment.game] += self._settings.redeal_lost_games
 
 
 @asynccontextmanager

@@ -13,6 +13,7 @@ from arena.bots.http.bot import ReadyBot
 from arena.bots.supervisor import BotSupervisor, Supervisors
 from arena.bots.waking import Absent
 from arena.formats.interface import Format
+from arena.referee.blame import FailureLimit
 from arena.referee.record import Absence
 from arena.runner.dispatch import Dispatcher
 from arena.runner.memory import MemoryBudget
@@ -55,6 +56,7 @@ class Waker:
         self._entered: dict[str, BotSupervisor] = {}  # every bot that it has ever had
         self._attempts: dict[str, trio.CancelScope] = {}  # the wakings that are under way
         self._reserved: set[str] = set()  # the bots that a reservation holds back
+        self._failures = FailureLimit(settings.say)
         self._memory = MemoryBudget(settings.memory_mb)
         supervisors.builds.taking_cores = partial(reservations.reserve, Shared.CORES)
         self._stopping = 0  # bots of the last wave, whose memory is not free yet
@@ -170,7 +172,8 @@ class Waker:
             while self._stopping:  # noqa: ASYNC110, it takes a moment
                 await trio.sleep(_POLL_S)
             try:
-                outcome = await self._entered[name].wake(rules, limits, tell_once)
+                ready = await self._entered[name].wake(rules, limits, tell_once)
+                outcome = self._failures.apply(ready)
             except Absent as absence:
                 outcome = absence
         if isinstance(outcome, ReadyBot):
@@ -199,13 +202,21 @@ class Waker:
             self._bots.mark_asleep(name)
             self._tell_dispatcher(name)
 
+    def note_arena_failure(self, name: str, failure: str) -> None:
+        """Have a bot woken again, since the arena's own process on the way to it has failed."""
+        self._failures.note(name, failure)
+        self.bot_down(name)
+
     async def _watch_crashes(self) -> None:
         async for name in self._supervisors.crashes:
             if name in self._entered:
                 bot = self._entered[name]
-                what = (
-                    f"is restarted, as {bot.breach}" if bot.breach else "crashed and is restarted"
-                )
+                if bot.breach:
+                    what = f"is restarted, as {bot.breach}"
+                elif bot.lost_its_monitor:
+                    what = "is restarted, as the arena's own process that ran it has failed"
+                else:
+                    what = "crashed and is restarted"
                 log = f" Its log is {bot.log}." if self._settings.names_logs else ""
                 self._say(f"{name} {what}.{log}")
                 self._post(BotDown(name))

@@ -14,7 +14,7 @@ import trio
 
 from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.http.connection import connect
-from arena.bots.interface import NoReply
+from arena.bots.interface import ArenaFailure, NoReply
 from arena.errors import ArenaError
 from arena.event_loop import run_loop
 from arena.parent_process import Parent
@@ -25,6 +25,7 @@ from arena.runner.messages import (
     BotTried,
     Failed,
     Finished,
+    Interrupted,
     Latencies,
     Order,
     PlayGame,
@@ -83,6 +84,7 @@ class _Games:
         for name, pace in order.paces.items():
             players[name].pacer.slow_to(pace)
         self._open.update(players.keys())
+        report: Finished | Interrupted
         try:
             record = await self._referee.play(
                 deal.game,
@@ -91,13 +93,16 @@ class _Games:
                 [players.get(name) for name in deal.seats],
                 lambda name: self._report(BotDown(name)),
             )
+            report = Finished(deal.game, record)
+        except ArenaFailure as failure:
+            report = Interrupted(deal.game, failure.bot, failure.what)
         finally:
             self._open.subtract(players.keys())
             # After its last game here, a bot's slots may go to another worker.
             for name, player in players.items():
                 if not self._open[name]:
                     await player.aclose()
-        self._report(Finished(deal.game, record))
+        self._report(report)
 
     async def keep_reporting_latency(self) -> NoReturn:
         """A game can last minutes, which is too long to wait to learn that a bot is slow."""

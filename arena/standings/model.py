@@ -100,9 +100,8 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     variants: dict[str, list[Row]]
     voids: list[Void]
     versions: dict[str, list[str]]  # what each bot's hellos said, oldest first
-    waits: dict[str, int] = field(
-        default_factory=dict
-    )  # how often the referee waited for each bot's rate limit
+    # How often the referee waited for each bot's rate limit or dropped link.
+    waits: dict[str, int] = field(default_factory=dict)
     bracket: list[MatchResult] | None = None  # of a knockout
     entries: list[Entry] | None = None  # of a ladder
     actions: list[Ruling] = field(default_factory=list)

@@ -23,7 +23,7 @@ from arena.lifecycle.events import (
     UploadChosen,
 )
 from arena.lifecycle.machine import Deadline, RoundState, replay
-from arena.referee.pacing import Wait
+from arena.referee.pacing import LinkWait, Wait
 from arena.referee.record import Absence, FinishedGame
 from arena.runner.runner import Event as RunnerEvent
 from arena.storage.results import History, StoredGame
@@ -306,7 +306,7 @@ class StoredRound:
                 if isinstance(event, FinishedGame):
                     games.append(event)
                     self.attempts[event.game.scheduled] += event.void_reason is not None
-                elif isinstance(event, Wait):
+                elif isinstance(event, Wait | LinkWait):
                     store.add_wait(event.bot, event.seconds)
                 elif isinstance(event, Absence):
                     store.add_absence(event)

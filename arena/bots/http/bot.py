@@ -1,15 +1,18 @@
 """A bot that is an HTTP server, and what its responses mean."""
 
 import math
+from pathlib import Path
 
 import trio
 from msgspec import Struct
 
+from arena.bots import liveness
 from arena.bots.http.advice import GATEWAY_STATUSES, explain_status, shown
 from arena.bots.http.endpoint import Endpoint
+from arena.bots.http.relayed import inspect_relay
 from arena.bots.http.response import ERROR_BODY_WAIT_S, Response
 from arena.bots.http.transport import HttpSession, TransportFactory, best_transport
-from arena.bots.interface import BotFault, Reply
+from arena.bots.interface import BotFault, Reply, Route
 from arena.listening import most_open_files
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
@@ -29,6 +32,12 @@ class ReadyBot(Struct, frozen=True, kw_only=True):
     concurrency: int
     launched: bool
     requests_per_minute: float = math.inf
+    monitor: str | None = None  # the status file of its keeper or warden, if a failure there counts
+
+    @property
+    def can_reach_its_monitor(self) -> bool:
+        """Whether it runs outside the sandbox, where it could kill its own keeper."""
+        return self.launched and self.endpoint.door is None
 
 
 class HttpBot:
@@ -42,6 +51,7 @@ class HttpBot:
         self.shares_cores, self.not_before = ready.launched, 0.0
         self.requests_per_minute = ready.requests_per_minute
         self._endpoint, self._make_transport = ready.endpoint, make_transport
+        self._monitor = ready.monitor
         self._token = (ready.endpoint.token or "").encode()
         self._idle: list[HttpSession] = []
         self._most_idle = most_open_files() // 4
@@ -67,6 +77,14 @@ class HttpBot:
                 self._idle.append(session)
             else:
                 await session.abort()
+
+    async def inspect_route(self) -> Route:
+        """Ask the bot's relay, keeper or warden whether it works."""
+        if self._endpoint.relayed:
+            return await inspect_relay(self._endpoint.relayed)
+        if self._monitor and await liveness.has_failed(Path(self._monitor)):
+            return Route("the arena's own process that runs the bot was killed or has failed")
+        return Route()
 
     async def aclose(self) -> None:
         global _idle_in_process

@@ -168,7 +168,7 @@ async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: Non
             connection.close()
             raise
     except (OSError, UnicodeError) as error:
-        raise explain_connect_error(error) from None
+        raise explain_connect_error(error, is_tls=endpoint.is_https) from None
     return connection
 
 
@@ -194,7 +194,8 @@ async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
     return await trio.open_tcp_stream(allowed[-1], port)
 
 
-def explain_connect_error(error: BaseException) -> NoReply:
+def explain_connect_error(error: BaseException, *, is_tls: bool = False) -> NoReply:
+    """Say why no connection came about. `is_tls` says that a TLS handshake was part of that."""
     causes = list(_root_causes(error))
     if all(getattr(cause, "errno", None) in _OUR_SHORTAGES for cause in causes):
         return OutOfResources("unreachable", f"this machine cannot connect: {_text(causes[0])}")
@@ -211,7 +212,11 @@ def explain_connect_error(error: BaseException) -> NoReply:
     elif isinstance(cause, ssl.SSLError):
         detail = f"TLS failed ({cause.reason}): if the bot speaks plain HTTP, use http://"
     elif isinstance(cause, ConnectionResetError | BrokenPipeError):
-        detail = "the server hung up as TLS began: if the bot speaks plain HTTP, use http://"
+        detail = (
+            "the server hung up as TLS began: if the bot speaks plain HTTP, use http://"
+            if is_tls
+            else "the connection broke off: check that the server is up, and the network"
+        )
     else:
         detail = f"the connection failed ({_text(cause)}): check the network and the firewall"
     # A host that is still waking may hang up in mid-handshake.

@@ -1,24 +1,28 @@
 """The referee's way to a connected bot: a loopback connection to the relay of `arena serve`.
 
 The relay writes its port and two keys to a private file. The referee shows one key and the relay
-the other, so no other user of the machine can stand in for either. Then they speak HTTP.
+the other, so no other user of the machine can stand in for either. The relay then says
+how the team's link stands, and then they speak HTTP.
 """
 
 import hmac
 import secrets
+import struct
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
 import trio
 
 from arena.bots.entrant import Relayed
-from arena.bots.interface import Undelivered
+from arena.bots.interface import Route, Undelivered
 from arena.files import explaining_write_errors, replace_file
 
 _KEY_BYTES, _TEAM_BYTES = 32, 8
-CONNECTED, AWAY = b"+", b"-"
+# Whether the team's link is up, and for how many seconds it has been so without a break.
+LINK_STATE = struct.Struct("!?d")
+_INSPECT_S = 5.0
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -47,24 +51,44 @@ class Access(msgspec.Struct, frozen=True):
 
 
 async def open_relayed(relayed: Relayed) -> trio.SocketStream:
-    """The file is read each time, because a server that restarts writes a new one."""
+    """Return a connection that leads to the team's bot, or raise `Undelivered`."""
+    if (call := await _call_relay(relayed)) is not None:
+        stream, is_connected, _ = call
+        if is_connected:
+            return stream
+        stream.socket.close()
+    raise not_connected()
+
+
+async def inspect_relay(relayed: Relayed) -> Route:
+    """Ask the relay whether it works, and how the team's link stands."""
+    with trio.move_on_after(_INSPECT_S), suppress(OSError):
+        if (call := await _call_relay(relayed)) is not None:
+            stream, _, link_up_s = call
+            stream.socket.close()
+            return Route(link_up_s=link_up_s)
+    return Route("`arena serve` or its relay has stopped", may_recover=True)
+
+
+async def _call_relay(relayed: Relayed) -> tuple[trio.SocketStream, bool, float] | None:
+    """Return a connection to the relay with its `LINK_STATE`, or None if no relay answers.
+
+    The access file is read each time, because a server that restarts writes a new one.
+    """
     try:
         access = msgspec.json.decode(Path(relayed.access_file).read_bytes(), type=Access)  # noqa: ASYNC240
     except (FileNotFoundError, msgspec.DecodeError):
-        raise not_connected() from None
-    sock = trio.socket.socket()
-    try:
-        with suppress(ConnectionError, trio.BrokenResourceError):
-            await sock.connect(("127.0.0.1", access.port))
-            stream = trio.SocketStream(sock)
-            await stream.send_all(access.referee_key + relayed.team.to_bytes(_TEAM_BYTES))
-            answer = await _receive(stream, _KEY_BYTES + len(CONNECTED))
-            if hmac.compare_digest(answer, access.relay_key + CONNECTED):
-                return stream
-        raise not_connected()
-    except BaseException:
-        sock.close()
-        raise
+        return None
+    with ExitStack() as cleanup, suppress(ConnectionError, trio.BrokenResourceError, struct.error):
+        sock = cleanup.enter_context(trio.socket.socket())
+        await sock.connect(("127.0.0.1", access.port))
+        stream = trio.SocketStream(sock)
+        await stream.send_all(access.referee_key + relayed.team.to_bytes(_TEAM_BYTES))
+        if hmac.compare_digest(await _receive(stream, _KEY_BYTES), access.relay_key):
+            is_connected, link_up_s = LINK_STATE.unpack(await _receive(stream, LINK_STATE.size))
+            cleanup.pop_all()
+            return stream, is_connected, link_up_s
+    return None
 
 
 def not_connected() -> Undelivered:

@@ -193,7 +193,7 @@ class HttpSession:
         try:
             raw = await self._transport.handle_async_request(self.endpoint.request(body))
         except (httpx.TransportError, OSError) as error:
-            failure = _explained(error)
+            failure = _explained(error, is_tls=self.endpoint.is_https)
             if may_resend and failure.kind == "unreachable":
                 return await self.send(body)
             raise failure from None
@@ -234,11 +234,11 @@ async def _read(raw: httpx.Response) -> Response:
     return response
 
 
-def _explained(error: Exception, received: bytes = b"") -> NoReply:
+def _explained(error: Exception, received: bytes = b"", *, is_tls: bool = False) -> NoReply:
     if isinstance(error, httpx.LocalProtocolError):
         raise error  # a bug of ours
     if isinstance(error, httpx.ConnectError | httpx.ProxyError):
-        return explain_connect_error(error)
+        return explain_connect_error(error, is_tls=is_tls)
     cut_short = any(words in str(error) for words in ("disconnected", "closed connection"))
     if isinstance(error, httpx.RemoteProtocolError) and not cut_short:
         problem = printable(shorten(str(error), 100))

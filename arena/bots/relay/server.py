@@ -20,7 +20,7 @@ import httptools
 import trio
 from wsproto.connection import SERVER, Connection
 
-from arena.bots.http.relayed import AWAY, CONNECTED, Access
+from arena.bots.http.relayed import LINK_STATE, Access
 from arena.bots.relay import wire
 from arena.bots.relay.process import Adopt, Order, Presence, Started, Tell
 from arena.bots.relay.streams import BareStream
@@ -30,6 +30,7 @@ from arena.parent_process import Parent
 # A silent link gets no more requests. This is less than the referee waits for a late reply, so a
 # link that dies unnoticed costs a game one strike at most.
 _QUIET_S = 2.5
+_BREAK_S = 3 * wire.PING_S  # a link that works is never silent for so long
 _DEAD_S, _GREETING_S = 30.0, 10.0
 # What a client may send, so that none can take the relay's time from the others.
 _FRAMES_PER_REQUEST, _FRAMES_PER_PING, _MOST_FRAMES = 100, 10, 500
@@ -42,9 +43,12 @@ class _Pending(NamedTuple):
 
 
 class _Team:
+    """A team's link, and what must be sent again if that is replaced."""
+
     def __init__(self) -> None:
         self.client = ""
         self.link: wire.Link | None = None
+        self._broken_at = trio.current_time()  # when the link was last seen down or silent
         self.pending: dict[str, _Pending] = {}
         self._untold: dict[bytes, bytes] = {}  # by receipt
 
@@ -52,6 +56,15 @@ class _Team:
     def is_connected(self) -> bool:
         link = self.link
         return link is not None and link.is_open and trio.current_time() < link.heard_at + _QUIET_S
+
+    def note_any_break(self) -> None:
+        now, link = trio.current_time(), self.link
+        if link is None or not link.is_open or now > link.heard_at + _BREAK_S:
+            self._broken_at = now
+
+    def link_state(self) -> bytes:
+        self.note_any_break()
+        return LINK_STATE.pack(self.is_connected, trio.current_time() - self._broken_at)
 
     def tell(self, message: bytes) -> None:
         """A link can be dead unnoticed, so `message` is kept until a ping after it is answered."""
@@ -78,6 +91,7 @@ class _Team:
                 self.link.send(wire.packed(wire.REPLACED))
             self.link.close()
         self.link, self.client, link.frames_allowed = link, client, _MOST_FRAMES
+        self._broken_at = trio.current_time()
         link.on_pong = lambda receipt: self._untold.pop(receipt, None)
         link.send(wire.packed(wire.Welcome()))
         for each in self.pending.values():
@@ -158,9 +172,7 @@ class _Relay:
                 number = await self._access.team_wanted(stream)
             if number is not None:
                 team = self._teams[number]
-                await stream.send_all(
-                    self._access.relay_key + (CONNECTED if team.is_connected else AWAY)
-                )
+                await stream.send_all(self._access.relay_key + team.link_state())
                 async with BareStream(stream) as referee:
                     await self._pass_on_requests(team, referee)
 
@@ -183,6 +195,8 @@ class _Relay:
         while True:
             await trio.sleep(wire.PING_S)
             now = trio.current_time()
+            for team in self._teams.values():
+                team.note_any_break()
             for link in filter(None, (team.link for team in self._teams.values())):
                 if link.frames_allowed < _MOST_FRAMES:
                     link.frames_allowed += _FRAMES_PER_PING

@@ -1,12 +1,14 @@
 """The keeper of a sandboxed command: starts bubblewrap, and holds what is in it to the limits.
 
 This is a process of its own, outside the sandbox. Its input brings its orders, then a line once the
-bot is present. It ends the sandbox when that input closes, and the sandbox dies with it.
+bot is present. It ends the sandbox when that input closes, and the sandbox dies with it. Its
+argument, if it has one, is its status file.
 """
 
 import fcntl
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -23,6 +25,7 @@ import msgspec
 
 from arena.bots.folders import TooLarge, copy_folder
 from arena.bots.keeper import CANNOT_START, STARTED, Log
+from arena.bots.liveness import Liveness
 from arena.bots.sandbox import inside
 from arena.bots.sandbox.door import Bell, hand_out_sockets, open_door
 from arena.bots.sandbox.orders import BREACHED, FAILED, NO_SANDBOX, Orders
@@ -39,6 +42,8 @@ def _bubblewrap(orders: Orders, channel: int) -> list[str]:
     # A little over the limit, so that a breach shows.
     disk = ["--perms", "1777", "--size", str((limits.disk_mb + 1) * MB), "--tmpfs"]
     words = [orders.bubblewrap, "--die-with-parent", "--hostname", "sandbox", "--cap-drop", "ALL"]
+    # The bot's processes are then one group to pause, and can send bubblewrap itself no signal.
+    words += ["--new-session"]
     words += [f"--unshare-{kind}" for kind in ("pid", "net", "ipc", "uts", "cgroup-try")]
     if os.getuid() == 0:  # only so that `inside` can become nobody
         words += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
@@ -74,6 +79,17 @@ def _join_network(network: int) -> None:
     if os.getuid() != 0:
         inside.call_libc("setns", fcntl.ioctl(network, _NS_GET_USERNS), inside.CLONE_NEWUSER)
     inside.call_libc("setns", network, inside.CLONE_NEWNET)
+
+
+def _pid_of(pidfd: int) -> int:
+    """Return a process's id as this process sees it, or -1 if it has ended."""
+    facts = Path(f"/proc/self/fdinfo/{pidfd}").read_text()
+    return int(re.findall(r"^Pid:\s+(-?\d+)", facts, re.MULTILINE)[0])
+
+
+def _is_intact(bubblewrap: subprocess.Popen[bytes]) -> bool:
+    """Return whether nobody has killed bubblewrap, whose own exit codes are never negative."""
+    return (bubblewrap.poll() or 0) >= 0
 
 
 def _in_background(task: Callable[..., object], *arguments: object) -> threading.Thread:
@@ -114,7 +130,12 @@ class _Cores:
 
 
 class _Watch:
-    def __init__(self, sandbox: subprocess.Popen[bytes], meter: Meter, pipe: IO[bytes]) -> None:
+    """Holds a running sandbox to its limits, and pauses it while nobody waits for its bot."""
+
+    def __init__(
+        self, sandbox: subprocess.Popen[bytes], group: int, meter: Meter, pipe: IO[bytes]
+    ) -> None:
+        self._group = group
         self._sandbox, self._meter, self._cores = sandbox, meter, _Cores(sandbox.pid)
         self._is_present = self._is_dismissed = False
         _in_background(self._listen, pipe)
@@ -123,6 +144,11 @@ class _Watch:
         self._is_present = bool(pipe.readline())
         pipe.read()
         self._is_dismissed = True
+
+    def _signal(self, number: int) -> None:
+        if self._group > 0:
+            with suppress(ProcessLookupError):  # the bot has just ended
+                os.killpg(self._group, number)
 
     def until_the_end(self, orders: Orders, bell: Bell) -> str | None:
         """Returns the breach, if that is what ends it."""
@@ -137,19 +163,19 @@ class _Watch:
             if bell.has_rung():
                 if is_paused:
                     is_paused = False
-                    os.killpg(self._sandbox.pid, signal.SIGCONT)
+                    self._signal(signal.SIGCONT)
                 time.sleep(_TICK_S)
                 continue
             if has_worked and self._is_present:
                 is_paused = True
-                os.killpg(self._sandbox.pid, signal.SIGSTOP)
+                self._signal(signal.SIGSTOP)
             if select.select([bell], [], [], _RESTING_TICK_S if self._is_present else _TICK_S)[0]:
                 is_paused = False
-                os.killpg(self._sandbox.pid, signal.SIGCONT)
+                self._signal(signal.SIGCONT)
         return None
 
 
-def _run(orders: Orders, pipe: IO[bytes], log: Log) -> tuple[int, str | None]:
+def _run(orders: Orders, pipe: IO[bytes], log: Log, liveness: Liveness) -> tuple[int, str | None]:
     """The exit code for the warden, and the breach if there was one."""
     door, bell = open_door(orders.work), Bell(orders.work)
     channel, theirs = socket.socketpair()
@@ -162,7 +188,7 @@ def _run(orders: Orders, pipe: IO[bytes], log: Log) -> tuple[int, str | None]:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=[theirs.fileno()],
-            start_new_session=True,  # it has no terminal, and is one group to pause
+            start_new_session=True,  # it has no terminal
             umask=0o022,
         )
     assert sandbox.stdout is not None
@@ -179,8 +205,11 @@ def _run(orders: Orders, pipe: IO[bytes], log: Log) -> tuple[int, str | None]:
 
         _in_background(proxy.serve, handles[6], orders.allow_networks, log.say)
     draining, meter = _in_background(log.drain, sandbox.stdout), Meter(orders.limits, proc, disks)
+    liveness.answer_pings(group := _pid_of(init), lambda: _is_intact(sandbox))
     channel.send(b".")
-    breach = _Watch(sandbox, meter, pipe).until_the_end(orders, bell)
+    breach = _Watch(sandbox, group, meter, pipe).until_the_end(orders, bell)
+    if _is_intact(sandbox):
+        liveness.conclude()
     code = sandbox.returncode
     with suppress(ProcessLookupError):
         signal.pidfd_send_signal(init, signal.SIGKILL)
@@ -220,7 +249,7 @@ def main() -> int:
     log = Log(orders.log)
     log.write(STARTED)
     try:
-        code, breach = _run(orders, pipe, log)
+        code, breach = _run(orders, pipe, log, Liveness(next(map(Path, sys.argv[1:]), None)))
     except OSError as error:
         log.say(str(error))
         return NO_SANDBOX

@@ -56,7 +56,14 @@ class Played(Struct, tag=True):
     files: list[str]
 
 
-Report: TypeAlias = Loaded | Failed | Played
+class Interrupted(Struct, tag=True):
+    """The game has no result, because the arena's own process that runs a server has failed."""
+
+    bot: str
+    failure: str
+
+
+Report: TypeAlias = Loaded | Failed | Played | Interrupted
 
 
 def timeout(deadline_s: float) -> tuple[FaultKind, str]:

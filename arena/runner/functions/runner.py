@@ -16,10 +16,12 @@ from arena.errors import ArenaError
 from arena.formats.deals import Scheduled
 from arena.formats.interface import Series
 from arena.formats.match import Match
+from arena.referee.blame import FailureLimit, excuses_lost_worker
 from arena.referee.record import FinishedGame
 from arena.runner.functions.messages import (
     Answered,
     Failed,
+    Interrupted,
     Load,
     Loaded,
     Play,
@@ -49,6 +51,7 @@ class _Worker:
     def __init__(self, load: Load) -> None:
         self._load, self._journal = load, Path(load.journal)
         self._child: Child[Report] | None = None
+        self._deaths_excused = 0
 
     async def start(self) -> Loaded:
         self._journal.write_bytes(b"")
@@ -68,7 +71,7 @@ class _Worker:
             'a server, put that under `if __name__ == "__main__":`.'
         )
 
-    async def play(self, order: Play) -> Played:
+    async def play(self, order: Play) -> Played | Interrupted:
         while True:
             assert self._child is not None
             async with trio.open_nursery() as watching:
@@ -80,19 +83,25 @@ class _Worker:
                 except EOFError:
                     has_ended = True
                 watching.cancel_scope.cancel()
-            if isinstance(report := _unless_failed(report), Played):
+            if isinstance(report := _unless_failed(report), Played | Interrupted):
                 return report
+            exit_code = await self._child.exit_code() if has_ended else None
             await self.aclose()
             lines = self._lines()
             order.so_far = [line for line in lines if isinstance(line, Answered)]
-            if lines and isinstance(deadline_s := lines[-1], float):
+            deadline_s = lines[-1] if lines and isinstance(lines[-1], float) else None
+            if has_ended and excuses_lost_worker(
+                exit_code, in_function=deadline_s is not None, excused=self._deaths_excused
+            ):
+                self._deaths_excused += 1  # the next worker asks for the same move again
+            elif deadline_s is not None:
                 order.so_far.append(
                     Answered(0.0, None, ("unreachable", _ENDED))
                     if has_ended
                     else Answered(deadline_s, None, timeout(deadline_s))
                 )
             elif has_ended:
-                raise ArenaError("a worker was ended while no function was being asked")
+                raise ArenaError("a worker keeps being ended while no function was being asked")
             await self.start()
 
     async def _cancel_on_hang(self, scope: trio.CancelScope) -> None:
@@ -136,7 +145,7 @@ class FunctionRunner:
         self._servers: dict[str, ReadyBot] = {}
         self._entrants: dict[str, Entrant] = {}
         self._workers: list[_Worker] = []
-        self._waking = trio.Lock()
+        self._waking, self._failures = trio.Lock(), FailureLimit(settings.say)
         self._journals = TemporaryDirectory(prefix="arena-", ignore_cleanup_errors=True)
 
     async def start(self, bots: Sequence[Entrant | Function], *, watch_reading: bool) -> None:
@@ -177,7 +186,9 @@ class FunctionRunner:
         async def keep_playing(worker: _Worker) -> None:
             while not (self._match.is_finished or self._match.to_analyse or self.absent):
                 finished = await self._play_game(worker, game := await unplayed.receive())
-                if not (self._match.is_finished or self.absent):
+                if finished is None:
+                    to_play.send_nowait(game)
+                elif not (self._match.is_finished or self.absent):
                     add(self._match.record(game, finished.game.winners))
                     on_finished(finished)
             playing.cancel_scope.cancel()
@@ -187,16 +198,21 @@ class FunctionRunner:
             for worker in self._workers:
                 playing.start_soon(keep_playing, worker)
 
-    async def _play_game(self, worker: _Worker, scheduled: Scheduled) -> FinishedGame:
+    async def _play_game(self, worker: _Worker, scheduled: Scheduled) -> FinishedGame | None:
+        """Play a game. Return None if the arena has failed, so that it must be played again."""
         seed, servers = self._settings.seed, {**self._servers}
         deal, rules = self._match.deal(seed, scheduled, 0), self._match.variants[scheduled.variant]
         encoded = {name: msgspec.msgpack.encode(ready) for name, ready in servers.items()}
         played = await worker.play(Play(deal, rules, encoded, []))
-        self.files.update(played.files)
         async with self._waking:  # no game counts while it is in doubt whether a bot is there
-            for name in played.down:
+            for name in played.down if isinstance(played, Played) else [played.bot]:
                 if name in servers and servers[name] is self._servers[name] and not self.absent:
+                    if isinstance(played, Interrupted):
+                        self._failures.note(name, played.failure)
                     await self._wake(name)
+        if isinstance(played, Interrupted):
+            return None
+        self.files.update(played.files)
         return played.record.finished(scheduled, deal, 0, seed, self.versions)
 
     async def _wake(self, name: str) -> None:
@@ -206,6 +222,7 @@ class FunctionRunner:
         rules, limits = next(iter(self._match.variants.values())), self._settings.limits
         try:
             ready = await self._supervisors.of(self._entrants[name]).wake(rules, limits)
+            ready = self._failures.apply(ready)
         except Absent as absence:
             self.absent[name] = absence
             self._settings.say(f"{name} is absent: {absence}")

@@ -14,13 +14,22 @@ import msgspec
 import trio
 
 from arena.bots.function import LoadedFunction, watch_reading
-from arena.bots.interface import Bot, BotFault, Reply
+from arena.bots.interface import ArenaFailure, Bot, BotFault, Reply
 from arena.errors import ArenaError
 from arena.parent_process import Parent
 from arena.protocol.messages import Hello, LastFault
 from arena.referee.clock import Answer, Timer
 from arena.referee.referee import Player, Referee, RefereedGame, refereeing
-from arena.runner.functions.messages import Answered, Failed, Load, Loaded, Play, Played, timeout
+from arena.runner.functions.messages import (
+    Answered,
+    Failed,
+    Interrupted,
+    Load,
+    Loaded,
+    Play,
+    Played,
+    timeout,
+)
 from arena.sdk import View
 
 _encode = msgspec.json.Encoder().encode
@@ -135,9 +144,13 @@ async def _play(
             deal, down = order.deal, list[str]()
             seats = [_Seat(players[name], journal) for name in deal.seats]
             refereed = _Game(deal.game, order.rules, deal.key, seats, load.limits, down.append)
-            record = await refereed.play(referee.watch)
+            report: Played | Interrupted
+            try:
+                report = Played(await refereed.play(referee.watch), down, [*files])
+            except ArenaFailure as failure:
+                report = Interrupted(failure.bot, failure.what)
             journal.begin([])
-            parent.send(Played(record, down, [*files]))
+            parent.send(report)
 
 
 def _work(parent: Parent[Any]) -> None:

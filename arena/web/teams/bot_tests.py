@@ -21,7 +21,7 @@ from msgspec.structs import asdict
 from arena.bots.entrant import Hosted, Launched, Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.interface import Bot
+from arena.bots.interface import MOST_ARENA_FAILURES, ArenaFailure, Bot
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent, wake
 from arena.checks.check import PRESENT, check_bot
@@ -280,11 +280,17 @@ class CheckQueue:
                 test.finished.set()
 
     async def _supervise(self, test: BotTest) -> None:
+        """Run `test` until it ends or is stopped. A failure of the arena starts it again."""
+        failures = 0
         while test.stopped is None:
-            if self._must_stop(test):
-                await trio.sleep(_POLL_S)
-            elif await self._attempt(test):
-                return
+            try:
+                if self._must_stop(test):
+                    await trio.sleep(_POLL_S)
+                elif await self._attempt(test):
+                    return
+            except* ArenaFailure:
+                if (failures := failures + 1) > MOST_ARENA_FAILURES:
+                    raise
 
     async def _attempt(self, test: BotTest) -> bool:
         """Run `test` from its start, and return whether it got to its end."""

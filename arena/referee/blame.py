@@ -1,0 +1,174 @@
+"""The one rule that decides whether a failure was the bot's or the arena's.
+
+A failure is the bot's unless a part of the arena failed while the bot was being asked. The arena's
+parts are the referee with its machine, and each process of ours between the referee and the bot.
+A failure of the arena costs no strike. The request is sent again, and if that cannot be done, the
+game is played again. Whatever a bot could bring about or fake is excused only so many times.
+
+docs/fairness.md has the same rule as a table.
+"""
+
+import math
+import signal
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import trio
+from msgspec.structs import replace
+
+from arena.bots.interface import (
+    MOST_ARENA_FAILURES,
+    ArenaFailure,
+    Bot,
+    BotFault,
+    Mediated,
+    NoReply,
+    OutOfResources,
+    Reply,
+    Route,
+    Undelivered,
+)
+from arena.errors import ArenaError
+from arena.referee.pacing import LinkAllowance, LinkWait, Pacer
+
+if TYPE_CHECKING:  # slow to import, and a game of functions needs no HTTP client
+    from arena.bots.http.bot import ReadyBot
+
+MOST_OUTAGES_PER_GAME = 3  # after these its result stands, or two broken bots would never finish
+_ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
+_PAUSE_S = 1.0
+_RESTART_S = 30.0  # how long a game waits for `arena serve` to be started again
+_REDIAL_S = 20.0  # how long a team's client may then take to dial it
+
+
+async def excuses_stall(
+    outcome: Reply | BotFault | None, *, stalled_s: float, in_time: bool, woke: bool, asked: int
+) -> bool:
+    """Return whether a request is sent again because the referee's own machine hindered it.
+
+    `outcome` is None if the time ran out. `in_time` says that the bot's own time has not, `woke`
+    that the machine has just been asleep, and `asked` how often the request was sent again before.
+    """
+    if not isinstance(outcome, NoReply | None):
+        return False
+    if isinstance(outcome, OutOfResources) or woke:
+        if asked >= _ASKS_AFTER_SHORTAGE and outcome is not None:
+            raise ArenaError(f"{outcome.detail}. Mend that, then run the command again.")
+        await trio.sleep(_PAUSE_S)
+        return True
+    # A server may well hang up on a referee that froze in mid-request.
+    hindered = stalled_s > 0 if outcome is None else stalled_s > _PAUSE_S
+    return hindered and in_time and asked < _ASKS_AFTER_STALLS
+
+
+class Blame:
+    """Judges the failed requests of one bot. It lasts for a run, so waking renews no allowance."""
+
+    def __init__(
+        self, pacer: Pacer, startup_s: float, on_wait: Callable[[LinkWait], object]
+    ) -> None:
+        self.pacer = pacer
+        self.link_down_since: float | None = None  # while requests wait for a connected bot
+        self._restart_s, self._on_wait = min(startup_s, _RESTART_S), on_wait
+        self._link = LinkAllowance()
+        self._redial_until = -math.inf
+
+    async def judge(
+        self, bot: Bot, fault: BotFault, first_failed_at: float, waits_before: int
+    ) -> BotFault | None:
+        """Return the fault that the bot is charged with, or None to send the request again.
+
+        Raises `ArenaFailure` if the game cannot go on. `waits_before` is the number of waits for
+        a rate limit that the bot had had when the request was sent.
+        """
+        route = await bot.inspect_route() if isinstance(bot, Mediated) else Route()
+        now, is_undelivered = trio.current_time(), isinstance(fault, Undelivered)
+        if route.failure and not route.may_recover:
+            raise ArenaFailure(bot.name, route.failure)
+        if route.failure:
+            self._redial_until = now + _REDIAL_S
+        if route.failure or (is_undelivered and now < self._redial_until):
+            if now >= first_failed_at + self._restart_s:
+                self.end_wait(bot.name)
+                raise ArenaFailure(bot.name, route.failure or "`arena serve` was started again")
+            self._begin_wait(now)
+            await trio.sleep(LinkAllowance.RETRY_S)
+            return None
+        if is_undelivered:
+            if await self._link.wait():
+                self._begin_wait(now)
+                return None
+            self.end_wait(bot.name)
+            return NoReply(
+                "unreachable",
+                "the link to the site was down for longer than the referee waits: keep `arena "
+                "connect` running, on a steady network and a computer that does not sleep",
+            )
+        self.end_wait(bot.name)  # the request got through
+        if fault.kind == "timeout" and route.link_up_s < fault.waited_s:
+            return NoReply(
+                "timeout",
+                "the link to the site was down while this request was on the clock, so no reply "
+                "came in time: run `arena connect` on a steadier network",
+            )
+        may_wait = fault.rate_limited and not bot.shares_cores
+        if may_wait and self.pacer.grants_wait(fault.retry_after_s, waits_before):
+            return None
+        return fault
+
+    def _begin_wait(self, now: float) -> None:
+        if self.link_down_since is None:
+            self.link_down_since = now
+
+    def end_wait(self, bot: str) -> None:
+        """Report the wait for the bot's link, if there was one. Its requests all share it."""
+        if (since := self.link_down_since) is not None:
+            self.link_down_since = None
+            self._on_wait(LinkWait(bot, trio.current_time() - since))
+
+
+class FailureLimit:
+    """Limits how often in a run a bot's games are played again after a failure of the arena."""
+
+    def __init__(self, say: Callable[[str], object]) -> None:
+        self._say = say
+        self._counts: Counter[str] = Counter()
+        self._since_waking: set[str] = set()  # one failure interrupts all of a bot's games
+
+    def note(self, bot: str, failure: str) -> None:
+        """Count the failure that has interrupted a game of this bot."""
+        if bot not in self._since_waking:
+            self._since_waking.add(bot)
+            self._counts[bot] += 1
+            self._say(f"The games that {bot} had in play are played again, because {failure}.")
+
+    def apply(self, ready: "ReadyBot") -> "ReadyBot":
+        """Return a bot that has just been woken as it may play on, or raise `Absent`."""
+        from arena.bots.waking import Absent
+
+        count, has_new_failure = self._counts[ready.name], ready.name in self._since_waking
+        self._since_waking.discard(ready.name)
+        if ready.can_reach_its_monitor and count >= MOST_ARENA_FAILURES:
+            if has_new_failure:
+                self._say(
+                    f"Warning: the keeper of {ready.name} has failed {count} times. A bot outside "
+                    "the sandbox can cause that, so in this run it now counts as the bot's crash."
+                )
+            return replace(ready, monitor=None)
+        if has_new_failure and count > MOST_ARENA_FAILURES:
+            raise Absent(
+                f"the arena's own processes have failed {count} times in its games, which is no "
+                "fault of the bot: have the organiser find out what ends them"
+            )
+        return ready
+
+
+def excuses_lost_worker(exit_code: int | None, *, in_function: bool, excused: int) -> bool:
+    """Return whether the death of a worker that holds functions costs none of them a fault.
+
+    A function shares that process, so only a signal that people send can be told from its crash.
+    `excused` counts the earlier deaths of this worker that cost nothing.
+    """
+    was_killed = exit_code in (-signal.SIGTERM, -getattr(signal, "SIGKILL", signal.SIGTERM))
+    return (was_killed or not in_function) and excused < MOST_ARENA_FAILURES
