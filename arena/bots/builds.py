@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from arena.bots.entrant import Launched, Sandbox
 from arena.bots.folders import TooLarge, copy_folder, fingerprint
 from arena.bots.interface import MOST_ARENA_FAILURES
-from arena.bots.keeper import STARTED
+from arena.bots.keeper import CANNOT_START, STARTED
 from arena.bots.launch import (
     MONITOR_KEEPS_FAILING,
     Monitor,
@@ -26,6 +26,7 @@ from arena.bots.launch import (
     filled_in,
     start_keeper,
     start_warden,
+    why_not_starting,
 )
 from arena.bots.log_advice import explain_log
 from arena.bots.packages import package_steps
@@ -46,6 +47,8 @@ from arena.errors import ArenaError
 from arena.text import log_lines
 
 _FAILED = "its build failed: correct what its log names"
+_COMPARE_VERSIONS = ". If it builds at home, compare your versions with those at the log's end"
+_TOO_SLOW = f"its build took over {Sandbox().build_s:g} s: make it quicker"
 _LOG_LINES = 200
 _KEPT_S = 30 * 86_400  # since an entry was last used
 _LOCK_POLL_S = 0.1
@@ -130,11 +133,11 @@ class Builds:
                 if code == BREACHED:
                     raise Absent(f"its build was stopped, as {verdict(work)}", _log_in(draft))
                 if code:
-                    raise await trio.to_thread.run_sync(_failure, _log_in(draft), source, limits)
+                    raise await trio.to_thread.run_sync(_failure, bot, source, draft, code)
         return Built(entry / "bot", _log_in(entry))
 
     async def _in_place(self, bot: Launched, build: Sequence[str], work: Path) -> Built:
-        """The result is the folder itself, so an entry only says that this content is built."""
+        """Build in the bot's own folder. The cache only records that this content is built."""
         folder, command = Path(os.path.realpath(bot.cwd)), filled_in(build, bot, 0)  # noqa: ASYNC240
 
         async def key_now() -> str:
@@ -150,13 +153,15 @@ class Builds:
                     raise self._failures[key]
                 (log := work / "log").write_bytes(b"")
                 environment = environment_for(bot, 0, self._secrets)
-                cause: str | None = f"its build took over {Sandbox().build_s:g} s: make it quicker"
+                code = None
                 async with self.taking_cores():
                     with trio.move_on_after(Sandbox().build_s):
                         keeper = await start_keeper(command, folder, work, log, environment)
-                        cause = _FAILED if await _finish(keeper) else None
-                if cause:
-                    self._failures[await key_now()] = failure = Absent(cause, _log_in(work))
+                        code = await _finish(keeper)
+                if code != 0:
+                    slow = Absent(_TOO_SLOW, _log_in(work))
+                    failure = slow if code is None else _failure(bot, folder, work, code)
+                    self._failures[await key_now()] = failure
                     raise failure
                 (entry := cache_folder() / await key_now()).mkdir(exist_ok=True)
                 shutil.copyfile(log, entry / "log")
@@ -204,12 +209,17 @@ def _snapshot(folder: Path, copy: Path, limits: Sandbox) -> str:
         raise _unreadable(error) from None
 
 
-def _failure(log: str, folder: Path, limits: Sandbox) -> Absent:
-    """Return the absence for a sandboxed build that failed, with its cause if the log shows it."""
-    cause = explain_log(log, folder, limits)
-    return Absent(
-        f"its build failed, as {cause}" if cause else _FAILED, f"{log}\n{describe_languages()}"
-    )
+def _failure(bot: Launched, folder: Path, log_folder: Path, code: int) -> Absent:
+    """Return the absence for a build that failed, with the cause if its log or files show one."""
+    log = _log_in(log_folder)
+    if code == CANNOT_START and bot.build:
+        cause = why_not_starting(replace(bot, command=bot.build), 0, folder, log_folder / "log")
+    else:
+        cause = explain_log(log, folder, bot.sandbox)
+    unexplained = _FAILED
+    if bot.sandbox is not None:
+        unexplained, log = _FAILED + _COMPARE_VERSIONS, f"{log}\n{describe_languages()}"
+    return Absent(f"its build failed, as {cause}" if cause else unexplained, log)
 
 
 def _unreadable(error: OSError) -> Absent:

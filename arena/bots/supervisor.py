@@ -26,6 +26,7 @@ from arena.bots.launch import (
     log_tail,
     why_not_starting,
 )
+from arena.bots.log_advice import advice_for_a_function
 from arena.bots.sandbox.orders import BREACHED, NO_SANDBOX, no_sandbox, verdict
 from arena.bots.waking import Absent, wake
 from arena.child_process import usable_cores
@@ -44,8 +45,7 @@ _KEEPS_FAILING = (
 )
 _ENDS_WITHOUT_SERVING = (
     "its command keeps ending, with no error: it must start an HTTP server on the port in PORT, as "
-    "the starters of arena new do, and stay in the foreground. For a Python file that only has a "
-    'function, the command is "$PYTHON -m arena bot bot.py:choose"'
+    "the starters of arena new do, and stay in the foreground"
 )
 
 
@@ -171,7 +171,9 @@ class BotSupervisor:
                 raise Absent(MONITOR_KEEPS_FAILING)
             await trio.sleep(_RESTART_PAUSE_S)
         else:
-            cause = _KEEPS_FAILING if monitor.process.returncode else _ENDS_WITHOUT_SERVING
+            cause = _KEEPS_FAILING
+            if not monitor.process.returncode and isinstance(self.entrant, Launched):
+                cause = _ENDS_WITHOUT_SERVING + advice_for_a_function(self.entrant.command)
         raise Absent(why_not_starting(self.entrant, self._port, self._folder, self.log) or cause)
 
     async def _free_starting_place(self, up: trio.Event) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from arena.bots.entrant import Sandbox
-from arena.bots.log_advice import explain_log
+from arena.bots.log_advice import advice_for_a_function, explain_log
 from tests.support.zips import write_files
 
 CANNOT_RUN = "[cannot run {} in the sandbox: [Errno 2] No such file or directory]"
@@ -56,3 +56,8 @@ def test_the_advice_on_a_package_fits_where_the_bot_runs(folder):
 )
 def test_other_failures_are_not_guessed_at(log, folder):
     assert explain_log(log, folder, Sandbox()) is None
+
+
+def test_only_a_python_file_is_told_how_to_serve_a_function():
+    assert "arena bot src/a.py:choose" in advice_for_a_function(["python3", "src/a.py"])
+    assert advice_for_a_function(["node", "bot.js"]) == ""

@@ -66,6 +66,14 @@ async def test_a_failed_build_gives_its_log_and_is_not_kept(build, sandbox):
     assert not [path for path in cache_folder().iterdir() if path.is_dir()]
 
 
+@either_way
+async def test_a_build_that_cannot_start_says_why(folder, tmp_path, sandbox):
+    write_files(folder, {"make.sh": "#!/bin/sh\r\ntrue\r\n"})
+    bot = Launched(name="a", command=("a",), cwd=str(folder), build=("./make.sh",), sandbox=sandbox)
+    with pytest.raises(Absent, match=r"its build failed, as .*not executable.*Windows line ends"):
+        await Builds().prepare(bot, tmp_path)
+
+
 @pytest.mark.parametrize(
     ("script", "limit"),
     [

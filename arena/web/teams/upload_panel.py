@@ -70,7 +70,7 @@ def upload_panel(team: Team) -> dict[str, Any]:
         "max_bytes": limits.upload_bytes,
         "too_large": sentence(limits.too_large()),
         "languages": describe_languages() if can_build else "",
-        "has_network": bool(tournament.sandbox and tournament.sandbox.build_network),
+        "has_network": tournament.sandbox.build_network,
     }
 
 
