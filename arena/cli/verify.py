@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from arena.cli import FAILED
+from arena.cli import FAILED, say
 from arena.errors import ArenaError, quoted
 from arena.publishing.verify.folder import verify
 from arena.publishing.verify.reading import SHA256, Mismatch
@@ -40,9 +40,9 @@ def command(folder: Path, hashes: tuple[str, ...], every: bool) -> None:
             raise ArenaError(f"--hash {quoted(each)} is no SHA-256: give all 64 hexadecimal digits")
     try:
         text = (
-            verify_season(folder, announced, all_luck=every)
+            verify_season(folder, announced, all_luck=every, say=say)
             if is_season(folder)
-            else report(verify(folder, announced, all_luck=every))
+            else report(verify(folder, announced, all_luck=every, say=say))
         )
     except Mismatch as error:
         click.echo(printable(shorten(f"FAILED: {error}", 1000)))

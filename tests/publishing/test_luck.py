@@ -127,7 +127,8 @@ def test_verify_finds_an_edit(forger, edit, said):
 def test_luck_that_decides_the_ranks_is_never_taken_on_trust(forger, monkeypatch):
     monkeypatch.setattr(luck_check, "SAMPLE_GAMES", 0)
     forger.games[0]["luck"] = [0.1234, -0.1234]
-    assert "but its cards give" in forger.verify().stdout
+    result = forger.verify()
+    assert "but its cards give" in result.stdout and "takes a while" in result.stderr
     forger.board["analysis"]["evaluator"] = VERSION + 1
     result = forger.verify()
     assert result.exit_code == 1 and "cannot be checked, and its ranks go by skill" in result.stdout

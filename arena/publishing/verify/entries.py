@@ -14,7 +14,8 @@ from arena.standings.model import Leaderboard
 MOST_UNKNOWN_BOTS = 100
 # A unit of work is one bot's share of an entry in one variant, which takes some microseconds.
 _MOST_WORK, _WORK_PER_GAME = 3_000_000, 1000
-_CUBED_BOTS_PER_UNIT = 10_000  # fitting the ratings inverts matrices with a row for each bot
+# A changed version has the ratings fitted, which inverts matrices with a row for each bot.
+_LEAST_WORK_OF_FIT, _CUBED_BOTS_PER_UNIT = 500, 10_000
 
 
 def check_entries(board: Leaderboard, plan: Plan, games: Iterable[PlayedGame]) -> None:
@@ -63,8 +64,8 @@ def _check_work(entries: list[Entry], variants: int) -> None:
         needs_fit = any(versions.get(bot, name) != name for bot, name in present.items())
         versions |= present
         if entry.after == after:
-            fitting = needs_fit * len(versions) ** 3 // _CUBED_BOTS_PER_UNIT
-            work += variants * (len(versions) + fitting)
+            fit = _LEAST_WORK_OF_FIT + len(versions) ** 3 // _CUBED_BOTS_PER_UNIT
+            work += variants * (len(versions) + (fit if needs_fit else 0))
         after = entry.after
         if work > _MOST_WORK + _WORK_PER_GAME * after:
             raise Mismatch(

@@ -24,7 +24,7 @@ from arena.publishing.verify.report import Findings
 from arena.standings.following import tally_of
 from arena.standings.model import Leaderboard, MatchResult, Row
 from arena.standings.tally import Tally
-from arena.text import counted, shorten
+from arena.text import counted, printable, shorten
 
 _TABLE_RULE = re.compile(r"\|[-:|]+")
 # Another machine's arithmetic may round a rating's last digit the other way.
@@ -84,8 +84,9 @@ def verify(
     *,
     expects_all: bool = True,
     all_luck: bool = False,
+    say: Callable[[str], object] = lambda _: None,
 ) -> Findings:
-    """Raises `Mismatch` with the first thing that is wrong.
+    """Check a round's folder, and raise `Mismatch` with the first thing that is wrong.
 
     If any hashes were `announced`, only their seeds may have dealt games. A season's round does
     not expect all of them.
@@ -98,6 +99,8 @@ def verify(
     if board.entries is not None:
         check_entries(board, plan, (game for _, game in read_games(folder / GAMES_FILE)))
     luck = LuckCheck(plan, board.analysis, every=all_luck)
+    if luck.is_slow:
+        say(f"Recomputing the luck of every game of {printable(board.name)}, which takes a while.")
     seeds = {seed.sha256: seed.seed for seed in board.seeds}
     for hashed, seed in seeds.items():
         if seed is not None and seed_hash(seed) != hashed:

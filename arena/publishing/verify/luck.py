@@ -32,6 +32,11 @@ class LuckCheck:
             )
         self._sample: list[tuple[int, LoggedGame]] = []
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether it recomputes more games than a sample has."""
+        return self._every and self._analysis is not None and self._analysis.games > SAMPLE_GAMES
+
     def add(self, line: int, game: LoggedGame) -> None:
         """Its moves must have been checked."""
         if game.luck is None:

@@ -1,7 +1,7 @@
 """Checks a season's folder: each round that has begun, the table, and the seeding of the final."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import msgspec
@@ -39,8 +39,14 @@ def is_season(folder: Path) -> bool:
     return board.rounds is not None
 
 
-def verify_season(folder: Path, announced: Collection[str] = (), *, all_luck: bool = False) -> str:
-    """Returns the report, or raises `Mismatch`."""
+def verify_season(
+    folder: Path,
+    announced: Collection[str] = (),
+    *,
+    all_luck: bool = False,
+    say: Callable[[str], object] = lambda _: None,
+) -> str:
+    """Check a season's folder and return the report, or raise `Mismatch`."""
     board = read_json(folder / LEADERBOARD_FILE, SeasonBoard)
     places = [each.folder for each in board.all_rounds]
     if len(set(places)) < len(places) or not all(map(_FOLDER.fullmatch, places)):
@@ -54,7 +60,9 @@ def verify_season(folder: Path, announced: Collection[str] = (), *, all_luck: bo
         place = folder / ROUNDS / round.folder
         if round.begun or (place / LEADERBOARD_FILE).exists():
             try:
-                found[round.folder] = verify(place, announced, expects_all=False, all_luck=all_luck)
+                found[round.folder] = verify(
+                    place, announced, expects_all=False, all_luck=all_luck, say=say
+                )
             except (Mismatch, ArenaError) as error:
                 raise Mismatch(f"{ROUNDS}/{round.folder}: {error}") from None
     hashes = {seed.sha256 for each in found.values() for seed in each.board.seeds}
