@@ -214,7 +214,8 @@
       if (!reply.ok) {
         // A page that is gone gives way to the site's explanation, and comes back if it is restored.
         const { reason } = examine(html);
-        const isGone = reason && reply.status === 404 && partOf(document).matches("main");
+        // But a form that is being sent may have moved the page, and its reply will say where to.
+        const isGone = reason && reply.status === 404 && partOf(document).matches("main") && !sending.size;
         if (!isGone) return reason ?? `The site answers with error ${reply.status}.`;
       }
       await show(html, signal);
@@ -289,6 +290,7 @@
     await show(html, signal, true).finally(pollLater);
     source = reply.redirected ? reply.url : ownAddress();
     [failure, updatedAt] = ["", Date.now()];
+    sayWhetherCurrent();
     showOutcome(section);
     history.replaceState(null, "", ownAddress());
     return "";

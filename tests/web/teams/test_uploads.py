@@ -294,6 +294,7 @@ def test_a_team_with_no_url_uploads_and_is_in_the_standings(page, club):  # noqa
 
         subprocess.run([*ARENA, "run", club.file], check=True, capture_output=True)
         expect(page.locator("#faults")).to_contain_text("Of 2 games")
+        expect(page.locator("#faults")).to_contain_text("The round has your upload 3")
         expect(page.locator("#printed")).to_contain_text("Listening on")
         page.goto(site)
         expect(page.locator("main")).to_contain_text("Final 2 games played")
