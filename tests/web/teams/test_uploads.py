@@ -285,7 +285,7 @@ def test_a_team_with_no_url_uploads_and_is_in_the_standings(page, club):  # noqa
         )
         hand_in(zipped(BROKEN))
         expect(page.locator("#upload-2")).to_contain_text("Its build failed")
-        page.locator("#upload-2").get_by_text("The log").click()
+        page.locator("#upload-2").get_by_text("The log", exact=True).click()
         expect(page.get_by_role("group", name="The log of upload 2")).to_contain_text("<b>oops")
         hand_in(zipped({f"my bot/{name}": text for name, text in python_bot().items()}))
         expect(page.locator("#upload-3")).to_contain_text("This is your bot")
