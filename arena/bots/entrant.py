@@ -76,7 +76,8 @@ class Launched(_Entry, frozen=True, kw_only=True):
     cwd: str = "."
     build: tuple[str, ...] | None = None  # runs once for each content of `cwd`
     sandbox: Sandbox | None = None
-    version_is_content: bool = False  # that of `cwd`, whatever its hello says
+    version_is_content: bool = False  # its version is a hash of its files, whatever its hello says
+    has_own_folder: bool = True  # if not, its files are only the code that `command` names
 
 
 class Sample(_Entry, frozen=True, kw_only=True):

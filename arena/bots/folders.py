@@ -4,55 +4,81 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-from arena.bots.entrant import Launched
 from arena.bots.sandbox.usage import FILE_BYTES
 
 # The first may hold a credential, and neither is part of the content.
 _LEFT_OUT = (".git", "__pycache__")
 _DEEPEST = 100
 
+# An entry's type with its exec bit, and the hash of a file or the target of a link.
+Content: TypeAlias = tuple[int, str]
+
+
+_Filter: TypeAlias = Callable[[Path], bool]
+
+
+def _nothing(_: Path) -> bool:
+    return False
+
 
 class TooLarge(Exception):
     pass
 
 
-def _entries(folder: Path, place: Path = Path()) -> Iterator[tuple[Path, os.stat_result]]:
-    """Folders, files and links. A socket or a device would be a way out, so those are skipped."""
+class Listed(NamedTuple):
+    """One entry of a folder."""
+
+    content: Content
+    changed_at: float
+
+
+def _entries(
+    folder: Path, place: Path = Path(), leave_out: _Filter = _nothing
+) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yield folders, files and links. A socket or a device would be a way out, so none is."""
     if len(place.parts) > _DEEPEST:
         raise OSError(f"its folders are over {_DEEPEST} deep")
     for path in sorted((folder / place).iterdir()):
-        kind = stat.S_IFMT((facts := path.lstat()).st_mode)
-        if path.name not in _LEFT_OUT and kind in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
-            yield place / path.name, facts
-            if kind == stat.S_IFDIR:
-                yield from _entries(folder, place / path.name)
+        with suppress(FileNotFoundError):  # a running bot has just deleted it
+            kind = stat.S_IFMT((facts := path.lstat()).st_mode)
+            is_plain = kind in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK)
+            if is_plain and path.name not in _LEFT_OUT and not leave_out(path):
+                yield place / path.name, facts
+                if kind == stat.S_IFDIR:
+                    yield from _entries(folder, place / path.name, leave_out)
 
 
-def fingerprint(folder: Path) -> str:
+def listing(folder: Path, leave_out: _Filter = _nothing) -> dict[str, Listed]:
+    """Return everything in a folder, by its path within it."""
+    entries = {}
+    for place, facts in _entries(folder, leave_out=leave_out):
+        with suppress(FileNotFoundError):
+            content = ""
+            if stat.S_ISLNK(facts.st_mode):
+                content = str((folder / place).readlink())
+            elif stat.S_ISREG(facts.st_mode):
+                with (folder / place).open("rb") as file:
+                    content = hashlib.file_digest(file, "sha256").hexdigest()
+            kind = stat.S_IFMT(facts.st_mode) | facts.st_mode & stat.S_IXUSR
+            entries[str(place)] = Listed((kind, content), facts.st_mtime)
+    return entries
+
+
+def digest_of(contents: Mapping[str, Content]) -> str:
     digest = hashlib.sha256()
-    for place, facts in _entries(folder):
-        content = ""
-        if stat.S_ISLNK(facts.st_mode):
-            content = str((folder / place).readlink())
-        elif stat.S_ISREG(facts.st_mode):
-            with (folder / place).open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-        kind = stat.S_IFMT(facts.st_mode) | facts.st_mode & stat.S_IXUSR
-        digest.update(ascii((str(place), kind, content)).encode())
+    for place, (kind, content) in contents.items():
+        digest.update(ascii((place, kind, content)).encode())
     return digest.hexdigest()
 
 
-def content_version(bot: Launched) -> str | None:
-    """None if its hello is to say, or its folder cannot be read."""
-    with suppress(OSError):
-        if bot.version_is_content:
-            content = fingerprint(Path(bot.cwd)), bot.command, bot.build
-            return hashlib.sha256(ascii(content).encode()).hexdigest()[:12]
-    return None
+def fingerprint(folder: Path) -> str:
+    """Return a hash of the names, bytes and exec bits of everything in a folder."""
+    return digest_of({place: each.content for place, each in listing(folder).items()})
 
 
 def copy_folder(source: Path, target: Path, most_bytes: int) -> None:

@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 import trio
@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from arena.bots.builds import Builds
 from arena.bots.entrant import Entrant, Hosted, Launched, Limits
-from arena.bots.folders import content_version
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.interface import MOST_ARENA_FAILURES
@@ -28,6 +27,7 @@ from arena.bots.launch import (
 )
 from arena.bots.log_advice import advice_for_a_function
 from arena.bots.sandbox.orders import BREACHED, NO_SANDBOX, no_sandbox, verdict
+from arena.bots.versions import ContentVersion
 from arena.bots.waking import Absent, wake
 from arena.child_process import usable_cores
 from arena.errors import ArenaError
@@ -83,6 +83,8 @@ class BotSupervisor:
         self.build_log: str | None = None  # of its build, once that has succeeded
         self.breach: str | None = None  # the sandbox's limit that last ended it, as a cause
         self.lost_its_monitor = False  # it last ended because its keeper or warden failed
+        self.content = ContentVersion(entrant)
+        self.declared_version: str | None = None  # in the hello of a launched bot
         self._shared = shared
         self._version: str | None = None  # of the content that is built
         self._work = shared.work / os.urandom(4).hex()
@@ -96,45 +98,49 @@ class BotSupervisor:
         return isinstance(self.entrant, Launched) and self.entrant.sandbox is not None
 
     async def wake(
-        self, rules: Rules, limits: Limits, on_failure: Callable[[str], object] = lambda _: None
+        self,
+        rules: Rules,
+        limits: Limits,
+        on_failure: Callable[[str], object] = lambda _: None,
+        *,
+        restart_if_edited: bool = True,
     ) -> ReadyBot:
-        """Waits until the bot is present, or raises `Absent`.
-
-        One that is dead, hung or out of date is restarted.
-        """
-        if self.latest != self.entrant or (
-            self._version and self._version != await self._content()
-        ):
+        """Wait until the bot is present, or raise `Absent`. A dead or hung one is restarted."""
+        if self.latest != self.entrant:
             await self.stop()
             self.entrant, self._folder, self._version = self.latest, None, None
+            self.content = ContentVersion(self.entrant)
         if isinstance(self.entrant, Hosted):
             endpoint, patient = Endpoint.of(self.entrant), self._shared.patient
             return await wake(self.entrant, endpoint, rules, limits, on_failure, patient=patient)
-        self._work.mkdir(exist_ok=True)
-        if isinstance(self.entrant, Launched) and self._folder is None:
-            self._folder, self.build_log = await self._shared.builds.prepare(
-                self.entrant, self._work
-            )
-            self._version = await self._content()  # after a build, which may change the folder
-        ready = await self._wake_launched(rules, limits, on_failure)
+        ready = None
+        is_running = self._monitor is not None and not self._monitor.has_failed
+        if is_running and not (restart_if_edited and await self._is_edited()):
+            brief = limits.with_startup(min(limits.startup_s, max(3.0, 3 * limits.deadline_s)))
+            with suppress(Absent):
+                ready = await self._wake_while_running(rules, brief, on_failure)
+        ready = ready or await self._build_and_start(rules, limits, on_failure)
+        self.declared_version = ready.hello.version
         if self._version is None:
             return ready
         return replace(ready, hello=replace(ready.hello, version=self._version))
 
-    async def _content(self) -> str | None:
-        assert isinstance(self.entrant, Launched)
-        return await trio.to_thread.run_sync(content_version, self.entrant)
+    async def _is_edited(self) -> bool:
+        """Return whether the bot's files have changed since it was built."""
+        return self._version is not None and self._version != await self.content.current()
 
-    async def _wake_launched(
+    async def _build_and_start(
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]
     ) -> ReadyBot:
+        await self.stop()
+        self._work.mkdir(exist_ok=True)
+        if isinstance(self.entrant, Launched) and (self._folder is None or await self._is_edited()):
+            self._folder = None
+            async with self.content.running() if self.entrant.build else nullcontext():
+                built = await self._shared.builds.prepare(self.entrant, self._work)
+            self._folder, self.build_log = built
+            self._version = await self.content.current()  # a build may have written source code
         try:
-            if self._monitor is not None and not self._monitor.has_failed:
-                brief_s = min(limits.startup_s, max(3.0, 3 * limits.deadline_s))
-                brief = limits.with_startup(brief_s)
-                with suppress(Absent):
-                    if ready := await self._wake_while_running(rules, brief, on_failure):
-                        return ready
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
             await self.stop()
@@ -207,6 +213,26 @@ class BotSupervisor:
         return None
 
     async def _run(self, task_status: trio.TaskStatus[Monitor] = trio.TASK_STATUS_IGNORED) -> None:
+        """Launch the bot, and last until its processes have ended."""
+        content = self.content
+        async with content.running():
+            monitor = await self._launch()
+            try:
+                task_status.started(monitor)
+                await monitor.process.wait()
+            finally:
+                content.note_busy()  # it may save its state as it ends
+                await monitor.end()
+                if self._is_sandboxed and monitor.process.returncode == BREACHED:
+                    self.breach = self._shared.breaches[self.entrant.name] = verdict(self._work)
+            if self._monitor is monitor:
+                self._monitor, self.lost_its_monitor = None, monitor.has_failed
+                if self._waking is not None:
+                    self._waking.cancel()
+                else:
+                    self._shared.report_crash.send_nowait(self.entrant.name)
+
+    async def _launch(self) -> Monitor:
         shared = self._shared
         assert not isinstance(self.entrant, Hosted)
         try:
@@ -225,18 +251,7 @@ class BotSupervisor:
             self._monitor, self.breach = monitor, None
         except OSError as error:
             raise ArenaError(f"this machine cannot start {self.entrant.name}: {error}") from error
-        try:
-            task_status.started(monitor)
-            await monitor.wait()
-        finally:
-            if self._is_sandboxed and monitor.process.returncode == BREACHED:
-                self.breach = shared.breaches[self.entrant.name] = verdict(self._work)
-        if self._monitor is monitor:
-            self._monitor, self.lost_its_monitor = None, monitor.has_failed
-            if self._waking is not None:
-                self._waking.cancel()
-            else:
-                shared.report_crash.send_nowait(self.entrant.name)
+        return monitor
 
     async def stop(self) -> None:
         """End the bot's processes. Waking it starts it again."""

@@ -7,14 +7,14 @@ from typing import NoReturn
 import click
 from msgspec.structs import replace
 
-from arena.bots.entrant import Entrant
+from arena.bots.entrant import Entrant, Hosted, Launched
 from arena.bots.launch import log_tail
 from arena.bots.relay import wire
 from arena.bots.relay.client import Client, LocalBot
 from arena.bots.relay.dialling import Ended, Site, Unreached
 from arena.bots.supervisor import Supervisors, supervising
 from arena.bots.waking import Absent
-from arena.checks.arguments import read_bot, read_conditions
+from arena.checks.arguments import bot_folder, read_bot, read_conditions
 from arena.cli import FAILED, say
 from arena.cli.link import read_link
 from arena.errors import ArenaError
@@ -39,6 +39,9 @@ def command(link: str, bot: str, token_env: str | None) -> None:
     """
     site, conditions = Site(*read_link(link)), read_conditions(None, (), None, None)
     entrant = read_bot(bot, conditions, token_env)
+    if isinstance(entrant, Launched):
+        has_own_folder = bot_folder(bot) is not None
+        entrant = replace(entrant, version_is_content=True, has_own_folder=has_own_folder)
     for warning in conditions.warnings:
         say(warning)
     gc.freeze()  # a full collection would walk every imported module, on the bot's clock
@@ -79,6 +82,12 @@ async def _play(site: Site, entrant: Entrant) -> wire.End:
         await bot.wake()
         if bot.ready.launched:
             say(f"What it prints is in {supervisor.log} for as long as this runs.")
+        version = (bot.hello or bot.ready.hello).version
+        named = f'Its version is "{version}".' if version else "Its hello names no version."
+        if isinstance(entrant, Launched):
+            say(f"{named} To play changed code as a new version, start this command again.")
+        elif isinstance(entrant, Hosted):
+            say(f"{named} A ladder sees a change only if you raise the version in its hello.")
         supervisors.nursery.start_soon(_restart_after_crashes, supervisors, bot, supervisor.log)
         return await Client(site, bot, on_news, say).run()
 

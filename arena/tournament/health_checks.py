@@ -6,7 +6,7 @@ from typing import NamedTuple
 import trio
 
 from arena.bots.entrant import Entrant, Hosted, Launched
-from arena.bots.folders import content_version
+from arena.bots.versions import ContentVersion
 from arena.bots.waking import say_hello
 from arena.formats.ladder import Ladder
 from arena.tournament.round import Round
@@ -72,5 +72,5 @@ async def _sign_of_life(bot: Entrant) -> tuple[bool, str | None]:
         hello = await say_hello(bot)
         return (False, None) if hello is None else (True, hello.version)
     if isinstance(bot, Launched) and not bot.of_team:  # an upload never changes
-        return True, await trio.to_thread.run_sync(content_version, bot)
+        return True, await ContentVersion(bot).current()
     return True, None

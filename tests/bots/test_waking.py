@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from arena.bots.entrant import DEFAULT_LIMITS, Hosted, Limits
+from arena.bots.entrant import DEFAULT_LIMITS, Hosted, Launched, Limits
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.waking import Absent, wake
 from arena.protocol.messages import Hello
@@ -139,3 +139,11 @@ async def test_our_own_sleep_takes_nothing_from_the_time_to_wake(mock_clock):
         sleep = lambda _: mock_clock.jump(3600)  # noqa: E731
         ready = await wake(entrant, Endpoint.of(entrant), PRESETS["short"], Limits(), sleep)
     assert ready.name == "bot"
+
+
+@pytest.mark.usefixtures("skipped_pauses")
+async def test_a_bot_is_told_to_start_its_server_only_once_its_time_is_up():
+    entrant, so_far = Launched(name="bot", command=("bot",)), set()
+    with refusing_url() as url, pytest.raises(Absent, match="start the server there"):
+        await wake(entrant, Endpoint(url=url), PRESETS["classic"], Limits(startup_s=5), so_far.add)
+    assert so_far == {"it is still starting, and does not listen on its $PORT yet"}

@@ -114,9 +114,12 @@ class Night(ExitStack):
     def run(self, *options):
         return self.start(*ARENA, "run", self.club.file, *options)
 
+    def board(self):
+        file = self.club.file.parent / "leaderboards" / "cup" / "leaderboard.json"
+        return json.loads(file.read_text())
+
     def row(self, name="Otters"):
-        board = self.club.file.parent / "leaderboards" / "cup" / "leaderboard.json"
-        return next(row for row in json.loads(board.read_text())["overall"] if row["bot"] == name)
+        return next(row for row in self.board()["overall"] if row["bot"] == name)
 
     def dial(self, link, client="one", query=""):
         wire = Wire(f"ws://127.0.0.1:{self.port}/connect?client={client}{query}", link)

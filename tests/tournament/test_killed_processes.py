@@ -163,7 +163,7 @@ def test_each_kind_of_process_is_killed_in_mid_game(tmp_path, serve_bot):
         processes.under(night.server)
     eventually(lambda: not any(map(is_alive, processes.seen)))
     assert not any(game.faults or game.forfeits for game in games())
-    board = json.loads((tmp_path / "leaderboards" / "cup" / "leaderboard.json").read_text())
+    board = night.board()
     assert list(board["waits"]) == ["Otters"] and not board["voids"]
 
 

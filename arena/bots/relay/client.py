@@ -10,7 +10,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from arena.bots.entrant import DEFAULT_LIMITS
+from arena.bots.entrant import DEFAULT_LIMITS, Launched
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.response import MAX_BYTES, Response
 from arena.bots.http.transport import HttpSession
@@ -18,12 +18,15 @@ from arena.bots.interface import NoReply
 from arena.bots.relay import wire
 from arena.bots.relay.dialling import Ended, Site, Unreached
 from arena.bots.supervisor import BotSupervisor
+from arena.protocol.messages import Hello
 from arena.rules import PRESETS
+from arena.text import shorten
 
 _SILENT_S = 3.0  # the relay pings a silent link twice a second
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
 _REMEMBERED_REPLIES = 256
 _BAD_GATEWAY = 502
+_DECLARED_LENGTH = 40  # pages cut a version at 60 characters, and its hash must show
 
 
 class LocalBot:
@@ -37,23 +40,47 @@ class LocalBot:
         self._busy, self._waking = 0, trio.Lock()
 
     async def wake(self, on_failure: Callable[[str], object] = lambda _: None) -> None:
-        """Raises `Absent` if the bot cannot be brought up."""
+        """Bring the bot up, or raise `Absent`. One that works goes on, even if it was edited."""
         if not self._waking.locked():
             async with self._waking:
+                self._supervisor.content.note_busy()
                 while self._idle:
                     await self._idle.pop().aclose()
-                rules = PRESETS["classic"]
-                self.ready = await self._supervisor.wake(rules, DEFAULT_LIMITS, on_failure)
+                self.ready = await self._supervisor.wake(
+                    PRESETS["classic"], DEFAULT_LIMITS, on_failure, restart_if_edited=False
+                )
+                self._note_if_idle()
+
+    @property
+    def hello(self) -> Hello | None:
+        """The hello that is sent in place of the bot's own, unless that needs no change.
+
+        The bot.toml overrides the bot's limits, and changed code is a new version.
+        """
+        ready, entrant = self.ready, self._supervisor.entrant
+        is_versioned = isinstance(entrant, Launched) and entrant.version_is_content
+        if not (is_versioned or entrant.concurrency or entrant.requests_per_minute):
+            return None
+        version, declared = ready.hello.version, self._supervisor.declared_version
+        if declared and declared != version:
+            version = f"{shorten(declared, _DECLARED_LENGTH)}+{version}"
+        rate = entrant.requests_per_minute or ready.hello.requests_per_minute
+        return replace(
+            ready.hello, version=version, concurrency=ready.concurrency, requests_per_minute=rate
+        )
+
+    def _note_if_idle(self) -> None:
+        if not self._busy:
+            self._supervisor.content.note_idle()
 
     async def ask(self, method: str, body: bytes) -> Response:
         if self._waking.locked():
             async with self._waking:
                 pass
-        ready, entrant = self.ready, self._supervisor.entrant
-        if method == "GET" and (entrant.concurrency or entrant.requests_per_minute):
-            rate = entrant.requests_per_minute or ready.hello.requests_per_minute
-            hello = replace(ready.hello, concurrency=ready.concurrency, requests_per_minute=rate)
-            return Response(200, msgspec.json.encode(hello))  # its bot.toml overrides its own
+        ready = self.ready
+        if method == "GET" and (hello := self.hello) is not None:
+            return Response(200, msgspec.json.encode(hello))
+        self._supervisor.content.note_busy()
         session = self._idle.pop() if self._idle else HttpSession(ready.endpoint)
         self._busy += 1
         try:
@@ -64,6 +91,8 @@ class LocalBot:
             return Response(_BAD_GATEWAY, failure.detail.encode())
         finally:
             self._busy -= 1
+            if not self._waking.locked():
+                self._note_if_idle()
             # One connection too many could shut the others out of a bot that serves one at a time.
             has_room = len(self._idle) + self._busy < ready.concurrency
             if has_room and self.ready is ready and not self._waking.locked():

@@ -22,6 +22,10 @@ from arena.web.live import LiveSite, live_sites
 from arena.web.teams.bot_tests import BotTest
 
 _FAULTS_ON_THE_PAGE = 5  # of each round
+_HOW_TO_RAISE_THE_VERSION = (
+    "The ladder knows your bot by the version in its hello, which a starter keeps in VERSION. "
+    "Raise that whenever you change the bot, or its games count for the old version."
+)
 
 
 class ShownFault(NamedTuple):
@@ -59,7 +63,10 @@ def own_rounds(team: Team, *, all_faults: bool = False) -> list[OwnRound]:
         if file_has_name(team.name, round):
             continue
         if len(rounds) == 1 or site.result().listed.begun:
-            found.append(_own_round(site, team.name, all_faults))
+            own = _own_round(site, team.name, all_faults)
+            if team.url and own.state.is_open_ladder:
+                own = own._replace(record=f"{own.record} {_HOW_TO_RAISE_THE_VERSION}")
+            found.append(own)
     found = [each for each in found if each.is_listed or each.fault_count or not each.is_readable]
     return sorted(
         found, key=lambda each: (not each.state.has_games_left, each.state.is_open_ladder)

@@ -2,10 +2,12 @@
 
 import json
 import socket
+import struct
 import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 import httpx
 import psutil
@@ -19,6 +21,7 @@ from arena.bots.http.relayed import Access
 from arena.bots.http.transport import HttpSession
 from arena.bots.interface import Undelivered
 from arena.bots.relay.client import Client
+from arena.bots.relay.dialling import Site, Unreached
 from arena.bots.relay.wire import GameNews, Welcome, packed
 from arena.referee.pacing import LinkAllowance
 from arena.storage.results_writer import write_store
@@ -27,7 +30,9 @@ from arena.tournament.loading import load_tournament
 from arena.web.teams.state import STATE_KEY
 from tests.support.club import PATIENCE_S, Club, first_move
 from tests.support.connecting import Night, eventually
+from tests.support.cup import arena
 from tests.support.live_site import ARENA
+from tests.support.sandboxed import write_bot
 
 
 @pytest.fixture
@@ -143,6 +148,11 @@ def test_the_clock_runs_during_a_drop_only_once_the_request_is_delivered(night, 
     run.ends()
     faults = {kind: count for kind, count in night.row()["faults"].items() if count}
     assert (faults, night.row()["forfeits"]) == ({"timeout": 1} if was_delivered else {}, 0)
+    if was_delivered:
+        assert "the link to the site was down" in (page := night.page(link))
+        assert "answer sooner" not in page
+    else:
+        assert night.board()["waits"] == {"Otters": 1}
 
 
 async def test_the_wait_for_a_link_is_rationed(autojump_clock):
@@ -238,6 +248,45 @@ def test_a_launched_bot_is_started_again_and_never_learns_the_link(night, tmp_pa
     client.says("is started again")
     night.run().ends()
     assert not any(night.row()["faults"].values())
+
+
+@pytest.mark.slow
+def test_changed_code_is_a_new_version_and_a_log_is_not(night, tmp_path):
+    code = "def on_move(): open('bot.log', 'a').write('move')"
+    folder, link, versions = write_bot(tmp_path / "bot", code), night.join(), []
+    night.edit("games = 2", 'games = 2\nformat = "ladder"')
+    for edit in ("", "", "\n# better"):
+        write_bot(folder, code + edit)
+        client = night.connect(link, folder)
+        if edit or not versions:
+            assert arena("run", night.club.file).exit_code == 0
+        versions.append(client.says('Its version is "(.*?)"'))
+        client.stop()
+    assert (folder / "bot.log").exists() and versions[0] == versions[1] != versions[2]
+    assert night.board()["versions"]["Otters"] == versions[1:]
+    assert (night.row()["games"], night.board()["games_played"]) == (2, 4)
+
+
+def test_a_team_with_a_url_is_told_its_version_and_how_to_raise_it(tmp_path, serve_bot, steady):
+    top = f'format = "ladder"\nbots = [{{name = "House", url = "{steady.url}"}}]'
+    visitor = (club := Club(tmp_path, top=top)).visitor()
+    path = visitor.join("Otters", serve_bot(hello={"version": "v7"}).url)
+    assert arena("run", club.file).exit_code == 0
+    page = visitor.read(path)
+    assert "v7" in page and "Raise that whenever you change the bot" in page
+
+
+async def test_a_plain_link_that_breaks_says_nothing_of_tls():
+    async def hang_up(stream):
+        await stream.receive_some()
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    async with trio.open_nursery() as nursery:
+        (listener,) = await nursery.start(partial(trio.serve_tcp, hang_up, 0, host="127.0.0.1"))
+        site = Site(f"http://127.0.0.1:{listener.socket.getsockname()[1]}", "secret")
+        with pytest.raises(Unreached, match=r"^the connection broke off$"):
+            await site.link("one", resume=True)
+        nursery.cancel_scope.cancel()
 
 
 @pytest.mark.slow

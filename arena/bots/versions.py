@@ -1,0 +1,176 @@
+"""Derives a launched bot's version from its files, leaving out what the bot itself writes.
+
+A sandboxed bot writes only to a copy of its folder. Any other bot runs in the folder itself, and no
+portable call says who wrote a file. So a change counts as the bot's own output if it was made while
+the bot was at work, unless it is to source code. What was left out is remembered in the user's
+cache folder, so that the version stays the same from one command to the next.
+"""
+
+import hashlib
+import json
+import math
+import os
+import re
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+import trio
+from filelock import FileLock
+
+from arena.bots.builds import cache_folder
+from arena.bots.entrant import Entrant, Launched
+from arena.bots.folders import Content, Listed, digest_of, fingerprint, listing
+from arena.files import replace_file
+
+_SOURCE_SUFFIX = re.compile(
+    r"(?i)\.(c|cc|cjs|clj|cpp|cs|cxx|dart|erl|exs?|fs|go|h|hpp|hs|java|jl|jsx?|kt|lua|mjs|ml|nim"
+    r"|php|pl|ps1|py|r|rb|rkt|rs|scala|sh|swift|tsx?|zig)"
+)
+_OF_TOOLS = ("node_modules", ".idea", ".vscode", ".DS_Store")
+_MARKS_OF_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")  # in a virtual environment, and in Cargo's target
+_SETTLE_S = 0.25  # a bot may still write just after it has answered
+
+
+class _Record(msgspec.Struct):
+    """What is remembered of one folder. Files go by their path within it."""
+
+    seen: dict[str, Content] = {}  # every file, as it was last seen
+    counted: dict[str, Content] = {}  # the files that make the version, as people last left them
+    runs: dict[str, tuple[int, float]] = {}  # who runs the bot now: a process id, and since when
+
+
+class ContentVersion:
+    """The version that a bot's files give it. Whoever runs the bot does so inside `running`."""
+
+    def __init__(self, entrant: Entrant) -> None:
+        self._bot = bot = (
+            entrant if isinstance(entrant, Launched) and entrant.version_is_content else None
+        )
+        self._folder = Path(os.path.realpath(bot.cwd if bot else ""))
+        self._is_tracked = bot is not None and bot.has_own_folder and bot.sandbox is None
+        self._idle: list[tuple[float, float]] = []  # when it ran, and had nothing to answer
+        self._idle_since = math.inf
+
+    async def current(self) -> str | None:
+        """Return a short hash, or None if the bot's hello decides or its files cannot be read."""
+        with suppress(OSError):
+            if self._bot is not None:
+                files = await trio.to_thread.run_sync(self._fingerprint, self._bot)
+                content = files, self._bot.command, self._bot.build
+                return hashlib.sha256(ascii(content).encode()).hexdigest()[:12]
+        return None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Take what changes in the folder meanwhile for the output of the bot or its build."""
+        run = uuid.uuid4().hex
+
+        def note(is_running: bool) -> None:
+            with suppress(OSError), self._updated_record() as record:
+                record.runs.pop(run, None)
+                if is_running:
+                    record.runs[run] = os.getpid(), time.time()
+
+        try:
+            if self._is_tracked:
+                await trio.to_thread.run_sync(note, True)
+            yield
+        finally:
+            if self._is_tracked:
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(note, False)
+
+    def note_idle(self) -> None:
+        """From now on the bot has nothing to answer, so a change to its data is a person's."""
+        self._idle_since = time.time() + _SETTLE_S
+
+    def note_busy(self) -> None:
+        """From now on the bot is at work again, as it is when it starts and when it is stopped."""
+        if self._idle_since < (now := time.time()):
+            self._idle.append((self._idle_since, now - _SETTLE_S / 10))  # file times lag a little
+        self._idle_since = math.inf
+
+    def _fingerprint(self, bot: Launched) -> str:
+        if not bot.has_own_folder:
+            return _fingerprint_of_named_code(bot.command, self._folder)
+        if not self._is_tracked:
+            return fingerprint(self._folder)
+        with self._updated_record() as record:
+            return digest_of(record.counted)
+
+    @contextmanager
+    def _updated_record(self) -> Iterator[_Record]:
+        """Yield the folder's record with the changes since it was last seen, and then save it."""
+        name = hashlib.sha256(os.fsencode(self._folder)).hexdigest()
+        file = cache_folder().with_name("versions") / f"{name}.json"
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            record, saved = _Record(), ""
+            with suppress(FileNotFoundError, ValueError):
+                # Unlike msgspec, json keeps file names that are not Unicode.
+                record = msgspec.convert(json.loads(saved := file.read_text()), _Record)
+            self._take_in(record, listing(self._folder, leave_out=_belongs_to_a_tool))
+            yield record
+            if (text := json.dumps(msgspec.to_builtins(record))) != saved:
+                file.with_suffix(".new").write_text(text)
+                replace_file(file.with_suffix(".new"), file)
+
+    def _take_in(self, record: _Record, files: dict[str, Listed]) -> None:
+        began = min((since for _, since in record.runs.values()), default=math.inf)
+        record.runs = {run: each for run, each in record.runs.items() if _is_alive(*each)}
+        counted = {}
+        for place, (content, changed_at) in files.items():
+            is_output = changed_at >= began - _SETTLE_S and not _is_source(place)
+            is_known_output = place in record.seen and place not in record.counted
+            if not is_known_output and self._was_idle(changed_at):
+                is_output = False
+            if place in record.counted and not record.runs:
+                is_output = False  # a killed command has left no sign of when its bot ended
+            if content != record.seen.get(place) and not is_output:
+                counted[place] = content
+            elif place in record.counted:
+                counted[place] = record.counted[place]
+        record.seen = {place: each.content for place, each in files.items()}
+        record.counted = counted
+
+    def _was_idle(self, moment: float) -> bool:
+        return moment >= self._idle_since or any(a <= moment < b for a, b in self._idle)
+
+
+def _fingerprint_of_named_code(command: Sequence[str], cwd: Path) -> str:
+    """Hash the programs that a command names, and for a source file all of its kind beside it."""
+    files: set[Path] = set()
+    for word in command:
+        for path in (cwd / word, cwd / word.rpartition(":")[0]):  # the second is FILE.py:FUNCTION
+            if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+                continue
+            if _is_source(path.name):
+                files.update(path.parent.glob(f"*{path.suffix}"))
+            elif word == command[0] or path.suffix == ".jar":  # any other may be its log
+                files.add(path)
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, sorted(files)):
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _belongs_to_a_tool(path: Path) -> bool:
+    """Return whether this is installed packages, which can be huge, or an editor's own state."""
+    return path.name in _OF_TOOLS or any(os.path.exists(path / mark) for mark in _MARKS_OF_TOOLS)  # noqa: PTH110 (never raises)
+
+
+def _is_source(place: str) -> bool:
+    return bool(_SOURCE_SUFFIX.fullmatch(Path(place).suffix)) or place == "bot.toml"
+
+
+def _is_alive(pid: int, since: float) -> bool:
+    """Return whether the process that began a run at `since` is still there."""
+    import psutil  # slow to import
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).create_time() < since + 2  # or its id has been reused
+    return False
