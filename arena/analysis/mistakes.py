@@ -31,7 +31,7 @@ KINDS: Mapping[str, Kind] = {
         "to your stock card.",
     ),
     "risky_stock": Kind(
-        "Stock play that feeds the next seat",
+        "Risky stock play",
         "Your stock card moves a building pile on for the next seat too. If that seat would gain "
         "more than you, as with its last stock cards, block it first, or wait.",
     ),

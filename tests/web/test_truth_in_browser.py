@@ -73,6 +73,16 @@ def test_a_damaged_store_is_noticed_and_so_is_its_repair(page, visit, tmp_path, 
 
 
 @pytest.mark.slow
+def test_a_search_that_fits_two_bots_leads_to_the_games_of_either(page, visit, tmp_path):
+    fill_store(cup := write_tournament(tmp_path, ["Sea Otters", "River Otters"]))
+    visit(cup, "replays.html")
+    page.get_by_label("A bot's name").fill("otters")
+    page.keyboard.press("Enter")
+    expect(page.locator("main li")).to_have_text(["River Otters", "Sea Otters"])
+    page.get_by_role("link", name="Sea Otters").click()
+    expect(page.locator("#found")).to_contain_text("bot: Sea Otters")
+
+
 def test_an_open_replay_learns_of_its_void_and_keeps_its_place(page, visit, tmp_path):
     cup = write_tournament(tmp_path, "ab")
     fill_store(cup)

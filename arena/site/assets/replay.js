@@ -21,7 +21,7 @@
     return absent.includes(seat) ? 0 : index + 1 || Infinity;
   });
   const playback = new Playback(table, places, frames, onShow);
-  const review = byId("review") && new GameReview(playback, stepAt, onReviewReady);
+  const review = byId("review") && new GameReview(playback, onReviewReady);
   let addressTimer = null;
   let following = false; // whether the page scrolls to the mover. Scrolling by hand ends that.
   let cameByLink = false; // whether a link chose the position, rather than the controls

@@ -5,9 +5,9 @@ class GameReview {
   static POLL_MS = 700;
   static MARKS = 12; // more would hide the chart
 
-  // `stepAt` gives a position's step. `onReady` is called if the review arrives later, as on the live site.
-  constructor(playback, stepAt, onReady) {
-    Object.assign(this, { playback, stepAt, panel: document.getElementById("review"), chances: [], lucky: [], mistakes: [] });
+  // `onReady` is called if the review arrives later, as on the live site.
+  constructor(playback, onReady) {
+    Object.assign(this, { playback, panel: document.getElementById("review"), chances: [], lucky: [], mistakes: [] });
     this.summary = "Looking for mistakes…"; // what to say while there is no mistake to show
     const { review, address } = this.panel.dataset;
     if (review) this.build(JSON.parse(review));
@@ -60,7 +60,7 @@ class GameReview {
       const loss = `−${GameReview.percent(cost)}`;
       if (rank < GameReview.MARKS) mark("✖", "mistake", position, seat, `${table.names[seat]}: ${name}, ${loss}`);
       const link = Object.assign(element("a", "", name), { href: `#move=${position}` });
-      list.append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat), `, step ${this.stepAt(position)}`));
+      list.append(element("li", "", element("b", "bad", loss), " ", link, " ", table.nameTag(seat)));
     }
     if (!mistakes.length) list.append(element("li", "", this.summary));
   }

@@ -124,6 +124,12 @@ def test_a_double_click_counts_once(page, site):
     expect(page.locator(".held")).to_have_count(1)
 
 
+def test_the_rules_lead_to_the_protocol(page, site):
+    page.goto(f"{site}rules.html")
+    page.get_by_role("link", name="The protocol").click()
+    expect(page.get_by_role("link", name="Markdown")).to_be_visible()
+
+
 def test_a_hint_marks_a_legal_move(page, site):
     deal(page, site, "junior-2")
     page.keyboard.press("h")
