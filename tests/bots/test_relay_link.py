@@ -80,6 +80,7 @@ async def test_a_cancel_ends_its_own_request_and_no_other(nursery):
         (Connection(CLIENT).send(events.CloseConnection(1001, "going away")), 1001),
         (b"\x8f\x80mask", 1002),  # no frame has this opcode
     ],
+    ids=["close", "malformed"],
 )
 async def test_a_close_or_a_malformed_frame_is_answered_with_a_close(nursery, frame, code):
     ours, theirs = map(trio.SocketStream, trio.socket.socketpair())
