@@ -43,6 +43,7 @@ class PairingQueue:
 
 
 _Levels = list[tuple[int, dict[PairingQueue, None]]]
+_Choice = tuple[PairingQueue, Worker]
 
 
 class Assignment(NamedTuple):
@@ -160,7 +161,20 @@ class Dispatcher:
             bot = next(iter(self._ready))
             del self._ready[bot]
             if choice := self._best_queue(bot):
-                yield self._start(*choice)
+                yield self._start(*self._most_urgent(choice, bot))
+
+    def _most_urgent(self, choice: _Choice, chooser: _Bot) -> _Choice:
+        """Return `choice`, unless one of its opponents can start a game that is further behind.
+
+        Otherwise the bot that chooses first could take an opponent's free slot time after time.
+        """
+        for other in map(self._bot, choice[0].members):
+            if other in self._ready and min(other.levels) < choice[0].level:
+                own = self._best_queue(other)
+                if own is not None and own[0].level < choice[0].level:
+                    self._ready[chooser] = None
+                    return own
+        return choice
 
     def finish(self, assignment: Assignment) -> None:
         self.slots.close(list(assignment.slots), assignment.worker)
@@ -209,7 +223,7 @@ class Dispatcher:
                 if not bot.levels[level]:
                     del bot.levels[level]
 
-    def _best_queue(self, bot: _Bot) -> tuple[PairingQueue, Worker] | None:
+    def _best_queue(self, bot: _Bot) -> _Choice | None:
         """The least advanced of the bot's queues that can start a game."""
         bots, levels = self._bots, sorted(bot.levels.items())
         bot.floor = self._lowest(bot, levels, lambda other: other.keeps_pace)

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from arena.formats.deals import Scheduled
 from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS, custom_rules
 from arena.runner.dispatch import Dispatcher
@@ -126,6 +127,19 @@ def test_games_wait_for_a_bot_that_left_until_it_forfeits():
     rest = simulate(dispatcher, bots)
     assert len(rest) == 20
     assert not any("c" in game.slots for _, game in rest)
+
+
+def test_a_bot_that_returns_gets_games_though_its_rivals_keep_each_other_busy():
+    dispatcher = dispatcher_for(dict.fromkeys("abc", 1), 100)
+    dispatcher.reload(Scheduled("v", ("a", "c"), number) for number in range(10))  # it is ahead
+    dispatcher.leave("c")
+    running = list(dispatcher.assignments())
+    dispatcher.note_latency(dict.fromkeys("ab", 1))
+    dispatcher.arrive("c", 1)
+    for _ in range(5):
+        running += dispatcher.assignments()
+        dispatcher.finish(running.pop(0))
+    assert any("c" in game.slots for game in [*running, *dispatcher.assignments()])
 
 
 def test_the_fallback_plays_only_what_no_other_worker_can():
