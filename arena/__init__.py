@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from arena.api import load_tournament, read_leaderboard, run_tournament
     from arena.config.model import Tournament
-    from arena.errors import ArenaError
     from arena.standings.model import Leaderboard, Row
+    from arena.system.errors import ArenaError
 
 __version__ = "0.3.0"
 __all__ = [

@@ -12,13 +12,12 @@ import click
 import trio
 from tabulate import tabulate
 
-from arena.child_process import usable_cores
 from arena.formats.pairings import select_pairings
 from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS
-from arena.runner.dispatch import Assignment, Dispatcher
-from arena.runner.slots import Worker
+from arena.runner.dispatch import Assignment, Dispatcher, Worker
 from arena.stats.ratings import WHOLE_GAME, DealResult, fit_ratings
+from arena.system.child_process import usable_cores
 from benchmarks import analysis, clients
 from benchmarks.club import play_night
 from benchmarks.comparing import time_comparisons

@@ -13,7 +13,7 @@ import numpy as np
 from arena.analysis.luck import chart, luck_by_seat
 from arena.analysis.mistakes import mistakes_of
 from arena.rules import custom_rules
-from arena.stats.skill import luck_taken
+from arena.stats.ratings import luck_taken
 from benchmarks.opponents import OPPONENTS
 from benchmarks.planted import PLANTED, hoarder, quitter
 from benchmarks.recording import Player, Recorded, record

@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import httpx
 
 from arena.bots.launch import free_port
-from arena.child_process import usable_cores
 from arena.referee.record import bucket_ms
 from arena.storage.results import read_store
 from arena.storage.teams import editing_teams
+from arena.system.child_process import usable_cores
 from benchmarks.rig import posts_received
 
 _POLL_S = 2.0  # as an open page does

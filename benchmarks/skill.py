@@ -9,8 +9,7 @@ import numpy as np
 
 from arena.analysis.luck import luck_by_seat
 from arena.rules import PRESETS
-from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings
-from arena.stats.skill import fit_skill
+from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings, fit_skill
 from benchmarks.recording import Player, record
 from sample_bots import greedy, planner, random_bot
 

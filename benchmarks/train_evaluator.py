@@ -25,10 +25,9 @@ from arena.analysis.evaluator import (
     inputs_of,
     stock_sizes,
 )
-from arena.analysis.lines import Outlook, Rated, rate
-from arena.analysis.luck import outcomes, surprise
+from arena.analysis.judge import Outlook, Rated, rate
+from arena.analysis.luck import WatchedGame, outcomes, surprise
 from arena.analysis.positions import Array
-from arena.analysis.reveals import WatchedGame
 from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules, RulesError, custom_rules
 from arena.rules.notation import to_token

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from arena.child_process import usable_cores
+from arena.system.child_process import usable_cores
 from tests.support.cup import Cup
 from tests.support.pauses import TrioWithoutPauses
 from tests.support.raw_bot import RawBot

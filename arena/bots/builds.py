@@ -1,24 +1,28 @@
 """Makes a launched bot's folder ready to run: builds it, once for each content."""
 
+# MERGED:
+# The steps that put a sandboxed bot's packages in place, before its own build.
+
 import hashlib
 import os
 import shutil
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import trio
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
+from arena.bots.diagnosis import explain_log
 from arena.bots.entrant import Launched, Sandbox
 from arena.bots.folders import TooLarge, copy_folder, fingerprint
 from arena.bots.interface import MOST_ARENA_FAILURES
-from arena.bots.keeper import CANNOT_START, STARTED
 from arena.bots.launch import (
     MONITOR_KEEPS_FAILING,
     Monitor,
@@ -28,23 +32,74 @@ from arena.bots.launch import (
     start_warden,
     why_not_starting,
 )
-from arena.bots.log_advice import explain_log
-from arena.bots.packages import package_steps
-from arena.bots.sandbox.languages import describe_languages
-from arena.bots.sandbox.orders import (
+from arena.bots.process_monitor import CANNOT_START, STARTED
+from arena.bots.waking import Absent
+from arena.sandbox.runtimes import describe_languages, installed, runtimes
+from arena.sandbox.spec import (
     BREACHED,
     NO_SANDBOX,
+    PACKAGES,
     no_sandbox,
     orders_for,
     require_sandbox,
     verdict,
 )
-from arena.bots.sandbox.runtimes import runtimes
-from arena.bots.sandbox.usage import MB, over
-from arena.bots.waking import Absent
-from arena.child_process import usable_cores
-from arena.errors import ArenaError
-from arena.text import log_lines
+from arena.sandbox.usage import MB, over
+from arena.system.child_process import usable_cores
+from arena.system.errors import ArenaError
+from arena.system.text import log_lines
+
+_PIP = ("$PYTHON", "-m", "pip", "install", "--no-cache-dir", "--disable-pip-version-check")
+_MOST_MANIFEST_BYTES = 1 << 14  # tomllib's cost can grow with the square of a file's size
+
+Step = tuple[str, ...]
+
+
+def package_steps(bot: Launched, folder: Path, has_network: bool) -> list[Step]:
+    """Return the commands to run in the sandbox first. `folder` has the bot's files."""
+    return [*(_pip(folder) if has_network else ()), *_npm(bot, folder, has_network)]
+
+
+def _pip(folder: Path) -> list[Step]:
+    wanted = ["-r", "requirements.txt"] if _is_plain_file(folder / "requirements.txt") else []
+    # Beside a pyproject.toml, a requirements.txt is usually the same list with pinned versions.
+    wanted += _declared_dependencies(folder / "pyproject.toml", can_build=not wanted)
+    return [(*_PIP, "--upgrade", "--target", PACKAGES, *wanted)] if wanted else []
+
+
+def _declared_dependencies(file: Path, *, can_build: bool) -> list[str]:
+    """Return pip's arguments for what a pyproject.toml depends on."""
+    if not _is_plain_file(file):
+        return []
+    # Where the list cannot be read here, pip installs the project itself, and says what is wrong.
+    whole_project = ["."] if can_build else []
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+        if file.stat().st_size <= _MOST_MANIFEST_BYTES:
+            values: Any = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            project, poetry = values.get("project", {}), values.get("tool", {}).get("poetry", {})
+            if listed := project.get("dependencies"):
+                return ["--", *map(str.strip, listed)]
+            if "dependencies" not in [*project.get("dynamic", ()), *poetry]:
+                return []
+    return whole_project
+
+
+def _npm(bot: Launched, folder: Path, has_network: bool) -> list[Step]:
+    if not (_is_plain_file(folder / "package.json") and installed("npm")):
+        return []
+    names = {path.name for path in folder.iterdir()}
+    if "node_modules" not in names:
+        installs_itself = not {"install", "ci"}.isdisjoint(" ".join(bot.build or ()).split())
+        return [("npm", "install")] if has_network and not installs_itself else []
+    # node_modules/.bin has links to the packages' tools, which uploads and most copies lose.
+    may_use_tools = bot.build is not None or bot.command[0] != "node"
+    return [("npm", "rebuild", "--ignore-scripts")] if may_use_tools else []
+
+
+def _is_plain_file(path: Path) -> bool:
+    """A contestant's link may lead to a file of the organiser's, so it is not followed."""
+    return not path.is_symlink() and path.is_file()
+
 
 _FAILED = "its build failed: correct what its log names"
 _COMPARE_VERSIONS = ". If it builds at home, compare your versions with those at the log's end"
@@ -227,7 +282,7 @@ def _unreadable(error: OSError) -> Absent:
 
 
 def _proxy_variables() -> dict[str, str]:
-    from arena.bots.sandbox.inside import PROXY_PORT  # which loads on Linux only
+    from arena.sandbox.inside import PROXY_PORT  # which loads on Linux only
 
     names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
     # Maven and Gradle ignore those variables, and read Java's properties.

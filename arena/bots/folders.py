@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from arena.bots.sandbox.usage import FILE_BYTES
+from arena.sandbox.usage import FILE_BYTES
 
 # The first may hold a credential, and neither is part of the content.
 _LEFT_OUT = (".git", "__pycache__")

@@ -1,7 +1,11 @@
 """A bot's function, loaded so that it can share a process with another bot's files."""
 
+# MERGED:
+# A bot that is a Python function in the referee's own process.
+
 import importlib
 import importlib.util
+import math
 import os
 import site
 import sys
@@ -11,15 +15,20 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
+import msgspec
+import trio
+
 import arena
 import sample_bots
+from arena import sdk
 from arena.bots.entrant import Function, Sample
 from arena.bots.interface import BotFault, Reply
-from arena.errors import ArenaError, did_you_mean
+from arena.protocol.messages import Hello
 from arena.protocol.replies import parse_reply
-from arena.sdk.bot import Bot, View, reply_to
-from arena.sdk.files import import_file, version_of
-from arena.text import printable, shorten
+from arena.sdk.bot import Bot, View, checked, reply_to
+from arena.sdk.server import import_file, version_of
+from arena.system.errors import ArenaError, did_you_mean
+from arena.system.text import printable, shorten
 
 # What is in these folders is no bot's own, even if it lies in a bot's folder.
 _LIBRARIES = tuple(
@@ -135,3 +144,27 @@ def _described(error: BaseException) -> str:
         if not file.startswith((*_LIBRARIES, "<")):
             place = f" ({Path(file).name}, line {line})"
     return printable(shorten(text, 300) + place)
+
+
+_decode = msgspec.json.Decoder(sdk.View).decode
+
+
+class InProcessBot:
+    """The function holds up the event loop while it thinks, so it must be a quick one."""
+
+    hello, concurrency, requests_per_minute = Hello(), 1, math.inf
+    shares_cores, not_before = True, 0.0
+
+    def __init__(self, name: str, choose: sdk.Bot) -> None:
+        self.name, self._choose = name, choose
+
+    async def ask(self, request: bytes) -> Reply:
+        await trio.lowlevel.checkpoint()
+        view = _decode(request)
+        try:
+            return Reply(checked(self._choose(view)))
+        except Exception as error:
+            raise BotFault("bad_reply", f"the function raised {error!r}") from error
+
+    async def aclose(self) -> None:
+        pass

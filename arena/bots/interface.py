@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from arena.errors import ArenaError
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import Choice
+from arena.system.errors import ArenaError
 
 EVIDENCE_BYTES = 1024
 # How often one bot's game or build is begun again after a process of the arena has failed.

@@ -14,15 +14,14 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from arena.bots import keeper, liveness
-from arena.bots.diagnosis import explain_command
+from arena.bots import liveness, process_monitor
+from arena.bots.diagnosis import explain_command, explain_log
 from arena.bots.entrant import Entrant, Launched, Sample
-from arena.bots.log_advice import explain_log
-from arena.bots.sandbox.orders import WARDEN, Orders, orders_for
-from arena.bots.sandbox.runtimes import runtimes
-from arena.child_process import PACKAGE_ROOT, end
-from arena.parent_process import apart
-from arena.text import log_lines
+from arena.sandbox.runtimes import runtimes
+from arena.sandbox.spec import WARDEN, Orders, orders_for
+from arena.system.child_process import PACKAGE_ROOT, end
+from arena.system.parent_process import apart
+from arena.system.text import log_lines
 
 _PLACEHOLDER = re.compile(r"\$(?:(PORT|PYTHON)\b|\{(PORT|PYTHON)\})")
 _TAIL_LINES, _DIAGNOSED_LINES = 15, 100
@@ -70,7 +69,9 @@ class Monitor:
                 await self.process.wait()
                 if self._is_keeper and self.has_failed:  # a sandbox dies with its warden
                     group = liveness.process_group_of(self.status_file)
-                    await trio.to_thread.run_sync(keeper.end_tree, self.status_file.name, group)
+                    await trio.to_thread.run_sync(
+                        process_monitor.end_tree, self.status_file.name, group
+                    )
                 self._has_ended = True
 
 
@@ -121,7 +122,7 @@ async def start_keeper(
     command: list[str], cwd: Path, work: Path, log: Path, environment: dict[str, str]
 ) -> Monitor:
     orders = json.dumps({"command": command, "cwd": str(cwd), "log": str(Path.cwd() / log)})
-    return await _start(keeper.__name__, orders.encode() + b"\n", work, log, environment)
+    return await _start(process_monitor.__name__, orders.encode() + b"\n", work, log, environment)
 
 
 async def start_warden(orders: Orders) -> Monitor:
@@ -191,7 +192,7 @@ def _slips_in_command(entrant: Launched | Sample, port: int, folder: Path | None
 def log_tail(log: Path, lines: int = _TAIL_LINES) -> str:
     """Return the last lines since the command was last started."""
     try:
-        output = log.read_bytes()[-8192:].rpartition(keeper.STARTED)[2]
+        output = log.read_bytes()[-8192:].rpartition(process_monitor.STARTED)[2]
     except OSError:
         output = b""
     return "\n".join(log_lines(output)[-lines:])

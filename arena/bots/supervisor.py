@@ -11,11 +11,11 @@ import trio
 from msgspec.structs import replace
 
 from arena.bots.builds import Builds
+from arena.bots.diagnosis import advice_for_a_function
 from arena.bots.entrant import Entrant, Hosted, Launched, Limits
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.interface import MOST_ARENA_FAILURES
-from arena.bots.keeper import CANNOT_START
 from arena.bots.launch import (
     MONITOR_KEEPS_FAILING,
     Monitor,
@@ -25,14 +25,14 @@ from arena.bots.launch import (
     log_tail,
     why_not_starting,
 )
-from arena.bots.log_advice import advice_for_a_function
-from arena.bots.sandbox.orders import BREACHED, NO_SANDBOX, no_sandbox, verdict
+from arena.bots.process_monitor import CANNOT_START
 from arena.bots.versions import ContentVersion
 from arena.bots.waking import Absent, wake
-from arena.child_process import usable_cores
-from arena.errors import ArenaError
 from arena.rules import Rules
-from arena.text import file_stem
+from arena.sandbox.spec import BREACHED, NO_SANDBOX, no_sandbox, verdict
+from arena.system.child_process import usable_cores
+from arena.system.errors import ArenaError
+from arena.system.text import file_stem
 
 _MOST_CRASHES = 3  # in a row, without once being present
 _RESTART_PAUSE_S = 0.2

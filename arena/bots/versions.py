@@ -24,7 +24,7 @@ from filelock import FileLock
 from arena.bots.builds import cache_folder
 from arena.bots.entrant import Entrant, Launched
 from arena.bots.folders import Content, Listed, digest_of, fingerprint, listing
-from arena.files import replace_file
+from arena.system.files import replace_file
 
 _SOURCE_SUFFIX = re.compile(
     r"(?i)\.(c|cc|cjs|clj|cpp|cs|cxx|dart|erl|exs?|fs|go|h|hpp|hs|java|jl|jsx?|kt|lua|mjs|ml|nim"

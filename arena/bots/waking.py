@@ -11,18 +11,17 @@ import trio
 
 from arena.bots.diagnosis import listens_elsewhere
 from arena.bots.entrant import Entrant, Hosted, Limits
-from arena.bots.http.advice import PASSING_STATUSES, explain_status
 from arena.bots.http.bot import ReadyBot
 from arena.bots.http.connection import REFUSED
 from arena.bots.http.endpoint import Endpoint
-from arena.bots.http.response import Misconfigured, Response
+from arena.bots.http.response import PASSING_STATUSES, Misconfigured, Response, explain_status
 from arena.bots.http.transport import HttpSession, Stage
 from arena.bots.interface import EVIDENCE_BYTES, NoReply
 from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE, PRACTICE_PREFIX, PROTOCOL, Hello
 from arena.protocol.replies import parse_hello
 from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules
-from arena.text import shorten
+from arena.system.text import shorten
 
 _HELLO_S = 2.0
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_LOCAL_PAUSE_S = 0.05, 1.0, 0.1

@@ -23,7 +23,6 @@ from arena.bots.entrant import (
     Sandbox,
 )
 from arena.config.bots import read_bot_folder
-from arena.config.commands import split_command
 from arena.config.sandboxing import (
     Private,
     distrusted,
@@ -31,10 +30,10 @@ from arena.config.sandboxing import (
     require_sandbox_for,
 )
 from arena.config.tournament_file import read_settings, sandboxed_folders
-from arena.config.values import check_token, check_url, preset_named
-from arena.errors import ArenaError, did_you_mean, quoted
+from arena.config.values import check_token, check_url, preset_named, split_command
 from arena.rules import PRESETS, Rules
-from arena.text import name_key, shorten
+from arena.system.errors import ArenaError, did_you_mean, quoted
+from arena.system.text import name_key, shorten
 
 _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+|\[[\da-f:]+\]):\d+(/\S*)?")
 _RUNNERS = {".py": "python", ".js": "node", ".mjs": "node"}

@@ -10,19 +10,18 @@ from msgspec.structs import asdict, replace
 
 from arena.bots.entrant import Entrant, Hosted
 from arena.bots.http.bot import ReadyBot
-from arena.bots.sandbox.usage import last_breach
 from arena.bots.supervisor import Supervisors, supervising
 from arena.bots.waking import Absent
-from arena.checks import game_steps, server_steps
+from arena.checks import steps
 from arena.checks.compare import same_server
-from arena.checks.findings import absence_finding
 from arena.checks.model import CheckSettings, Finding, FloorScore, Report, Step
 from arena.checks.probes import FIRST_MOVE, PROBES, Probe
 from arena.checks.redaction import redacted, secrets_of
-from arena.checks.subject import Stopped, Subject
+from arena.checks.subject import Stopped, Subject, absence_finding
 from arena.referee.referee import Referee, refereeing
 from arena.rules import PRESETS, Rules, custom_rules
-from arena.text import counted
+from arena.sandbox.usage import last_breach
+from arena.system.text import counted
 
 _USUAL_VARIANTS = (
     *(PRESETS[name] for name in ("classic", "junior-1", "junior-2")),
@@ -83,24 +82,22 @@ class _Check:
         subject, settings, rules = self.subject, self._settings, self._variants[0]
         await self._step(*PRESENT, partial(self._wake, on_waiting))
         start = trio.current_time()
-        await self._step("hello", "The hello", partial(server_steps.hello, subject))
+        await self._step("hello", "The hello", partial(steps.hello, subject))
         await self._probe(FIRST_MOVE, [rules])
         if self._steps[-1].status == "fail":
             self._why_stopped = self._why_stopped or "the first move failed"
-        await self._step(
-            "connection", "The connection", partial(server_steps.connection, subject, rules)
-        )
+        await self._step("connection", "The connection", partial(steps.connection, subject, rules))
         # Only whole games show whether the bank lasts, so half of the time is kept for them.
         subject.stop_at = start + settings.time_limit_s / 2
         await self._probe_all(settings.variants or _USUAL_VARIANTS)
-        closing = partial(game_steps.closing_message, subject, rules, settings)
+        closing = partial(steps.closing_message, subject, rules, settings)
         await self._step("game-over", "The closing message", closing)
-        crowd = partial(server_steps.concurrency, subject, rules, settings)
+        crowd = partial(steps.concurrency, subject, rules, settings)
         await self._step("concurrency", "Several requests at once", crowd)
         await self._play_variants(
             max(start + settings.time_limit_s, trio.current_time() + settings.time_limit_s / 2)
         )
-        await self._step("latency", "Latency", partial(server_steps.latency, subject))
+        await self._step("latency", "Latency", partial(steps.latency, subject))
         if any(step.status == "fail" for step in self._steps):
             self._why_stopped = self._why_stopped or "an earlier step failed"
         for index in range(len(settings.floors)):
@@ -146,9 +143,7 @@ class _Check:
             share = rules.stock / sum(each.stock for each in self._variants[index:])
             now = trio.current_time()
             self.subject.stop_at = now + (end - now) * share
-            playing = partial(
-                game_steps.whole_games, self.subject, self._referee, rules, self._settings
-            )
+            playing = partial(steps.whole_games, self.subject, self._referee, rules, self._settings)
             await self._step(f"games-{rules.name}", f"Whole games of {rules.name}", playing)
         self.subject.stop_at = math.inf
 
@@ -160,7 +155,7 @@ class _Check:
             # Supervisors tell bots apart by name, and two URLs of one host have the same name.
             label = f"opponent {index + 1}" if index else "opponent"
             entrants.append(replace(floor.against, name=f"{floor.against.name} ({label})"))
-        finding, self._scores[index] = await game_steps.strength(
+        finding, self._scores[index] = await steps.strength(
             floor, entrants, self._supervisors, self._settings
         )
         return finding

@@ -17,7 +17,7 @@ from arena.rules import PRESETS, Rules
 from arena.runner.analyst_main import AnalyseGame
 from arena.runner.analysts import Analysts
 from arena.runner.functions.runner import FunctionRunner
-from arena.runner.settings import RunnerSettings
+from arena.runner.messages import RunnerSettings
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
 # What plays servers is slow to import, and so is imported only where a bot is one.

@@ -11,8 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from arena.bots.entrant import Entrant, Function, Hosted, Sample
-from arena.errors import ArenaError
-from arena.files import explaining_write_errors, write_atomically
 from arena.formats.match import Match
 from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import Publisher
@@ -26,9 +24,11 @@ from arena.publishing.private_files import (
 from arena.publishing.publication import LEADERBOARD_FILE
 from arena.referee.record import FinishedGame
 from arena.stats.models import LATEST_MODEL
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results_writer import write_store
-from arena.text import counted
+from arena.system.errors import ArenaError
+from arena.system.files import explaining_write_errors, write_atomically
+from arena.system.text import counted
 
 
 class _Terms(Struct):

@@ -9,8 +9,7 @@ import click
 
 from arena.checks.compare import Comparison, Side
 from arena.checks.model import Report, Status, Step
-from arena.markup import markdown_text
-from arena.text import counted, printable, printable_lines, shorten
+from arena.system.text import counted, markdown_text, printable, printable_lines, shorten
 
 _MARKS: dict[Status, tuple[str, str | None]] = {
     "pass": ("ok  ", "green"),

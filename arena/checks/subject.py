@@ -1,5 +1,9 @@
 """The bot under test: asks it, times it, and turns its faults into findings."""
 
+# MERGED:
+# Turns a fault or an absence into a finding, whose fix follows the cause and not the step.
+
+import json
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -8,11 +12,12 @@ import trio
 from msgspec.structs import replace
 
 from arena.bots.entrant import Hosted, Limits
-from arena.bots.http.bot import HttpBot, ReadyBot
-from arena.bots.in_process import InProcessBot
-from arena.bots.interface import Bot, NoReply
+from arena.bots.function import InProcessBot
+from arena.bots.http.bot import BadResponse, HttpBot, ReadyBot
+from arena.bots.http.response import REQUEST_STATUSES
+from arena.bots.interface import Bot, BotFault, NoReply
 from arena.bots.supervisor import BotSupervisor
-from arena.checks.findings import fault_finding, may_be_the_request
+from arena.bots.waking import Absent
 from arena.checks.model import CheckLatency, Finding
 from arena.checks.probes import Question
 from arena.protocol.transcript import Transcript
@@ -20,8 +25,69 @@ from arena.referee.clock import Answer, Timer
 from arena.referee.record import Evidence
 from arena.referee.referee import Player, Referee, apply_answer
 from arena.rules import Rules
-from arena.text import log_lines
+from arena.system.text import log_lines
 from sample_bots import greedy
+
+_RESEND = "Send the bot this request to see the fault again, and mend what its detail says."
+_TIMEOUT = (
+    "To avoid a timeout, give every loop and search a bound, and answer within move_ms. Send the "
+    "bot this request to see where it hangs."
+)
+# How a bot that the SDK serves says that its function returned several things that are no plan.
+_SDK_WRONG_SEQUENCE = re.compile(rb"TypeError: the bot returned (array\(|[\[(])")
+
+
+def may_be_the_request(fault: BotFault) -> bool:
+    """Return whether the bot may have tripped over what the request held.
+
+    If not, the fault is one of time, of HTTP, of the host or of how the reply is packed, and a hint
+    about the position would mislead.
+    """
+    if isinstance(fault, BadResponse):
+        return fault.status in REQUEST_STATUSES and not _SDK_WRONG_SEQUENCE.match(fault.received)
+    if isinstance(fault, NoReply):
+        return fault.kind == "unreachable" and not fault.received  # as when it crashes
+    return not (fault.received.lstrip().startswith(b"<") or _is_packed_wrongly(fault.received))
+
+
+def _is_packed_wrongly(body: bytes) -> bool:
+    """Return whether a reply mixes up a move and a list of moves.
+
+    A reply that holds no choice is another matter: the bot may have found none in this position.
+    """
+    try:
+        reply = json.loads(body)
+    except (ValueError, RecursionError):
+        return False
+    match reply:
+        case list() | {"move": list()} | {"moves": dict() | int() | [int() | list(), *_]}:
+            return True
+    return False
+
+
+def fault_finding(evidence: Evidence, where: str, hint: str = "") -> Finding:
+    place = f"{where}, seat {evidence.seat}, step {evidence.step}"
+    return Finding(
+        "fail",
+        f"{evidence.kind} in {place}: {evidence.detail}",
+        hint or (_TIMEOUT if evidence.kind == "timeout" else _RESEND),
+        evidence.kind,
+        evidence.request.decode(),
+        evidence.reply.decode(errors="replace") or None,
+    )
+
+
+def absence_finding(absence: Absent) -> Finding:
+    problem, _, advice = absence.cause.rpartition(": ")
+    return Finding(
+        "fail",
+        problem or advice,
+        problem and f"{advice[:1].upper()}{advice[1:]}.",
+        request=absence.request.decode() or None,
+        reply=absence.reply.decode(errors="replace") or None,
+        log=absence.log or None,
+    )
+
 
 _LOG_LINES, _LOG_BYTES = 15, 1 << 16
 # Another process copies the bot's output to the log, a moment later.

@@ -1,4 +1,4 @@
-"""The `arena` command. Each subcommand is a module here, imported only when it is run."""
+"""The `arena` command. Each subcommand's module is imported only when that command is run."""
 
 import gc
 import importlib
@@ -12,8 +12,8 @@ import click
 
 from arena import __version__
 from arena.cli.given_options import refuse_lost_values
-from arena.errors import ArenaError, Unfinished
-from arena.text import printable_lines
+from arena.system.errors import ArenaError, Unfinished
+from arena.system.text import printable_lines
 
 FAILED, BAD_INPUT, NO_RESULT_YET, INTERRUPTED = 1, 2, 3, 130
 
@@ -45,6 +45,13 @@ _SECTIONS = {
     },
 }
 _COMMANDS = [name for section in _SECTIONS.values() for name in section]
+# The command NAME is the function `NAME_command`, in the module NAME unless it is listed here.
+_MODULES = {
+    **dict.fromkeys(("leaderboard", "replay", "faults", "redo"), "results"),
+    **dict.fromkeys(("init", "new", "variants"), "scaffolding"),
+    **dict.fromkeys(("connect", "submit"), "entering"),
+    "demo": "run",
+}
 # These multiply many small matrices, which NumPy's threads slow down on a busy machine. They
 # start no bot that would inherit the setting.
 _ANALYSING = ("review", "verify")
@@ -76,9 +83,10 @@ class _LazyGroup(click.Group):
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         gc.disable()  # importing makes many objects, and next to no garbage
         try:
-            command: click.Command = importlib.import_module(f"arena.cli.{cmd_name}").command
+            module = importlib.import_module(f"arena.cli.{_MODULES.get(cmd_name, cmd_name)}")
         finally:
             gc.enable()
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def resolve_command(

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from arena.errors import ArenaError, did_you_mean
-from arena.sdk import files, make_app, serve
+from arena.sdk import make_app, serve, server
 from arena.sdk.server import accepts
+from arena.system.errors import ArenaError, did_you_mean
 from sample_bots import MODULES
 
 
@@ -19,7 +19,7 @@ from sample_bots import MODULES
 @click.argument("name")
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 lets others connect.")
 @click.option("--port", type=click.IntRange(0, 65535), help="[default: $PORT, or else 8000]")
-def command(name: str, host: str, port: int | None) -> None:
+def bot_command(name: str, host: str, port: int | None) -> None:
     """Serve a sample bot, or your own.
 
     NAME is random, greedy, planner, champion or master. Or it is FILE.py:OBJECT or
@@ -48,7 +48,7 @@ def _find(name: str) -> Any:
             raise ArenaError(f'{module_name} has no "{path}". {hint}'.strip())
         found = getattr(found, part)
     if accepts(found, arguments=1):
-        return make_app(found, version=files.version_of(module))
+        return make_app(found, version=server.version_of(module))
     return found
 
 
@@ -59,7 +59,7 @@ def _import(name: str) -> ModuleType:
     sys.path.insert(0, str(folder))
     try:
         if is_file and file.is_file():
-            return files.import_file(file)
+            return server.import_file(file)
         return importlib.import_module(name)
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
@@ -71,6 +71,6 @@ def _import(name: str) -> ModuleType:
 def _own_frames(error: Exception) -> str:
     """The traceback without the frames of the import machinery, which are no help to an author."""
     report = traceback.TracebackException.from_exception(error)
-    ours = (__file__, files.__file__, importlib.__file__, "<frozen importlib")
+    ours = (__file__, server.__file__, importlib.__file__, "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
     return "".join(report.format()).rstrip()

@@ -12,8 +12,8 @@ import click
 from arena.bots.entrant import Entrant, Function, Launched, Sample
 from arena.checks.reports import inert
 from arena.cli import say
-from arena.errors import ArenaError
-from arena.files import explaining_write_errors, write_atomically
+from arena.system.errors import ArenaError
+from arena.system.files import explaining_write_errors, write_atomically
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _DAY_S = 86_400

@@ -26,8 +26,8 @@ from arena.cli import FAILED, bot_options, say
 from arena.config.model import MAX_GAMES
 from arena.config.sandboxing import refuse_nested
 from arena.config.tournament_file import check_submission_name
-from arena.event_loop import run_loop
-from arena.markup import readable_json
+from arena.system.event_loop import run_loop
+from arena.system.text import readable_json
 
 # One cause often fails many steps, and a few examples of it are enough.
 _MOST_EVIDENCE = 3
@@ -69,7 +69,7 @@ _PATIENCE_S = 3.0
     help="The least score against that opponent that passes.",
 )
 @bot_options.inert_errors()
-def command(
+def check_command(
     bot: str,
     tournament: Path | None,
     variants: tuple[str, ...],

@@ -18,9 +18,9 @@ from arena.checks.reports import comparison_text, inert
 from arena.cli import FAILED, INTERRUPTED, NO_RESULT_YET, bot_options, say
 from arena.config.model import MAX_GAMES
 from arena.config.sandboxing import refuse_nested
-from arena.event_loop import run_loop
-from arena.markup import readable_json
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
+from arena.system.event_loop import run_loop
+from arena.system.text import readable_json
 
 _EXIT_CODES = {"stronger": 0, "not_stronger": FAILED, "inconclusive": NO_RESULT_YET}
 _ELO = bot_options.Number(-1000, 1000)
@@ -62,7 +62,7 @@ _FIRST_LINE_S, _SLOWEST_LINES_S = 5.0, 60.0
 )
 @click.option("--json", type=bot_options.REPORT_FILE, help="Write a JSON report here.")
 @bot_options.inert_errors()
-def command(
+def compare_command(
     new: str,
     old: str,
     tournament: Path | None,

@@ -10,14 +10,14 @@ from tabulate import tabulate
 from arena.cli import say
 from arena.config.model import Tournament
 from arena.config.sandboxing import refuse_without_sandbox
-from arena.errors import ArenaError
-from arena.event_loop import run_loop
 from arena.formats.interface import Series
 from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
 from arena.runner.forecast import Forecast, forecast
 from arena.storage.results import read_store
-from arena.text import counted, duration, printable
+from arena.system.errors import ArenaError
+from arena.system.event_loop import run_loop
+from arena.system.text import counted, duration, printable
 from arena.tournament.file_checks import likely_mistakes, refuse_contradictions
 from arena.tournament.options import RunOptions, default_workers
 from arena.tournament.planning import plan_of_next_run, resume_format

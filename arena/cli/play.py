@@ -15,11 +15,11 @@ from arena.bots.waking import Absent
 from arena.checks.arguments import Conditions, read_bot, read_conditions, read_variant
 from arena.cli import say
 from arena.cli.bot_options import check_seed, refuse_unused_token
-from arena.errors import ArenaError
-from arena.event_loop import run_loop
-from arena.listening import listen, url_of, wsgi_server
 from arena.rules import PRESETS, Rules
-from arena.text import log_lines
+from arena.system.errors import ArenaError
+from arena.system.event_loop import run_loop
+from arena.system.listening import listen, url_of, wsgi_server
+from arena.system.text import log_lines
 from arena.web.app import MAX_REQUEST_BYTES, create_play_app
 from arena.web.play.tables import Tables
 from arena.web.thinker import Thinker
@@ -42,7 +42,7 @@ _LOG_GAP_S = 0.25
     callback=lambda context, option, seed: seed and check_seed(context, option, seed),
     help="Deal the same cards each time.",
 )
-def command(
+def play_command(
     bot: str,
     variant: str | None,
     port: int,

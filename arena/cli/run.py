@@ -1,23 +1,98 @@
 """`arena run`: plays the games that the store lacks, then publishes."""
 
+# MERGED:
+# Shows a run's progress: a bar on a terminal, and a few plain lines elsewhere.
+
+# MERGED:
+# `arena demo`: the sample bots play across the presets.
+
 import gc
+import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from arena.bots.entrant import SAMPLE_BOTS, Sample
 from arena.cli import INTERRUPTED, NO_RESULT_YET, output_columns, say
-from arena.cli.progress import progress_for_console
-from arena.config.model import Season
+from arena.config.model import Season, Tournament
 from arena.config.season_file import is_season_file
+from arena.rules import PRESETS, custom_rules
 from arena.standings.model import Leaderboard
 from arena.standings.season import season_terminal_text
 from arena.standings.text import terminal_text
-from arena.text import counted, printable
+from arena.system.text import counted, duration, printable, printable_lines
 from arena.tournament.loading import load_file, load_tournament
-from arena.tournament.options import RunOptions
+from arena.tournament.options import Progress, RunOptions
 from arena.tournament.run import run_and_publish
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_LINES = 10
+_LINE_GAP_S = 2.0
+
+
+def progress_for_console() -> Progress:
+    return _Bar() if sys.stderr.isatty() else _Lines()
+
+
+class _Lines(Progress):
+    def __init__(self) -> None:
+        self._before: int | None = None
+
+    def say(self, message: str) -> None:
+        say(message)
+
+    def show(self, played: int, planned: int) -> None:
+        now, left = time.monotonic(), planned - played
+        if self._before is None:
+            self._before = self._told = played
+            self._start = self._told_at = now
+            kept = f", with {played:,} already in the store" if played else ""
+            say(f"Playing {counted(left, 'game')}{kept}.")
+        far_enough = (played - self._told) * _LINES >= planned - self._before > 0
+        if left > 0 and far_enough and now - self._told_at >= _LINE_GAP_S:
+            self._told, self._told_at = played, now
+            left_s = (now - self._start) * left / (played - self._before)
+            say(f"{played:,} of {planned:,} games, about {duration(left_s)} left.")
+
+    def end(self) -> None:
+        self._before = None
+
+
+class _Bar(Progress):
+    def __init__(self) -> None:
+        self._bar: tqdm[NoReturn] | None = None
+
+    def say(self, message: str) -> None:
+        if self._bar is None:
+            say(message)
+        else:
+            self._bar.write(printable_lines(message), file=sys.stderr)
+
+    def show(self, played: int, planned: int) -> None:
+        from tqdm import tqdm
+
+        if self._bar is None:
+            self._bar = tqdm(
+                total=planned,
+                initial=played,
+                smoothing=0.02,
+                dynamic_ncols=True,
+                bar_format="{percentage:3.0f}% {bar} {n:,}/{total:,} games, {remaining} remaining",
+            )
+        self._bar.total = planned
+        self._bar.update(played - self._bar.n)
+
+    def end(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
 
 
 @click.command("run")
@@ -31,7 +106,7 @@ from arena.tournament.run import run_and_publish
 )
 @click.option("--workers", type=int, metavar="N", help="Referee processes. [default: to suit]")
 @click.option("--dask", metavar="ADDRESS", help="Play on the Dask cluster with this scheduler.")
-def command(
+def run_command(
     file: Path,
     out: Path | None,
     dry_run: bool,
@@ -53,7 +128,7 @@ def command(
         fresh=fresh, forfeit_absent=forfeit_absent, close=close, workers=workers, dask=dask
     )
     if is_season_file(file) and not dry_run:
-        from arena.tournament.season import run_season  # it brings the whole site
+        from arena.tournament.run import run_season  # it brings the whole site
 
         season = load_file(file)
         assert isinstance(season, Season)
@@ -129,3 +204,30 @@ def print_result(board: Leaderboard, folder: Path) -> None:
 
 def _print_page(folder: Path) -> None:
     click.echo(f"The page is {printable(str((folder / 'index.html').absolute()))}")
+
+
+_BOTS = [name for name in SAMPLE_BOTS if name != "master"]  # a fifth would double the games
+
+
+@click.command("demo")
+@click.option(
+    "--out", type=Path, metavar="DIR", default=Path("leaderboards", "demo"), show_default=True
+)
+def demo_command(out: Path) -> None:
+    """Play the sample bots over HTTP across the presets, and publish."""
+    say(f"Starting the sample bots: {', '.join(_BOTS)}.")
+    with tempfile.TemporaryDirectory(prefix="arena-demo-") as private:
+        tournament = Tournament(
+            path=Path(private, "demo.toml"),
+            name="Demo Cup",
+            variants=(*PRESETS.values(), custom_rules("four-seats", "short", players=4)),
+            bots=tuple(Sample(name=name, sample=name) for name in _BOTS),
+            games=4,
+            seed="demo",
+            analysis=True,
+            review_moves=900,  # or reviewing would take longer than playing
+        )
+        board, _ = run_and_publish(tournament, out, RunOptions(), progress_for_console())
+    print_result(board, out)
+    if not board.finished:
+        raise SystemExit(NO_RESULT_YET)

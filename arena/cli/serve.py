@@ -15,20 +15,19 @@ from arena.cli import say
 from arena.config.model import Season, Tournament
 from arena.config.sandboxing import refuse_without_sandbox
 from arena.config.season_file import read_teams_round
-from arena.event_loop import stop_signals
-from arena.listening import listen, url_of, wsgi_server
-from arena.storage.locks import holding
+from arena.storage.database import holding
 from arena.storage.organiser import editing_organiser, organiser_path, reading_organiser
+from arena.system.event_loop import stop_signals
+from arena.system.listening import listen, url_of, wsgi_server
 from arena.tournament.loading import is_finished, load_file, rounds_of, warnings_of
 from arena.tournament.scheduled_round import starts_by_itself
 from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web.app import MAX_REQUEST_BYTES, create_app
-from arena.web.handover import HandoverChannel
-from arena.web.large_bodies import with_large_bodies
 from arena.web.teams.join import announce, reachable_site
 from arena.web.teams.state import resume_upload_checks
 from arena.web.teams.upload_panel import upload_warning
 from arena.web.teams.uploads import large_body_gate
+from arena.web.waitress_hooks import HandoverChannel, with_large_bodies
 
 _THREADS = 16
 _IDLE_S = 20  # a browser holds several connections, and a full room must not use them all up
@@ -67,7 +66,7 @@ def _check_public_url(_context: click.Context, _option: object, url: str | None)
     help="With --play: for the launched bots that run at once. [default: half the machine's]",
 )
 @click.pass_context
-def command(
+def serve_command(
     context: click.Context,
     file: Path,
     play: bool,

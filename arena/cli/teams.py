@@ -11,9 +11,9 @@ from tabulate import tabulate
 from arena.cli import say
 from arena.config.model import Registration, Tournament
 from arena.config.season_file import read_teams_round
-from arena.errors import ArenaError, did_you_mean
 from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
-from arena.text import counted, printable
+from arena.system.errors import ArenaError, did_you_mean
+from arena.system.text import counted, printable
 from arena.tournament.loading import load_file, refuse_shared_names, rounds_of
 from arena.tournament.registration import join_code, written_code
 
@@ -43,7 +43,7 @@ def _open() -> _Opened:
 
 def _recording() -> AbstractContextManager[None]:
     """Have the rounds that have begun record what is done to their teams inside."""
-    from arena.tournament.unattended import changing_teams  # slow to import
+    from arena.tournament.decisions import changing_teams  # slow to import
 
     file: Path = click.get_current_context().obj
     return changing_teams(lambda: rounds_of(load_file(file)), say)
@@ -52,7 +52,7 @@ def _recording() -> AbstractContextManager[None]:
 @click.group("teams", invoke_without_command=True)
 @click.argument("file", type=click.Path(path_type=Path))
 @click.pass_context
-def command(context: click.Context, file: Path) -> None:
+def teams_command(context: click.Context, file: Path) -> None:
     """Manage the teams that entered themselves in the tournament FILE.
 
     With no command, it lists them. Changes show on the site at once, and a run follows them.
@@ -62,7 +62,7 @@ def command(context: click.Context, file: Path) -> None:
         context.invoke(list_teams)
 
 
-@command.command("list")
+@teams_command.command("list")
 def list_teams() -> None:
     """List the teams, with their states and URLs."""
     registration = _open().registration
@@ -78,7 +78,7 @@ def list_teams() -> None:
     )
 
 
-@command.command("code")
+@teams_command.command("code")
 @click.option("--new", is_flag=True, help="Draw another. The old code stops working.")
 def show_code(new: bool) -> None:
     """Print the join code."""
@@ -92,7 +92,7 @@ def show_code(new: bool) -> None:
     click.echo(printable(join_code(file, registration)))
 
 
-@command.command("remove")
+@teams_command.command("remove")
 @_names
 @_numbers
 def remove(names: Sequence[str], numbers: Sequence[int]) -> None:
@@ -109,7 +109,7 @@ def remove(names: Sequence[str], numbers: Sequence[int]) -> None:
         click.echo(f"Removed {printable(team.name)}.")
 
 
-@command.command("restore")
+@teams_command.command("restore")
 @_names
 @_numbers
 def restore(names: Sequence[str], numbers: Sequence[int]) -> None:
@@ -124,7 +124,7 @@ def restore(names: Sequence[str], numbers: Sequence[int]) -> None:
         click.echo(f"Restored {printable(team.name)}.")
 
 
-@command.command("link")
+@teams_command.command("link")
 @_names
 @_numbers
 @click.option("--new-token", is_flag=True, help="Replace the bot token too, if the link leaked.")
@@ -147,13 +147,13 @@ def reissue(names: Sequence[str], numbers: Sequence[int], new_token: bool) -> No
         say("Its page shows the new token, which its bot needs from the next run on.")
 
 
-@command.command("close")
+@teams_command.command("close")
 def close() -> None:
     """Let no more teams join. Those that are in keep their pages."""
     _set_open(False)
 
 
-@command.command("open")
+@teams_command.command("open")
 def reopen() -> None:
     """Let teams join again."""
     _set_open(True)

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from arena.cli import FAILED, say
-from arena.errors import ArenaError, quoted
 from arena.publishing.verify.folder import verify
 from arena.publishing.verify.reading import SHA256, Mismatch
 from arena.publishing.verify.report import report
 from arena.publishing.verify.season import is_season, verify_season
-from arena.text import printable, shorten
+from arena.system.errors import ArenaError, quoted
+from arena.system.text import printable, shorten
 
 
 @click.command("verify")
@@ -28,7 +28,7 @@ from arena.text import printable, shorten
     is_flag=True,
     help="Recompute the luck of all games, even if it decides no rank and a sample would do.",
 )
-def command(folder: Path, hashes: tuple[str, ...], every: bool) -> None:
+def verify_command(folder: Path, hashes: tuple[str, ...], every: bool) -> None:
     """Check a published folder: its seeds, deals, every move, and the standings.
 
     It needs nothing but DIR. Exits with 1 at the first thing that is wrong. Otherwise it reports

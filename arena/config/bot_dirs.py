@@ -9,8 +9,8 @@ from pathlib import Path
 
 from arena.config.model import check_bot_count
 from arena.config.values import check_path
-from arena.errors import ArenaError, quoted, within
-from arena.text import printable
+from arena.system.errors import ArenaError, quoted, within
+from arena.system.text import printable
 
 BOT_FILE = "bot.toml"
 _MISNAMED = re.compile(r"(?i).*\.toml(\.\w+)?|bot([_ -]toml|\.(txt|tml|tom|ya?ml|ini))")

@@ -10,12 +10,11 @@ from msgspec import structs
 
 from arena.bots.entrant import Entrant, Hosted, Launched, Sample
 from arena.config.bot_dirs import BOT_FILE
-from arena.config.commands import for_this_system, read_command
 from arena.config.files import read_toml
 from arena.config.model import check_bot_count
 from arena.config.schema import BotFile, BotTable, only_one_of, read_secret, read_table
-from arena.config.values import check_name
-from arena.errors import ArenaError, quoted, within
+from arena.config.values import check_name, for_this_system, read_command
+from arena.system.errors import ArenaError, quoted, within
 
 
 def read_bot_tables(

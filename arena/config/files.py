@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from arena.config.model import MAX_FILE_BYTES
 from arena.config.values import BACKSLASH_HINT
-from arena.errors import ArenaError, quoted
-from arena.text import printable, shorten
+from arena.system.errors import ArenaError, quoted
+from arena.system.text import printable, shorten
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig"]
 _UNICODE += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]

@@ -11,8 +11,8 @@ from msgspec import structs
 from arena.bots.entrant import Entrant, Launched
 from arena.config.model import Tournament
 from arena.config.schema import TournamentFile
-from arena.errors import ArenaError, quoted, within
 from arena.formats.plan import FormatName
+from arena.system.errors import ArenaError, quoted, within
 
 _FORMATS_OF: dict[str, tuple[FormatName, ...]] = {
     "challengers": ("gauntlet",),

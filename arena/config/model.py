@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits, Sandbox
-from arena.errors import ArenaError, quoted, within
 from arena.formats.deals import Deals
 from arena.formats.plan import FormatName, Ranking
 from arena.rules import Rules
-from arena.text import counted, file_stem
+from arena.system.errors import ArenaError, quoted, within
+from arena.system.text import counted, file_stem
 
 MAX_FILE_BYTES = 1 << 20
 MAX_BOTS = 1000

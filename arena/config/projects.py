@@ -19,7 +19,7 @@ from arena.sdk.starters.single_files import (
     read_java,
     serving_command,
 )
-from arena.text import printable_lines, shorten
+from arena.system.text import printable_lines, shorten
 
 # These folders hold libraries, tests and what builds made, and so not the bot's own program.
 _SKIPPED = re.compile(r"\..*|node_modules|vendor|v?env|target|build|dist|out|tests?|__\w+__")

@@ -12,8 +12,8 @@ from arena.config.files import read_toml
 from arena.config.model import MAX_BOTS, MAX_NAME_LENGTH, MAX_ROUNDS, Season, Tournament
 from arena.config.schema import Name, PathText, TournamentFile, read_table
 from arena.config.tournament_file import read_tournament
-from arena.errors import ArenaError, quoted, within
-from arena.text import printable, shorten
+from arena.system.errors import ArenaError, quoted, within
+from arena.system.text import printable, shorten
 
 
 class SeasonFile(Struct):

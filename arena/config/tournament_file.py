@@ -43,11 +43,11 @@ from arena.config.schema import (
     read_table,
 )
 from arena.config.values import check_name, preset_named
-from arena.errors import ArenaError, did_you_mean, quoted, within
 from arena.formats.deals import Deals
 from arena.formats.plan import Ranking
 from arena.rules import PRESETS, Rules, custom_rules
-from arena.text import look_of, name_key, printable, shorten
+from arena.system.errors import ArenaError, did_you_mean, quoted, within
+from arena.system.text import look_of, name_key, printable, shorten
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
 

@@ -4,8 +4,8 @@ import csv
 import io
 import zipfile
 
-from arena.errors import ArenaError, quoted
-from arena.text import printable, shorten
+from arena.system.errors import ArenaError, quoted
+from arena.system.text import printable, shorten
 
 _MAX_UNPACKED_BYTES = 32 << 20
 _MAX_CELLS = 1_000_000

@@ -29,7 +29,6 @@ from typing import Literal, NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from arena.errors import ArenaError, quoted
 from arena.formats.deals import Scheduled
 from arena.formats.plan import Inactivity, Plan
 from arena.lifecycle.events import (
@@ -57,6 +56,7 @@ from arena.lifecycle.events import (
     Voided,
     Withdrew,
 )
+from arena.system.errors import ArenaError, quoted
 
 Phase = Literal[
     "pending", "running", "finished", "closing", "closed", "reopened", "replaying", "cancelled"

@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from arena.protocol.messages import PROTOCOL, Hello
 from arena.rules.moves import PASS, Discard, Move, Play
-from arena.text import printable, shorten
+from arena.system.text import printable, shorten
 
 # An index into legal_moves, or the moves to make.
 Choice: TypeAlias = int | tuple[Move, ...]

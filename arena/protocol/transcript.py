@@ -7,7 +7,7 @@ from arena.protocol.replies import Choice
 from arena.rules.game import Game, IllegalMove
 from arena.rules.moves import Move
 from arena.rules.view import view_of
-from arena.text import shorten
+from arena.system.text import shorten
 
 _FORCED_MOVES_AT_ONCE = 256
 

@@ -15,16 +15,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from arena.files import (
-    PARTIAL_SUFFIX,
-    FileInUse,
-    explaining_write_errors,
-    replace_file,
-    replacing,
-    write_atomically,
-)
 from arena.formats.plan import Plan
-from arena.markup import readable_json
 from arena.publishing.publication import LEADERBOARD_FILE, has_files
 from arena.referee.record import PlayedGame
 from arena.site.static import StaticSite
@@ -33,6 +24,15 @@ from arena.standings.model import FORMATS, Leaderboard
 from arena.standings.tally import Luck
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store
+from arena.system.files import (
+    PARTIAL_SUFFIX,
+    FileInUse,
+    explaining_write_errors,
+    replace_file,
+    replacing,
+    write_atomically,
+)
+from arena.system.text import readable_json
 
 PLAN_FILE = "plan.json"
 # The standings again, in the forms that people open in other programs.

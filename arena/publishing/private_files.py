@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from arena.errors import ArenaError
-from arena.files import explaining_write_errors
 from arena.storage.database import unused_name
+from arena.system.errors import ArenaError
+from arena.system.files import explaining_write_errors
 
 COMPARISON_SUFFIX = ".arena.compare"
 COMPARISON_STORE, COMPARISON_TERMS = "compare.arena.db", "compare.json"

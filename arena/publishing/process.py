@@ -7,13 +7,13 @@ from pathlib import Path
 
 import trio
 
-from arena.child_process import Child
-from arena.errors import ArenaError
 from arena.formats.plan import Plan
 from arena.publishing.process_main import PublishOrder, PublishReport
 from arena.runner.analysts import StoreAnalyst
 from arena.standings.model import Leaderboard
-from arena.text import counted
+from arena.system.child_process import Child
+from arena.system.errors import ArenaError
+from arena.system.text import counted
 
 _TELL_S = 15.0
 

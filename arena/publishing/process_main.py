@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from arena.errors import ArenaError
 from arena.formats.plan import Plan
 from arena.lifecycle.events import Place
-from arena.parent_process import Parent
 from arena.publishing.publication import publication_of
 from arena.standings.model import Leaderboard
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results import Publication, read_store, vanished
+from arena.system.errors import ArenaError
+from arena.system.parent_process import Parent
 
 
 class PublishOrder(Struct):

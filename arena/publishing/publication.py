@@ -12,9 +12,9 @@ import msgspec
 
 from arena import __version__
 from arena.config.model import Tournament
-from arena.errors import ArenaError
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results import Publication, Store
+from arena.system.errors import ArenaError
 
 LEADERBOARD_FILE = "leaderboard.json"
 ROUNDS = "rounds"  # in a season's folder

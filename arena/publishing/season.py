@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from arena.files import write_atomically
-from arena.markup import readable_json
 from arena.publishing.publication import LEADERBOARD_FILE
+from arena.site.pages import season_page
 from arena.site.rendering import ASSET_FOLDER, ASSETS, HOME, Site
-from arena.site.season import season_page
 from arena.standings.season import SEASON_COPIES, SeasonBoard
+from arena.system.files import write_atomically
+from arena.system.text import readable_json
 
 
 def publish_season(board: SeasonBoard, folder: Path) -> tuple[str, ...]:

@@ -29,8 +29,8 @@ from arena.bots.interface import (
     Route,
     Undelivered,
 )
-from arena.errors import ArenaError
 from arena.referee.pacing import LinkAllowance, LinkWait, Pacer
+from arena.system.errors import ArenaError
 
 if TYPE_CHECKING:  # slow to import, and a game of functions needs no HTTP client
     from arena.bots.http.bot import ReadyBot

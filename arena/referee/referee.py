@@ -10,7 +10,6 @@ import trio
 
 from arena.bots.entrant import Limits
 from arena.bots.interface import Bot, BotFault, Reply
-from arena.child_process import usable_cores
 from arena.protocol.messages import LastFault
 from arena.protocol.transcript import Transcript
 from arena.referee.admission import Admission, Capacity
@@ -27,6 +26,7 @@ from arena.referee.record import (
 )
 from arena.rules import Game, IllegalMove, Rules
 from arena.rules.notation import FORFEIT, to_token
+from arena.system.child_process import usable_cores
 
 # A forfeit with one of these suggests that the bot is asleep or down, rather than wrong.
 _SIGNS_OF_ABSENCE = ("timeout", "unreachable", "http_status")

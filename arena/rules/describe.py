@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from arena.rules.game import Ending
 from arena.rules.moves import WILD
 from arena.rules.variants import Rules
-from arena.text import counted
+from arena.system.text import counted
 
 ENDINGS_IN_WORDS = {
     Ending.STOCK_EMPTY: "the last stock card was played",

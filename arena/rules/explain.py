@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from arena.rules.cards import Table
 from arena.rules.moves import WILD, Discard, Move, Pass, Play
-from arena.rules.table import Table
-from arena.text import shorten
+from arena.system.text import shorten
 
 _WILD_HINT = ": a wild is always card 0, whatever it stands for"
 

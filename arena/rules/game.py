@@ -6,10 +6,9 @@ from typing import Any, Self
 
 from msgspec import Struct, ValidationError, convert
 
+from arena.rules.cards import Table, shuffled
 from arena.rules.explain import why_illegal
 from arena.rules.moves import PASS, WILD, Discard, Move, Play, move_table
-from arena.rules.shuffle import shuffled
-from arena.rules.table import Table
 from arena.rules.variants import Rules
 
 MAX_MOVES = 20_000

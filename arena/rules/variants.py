@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct, structs
 
-from arena.errors import ArenaError, did_you_mean
+from arena.system.errors import ArenaError, did_you_mean
 
 Style = Literal["discard-one", "discard-all", "stacks"]
 

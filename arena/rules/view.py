@@ -4,9 +4,9 @@ from collections import Counter
 
 from msgspec import Struct
 
+from arena.rules.cards import shuffled
 from arena.rules.game import Game
 from arena.rules.moves import Move
-from arena.rules.shuffle import shuffled
 from arena.rules.variants import Rules
 
 

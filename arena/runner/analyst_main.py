@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from arena.errors import ArenaError
-from arena.parent_process import Parent, step_back
 from arena.rules import Rules
+from arena.system.errors import ArenaError
+from arena.system.parent_process import Parent, step_back
 
 _GAMES_AT_ONCE = 50
 _LOOK_S = 0.5
@@ -45,7 +45,7 @@ class AnalyseStore(Struct, tag=True):
     def carry_out(self) -> Analysed:
         if self.in_background:
             step_back()
-        from arena.storage.luck import LuckFile
+        from arena.storage.analysis import LuckFile
         from arena.storage.results import read_store
 
         file, serial = LuckFile(path := Path(os.fsdecode(self.store))), 0

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import trio
 
-from arena.child_process import Child, usable_cores
-from arena.errors import ArenaError
 from arena.runner.analyst_main import Analysed, AnalyseGame, AnalyseStore
+from arena.system.child_process import Child, usable_cores
+from arena.system.errors import ArenaError
 
 _MOST_ANALYSTS = 8
 _GAMES_PER_ANALYST = 16  # fewer are not worth starting a process

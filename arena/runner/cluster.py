@@ -11,10 +11,10 @@ import msgspec
 import trio
 
 from arena import __version__
-from arena.errors import ArenaError
 from arena.runner.messages import Failed, Order, Report
 from arena.runner.pool import WorkerPool
 from arena.runner.worker import work_remotely
+from arena.system.errors import ArenaError
 
 _CONNECT_S, _FIRST_WORKER_S, _POLL_S = 10, 20, 0.5
 _ABANDONED_S = 10  # after this long without a heartbeat, a worker stops by itself

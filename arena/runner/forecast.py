@@ -15,13 +15,13 @@ from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.interface import BotFault
 from arena.bots.supervisor import BotSupervisor, supervising
 from arena.bots.waking import Absent, practice_game
-from arena.child_process import usable_cores
 from arena.config.model import Tournament
 from arena.formats.interface import Series
 from arena.referee.admission import REFEREE_MS_PER_REQUEST
 from arena.referee.referee import Player, apply_answer, refereeing
 from arena.rules import Game, Rules
-from arena.runner.slots import GAMES_PER_SLOT
+from arena.runner.dispatch import GAMES_PER_SLOT
+from arena.system.child_process import usable_cores
 
 _SIMULATED_GAMES, _SIMULATED_MOVES = 40, 20_000
 _PRACTICE_REQUESTS, _PRACTICE_S = 40, 2.0

@@ -7,10 +7,8 @@ from typing import NamedTuple, TypeAlias
 import trio
 
 from arena.bots.entrant import Limits
-from arena.bots.http.addresses import is_loopback
 from arena.bots.http.bot import ReadyBot
-from arena.child_process import Child, usable_cores
-from arena.errors import ArenaError
+from arena.runner.dispatch import Worker
 from arena.runner.messages import (
     HEARTBEAT_S,
     BotTried,
@@ -24,8 +22,10 @@ from arena.runner.messages import (
     TryBot,
     receive_batch,
 )
-from arena.runner.slots import Worker
 from arena.runner.worker import this_machine, work
+from arena.system.addresses import is_loopback
+from arena.system.child_process import Child, usable_cores
+from arena.system.errors import ArenaError
 
 _SILENT_BEATS = 30
 _RESTARTS = 3

@@ -17,15 +17,20 @@ from arena.referee.blame import MOST_OUTAGES_PER_GAME
 from arena.referee.pacing import MOST_WAITS, LinkWait, Pace, Wait
 from arena.referee.record import Absence, FinishedGame, GameRecord
 from arena.runner.cluster import run_cluster
-from arena.runner.dispatch import Assignment, Dispatcher
-from arena.runner.messages import BotDown, Finished, Interrupted, Latencies, PlayGame
+from arena.runner.dispatch import Assignment, Dispatcher, Worker
+from arena.runner.messages import (
+    BotDown,
+    Finished,
+    Interrupted,
+    Latencies,
+    PlayGame,
+    RunnerSettings,
+)
 from arena.runner.pool import PoolEvent, WorkerJoined, WorkerLost, WorkerPool
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations
-from arena.runner.settings import RunnerSettings
-from arena.runner.slots import Worker
 from arena.runner.waker import Waker, Woken
-from arena.text import counted, duration
+from arena.system.text import counted, duration
 
 # The first games wait for the last bot only while others keep arriving this closely.
 _GATHER_S = 2.0

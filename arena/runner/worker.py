@@ -15,9 +15,6 @@ import trio
 from arena.bots.http.bot import HttpBot, ReadyBot
 from arena.bots.http.connection import connect
 from arena.bots.interface import ArenaFailure, NoReply
-from arena.errors import ArenaError
-from arena.event_loop import run_loop
-from arena.parent_process import Parent
 from arena.referee.referee import Player, Referee, refereeing
 from arena.runner.messages import (
     HEARTBEAT_S,
@@ -35,6 +32,9 @@ from arena.runner.messages import (
     TryBot,
     receive_batch,
 )
+from arena.system.errors import ArenaError
+from arena.system.event_loop import run_loop
+from arena.system.parent_process import Parent
 
 _TRY_S, _LATENCY_S = 5.0, 0.2
 

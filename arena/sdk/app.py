@@ -11,7 +11,7 @@ from flask import Flask, Response, request
 
 from arena.protocol.messages import GameOver, Hello
 from arena.sdk.bot import Bot, View, encode, reply_to
-from arena.text import printable, shorten
+from arena.system.text import printable, shorten
 
 # Above any real request: a variant with 1,000 piles can list some 35 MB of legal moves.
 MAX_REQUEST_BYTES = 64 << 20

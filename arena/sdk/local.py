@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 
-from arena.errors import did_you_mean
 from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Outcome, Rules, RulesError
 from arena.sdk.bot import Bot, checked
+from arena.system.errors import did_you_mean
 
 # What the views say of the clock: the referee's defaults.
 _MOVE_MS, _BANK_MS = 1000, 3000

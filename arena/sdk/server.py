@@ -1,18 +1,23 @@
 """Serves a bot on waitress."""
 
+# MERGED:
+# A bot's Python file, as `FILE.py:FUNCTION` names it.
+
 import inspect
 import os
 import sys
+from pathlib import Path
+from types import ModuleType
 from typing import cast
 from wsgiref.types import WSGIApplication
 
 from flask import Flask
 
-from arena.errors import ArenaError
-from arena.listening import listen, url_of, wsgi_server
 from arena.sdk.app import HELLO_KEY, guarded, make_app
 from arena.sdk.bot import Bot
-from arena.text import printable
+from arena.system.errors import ArenaError
+from arena.system.listening import listen, url_of, wsgi_server
+from arena.system.text import printable, shorten
 
 _DEFAULT_PORT = 8000
 _FEWEST_THREADS, _MOST_THREADS = 4, 256
@@ -62,3 +67,19 @@ def _port_from_environment() -> int:
         return int(text or _DEFAULT_PORT)
     except ValueError:
         raise ArenaError(f'PORT must be a port number, not "{printable(text)}"') from None
+
+
+def import_file(file: Path) -> ModuleType:
+    """Imports it under its own name, unless a library has that."""
+    name = f"{file.stem}_bot" if file.stem in sys.modules else file.stem
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(file)
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return module
+
+
+def version_of(module: ModuleType) -> str | None:
+    """From where an SDK bot or a starter keeps what its hello says."""
+    hello = getattr(getattr(module, "app", None), "extensions", {}).get(HELLO_KEY)
+    version = hello.version if hello else getattr(module, "VERSION", None)
+    return shorten(printable(version), 200) if isinstance(version, str) else None

@@ -3,6 +3,9 @@
 To add one, write its template, and list it in `Pages.by_address`. Both sites then have it.
 """
 
+# MERGED:
+# A season's own page. Each round's pages are in a folder beside it.
+
 import heapq
 import itertools
 from collections import defaultdict
@@ -29,9 +32,10 @@ from arena.site.rendering import (
 from arena.site.totals import LATEST_GAMES, GameSummary, PageTotals
 from arena.standings.ladder import LadderTally, Version
 from arena.standings.model import Leaderboard, Row
+from arena.standings.season import SeasonBoard
 from arena.standings.tally import Tally
 from arena.standings.text import skill_notes
-from arena.text import shorten
+from arena.system.text import shorten
 
 if TYPE_CHECKING:
     from arena.site.habits import Habits
@@ -267,3 +271,7 @@ def _podium(rows: Sequence[Row]) -> list[list[Row]]:
     """A step for each of the first three ranks, with every bot that shares it."""
     leaders = [row for row in rows if row.games and not row.never_moved and row.rank <= 3]
     return [list(tied) for _, tied in itertools.groupby(leaders, lambda row: row.rank)]
+
+
+def season_page(site: Site, board: SeasonBoard) -> str:
+    return render("season.html", site, HOME, board=board)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from arena import __version__
 from arena.standings.season import points_text
 from arena.standings.text import margin_text, stage_name
-from arena.text import counted, file_stem, printable
+from arena.system.text import counted, file_stem, printable
 
 HOME, REPLAYS, FAIR_PLAY = "index.html", "replays.html", "fair-play.html"
 ASSETS = "arena-assets"

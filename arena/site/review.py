@@ -16,7 +16,7 @@ from arena.rules import Rules
 from arena.rules.notation import FORFEIT, from_token, to_token
 from arena.site.habits import GameMistake, find_mistakes
 from arena.site.replay import Frame, frame_of
-from arena.storage.reviews import ReviewFile
+from arena.storage.analysis import ReviewFile
 
 _MARKED, _LUCKY = 4, 8  # mistakes of a seat, and lucky cards of a game
 _LEAST_LUCK = 0.05

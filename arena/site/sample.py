@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from arena.errors import ArenaError
 from arena.referee.record import PlayedGame
 from arena.rules import Rules
 from arena.site.totals import GameSummary
+from arena.storage.analysis import ReviewFile
 from arena.storage.results import Store
-from arena.storage.reviews import ReviewFile
+from arena.system.errors import ArenaError
 
 # The analysis is slow to import and often not needed, so each function imports what it uses.
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from arena.referee.record import PlayedGame, Ruling, Void
 from arena.standings.ladder import LadderTally
 from arena.standings.model import FORMATS, Analysis, Leaderboard
 from arena.standings.tally import Luck, Tally
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results import History, Store, StoredGame
 
 

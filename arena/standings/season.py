@@ -12,11 +12,10 @@ from tabulate import tabulate
 from arena.formats.interface import rank_by
 from arena.lifecycle.events import Place
 from arena.lifecycle.machine import RoundState
-from arena.markup import markdown_text, spreadsheet_text
 from arena.standings.model import FORMATS, Leaderboard
 from arena.standings.text import Escape, for_excel
 from arena.stats.models import LATEST_MODEL
-from arena.text import counted, name_key, printable
+from arena.system.text import counted, markdown_text, name_key, printable, spreadsheet_text
 
 
 class SeasonRound(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -17,8 +17,14 @@ from arena.protocol.messages import FAULT_KINDS
 from arena.referee.record import PlayedGame, Void, percentile_ms
 from arena.rules import Rules
 from arena.standings.model import Estimate, Latency, MatchResult, Row
-from arena.stats.ratings import WHOLE_GAME, DealResult, Ratings, fit_ratings, mean_ratings
-from arena.stats.skill import fit_skill
+from arena.stats.ratings import (
+    WHOLE_GAME,
+    DealResult,
+    Ratings,
+    fit_ratings,
+    fit_skill,
+    mean_ratings,
+)
 
 Latencies = Sequence[Mapping[int, int]]  # a histogram for each seat
 Luck = Sequence[float]  # by seat

@@ -10,11 +10,17 @@ import msgspec
 from tabulate import tabulate
 from wcwidth import wcswidth, wrap
 
-from arena.markup import markdown_text, readable_json, spreadsheet_text
 from arena.protocol.messages import FAULT_KINDS
 from arena.standings.model import FORMATS, Estimate, Leaderboard, Row
 from arena.stats.models import FIRST_MODEL
-from arena.text import counted, printable, shorten
+from arena.system.text import (
+    counted,
+    markdown_text,
+    printable,
+    readable_json,
+    shorten,
+    spreadsheet_text,
+)
 
 _HEADERS = ("#", "Bot", "Rating", "95% ±", "Score", "W-D-L", "Points", "Faults", "ms")
 _MS_LEGEND = "ms: the median reply time / the 99th percentile, in milliseconds."

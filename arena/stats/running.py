@@ -11,13 +11,14 @@ from arena.stats.ratings import (
     PRIOR_SD,
     Z_95,
     DealResult,
+    Fit,
     Floats,
     Ratings,
     field_weights,
+    fit_adjusted,
     grouped,
     maximise,
 )
-from arena.stats.skill import Fit, fit_adjusted
 
 _PRIOR_VARIANCE = (PRIOR_SD / ELO_PER_LOGIT) ** 2
 

@@ -1,19 +1,23 @@
 """A SQLite file of ours: creating it, opening it, migrating it and explaining its errors."""
 
+# MERGED:
+# Locks that say which files a server is using. The system frees each when its process ends.
+
 import itertools
 import os
 import sqlite3
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from arena.errors import ArenaError
-from arena.files import PARTIAL_SUFFIX, explaining_write_errors, when_released
+from arena.system.errors import ArenaError
+from arena.system.files import PARTIAL_SUFFIX, explaining_write_errors, when_released
 
 _SIGNS_OF_DAMAGE = ("no such", "Could not decode", "unsupported file format")
 
@@ -193,3 +197,41 @@ def side_file(path: Path, suffix: str) -> Path:
 def unused_name(path: Path, label: str) -> Path:
     names = (side_file(path, f".{label}-{count}") for count in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
+
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_LOCK_SUFFIX = ".lock"
+# Testing a lock means taking it for an instant. Everyone holds this second lock while they try the
+# first, so that nobody mistakes such a test for a server.
+_GUARD_SUFFIX = ".guard.lock"
+
+
+@contextmanager
+def holding(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock on the file `path`, or raise `refusal` if someone else holds it."""
+    with ExitStack() as stack:
+        with explaining_write_errors(path), _lock(path, _GUARD_SUFFIX):
+            try:
+                stack.enter_context(_lock(path, _LOCK_SUFFIX).acquire(blocking=False))
+            except TimeoutError:
+                raise ArenaError(refusal) from None
+        yield
+
+
+def is_held(path: Path) -> bool:
+    """Return whether someone holds the lock on the file `path`."""
+    if not side_file(path.resolve(), _LOCK_SUFFIX).exists():
+        return False
+    try:
+        with _lock(path, _GUARD_SUFFIX), _lock(path, _LOCK_SUFFIX).acquire(blocking=False):
+            return False
+    except OSError as error:
+        return isinstance(error, TimeoutError)
+
+
+def _lock(path: Path, suffix: str) -> "BaseFileLock":
+    from filelock import FileLock  # slow to import, and most commands take no lock
+
+    return FileLock(side_file(path.resolve(), suffix))

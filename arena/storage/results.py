@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from arena.errors import ArenaError
 from arena.formats.deals import Members, seating, seed_hash
 from arena.formats.ladder import Entry
 from arena.formats.plan import Plan
@@ -21,7 +20,8 @@ from arena.lifecycle.machine import Refused, RoundState, replay
 from arena.referee.record import Absence, Evidence, GameResult, PlayedGame, Ruling, Seed, Void
 from arena.rules import Rules
 from arena.storage.database import Damaged, Schema, explaining_errors, reading
-from arena.text import shorten
+from arena.system.errors import ArenaError
+from arena.system.text import shorten
 
 _FORMAT_1 = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",  # values are JSON

@@ -14,8 +14,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from arena.errors import ArenaError
-from arena.files import PARTIAL_SUFFIX, explaining_write_errors, when_released
 from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.formats.ladder import Entry
@@ -34,6 +32,8 @@ from arena.storage.results import (
     read_store,
     vanished,
 )
+from arena.system.errors import ArenaError
+from arena.system.files import PARTIAL_SUFFIX, explaining_write_errors, when_released
 
 EVIDENCE_PER_BOT = 100
 _SIDE_FILES = ("-wal", "-shm", "-journal")

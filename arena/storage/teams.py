@@ -11,10 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from arena.errors import ArenaError
-from arena.storage.database import Schema, check_pages, reading, transaction, writing
-from arena.storage.locks import is_held
-from arena.text import name_key
+from arena.storage.database import Schema, check_pages, is_held, reading, transaction, writing
+from arena.system.errors import ArenaError
+from arena.system.text import name_key
 
 State = Literal["entered", "withdrawn", "removed"]
 UploadState = Literal["checking", "unchecked", "passed", "failed"]

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
-from arena.errors import ArenaError
 from arena.storage.organiser import Logged
+from arena.system.errors import ArenaError
 from arena.tournament import decisions
 from arena.tournament.lineup import deadline_of
 from arena.tournament.playback import Step

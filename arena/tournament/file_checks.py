@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 
 from arena.bots.entrant import Hosted
 from arena.config.model import Tournament, whole_rotations
-from arena.errors import ArenaError, one_of, quoted, within
 from arena.formats.deals import seed_hash
 from arena.formats.plan import Plan
 from arena.rules.variants import SETTINGS
 from arena.storage.results import Store
-from arena.text import counted, look_of, name_key, shorten
+from arena.system.errors import ArenaError, one_of, quoted, within
+from arena.system.text import counted, look_of, name_key, shorten
 from arena.tournament.planning import final_order, seeding_of, stored_format
 from arena.tournament.registration import team_names
 

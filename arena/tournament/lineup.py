@@ -9,10 +9,10 @@ from arena.bots.entrant import Entrant, Launched
 from arena.config.bot_dirs import BOT_FILE
 from arena.config.model import BY_TEAM, IN_FOLDER, IN_ROSTER, Tournament, Unavailable
 from arena.config.values import check_name
-from arena.errors import ArenaError
 from arena.lifecycle.machine import Deadline, RoundState
 from arena.storage.teams import Team, reading_teams
-from arena.text import name_key
+from arena.system.errors import ArenaError
+from arena.system.text import name_key
 from arena.tournament.registration import uploaded_entrant
 
 

@@ -10,10 +10,10 @@ from arena.config.formats import versioned
 from arena.config.model import BY_TEAM, Season, TeamStatus, Tournament, check_size, store_path_of
 from arena.config.season_file import is_season_file, read_season, refuse_separate_teams
 from arena.config.tournament_file import read_tournament
-from arena.errors import ArenaError, within
 from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
-from arena.text import name_key, printable
+from arena.system.errors import ArenaError, within
+from arena.system.text import name_key, printable
 from arena.tournament.file_checks import reading_warnings
 from arena.tournament.lineup import with_missing_bots
 from arena.tournament.registration import entrant_of

@@ -4,9 +4,9 @@ import logging
 import math
 from dataclasses import dataclass
 
-from arena.child_process import usable_cores
-from arena.errors import ArenaError
 from arena.formats.interface import Format
+from arena.system.child_process import usable_cores
+from arena.system.errors import ArenaError
 
 _REQUESTS_PER_STOCK_CARD = 5
 _REQUESTS_PER_WORKER = 100_000  # some 15 seconds of one core: less is not worth a process

@@ -23,7 +23,7 @@ from arena.standings.model import Leaderboard
 from arena.standings.season import RoundResult, SeasonBoard, round_result, season_board
 from arena.stats.models import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
-from arena.text import name_key
+from arena.system.text import name_key
 
 _TablesByVariant = Mapping[str, Collection[Members]]
 # A round stores no selection until it begins, and its plan is made again whenever it is looked at.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import trio
 
 from arena.referee.record import PlayedGame
-from arena.tournament.messages import Showing
+from arena.tournament.scheduler_process import Showing
 
 _CATCHING_UP_S = 3.0  # for the projector, which is a poll behind
 

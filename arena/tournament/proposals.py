@@ -1,23 +1,39 @@
 """The events that would bring a round's state into line with its files and its teams. Pure."""
 
+# MERGED:
+# Gives a log to a round that release 0.1 or 0.2 began. Their stores kept none.
+#
+# Those releases took a round's bots from its files each time. So the log starts from the files as
+# they are now, which leaves the standings as that release would show them.
+
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
+
+from msgspec.structs import replace
 
 from arena.config.model import BY_TEAM, IN_FILE, Tournament
 from arena.formats.plan import Plan
 from arena.lifecycle.events import (
     Amended,
+    Closed,
+    Configured,
+    Drawn,
+    EndedEarly,
     Entered,
     Event,
+    Finished,
     Listed,
     Located,
     Removed,
     Restored,
     Returned,
+    Started,
+    UploadChosen,
     Withdrew,
 )
 from arena.lifecycle.machine import RoundState, apply
-from arena.text import counted
+from arena.storage.results import Store
+from arena.system.text import counted
 
 
 def changes_of_bots(
@@ -112,3 +128,25 @@ def amendment(before: Plan, after: Plan) -> Amended | None:
     if before.challengers != after.challengers:
         changes.append(f"changed the challengers to {', '.join(after.challengers) or 'none'}")
     return Amended(text=f"The organiser {', and '.join(changes)}.") if changes else None
+
+
+def events_so_far(plan: Plan, store: Store, *, is_finished: bool) -> Iterator[Event]:
+    """Yield the events that lead to `plan`. None has a sentence, since none is a new decision."""
+    bare = replace(plan, bots=(), seeding=(), inactive={}, closed=False, ended_early=False)
+    yield Configured(terms=bare)
+    # These have games that do not count now, so their return must be published.
+    left = sorted(store.bot_names() - plan.entered)
+    if plan.format_name == "knockout":
+        yield Drawn(seeding=plan.seeding)
+        left = []
+    else:
+        yield Entered(bots=tuple(sorted([*plan.bots, *left])))
+    for team, (upload, bot_file) in store.frozen_uploads().items():
+        yield UploadChosen(bot=team, upload=upload, bot_file=bot_file)
+    yield Started(ranks_idle_last=not (is_finished or plan.closed))
+    for bot in left:
+        yield Removed(bot=bot, from_file=True)
+    if plan.closed:
+        yield EndedEarly() if plan.ended_early else Closed()
+    if is_finished and not plan.ended_early:
+        yield Finished()

@@ -13,14 +13,14 @@ import msgspec
 from msgspec.structs import replace
 
 from arena.bots.entrant import SAMPLE_BOTS, Hosted, Launched, Relayed
-from arena.bots.http.addresses import is_allowed, is_loopback
 from arena.config.model import BY_TEAM, Registration, Tournament
 from arena.config.values import check_name, check_url
-from arena.errors import ArenaError
-from arena.files import explaining_write_errors
 from arena.storage.results import read_store
 from arena.storage.teams import Team, editing_teams, name_taken, reading_teams
-from arena.text import look_of, name_key, printable
+from arena.system.addresses import is_allowed, is_loopback
+from arena.system.errors import ArenaError
+from arena.system.files import explaining_write_errors
+from arena.system.text import look_of, name_key, printable
 
 FROZEN_SUFFIX = ".frozen"  # of a mark beside the folder of an upload
 _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")

@@ -12,8 +12,6 @@ import trio
 
 from arena.bots.supervisor import supervising
 from arena.config.model import Tournament
-from arena.errors import ArenaError, Unfinished
-from arena.event_loop import leaves
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import RoundFormat
 from arena.formats.knockout import Knockout
@@ -21,11 +19,13 @@ from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
 from arena.lifecycle.machine import RoundState
 from arena.referee.record import FinishedGame, PlayedGame
+from arena.runner.messages import RunnerSettings
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations
 from arena.runner.runner import Event, Runner, running
-from arena.runner.settings import RunnerSettings
-from arena.text import counted
+from arena.system.errors import ArenaError, Unfinished
+from arena.system.event_loop import leaves
+from arena.system.text import counted
 from arena.tournament import decisions
 from arena.tournament.options import Progress, RunOptions, default_workers
 from arena.tournament.round_folder import RoundFolder

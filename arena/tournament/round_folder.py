@@ -8,14 +8,14 @@ from typing import Any
 import trio
 from msgspec import structs
 
-from arena.errors import ArenaError
 from arena.formats.plan import Plan
 from arena.lifecycle.events import Scored
 from arena.publishing.process import PublisherProcess
 from arena.publishing.publication import has_files, is_current
 from arena.standings.model import Leaderboard
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results import Publication, Revision
+from arena.system.errors import ArenaError
 from arena.tournament.stored_round import StoredRound
 
 _REFRESH_S = 1.5

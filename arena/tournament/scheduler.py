@@ -14,16 +14,16 @@ import trio
 
 from arena.bots.entrant import Entrant
 from arena.config.model import Season
-from arena.errors import ArenaError
 from arena.publishing.publication import LEADERBOARD_FILE, has_files
 from arena.runner.reservations import Reservations, Resource, Shared
 from arena.storage.organiser import Logged, editing_organiser, organiser_path, reading_organiser
+from arena.system.errors import ArenaError
 from arena.tournament import actions, health_checks
 from arena.tournament.lineup import deadline_of
 from arena.tournament.loading import load_file, rounds_of
-from arena.tournament.messages import Requests, Status
 from arena.tournament.options import RunOptions
 from arena.tournament.scheduled_round import Job, ScheduledRound
+from arena.tournament.scheduler_process import Requests, Status
 from arena.tournament.season_publisher import publish_season
 
 LADDER_BATCH_S = 180.0  # then its secret is revealed, and the next batch has another

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import trio
 
-from arena.event_loop import run_loop
-from arena.parent_process import Parent
-from arena.text import printable_lines
-from arena.tournament.messages import Requests, Stop
+from arena.system.event_loop import run_loop
+from arena.system.parent_process import Parent
+from arena.system.text import printable_lines
 from arena.tournament.options import RunOptions
 from arena.tournament.scheduler import Scheduler
+from arena.tournament.scheduler_process import Requests, Stop
 
 
 class _Printable(logging.Formatter):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from arena.child_process import Child
 from arena.config.model import Season
-from arena.errors import ArenaError
-from arena.parent_process import Parent
 from arena.standings.season import SeasonBoard
+from arena.system.child_process import Child
+from arena.system.errors import ArenaError
+from arena.system.parent_process import Parent
 
 
 class _Report(Struct, kw_only=True):

@@ -28,7 +28,6 @@ from arena.referee.record import Absence, FinishedGame
 from arena.runner.runner import Event as RunnerEvent
 from arena.storage.results import History, StoredGame
 from arena.storage.results_writer import WritableStore
-from arena.tournament.adoption import events_so_far
 from arena.tournament.file_checks import refuse_empty_bracket
 from arena.tournament.lineup import bots_to_play, teams_by, with_missing_bots
 from arena.tournament.loading import with_teams
@@ -39,7 +38,7 @@ from arena.tournament.planning import (
     seeding_of,
     terms_of,
 )
-from arena.tournament.proposals import amendment, changes_of_bots
+from arena.tournament.proposals import amendment, changes_of_bots, events_so_far
 from arena.tournament.registration import keep_for_good, stored_bot
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from arena.config.model import Tournament
-from arena.errors import ArenaError, one_of
 from arena.formats.interface import RoundFormat
 from arena.formats.ladder import Ladder
 from arena.lifecycle.machine import RoundState
 from arena.referee.record import PlayedGame
 from arena.storage.results import Store
+from arena.system.errors import ArenaError, one_of
 
 LONGEST_REASON = 500
 

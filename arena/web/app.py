@@ -1,25 +1,97 @@
 """The Flask app, and the guards on every request: headers, a size limit and safe error pages."""
 
+# MERGED:
+# The live site of a season: its table at the top, and each round's site under /rounds/NAME/.
+
 import logging
 import mimetypes
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from flask import Flask, Response, abort, make_response, request
+from flask import Flask, Response, abort, make_response, redirect, request
+from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException, InternalServerError
 
-from arena.site.rendering import ASSET_FOLDER, ASSETS, Site
+from arena.config.model import Season
+from arena.publishing.publication import ROUNDS
+from arena.site.pages import season_page
+from arena.site.rendering import ASSET_FOLDER, ASSETS, HOME, Site
+from arena.standings.season import SEASON_COPIES
+from arena.system.text import readable_json
 from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web import projector, public
-from arena.web.live import LIVE_KEY, SITE_KEY, LiveSites, render_page
+from arena.web.live import (
+    LIVE_KEY,
+    ROUND_KEY,
+    SITE_KEY,
+    CachedPage,
+    LiveSites,
+    live_sites,
+    render_page,
+    season_site,
+)
 from arena.web.organiser import page as organiser
 from arena.web.play.pages import add_play_pages, live_variants
 from arena.web.play.tables import Tables
 from arena.web.reviews import add_reviews
-from arena.web.season import add_seasons
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
 from arena.web.thinker import Thinker
+
+# These are the same in every round. A round's other pages have one address, under its folder.
+_AT_THE_TOP = ("site.rules", "site.protocol")
+_TYPES = {"json": "application/json", "csv": "text/csv", "md": "text/plain"}
+
+
+def add_seasons(app: Flask) -> None:
+    app.wsgi_app = _with_rounds(app.wsgi_app)  # type: ignore[assignment]
+    app.before_request(_route)
+
+
+def _with_rounds(app: WSGIApplication) -> WSGIApplication:
+    def mounted(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        match environ.get("PATH_INFO", "").split("/", 3):
+            case ["", folder, name, rest] if folder == ROUNDS:
+                environ["SCRIPT_NAME"] = f"{environ.get('SCRIPT_NAME', '')}/{ROUNDS}/{name}"
+                environ["PATH_INFO"], environ[ROUND_KEY] = f"/{rest}", name
+        return app(environ, start_response)
+
+    return mounted
+
+
+def _route() -> ResponseReturnValue | None:
+    sites, name = live_sites(), request.environ.get(ROUND_KEY)
+    season, query = sites.file.current(), request.full_path.removesuffix("?")
+    if name is not None:
+        top = request.script_root.rsplit("/", 2)[0]
+        if not isinstance(season, Season) or name not in {each.slug for each in season.all_rounds}:
+            del request.environ[ROUND_KEY]
+            request.root_path = top
+            abort(404)
+        # A team has one link, whatever the round.
+        return redirect(top + query, 307) if "teams" in request.blueprints else None
+    if not isinstance(season, Season) or request.blueprint != "site":
+        return None
+    address = request.path.removeprefix("/") or HOME
+    if address in (HOME, "leaderboard.json", *SEASON_COPIES):
+        return _table(season, address)
+    if request.endpoint in (*_AT_THE_TOP, "site.static"):
+        return None
+    return redirect(f"{request.script_root}/{ROUNDS}/{sites.latest_round().slug}{query}")
+
+
+def _table(season: Season, address: str) -> ResponseReturnValue:
+    sites = live_sites()
+    board = sites.season_board(season)
+    if address == HOME:
+        site = replace(season_site(season), stale=sites.is_stale(season))
+        return CachedPage.of(season_page(site, board)).response()
+    text = SEASON_COPIES.get(address, readable_json)(board)
+    return CachedPage.of(text).response(_TYPES[address.rpartition(".")[2]])
+
 
 MAX_REQUEST_BYTES = 16 * 1024
 

@@ -18,7 +18,6 @@ from typing import Any, NamedTuple, TypeVar
 from flask import Response, abort, current_app, has_request_context, request, url_for
 
 from arena.config.model import BY_TEAM, Season, Tournament
-from arena.errors import ArenaError
 from arena.formats.interface import RoundFormat
 from arena.formats.plan import Plan
 from arena.lifecycle.machine import RoundState
@@ -30,15 +29,15 @@ from arena.site.totals import PageTotals
 from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
 from arena.standings.season import RoundResult, SeasonBoard, round_result
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results import Store, read_store
 from arena.storage.results_writer import is_locked
-from arena.text import printable_lines
+from arena.system.errors import ArenaError
+from arena.system.text import printable_lines
+from arena.tournament.decisions import record_teams
 from arena.tournament.loading import load_file, rounds_of
-from arena.tournament.messages import RoundStatus
 from arena.tournament.planning import board_of_season, make_plan
-from arena.tournament.scheduler_process import SchedulerProcess
-from arena.tournament.unattended import record_teams
+from arena.tournament.scheduler_process import RoundStatus, SchedulerProcess
 from arena.web.next_deadline import next_deadline
 
 LIVE_KEY = "arena.live"

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from arena.config.model import Season, Tournament
-from arena.errors import ArenaError
 from arena.lifecycle.machine import RoundState
 from arena.site.rendering import NextDeadline
 from arena.storage.results import read_store
+from arena.system.errors import ArenaError
 from arena.tournament.loading import rounds_of
 
 

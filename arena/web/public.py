@@ -7,7 +7,6 @@ from urllib.parse import urlencode
 from flask import Blueprint, abort, redirect, request
 from werkzeug import Response
 
-from arena.errors import ArenaError
 from arena.site.pages import MAX_ROWS, Pages
 from arena.site.rendering import HOME, REPLAYS, game_address
 from arena.site.replay import replay_page
@@ -15,7 +14,8 @@ from arena.site.search import FAULTS, RESULTS, Filters
 from arena.site.totals import GameSummary
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store, StoredGame, read_store
-from arena.text import name_key
+from arena.system.errors import ArenaError
+from arena.system.text import name_key
 from arena.web.live import live_site, render_page
 from arena.web.manual import PROTOCOL, RULES, manual_page, source_routes
 from arena.web.reviews import live_reviews

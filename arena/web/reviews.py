@@ -13,13 +13,13 @@ from flask import Blueprint, Flask, abort, current_app
 from werkzeug import Response
 
 from arena.analysis.evaluator import doubt
-from arena.errors import ArenaError
 from arena.referee.record import PlayedGame
 from arena.rules import Rules
 from arena.site.habits import GameMistake, Habits, habits_of
 from arena.site.pages import Pages
 from arena.site.totals import GameSummary
 from arena.storage.results import read_store
+from arena.system.errors import ArenaError
 from arena.web.live import current_site, live_site
 from arena.web.thinker import Thinker
 from arena.web.thinker_main import FindMistakes, ReviewStored

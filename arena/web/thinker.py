@@ -16,9 +16,9 @@ import trio
 
 from arena.bots.entrant import SAMPLE_BOTS
 from arena.bots.interface import Bot, Reply
-from arena.child_process import Child
 from arena.protocol.messages import Hello
 from arena.protocol.replies import parse_reply
+from arena.system.child_process import Child
 from arena.web.thinker_main import Choose, Order, Outcome, StepBack
 
 _MAX_PENDING, _MAX_KEPT = 20, 200  # hints and reviews

@@ -11,7 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from arena.analysis.mistakes import best_line
-from arena.parent_process import Parent, step_back
 from arena.referee.record import PlayedGame
 from arena.rules import Move, Rules
 from arena.rules.notation import to_token
@@ -20,7 +19,8 @@ from arena.sdk.bot import checked
 from arena.site.habits import find_mistakes
 from arena.site.replay import frame_of
 from arena.site.review import Reviewer, review_of
-from arena.storage.reviews import ReviewFile
+from arena.storage.analysis import ReviewFile
+from arena.system.parent_process import Parent, step_back
 from sample_bots import MODULES, champion
 
 

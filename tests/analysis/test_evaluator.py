@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from arena.analysis import VERSION, evaluator, luck
 from arena.analysis.evaluator import TRAINED, WEIGHT_STEPS, Evaluator, doubt
-from arena.analysis.reveals import WatchedGame
+from arena.analysis.luck import WatchedGame
 from arena.rules import PRESETS, custom_rules
 from benchmarks import train_evaluator
 from benchmarks.planted import hoarder

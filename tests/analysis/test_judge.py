@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from arena.analysis import positions as at
-from arena.analysis.judge import LOOK_AHEADS_SAY, Judge
-from arena.analysis.lines import Outlook, rows_after
+from arena.analysis.judge import LOOK_AHEADS_SAY, Judge, Outlook, rows_after
 from arena.analysis.mistakes import position_of, turn_after
 from arena.rules import WILD, Discard, Play, custom_rules
 from arena.rules.view import unseen_cards

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from arena.analysis import luck
-from arena.analysis.reveals import WatchedGame
+from arena.analysis.luck import WatchedGame
 from arena.rules import PRESETS, Game, custom_rules
 from arena.rules import game as engine
 from arena.rules.notation import replay, to_token

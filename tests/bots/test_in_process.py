@@ -2,7 +2,7 @@
 
 import pytest
 
-from arena.bots.in_process import InProcessBot
+from arena.bots.function import InProcessBot
 from arena.referee.referee import refereeing
 from tests.support.refereed import BRIEF, PATIENT, play
 

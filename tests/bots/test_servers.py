@@ -15,8 +15,8 @@ import trustme
 from arena.bots.entrant import Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.http.transport import best_transport, stock_transport
-from arena.event_loop import run_loop
 from arena.referee.referee import refereeing
+from arena.system.event_loop import run_loop
 from tests.support.raw_bot import FIRST_MOVE, HangUp, RawBot, http, refusing_url
 from tests.support.refereed import BRIEF, PATIENT, play, ready_bot
 from tests.support.tools import require

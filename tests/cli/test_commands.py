@@ -37,7 +37,7 @@ def test_every_listed_command_has_help():
 def test_the_demo_plays_every_preset_without_a_fault(tmp_path, monkeypatch):
     """With fewer games and reviews. CI plays the whole demo, from the wheel."""
     smaller = {"games": 2, "review_moves": 200}
-    monkeypatch.setattr("arena.cli.demo.Tournament", lambda **keys: Tournament(**keys | smaller))
+    monkeypatch.setattr("arena.cli.run.Tournament", lambda **keys: Tournament(**keys | smaller))
     demo = Cup(tmp_path)
     result = arena("demo", "--out", demo.out)
     assert result.exit_code == 0

@@ -1,7 +1,7 @@
 import pytest
 
-from arena.cli.link import read_link
-from arena.errors import ArenaError
+from arena.cli.entering import read_link
+from arena.system.errors import ArenaError
 
 
 @pytest.mark.parametrize("end", ["", "/", "?done=joined", "/#uploads", " \n"])

@@ -1,7 +1,7 @@
 import pytest
 
 from arena.config.tournament_file import read_tournament
-from arena.errors import ArenaError
+from arena.system.errors import ArenaError
 
 TWO_BOTS = """
 [[bots]]

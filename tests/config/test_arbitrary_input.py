@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 
 from arena.bots.entrant import Hosted, Launched
 from arena.config.bots import read_bot_folder
-from arena.config.commands import split_command
 from arena.config.model import Tournament
 from arena.config.schema import TournamentFile
 from arena.config.tournament_file import read_tournament
-from arena.config.values import check_name, check_token, check_url
-from arena.errors import ArenaError
+from arena.config.values import check_name, check_token, check_url, split_command
 from arena.rules.variants import SETTINGS
+from arena.system.errors import ArenaError
 from tests.support.strategies import seeded
 
 ROSTER = 'Cup\nTeam name;Bot URL;token\n"Zoë; Co";http://[::1]:80/a;t\nOwls;https://o.example;\n'

@@ -5,7 +5,7 @@ import pytest
 
 from arena.bots.entrant import Hosted, Launched
 from arena.config.bots import read_bot_folder
-from arena.errors import ArenaError
+from arena.system.errors import ArenaError
 
 OTTERS = '[[bots]]\nname = "Otters"\n'
 HOSTED = OTTERS + 'url = "http://otters.example"\n'

@@ -7,9 +7,9 @@ import tomllib
 import pytest
 
 from arena.config.bots import read_bot_folder
-from arena.config.commands import for_this_system, split_command
-from arena.errors import ArenaError
+from arena.config.values import for_this_system, split_command
 from arena.sdk.starters import LANGUAGES
+from arena.system.errors import ArenaError
 from tests.support.zips import write_files
 
 SERVER, FUNCTION = "serve(choose)", "def choose(view): ..."

@@ -6,8 +6,8 @@ import trustme
 from arena.bots.entrant import Hosted, Launched, Limits, Sandbox
 from arena.config.model import Registration, check_size
 from arena.config.tournament_file import read_settings, read_tournament
-from arena.errors import ArenaError
 from arena.rules import PRESETS, custom_rules
+from arena.system.errors import ArenaError
 
 WHOLE = """
 name = "Café Cup"

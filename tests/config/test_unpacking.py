@@ -15,11 +15,11 @@ import zlib
 
 import pytest
 
-from arena.config import unpacking
 from arena.config.bots import read_bot_folder
-from arena.config.unpacking import UploadLimits, pack
-from arena.errors import ArenaError
 from arena.sdk.starters import LANGUAGES, starter_files, write_starter
+from arena.system.errors import ArenaError
+from arena.uploads import unpacking
+from arena.uploads.unpacking import UploadLimits, pack
 from tests.support.zips import tarred, write_files, zipped
 
 LIMITS = UploadLimits()

@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.config.commands import split_command
-from arena.config.values import check_name, check_token, check_url, preset_named
-from arena.errors import ArenaError
+from arena.config.values import check_name, check_token, check_url, preset_named, split_command
 from arena.rules import PRESETS
-from arena.text import name_key
+from arena.system.errors import ArenaError
+from arena.system.text import name_key
 from tests.support.strategies import seeded
 
 

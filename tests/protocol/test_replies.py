@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from arena.protocol.replies import BadReply, parse_reply
 from arena.rules import Discard, Pass, Play
-from arena.text import printable
+from arena.system.text import printable
 from tests.support.strategies import seeded
 
 MOVES = [

@@ -8,7 +8,7 @@ import pytest
 from arena.analysis.luck import luck_by_seat
 from arena.publishing.folder import Publisher
 from arena.site.rendering import bot_address
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
 from arena.tournament.loading import load_tournament

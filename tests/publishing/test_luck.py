@@ -15,7 +15,7 @@ from arena.config.model import Season, Tournament
 from arena.publishing.folder import Publisher
 from arena.publishing.verify import luck as luck_check
 from arena.runner.analyst_main import AnalyseStore
-from arena.storage.luck import LuckFile
+from arena.storage.analysis import LuckFile
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
 from arena.tournament import decisions

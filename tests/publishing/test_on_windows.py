@@ -48,7 +48,7 @@ def test_a_file_that_is_open_does_not_hold_up_the_rest(cup, tmp_path, monkeypatc
         publisher = Publisher(make_plan(load_tournament(cup.path), store), tmp_path)
         with monkeypatch.context() as patch:
             patch.setattr(Path, "replace", replace)
-            patch.setattr("arena.files._RETRY_PAUSES_S", [0])
+            patch.setattr("arena.system.files._RETRY_PAUSES_S", [0])
             publisher.publish(store)
         (warning,) = publisher.warnings
         assert "leaderboard.csv" in warning and "close it" in warning

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from arena.publishing.verify import entries
+from arena.publishing.verify import events
 from arena.standings.ladder import LadderTally
 from tests.support.forger import Forger
 
@@ -33,7 +33,7 @@ def test_entries_of_unknown_bots_are_refused(forger, monkeypatch):
 
 
 def test_bots_that_played_before_they_left_are_not_unknown(forger, monkeypatch):
-    monkeypatch.setattr(entries, "MOST_UNKNOWN_BOTS", 0)
+    monkeypatch.setattr(events, "MOST_UNKNOWN_BOTS", 0)
     assert forger.verify().exit_code == 0
 
 

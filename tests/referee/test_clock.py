@@ -11,11 +11,11 @@ import trio
 from arena.bots.entrant import Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.interface import NoReply, OutOfResources
-from arena.errors import ArenaError
 from arena.referee.admission import Admission, Capacity
 from arena.referee.clock import StallWatch
 from arena.referee.record import percentile_ms
 from arena.referee.referee import refereeing
+from arena.system.errors import ArenaError
 from tests.support.refereed import BRIEF, play, ready_bot
 
 LIMITS = Limits(move_ms=1000, bank_ms=3000)

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from arena.formats.deals import Scheduled
 from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS, custom_rules
-from arena.runner.dispatch import Dispatcher
-from arena.runner.slots import Worker
+from arena.runner.dispatch import Dispatcher, Worker
 from arena.tournament.options import default_workers
 from tests.support.strategies import seeded
 

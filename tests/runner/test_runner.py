@@ -8,8 +8,8 @@ from arena.bots.entrant import Hosted, Launched
 from arena.bots.supervisor import supervising
 from arena.formats.plan import Plan, VariantPlan
 from arena.referee.record import FinishedGame
+from arena.runner.messages import RunnerSettings
 from arena.runner.runner import running
-from arena.runner.settings import RunnerSettings
 from tests.support.refereed import BRIEF, PATIENT
 from tests.support.sandboxed import write_bot
 

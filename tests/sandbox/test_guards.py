@@ -17,8 +17,8 @@ from arena.bots.entrant import Launched, Limits, Sandbox
 from arena.bots.http.bot import HttpBot
 from arena.bots.supervisor import supervising
 from arena.bots.waking import practice_game
-from arena.child_process import PACKAGE_ROOT
 from arena.rules import PRESETS
+from arena.system.child_process import PACKAGE_ROOT
 from tests.support.cup import arena, wait_until
 from tests.support.sandboxed import arena_as, write_bot
 
@@ -264,7 +264,7 @@ def test_an_sdk_bot_passes_the_check(tmp_path):
 
 
 def test_a_sandbox_that_takes_every_core_is_confined_to_half():
-    from arena.bots.sandbox.warden import _GREED_WINDOW_S, _Cores  # which loads on Linux only
+    from arena.sandbox.monitor import _GREED_WINDOW_S, _Cores  # which loads on Linux only
 
     cores = os.sched_getaffinity(0)
     with subprocess.Popen(

@@ -7,7 +7,7 @@ import pytest
 
 from arena.bots.builds import Builds
 from arena.bots.entrant import Launched, Sandbox
-from arena.bots.sandbox import system_calls
+from arena.sandbox import system_calls
 from tests.support.tools import require
 
 REFUSED = """

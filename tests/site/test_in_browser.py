@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import asdict, replace
 from playwright.sync_api import expect
 
-from arena.referee.narration import tell
+from arena.cli.results import tell
 from arena.referee.record import Fault, GameResult
 from arena.rules import Game
 from arena.rules.notation import FORFEIT, replay, to_token

@@ -17,9 +17,9 @@ from arena.site.rendering import bot_address, game_address
 from arena.site.static import StaticSite
 from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
-from arena.storage import reviews
+from arena.storage import analysis
+from arena.storage.analysis import ReviewFile
 from arena.storage.results import StoredGame, read_store
-from arena.storage.reviews import ReviewFile
 from arena.tournament.planning import make_plan
 from arena.web.thinker_main import FindMistakes, ReviewStored
 from tests.site.test_static import game_of, replays_in
@@ -268,7 +268,7 @@ def test_a_damaged_or_foreign_line_is_never_taken(tmp_path, monkeypatch):
     assert kept(game=replace(MODEL, key="00")) is None
     assert kept(rules=PRESETS["short"]) is None
     with monkeypatch.context() as patch:
-        patch.setattr(reviews, "VERSION", reviews.VERSION + 1)
+        patch.setattr(analysis, "VERSION", analysis.VERSION + 1)
         assert kept() is None
     whole = (path := tmp_path / "store.reviews").read_bytes()
     for at in range(len(whole)):

@@ -21,8 +21,8 @@ from arena.sdk import View
 from arena.site.rendering import Site, bot_address, game_address
 from arena.site.replay import replay_page
 from arena.site.review import Reviewer, review_of
+from arena.storage.analysis import ReviewFile
 from arena.storage.results import read_store
-from arena.storage.reviews import ReviewFile
 from arena.tournament.planning import make_plan
 from arena.web.app import create_app
 from arena.web.reviews import REVIEWS_KEY

@@ -6,10 +6,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from arena.stats.ratings import ELO_PER_LOGIT, WHOLE_GAME, DealResult, fit_ratings
+from arena.stats.ratings import ELO_PER_LOGIT, WHOLE_GAME, DealResult, fit_ratings, fit_skill
 from arena.stats.running import RunningRatings
 from arena.stats.sequential import SequentialTest
-from arena.stats.skill import fit_skill
 
 
 def played(dice, truth, games):

@@ -21,7 +21,7 @@ from unittest import mock
 
 import trio
 
-from arena.child_process import PACKAGE_ROOT, Child
+from arena.system.child_process import PACKAGE_ROOT, Child
 
 _FORKED_MODULES = ("arena.publishing.", "arena.runner.analyst", "arena.tournament.season_publisher")
 _MAX_ORDER_BYTES = 1 << 20

@@ -3,11 +3,11 @@
 import random
 from typing import NamedTuple
 
-from arena.errors import ArenaError
 from arena.lifecycle.events import Drawn, Voided
 from arena.lifecycle.machine import RoundState, apply
 from arena.publishing.verify.events import check_events
 from arena.standings.following import Follower
+from arena.system.errors import ArenaError
 from arena.tournament import decisions
 from arena.tournament.voiding import VoidRequest
 from tests.support.round_driver import Driver, upload_of

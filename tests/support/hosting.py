@@ -9,10 +9,9 @@ from unittest import mock
 import trio
 
 from arena.storage.organiser import editing_organiser, reading_organiser
-from arena.tournament.messages import Requests
 from arena.tournament.options import RunOptions
 from arena.tournament.scheduler import Scheduler
-from arena.tournament.scheduler_process import SchedulerProcess
+from arena.tournament.scheduler_process import Requests, SchedulerProcess
 from arena.web.app import create_app
 from arena.web.teams.state import resume_upload_checks
 from tests.support.club import CODE, Visitor

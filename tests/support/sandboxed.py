@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from arena.bots.sandbox.runtimes import runtimes
-from arena.child_process import PACKAGE_ROOT
+from arena.sandbox.runtimes import runtimes
+from arena.system.child_process import PACKAGE_ROOT
 from tests.support.tools import require
 
 NOBODY = 65534

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from arena.bots.sandbox import orders
-from arena.errors import ArenaError
+from arena.sandbox import spec
+from arena.system.errors import ArenaError
 
 
 def require(*names):
@@ -26,7 +26,7 @@ def require_package(name, pattern):
 
 def require_sandbox():
     try:
-        orders.require_sandbox()
+        spec.require_sandbox()
     except ArenaError as error:
         _lacking(str(error))
 

@@ -27,8 +27,8 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these signals a
 UNDER_A_SHELL = ["sh", "-c", "$PYTHON bot.py; true"]
 LONG_GAMES = {"variants": ["classic"], "limits": {"strikes": 1}}  # so that each bot is asked
 COMMAND_LINES = {
-    "keeper": "-m arena.bots.keeper",
-    "warden": "-m arena.bots.sandbox.warden",
+    "keeper": "-m arena.bots.process_monitor",
+    "warden": "-m arena.sandbox.monitor",
     "bubblewrap": "bwrap --die-with-parent",
     "worker": "-m arena.runner.worker",
     "publisher": "-m arena.publishing.",

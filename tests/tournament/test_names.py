@@ -2,8 +2,8 @@
 
 import pytest
 
-from arena.errors import ArenaError
 from arena.storage.teams import editing_teams
+from arena.system.errors import ArenaError
 from arena.tournament.loading import load_tournament
 from arena.tournament.registration import check_team_name
 from tests.support.cup import TINY, Cup, arena

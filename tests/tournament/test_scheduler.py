@@ -15,7 +15,7 @@ from arena.storage.results_writer import write_store
 from arena.tournament import health_checks
 from arena.tournament import scheduler as scheduler_module
 from arena.tournament.loading import load_tournament
-from arena.tournament.messages import Requests
+from arena.tournament.scheduler_process import Requests
 from tests.support.cup import TINY
 from tests.support.organiser import is_at_rest
 from tests.support.played import SEED, fill_store

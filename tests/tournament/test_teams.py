@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arena.bots.entrant import Hosted, Sample
-from arena.errors import ArenaError
 from arena.storage.results_writer import write_store
 from arena.storage.teams import editing_teams, reading_teams
+from arena.system.errors import ArenaError
 from arena.tournament.loading import load_tournament
 from arena.tournament.registration import check_team_url
 from tests.support.cup import arena

@@ -15,8 +15,8 @@ from tests.support.season import TEAMS, write_round, write_season
 
 LINGERING_BRIEFLY = """
 from arena.cli import main
-from arena.web import finals
-finals._LINGER_S = 0.5
+from arena.web import projector
+projector._LINGER_S = 0.5
 main()
 """
 EIGHT_CARDS = '[variant.tiny]\nbase = "short"\nstock = 8\n'  # so that no game ends in one turn
@@ -148,7 +148,9 @@ def follow_the_final(organiser, room, final):
 
     projector, team = room.tabs.values()
     shows(projector, ".score", "Semi-final")
-    expect(projector.locator(".match.now p").first).to_have_css("padding-top", "0px")  # finals.css
+    expect(projector.locator(".match.now p").first).to_have_css(
+        "padding-top", "0px"
+    )  # projector.css
     assert get("projector.json").json() is None
     room.check("5-final-drawn")
     projector.keyboard.press("ArrowRight")

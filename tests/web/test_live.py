@@ -1,9 +1,9 @@
 import pytest
 
-from arena.errors import ArenaError
 from arena.site.rendering import bot_address, game_address
 from arena.storage.results import Store
 from arena.storage.results_writer import write_store
+from arena.system.errors import ArenaError
 from arena.web import live
 from tests.support.live_site import board, visitor
 from tests.support.pages import Html, stored_games, write_tournament

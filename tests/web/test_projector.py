@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from arena.formats.deals import Scheduled
 from arena.storage.results import read_store
 from arena.tournament.planning import make_plan
-from arena.web.finals import bracket_slides
+from arena.web.projector import bracket_slides
 from tests.support.browser import browser, page, photograph, poll_quickly  # noqa: F401
 from tests.support.live_site import serving_in_process
 from tests.support.pages import write_tournament

@@ -7,15 +7,20 @@ import trio
 from msgspec import Struct
 
 from arena.bots import liveness
-from arena.bots.http.advice import GATEWAY_STATUSES, explain_status, shown
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.relayed import inspect_relay
-from arena.bots.http.response import ERROR_BODY_WAIT_S, Response
+from arena.bots.http.response import (
+    ERROR_BODY_WAIT_S,
+    GATEWAY_STATUSES,
+    Response,
+    explain_status,
+    shown,
+)
 from arena.bots.http.transport import HttpSession, TransportFactory, best_transport
 from arena.bots.interface import BotFault, Reply, Route
-from arena.listening import most_open_files
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
+from arena.system.listening import most_open_files
 
 # A response that is expensive to parse delays the bot's next request by this many times its cost.
 _EXPENSIVE_S, _REST_PER_PARSING = 0.002, 20

@@ -13,14 +13,14 @@ from contextlib import suppress
 import trio
 from trio.lowlevel import notify_closing, wait_readable, wait_writable
 
-from arena.bots.http.addresses import is_allowed
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.readers import QuickReader
 from arena.bots.http.relayed import open_relayed
 from arena.bots.http.response import Misconfigured
 from arena.bots.interface import NoReply, OutOfResources
 from arena.bots.poller import READ_BYTES, NotSent, poller
-from arena.text import printable, shorten
+from arena.system.addresses import is_allowed
+from arena.system.text import printable, shorten
 
 REFUSED = "the connection was refused: check that the bot is running, and on that port"
 
@@ -127,7 +127,7 @@ class _SandboxConnection(Connection):
     """Tells the sandbox's warden while the bot is waited for. At other times it may be paused."""
 
     def __init__(self, sock: socket.socket, door: str) -> None:
-        from arena.bots.sandbox.door import Bell  # which loads on Linux only
+        from arena.sandbox.socket_broker import Bell  # which loads on Linux only
 
         super().__init__(sock)
         self._bell = Bell(door)
@@ -152,7 +152,7 @@ class _SandboxConnection(Connection):
 async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: None) -> Connection:
     try:
         if endpoint.door is not None:
-            from arena.bots.sandbox.door import dial
+            from arena.sandbox.socket_broker import dial
 
             sock = await dial(endpoint.door, endpoint.parsed.port or 80)
             return _SandboxConnection(sock, endpoint.door)

@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from arena import __version__
 from arena.bots.entrant import Hosted, Relayed
-from arena.bots.http.addresses import is_loopback
-from arena.errors import ArenaError
-from arena.text import printable
+from arena.system.addresses import is_loopback
+from arena.system.errors import ArenaError
+from arena.system.text import printable
 
 
 class Endpoint(Struct, frozen=True, kw_only=True, dict=True):

@@ -11,7 +11,7 @@ import httptools
 
 from arena.bots.http.response import MAX_BYTES, Response, broke_off, too_many_headers
 from arena.bots.interface import EVIDENCE_BYTES, NoReply
-from arena.text import printable, shorten
+from arena.system.text import printable, shorten
 
 _TLS_ALERT = b"\x15\x03"
 # Leaves room for a whole body sent in chunks of one byte.

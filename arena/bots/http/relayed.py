@@ -17,7 +17,7 @@ import trio
 
 from arena.bots.entrant import Relayed
 from arena.bots.interface import Route, Undelivered
-from arena.files import explaining_write_errors, replace_file
+from arena.system.files import explaining_write_errors, replace_file
 
 _KEY_BYTES, _TEAM_BYTES = 32, 8
 # Whether the team's link is up, and for how many seconds it has been so without a break.

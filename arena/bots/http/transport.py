@@ -19,7 +19,7 @@ from arena.bots.http.response import (
     too_many_headers,
 )
 from arena.bots.interface import NoReply
-from arena.text import printable, shorten
+from arena.system.text import printable, shorten
 
 # An ordinary response is far shorter, and comes in few pieces.
 _QUICK_BYTES = 16 << 10

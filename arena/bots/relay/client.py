@@ -20,7 +20,7 @@ from arena.bots.relay.dialling import Ended, Site, Unreached
 from arena.bots.supervisor import BotSupervisor
 from arena.protocol.messages import Hello
 from arena.rules import PRESETS
-from arena.text import shorten
+from arena.system.text import shorten
 
 _SILENT_S = 3.0  # the relay pings a silent link twice a second
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0

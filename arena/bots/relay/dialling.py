@@ -15,7 +15,7 @@ from wsproto.utilities import RemoteProtocolError
 from arena.bots.http.connection import explain_connect_error
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.relay import wire
-from arena.errors import ArenaError
+from arena.system.errors import ArenaError
 
 _DIAL_S = 15.0
 _MOST_BODY_BYTES, _MOST_REQUEST_BYTES = 64 << 10, 16 << 20

@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Struct
 
 from arena.bots.http.relayed import Access
-from arena.child_process import PACKAGE_ROOT
-from arena.errors import ArenaError
-from arena.parent_process import apart, framed, unframed
+from arena.system.child_process import PACKAGE_ROOT
+from arena.system.errors import ArenaError
+from arena.system.parent_process import apart, framed, unframed
 
 
 class Adopt(Struct, tag=True):

@@ -23,9 +23,9 @@ from wsproto.connection import SERVER, Connection
 from arena.bots.http.relayed import LINK_STATE, Access
 from arena.bots.relay import wire
 from arena.bots.relay.process import Adopt, Order, Presence, Started, Tell
-from arena.bots.relay.streams import BareStream
-from arena.listening import most_open_files
-from arena.parent_process import Parent
+from arena.bots.relay.wire import BareStream
+from arena.system.listening import most_open_files
+from arena.system.parent_process import Parent
 
 # A silent link gets no more requests. This is less than the referee waits for a late reply, so a
 # link that dies unnoticed costs a game one strike at most.

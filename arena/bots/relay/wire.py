@@ -3,21 +3,69 @@
 A message is one line of JSON, and then a body. docs/connecting.md describes each of them.
 """
 
+# MERGED:
+# A TCP stream that waits only when it must. trio's spends a turn of the loop on every call.
+
 import math
+import socket
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal, NoReturn, TypeAlias
 
 import msgspec
 import trio
 from msgspec import Meta, Struct
+from trio.lowlevel import notify_closing, wait_readable, wait_writable
 from wsproto import events
 from wsproto.connection import Connection, ConnectionState
 
 from arena.bots.http.response import MAX_BYTES
-from arena.bots.relay.streams import BareStream
+
+_READ_BYTES = 16 << 10
+
+
+class BareStream(trio.abc.Stream):
+    def __init__(self, stream: trio.SocketStream) -> None:
+        """Takes the socket out of `stream`."""
+        self._socket = socket.socket(fileno=stream.socket.detach())
+        self._socket.setblocking(False)
+
+    def send_now(self, data: bytes) -> bytes:
+        """Returns what is left for `send_all`, which also reports any error."""
+        try:
+            return data[self._socket.send(data) :]
+        except OSError:
+            return data
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        left = memoryview(data)
+        while left:
+            try:
+                left = left[self._socket.send(left) :]
+            except BlockingIOError:
+                await self.wait_send_all_might_not_block()
+            except OSError as error:
+                raise trio.BrokenResourceError from error
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await wait_writable(self._socket)
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        while True:
+            await wait_readable(self._socket)
+            try:
+                return self._socket.recv(max_bytes or _READ_BYTES)
+            except BlockingIOError:
+                continue
+            except OSError as error:
+                raise trio.BrokenResourceError from error
+
+    async def aclose(self) -> None:
+        if self._socket.fileno() >= 0:
+            notify_closing(self._socket)
+            self._socket.close()
+
 
 PING_S = 0.5  # the relay pings a link that has been silent for so long
-_READ_BYTES = 16 << 10
 _MOST_UNSENT_BYTES = 8 << 20
 _GOODBYE_S, _FLUSH_POLL_S = 2.0, 0.01
 _REPLY_LINE_BYTES = 1024

@@ -10,21 +10,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arena.analysis import VERSION
-from arena.errors import ArenaError
 from arena.formats.deals import seed_hash
 from arena.formats.interface import Format
 from arena.publishing.folder import COPIES, GAMES_FILE, PLAN_FILE, LoggedGame
 from arena.publishing.publication import LEADERBOARD_FILE
-from arena.publishing.verify.entries import check_entries
-from arena.publishing.verify.events import check_events
-from arena.publishing.verify.game import check_deal, check_moves, check_strikes
-from arena.publishing.verify.luck import LuckCheck
+from arena.publishing.verify.events import check_entries, check_events
+from arena.publishing.verify.game import LuckCheck, check_deal, check_moves, check_strikes
 from arena.publishing.verify.reading import Mismatch, in_game, read_bytes, read_folder, read_games
 from arena.publishing.verify.report import Findings
 from arena.standings.following import tally_of
 from arena.standings.model import Leaderboard, MatchResult, Row
 from arena.standings.tally import Tally
-from arena.text import counted, printable, shorten
+from arena.system.errors import ArenaError
+from arena.system.text import counted, printable, shorten
 
 _TABLE_RULE = re.compile(r"\|[-:|]+")
 # Another machine's arithmetic may round a rating's last digit the other way.

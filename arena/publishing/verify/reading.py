@@ -12,7 +12,6 @@ from typing import TypeVar
 import msgspec
 
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_LADDER_SEATS, MAX_NAME_LENGTH
-from arena.errors import ArenaError, quoted
 from arena.formats.deals import Scheduled
 from arena.formats.plan import Plan, PublishedFormat, VariantPlan
 from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame, PlanFile
@@ -20,7 +19,8 @@ from arena.publishing.publication import LEADERBOARD_FILE
 from arena.rules import PRESETS
 from arena.standings.model import FORMATS, Leaderboard
 from arena.stats.models import FIRST_MODEL
-from arena.text import name_key, shorten
+from arena.system.errors import ArenaError, quoted
+from arena.system.text import name_key, shorten
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
 _GAME_ID = re.compile(r"[0-9a-f]{16}")

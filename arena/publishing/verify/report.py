@@ -16,7 +16,7 @@ from arena.rules.variants import SETTINGS
 from arena.standings.model import Leaderboard, Row
 from arena.standings.text import progress_in_words, skill_notes
 from arena.stats.models import LATEST_MODEL
-from arena.text import counted, printable
+from arena.system.text import counted, printable
 
 _EVENTS = ("Absent", "Struck out", "Won by forfeit", "Voided", "Voided wins", "Redealt")
 _INACTIVITY = {

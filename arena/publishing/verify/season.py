@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 
 from arena.config.model import MAX_BOTS, MAX_ROUNDS
-from arena.errors import ArenaError
 from arena.publishing.publication import LEADERBOARD_FILE, ROUNDS
 from arena.publishing.verify.folder import check_copy, verify
 from arena.publishing.verify.reading import Mismatch, read_bytes, read_json
@@ -22,7 +21,8 @@ from arena.standings.season import (
     season_board,
     season_terminal_text,
 )
-from arena.text import name_key, printable
+from arena.system.errors import ArenaError
+from arena.system.text import name_key, printable
 
 _FOLDER = re.compile(r"[a-z0-9][a-z0-9_-]*")
 

@@ -11,8 +11,6 @@ import msgspec
 import trio
 
 from arena.bots.entrant import Entrant, Function, Sample
-from arena.child_process import Child, usable_cores
-from arena.errors import ArenaError
 from arena.formats.deals import Scheduled
 from arena.formats.interface import Series
 from arena.formats.match import Match
@@ -29,7 +27,9 @@ from arena.runner.functions.messages import (
     Report,
     timeout,
 )
-from arena.runner.settings import RunnerSettings
+from arena.runner.messages import RunnerSettings
+from arena.system.child_process import Child, usable_cores
+from arena.system.errors import ArenaError
 
 if TYPE_CHECKING:  # slow to import, and two functions need none of them
     from arena.bots.http.bot import ReadyBot

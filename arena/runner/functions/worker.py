@@ -15,8 +15,6 @@ import trio
 
 from arena.bots.function import LoadedFunction, watch_reading
 from arena.bots.interface import ArenaFailure, Bot, BotFault, Reply
-from arena.errors import ArenaError
-from arena.parent_process import Parent
 from arena.protocol.messages import Hello, LastFault
 from arena.referee.clock import Answer, Timer
 from arena.referee.referee import Player, Referee, RefereedGame, refereeing
@@ -31,6 +29,8 @@ from arena.runner.functions.messages import (
     timeout,
 )
 from arena.sdk import View
+from arena.system.errors import ArenaError
+from arena.system.parent_process import Parent
 
 _encode = msgspec.json.Encoder().encode
 

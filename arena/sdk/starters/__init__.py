@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from jinja2 import Template
 
-from arena.errors import ArenaError
-from arena.files import explaining_write_errors
+from arena.system.errors import ArenaError
+from arena.system.files import explaining_write_errors
 
 
 class Language(NamedTuple):

@@ -14,8 +14,15 @@ from arena.rules.describe import describe_rules
 from arena.site.replay import replay_page
 from arena.web.live import current_site, live_site
 from arena.web.manual import PROTOCOL, RULES, manual_page, source_routes
-from arena.web.play.table import SEAT, Table, TableState
-from arena.web.play.tables import MAX_OWN_TABLES, NoSuchTable, NotOwnTable, Tables
+from arena.web.play.tables import (
+    MAX_OWN_TABLES,
+    SEAT,
+    NoSuchTable,
+    NotOwnTable,
+    Table,
+    Tables,
+    TableState,
+)
 from arena.web.teams import forms
 from arena.web.thinker_main import Hint, Order, Review
 

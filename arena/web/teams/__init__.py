@@ -7,7 +7,7 @@ from flask import Blueprint, Flask, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import ServiceUnavailable
 
-from arena.errors import ArenaError
+from arena.system.errors import ArenaError
 from arena.web.live import LIVE_KEY, render_page
 from arena.web.teams import connect, forms, join, team, uploads
 from arena.web.teams.state import STATE_KEY, TeamState, team_state

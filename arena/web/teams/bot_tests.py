@@ -25,12 +25,9 @@ from arena.bots.interface import MOST_ARENA_FAILURES, ArenaFailure, Bot
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent, wake
 from arena.checks.check import PRESENT, check_bot
-from arena.checks.findings import absence_finding
 from arena.checks.model import CheckSettings, Step
-from arena.checks.subject import house_player
+from arena.checks.subject import absence_finding, house_player
 from arena.config.model import Tournament
-from arena.errors import ArenaError
-from arena.event_loop import run_loop
 from arena.formats.deals import Deal
 from arena.protocol.messages import PRACTICE_PREFIX
 from arena.referee.clock import Answer, Timer
@@ -38,7 +35,9 @@ from arena.referee.record import Evidence, PlayedGame
 from arena.referee.referee import Player, refereeing
 from arena.rules import Rules
 from arena.runner.reservations import Resource, Shared
-from arena.text import printable_lines
+from arena.system.errors import ArenaError
+from arena.system.event_loop import run_loop
+from arena.system.text import printable_lines
 from arena.tournament.scheduler_process import SchedulerProcess
 
 # Others are waiting their turn, so a slow bot is asked less here than in `arena check`.

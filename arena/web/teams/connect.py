@@ -12,10 +12,10 @@ from wsproto.utilities import RemoteProtocolError
 
 from arena.bots.relay import wire
 from arena.storage.teams import editing_teams, reading_teams
-from arena.web.handover import take_socket
 from arena.web.live import live_sites
 from arena.web.teams.connections import DEAD_LINK, Caller, plays_connected
 from arena.web.teams.state import current_registration, team_state
+from arena.web.waitress_hooks import take_socket
 
 _CLIENT_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _BAD_CLIENT_ID = wire.End("bad_request", "client must be 1 to 64 letters, digits, - or _.")

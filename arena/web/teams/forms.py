@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from flask import Response, g, request
 
-from arena.errors import ArenaError
+from arena.system.errors import ArenaError
 from arena.web.live import render_page
 
 _COOKIE, _FIELD = "arena_form", "form_token"

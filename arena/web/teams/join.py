@@ -9,11 +9,11 @@ import psutil
 from flask import Blueprint, Response, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from arena.bots.http.addresses import is_loopback
 from arena.config.model import Registration, Tournament
 from arena.config.season_file import read_teams_round
 from arena.storage.teams import Team, TeamsFile, editing_teams, name_taken, reading_teams
-from arena.text import duration, name_key
+from arena.system.addresses import is_loopback
+from arena.system.text import duration, name_key
 from arena.tournament.registration import (
     check_team_name,
     check_team_url,

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from arena.bots.entrant import Launched
 from arena.config.model import Tournament
-from arena.errors import ArenaError
 from arena.lifecycle.machine import RoundState
 from arena.referee.record import Absence, Evidence
 from arena.site.pages import Pages
 from arena.standings.model import Leaderboard, Row
 from arena.storage.results import Store, StoredFault, read_store
 from arena.storage.teams import Team
-from arena.text import counted
+from arena.system.errors import ArenaError
+from arena.system.text import counted
 from arena.tournament.loading import rounds_of
 from arena.tournament.registration import file_has_name
 from arena.web.live import LiveSite, live_sites

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from flask import abort, current_app
 
 from arena.config.model import Registration, Tournament
-from arena.errors import ArenaError
+from arena.system.errors import ArenaError
 from arena.web.live import LiveSites, LogOnce, live_sites
 from arena.web.teams.bot_tests import CheckQueue
 from arena.web.teams.connections import Connections
-from arena.web.teams.deadlines import upload_deadlines
+from arena.web.teams.timing import upload_deadlines
 from arena.web.teams.upload_checks import UploadReceiver
 
 STATE_KEY = "arena.teams"

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from arena.bots.http.endpoint import resend_command
 from arena.site.replay import replay_page
 from arena.storage.teams import Team, TeamsFile, editing_teams, reading_teams
-from arena.text import printable_lines
+from arena.system.text import printable_lines
 from arena.tournament.registration import check_team_url, entrant_of, file_has_name
 from arena.web.live import live_sites, site_of
 from arena.web.teams.bot_tests import BotTest

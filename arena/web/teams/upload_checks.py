@@ -8,15 +8,15 @@ from datetime import datetime
 from functools import partial
 from typing import IO
 
-from arena.bots.sandbox.languages import describe_languages
 from arena.checks.model import Step
 from arena.config.model import Registration, Tournament
-from arena.config.unpacking import UploadLimits, unpack
-from arena.errors import ArenaError
-from arena.files import explaining_write_errors
+from arena.sandbox.runtimes import describe_languages
 from arena.storage.teams import Team, TeamsFile, Upload, editing_teams, reading_teams
-from arena.text import counted, printable_lines, shorten
+from arena.system.errors import ArenaError
+from arena.system.files import explaining_write_errors
+from arena.system.text import counted, printable_lines, shorten
 from arena.tournament.registration import FROZEN_SUFFIX, stored_bot, uploaded_entrant
+from arena.uploads.unpacking import UploadLimits, unpack
 from arena.web.live import LogOnce
 from arena.web.teams.bot_tests import BotTest, CheckQueue
 from arena.web.teams.forms import sentence

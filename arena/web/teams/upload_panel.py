@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from arena.bots.launch import log_tail
-from arena.bots.sandbox.languages import describe_languages
-from arena.bots.sandbox.orders import require_sandbox
-from arena.bots.sandbox.usage import last_breach
 from arena.config.model import Tournament
 from arena.config.sandboxing import refuse_shown
-from arena.config.unpacking import UploadLimits
-from arena.errors import ArenaError
+from arena.sandbox.runtimes import describe_languages
+from arena.sandbox.spec import require_sandbox
+from arena.sandbox.usage import last_breach
 from arena.sdk.starters.single_files import SUFFIXES
 from arena.storage.teams import Team, reading_teams
-from arena.text import file_stem
+from arena.system.errors import ArenaError
+from arena.system.text import file_stem
 from arena.tournament.registration import file_has_name
+from arena.uploads.unpacking import UploadLimits
 from arena.web.live import live_sites
 from arena.web.teams.forms import sentence
 from arena.web.teams.state import current_registration, team_state

@@ -12,10 +12,10 @@ from flask import Blueprint, Flask, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from arena.config.unpacking import UploadLimits
-from arena.errors import ArenaError
 from arena.storage.teams import Team, Upload, reading_teams
-from arena.text import duration
+from arena.system.errors import ArenaError
+from arena.system.text import duration
+from arena.uploads.unpacking import UploadLimits
 from arena.web.live import render_page
 from arena.web.teams.forms import FormError, sentence
 from arena.web.teams.state import UPLOAD_WINDOW_S, UPLOADS, current_registration, team_state

@@ -9,15 +9,15 @@ import httpx
 import pytest
 import trio
 
-from arena.errors import ArenaError
 from arena.storage.organiser import Action, editing_organiser, organiser_path
 from arena.storage.results_writer import write_store
 from arena.storage.teams import KEPT_UPLOADS, editing_teams, reading_teams
+from arena.system.errors import ArenaError
 from arena.tournament.loading import load_file
 from arena.web.app import create_app
 from arena.web.teams import bot_tests, upload_checks
-from arena.web.teams.deadlines import upload_deadlines
 from arena.web.teams.state import resume_upload_checks
+from arena.web.teams.timing import upload_deadlines
 from tests.support.club import PATIENCE_S
 from tests.support.connecting import Night
 from tests.support.cup import wait_until

@@ -1,0 +1,171 @@
+"""Runs one bot's command: keeps its log short, and ends its whole process tree.
+
+This is a process of its own. It reads its orders from standard input, and ends the bot when
+that closes, which happens even if the referee is killed outright. Its argument is its status file.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from arena.bots.liveness import Liveness
+from arena.system.parent_process import apart, take_input
+
+MAX_LOG_BYTES = 1 << 20
+CANNOT_START = 127
+STARTED = b"[the command starts]\n"
+# Descendants inherit it, so it finds even those that left the tree and the process group.
+_MARK = "ARENA_LAUNCH"
+_TERMINATE_S = 2.0
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class Log:
+    """A bot's log file, of which only the end is kept."""
+
+    def __init__(self, path: str) -> None:
+        self._path = Path(path)
+
+    def write(self, data: bytes) -> None:
+        with suppress(OSError), self._path.open("a+b") as file:  # a full disk must not stop the bot
+            if file.tell() + len(data) > MAX_LOG_BYTES:
+                file.seek(-MAX_LOG_BYTES // 2, os.SEEK_END)
+                data = b"[earlier output was dropped]\n" + file.read() + data
+                file.truncate(0)
+            file.write(data)
+
+    def say(self, line: str) -> None:
+        self.write(f"{line}\n".encode(errors="replace"))
+
+    def drain(self, output: IO[bytes]) -> None:
+        while data := os.read(output.fileno(), 1 << 16):
+            self.write(data)
+
+
+def main() -> int:
+    pipe = take_input()
+    orders = json.loads(pipe.readline() or "null")
+    if orders is None:
+        return 0
+    log, status_file, ending = Log(orders["log"]), Path(sys.argv[1]), threading.Event()
+    liveness, is_terminated = Liveness(status_file), threading.Event()
+
+    def on_sigterm(*_: object) -> None:
+        is_terminated.set()
+        ending.set()
+
+    signal.signal(signal.SIGTERM, on_sigterm)
+    program, *arguments = orders["command"]
+    log.write(STARTED)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, and so stay in the tree
+    try:
+        os.chdir(orders["cwd"])
+        bot = subprocess.Popen(
+            [shutil.which(program) or program, *arguments],
+            env=os.environ | {_MARK: status_file.name},
+            stdin=subprocess.PIPE,  # left open: some servers stop at the end of their input
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            preexec_fn=_die_with_keeper if sys.platform == "linux" else None,
+            **apart(),
+        )
+    except (OSError, ValueError) as error:
+        log.write(f"[cannot run {program}: {error}]\n".encode(errors="replace"))
+        liveness.conclude()
+        return CANNOT_START
+    liveness.answer_pings(bot.pid, lambda: not is_terminated.is_set())
+
+    def end_after(wait: Any) -> None:
+        wait()
+        ending.set()
+
+    draining = threading.Thread(target=log.drain, args=[bot.stdout], daemon=True)
+    draining.start()
+    for wait in (lambda: _wait_for(bot), pipe.read):
+        threading.Thread(target=end_after, args=[wait], daemon=True).start()
+    ending.wait()
+    code = bot.returncode
+    if not is_terminated.is_set():
+        liveness.conclude()
+    end_tree(status_file.name, bot.pid, with_children=True)
+    draining.join(timeout=1)
+    if code is not None:
+        log.write(f"[the command ended with code {code}]\n".encode())
+    return 1 if code else 0
+
+
+def _prctl(option: int, value: int) -> None:
+    """Set one of Linux's options for this process. Elsewhere this does nothing."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _die_with_keeper() -> None:
+    """Have the command killed if its keeper is, even if the referee is no longer there to do it."""
+    if sys.platform == "linux":
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _wait_for(bot: subprocess.Popen[bytes]) -> None:
+    """Wait for the bot to end, and meanwhile reap the adopted orphans that do."""
+    if sys.platform == "linux":
+        while (
+            ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+        ) and ended.si_pid != bot.pid:
+            os.waitpid(ended.si_pid, 0)
+    bot.wait()
+
+
+def end_tree(mark: str, group: int | None, *, with_children: bool = False) -> None:
+    """End a bot's processes: those of its process group, and those that have inherited `mark`.
+
+    A keeper ends its own descendants too, `with_children`.
+    """
+    import psutil
+
+    def survivors(known: set[psutil.Process]) -> set[psutil.Process]:
+        alive = set()
+        for process in known:
+            with suppress(psutil.Error):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.add(process)
+        return alive
+
+    def tree() -> set[psutil.Process]:
+        found = set(psutil.Process().children(recursive=True) if with_children else ())
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                in_group = sys.platform != "win32" and os.getpgid(process.pid) == group
+                if in_group or process.environ().get(_MARK) == mark:
+                    found.add(process)
+        return found
+
+    doomed = survivors(tree())
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.terminate()
+    deadline = time.monotonic() + _TERMINATE_S
+    while (doomed := survivors(doomed)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    for _ in range(20):  # a process may fork while its parent is being ended
+        if not (doomed := survivors(doomed | tree())):
+            return
+        for process in doomed:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.01)
+
+
+if __name__ == "__main__":
+    os._exit(main())  # the threads may still be blocked in a read

@@ -1,0 +1,255 @@
+"""`arena connect`: plays for a team from a machine that nobody can reach."""
+
+# MERGED:
+# A team's private link, as `arena connect` and `arena submit` take it.
+
+# MERGED:
+# `arena submit`: uploads a bot, and waits for its build and check.
+
+import gc
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, NoReturn, TypeVar
+
+import click
+import httpx
+import msgspec
+from msgspec.structs import replace
+
+from arena.bots.entrant import Entrant, Hosted, Launched
+from arena.bots.launch import log_tail
+from arena.bots.relay import wire
+from arena.bots.relay.client import Client, LocalBot
+from arena.bots.relay.dialling import Ended, Site, Unreached
+from arena.bots.supervisor import Supervisors, supervising
+from arena.bots.waking import Absent
+from arena.checks.arguments import bot_folder, read_bot, read_conditions
+from arena.cli import FAILED, say
+from arena.system.errors import ArenaError, within
+from arena.system.event_loop import leaves, run_loop
+from arena.system.text import printable, printable_lines
+from arena.uploads.unpacking import UploadLimits, pack
+
+_VARIABLE = "ARENA_LINK"
+_LINK = re.compile(r"(https?://[^\s?#]+)/team/(\w+)/?([?#]\S*)?", re.ASCII | re.IGNORECASE)
+
+
+class PrivateLink(NamedTuple):
+    site: str  # its URL, with no final slash
+    secret: str
+
+
+def read_link(argument: str) -> PrivateLink:
+    """No message repeats the link, which is the team's password."""
+    if argument == "-" and not (argument := os.environ.get(_VARIABLE, "")):
+        raise ArenaError(f"{_VARIABLE} is not set. Set it to your team's private link.")
+    found = _LINK.fullmatch(argument.strip())
+    with suppress(httpx.InvalidURL, UnicodeError):
+        if found and (url := httpx.URL(found[1])).host and (url.port or 0) < 1 << 16:
+            return PrivateLink(found[1], found[2])
+    raise ArenaError(
+        "that is no private link. Copy the whole link from your team's page: it looks like "
+        "https://HOST/team/0123abcd..."
+    )
+
+
+# The team itself asked for these, so they are no error.
+_CHOSEN_ENDS = ("replaced", "other_bot")
+
+
+@click.command("connect")
+@click.argument("link")
+@click.argument("bot")
+@click.option("--token-env", metavar="VAR", help="The bot's token, if it is not the team's.")
+def connect_command(link: str, bot: str, token_env: str | None) -> None:
+    """Play for the team whose private LINK this is, until Ctrl+C.
+
+    It only dials out, so it works from behind any Wi-Fi. BOT is a URL, sample:NAME, a folder with
+    a bot.toml, FILE.py:FUNCTION, or a command line in quotes.
+
+    With - for LINK it reads $ARENA_LINK, which other users cannot see in the list of processes.
+    """
+    site, conditions = Site(*read_link(link)), read_conditions(None, (), None, None)
+    entrant = read_bot(bot, conditions, token_env)
+    if isinstance(entrant, Launched):
+        has_own_folder = bot_folder(bot) is not None
+        entrant = replace(entrant, version_is_content=True, has_own_folder=has_own_folder)
+    for warning in conditions.warnings:
+        say(warning)
+    gc.freeze()  # a full collection would walk every imported module, on the bot's clock
+    try:
+        end = run_loop(lambda: _play(site, entrant))
+    except* Absent as absences:
+        say(f"Your bot is absent: {next(leaves(absences))}")
+        raise SystemExit(FAILED) from None
+    if end.reason not in _CHOSEN_ENDS:
+        raise ArenaError(printable(end.detail))
+    _show(end.detail)
+
+
+async def _play(site: Site, entrant: Entrant) -> wire.End:
+    """The bot comes up first, so that a broken one does not replace one that works."""
+    try:
+        entry = await site.entry()
+    except Ended as ended:
+        return ended.end
+    except Unreached as failure:
+        raise ArenaError(f"cannot reach {site.name}: {failure}.") from None
+    if entry.withdrawn:
+        say("Warning: your team has withdrawn. To play, enter it again on its page.")
+
+    def on_news(news: wire.Welcome | wire.GameNews | wire.FaultNews) -> None:
+        if isinstance(news, wire.Welcome):
+            _show(f"Connected to {site.name} as {entry.team}. Ctrl+C stops it.")
+        elif isinstance(news, wire.GameNews):
+            rivals = ", ".join(news.rivals)
+            _show(f"Game {news.game} of {news.variant}: {news.result} against {rivals}")
+        else:
+            _show(f"  Fault in game {news.game}, step {news.step} ({news.kind}): {news.detail}")
+
+    async with supervising(secrets=[site.secret], patient=False) as supervisors:
+        supervisor = supervisors.of(replace(entrant, token=entrant.token or entry.token))
+        bot = LocalBot(supervisor, say)
+        say(printable(f"Waiting for {entrant.name} to answer."))
+        await bot.wake()
+        if bot.ready.launched:
+            say(f"What it prints is in {supervisor.log} for as long as this runs.")
+        version = (bot.hello or bot.ready.hello).version
+        named = f'Its version is "{version}".' if version else "Its hello names no version."
+        if isinstance(entrant, Launched):
+            say(f"{named} To play changed code as a new version, start this command again.")
+        elif isinstance(entrant, Hosted):
+            say(f"{named} A ladder sees a change only if you raise the version in its hello.")
+        supervisors.nursery.start_soon(_restart_after_crashes, supervisors, bot, supervisor.log)
+        return await Client(site, bot, on_news, say).run()
+
+
+async def _restart_after_crashes(supervisors: Supervisors, bot: LocalBot, log: Path) -> NoReturn:
+    while True:
+        await supervisors.crashes.receive()
+        say(f"Your bot's process ended, and is started again. Its log ends:\n{log_tail(log)}")
+        await bot.wake()
+
+
+def _show(line: str) -> None:
+    click.echo(printable(line))
+
+
+_POLL_S = 0.5
+_MOST_MISSES = 20  # polls in a row that get no answer
+_Answer = TypeVar("_Answer")
+
+
+class _Status(msgspec.Struct):
+    number: int
+    state: str
+    verdict: str
+    log: str
+    in_use: bool = True
+
+
+class _Readiness(msgspec.Struct):
+    max_bytes: int
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+
+
+class _NoAnswer(ArenaError):
+    pass
+
+
+@click.command("submit")
+@click.argument("link")
+@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@click.pass_context
+def submit_command(context: click.Context, link: str, folder: Path) -> None:
+    """Upload FOLDER as the bot of the team whose private link is LINK.
+
+    The site builds and checks it, and it becomes the team's bot if it passes. FOLDER may also be a
+    zip, a tar or one source file. With - for LINK, the link is read from the variable ARENA_LINK.
+
+    Exit codes: 0 it passed, 1 it failed, 2 a dead link or bad input.
+    """
+    site, secret = read_link(link)
+    address = f"{site}/team/{secret}/upload"
+    with httpx.Client(timeout=60, headers={"Accept": "application/json"}) as client:
+        readiness = _decoded(_ask(client, "GET", address), _Readiness)
+        name, content = _read(folder, UploadLimits(readiness.max_bytes >> 20))
+        status = _decoded(_ask(client, "PUT", address, name, content), _Status)
+        status = _wait(client, f"{address}/{status.number}", status)
+    click.echo(printable_lines("\n".join(filter(None, [status.log, status.verdict]))))
+    if status.state != "passed":
+        context.exit(FAILED)
+    if status.in_use:
+        click.echo(f"Upload {status.number} is now your team's bot.")
+    else:
+        click.echo(f"Upload {status.number} passed, but your team has since chosen another bot.")
+
+
+def _read(path: Path, limits: UploadLimits) -> tuple[str, bytes]:
+    """Return the name and the content of the file to upload. A folder is zipped."""
+    with within(path):
+        try:
+            if path.is_dir():
+                name, (content, note) = f"{path.resolve().name}.zip", pack(path, limits)
+                if note:
+                    say(note)
+            else:
+                with path.open("rb") as file:
+                    name, content = path.name, file.read(limits.upload_bytes + 1)
+        except (OSError, UnicodeError) as error:
+            raise ArenaError(f"cannot read it: {error}") from None
+        if len(content) > limits.upload_bytes:
+            raise limits.too_large()
+    return name, content
+
+
+def _wait(client: httpx.Client, address: str, status: _Status) -> _Status:
+    said, misses = "", 0
+    while status.state == "checking":
+        if status.verdict != said:
+            say(said := status.verdict)
+        time.sleep(_POLL_S)
+        try:
+            status, misses = _decoded(_ask(client, "GET", address), _Status), 0
+        except _NoAnswer as error:
+            if (misses := misses + 1) == _MOST_MISSES:
+                raise ArenaError(f"{error} The team's page will have the result.") from None
+    return status
+
+
+def _ask(
+    client: httpx.Client, method: str, address: str, name: str = "", content: bytes | None = None
+) -> httpx.Response:
+    """No message repeats the address, which is the team's password."""
+    try:
+        query = {"name": name} if name else None
+        response = client.request(method, address, params=query, content=content)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise _NoAnswer(f"cannot reach the site: {error or type(error).__name__}.") from None
+    if response.is_success:
+        return response
+    try:
+        raise ArenaError(msgspec.json.decode(response.content, type=_Refusal).error)
+    except msgspec.DecodeError:
+        if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            raise ArenaError(
+                "the upload is within the tournament's limit, but was refused as too large, "
+                "probably by a proxy before the site. Tell the organiser."
+            ) from None
+        raise _NoAnswer(
+            f"the site answered {response.status_code} {response.reason_phrase}. "
+            "Check the link, or ask the organiser."
+        ) from None
+
+
+def _decoded(response: httpx.Response, kind: type[_Answer]) -> _Answer:
+    try:
+        return msgspec.json.decode(response.content, type=kind)
+    except msgspec.DecodeError:
+        raise _NoAnswer("what answered is no arena. Check the link.") from None

@@ -1,0 +1,236 @@
+"""`arena leaderboard`: prints the standings so far."""
+
+# MERGED:
+# A played game as text, move by move.
+
+# MERGED:
+# `arena redo`: voids games, so that the next run plays them again.
+
+# MERGED:
+# `arena replay`: shows a game, move by move.
+
+# MERGED:
+# `arena faults`: lists faults, each with its request, its reply and a way to resend it.
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+
+from arena.api import read_leaderboard
+from arena.bots.entrant import Entrant, Hosted
+from arena.bots.http.endpoint import resend_command
+from arena.cli import output_columns, say
+from arena.config.model import Season
+from arena.referee.record import Absence, PlayedGame
+from arena.rules import Game, Rules
+from arena.rules.describe import ENDINGS_IN_WORDS, cards_text
+from arena.rules.explain import describe_move
+from arena.rules.notation import replay
+from arena.standings.season import (
+    SeasonBoard,
+    season_csv,
+    season_markdown,
+    season_terminal_text,
+)
+from arena.standings.text import csv_text, json_text, markdown, terminal_text
+from arena.storage.results import StoredFault, read_store
+from arena.storage.results_writer import EVIDENCE_PER_BOT
+from arena.system.errors import one_of
+from arena.system.text import counted, printable, readable_json
+from arena.tournament.decisions import void_games
+from arena.tournament.loading import load_file, load_tournament, warnings_of
+from arena.tournament.planning import read_season_standings
+from arena.tournament.voiding import VoidRequest
+
+
+def tell(played: PlayedGame, rules: Rules, details: Mapping[int, Sequence[str]]) -> Iterator[str]:
+    """The lines. `details` holds, by seat, those of its faults' details that are known."""
+    names, game = played.seats, played.dealt(rules)
+    yield f"Game {played.game}, {played.variant}. W is a wild, and a pile's top card is last."
+    for seat, name in enumerate(names):
+        yield f"Seat {seat}: {name}{' (absent)' if seat in played.absent else ''}"
+    faults = {(fault.step, fault.seat): fault for fault in played.faults}
+    strikes: dict[int, int] = defaultdict(int)
+    moves, turn = replay(game, played.moves), None
+    while game.outcome is None:
+        if turn != game.turns:
+            turn = game.turns
+            yield from _table(game, names[game.seat])
+        step = game.step
+        seat, move = next(moves)
+        if fault := faults.get((step, seat)):
+            known = details.get(seat, ())[strikes[seat] : strikes[seat] + 1]
+            strikes[seat] += 1
+            yield f"{step:>6}  FAULT, strike {strikes[seat]}: {': '.join([fault.kind, *known])}"
+        action = "forfeits" if move is None else describe_move(move)
+        yield f"{step:>6}  {action}{' (made by the referee)' if fault and move else ''}"
+    yield ""
+    yield f"Ending: {played.ending.value} ({ENDINGS_IN_WORDS[played.ending]})."
+    winners = " and ".join(names[seat] for seat in played.winners)
+    if len(played.winners) == 1:
+        yield f"{winners} wins, with {counted(played.points, 'point')}."
+    else:
+        yield f"{winners} draw." if winners else "Nobody wins."
+    left = zip(names, played.stock_sizes, strict=True)
+    yield f"Stock cards left: {', '.join(f'{name} {size}' for name, size in left)}."
+
+
+def _table(game: Game, name: str) -> Iterator[str]:
+    seat = game.seat
+    stock = game.stocks[seat]
+    needs = " ".join(str(len(pile) + 1) for pile in game.building)
+    hand = f"hand {cards_text(game.hands[seat])}, discards" if game.rules.hand else "stacks"
+    yield ""
+    yield f"Turn {game.turns + 1}: {name}. The building piles need {needs}."
+    yield (
+        f"        stock {cards_text(stock[-1:])} ({len(stock)} left), "
+        f"{hand} {' '.join(map(cards_text, game.discards[seat]))}"
+    )
+
+
+_WRITERS = {"markdown": markdown, "csv": csv_text, "json": json_text}
+_SEASON_WRITERS: dict[str, Callable[[SeasonBoard], str]] = {
+    "table": season_terminal_text,
+    "markdown": season_markdown,
+    "csv": season_csv,
+    "json": readable_json,
+}
+
+
+@click.command("leaderboard")
+@click.argument("file", type=Path)
+@click.option(
+    "--format", "style", type=click.Choice(["table", *_WRITERS]), default="table", show_default=True
+)
+@click.option("--variant", metavar="V", help="Only this variant.")
+def leaderboard_command(file: Path, style: str, variant: str | None) -> None:
+    """Print the standings so far of the tournament or season FILE."""
+    tournament = load_file(file)
+    for warning in warnings_of(tournament):
+        say(warning)
+    if isinstance(tournament, Season):
+        if variant is not None:
+            raise click.UsageError("--variant goes with the file of one round, not a season's.")
+        click.echo(_SEASON_WRITERS[style](read_season_standings(tournament)), nl=False)
+        return
+    board = read_leaderboard(tournament)
+    if variant is not None:
+        variant = one_of(board.variants, variant, f"{file} has no variant")
+    writer = _WRITERS.get(style, partial(terminal_text, columns=output_columns()))
+    click.echo(writer(board, variant), nl=False)
+
+
+@click.command("faults")
+@click.argument("file", type=Path)
+@click.option("--bot", metavar="NAME", help="Only this bot's faults. Part of its name will do.")
+@click.option("--game", metavar="ID", help="Only this game's faults.")
+def faults_command(file: Path, bot: str | None, game: str | None) -> None:
+    """List the faults in the tournament FILE, with each one's request and reply.
+
+    It also says why a bot was absent when a run last called it.
+    The output holds bots' URLs, so give each team only its own part.
+    """
+    tournament = load_tournament(file, need_secrets=False)
+    entrants = {entrant.name: entrant for entrant in tournament.bots}
+    if bot is not None:
+        holding = [name for name in entrants if bot.casefold() in name.casefold()]
+        bot = holding[0] if len(holding) == 1 else one_of(entrants, bot, f"{file} has no bot")
+    listed: dict[str, Counter[str]] = defaultdict(Counter)
+    with read_store(tournament.store_path) as store:
+        game_id = game and store.game(game).game.game
+        for fault in store.faults(bot):
+            if fault.bot in entrants and game_id in (None, fault.game):
+                listed[fault.bot][fault.evidence.kind] += 1
+                click.echo(_described(fault, entrants[fault.bot]))
+        for name, absence in store.absences().items():
+            if name in entrants and bot in (None, name) and game is None:
+                say(_described_absence(absence, entrants[name]))
+    for name, kinds in listed.items():
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+        capped = f" (only the latest {EVIDENCE_PER_BOT} are kept)"
+        say(printable(f"{name}: {counts}{capped if kinds.total() == EVIDENCE_PER_BOT else ''}"))
+    if not listed:
+        click.echo("No faults.")
+
+
+def _described(fault: StoredFault, entrant: Entrant) -> str:
+    evidence = fault.evidence
+    lines = [
+        f"{fault.bot}: {evidence.kind} in game {fault.game} ({fault.variant}), "
+        f"step {evidence.step}, after {evidence.elapsed_ms:,} ms",
+        f"  {evidence.detail}",
+        *_exchange(evidence.request, evidence.reply, entrant),
+        "",
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _described_absence(absence: Absence, entrant: Entrant) -> str:
+    lines = [f"{absence.bot}: absent at {absence.at:%Y-%m-%d %H:%M} UTC", f"  {absence.cause}"]
+    if absence.request:
+        lines += _exchange(absence.request, absence.reply, entrant)
+    return "\n".join(map(printable, [*lines, ""]))
+
+
+def _exchange(request: bytes, reply: bytes, entrant: Entrant) -> list[str]:
+    variable = entrant.token_env or ("BOT_TOKEN" if entrant.token else None)
+    url = entrant.url if isinstance(entrant, Hosted) else None
+    return [
+        f"  request: {request.decode()}",
+        f"  reply:   {reply.decode(errors='backslashreplace') or '(nothing)'}",
+        f"  resend:  {resend_command(request, url, variable, powershell=sys.platform == 'win32')}",
+    ]
+
+
+@click.command("replay")
+@click.argument("file", type=Path)
+@click.argument("game")
+def replay_command(file: Path, game: str) -> None:
+    """Show a game of the tournament FILE, move by move. GAME is its id, or the start of it."""
+    with read_store(load_tournament(file, need_secrets=False).store_path) as store:
+        _, played, _, void_reason = store.game(game)
+        rules = store.played_rules(played.variant)
+        details = {
+            seat: [
+                fault.evidence.detail for fault in store.faults(name) if fault.game == played.game
+            ]
+            for seat, name in enumerate(played.seats)
+        }
+    assert rules is not None
+    # The oldest evidence is dropped first, so a part of it could not be matched to its faults.
+    for seat, known in details.items():
+        if len(known) != sum(fault.seat == seat for fault in played.faults):
+            known.clear()
+    lines = list(tell(played, rules, details))
+    if void_reason is not None:
+        lines.append(f"This game is void: {void_reason}")
+    click.echo("\n".join(map(printable, lines)))
+
+
+@click.command("redo")
+@click.argument("file", type=Path)
+@click.option("--bot", metavar="NAME", help="Void every game of this bot.")
+@click.option("--only-forfeits", is_flag=True, help="With --bot: only the games that it forfeited.")
+@click.option("--game", metavar="ID", help="Void this game, and the rest of a paired deal.")
+@click.option("--reason", required=True, metavar="TEXT", help="Why. It is published.")
+def redo_command(
+    file: Path, bot: str | None, only_forfeits: bool, game: str | None, reason: str
+) -> None:
+    """Void games of the tournament FILE, so that the next run plays them with new cards.
+
+    A round that is closed is reopened for that, and closes again once they are played.
+    """
+    if (bot is None) == (game is None):
+        raise click.UsageError("Give either --bot or --game.")
+    if only_forfeits and bot is None:
+        raise click.UsageError("--only-forfeits goes with --bot.")
+    tournament = load_tournament(file, need_secrets=False)
+    voided = void_games(tournament, VoidRequest(reason, bot, game, only_forfeits), say)
+    click.echo(
+        f"Voided {counted(voided, 'game')}. "
+        f"`arena run {printable(str(file))}` plays what is missing, and publishes the reason."
+    )

@@ -1,0 +1,98 @@
+"""Runs an event loop so that Ctrl-C and SIGTERM unwind it in good order."""
+
+import signal
+import socket
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+
+from arena.system.errors import ArenaError
+
+_Result = TypeVar("_Result")
+# A terminal and a wrapper script may each pass on the same Ctrl-C.
+_ECHO_S = 1.0
+
+
+def run_loop(main: Callable[[], Awaitable[_Result]]) -> _Result:
+    """Like `trio.run`, but a signal cancels `main` and then raises `KeyboardInterrupt`.
+
+    A lone exception comes out of its groups, so that callers can catch it.
+    """
+    try:
+        return trio.run(_until_signalled, main)
+    except BaseExceptionGroup as group:
+        errors = list(leaves(group))
+        expected = all(isinstance(each, ArenaError | KeyboardInterrupt) for each in errors)
+        if not expected and len(errors) > 1:
+            raise
+    raise errors[0]
+
+
+async def _until_signalled(main: Callable[[], Awaitable[_Result]]) -> _Result:
+    trio.socket.set_custom_hostname_resolver(_PerHostResolver())
+    if threading.current_thread() is not threading.main_thread():
+        return await main()
+    working = trio.CancelScope()
+    async with trio.open_nursery() as nursery:
+        await nursery.start(_watch_signals, working)
+        with working:
+            result = await main()
+        nursery.cancel_scope.cancel()
+    if working.cancel_called:
+        raise KeyboardInterrupt
+    return result
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Return the signals that ask for an orderly stop: Ctrl-C, `kill` and a closed terminal."""
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform == "win32":
+        wanted.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        wanted.append(signal.SIGHUP)
+    return wanted
+
+
+async def _watch_signals(
+    working: trio.CancelScope, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+) -> None:
+    with trio.open_signal_receiver(*stop_signals()) as signals:
+        task_status.started()
+        await anext(signals)
+        working.cancel()
+        with trio.move_on_after(_ECHO_S):
+            async for _ in signals:
+                pass
+
+
+def leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from leaves(each)
+    else:
+        yield error
+
+
+_THREADS_PER_HOST = 8
+
+
+class _PerHostResolver(trio.abc.HostnameResolver):
+    """trio's own lookups share one pool of threads, with each other and with the store."""
+
+    def __init__(self) -> None:
+        self._threads: dict[object, trio.CapacityLimiter] = defaultdict(
+            partial(trio.CapacityLimiter, _THREADS_PER_HOST)
+        )
+
+    async def getaddrinfo(self, host: bytes | None, *query: Any, **options: Any) -> Any:
+        lookup = partial(socket.getaddrinfo, host, *query, **options)
+        threads = self._threads[host]
+        return await trio.to_thread.run_sync(lookup, limiter=threads, abandon_on_cancel=True)
+
+    async def getnameinfo(self, sockaddr: Any, flags: int) -> tuple[str, str]:
+        return await trio.to_thread.run_sync(socket.getnameinfo, sockaddr, flags)

@@ -1,0 +1,71 @@
+"""Sets up a server: its port, its limit on open files, and waitress."""
+
+import errno
+import logging
+import socket
+import sys
+from contextlib import suppress
+from functools import cache
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+from arena.system.errors import ArenaError
+from arena.system.text import printable
+
+_ENOUGH_FILES = 10_000
+_MOST_CONNECTIONS = 500 if sys.platform == "win32" else 2000  # Windows can watch only 512
+
+
+@cache
+def most_open_files() -> int:
+    """Raise this process's limit on open files as far as is needed and allowed, and return it."""
+    if sys.platform == "win32":
+        return _ENOUGH_FILES
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _ENOUGH_FILES:
+        with suppress(ValueError, OSError):
+            wanted = min(hard, _ENOUGH_FILES) if hard > 0 else _ENOUGH_FILES
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            soft = wanted
+    return soft if soft > 0 else _ENOUGH_FILES
+
+
+def wsgi_server(app: WSGIApplication, listener: socket.socket, **options: Any) -> Any:
+    """Return a waitress server for `app`, which starts with `run()`. `options` are waitress's.
+
+    Connections get at most half of the open files, so that a request can still open a store.
+    """
+    from waitress.server import create_server  # slow to import, and the referee serves nothing
+
+    # More requests than threads is an ordinary load here, and no cause for a warning each time.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    return create_server(
+        app,
+        sockets=[listener],
+        connection_limit=min(_MOST_CONNECTIONS, most_open_files() // 2),
+        asyncore_use_poll=True,
+        **options,
+    )
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Open a listening socket, or raise an `ArenaError` that says why it cannot be opened."""
+    if not 0 <= port <= 65535:
+        raise ArenaError(f"the port must be from 0 to 65535, not {port}")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            raise ArenaError(
+                f"port {port} is taken: stop the program that has it, or choose another port"
+            ) from None
+        cause = getattr(error, "strerror", None) or error
+        raise ArenaError(printable(f"cannot listen on {host}, port {port}: {cause}")) from None
+
+
+def url_of(listener: socket.socket, host: str) -> str:
+    address = f"[{host}]" if ":" in host else host
+    return f"http://{address}:{listener.getsockname()[1]}/"
