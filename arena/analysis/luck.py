@@ -1,7 +1,7 @@
 """A game's luck: how much better each card that came was than the mean of those that could have.
 
 `moves` is a game's moves in the rules' notation, and `absent` the seats that were out from the
-start. docs/luck.md gives the method.
+start. docs/reference/luck.md gives the method.
 """
 
 # MERGED:

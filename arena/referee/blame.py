@@ -5,7 +5,7 @@ parts are the referee with its machine, and each process of ours between the ref
 A failure of the arena costs no strike. The request is sent again, and if that cannot be done, the
 game is played again. Whatever a bot could bring about or fake is excused only so many times.
 
-docs/fairness.md has the same rule as a table.
+docs/reference/fairness.md has the same rule as a table.
 """
 
 import math

@@ -52,7 +52,7 @@ def observation_size(rules: Rules) -> int:
 
 
 def observe(view: TableView) -> Observation:
-    """Every number is from 0 to 1. docs/reinforcement-learning.md lists them."""
+    """Every number is from 0 to 1. docs/guides/reinforcement-learning.md lists them."""
     rules, cards = view.rules, view.rules.top + 1
     array, at = np.zeros(observation_size(rules), np.float32), 0
     for card in view.hand:

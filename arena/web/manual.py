@@ -15,7 +15,7 @@ from arena.web.live import render_page
 
 _PACKAGE = Path(__file__).parent.parent
 SCHEMA_FILE = _PACKAGE / "protocol" / "schema.json"
-PROTOCOL, RULES = "protocol.md", "docs/rules.md"  # in a checkout
+PROTOCOL, RULES = "protocol.md", "docs/reference/rules.md"  # in a checkout
 _ON_THE_SITE = {
     "protocol.md": "protocol.html",
     "rules.md": "rules.html",

@@ -11,7 +11,7 @@ from tests.support.cup import arena
 from tests.support.doc_blocks import blocks
 
 DOCS = Path(__file__).parents[2] / "docs"
-REFERENCE = (DOCS / "tournament-file.md").read_text("utf-8")
+REFERENCE = (DOCS / "reference/tournament-file.md").read_text("utf-8")
 
 
 def examples(language):
@@ -38,7 +38,7 @@ def test_every_top_level_key_is_documented():
 
 
 def test_the_rules_page_has_the_presets_settings():
-    page = (DOCS / "rules.md").read_text("utf-8").replace("`", "")
+    page = (DOCS / "reference/rules.md").read_text("utf-8").replace("`", "")
     for setting in SETTINGS:
         values = " | ".join(str(getattr(rules, setting)).lower() for rules in PRESETS.values())
         assert re.search(rf"(?m)^\| {setting} \|[^|]+\| {re.escape(values)} \|$", page), setting
@@ -46,7 +46,7 @@ def test_the_rules_page_has_the_presets_settings():
 
 def test_the_terms_files_make_a_season(tmp_path):
     assert arena("init", tmp_path / "league.toml", "--kind", "season").exit_code == 0
-    for language, text in blocks("season.md"):
+    for language, text in blocks("guides/season.md"):
         if language == "toml":
             (tmp_path / text.split()[1]).write_text(text)
     season = load_file(tmp_path / "league.toml")

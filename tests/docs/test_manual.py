@@ -14,7 +14,7 @@ from tests.support.cup import Cup
 from tests.support.doc_blocks import blocks
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "protocol.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "protocol.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def anchors(page):
@@ -41,9 +41,9 @@ def test_ci_runs_the_readmes_test_command():
 
 def test_the_example_files_load(tmp_path):
     (tmp_path / "teams" / "night-owl").mkdir(parents=True)
-    text = dict(blocks("organising.md"))["toml"]
+    text = dict(blocks("guides/organising.md"))["toml"]
     (tmp_path / "cup.toml").write_text(
-        text + dict(blocks("fairness.md"))["toml"].replace("Otters", "Box")
+        text + dict(blocks("reference/fairness.md"))["toml"].replace("Otters", "Box")
     )
     assert [bot.name for bot in read_tournament(tmp_path / "cup.toml").bots] == [
         "Otters",
@@ -55,13 +55,13 @@ def test_the_example_files_load(tmp_path):
 
 def test_the_api_example_runs(cup, steady, monkeypatch, capsys):
     monkeypatch.chdir(cup.write({"a": steady.url, "b": steady.url}).folder)
-    exec(dict(blocks("organising.md"))["python"])
+    exec(dict(blocks("guides/organising.md"))["python"])
     assert capsys.readouterr().out.startswith("1 ")
 
 
 def test_the_published_recipe_redeals_a_released_folder():
     recipe = {}
-    exec(dict(blocks("published-folder.md"))["python"], recipe)
+    exec(dict(blocks("reference/published-folder.md"))["python"], recipe)
     released = Cup(ROOT / "tests" / "fixtures" / "version-1")
     released.out = released.folder / "published"
     seeds = {seed["sha256"]: seed["seed"] for seed in released.board["seeds"]}
@@ -81,7 +81,7 @@ def test_the_published_recipe_redeals_a_released_folder():
 
 
 def test_the_development_page_names_files_that_exist_and_every_folder():
-    text = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/internals/development.md").read_text(encoding="utf-8")
     named = set(re.findall(r"`([a-z_/]+(?:\.py|/))`", text))
     assert [
         path for path in named if not any((ROOT / top / path).exists() for top in ("arena", ""))
@@ -90,7 +90,7 @@ def test_the_development_page_names_files_that_exist_and_every_folder():
 
 
 def test_the_table_of_phases_and_events_is_the_state_machines():
-    text = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/internals/development.md").read_text(encoding="utf-8")
     header, _, *rows = re.search(r"(?ms)^\| Event \|.*?\n\n", text)[0].strip().splitlines()
     phases = [cell.strip() for cell in header.split("|")[2:-1]]
     documented = {}

@@ -1,4 +1,4 @@
-"""The workflows of docs/ci.md and of the starters are valid, and their scripts work."""
+"""The workflows of docs/guides/ci.md and of the starters are valid, and their scripts work."""
 
 import json
 import re
@@ -11,8 +11,8 @@ from arena.sdk.starters import LANGUAGES, starter_files, write_starter
 from tests.support.doc_blocks import blocks, shell
 from tests.support.tools import require, require_sandbox
 
-(CUP,) = [text for language, text in blocks("ci.md") if language == "toml"]
-GATE, WEEKLY = [text for language, text in blocks("ci.md") if language == "yaml"]
+(CUP,) = [text for language, text in blocks("guides/ci.md") if language == "toml"]
+GATE, WEEKLY = [text for language, text in blocks("guides/ci.md") if language == "yaml"]
 WORKFLOWS = {"gate": GATE, "weekly": WEEKLY} | {
     language: starter_files(language)[".github/workflows/check.yml"] for language in LANGUAGES
 }

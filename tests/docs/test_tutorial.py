@@ -1,4 +1,4 @@
-"""docs/tutorial.md works when followed, and prints what it says."""
+"""docs/guides/tutorial.md works when followed, and prints what it says."""
 
 import re
 import sys
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 def test_following_the_tutorial(tmp_path):
     require("bash")
     port, output = str(free_port(())), ""
-    for language, text in blocks("tutorial.md"):
+    for language, text in blocks("guides/tutorial.md"):
         if language == "sh":
             # A busy machine must not fail a check. CI checks the starter with no options.
             script = re.sub(r"(?m)^arena check .*", r"\g<0> --games 1 --move-ms 20000", text)
@@ -40,7 +40,7 @@ def test_the_tutorial_reaches_a_clubs_ladder_with_no_host(tmp_path):
     require("bash")
     play, *setting_up, serve, connect = (
         line.removeprefix("$ ")
-        for language, text in blocks("tutorial.md")
+        for language, text in blocks("guides/tutorial.md")
         if language == "console"
         for line in text.splitlines()
     )

@@ -85,7 +85,7 @@ def test_mistakes_are_named_and_change_nothing(capsys):
 
 @pytest.mark.slow
 def test_the_example_learns_to_beat_random(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/reinforcement-learning.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/reinforcement-learning.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL):
         Path(name).write_text(code)

@@ -1,4 +1,4 @@
-"""docs/sdk.md is true."""
+"""docs/reference/sdk.md is true."""
 
 import re
 import runpy
@@ -13,7 +13,7 @@ from arena.cli import main
 from tests.support.served import FIRST_REQUEST, served
 from tests.support.views import staged, view_of
 
-PAGE = (Path(__file__).parents[2] / "docs" / "sdk.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/sdk.md").read_text(encoding="utf-8")
 # Each example starts with its file name, and may be followed by what it prints.
 EXAMPLES = re.findall(r"```python\n# (\w+\.py)\n(.*?)```(?:\s+```text\n(.*?)```)?", PAGE, re.DOTALL)
 

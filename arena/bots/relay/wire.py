@@ -1,6 +1,6 @@
 """The messages between the relay and a team's client, and the WebSocket that carries them.
 
-A message is one line of JSON, and then a body. docs/connecting.md describes each of them.
+A message is one line of JSON, and then a body. docs/guides/connecting.md describes each of them.
 """
 
 # MERGED:
