@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ArenaError": "errors",
+    "ArenaError": "system.errors",
     "Leaderboard": "standings.model",
     "Row": "standings.model",
     "Tournament": "config.model",

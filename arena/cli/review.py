@@ -32,9 +32,9 @@ from arena.rules import Move, Play, Rules
 from arena.rules.describe import cards_text
 from arena.rules.explain import describe_move
 from arena.rules.notation import replay
+from arena.site.examples import check_examples_folder, write_examples
 from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
 from arena.site.rendering import HOME, game_address
-from arena.site.static import check_examples_folder, write_examples
 from arena.site.totals import GameSummary
 from arena.standings.model import Leaderboard
 from arena.system.errors import ArenaError, did_you_mean, one_of, quoted

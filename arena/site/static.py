@@ -1,8 +1,5 @@
 """The static site: writes the pages and the replays into a folder, within a fixed size."""
 
-# MERGED:
-# The folder of `arena review --out`: a bot's habits, and the reviewed replays of its examples.
-
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,22 +12,10 @@ from arena.formats.match import PublishedMatch
 from arena.formats.plan import Plan
 from arena.formats.round_robin import RoundRobin
 from arena.referee.record import PlayedGame
-from arena.rules import Rules
-from arena.site.habits import Habits
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
 from arena.site.picking import LadderPicker, PermanentPicker, ReplayPicker
-from arena.site.rendering import (
-    ASSET_FOLDER,
-    ASSETS,
-    HOME,
-    PAGE_FOLDERS,
-    REPLAYS,
-    Site,
-    game_address,
-    render,
-)
+from arena.site.rendering import ASSET_FOLDER, ASSETS, PAGE_FOLDERS, REPLAYS, Site, game_address
 from arena.site.replay import replay_page
-from arena.site.review import review_of
 from arena.site.sample import ReviewedSample
 from arena.site.totals import GameSummary, PageTotals
 from arena.standings.model import Leaderboard
@@ -264,27 +249,3 @@ def _start_of(path: Path, size: int) -> bytes:
     with suppress(OSError), path.open("rb") as file:
         return file.read(size)
     return b""
-
-
-_REVISION = "made-by-arena-review"
-
-
-def check_examples_folder(path: Path) -> None:
-    """Writing there replaces pages and removes replays, so it must hold no other site."""
-    if any(path.glob("[!.]*")) and not SiteFolder(path).page_with_revision(HOME, _REVISION):
-        raise ArenaError(f"{path} holds other files than a review. Give --out another folder.")
-
-
-def write_examples(
-    path: Path, bot: str, habits: Habits, games: Mapping[str, tuple[PlayedGame, Rules]]
-) -> None:
-    """`games` are by their ids, and include those of the examples."""
-    site, folder = Site(f"Review of {bot}", only_review=True), SiteFolder(path)
-    index = render("examples.html", site, HOME, bot=bot, habits=habits, revision=_REVISION)
-    folder.put(HOME, index.encode())
-    folder.put_assets()
-    for game_id in {each.game for habit in habits.habits for each in habit.examples}:
-        mistakes = [each for each in habits.mistakes if each.game == game_id]
-        page = replay_page(site, *games[game_id], review=review_of(*games[game_id], [mistakes]))
-        folder.put(game_address(game_id), page.encode())
-    folder.remove_stale_pages()

@@ -1,7 +1,7 @@
 """Ratings: a seat's chance to win is a softmax of the strengths at its table."""
 
 # MERGED:
-# Skill: the rating from results less their luck. docs/reference/published-folder.md gives the method.
+# Skill: the rating from results less their luck. See docs/internals/ratings.md.
 
 import math
 from collections import defaultdict

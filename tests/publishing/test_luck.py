@@ -13,7 +13,7 @@ from arena.analysis import VERSION
 from arena.analysis.luck import luck_by_seat
 from arena.config.model import Season, Tournament
 from arena.publishing.folder import Publisher
-from arena.publishing.verify import luck as luck_check
+from arena.publishing.verify import game as luck_check
 from arena.runner.analyst_main import AnalyseStore
 from arena.storage.analysis import LuckFile
 from arena.storage.results import read_store

@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 import psutil
 import pytest
 
-from arena import child_process as child
 from arena.runner import pool
 from arena.runner.messages import BotTried
 from arena.runner.worker import _try_bot
+from arena.system import child_process as child
 from tests.support.cup import Cup, wait_until
 from tests.support.raw_bot import RawBot, http, refusing_url
 from tests.support.refereed import ready_bot

@@ -70,7 +70,7 @@ def page(browser):
     yield tab
     seen = list(errors)
     context.close()
-    assert seen == []
+    assert seen == [], seen
 
 
 def poll_quickly(page):

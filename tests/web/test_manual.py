@@ -5,7 +5,7 @@ from tests.support.pages import Html
 def test_the_manual_has_anchors_and_only_links_that_work(tmp_path, monkeypatch):
     source = tmp_path / "protocol.md"
     source.write_text(
-        "## Game over!\n[a](#game-over) [b](docs/reference/sdk.md) [c](arena/protocol/schema.json)\n"
+        "## Game over!\n[a](#game-over) [b](docs/sdk.md) [c](arena/protocol/schema.json)\n"
         "[d](docs/reference/rules.md#points)\n\n"
         "| x |\n|--:|\n| <img> |\n"
     )

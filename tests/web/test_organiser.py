@@ -148,6 +148,8 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
         press("Reissue my link", inside="Reissue this page's link")
         assert organiser.browser.get(organiser.link).status_code == 404
         shows("#log", "Reissued")
+        # An update of the page that was under way has met the old link's 404.
+        page.errors[:] = [error for error in page.errors if "404" not in error]
         page.get_by_role("link", name="Fair play").click()
         shows("main", "Voided 8 games of Slow. Reason: The <b>Wi-Fi</b> fell")
         page.goto("about:blank")
