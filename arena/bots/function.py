@@ -1,7 +1,8 @@
-"""A bot's function, loaded so that it can share a process with another bot's files."""
+"""Runs bots that are Python functions inside the arena's own process.
 
-# MERGED:
-# A bot that is a Python function in the referee's own process.
+`LoadedFunction` imports a function from a file, isolated from other bots' modules of the same
+names. `InProcessBot` lets the referee call a function that is already imported.
+"""
 
 import importlib
 import importlib.util
@@ -30,7 +31,7 @@ from arena.sdk.server import import_file, version_of
 from arena.system.errors import ArenaError, did_you_mean
 from arena.system.text import printable, shorten
 
-# What is in these folders is no bot's own, even if it lies in a bot's folder.
+# Files in these folders belong to no bot, even if such a folder lies inside a bot's.
 _LIBRARIES = tuple(
     folder + os.sep
     for folder in (
@@ -41,12 +42,13 @@ _LIBRARIES = tuple(
         *sample_bots.__path__,
     )
 )
+_decode = msgspec.json.Decoder(sdk.View).decode
 
 
-class _Home:
-    """The working folder, import path and modules of one bot. One is entered at a time."""
+class _ImportContext:
+    """One bot's working folder, import path and modules. Only one is active at a time."""
 
-    entered: ClassVar["_Home | None"] = None
+    entered: ClassVar["_ImportContext | None"] = None
     _first_path: ClassVar[list[str]] = sys.path[:]
 
     def __init__(self, folder: Path) -> None:
@@ -56,30 +58,34 @@ class _Home:
         self._module_count = 0
 
     def enter(self) -> None:
-        if _Home.entered is self:
+        """Make this context the active one, and hide the previous bot's modules."""
+        if _ImportContext.entered is self:
             return
-        if _Home.entered is not None:
-            _Home.entered._leave()
+        if _ImportContext.entered is not None:
+            _ImportContext.entered._leave()
         os.chdir(self.folder)
         sys.path, sys.path_importer_cache = self._path, self._finders
         sys.modules.update(self._modules)
-        _Home.entered, self._module_count = self, len(sys.modules)
+        _ImportContext.entered, self._module_count = self, len(sys.modules)
 
     def _leave(self) -> None:
         if len(sys.modules) != self._module_count:
-            self._modules |= {name: each for name, each in sys.modules.items() if _is_own(each)}
+            self._modules |= {
+                name: each for name, each in sys.modules.items() if _belongs_to_a_bot(each)
+            }
         for name in self._modules:
             sys.modules.pop(name, None)
         self._path = sys.path
 
     def run(self, file: Path) -> ModuleType:
+        """Import `file` in this context."""
         self.enter()
         module = import_file(file)
         self._modules[module.__name__] = module
         return module
 
 
-def _is_own(module: object) -> bool:
+def _belongs_to_a_bot(module: object) -> bool:
     if (spec := getattr(module, "__spec__", None)) is None:
         return False
     places = [spec.origin] if spec.has_location else spec.submodule_search_locations or ()
@@ -87,33 +93,37 @@ def _is_own(module: object) -> bool:
 
 
 def watch_reading(files: set[str]) -> None:
-    """From now on `files` gets the bots' own modules, and what they read in their folders."""
+    """From now on, add to `files` each module that a bot imports or file it reads in its folder."""
 
-    def hear(event: str, details: tuple[Any, ...]) -> None:
-        if event != "open" or not _Home.entered or isinstance(details[0], int):
+    def on_audit_event(event: str, details: tuple[Any, ...]) -> None:
+        if event != "open" or not _ImportContext.entered or isinstance(details[0], int):
             return
         path = os.path.abspath(os.fsdecode(details[0]))  # noqa: PTH100 (pathlib may open files)
         if path.endswith(".pyc") and "__pycache__" in path:
             path = importlib.util.source_from_cache(path)
-        is_near = path.endswith(".py") or path.startswith(_Home.entered.folder + os.sep)
-        if is_near and not details[2] & os.O_WRONLY and not path.startswith(_LIBRARIES):
+        is_bot_file = path.endswith(".py") or path.startswith(
+            _ImportContext.entered.folder + os.sep
+        )
+        if is_bot_file and not details[2] & os.O_WRONLY and not path.startswith(_LIBRARIES):
             files.add(path)
 
-    sys.addaudithook(hear)
+    sys.addaudithook(on_audit_event)
 
 
 class LoadedFunction:
+    """A sample bot's function, or a function imported from a user's file."""
+
     def __init__(self, bot: Function | Sample) -> None:
-        """Raises `ArenaError` if the file cannot be imported, or lacks the function."""
-        self._home = None
+        """Import the function. Raise `ArenaError` if that fails or the file lacks it."""
+        self._context = None
         if isinstance(bot, Sample):
             module, name = importlib.import_module(sample_bots.MODULES[bot.sample]), "choose"
         else:
-            self._home, name = _Home(Path(bot.file).parent), bot.function
+            self._context, name = _ImportContext(Path(bot.file).parent), bot.function
             try:
-                module = self._home.run(Path(bot.file))
+                module = self._context.run(Path(bot.file))
             except BaseException as error:
-                raise ArenaError(f"importing {bot.file} raised {_described(error)}") from None
+                raise ArenaError(f"importing {bot.file} raised {_describe_error(error)}") from None
         if not callable(function := getattr(module, name, None)):
             others = [key for key, value in vars(module).items() if callable(value)]
             hint = did_you_mean(name, others) if others else ""
@@ -122,18 +132,21 @@ class LoadedFunction:
         self.version = version_of(module)
 
     def answer(self, view: View) -> Reply | BotFault:
-        """The reply is written and read as over HTTP, so that the same ones are faults."""
+        """Call the function, and return its reply or its fault.
+
+        The reply is encoded and parsed as it would be over HTTP, so the same replies are faults.
+        """
         try:
-            if self._home is not None:
-                self._home.enter()
+            if self._context is not None:
+                self._context.enter()
             body = reply_to(view, self._function)
             return Reply(parse_reply(body), body)
         except BaseException as error:
-            return BotFault("bad_reply", f"the function failed with {_described(error)}")
+            return BotFault("bad_reply", f"the function failed with {_describe_error(error)}")
 
 
-def _described(error: BaseException) -> str:
-    """The error, and the last line of the bot's own that it came through."""
+def _describe_error(error: BaseException) -> str:
+    """Describe an error, with the last line of the bot's own code in its traceback."""
     text, place = traceback.format_exception_only(error)[-1].strip(), ""
     lines = [
         (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
@@ -146,11 +159,8 @@ def _described(error: BaseException) -> str:
     return printable(shorten(text, 300) + place)
 
 
-_decode = msgspec.json.Decoder(sdk.View).decode
-
-
 class InProcessBot:
-    """The function holds up the event loop while it thinks, so it must be a quick one."""
+    """A `Bot` that calls a function directly. It blocks the event loop, so it must be quick."""
 
     hello, concurrency, requests_per_minute = Hello(), 1, math.inf
     shares_cores, not_before = True, 0.0

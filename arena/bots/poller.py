@@ -1,7 +1,9 @@
-"""Reads and writes the sockets of one event loop together, between its turns.
+"""Reads and writes all of an event loop's bot sockets together, between loop iterations.
 
-With trio alone, each request would arm its socket anew, and in a crowd would wake its task twice.
-Here a socket stays in an epoll of our own, and trio waits for that.
+With trio alone, each request would register its socket again, and under load would wake its task
+twice. Here a socket stays in an epoll of our own, and trio waits on that epoll. A task may also
+have its request held until the end of the iteration, so that the time which other tasks take in
+that iteration is not charged to its bot.
 """
 
 import select
@@ -13,25 +15,29 @@ import trio
 from msgspec import Struct
 from trio.lowlevel import Abort, RunVar, Task, current_task, reschedule, wait_task_rescheduled
 
-# Small enough that parsing one read of a hostile reply holds nobody up.
+# The most that one read takes. It is small, so that parsing a hostile reply delays no other bot.
 READ_BYTES = 16 << 10
 
 
 class NotSent(Exception):
-    """The socket did not take the whole of a held request at once."""
+    """The socket did not accept all of a held request. `rest` is what remains to be sent."""
 
     def __init__(self, rest: bytes) -> None:
         self.rest = rest
 
 
 class Departure(Struct):
-    """When a turn's held requests were sent, on trio's clock. Until then it is 0."""
+    """The time on trio's clock at which one iteration's held requests were sent, or 0 before."""
 
     at: float = 0.0
 
 
 class Poller(trio.abc.Instrument):
-    """It is no task, because then each reply would be on the clock for one more turn."""
+    """The epoll of one event loop, which trio calls just before and after it waits for I/O.
+
+    It is an instrument, because as a task it would leave each reply on the bot's clock for one more
+    iteration.
+    """
 
     __slots__ = ("_departure", "_epoll", "_held", "_holder", "_waiting", "_watched")
 
@@ -55,18 +61,20 @@ class Poller(trio.abc.Instrument):
                 self._watched.clear()
 
     def hold(self) -> Departure:
-        """Asks that what this task sends in this turn be held until the turn's end."""
+        """Hold the request that this task sends next until the end of this loop iteration."""
         self._holder = current_task()
         return self._departure
 
     def holds(self, fd: int) -> bool:
+        """Return whether a request that the current task sends on `fd` is to be held."""
         return fd in self._watched and self._holder is current_task()
 
     def read(self, fd: int, sock: socket.socket, held: bytes = b"") -> Awaitable[bytes]:
-        """Waits until the socket is readable, and returns or raises what `recv` does.
+        """Wait until the socket is readable, and return or raise what `recv` does.
 
-        A `held` request is sent first, or raises `NotSent`. If the server has closed the connection
-        or sent something that nobody asked for, it is not sent, and no bytes are returned.
+        A `held` request is sent first, and `NotSent` is raised if only part of it goes. If the
+        server has closed the connection or sent unrequested bytes, the request is not sent and no
+        bytes are returned.
         """
         if self._watched.get(fd) is not sock:
             self._epoll.register(fd, select.EPOLLIN)
@@ -83,7 +91,7 @@ class Poller(trio.abc.Instrument):
         return wait_task_rescheduled(stop_waiting)  # noqa: ASYNC105, as the caller awaits it
 
     def forget(self, fd: int) -> None:
-        """Call it before the socket is closed."""
+        """Stop watching a socket. This must be called before the socket is closed."""
         if self._watched.pop(fd, None):
             self._epoll.unregister(fd)
 
@@ -91,6 +99,7 @@ class Poller(trio.abc.Instrument):
         return dict(self._epoll.poll(0, len(self._watched) + 1))
 
     def before_io_wait(self, timeout: float) -> None:
+        """Send the held requests."""
         if self._holder is None:
             return
         readable, held = self._readable(), self._held
@@ -98,33 +107,34 @@ class Poller(trio.abc.Instrument):
         self._holder, self._held, self._departure = None, {}, Departure()
         for fd, request in held.items():
             if fd in readable:
-                self._hand_back(fd, outcome.Value(b""))
+                self._wake_now(fd, outcome.Value(b""))
                 continue
             try:
                 sent = self._watched[fd].send(request)
             except OSError:
-                sent = 0  # the task meets the error again
+                sent = 0  # the task gets the same error when it sends the rest
             if sent < len(request):
-                self._hand_back(fd, outcome.Error(NotSent(request[sent:])))
+                self._wake_now(fd, outcome.Error(NotSent(request[sent:])))
 
-    def _hand_back(self, fd: int, result: "outcome.Outcome[bytes]") -> None:
+    def _wake_now(self, fd: int, result: "outcome.Outcome[bytes]") -> None:
         reschedule(self._waiting.pop(fd), result)
-        # The loop has already decided how long it will sleep.
+        # The loop has already chosen how long to sleep, so interrupt that sleep.
         trio.lowlevel.current_trio_token().run_sync_soon(lambda: None)
 
     def after_io_wait(self, timeout: float) -> None:
+        """Read each readable socket, and wake the task that waits for it."""
         for fd in self._readable():
             if task := self._waiting.pop(fd, None):
                 reschedule(task, outcome.capture(self._watched[fd].recv, READ_BYTES))
             else:
-                self.forget(fd)  # or the loop would spin
+                self.forget(fd)  # no task will read it, so it would wake the loop for ever
 
 
 _POLLER = RunVar[Poller | None]("poller", None)
 
 
 def poller() -> Poller | None:
-    """This event loop's. Only Linux has epoll."""
+    """Return this event loop's poller, or None on a system without epoll (all but Linux)."""
     if _POLLER.get() is None and hasattr(select, "epoll"):
         _POLLER.set(Poller())
     return _POLLER.get()

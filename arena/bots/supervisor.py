@@ -195,10 +195,10 @@ class BotSupervisor:
             with trio.CancelScope() as self._waking:
                 if (monitor := self._monitor) is not None:
                     url = f"http://127.0.0.1:{self._port}/"
-                    door = str(self._work) if self._is_sandboxed else None
+                    broker_folder = str(self._work) if self._is_sandboxed else None
                     ready = await wake(
                         self.entrant,
-                        Endpoint(url=url, token=self.entrant.token, door=door),
+                        Endpoint(url=url, token=self.entrant.token, broker_folder=broker_folder),
                         rules,
                         limits,
                         on_failure,

@@ -27,7 +27,7 @@ from arena.bots.folders import TooLarge, copy_folder
 from arena.bots.liveness import Liveness
 from arena.bots.process_monitor import CANNOT_START, STARTED, Log
 from arena.sandbox import inside
-from arena.sandbox.socket_broker import Bell, hand_out_sockets, open_door
+from arena.sandbox.socket_broker import ActivitySignal, hand_out_sockets, open_broker
 from arena.sandbox.spec import BREACHED, FAILED, NO_SANDBOX, Orders
 from arena.sandbox.usage import MB, Meter, over
 from arena.system.parent_process import take_input
@@ -150,7 +150,7 @@ class _Watch:
             with suppress(ProcessLookupError):  # the bot has just ended
                 os.killpg(self._group, number)
 
-    def until_the_end(self, orders: Orders, bell: Bell) -> str | None:
+    def until_the_end(self, orders: Orders, activity: ActivitySignal) -> str | None:
         """Returns the breach, if that is what ends it."""
         start, before, is_paused = time.monotonic(), self._meter.measure(), False
         while self._sandbox.poll() is None and not self._is_dismissed:
@@ -160,7 +160,7 @@ class _Watch:
                 return over(orders.limits, "build_s")
             self._cores.note(usage.cpu_s)
             has_worked, before = usage != before, usage
-            if bell.has_rung():
+            if activity.was_active():
                 if is_paused:
                     is_paused = False
                     self._signal(signal.SIGCONT)
@@ -169,7 +169,9 @@ class _Watch:
             if has_worked and self._is_present:
                 is_paused = True
                 self._signal(signal.SIGSTOP)
-            if select.select([bell], [], [], _RESTING_TICK_S if self._is_present else _TICK_S)[0]:
+            if select.select([activity], [], [], _RESTING_TICK_S if self._is_present else _TICK_S)[
+                0
+            ]:
                 is_paused = False
                 self._signal(signal.SIGCONT)
         return None
@@ -177,7 +179,7 @@ class _Watch:
 
 def _run(orders: Orders, pipe: IO[bytes], log: Log, liveness: Liveness) -> tuple[int, str | None]:
     """The exit code for the warden, and the breach if there was one."""
-    door, bell = open_door(orders.work), Bell(orders.work)
+    broker, activity = open_broker(orders.work), ActivitySignal(orders.work)
     channel, theirs = socket.socketpair()
     with theirs:
         sandbox = subprocess.Popen(
@@ -199,7 +201,7 @@ def _run(orders: Orders, pipe: IO[bytes], log: Log, liveness: Liveness) -> tuple
     folder = disks[0]
     if orders.result is None:
         _join_network(network)  # which only a process with one thread may do
-        _in_background(hand_out_sockets, door)
+        _in_background(hand_out_sockets, broker)
     if handles[6:]:
         from arena.sandbox import proxy
 
@@ -207,7 +209,7 @@ def _run(orders: Orders, pipe: IO[bytes], log: Log, liveness: Liveness) -> tuple
     draining, meter = _in_background(log.drain, sandbox.stdout), Meter(orders.limits, proc, disks)
     liveness.answer_pings(group := _pid_of(init), lambda: _is_intact(sandbox))
     channel.send(b".")
-    breach = _Watch(sandbox, group, meter, pipe).until_the_end(orders, bell)
+    breach = _Watch(sandbox, group, meter, pipe).until_the_end(orders, activity)
     if _is_intact(sandbox):
         liveness.conclude()
     code = sandbox.returncode

@@ -57,7 +57,9 @@ async def test_a_teams_drop_is_rationed_and_the_servers_is_not(autojump_clock, m
 
 
 def test_a_bot_that_cannot_have_caused_the_failures_is_absent_and_never_charged():
-    sandboxed = replace(ready_bot("http://bot/", launched=True, door="door"), monitor="status")
+    sandboxed = replace(
+        ready_bot("http://bot/", launched=True, broker_folder="work"), monitor="status"
+    )
     limit = FailureLimit(lambda _: None)
     for _ in range(MOST_ARENA_FAILURES):
         limit.note("bot", "its warden was killed")

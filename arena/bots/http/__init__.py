@@ -1,1 +1,1 @@
-"""One HTTP exchange with a bot, in bounded memory. The caller bounds the time."""
+"""The HTTP client that talks to bots. It limits memory use, and its callers limit the time."""

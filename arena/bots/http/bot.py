@@ -1,4 +1,4 @@
-"""A bot that is an HTTP server, and what its responses mean."""
+"""Asks a bot that is an HTTP server for moves, and turns its responses into replies or faults."""
 
 import math
 from pathlib import Path
@@ -22,14 +22,16 @@ from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
 from arena.system.listening import most_open_files
 
-# A response that is expensive to parse delays the bot's next request by this many times its cost.
-_EXPENSIVE_S, _REST_PER_PARSING = 0.002, 20
-# Not in the class: each write to a class makes Python look all of its attributes up anew.
+# A response that takes more CPU time than this to parse delays the bot's next request, by a
+# multiple of that time.
+_EXPENSIVE_PARSE_S, _PARSE_PENALTY_FACTOR = 0.002, 20
+# The number of idle sessions, over all bots. It is not a class attribute, because each write to a
+# class clears Python's cache of attribute lookups for that class.
 _idle_in_process = 0
 
 
 class ReadyBot(Struct, frozen=True, kw_only=True):
-    """A server that is awake. This is all that a worker needs to reach it."""
+    """A bot whose server has answered its hello, with all that a worker needs to reach it."""
 
     name: str
     endpoint: Endpoint
@@ -37,18 +39,21 @@ class ReadyBot(Struct, frozen=True, kw_only=True):
     concurrency: int
     launched: bool
     requests_per_minute: float = math.inf
-    monitor: str | None = None  # the status file of its keeper or warden, if a failure there counts
+    # The status file of the arena's monitor process that runs the bot. It is None if there is no
+    # monitor, or if a failure of the monitor is not to excuse the bot.
+    monitor: str | None = None
 
     @property
     def can_reach_its_monitor(self) -> bool:
-        """Whether it runs outside the sandbox, where it could kill its own keeper."""
-        return self.launched and self.endpoint.door is None
+        """Whether the bot is launched outside the sandbox, where it could kill its monitor."""
+        return self.launched and self.endpoint.broker_folder is None
 
 
 class HttpBot:
-    """Keeps a connection for each request that it has had in flight at once.
+    """A `Bot` that is reached over HTTP, with one connection for each concurrent request.
 
-    Where open files are scarce, the bots of a process keep only so many idle ones between them.
+    Connections are kept for reuse. The idle ones of all the bots in a process may take up at most a
+    quarter of its limit on open files.
     """
 
     def __init__(self, ready: ReadyBot, make_transport: TransportFactory = best_transport) -> None:
@@ -59,11 +64,12 @@ class HttpBot:
         self._monitor = ready.monitor
         self._token = (ready.endpoint.token or "").encode()
         self._idle: list[HttpSession] = []
-        self._most_idle = most_open_files() // 4
+        self._max_idle = most_open_files() // 4
         if ready.endpoint.is_https:
-            ready.endpoint.tls  # noqa: B018, as it must be made before any clock runs
+            ready.endpoint.tls  # noqa: B018, builds the slow TLS context before a clock runs
 
     async def ask(self, request: bytes) -> Reply:
+        """Post `request` and return the bot's reply, or raise `BotFault`."""
         global _idle_in_process
         if self._idle:
             session = self._idle.pop()
@@ -77,14 +83,14 @@ class HttpBot:
             fault.received = self._without_token(fault.received)
             raise
         finally:
-            if _idle_in_process < self._most_idle:
+            if _idle_in_process < self._max_idle:
                 _idle_in_process += 1
                 self._idle.append(session)
             else:
                 await session.abort()
 
     async def inspect_route(self) -> Route:
-        """Ask the bot's relay, keeper or warden whether it works."""
+        """Check that the relay or monitor between the referee and the bot still works."""
         if self._endpoint.relayed:
             return await inspect_relay(self._endpoint.relayed)
         if self._monitor and await liveness.has_failed(Path(self._monitor)):
@@ -92,6 +98,7 @@ class HttpBot:
         return Route()
 
     async def aclose(self) -> None:
+        """Close the idle connections."""
         global _idle_in_process
         idle, self._idle = self._idle, []
         _idle_in_process -= len(idle)
@@ -100,14 +107,16 @@ class HttpBot:
                 closing.start_soon(session.aclose)
 
     def _new_session(self) -> HttpSession:
-        return HttpSession(self._endpoint, self._make_transport, self._pay_for_parsing)
+        return HttpSession(self._endpoint, self._make_transport, self._penalise_slow_parse)
 
-    def _pay_for_parsing(self, cpu_s: float) -> None:
-        if cpu_s > _EXPENSIVE_S:
-            self.not_before = max(self.not_before, trio.current_time()) + _REST_PER_PARSING * cpu_s
+    def _penalise_slow_parse(self, cpu_s: float) -> None:
+        if cpu_s > _EXPENSIVE_PARSE_S:
+            self.not_before = (
+                max(self.not_before, trio.current_time()) + _PARSE_PENALTY_FACTOR * cpu_s
+            )
 
     def _without_token(self, received: bytes) -> bytes:
-        """Error pages like to repeat the request's headers."""
+        """Mask the bot's token, because error pages often repeat the request's headers."""
         return received.replace(self._token, b"[token]") if self._token else received
 
 
@@ -120,13 +129,13 @@ class BadResponse(BotFault):
         kind: FaultKind = "bad_reply" if response.status == 200 else "http_status"
         super().__init__(kind, detail, response.body)
         self.status = response.status
-        # The bot was present at this URL, so a 404 comes from a tunnel that has closed.
+        # The bot has answered at this URL before, so a 404 comes from a tunnel that has closed.
         self.out_of_reach = response.status in (404, *GATEWAY_STATUSES)
         self.rate_limited, self.retry_after_s = response.status == 429, response.retry_after_s
 
 
 def choice_in(response: Response) -> Choice:
-    """The move or plan that a whole response holds. Raises `BotFault` if it holds none."""
+    """Return the move or plan in a complete response, or raise `BotFault` if it has none."""
     if response.status != 200:
         raise BadResponse(response, explain_status(response))
     if response.headers:

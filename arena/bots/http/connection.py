@@ -1,4 +1,8 @@
-"""A TCP or TLS connection on a bare socket, which spends one wait on a request, not several."""
+"""Opens TCP and TLS connections to bots, and explains why one could not be opened.
+
+A connection uses a bare non-blocking socket. A request then waits on the event loop once, where
+trio's streams would wait several times.
+"""
 
 import ctypes
 import errno
@@ -25,13 +29,21 @@ from arena.system.text import printable, shorten
 REFUSED = "the connection was refused: check that the bot is running, and on that port"
 
 _NEXT_ADDRESS_S = 0.5
-_GOODBYE_S = 0.2
+_CLOSE_TIMEOUT_S = 0.2
 _FIRST_WINSOCK_ERROR = 10_000
-_NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-_OUR_SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL}
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_LOCAL_RESOURCE_ERRORS = {
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOBUFS,
+    errno.ENOMEM,
+    errno.EADDRNOTAVAIL,
+}
 
 
 class Connection:
+    """One connection to a bot, which carries one request at a time."""
+
     def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
         self._fd = sock.fileno()
@@ -42,21 +54,24 @@ class Connection:
             self._poll.register(self._fd, select.POLLIN)
 
     async def reuse(self, request: bytes) -> bytes:
-        """Like `receive`, but gives no bytes if the connection turns out to be of no more use."""
+        """Send `request` on this idle connection, and return the first bytes of the response.
+
+        Return no bytes if the connection can no longer be used, so that the caller opens another.
+        """
         try:
             if self._poller and self._poller.holds(self._fd):
                 try:
                     return await self._poller.read(self._fd, self._socket, request)
                 except NotSent as unsent:
                     return await self.receive(unsent.rest)
-                except _NOT_YET:
+                except _WOULD_BLOCK:
                     return await self.receive()
-            return await self.receive(request) if self._is_quiet() else b""
+            return await self.receive(request) if self._is_reusable() else b""
         except OSError:
             return b""  # a server may close an idle connection just as it is used again
 
-    def _is_quiet(self) -> bool:
-        """False if the server has closed it, or has sent something that nobody asked for."""
+    def _is_reusable(self) -> bool:
+        """Return False if the server has closed the connection or has sent unrequested bytes."""
         if self._poll and not self._poll.poll(0):  # far cheaper than a read that fails
             return True
         try:
@@ -68,7 +83,7 @@ class Connection:
         return False
 
     async def receive(self, after_sending: bytes = b"") -> bytes:
-        """Sends, then waits for bytes. No bytes mean that the server closed the connection."""
+        """Send `after_sending`, and return the next bytes to arrive, or none if the server closed."""
         sock = self._socket
         while after_sending:
             try:
@@ -84,7 +99,7 @@ class Connection:
             if self._poller:
                 return await self._poller.read(self._fd, sock)
             await wait_readable(self._fd)
-        except _NOT_YET:
+        except _WOULD_BLOCK:
             pass
         while True:
             try:
@@ -95,6 +110,7 @@ class Connection:
                 await wait_writable(self._fd)
 
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        """Perform the TLS handshake."""
         self._socket = secured = context.wrap_socket(
             self._socket, server_hostname=host.rstrip("."), do_handshake_on_connect=False
         )
@@ -114,9 +130,13 @@ class Connection:
             self._socket.close()
 
     async def aclose(self) -> None:
-        """Waits until the server has let go too, so that it never counts a connection too many."""
+        """Close, and wait briefly for the server to close too.
+
+        Otherwise a server that limits its connections might still count this one when the next
+        arrives.
+        """
         try:
-            with suppress(OSError), trio.move_on_after(_GOODBYE_S):
+            with suppress(OSError), trio.move_on_after(_CLOSE_TIMEOUT_S):
                 self._socket.shutdown(socket.SHUT_WR)
                 await self.receive()
         finally:
@@ -124,38 +144,42 @@ class Connection:
 
 
 class _SandboxConnection(Connection):
-    """Tells the sandbox's warden while the bot is waited for. At other times it may be paused."""
+    """A connection to a sandboxed bot, which signals while a response is awaited.
 
-    def __init__(self, sock: socket.socket, door: str) -> None:
-        from arena.sandbox.socket_broker import Bell  # which loads on Linux only
+    The sandbox monitor may pause a bot that uses the CPU at other times.
+    """
+
+    def __init__(self, sock: socket.socket, broker_folder: str) -> None:
+        from arena.sandbox.socket_broker import ActivitySignal  # it can be imported only on Linux
 
         super().__init__(sock)
-        self._bell = Bell(door)
-        self._poller = None  # which would send without the bell
+        self._activity = ActivitySignal(broker_folder)
+        self._poller = None  # the poller would send requests without the activity signal
 
     async def receive(self, after_sending: bytes = b"") -> bytes:
         try:  # noqa: SIM105, as suppress() is slow for this path
             after_sending = after_sending[self._socket.send(after_sending) :]
         except OSError:
-            pass  # `receive` meets it again
-        self._bell.press()  # while the bot is already at work
+            pass  # the base class's `receive` gets the same error, and handles it
+        self._activity.begin()  # after sending, so that the bot can already start work
         try:
             return await super().receive(after_sending)
         finally:
-            self._bell.release()
+            self._activity.end()
 
     def close(self) -> None:
         super().close()
-        self._bell.close()
+        self._activity.close()
 
 
 async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: None) -> Connection:
+    """Open a connection, or raise `NoReply`. `on_tls` is called as the TLS handshake begins."""
     try:
-        if endpoint.door is not None:
-            from arena.sandbox.socket_broker import dial
+        if endpoint.broker_folder is not None:
+            from arena.sandbox.socket_broker import connect_to_bot
 
-            sock = await dial(endpoint.door, endpoint.parsed.port or 80)
-            return _SandboxConnection(sock, endpoint.door)
+            sock = await connect_to_bot(endpoint.broker_folder, endpoint.parsed.port or 80)
+            return _SandboxConnection(sock, endpoint.broker_folder)
         stream = await _open_stream(endpoint)
         sock = socket.socket(fileno=stream.socket.detach())
         sock.setblocking(False)
@@ -178,7 +202,8 @@ async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
     port = endpoint.parsed.port or (443 if endpoint.is_https else 80)
     if endpoint.trusted:
         return await trio.open_tcp_stream(endpoint.host, port)
-    # The name is looked up once, and only the checked addresses are dialled.
+    # Look the name up once and connect only to the checked addresses, so that a second lookup
+    # cannot lead somewhere else.
     found = await trio.socket.getaddrinfo(endpoint.host, port, type=socket.SOCK_STREAM)
     addresses = [str(each[4][0]) for each in found]
     allowed = [each for each in addresses if is_allowed(each, endpoint.allow_networks)]
@@ -195,10 +220,12 @@ async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
 
 
 def explain_connect_error(error: BaseException, *, is_tls: bool = False) -> NoReply:
-    """Say why no connection came about. `is_tls` says that a TLS handshake was part of that."""
+    """Return the fault for a failed connection attempt. `is_tls` says whether it used TLS."""
     causes = list(_root_causes(error))
-    if all(getattr(cause, "errno", None) in _OUR_SHORTAGES for cause in causes):
-        return OutOfResources("unreachable", f"this machine cannot connect: {_text(causes[0])}")
+    if all(getattr(cause, "errno", None) in _LOCAL_RESOURCE_ERRORS for cause in causes):
+        return OutOfResources(
+            "unreachable", f"this machine cannot connect: {_describe_error(causes[0])}"
+        )
     cause = next((each for each in causes if isinstance(each, ConnectionRefusedError)), causes[0])
     if isinstance(cause, ConnectionRefusedError):
         detail = REFUSED
@@ -218,10 +245,12 @@ def explain_connect_error(error: BaseException, *, is_tls: bool = False) -> NoRe
             else "the connection broke off: check that the server is up, and the network"
         )
     else:
-        detail = f"the connection failed ({_text(cause)}): check the network and the firewall"
+        detail = (
+            f"the connection failed ({_describe_error(cause)}): check the network and the firewall"
+        )
     # A host that is still waking may hang up in mid-handshake.
-    is_lasting = isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError)
-    return (Misconfigured if is_lasting else NoReply)("unreachable", detail)
+    is_permanent = isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError)
+    return (Misconfigured if is_permanent else NoReply)("unreachable", detail)
 
 
 def _root_causes(error: BaseException) -> Iterator[BaseException]:
@@ -234,7 +263,7 @@ def _root_causes(error: BaseException) -> Iterator[BaseException]:
         yield error
 
 
-def _text(error: BaseException) -> str:
+def _describe_error(error: BaseException) -> str:
     """Describe an error by its number if it has one, because trio's message holds the address."""
     if not (number := getattr(error, "errno", None)):
         return printable(shorten(str(error), 100))

@@ -1,4 +1,4 @@
-"""Where a bot is, and what every request to it carries."""
+"""Describes where a bot is and builds the requests to it, also as shell commands."""
 
 import base64
 import json
@@ -17,18 +17,23 @@ from arena.system.addresses import is_loopback
 from arena.system.errors import ArenaError
 from arena.system.text import printable
 
+_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
 
 class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
+    """A bot's address, with the credentials and network rules that apply to it."""
+
     url: str
     token: str | None = None
     ca_pem: str | None = None
-    trusted: bool = True  # or else it may reach only public addresses and `allow_networks`
+    trusted: bool = True  # if False, the URL may lead only to public addresses and `allow_networks`
     allow_networks: tuple[str, ...] = ()
-    relayed: Relayed | None = None
-    door: str | None = None  # the folder through which a sandboxed bot's network is reached
+    relayed: Relayed | None = None  # set if the bot is reached through `arena connect`
+    broker_folder: str | None = None  # for a sandboxed bot, the folder that holds its socket broker
 
     @staticmethod
     def of(bot: Hosted) -> "Endpoint":
+        """Return the endpoint of a bot that the arena does not launch."""
         if bot.relayed:
             return Endpoint(url="http://127.0.0.1/", relayed=bot.relayed)
         fields = set(Endpoint.__struct_fields__) & set(Hosted.__struct_fields__)
@@ -52,7 +57,10 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def proxy(self) -> str | None:
-        """The proxy that the environment names. Behind one, no address could be checked."""
+        """The proxy that the environment names for this URL, if any.
+
+        An untrusted URL never uses one, because the address behind a proxy cannot be checked.
+        """
         if not self.trusted or is_loopback(self.host):
             return None
         proxies = urllib.request.getproxies()
@@ -62,7 +70,7 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
         return proxy if "://" in proxy else f"http://{proxy}"
 
     def request(self, body: bytes | None) -> httpx.Request:
-        """A POST of `body`, or without one the hello's GET."""
+        """Build a POST of `body`, or the GET that asks for the bot's hello if it is None."""
         headers = {
             "User-Agent": f"skipbo-arena/{__version__}",
             "Accept": "application/json",
@@ -81,7 +89,7 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
 
 @lru_cache(maxsize=8)
 def _tls_context(ca_pem: str | None) -> ssl.SSLContext:
-    """Shared, because making one takes some 50 ms."""
+    """Return a TLS context that also trusts `ca_pem`. It is cached, as making one takes 50 ms."""
     try:
         context = httpx.create_ssl_context()
     except OSError as error:
@@ -95,16 +103,13 @@ def _tls_context(ca_pem: str | None) -> ssl.SSLContext:
     return context
 
 
-_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-
-
 def resend_command(
     request: bytes, url: str | None, token_variable: str | None = None, *, powershell: bool = False
 ) -> str:
     """Return one line for a POSIX shell, or for PowerShell, that sends `request` to a bot again.
 
-    A bot with no `url`, launched or connected, is sought at $PORT. The token is named by its
-    variable, so that the line is safe to pass on.
+    Without a `url`, the command uses $PORT on this machine. It names the token's environment
+    variable and never holds the token, so it is safe to share.
     """
     body = json.dumps(json.loads(request), separators=(",", ":"))  # ASCII, with no control codes
     if token_variable is not None and not _VARIABLE.fullmatch(token_variable):
@@ -121,7 +126,7 @@ def _curl_line(body: str, url: str | None, variable: str | None) -> str:
 
 
 def _powershell_line(body: str, url: str | None, variable: str | None) -> str:
-    """This uses no curl, because Windows PowerShell 5 drops the quotes in a program's arguments."""
+    """Build the command without curl, as PowerShell 5 drops quotes in a program's arguments."""
 
     def quote(text: str) -> str:  # PowerShell also ends a string at a typographic quote
         return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"

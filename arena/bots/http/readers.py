@@ -1,4 +1,4 @@
-"""Turns received bytes into a response, with no I/O.
+"""Parses received bytes into an HTTP response, with no I/O.
 
 httptools reads the ordinary response quickly. Anything else goes to h11, which is httpx's own
 parser, so that whatever httpx accepts is accepted here.
@@ -19,23 +19,30 @@ _MAX_WIRE_BYTES = 8 * MAX_BYTES
 
 
 class _Unusual(Exception):
-    pass
+    """Raised in a callback of httptools, to abandon a response that needs the full parser."""
+
 
 
 class QuickReader:
-    """Reads a connection's responses for as long as each is a plain, small 200."""
+    """A fast parser for one connection's responses, as long as each is a small, plain 200.
+
+    The `on_` methods are httptools' callbacks.
+    """
 
     def __init__(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
         self._body = b""
         self._begun = self._ended = False
-        # The last response's head and its body's size. A busy server repeats them many times.
+        # The last response's head and body size. A response that repeats both needs no parsing.
         self._last_shape: tuple[bytes, int] | None = None
         self.keep_alive = False
         self.gave_up = False
 
     def feed(self, data: bytes) -> bytes | None:
-        """The body, once it is whole. After `gave_up`, give all the bytes so far to a `Reader`."""
+        """Parse more bytes, and return the body once it is complete.
+
+        If this sets `gave_up`, the caller must feed all the response's bytes to a `Reader`.
+        """
         head, blank_line, rest = data.partition(b"\r\n\r\n")
         if blank_line and (shape := (head, len(rest))) == self._last_shape:
             return rest
@@ -75,7 +82,7 @@ class QuickReader:
 
 
 class Reader:
-    """Reads one response of any kind, or raises `NoReply`."""
+    """The full parser for one response of any kind. It raises `NoReply` for a malformed one."""
 
     def __init__(self) -> None:
         self._parser = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_BYTES)
@@ -94,10 +101,13 @@ class Reader:
     @property
     def refused(self) -> Response | None:
         """The response so far, if its headers have already made it a fault."""
-        return self._reply() if self._head and self._head.is_refused else None
+        return self._response() if self._head and self._head.is_refused else None
 
     def feed(self, data: bytes) -> Response | None:
-        """The response, once it is whole or too long. No `data` means a closed connection."""
+        """Parse more bytes, and return the response once it is complete or too long.
+
+        Empty `data` means that the connection has closed.
+        """
         self._closed = not data
         self._size += len(data)
         if not self._start:
@@ -127,7 +137,10 @@ class Reader:
         return response
 
     def broken(self) -> Response:
-        """What is left of the response after the connection broke."""
+        """Return the partial response of a broken connection if its headers make it a fault.
+
+        Otherwise raise `NoReply`.
+        """
         if refused := self.refused:
             return refused
         raise broke_off(self._start)
@@ -142,17 +155,17 @@ class Reader:
             elif isinstance(event, h11.Data):
                 self._body += event.data
                 if len(self._body) > MAX_BYTES:
-                    return self._reply()
+                    return self._response()
             elif isinstance(event, h11.EndOfMessage):
                 # Bytes left over would pass for the answer to the next request.
                 clean = self._parser.trailing_data == (b"", False)
                 self.keep_alive = clean and self._parser.their_state is h11.DONE
-                return self._reply()
+                return self._response()
             else:
                 raise broke_off(self._start)
         return None
 
-    def _reply(self) -> Response:
+    def _response(self) -> Response:
         assert self._head is not None
         return Response(self._head.status, bytes(self._body), self._head.headers)
 

@@ -1,8 +1,9 @@
-"""The referee's way to a connected bot: a loopback connection to the relay of `arena serve`.
+"""Reaches a bot that runs behind `arena connect`, through the relay process of `arena serve`.
 
-The relay writes its port and two keys to a private file. The referee shows one key and the relay
-the other, so no other user of the machine can stand in for either. The relay then says
-how the team's link stands, and then they speak HTTP.
+The relay listens on loopback, and writes its port and two keys to a private file. The referee sends
+one key and a team's number, and the relay answers with the other key, so no other user of the
+machine can impersonate either. The relay then sends the state of the team's link (its WebSocket),
+and from there on the connection carries HTTP.
 """
 
 import hmac
@@ -26,15 +27,19 @@ _INSPECT_S = 5.0
 
 
 class Access(msgspec.Struct, frozen=True):
+    """The contents of the access file: the relay's port, and the key that each side presents."""
+
     port: int
     referee_key: bytes
     relay_key: bytes
 
     @staticmethod
     def draw(port: int) -> "Access":
+        """Return access to `port` with new random keys."""
         return Access(port, secrets.token_bytes(_KEY_BYTES), secrets.token_bytes(_KEY_BYTES))
 
     def save(self, path: Path) -> None:
+        """Write the access file, so that only its owner can read it."""
         with explaining_write_errors(path):
             # Only its owner can read a temporary file.
             with tempfile.NamedTemporaryFile(
@@ -44,16 +49,16 @@ class Access(msgspec.Struct, frozen=True):
             replace_file(Path(new.name), path)
 
     async def team_wanted(self, stream: trio.SocketStream) -> int | None:
-        """The relay's side. None if the caller is not the referee."""
-        greeting = await _receive(stream, _KEY_BYTES + _TEAM_BYTES)
-        is_referee = hmac.compare_digest(greeting[:_KEY_BYTES], self.referee_key)
-        return int.from_bytes(greeting[_KEY_BYTES:]) if is_referee else None
+        """Read a caller's handshake, and return the team it asks for, or None for a wrong key."""
+        handshake = await _receive(stream, _KEY_BYTES + _TEAM_BYTES)
+        is_referee = hmac.compare_digest(handshake[:_KEY_BYTES], self.referee_key)
+        return int.from_bytes(handshake[_KEY_BYTES:]) if is_referee else None
 
 
 async def open_relayed(relayed: Relayed) -> trio.SocketStream:
     """Return a connection that leads to the team's bot, or raise `Undelivered`."""
-    if (call := await _call_relay(relayed)) is not None:
-        stream, is_connected, _ = call
+    if (opened := await _connect_to_relay(relayed)) is not None:
+        stream, is_connected, _ = opened
         if is_connected:
             return stream
         stream.socket.close()
@@ -63,14 +68,14 @@ async def open_relayed(relayed: Relayed) -> trio.SocketStream:
 async def inspect_relay(relayed: Relayed) -> Route:
     """Ask the relay whether it works, and how the team's link stands."""
     with trio.move_on_after(_INSPECT_S), suppress(OSError):
-        if (call := await _call_relay(relayed)) is not None:
-            stream, _, link_up_s = call
+        if (opened := await _connect_to_relay(relayed)) is not None:
+            stream, _, link_up_s = opened
             stream.socket.close()
             return Route(link_up_s=link_up_s)
     return Route("`arena serve` or its relay has stopped", may_recover=True)
 
 
-async def _call_relay(relayed: Relayed) -> tuple[trio.SocketStream, bool, float] | None:
+async def _connect_to_relay(relayed: Relayed) -> tuple[trio.SocketStream, bool, float] | None:
     """Return a connection to the relay with its `LINK_STATE`, or None if no relay answers.
 
     The access file is read each time, because a server that restarts writes a new one.
@@ -92,6 +97,7 @@ async def _call_relay(relayed: Relayed) -> tuple[trio.SocketStream, bool, float]
 
 
 def not_connected() -> Undelivered:
+    """Return the fault for a request to a team whose link is down."""
     return Undelivered(
         "unreachable",
         "it is not connected: keep `arena connect` running on the team's computer, and "
@@ -100,6 +106,7 @@ def not_connected() -> Undelivered:
 
 
 async def _receive(stream: trio.SocketStream, size: int) -> bytes:
+    """Read `size` bytes, or fewer if the stream ends first."""
     data = b""
     while len(data) < size and (more := await stream.receive_some(size - len(data))):
         data += more

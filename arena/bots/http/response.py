@@ -1,7 +1,4 @@
-"""An HTTP response, and the failures to get a whole one."""
-
-# MERGED:
-# What a status other than 200 means, and what to do about it.
+"""Defines a bot's HTTP response, and the messages that explain a bad or incomplete one."""
 
 import re
 import time
@@ -15,67 +12,15 @@ from msgspec import Struct
 from arena.bots.interface import NoReply
 from arena.system.text import printable, shorten
 
-MAX_BYTES = 64 << 10  # of headers, and of body
+MAX_BYTES = 64 << 10  # the limit on the headers, and separately on the body
 # A status other than 200 is a fault whatever the body, so its body gets only a moment to arrive.
 ERROR_BODY_WAIT_S = 0.1
 
-
-class Response(Struct, gc=False):
-    status: int
-    body: bytes  # cut off a little past MAX_BYTES, and never decompressed
-    headers: Sequence[tuple[bytes, bytes]] = ()  # left out of an ordinary 200 to a move
-
-    def header(self, name: bytes) -> bytes:
-        return b", ".join(value for key, value in self.headers if key.lower() == name)
-
-    @property
-    def compression(self) -> bytes:
-        coding = self.header(b"content-encoding").strip().lower()
-        return b"" if coding in (b"identity", b"utf-8", b"utf8") else coding
-
-    @property
-    def retry_after_s(self) -> float | None:
-        value = self.header(b"retry-after").decode("latin-1").strip()
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
-            return float(value)
-        with suppress(ValueError, OverflowError):
-            return parsedate_to_datetime(value).timestamp() - time.time()
-        return None
-
-    @property
-    def is_refused(self) -> bool:
-        """Whether the headers alone make it a fault."""
-        return self.status != 200 or bool(self.compression) or self.is_too_long
-
-    @property
-    def is_too_long(self) -> bool:
-        declared = self.header(b"content-length")
-        return len(self.body) > MAX_BYTES or (declared.isdigit() and int(declared[:30]) > MAX_BYTES)
-
-
-class Misconfigured(NoReply):
-    """The URL does not fit the server or the address rule, so waiting will not help."""
-
-
-def too_many_headers(received: bytes = b"") -> NoReply:
-    return NoReply("bad_reply", "the headers are over 64 KiB: send fewer", received)
-
-
-def broke_off(received: bytes = b"") -> NoReply:
-    detail = (
-        "the connection closed before the reply was whole: check that Content-Length counts "
-        "the body's bytes, and that the bot did not crash"
-        if received
-        else "the connection closed with no reply: look in the bot's log for a crash"
-    )
-    return NoReply("unreachable", detail, received)
-
-
-# The bot's own code read the request, and could not deal with it.
+# These statuses mean that the bot's own code read the request and could not handle it.
 REQUEST_STATUSES = (400, 422, 500)
 # A proxy or tunnel answers for a bot that it cannot reach. Those from 520 up are Cloudflare's.
 GATEWAY_STATUSES = (502, 503, 504, *range(520, 531))
-# Waiting is the cure for these.
+# These statuses are temporary, so a later attempt may succeed.
 PASSING_STATUSES = (408, 425, 429, *GATEWAY_STATUSES)
 
 _IN_THE_WAY = "the host is in the way"
@@ -109,7 +54,66 @@ _ADVICE = {
 }
 
 
+class Response(Struct, gc=False):
+    """An HTTP response from a bot."""
+
+    status: int
+    body: bytes  # cut off a little past MAX_BYTES, and never decompressed
+    headers: Sequence[tuple[bytes, bytes]] = ()  # empty if the fast parser read the response
+
+    def header(self, name: bytes) -> bytes:
+        """Return the values of the header with this lower-case name, joined by commas."""
+        return b", ".join(value for key, value in self.headers if key.lower() == name)
+
+    @property
+    def compression(self) -> bytes:
+        """The body's content coding, or nothing if it is not compressed."""
+        coding = self.header(b"content-encoding").strip().lower()
+        return b"" if coding in (b"identity", b"utf-8", b"utf8") else coding
+
+    @property
+    def retry_after_s(self) -> float | None:
+        """The wait that the Retry-After header asks for, or None if there is no valid one."""
+        value = self.header(b"retry-after").decode("latin-1").strip()
+        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
+            return float(value)
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(value).timestamp() - time.time()
+        return None
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the headers alone make it a fault."""
+        return self.status != 200 or bool(self.compression) or self.is_too_long
+
+    @property
+    def is_too_long(self) -> bool:
+        declared = self.header(b"content-length")
+        return len(self.body) > MAX_BYTES or (declared.isdigit() and int(declared[:30]) > MAX_BYTES)
+
+
+class Misconfigured(NoReply):
+    """A failure that waiting cannot cure, such as a TLS error or a forbidden address."""
+
+
+def too_many_headers(received: bytes = b"") -> NoReply:
+    """Return the fault for headers that exceed `MAX_BYTES`."""
+    return NoReply("bad_reply", "the headers are over 64 KiB: send fewer", received)
+
+
+def broke_off(received: bytes = b"") -> NoReply:
+    """Return the fault for a connection that closed after sending only `received`."""
+    detail = (
+        "the connection closed before the reply was whole: check that Content-Length counts "
+        "the body's bytes, and that the bot did not crash"
+        if received
+        else "the connection closed with no reply: look in the bot's log for a crash"
+    )
+    return NoReply("unreachable", detail, received)
+
+
 def explain_status(response: Response) -> str:
+    """Describe a status other than 200, and say what the bot's author can do about it."""
     try:
         status = f"status {response.status} {HTTPStatus(response.status).phrase}"
     except ValueError:
@@ -131,4 +135,5 @@ def _explain_redirect(status: int, location: str) -> str:
 
 
 def shown(header: bytes, limit: int) -> str:
+    """Return a header's value as printable text of at most `limit` characters."""
     return printable(shorten(header.decode(errors="replace"), limit))

@@ -1,4 +1,4 @@
-"""HTTP sessions with one connection each, on a tuned transport of our own or on httpx's."""
+"""Sends HTTP requests to a bot, over our own fast transport or, behind a proxy, over httpx's."""
 
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
@@ -21,19 +21,20 @@ from arena.bots.http.response import (
 from arena.bots.interface import NoReply
 from arena.system.text import printable, shorten
 
-# An ordinary response is far shorter, and comes in few pieces.
+# The fast parser gives up after this many bytes. An ordinary response is far shorter.
 _QUICK_BYTES = 16 << 10
 # What a request is waiting for.
 Stage = Literal["connection", "tls", "reply"]
 
 
 class SlotTransport(httpx.AsyncBaseTransport):
-    """Serves one endpoint, one request at a time."""
+    """A fast httpx transport that keeps one connection, and sends one request at a time."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._idle: Connection | None = None
-        self.status_seen: int | None = None  # by `handle_async_request`, even if the body failed
+        # The last status that `handle_async_request` saw, even if the body failed.
+        self.status_seen: int | None = None
         self.stage: Stage = "reply"
         self.on_parsed: Callable[[float], object] = lambda _: None
         self._post_head = _post_template(endpoint)
@@ -52,10 +53,11 @@ class SlotTransport(httpx.AsyncBaseTransport):
         )
 
     def post(self, body: bytes) -> Awaitable[Response]:
-        """Like a POST through `handle_async_request`, less building a Request and a Response."""
+        """Post `body`, without the cost of building httpx's Request and Response objects."""
         return self._exchange(self._post_head % (len(body), body), quick=True)
 
     async def _exchange(self, request: bytes, *, quick: bool) -> Response:
+        """Send a request on the kept connection or a new one. `quick` tries the fast parser."""
         connection, self._idle = self._idle, None
         try:
             data = await connection.reuse(request) if connection else b""
@@ -70,7 +72,7 @@ class SlotTransport(httpx.AsyncBaseTransport):
             if quick and (body := connection.reader.feed(data)) is not None:
                 response, keep_alive = Response(200, body), connection.reader.keep_alive
             else:
-                response, keep_alive = await self._read_on(connection, data, quick=quick)
+                response, keep_alive = await self._read_rest(connection, data, quick=quick)
             if keep_alive:
                 connection, self._idle = None, connection
             return response
@@ -81,10 +83,10 @@ class SlotTransport(httpx.AsyncBaseTransport):
     def _note_tls(self) -> None:
         self.stage = "tls"
 
-    async def _read_on(
+    async def _read_rest(
         self, connection: Connection, data: bytes, *, quick: bool
     ) -> tuple[Response, bool]:
-        """The rest of a response that starts with `data`, and whether to keep the connection."""
+        """Return the response that starts with `data`, and whether to keep the connection."""
         reader, last = Reader(), data
         try:
             try:
@@ -97,11 +99,11 @@ class SlotTransport(httpx.AsyncBaseTransport):
                 raise
             connection.reader = QuickReader()
             response = reader.feed(data)
-            with trio.CancelScope() as patience:
+            with trio.CancelScope() as body_timeout:
                 while response is None:
                     if reader.refused:
                         limit = trio.current_time() + ERROR_BODY_WAIT_S
-                        patience.deadline = min(patience.deadline, limit)
+                        body_timeout.deadline = min(body_timeout.deadline, limit)
                     response = reader.feed(await connection.receive())
         except OSError:
             response = None
@@ -128,6 +130,7 @@ def _head(request: httpx.Request) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _post_template(endpoint: Endpoint) -> bytes:
+    """Return a POST to `endpoint` with placeholders for the body's length and the body."""
     example = endpoint.request(b"")
     del example.headers["Content-Length"]
     return _head(example).replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%b"
@@ -146,6 +149,7 @@ TransportFactory = Callable[[Endpoint], httpx.AsyncBaseTransport]
 
 
 def stock_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
+    """Return httpx's own transport, limited to one connection."""
     try:
         return httpx.AsyncHTTPTransport(
             verify=endpoint.tls, proxy=endpoint.proxy, limits=httpx.Limits(max_connections=1)
@@ -156,17 +160,20 @@ def stock_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
 
 
 def best_transport(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
+    """Return the fast transport, unless the endpoint is behind a proxy."""
     return stock_transport(endpoint) if endpoint.proxy else SlotTransport(endpoint)
 
 
 class HttpSession:
+    """A series of requests to one endpoint, sent one at a time over one connection."""
+
     def __init__(
         self,
         endpoint: Endpoint,
         make_transport: TransportFactory = best_transport,
         on_parsed: Callable[[float], object] = lambda _: None,
     ) -> None:
-        """`on_parsed` hears of the CPU seconds that each unusual response took."""
+        """`on_parsed` is called with the CPU seconds that each unusual response took to parse."""
         self.endpoint = endpoint
         self._transport = transport = make_transport(endpoint)
         self._may_resend = False
@@ -184,16 +191,19 @@ class HttpSession:
 
     @property
     def stage(self) -> Stage:
-        """How far the last `send` got. A proxy hides that."""
+        """What the last `send` was last waiting for. Behind a proxy this is always "reply"."""
         return self._transport.stage if isinstance(self._transport, SlotTransport) else "reply"
 
     async def send(self, body: bytes | None) -> Response:
-        """A POST of `body`, or a GET. Raises `NoReply` if no whole response comes."""
+        """Post `body`, or send a GET if it is None. Raise `NoReply` without a complete response.
+
+        If a kept connection turns out to be closed, the request is sent once more on a new one.
+        """
         may_resend, self._may_resend, self._status_seen = self._may_resend, False, None
         try:
             raw = await self._transport.handle_async_request(self.endpoint.request(body))
         except (httpx.TransportError, OSError) as error:
-            failure = _explained(error, is_tls=self.endpoint.is_https)
+            failure = _fault_for(error, is_tls=self.endpoint.is_https)
             if may_resend and failure.kind == "unreachable":
                 return await self.send(body)
             raise failure from None
@@ -207,17 +217,18 @@ class HttpSession:
         return response
 
     async def aclose(self) -> None:
-        """Closes the connection. The session can still be used: it opens another."""
+        """Close the connection. A later request opens another."""
         await self._transport.aclose()
 
     async def abort(self) -> None:
-        """Like `aclose`, but does not wait for the server, so it takes no time off a clock."""
+        """Close the connection without waiting for the server, which would cost clock time."""
         if isinstance(self._transport, SlotTransport):
             self._transport.close()
         await self._transport.aclose()
 
 
 async def _read(raw: httpx.Response) -> Response:
+    """Read the body of httpx's response, up to a little past `MAX_BYTES`."""
     response = Response(raw.status_code, b"", raw.headers.raw)
     if sum(len(name) + len(value) + 4 for name, value in response.headers) > MAX_BYTES:
         raise too_many_headers()
@@ -230,11 +241,12 @@ async def _read(raw: httpx.Response) -> Response:
                     break
     except (httpx.TransportError, OSError) as error:
         if not refused:
-            raise _explained(error, b"HTTP/1.1 200 OK\r\n\r\n" + response.body) from None
+            raise _fault_for(error, b"HTTP/1.1 200 OK\r\n\r\n" + response.body) from None
     return response
 
 
-def _explained(error: Exception, received: bytes = b"", *, is_tls: bool = False) -> NoReply:
+def _fault_for(error: Exception, received: bytes = b"", *, is_tls: bool = False) -> NoReply:
+    """Translate an error of httpx into a bot's fault."""
     if isinstance(error, httpx.LocalProtocolError):
         raise error  # a bug of ours
     if isinstance(error, httpx.ConnectError | httpx.ProxyError):
