@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from arena.analysis.judge import Judge
 from arena.analysis.mistakes import position_of, turn_after
+from arena.engine.judge import Judge
+from arena.engine.search import endings, moves_to
 from arena.rules import WILD, Discard, Move, Play
 from arena.sdk import Bot, Choice, Stop, Turn, View
 from benchmarks.recording import Player
 from sample_bots import greedy, master, planner
-from sample_bots.champion.search import endings, moves_to
 
 # Takes the view and the end of a good line. Gives the start of a bad one, or None to play well.
 Fault: TypeAlias = Callable[[View, Turn], Turn | None]

@@ -1,15 +1,20 @@
-"""The bot that judges the others: the champion's search, the evaluator, and a look ahead."""
+"""The strongest bot. It plays the line that the review of mistakes would recommend.
+
+It adds the evaluator and a look ahead to the champion's search. They are in `arena.engine`, which
+is not a public API.
+"""
 
 from collections.abc import Sequence
 
-from arena.analysis.mistakes import best_line
+from arena.engine.judge import best_line
 from arena.rules import Move
 from arena.sdk import View, make_app, serve
 from sample_bots import champion
 
 
 def choose(view: View) -> Move | Sequence[Move]:
-    return best_line(view) or champion.choose(view)  # which plays the variants that are in doubt
+    # There is no best line in a variant that the evaluator does not support.
+    return best_line(view) or champion.choose(view)
 
 
 app = make_app(choose, version="master 4", concurrency=2)

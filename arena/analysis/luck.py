@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arena.analysis import positions as at
-from arena.analysis.evaluator import chances, doubt, stock_sizes, trained
-from arena.analysis.positions import Array, Cards
+from arena.engine import layout
+from arena.engine.evaluator import chances, stock_sizes, trained, unsupported_reason
+from arena.engine.layout import Array, Cards
 from arena.rules import Game, Play, Rules
 from arena.rules.notation import replay
 
@@ -46,7 +46,7 @@ class WatchedGame(Game):
         self._last_draw: tuple[list[int], int, list[int]] = [], 0, []
         super().__init__(rules, key, absent=absent)
         # Until the first reshuffle, any hidden card is as likely to be drawn as to lie in a stock.
-        self._in_stocks = self._in_draw_pile = at.count_cards(rules.deck(), rules)
+        self._in_stocks = self._in_draw_pile = layout.count_cards(rules.deck(), rules)
         for seat in absent:
             self._in_stocks[self.stocks[seat][-1]] -= 1
 
@@ -80,15 +80,15 @@ class WatchedGame(Game):
         row = [seats.index(self.seat), len(drawn), *(len(pile) + 1 for pile in self.building)]
         for seat in seats:
             stock, own = self.stocks[seat], seat == self.seat
-            top = at.FACE_DOWN if seat in turned_up else stock[-1]
+            top = layout.FACE_DOWN if seat in turned_up else stock[-1]
             cards, piles = (hand, stacks) if own else (self.hands[seat], self.discards[seat])
-            row += at.seat_columns(len(stock), top, tuple(cards), 0, piles)
+            row += layout.seat_columns(len(stock), top, tuple(cards), 0, piles)
         unseen = self._in_stocks
         if self._in_draw_pile is not unseen:
             unseen = [*map(int.__add__, unseen, self._in_draw_pile)]
         if not drawn:
             left, set_aside = len(self.draw_pile), self.set_aside
-        row += at.summarise_unseen(unseen, left, set_aside)
+        row += layout.summarise_unseen(unseen, left, set_aside)
 
         reveals: list[Reveal] = []
 
@@ -98,25 +98,30 @@ class WatchedGame(Game):
             pool[card] -= 1
 
         for seat in turned_up:
-            column = at.seat_start(rules, seats.index(seat)) + at.STOCK_TOP
+            column = layout.seat_start(rules, seats.index(seat)) + layout.STOCK_TOP
             reveal(column, tuple(range(rules.top + 1)), self._in_stocks, self.stocks[seat][-1])
-        start = at.seat_start(rules, row[at.MOVER])
+        start = layout.seat_start(rules, row[layout.MOVER])
         for number, card in enumerate(drawn):
             if number == left:
                 self._in_draw_pile = set_aside[:]  # the reshuffle
             if rules.hand:
-                column, values = start + at.HAND, _with_each_card(row[start + at.HAND], rules.top)
+                column, values = (
+                    start + layout.HAND,
+                    _with_each_card(row[start + layout.HAND], rules.top),
+                )
             else:
-                column = start + at.PILES + number
-                values = tuple(at.pile_code((*stacks[number], new)) for new in range(rules.top + 1))
+                column = start + layout.PILES + number
+                values = tuple(
+                    layout.pile_code((*stacks[number], new)) for new in range(rules.top + 1)
+                )
             reveal(column, values, self._in_draw_pile, card)
-            row[at.DUE] -= 1
+            row[layout.DUE] -= 1
         return Moment(tuple(seats), reveals, row)
 
 
 @lru_cache(maxsize=4096)
 def _with_each_card(hand: int, top: int) -> Cards:
-    return tuple([at.with_card(hand, card) for card in range(top + 1)])
+    return tuple([layout.with_card(hand, card) for card in range(top + 1)])
 
 
 _PARTS = 10_000  # figures are whole numbers of these parts of a game
@@ -139,7 +144,7 @@ def luck_by_seat(
     rules: Rules, key: bytes, moves: str, absent: Collection[int] = ()
 ) -> tuple[float, ...]:
     """In shares of a game, summing to 0. All 0 in a variant that the evaluator doubts."""
-    if doubt(rules):
+    if unsupported_reason(rules):
         return (0.0,) * rules.players
     _, luck = _follow(rules, key, moves, absent, every=False)
     return _shares(luck.sum(axis=0))
@@ -150,7 +155,7 @@ def chart(rules: Rules, key: bytes, moves: str, absent: Collection[int] = ()) ->
 
     A finished game's last point has the result. Empty in a variant that the evaluator doubts.
     """
-    if doubt(rules):
+    if unsupported_reason(rules):
         return []
     odds, luck = _follow(rules, key, moves, absent, every=True)
     return [Point(*map(_shares, pair)) for pair in zip(odds, luck, strict=True)]
@@ -212,7 +217,7 @@ def outcomes(rules: Rules, reveals: Sequence[Reveal]) -> Array:
     """For each of `reveals` in turn, a row for every card of the deck."""
     rows = np.array([reveal.row for reveal in reveals])
     columns = np.array([reveal.column for reveal in reveals])
-    rows[:, at.DUE] -= rows[np.arange(len(rows)), columns] != at.FACE_DOWN
+    rows[:, layout.DUE] -= rows[np.arange(len(rows)), columns] != layout.FACE_DOWN
     rows = rows[:, None].repeat(rules.top + 1, axis=1)
     rows[np.arange(len(rows)), :, columns] = [reveal.values for reveal in reveals]
     return rows.reshape(-1, rows.shape[2])

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from arena.analysis.evaluator import doubt
-from arena.analysis.judge import Judge
+from arena.engine.evaluator import unsupported_reason
+from arena.engine.judge import Judge
+from arena.engine.search import Position, endings, moves_to
 from arena.protocol.transcript import Transcript
 from arena.rules import WILD, Discard, Game, Move, Play, Rules
 from arena.rules.notation import FORFEIT, from_token
-from arena.sdk import Stop, Turn, View
-from sample_bots.champion.search import Position, endings, moves_to
-from sample_bots.planner import danger
+from arena.sdk.bot import View
+from arena.sdk.turn import Stop, Turn
 
 _LEAST_COST = 0.003  # the evaluator cannot tell closer lines apart
 _NEAR = 4  # the `danger` when the next seat is at most two cards short of its stock card
@@ -95,17 +95,6 @@ class _Played(NamedTuple):
     end: Turn
 
 
-def best_line(view: View) -> tuple[Move, ...]:
-    """The moves up to the next new card. Empty in a variant that the evaluator doubts."""
-    if doubt(view.rules):
-        return ()
-    judge = Judge(view)
-    if not (lines := judge.contenders()):
-        return (view.legal_moves[0],)
-    best = max(lines, key=judge.look_ahead) if len(lines) > 1 else lines[0]
-    return tuple(moves_to(best.position, view))
-
-
 def mistakes_of(
     seat: int, rules: Rules, key: bytes, moves: str, absent: Collection[int] = ()
 ) -> list[Mistake]:
@@ -113,7 +102,7 @@ def mistakes_of(
 
     `moves` is the game in the rules' notation, and `absent` the seats that were out from the start.
     """
-    if doubt(rules):
+    if unsupported_reason(rules):
         return []
     played = _lines_played(seat, Game(rules, key, absent=absent), moves)
     return [mistake for line in played for mistake in _mistakes_in(line)]
@@ -188,11 +177,11 @@ def _kind_of_play(view: View, played: Turn, better: Turn) -> str:
     plays_stock = played.stop == Stop.STOCK_PLAYED
     if better.stop == Stop.STOCK_PLAYED and not plays_stock:
         return "missed_stock"
-    before, risk, better_risk = (danger(each.needs, view) for each in (Turn(view), played, better))
+    before, risk, better_risk = (_danger(each.needs, view) for each in (Turn(view), played, better))
     is_exposed = risk >= _NEAR and risk > better_risk
     if plays_stock and better.stop != Stop.STOCK_PLAYED and is_exposed:
         stock_pile = _plays(played.moves)[-1].pile
-        if danger([played.needs[stock_pile]], view) == risk > before:
+        if _danger([played.needs[stock_pile]], view) == risk > before:
             return "risky_stock"
     if _wilds_spent(played) > _wilds_spent(better):
         has_blocked = before >= _NEAR and risk < before
@@ -206,6 +195,22 @@ def _kind_of_play(view: View, played: Turn, better: Turn) -> str:
     if not plays_stock and fits_advice and _cards(better).total() > _cards(played).total():
         return "held_back"
     return "wrong_play"
+
+
+def _danger(needs: Sequence[int], view: View) -> int:
+    """How close building piles that take `needs` bring the next seat to its stock card."""
+    others = view.players[view.seat + 1 :] + view.players[: view.seat]
+    rival = next((player for player in others if not player.out), None)
+    if rival is None or rival.stock_top == WILD:
+        return 0
+    showing = [pile[-1] for pile in rival.discards if pile]
+
+    def cards_missing(need: int) -> int:
+        steps = (rival.stock_top - need) % view.rules.top
+        run = [(need + step - 1) % view.rules.top + 1 for step in range(steps)]
+        return sum(card not in showing for card in run) - showing.count(WILD)
+
+    return 16 >> max(0, min(map(cards_missing, needs)))  # it halves with each missing card
 
 
 def _wilds_spent(turn: Turn) -> int:

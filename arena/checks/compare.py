@@ -281,9 +281,9 @@ class Comparing:
 def _has_known_luck(rules: Rules) -> bool:
     if rules in PRESETS.values():  # the evaluator knows them all, and is slow to import
         return True
-    from arena.analysis.evaluator import doubt
+    from arena.engine.evaluator import unsupported_reason
 
-    return doubt(rules) is None
+    return unsupported_reason(rules) is None
 
 
 def _as_new_and_old(new: Entrant | Function, old: Entrant | Function) -> list[Entrant | Function]:

@@ -17,10 +17,10 @@ from typing import NamedTuple
 import click
 
 from arena.analysis import VERSION
-from arena.analysis.evaluator import doubt
 from arena.cli import output_columns, say
 from arena.cli.bot_options import REPORT_FILE, prepare_to_write, write_report
 from arena.config.model import MAX_GAMES
+from arena.engine.evaluator import unsupported_reason
 from arena.formats.plan import Plan
 from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame
 from arena.publishing.private_files import prepare_to_publish
@@ -214,7 +214,7 @@ def _sample(
             played += 1
             if not GameSummary.of(game).is_of(bot, version):
                 left_out["of its earlier versions on the ladder"] += 1
-            elif reason := doubt(rules):
+            elif reason := unsupported_reason(rules):
                 left_out[f"of {quoted(rules.name)}: {reason}"] += 1
             elif game.moves.count(" ") >= most_moves:
                 left_out[f"of over {most_moves:,} moves, which --games includes"] += 1

@@ -6,10 +6,10 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from arena.analysis.evaluator import doubt
 from arena.analysis.luck import chart
 from arena.analysis.mistakes import KINDS
 from arena.bots.entrant import Limits
+from arena.engine.evaluator import unsupported_reason
 from arena.protocol.transcript import Transcript
 from arena.referee.record import PlayedGame
 from arena.rules import Rules
@@ -87,7 +87,7 @@ def review_of(
 
 
 def _refusal(rules: Rules) -> GameReview | None:
-    reason = doubt(rules)
+    reason = unsupported_reason(rules)
     return GameReview(problem=f"This variant cannot be judged: {reason}.") if reason else None
 
 

@@ -101,12 +101,12 @@ def _draw(
     store: Store, replays: Mapping[str, Sequence[GameSummary]], moves_left: int
 ) -> Iterator[tuple[PlayedGame, Rules]]:
     """Yield a game of each bot in turn. Ids are hashes, so their order is fair and repeatable."""
-    from arena.analysis.evaluator import doubt
+    from arena.engine.evaluator import unsupported_reason
 
     queues = [sorted(game.game for game in replays[bot]) for bot in sorted(replays)]
     for game_id in dict.fromkeys(each for row in zip_longest(*queues) for each in row if each):
         game = store.game(game_id).game
         rules, moves = store.played_rules(game.variant), len(game.moves.split())
-        if rules and not doubt(rules) and 0 < moves <= moves_left:
+        if rules and not unsupported_reason(rules) and 0 < moves <= moves_left:
             moves_left -= moves
             yield game, rules

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from arena.analysis.evaluator import doubt
+from arena.engine.evaluator import unsupported_reason
 from arena.formats.deals import Scheduled
 from arena.formats.interface import rank_by
 from arena.formats.knockout import Knockout
@@ -34,7 +34,11 @@ _ORDINARY, _WITHDREW_EARLY, _NEVER_MOVED, _NO_GAMES = range(4)
 
 def doubts_of(plan: Plan) -> dict[str, str]:
     """With analysis: the variants whose luck cannot be told, and why."""
-    reasons = {name: doubt(part.rules) for name, part in plan.variants.items() if plan.analysis}
+    reasons = {
+        name: unsupported_reason(part.rules)
+        for name, part in plan.variants.items()
+        if plan.analysis
+    }
     return {name: reason for name, reason in reasons.items() if reason}
 
 

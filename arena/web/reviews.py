@@ -12,7 +12,7 @@ import trio
 from flask import Blueprint, Flask, abort, current_app
 from werkzeug import Response
 
-from arena.analysis.evaluator import doubt
+from arena.engine.evaluator import unsupported_reason
 from arena.referee.record import PlayedGame
 from arena.rules import Rules
 from arena.site.habits import GameMistake, Habits, habits_of
@@ -65,7 +65,9 @@ class Reviews:
             orders = [
                 FindMistakes(_store_path(), game, rules, game.seats.index(bot))
                 for game, rules in stored
-                if not doubt(rules) and game.seats.index(bot) not in game.absent and game.moves
+                if not unsupported_reason(rules)
+                and game.seats.index(bot) not in game.absent
+                and game.moves
             ]
             self._wanted.add(entry)
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import msgspec
 from msgspec import Struct
 
-from arena.analysis.mistakes import best_line
+from arena.engine.judge import best_line
 from arena.referee.record import PlayedGame
 from arena.rules import Move, Rules
 from arena.rules.notation import to_token

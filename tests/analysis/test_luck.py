@@ -57,7 +57,7 @@ def test_a_game_that_nobody_played_has_no_luck():
     assert luck.chart(SMALL, b"", "", [0, 1]) == [((0, 0), (0, 0))]
 
 
-def test_nothing_is_claimed_of_a_variant_in_doubt():
+def test_nothing_is_claimed_of_an_unsupported_variant():
     rules, key, moves, _ = greedy_game(custom_rules("odd", "short", top=7))
     assert (luck.luck_by_seat(rules, key, moves), luck.chart(rules, key, moves)) == ((0, 0), [])
 

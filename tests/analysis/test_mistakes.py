@@ -4,8 +4,8 @@ from functools import cache
 import msgspec
 import pytest
 
-from arena.analysis.judge import Judge
-from arena.analysis.mistakes import KINDS, best_line, mistakes_of
+from arena.analysis.mistakes import KINDS, mistakes_of
+from arena.engine.judge import Judge, best_line
 from arena.rules import PRESETS, WILD, Game, Play, custom_rules
 from arena.rules.notation import replay, to_token
 from arena.sdk import deal
@@ -43,6 +43,7 @@ def judged_once(monkeypatch):
         return judges[key]
 
     monkeypatch.setattr("arena.analysis.mistakes.Judge", judge_of)
+    monkeypatch.setattr("arena.engine.judge.Judge", judge_of)
 
 
 @pytest.mark.usefixtures("judged_once")
@@ -140,7 +141,7 @@ def test_the_hint_builds_past_the_card_that_would_lose_the_game():
     assert Play("hand", WILD, 3) in best_line(view_of(game))
 
 
-def test_nothing_is_claimed_of_a_variant_in_doubt():
+def test_nothing_is_claimed_of_an_unsupported_variant():
     rules, key, moves, _ = record([random_bot.choose] * 2, custom_rules("odd", "short", hand=7), 0)
     assert mistakes_of(0, rules, key, moves) == []
     assert best_line(view_of(Game(rules, key))) == ()

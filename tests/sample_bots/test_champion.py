@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from arena.engine.champion import NETWORKS, Network
+from arena.engine.champion_features import BITS, Circle, read_piles
+from arena.engine.search import endings, explore, moves_to
 from arena.rules import PRESETS, WILD, Discard, Play, custom_rules
 from arena.sdk import Stop, Turn
 from arena.sdk.bot import checked
 from sample_bots import champion, planner
-from sample_bots.champion.cards import BITS, Circle, read_piles
-from sample_bots.champion.network import Network
-from sample_bots.champion.search import endings, explore, moves_to
 from tests.support.views import positions, staged, varied_rules, view_of
 
 
@@ -92,7 +92,7 @@ def test_it_plays_outsized_variants(settings):
 
 
 def test_a_value_does_not_depend_on_the_order_of_the_sums():
-    network = Network.load(champion.WEIGHTS / "discard-one.npz")
+    network = NETWORKS["discard-one"]
     first, *others = network.layers
     dice = np.random.default_rng(0)
     rows, order = dice.random((50, len(first) - 1)), dice.permutation(len(first) - 1)

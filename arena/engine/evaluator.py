@@ -1,4 +1,4 @@
-"""Each seat's chance to win, from a network that benchmarks/train_evaluator.py fits by self-play.
+"""Each seat's chance to win, from a network that training/train_evaluator.py fits by self-play.
 
 Every machine gives the same figures. Inputs are whole numbers and weights are whole multiples of a
 power of two, so each sum is exact in whatever order it is added up. All else is arithmetic and
@@ -12,12 +12,12 @@ from typing import Self
 
 import numpy as np
 
-from arena.analysis import positions as at
-from arena.analysis.features import describe
-from arena.analysis.positions import Array
+from arena.engine import layout
+from arena.engine.evaluator_features import describe
+from arena.engine.layout import Array
 from arena.rules import PRESETS, Rules
 
-WEIGHTS = Path(__file__).parent / "weights"
+WEIGHTS = Path(__file__).parent / "weights" / "evaluator"
 WEIGHT_STEPS = 4096
 
 # For each style: the preset that its network learned, and how far the training strayed from it.
@@ -32,7 +32,7 @@ _ROWS_AT_ONCE = 1024  # more would not fit the processor's cache
 _WON = 1000  # a lead that no other can rival
 
 
-def doubt(rules: Rules) -> str | None:
+def unsupported_reason(rules: Rules) -> str | None:
     """Why `rules` are too far from the training for any figure to be given, or else None."""
     preset, ranges = TRAINED[rules.style]
     for setting in _FIXED:
@@ -87,8 +87,8 @@ def trained(style: str) -> Evaluator:
 
 def inputs_of(rules: Rules, rows: Array) -> tuple[Array, Array]:
     """The network's inputs, and by row and seat how many others play before that seat."""
-    seats = at.seats_of(rules, rows)
-    count, movers = seats.shape[1], rows[:, at.MOVER, None]
+    seats = layout.seats_of(rules, rows)
+    count, movers = seats.shape[1], rows[:, layout.MOVER, None]
     in_order = seats[np.arange(len(rows))[:, None], (np.arange(count) + movers) % count]
     inputs = describe(rules, np.ascontiguousarray(rows.T), np.ascontiguousarray(in_order.T))
     return inputs, (np.arange(count) - movers) % count
@@ -103,7 +103,7 @@ def by_seat(outputs: Array) -> Array:
 
 
 def stock_sizes(rules: Rules, rows: Array) -> Array:
-    return at.seats_of(rules, rows)[:, :, at.STOCK_SIZE]
+    return layout.seats_of(rules, rows)[:, :, layout.STOCK_SIZE]
 
 
 def card_weight(sizes: Array) -> Array:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from arena.rules import WILD, Discard, Move, Pass, Play, Rules
-from arena.sdk import Stop, View
-from sample_bots.greedy import harm
+import numpy as np
 
-Cards = tuple[int, ...]
+from arena.engine.layout import Array, Cards
+from arena.rules import WILD, Discard, Move, Pass, Play, PlayerView, Rules
+from arena.sdk.bot import View
+from arena.sdk.turn import Stop
 
 STOCK, HAND = -1, -2  # where a played card comes from, if not from a discard pile
 # The search tries the cheapest plans first, so a long run on one pile is found however it is cut.
@@ -145,7 +146,17 @@ def _plain_discard(position: Position) -> Position:
 
 @lru_cache(maxsize=4096)
 def _least_harm(hand: Cards, pile: Cards) -> tuple[int, int]:
-    return min([(harm(card, pile), -card) for card in hand])
+    return min([(_harm(card, pile), -card) for card in hand])
+
+
+def _harm(card: int, pile: Cards) -> int:
+    """How bad it is to discard `card` onto `pile`. A pile that runs downward plays off in order."""
+    if card == WILD:
+        return 1000
+    if not pile:
+        return 2
+    drop = pile[-1] - card
+    return drop if drop >= 0 else 20 - drop  # a higher card buries one that is needed sooner
 
 
 def _after_discard(position: Position, card: int, number: int) -> Position:
@@ -175,3 +186,20 @@ def moves_to(position: Position, view: View) -> list[Move]:
     if position.stop == Stop.TURN_OVER and not position.discards:
         moves.append(Pass())
     return moves
+
+
+def rivals_of(view: View) -> list[PlayerView]:
+    """The other seats that are still in, from the next to play."""
+    others = view.players[view.seat + 1 :] + view.players[: view.seat]
+    return [player for player in others if not player.out] or others
+
+
+def count_unseen(view: View) -> Array:
+    rules = view.rules
+    seen = view.hand + [player.stock_top for player in view.players]
+    for piles in (view.building, *(player.discards for player in view.players)):
+        for pile in piles:
+            seen += pile
+    deck = np.array([rules.wilds, *[rules.copies] * rules.top])
+    unseen: Array = deck - view.set_aside - np.bincount(seen, minlength=rules.top + 1)
+    return unseen.clip(0)

@@ -1,37 +1,120 @@
-"""Describes positions as rows of numbers, for the network to value.
+"""The inputs of the champion's network: a row of numbers for each position that a plan reaches.
 
-Ranks are counted from a stock card, since turning the whole circle of numbers changes nothing.
-A *gap* is how many cards a seat lacks, wilds aside, to build up to a rank.
+A building pile starts again after its last card, so the numbers form a circle. Arrays index them by
+*rank*, which is the card less one. Most features count ranks from a stock card, because rotating
+the whole circle changes nothing in the game.
+
+A *run* is a bit mask that belongs to a starting rank. Bit k is set if the seat can play the card k
+places further round the circle when a building pile needs it. A *gap* is how many cards a seat
+lacks, not counting wilds, to build up to a rank.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from arena.rules import WILD, PlayerView
-from arena.sdk import Stop, View
-from sample_bots.champion.cards import (
-    BIT_COUNT,
-    BITS,
-    HORIZON,
-    RUN_LENGTHS,
-    Array,
-    Piles,
-    circle_of,
-    read_hands,
-    read_piles,
-)
-from sample_bots.champion.search import Position
+from arena.engine.layout import Array, Cards
+from arena.engine.search import Position, count_unseen, rivals_of
+from arena.rules import WILD
+from arena.sdk.bot import View
+from arena.sdk.turn import Stop
 
+HORIZON = 12  # the length of a run
+_DEPTH = 7  # how far down a discard pile is read
+_NO_CARD = -1
+_BURIED = np.array([0, 1, 0.5, 0.25, 0.125, 0.125, 0.125], np.float32)  # a card's use, by depth
 _AROUND = np.arange(-8, 4)  # the ranks around a stock card that get columns of their own
 _LEVELS = np.arange(6)
 _STOPS = {stop: number for number, stop in enumerate(Stop)}
 
+# Tables with a row for every possible run.
+BITS = (np.arange(1 << HORIZON)[:, None] >> np.arange(HORIZON)) & 1
+BIT_COUNT = BITS.sum(axis=1).astype(np.int8)
+_HOLES = (1 - BITS).cumsum(axis=1)
+RUN_LENGTHS = np.stack([(holes >= _HOLES).sum(axis=1) for holes in range(3)]).astype(np.float32)
 
-def rivals_of(view: View) -> list[PlayerView]:
-    """The other seats that are still in, from the next to play."""
-    others = view.players[view.seat + 1 :] + view.players[: view.seat]
-    return [player for player in others if not player.out] or others
+
+class Circle:
+    """Tables for the numbers 1 to `top`. Their two axes are a starting rank and a later one."""
+
+    def __init__(self, top: int) -> None:
+        ranks = np.arange(top)
+        self.top = top
+        self.steps = (ranks - ranks[:, None]) % top
+        within = np.minimum(self.steps, HORIZON)
+        self.bit = (1 << within) % (1 << HORIZON)
+        self.path = (1 << within) - 1  # the run that leads up to the later rank
+        # With a row for each card, wild first, and a last one that _NO_CARD picks.
+        self.one_hot = np.eye(top + 2, top + 1, dtype=np.float32)
+        self.steps_to_card = np.pad(self.steps.T, ((1, 1), (0, 0)), constant_values=-1)
+        self.bit_of_card = np.pad(self.bit.T, ((1, 1), (0, 0)))
+        self.drop_kind = _drop_kinds(self.steps)
+
+
+circle_of = lru_cache(maxsize=16)(Circle)
+
+
+def _drop_kinds(steps: Array) -> Array:
+    """For a card and the one beneath it, one-hot: equal, 1, 2 or 3 down, 1 or 2 up, or far."""
+    kinds = np.stack([steps == drop % len(steps) for drop in (0, 1, 2, 3, -1, -2)], axis=2)
+    kinds = np.dstack([kinds, ~kinds.any(axis=2)])
+    return np.pad(kinds, ((1, 1), (1, 1), (0, 0))).astype(np.float32)
+
+
+class Piles(NamedTuple):
+    """Sets of discard piles, with a row for each set."""
+
+    runs: Array  # by starting rank
+    showing: Array  # by card: how many are on top
+    buried: Array  # by card: how many lie lower, the deeper ones counting less
+    shape: Array  # how tall the piles are, and how well they are stacked
+
+
+def read_piles(sets: Sequence[Sequence[Cards]], circle: Circle) -> Piles:
+    numbers: dict[Cards, int] = {}
+    members = np.array([numbers.setdefault(pile, len(numbers)) for each in sets for pile in each])
+    members = members.reshape(len(sets), -1).T
+    padding = (_NO_CARD,) * _DEPTH
+    cards = np.array([(pile[::-1] + padding)[:_DEPTH] for pile in numbers]).T  # top card first
+    heights = np.array([len(pile) for pile in numbers])[:, None]
+
+    # A run digs down a pile for as long as each card comes later than all those above it.
+    steps = circle.steps_to_card[cards]
+    in_order = (steps[1:] > np.maximum.accumulate(steps)[:-1]) | (cards[1:, :, None] == WILD)
+    bits = circle.bit_of_card[cards]
+    runs = bits[0] + (bits[1:] * np.logical_and.accumulate(in_order)).sum(axis=0)
+
+    one_hot = circle.one_hot[cards]
+    drops = circle.drop_kind[cards[:-1], cards[1:]]
+    columns = [
+        one_hot[0],
+        (one_hot * _BURIED[:, None, None]).sum(axis=0),
+        drops[0],
+        drops[1:].sum(axis=0) / 2,
+        heights <= np.arange(3),
+        np.minimum(heights, 16) / 8,
+    ]
+    totals = np.concatenate(columns, axis=1, dtype=np.float32)[members].sum(axis=0)
+    width = circle.top + 1
+    return Piles(
+        runs=np.bitwise_or.reduce(runs[members]),
+        showing=totals[:, :width],
+        buried=totals[:, width : 2 * width],
+        shape=np.minimum(totals[:, 2 * width :], 6) / 2,
+    )
+
+
+def read_hands(hands: Sequence[Cards], circle: Circle) -> tuple[Array, Array]:
+    """For each hand, how many it has of each card, and its run from each starting rank."""
+    numbers: dict[Cards, int] = {}
+    rows = np.array([numbers.setdefault(hand, len(numbers)) for hand in hands])
+    width = circle.top + 1
+    places = [row * width + card for row, hand in enumerate(numbers) for card in hand]
+    counts = np.bincount(np.array(places, int), minlength=len(numbers) * width).reshape(-1, width)
+    runs = (counts[:, 1:] > 0) @ circle.bit.T
+    return counts.astype(np.float32)[rows], runs[rows]
 
 
 def describe(view: View, positions: Sequence[Position]) -> Array:
@@ -196,14 +279,3 @@ class _Table:
 
     def _for_all(self, row: Array) -> Array:
         return row[None].repeat(len(self.rows), axis=0)
-
-
-def count_unseen(view: View) -> Array:
-    rules = view.rules
-    seen = view.hand + [player.stock_top for player in view.players]
-    for piles in (view.building, *(player.discards for player in view.players)):
-        for pile in piles:
-            seen += pile
-    deck = np.array([rules.wilds, *[rules.copies] * rules.top])
-    unseen: Array = deck - view.set_aside - np.bincount(seen, minlength=rules.top + 1)
-    return unseen.clip(0)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from arena.analysis import positions as at
-from arena.analysis.positions import DEPTH, DIGITS, RANKS, Array, Unseen
+from arena.engine import layout
+from arena.engine.layout import DEPTH, DIGITS, RANKS, Array, Unseen
 from arena.rules import WILD, Rules
 
 _ALL = (1 << RANKS) - 1
@@ -79,11 +79,11 @@ def describe(rules: Rules, table: Array, seats: Array) -> Array:
     pairs = np.arange(count if count > 2 else 1)
     unseen = Unseen(*table[-len(Unseen._fields) :].astype(np.int32))
     each = _describe_seats(rules, table, seats, unseen)
-    sizes = seats[at.STOCK_SIZE]
+    sizes = seats[layout.STOCK_SIZE]
     shared = [
         *_levels(pairs[:, None], 0, 3),
         *_levels(np.array([[count]]), 2, 6),
-        *_levels(table[at.DUE], 0, 5),
+        *_levels(table[layout.DUE], 0, 5),
         np.minimum(sizes.min(axis=0), 30) // 3,
         *_levels(sizes.min(axis=0), 1, 4),
         np.minimum(unseen.draw_size, 32) // 4,
@@ -102,11 +102,11 @@ def describe(rules: Rules, table: Array, seats: Array) -> Array:
 
 def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Array:
     circle, top = _circle_of(rules.top), rules.top
-    needs = table[at.NEEDS : at.seat_start(rules, 0), None].astype(np.int32) - 1
+    needs = table[layout.NEEDS : layout.seat_start(rules, 0), None].astype(np.int32) - 1
     needed, needed_twice = _once_and_twice(1 << needs)
-    size, card, code, hidden = seats[: at.PILES].astype(np.int32)
-    hand, hand_twice, held = code & _ALL, code >> 12 & _ALL, at.hand_size(code)
-    piles = seats[at.PILES :]
+    size, card, code, hidden = seats[: layout.PILES].astype(np.int32)
+    hand, hand_twice, held = code & _ALL, code >> 12 & _ALL, layout.hand_size(code)
+    piles = seats[layout.PILES :]
     ends, heights = piles & 0xFFFF, piles >> 32
     firsts, seconds = circle.first.take(ends), circle.second.take(ends)
     showing, showing_twice = _once_and_twice(firsts)
@@ -153,7 +153,7 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     later = [_any(circle.reach(later_runs, later_needs, n)) for n in (0, spare)]
 
     draws = np.maximum(rules.hand - held, 0) if rules.hand else held + 3
-    draws[0] = table[at.DUE] + hidden[0]
+    draws[0] = table[layout.DUE] + hidden[0]
     stuck = held - hand_wilds - _COUNT.take(hand & free) - _COUNT.take(hand_twice & free_twice)
     empties = (hand & ~in_reach | hand_twice & ~free_twice == 0) & (held > 0)
     next_stock, next_known = _next(stock), _next(known)
@@ -193,7 +193,7 @@ def _describe_seats(rules: Rules, table: Array, seats: Array, unseen: Any) -> Ar
     lengths = _LENGTH[:3].take(all_runs, axis=1).sum(axis=1, dtype=np.int16)
     pile_lengths = _LENGTH[:2].take(pile_runs, axis=1).sum(axis=1, dtype=np.int16)
     singles = [
-        *(card == at.FACE_DOWN, card == WILD, hidden, hidden > 0, distance * known, size == 1),
+        *(card == layout.FACE_DOWN, card == WILD, hidden, hidden > 0, distance * known, size == 1),
         *(size == 2, np.minimum(size - size.min(axis=0), 20), (piles >> 28 & 3).sum(axis=0)),
         *(heights.sum(axis=0) // 2, heights.max(axis=0), heights.min(axis=0)),
         *(draws * (short == each) for each in (1, 2, 3)),

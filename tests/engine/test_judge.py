@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from arena.analysis import positions as at
-from arena.analysis.judge import LOOK_AHEADS_SAY, Judge, Outlook, rows_after
 from arena.analysis.mistakes import position_of, turn_after
+from arena.engine import layout
+from arena.engine.judge import LOOK_AHEADS_SAY, Judge, Outlook, rows_after
+from arena.engine.search import explore, moves_to, plain_ending
 from arena.rules import WILD, Discard, Play, custom_rules
 from arena.rules.view import unseen_cards
 from arena.sdk import Stop
-from sample_bots.champion.search import explore, moves_to, plain_ending
 from tests.support.views import positions, staged, view_of
 
 
@@ -15,8 +15,8 @@ def open_row(game):
     """The table with every hand shown."""
     row = [game.seat, 0, *sorted(len(pile) + 1 for pile in game.building)]
     for stock, hand, piles in zip(game.stocks, game.hands, game.discards, strict=True):
-        row += at.seat_columns(len(stock), stock[-1], tuple(hand), 0, piles)
-    return np.array([[*row, *Outlook(view_of(game)).row[-len(at.Unseen._fields) :]]])
+        row += layout.seat_columns(len(stock), stock[-1], tuple(hand), 0, piles)
+    return np.array([[*row, *Outlook(view_of(game)).row[-len(layout.Unseen._fields) :]]])
 
 
 @pytest.mark.parametrize("preset", ["short", "junior-2"])
@@ -33,13 +33,13 @@ def test_the_row_after_any_seats_line_is_the_table_that_the_rules_lead_to(preset
             if later.outcome or len(game.draw_pile) < rules.hand:
                 continue
             expected = open_row(later)
-            seat = at.seats_of(rules, expected)[0, later.seat]
+            seat = layout.seats_of(rules, expected)[0, later.seat]
             kept = line.hand if later.seat == game.seat else tuple(game.hands[later.seat])
-            expected[0, at.DUE] = len(later.hands[later.seat]) - len(kept)
-            seat[at.HAND] = at.hand_code(kept)
+            expected[0, layout.DUE] = len(later.hands[later.seat]) - len(kept)
+            seat[layout.HAND] = layout.hand_code(kept)
             if line.stop == Stop.STOCK_PLAYED:
-                seat[at.STOCK_TOP] = at.FACE_DOWN
-            table = slice(-len(at.Unseen._fields))
+                seat[layout.STOCK_TOP] = layout.FACE_DOWN
+            table = slice(-len(layout.Unseen._fields))
             assert row[table].tolist() == expected[0, table].tolist()
             stops |= {line.stop} if game.seat else set()
     assert stops == set(Stop)

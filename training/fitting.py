@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arena.analysis.evaluator import Evaluator, by_seat, chances
-from arena.analysis.positions import Array
+from arena.engine.evaluator import Evaluator, by_seat, chances
+from arena.engine.layout import Array
 
 HIDDEN = (192, 32)
 BATCH = 4096  # pairs of seats

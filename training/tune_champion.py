@@ -1,4 +1,4 @@
-"""Fits one of the champion's networks by self-play: python -m benchmarks.tune_champion --help
+"""Fits one of the champion's networks by self-play: python -m training.tune_champion --help
 
 The network learns the change in a seat's lead, in stock cards, by temporal differences. The luck
 of the cards drowns the difference between two decent plans, so each lesson is a pair: the chosen
@@ -18,15 +18,14 @@ from typing import NamedTuple, TypeAlias
 import click
 import numpy as np
 
+from arena.engine.champion import Effort, Network, Options, rate_options
+from arena.engine.layout import Array
+from arena.engine.search import Position, moves_to
 from arena.protocol.transcript import Transcript
 from arena.rules import Game, Move, Rules, custom_rules
 from arena.sdk import Bot, Stop, View
 from arena.sdk.bot import checked
 from benchmarks.opponents import OPPONENTS
-from sample_bots.champion.cards import Array
-from sample_bots.champion.network import Network
-from sample_bots.champion.search import Position, moves_to
-from sample_bots.champion.strategy import Effort, Options, rate_options
 
 
 def _seats(base: str, *counts: int) -> list[Rules]:

@@ -14,16 +14,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arena.analysis import positions as at
-from arena.analysis.evaluator import Evaluator, card_weight, chances, stock_sizes, trained
-from arena.analysis.positions import Array, Unseen, hand_code, pile_code
-from arena.rules import Rules
+from arena.engine import layout
+from arena.engine.champion import NETWORKS, Effort, Options, rate_options, rate_positions
+from arena.engine.evaluator import (
+    Evaluator,
+    card_weight,
+    chances,
+    stock_sizes,
+    trained,
+    unsupported_reason,
+)
+from arena.engine.layout import Array, Unseen, hand_code, pile_code
+from arena.engine.search import (
+    Position,
+    count_unseen,
+    explore_from,
+    moves_to,
+    plain_ending,
+    rivals_of,
+)
+from arena.rules import Move, Rules
 from arena.rules.cards import shuffled
-from arena.sdk import Stop, View
-from sample_bots import champion
-from sample_bots.champion.features import count_unseen, rivals_of
-from sample_bots.champion.search import Position, explore_from, plain_ending
-from sample_bots.champion.strategy import Effort, Options, rate_options, rate_positions
+from arena.sdk.bot import View
+from arena.sdk.turn import Stop
 
 _STOPS = {Stop.STOCK_PLAYED: 0, Stop.CARDS_DRAWN: 1, Stop.TURN_OVER: 2, None: 3}
 _SUPPLY = Unseen._fields.index("supply") - len(Unseen._fields)
@@ -50,12 +63,14 @@ class Outlook:
         self.unseen = count_unseen(view).tolist()
         me = view.players[view.seat]
         self.row = [0, 0, *(len(pile) + 1 for pile in view.building)]
-        self.row += at.seat_columns(me.stock_size, me.stock_top, tuple(view.hand), 0, me.discards)
+        self.row += layout.seat_columns(
+            me.stock_size, me.stock_top, tuple(view.hand), 0, me.discards
+        )
         for rival in self.rivals:
-            self.row += at.seat_columns(
+            self.row += layout.seat_columns(
                 rival.stock_size, rival.stock_top, (), rival.hand_size, rival.discards
             )
-        self.row += at.summarise_unseen(self.unseen, view.draw_size, view.set_aside)
+        self.row += layout.summarise_unseen(self.unseen, view.draw_size, view.set_aside)
 
 
 def rows_after(rules: Rules, rows: Array, lines: Sequence[Sequence[Position]]) -> Array:
@@ -67,15 +82,15 @@ def rows_after(rules: Rules, rows: Array, lines: Sequence[Sequence[Position]]) -
             flat += (_STOPS[stop], *needs, hand_code(hand), 0, *map(pile_code, piles))
     ends = np.array(flat, np.int64).reshape(len(rows), -1)
     scored, emptied, over = (ends[:, 0] == stop for stop in range(3))
-    seats, each, movers = at.seats_of(rules, rows), np.arange(len(rows)), rows[:, at.MOVER]
-    rows[:, at.NEEDS : at.seat_start(rules, 0)] = ends[:, 1 : 1 + rules.building_piles]
-    seats[each, movers, at.HAND :] = ends[:, 1 + rules.building_piles :]
-    seats[each, movers, at.STOCK_SIZE] -= scored
-    seats[scored, movers[scored], at.STOCK_TOP] = at.FACE_DOWN
-    rows[:, at.MOVER] = movers = (movers + over) % seats.shape[1]
-    held = at.hand_size(seats[each, movers, at.HAND]) + seats[each, movers, at.HIDDEN]
+    seats, each, movers = layout.seats_of(rules, rows), np.arange(len(rows)), rows[:, layout.MOVER]
+    rows[:, layout.NEEDS : layout.seat_start(rules, 0)] = ends[:, 1 : 1 + rules.building_piles]
+    seats[each, movers, layout.HAND :] = ends[:, 1 + rules.building_piles :]
+    seats[each, movers, layout.STOCK_SIZE] -= scored
+    seats[scored, movers[scored], layout.STOCK_TOP] = layout.FACE_DOWN
+    rows[:, layout.MOVER] = movers = (movers + over) % seats.shape[1]
+    held = layout.hand_size(seats[each, movers, layout.HAND]) + seats[each, movers, layout.HIDDEN]
     wanted = rules.hand - held if rules.hand else rules.discard_piles
-    rows[:, at.DUE] = np.minimum(wanted, rows[:, _SUPPLY]) * (emptied | over)
+    rows[:, layout.DUE] = np.minimum(wanted, rows[:, _SUPPLY]) * (emptied | over)
     return rows
 
 
@@ -144,7 +159,7 @@ class Judge:
     def __init__(self, view: View) -> None:
         self._view, self._rules, self._outlook = view, view.rules, Outlook(view)
         self._evaluator = trained(view.rules.style)
-        self._network = champion.NETWORKS[view.rules.style]
+        self._network = NETWORKS[view.rules.style]
         unseen = self._outlook.unseen
         deck = np.repeat(range(len(unseen)), unseen) if any(unseen) else view.rules.deck()
         # Every line gets the same guesses, so that their luck cancels when lines are compared.
@@ -182,7 +197,7 @@ class Judge:
         rules = self._rules
         if not rules.hand or not stock_sizes(rules, line.guesses).all():
             return line.chance
-        lines, mover = self._next_lines(line), line.guesses[0, at.MOVER]
+        lines, mover = self._next_lines(line), line.guesses[0, layout.MOVER]
         rows = rows_after(rules, line.guesses, lines)
         leads, sizes = self._evaluator.leads(rules, rows), stock_sizes(rules, rows)
         scores = own_lead(np.roll(leads, -mover, axis=1), sizes) * card_weight(sizes)[:, 0]
@@ -194,13 +209,15 @@ class Judge:
     def _next_lines(self, line: Line) -> list[list[Position]]:
         """By guess. A plain discard stands for all, since trying each made play no stronger."""
         rules, (kept, piles, needs, *_) = self._rules, line.position
-        if mover := line.guesses[0, at.MOVER]:
+        if mover := line.guesses[0, layout.MOVER]:
             kept, piles = (), tuple(map(tuple, self._outlook.rivals[0].discards))
-        seat = at.seats_of(rules, line.guesses)[:, mover]
-        drawn = self._next_cards[mover, : at.hand_size(seat[0, at.HAND]) - len(kept), :PLAYED_OUT]
+        seat = layout.seats_of(rules, line.guesses)[:, mover]
+        drawn = self._next_cards[
+            mover, : layout.hand_size(seat[0, layout.HAND]) - len(kept), :PLAYED_OUT
+        ]
 
         @cache
-        def lines_from(hand: at.Cards, stock_top: int) -> list[Position]:
+        def lines_from(hand: layout.Cards, stock_top: int) -> list[Position]:
             start = Position(hand, piles, needs)
             revealing, resting = explore_from(start, stock_top, rules, NEXT_POSITIONS)
             resting = resting if revealing or resting else [start]  # forced plays outran the search
@@ -208,7 +225,7 @@ class Judge:
             return [*revealing, *(plain_ending(each, whole_hand) for each in resting)]
 
         hands = [tuple(sorted([*kept, *cards])) for cards in drawn.T.tolist()]
-        return [*map(lines_from, hands, seat[:, at.STOCK_TOP].tolist())]
+        return [*map(lines_from, hands, seat[:, layout.STOCK_TOP].tolist())]
 
     def _at_first_sight(self, options: Options) -> _Sighted:
         rules, own = self._rules, self._view.players[self._view.seat]
@@ -240,17 +257,28 @@ class Judge:
     def _guesses(self, rows: Array) -> Array:
         """By row and guess: the row with the hidden hands and the next cards filled in."""
         filled = rows[:, None].repeat(GUESSES, axis=1)
-        tops = filled[:, :, at.seat_start(self._rules, 0) + at.STOCK_TOP]
-        tops[...] = np.where(tops == at.FACE_DOWN, self._next_tops, tops)
+        tops = filled[:, :, layout.seat_start(self._rules, 0) + layout.STOCK_TOP]
+        tops[...] = np.where(tops == layout.FACE_DOWN, self._next_tops, tops)
         for place in range(1 + len(self._outlook.rivals)):
-            start = at.seat_start(self._rules, place)
-            hand, hidden = filled[:, :, start + at.HAND], filled[:, :, start + at.HIDDEN]
-            wanted = hidden + filled[:, :, at.DUE] * (filled[:, :, at.MOVER] == place)
+            start = layout.seat_start(self._rules, place)
+            hand, hidden = filled[:, :, start + layout.HAND], filled[:, :, start + layout.HIDDEN]
+            wanted = hidden + filled[:, :, layout.DUE] * (filled[:, :, layout.MOVER] == place)
             for number, cards in enumerate(self._next_cards[place]):
-                hand[...] = np.where(number < wanted, at.with_card(hand, cards), hand)
+                hand[...] = np.where(number < wanted, layout.with_card(hand, cards), hand)
             hidden[...] = 0
-        filled[:, :, at.DUE] = 0
+        filled[:, :, layout.DUE] = 0
         return filled
+
+
+def best_line(view: View) -> tuple[Move, ...]:
+    """The moves up to the next new card. Empty in a variant that the evaluator doubts."""
+    if unsupported_reason(view.rules):
+        return ()
+    judge = Judge(view)
+    if not (lines := judge.contenders()):
+        return (view.legal_moves[0],)
+    best = max(lines, key=judge.look_ahead) if len(lines) > 1 else lines[0]
+    return tuple(moves_to(best.position, view))
 
 
 def _chance(leads: Array, sizes: Array) -> Array:

@@ -1,27 +1,21 @@
-"""The bot to chase. It searches the ways to play its turn, and a network values where each ends.
+"""A strong bot that searches the ways to play its turn, and scores each with a neural network.
 
-search.py lists the plans, cards.py and features.py describe where they lead, network.py values
-that, and strategy.py picks one. benchmarks/tune_champion.py fits the weights by self-play.
+The search, the network and its weights are in `arena.engine`, which is not a public API.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from arena.engine.champion import NETWORKS, Effort, rate_options
+from arena.engine.search import moves_to
 from arena.rules import Move, Rules
 from arena.sdk import View, make_app
 from sample_bots import greedy
-from sample_bots.champion.network import Network
-from sample_bots.champion.search import moves_to
-from sample_bots.champion.strategy import Effort, rate_options
 
 __all__ = ["app", "choose"]
 
-WEIGHTS = Path(__file__).parent / "weights"
 EFFORT = Effort(positions=400, finalists=8)
 # The work grows with all of these. Past them a turn could take too long, so greedy plays it.
 _MOST_PILES, _MOST_NUMBERS, _MOST_HAND_CARDS = 12, 40, 24
-
-NETWORKS = {path.stem: Network.load(path) for path in WEIGHTS.glob("*.npz")}  # by style
 
 
 def choose(view: View) -> Move | Sequence[Move]:

@@ -1,4 +1,4 @@
-"""Trains the evaluator from nothing, by self-play: python -m benchmarks.train_evaluator --help
+"""Trains the evaluator from nothing, by self-play: python -m training.train_evaluator --help
 
 Each round plays a batch of games, and fits the network to λ-returns from recent rounds. The luck
 of every card, and the cost of every move that was made only to explore, are taken out of the
@@ -17,7 +17,9 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from arena.analysis.evaluator import (
+from arena.analysis.luck import WatchedGame, outcomes, surprise
+from arena.engine.champion import Effort
+from arena.engine.evaluator import (
     TRAINED,
     Evaluator,
     card_weight,
@@ -25,16 +27,14 @@ from arena.analysis.evaluator import (
     inputs_of,
     stock_sizes,
 )
-from arena.analysis.judge import Outlook, Rated, rate
-from arena.analysis.luck import WatchedGame, outcomes, surprise
-from arena.analysis.positions import Array
+from arena.engine.judge import Outlook, Rated, rate
+from arena.engine.layout import Array
+from arena.engine.search import Position, endings, explore, moves_to, plain_ending
 from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules, RulesError, custom_rules
 from arena.rules.notation import to_token
 from arena.sdk import View
-from benchmarks.fitting import BATCH, Lessons, Trainer
-from sample_bots.champion.search import Position, endings, explore, moves_to, plain_ending
-from sample_bots.champion.strategy import Effort
+from training.fitting import BATCH, Lessons, Trainer
 
 ROUNDS = {"discard-one": 10_000, "discard-all": 400, "stacks": 400}
 EFFORT = Effort(positions=60, finalists=2)  # less than in earnest, for more games a minute

@@ -4,28 +4,31 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from arena.analysis import VERSION, evaluator, luck
-from arena.analysis.evaluator import TRAINED, WEIGHT_STEPS, Evaluator, doubt
+from arena.analysis import VERSION, luck
 from arena.analysis.luck import WatchedGame
+from arena.engine import evaluator
+from arena.engine.evaluator import TRAINED, WEIGHT_STEPS, Evaluator, unsupported_reason
 from arena.rules import PRESETS, custom_rules
-from benchmarks import train_evaluator
 from benchmarks.planted import hoarder
 from benchmarks.recording import record
 from sample_bots import greedy
+from training import train_evaluator
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_it_knows_every_preset_at_every_size_of_table(preset):
-    assert not any(doubt(custom_rules("any", preset, players=seats)) for seats in range(2, 7))
+    assert not any(
+        unsupported_reason(custom_rules("any", preset, players=seats)) for seats in range(2, 7)
+    )
 
 
 @pytest.mark.parametrize(
     ("setting", "value"),
     [("top", 13), ("hand", 6), ("must_play", True), ("wilds", 0), ("stock", 31), ("max_turns", 50)],
 )
-def test_a_doubt_names_the_setting(setting, value):
+def test_an_unsupported_variant_is_told_which_setting_is_the_cause(setting, value):
     rules = custom_rules("odd", "classic", **{setting: value})
-    assert doubt(rules).startswith(f"{setting} is {str(value).lower()}, ")
+    assert unsupported_reason(rules).startswith(f"{setting} is {str(value).lower()}, ")
 
 
 @pytest.mark.parametrize("style", TRAINED)

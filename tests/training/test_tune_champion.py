@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import strength, tune_champion
-from sample_bots import champion
-from sample_bots.champion.network import Network
+from arena.engine import champion
+from arena.engine.champion import Network
+from benchmarks import strength
+from training import tune_champion
 
 
 @pytest.mark.slow
