@@ -55,7 +55,7 @@ def test_the_example_files_load(tmp_path):
 
 def test_the_api_example_runs(cup, steady, monkeypatch, capsys):
     monkeypatch.chdir(cup.write({"a": steady.url, "b": steady.url}).folder)
-    exec(dict(blocks("guides/organising.md"))["python"])
+    exec(dict(blocks("reference/python-api.md"))["python"])
     assert capsys.readouterr().out.startswith("1 ")
 
 
