@@ -19,8 +19,7 @@ from arena.bots.diagnosis import explain_command, explain_log
 from arena.bots.entrant import Entrant, Launched, Sample
 from arena.sandbox.runtimes import runtimes
 from arena.sandbox.spec import WARDEN, Orders, orders_for
-from arena.system.child_process import PACKAGE_ROOT, end
-from arena.system.parent_process import apart
+from arena.system.child_process import PACKAGE_ROOT, end, start_process
 from arena.system.text import log_lines
 
 _PLACEHOLDER = re.compile(r"\$(?:(PORT|PYTHON)\b|\{(PORT|PYTHON)\})")
@@ -135,13 +134,8 @@ async def _start(
     with suppress(OSError):
         log.parent.mkdir(parents=True, exist_ok=True)
     status_file = Path.cwd() / work / uuid.uuid4().hex
-    process = await trio.lowlevel.open_process(
-        [sys.executable, "-m", module, str(status_file)],
-        cwd=PACKAGE_ROOT,
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        **apart(),
+    process = await start_process(
+        module, str(status_file), env=environment, stdout=subprocess.DEVNULL
     )
     monitor = Monitor(process, status_file, is_keeper=module != WARDEN)
     await monitor.tell(orders)

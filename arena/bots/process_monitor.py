@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from arena.bots.liveness import Liveness
-from arena.system.parent_process import apart, take_input
+from arena.system.parent_process import own_process_group, take_input
 
 MAX_LOG_BYTES = 1 << 20
 CANNOT_START = 127
@@ -75,7 +75,7 @@ def main() -> int:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             preexec_fn=_die_with_keeper if sys.platform == "linux" else None,
-            **apart(),
+            **own_process_group(),
         )
     except (OSError, ValueError) as error:
         log.write(f"[cannot run {program}: {error}]\n".encode(errors="replace"))

@@ -14,9 +14,8 @@ from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
 from arena.referee.record import FinishedGame, PlayedGame
 from arena.rules import PRESETS, Rules
-from arena.runner.analyst_main import AnalyseGame
-from arena.runner.analysts import Analysts
 from arena.runner.functions.runner import FunctionRunner
+from arena.runner.luck_workers import LuckWorkers
 from arena.runner.messages import RunnerSettings
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
@@ -131,7 +130,7 @@ class Comparing:
         variants = conditions.variants or [PRESETS["classic"]]
         uses_luck = luck and any(map(_has_known_luck, variants))
         self._match = Match(self._names, variants, max_games // 2, test, uses_luck=uses_luck)
-        self._analysts, self._games_kept = Analysts(), 0
+        self._luck_workers, self._games_kept = LuckWorkers(), 0
         self._games = MatchGames(self._match)
         self._settings = RunnerSettings(
             limits=conditions.limits,
@@ -143,7 +142,7 @@ class Comparing:
 
     async def play(self, on_progress: Callable[[SequentialTest], object]) -> None:
         self._on_progress = on_progress
-        async with aclosing(self._analysts):
+        async with aclosing(self._luck_workers):
             if all(isinstance(bot, Function | Sample) for bot in self._bots):
                 absent = await self._play_functions(None)
             else:
@@ -208,8 +207,7 @@ class Comparing:
         known = {game.number: self._kept_luck(game) for game in games}
         new = [game for game in games if known[game.number] is None]
         rules = self._match.variants
-        orders = [AnalyseGame(rules[g.variant], g.key, g.moves, g.absent) for g in new]
-        for game, luck in zip(new, await self._analysts.luck_of(orders), strict=True):
+        for game, luck in zip(new, await self._luck_workers.luck_of(new, rules), strict=True):
             known[game.number] = luck
             if self._kept:
                 self._kept.luck.add(game, rules[game.variant], luck)

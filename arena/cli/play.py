@@ -21,8 +21,8 @@ from arena.system.event_loop import run_loop
 from arena.system.listening import listen, url_of, wsgi_server
 from arena.system.text import log_lines
 from arena.web.app import MAX_REQUEST_BYTES, create_play_app
+from arena.web.background import Background
 from arena.web.play.tables import Tables
-from arena.web.thinker import Thinker
 
 _HOST = "127.0.0.1"
 _LOG_GAP_S = 0.25
@@ -73,11 +73,11 @@ async def _host(
     seed: str | None,
     listener: socket,
 ) -> None:
-    thinker, limits = Thinker(lowest_priority=False), conditions.limits
+    background, limits = Background("normal"), conditions.limits
     if isinstance(entrant, Sample):
-        samples = thinker.samples()
+        samples = background.samples()
         opponents = {entrant.sample: samples[entrant.sample]} | samples
-        _serve(Tables(thinker, opponents, lambda: variants, seed=seed), listener)
+        _serve(Tables(background, opponents, lambda: variants, seed=seed), listener)
         await trio.sleep_forever()
     async with supervising(secrets=conditions.secrets, patient=False) as supervisors:
         log_file = supervisors.of(entrant).log
@@ -87,7 +87,9 @@ async def _host(
             ready = await wake()
             supervisors.nursery.start_soon(_pass_on, log_file, len(_whole_lines(log_file)))
             opponents = {entrant.name: lambda: HttpBot(ready)}
-            _serve(Tables(thinker, opponents, lambda: variants, limits=limits, seed=seed), listener)
+            _serve(
+                Tables(background, opponents, lambda: variants, limits=limits, seed=seed), listener
+            )
             async for _ in supervisors.crashes:
                 say(f"{entrant.name} has ended. It is started again for the next game.")
                 ready = await wake()

@@ -18,9 +18,12 @@ from msgspec.structs import replace
 from arena.formats.plan import Plan
 from arena.publishing.publication import LEADERBOARD_FILE, has_files
 from arena.referee.record import PlayedGame
+from arena.site.pages import season_page
+from arena.site.rendering import ASSET_FOLDER, ASSETS, HOME, Site
 from arena.site.static import StaticSite
 from arena.standings.following import Follower
 from arena.standings.model import FORMATS, Leaderboard
+from arena.standings.season import SEASON_COPIES, SeasonBoard
 from arena.standings.tally import Luck
 from arena.standings.text import csv_text, excel_csv_text, json_text, markdown
 from arena.storage.results import Store
@@ -210,3 +213,17 @@ class AnalysedGameLog:
                     shutil.copyfileobj(published, file)
             for game in itertools.islice(games, count - len(replaced), None):
                 self._waiting.append(file.write(gzip.compress(_line(game), 6, mtime=0)))
+
+
+def write_season_files(board: SeasonBoard, folder: Path) -> tuple[str, ...]:
+    """Write a season's own files, not its rounds', and return their paths within `folder`."""
+    assets = ASSET_FOLDER.glob("[!.]*")
+    contents: dict[str, str | bytes] = {
+        **{f"{ASSETS}/{asset.name}": asset.read_bytes() for asset in assets},
+        **{name: text_of(board) for name, text_of in SEASON_COPIES.items()},
+        HOME: season_page(Site(board.name, is_season=True), board),
+        LEADERBOARD_FILE: readable_json(board),
+    }
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+    return tuple(contents)

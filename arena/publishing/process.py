@@ -1,112 +1,151 @@
-"""Publishes from a process of its own, so that ratings and pages never delay a bot's clock."""
+"""Publishes a round from a worker process, so that ratings and pages never delay a bot's clock."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
+from msgspec import Struct
 
 from arena.formats.plan import Plan
-from arena.publishing.process_main import PublishOrder, PublishReport
-from arena.runner.analysts import StoreAnalyst
+from arena.lifecycle.events import Place
+from arena.publishing.publication import publication_of
+from arena.runner.luck_workers import LuckFileFiller
 from arena.standings.model import Leaderboard
-from arena.system.child_process import Child
+from arena.storage.analysis import LuckFile
+from arena.storage.results import Publication, read_store, vanished
 from arena.system.errors import ArenaError
 from arena.system.text import counted
+from arena.system.worker import Worker, WorkerKilled
 
-_TELL_S = 15.0
+if TYPE_CHECKING:
+    from arena.publishing.folder import Publisher
+
+_PROGRESS_INTERVAL_S = 15.0
+# In the worker, this lasts from call to call, so that each call reads only the new games.
+_publisher: "Publisher | None" = None
+
+
+class PublishReport(Struct, kw_only=True):
+    """What the worker published in one call."""
+
+    publication: Publication
+    places: tuple[Place, ...] | None  # None unless they are final
+    board: Leaderboard | None  # sent only by the last call
+    warnings: list[str]
+    has_analysis: bool
+    games_to_analyse: int
 
 
 class PublisherProcess:
-    """Keeps a round's published folder current, and has the luck of its games worked out."""
+    """Keeps a round's published folder current, and has the luck of its games computed."""
 
     def __init__(self, store: Path, folder: Path, say: Callable[[str], None]) -> None:
+        """`say` shows a warning or a line of progress to the user."""
         self.latest: PublishReport | None = None
-        self.is_unfinished = False  # it has refreshed the folder, and not finished it
-        self._draft: Plan | None = None
-        self._analyst = StoreAnalyst(store)
-        self._say = say
-        self._paths = os.fsencode(store.absolute()), os.fsencode(folder.absolute())
-        self._child: Child[PublishReport] | None = None
+        self.is_unfinished = False  # `refresh` has been called since the last `finish`
+        self._store, self._folder, self._say = store, folder, say
+        self._worker, self._luck = Worker("publishing", "low"), LuckFileFiller(store)
 
     async def refresh(self, draft: Plan) -> None:
-        """Publish what is new. Luck that is missing is then worked out at the lowest priority.
+        """Publish what is new, and start computing any missing luck at the lowest priority.
 
         `draft` is the plan to show if the round has not begun.
         """
-        self._draft = draft
-        if (await self._publish(last=False)).has_analysis:
-            await self._analyst.follow()
+        if (await self._publish(draft)).has_analysis:
+            await self._luck.follow()
 
     async def finish(self, draft: Plan, review_moves: int) -> Leaderboard:
-        """Publish for the last time.
+        """Publish for the last time, end the worker, and return the standings.
 
-        With any moves to review, it first waits for the analysis, which takes every core.
+        Unless `review_moves` is 0, first complete the luck on every core, and review a sample of
+        games that has about that many moves.
         """
-        self._draft = draft
         if review_moves:
-            await self._finish_analysis()
+            await self._complete_luck(draft)
             self._say("Reviewing a sample of the games.")
-        board = (await self._publish(last=True, review_moves=review_moves)).board
-        await self.aclose()  # it has ended
+        board = (await self._publish(draft, last=True, review_moves=review_moves)).board
+        await self.aclose()
         assert board is not None
         return board
 
-    async def _finish_analysis(self) -> None:
-        """Ctrl-C ends it at once. The results are out before it, and the next run goes on."""
-        await self._analyst.aclose()
-        if not (left := (await self._publish(last=False)).games_to_analyse):
+    async def _complete_luck(self, draft: Plan) -> None:
+        """Publish the results, then compute the missing luck and report progress meanwhile.
+
+        Ctrl-C stops this at once, and the next run continues from there.
+        """
+        await self._luck.aclose()
+        if not (left := (await self._publish(draft)).games_to_analyse):
             return
 
-        async def keep_telling(left: int) -> None:
+        async def report_progress(left: int) -> None:
             while left:
                 self._say(f"Analysing the luck of {counted(left, 'game')}.")
-                await trio.sleep(_TELL_S)
-                with suppress(ArenaError):  # the last publishing tells of it
-                    left = (await self._publish(last=False)).games_to_analyse
+                await trio.sleep(_PROGRESS_INTERVAL_S)
+                with suppress(ArenaError):  # the last publishing reports it, if it persists
+                    left = (await self._publish(draft)).games_to_analyse
 
-        trouble = None
-        async with trio.open_nursery() as telling:
-            telling.start_soon(keep_telling, left)
-            try:
-                await self._analyst.catch_up(left)
-            except ArenaError as error:  # or it would come out in a group
-                trouble = error
-            telling.cancel_scope.cancel()
-        if trouble:
-            raise trouble
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(report_progress, left)
+                await self._luck.catch_up(left)
+                nursery.cancel_scope.cancel()
+        except ExceptionGroup as group:  # callers expect a bare `ArenaError`
+            raise group.exceptions[0] from None
 
-    async def _publish(self, *, last: bool, review_moves: int = 0) -> PublishReport:
-        # A refresh that was cut short would leave the next one to read every game again.
+    async def _publish(
+        self, draft: Plan, *, last: bool = False, review_moves: int = 0
+    ) -> PublishReport:
+        async def call(plan: Plan | None) -> PublishReport:
+            paths = self._store, self._folder
+            return await self._worker.call(_publish_store, *paths, plan, last, review_moves)
+
+        # Cancelling would end the worker, and the next one would have to read every game again.
         with trio.CancelScope(shield=True):
             try:
-                answer = await self._ask(last, review_moves)
-            except EOFError:  # something killed it, and a new one can start from the store
-                answer = await self._ask(last, review_moves)
-            if answer.trouble or answer.bug:
-                await self.aclose()
-                raise ArenaError(answer.trouble) if answer.trouble else RuntimeError(answer.bug)
-        for warning in answer.warnings:
+                # A plan can be large, so only a new worker is sent it.
+                report = await call(None if self._worker.is_running else draft)
+            except WorkerKilled:  # a new one can start from the store
+                report = await call(draft)
+        for warning in report.warnings:
             if last or self.latest is None or warning not in self.latest.warnings:
                 self._say(warning)
-        self.latest, self.is_unfinished = answer, not last
-        return answer
-
-    async def _ask(self, last: bool, review_moves: int) -> PublishReport:
-        draft = None
-        if self._child is None:
-            draft = self._draft
-            self._child = await Child.start(PublishOrder.__module__, PublishReport)
-        try:
-            await self._child.send(PublishOrder(draft, *self._paths, last, review_moves))
-            return await self._child.receive()
-        except EOFError:
-            await self.aclose()
-            raise
+        self.latest, self.is_unfinished = report, not last
+        return report
 
     async def aclose(self) -> None:
-        await self._analyst.aclose()
-        child, self._child = self._child, None
-        if child is not None:
-            await child.aclose()
+        await self._luck.aclose()
+        await self._worker.aclose()
+
+
+def _publish_store(
+    store_path: Path, folder: Path, draft: Plan | None, last: bool, review_moves: int
+) -> PublishReport:
+    """Publish the store as it is now. This runs in the worker, whose first call has the `draft`."""
+    from arena.publishing.folder import Publisher  # the parent does without NumPy and Jinja
+
+    global _publisher
+    if _publisher is None:
+        assert draft is not None
+        if not store_path.exists():  # otherwise the publisher would recreate a deleted folder
+            raise vanished(store_path)
+        _publisher = Publisher(draft, folder)
+    with ExitStack() as cleanup:
+        cleanup.callback(_publisher.close)
+        with read_store(store_path, must_exist=True) as store:
+            luck_bytes = LuckFile(store_path).size()
+            board = _publisher.publish(store)
+            if review_moves:
+                _publisher.review(store, review_moves)
+            publication = publication_of(store, luck_bytes, folder, _publisher.files)
+        if not last:
+            cleanup.pop_all()
+    return PublishReport(
+        publication=publication,
+        places=board.places,
+        board=board if last else None,
+        warnings=_publisher.warnings,
+        has_analysis=board.analysis is not None,
+        games_to_analyse=board.games_to_analyse,
+    )

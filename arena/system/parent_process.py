@@ -1,4 +1,7 @@
-"""Messages to and from the process that started this one, over standard input and output."""
+"""A child process's side of its pipes: messages to and from its parent over stdin and stdout.
+
+A message is MessagePack, preceded by its length. The parent's side is in `child_process.py`.
+"""
 
 import os
 import queue
@@ -6,8 +9,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
 
 import msgspec
@@ -16,49 +17,43 @@ _Message = TypeVar("_Message")
 SIZE_BYTES = 4
 
 
-def apart() -> dict[str, Any]:
-    """Options that keep a new process from getting the terminal's Ctrl-C."""
+def own_process_group() -> dict[str, Any]:
+    """Return `Popen` options that keep the terminal's Ctrl-C from reaching a new process."""
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     return {"start_new_session": True}
 
 
-def step_back() -> None:
-    """From now on, this process gets only the time that no other wants."""
-    if sys.platform == "win32":
-        import psutil
-
-        psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
-        return
-    os.nice(19)
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        # Linux may share the cores out by session first, and this process has one of its own.
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text("19")
-
-
 def take_input() -> IO[bytes]:
-    """Standard input, moved aside: on Windows, a read that waits on it blocks loading libraries."""
+    """Return standard input on a new descriptor, and point descriptor 0 at the null device.
+
+    On Windows, a read that waits on descriptor 0 blocks other threads from loading libraries.
+    """
     pipe = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     return pipe
 
 
 def framed(message: object) -> bytes:
+    """Encode a message, with its length in front."""
     content = msgspec.msgpack.encode(message)
     return len(content).to_bytes(SIZE_BYTES) + content
 
 
 def unframed(pipe: IO[bytes]) -> Iterator[bytes]:
+    """Yield each whole message, still encoded, until the pipe closes."""
     with pipe:
         while size := int.from_bytes(pipe.read(SIZE_BYTES)):
-            yield pipe.read(size)
+            if len(content := pipe.read(size)) == size:  # a kill can cut the last one short
+                yield content
 
 
 class Parent(Generic[_Message]):
-    """The child's end, which blocks. The child exits the moment that its parent is gone."""
+    """A child's blocking connection to its parent, which sends messages of the type `kind`.
+
+    The child exits as soon as its input closes, so it cannot outlive a killed parent. Whatever the
+    child prints goes to standard error, where it cannot corrupt a message.
+    """
 
     def __init__(self, kind: Any) -> None:
         self._decoder: msgspec.msgpack.Decoder[_Message] = msgspec.msgpack.Decoder(kind)
@@ -67,9 +62,8 @@ class Parent(Generic[_Message]):
         threading.Thread(target=self._listen, args=[take_input()], daemon=True).start()
 
     def _listen(self, pipe: IO[bytes]) -> None:
-        while size := int.from_bytes(pipe.read(SIZE_BYTES)):
-            if len(content := pipe.read(size)) == size:
-                self._inbox.put(content)
+        for content in unframed(pipe):
+            self._inbox.put(content)
         os._exit(0)
 
     def send(self, message: object) -> None:

@@ -1,21 +1,27 @@
-"""Keeps an open round's published folder current, and notes in its store what was published."""
+"""Keeps the published folder of a round or a season current, by way of worker processes."""
 
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
 import trio
 from msgspec import structs
 
+from arena.config.model import Season
 from arena.formats.plan import Plan
 from arena.lifecycle.events import Scored
 from arena.publishing.process import PublisherProcess
 from arena.publishing.publication import has_files, is_current
 from arena.standings.model import Leaderboard
+from arena.standings.season import SeasonBoard
 from arena.storage.analysis import LuckFile
 from arena.storage.results import Publication, Revision
 from arena.system.errors import ArenaError
+from arena.system.worker import Worker
+from arena.tournament.loading import load_file
+from arena.tournament.planning import read_season_standings
 from arena.tournament.stored_round import StoredRound
 
 _REFRESH_S = 1.5
@@ -91,7 +97,7 @@ class RoundFolder:
     async def _note_publishing(self, *, is_for_good: bool) -> None:
         """Record a closed round's places, and leave the store whole for anyone who copies it."""
         report, store = self._publisher.latest, self._stored.store
-        assert report is not None and report.publication is not None
+        assert report is not None
         self._published, self._published_at = report.publication, trio.current_time()
 
         def note() -> None:
@@ -124,3 +130,18 @@ class RoundFolder:
 
     async def aclose(self) -> None:
         await self._publisher.aclose()
+
+
+async def publish_season(file: Path, folder: Path) -> tuple[SeasonBoard, tuple[str, ...]]:
+    """Publish a season's standings from a short-lived worker. Return them and the files written."""
+    async with aclosing(Worker("season")) as worker:
+        return await worker.call(_publish_season, file, folder)
+
+
+def _publish_season(file: Path, folder: Path) -> tuple[SeasonBoard, tuple[str, ...]]:
+    from arena.publishing.folder import write_season_files  # the parent does without Jinja
+
+    if not isinstance(season := load_file(file), Season):
+        raise ArenaError(f"{file} is no longer a season's file.")
+    board = read_season_standings(season, folder)
+    return board, write_season_files(board, folder)

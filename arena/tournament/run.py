@@ -36,7 +36,7 @@ from arena.tournament.loading import is_finished, load_round_of
 from arena.tournament.options import Progress, RunOptions
 from arena.tournament.planning import result_of
 from arena.tournament.round import Round, open_round
-from arena.tournament.season_publisher import publish_season
+from arena.tournament.round_folder import publish_season
 from arena.tournament.stored_round import StoredRound
 
 _TEAMS_S = 0.5

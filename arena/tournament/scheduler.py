@@ -4,7 +4,10 @@ Only one round plays a batch at a time, so no bot gets more than its concurrency
 gives way to every other round.
 """
 
+import gc
 import logging
+import os
+import sys
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -18,13 +21,16 @@ from arena.publishing.publication import LEADERBOARD_FILE, has_files
 from arena.runner.reservations import Reservations, Resource, Shared
 from arena.storage.organiser import Logged, editing_organiser, organiser_path, reading_organiser
 from arena.system.errors import ArenaError
+from arena.system.event_loop import run_loop
+from arena.system.parent_process import Parent
+from arena.system.text import printable_lines
 from arena.tournament import actions, health_checks
 from arena.tournament.lineup import deadline_of
 from arena.tournament.loading import load_file, rounds_of
 from arena.tournament.options import RunOptions
+from arena.tournament.round_folder import publish_season
 from arena.tournament.scheduled_round import Job, ScheduledRound
-from arena.tournament.scheduler_process import Requests, Status
-from arena.tournament.season_publisher import publish_season
+from arena.tournament.scheduler_process import Requests, Status, Stop
 
 LADDER_BATCH_S = 180.0  # then its secret is revealed, and the next batch has another
 _TICK_S = 0.5
@@ -369,3 +375,34 @@ def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
         with suppress(OSError):
             stamps[path] = (facts := path.stat()).st_mtime_ns, facts.st_size
     return stamps
+
+
+class _Printable(logging.Formatter):
+    """Spells out the control characters in a message, which may quote a contestant."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(record.getMessage())
+
+
+async def _main(site: Parent[Requests | Stop]) -> None:
+    """Schedule until the site says to stop. The arguments are the file and the memory in MB."""
+    scheduler = Scheduler(Path(sys.argv[1]), RunOptions(memory_mb=int(sys.argv[2])), site.send)
+    message = site.receive()  # it comes before any game, as earlier reservations still hold
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(scheduler.run)
+        while isinstance(message, Requests):
+            scheduler.hear(message)
+            message = await trio.to_thread.run_sync(site.receive, abandon_on_cancel=True)
+        nursery.cancel_scope.cancel()
+
+
+if __name__ == "__main__":
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(_Printable())
+    _log.addHandler(terminal)
+    _log.setLevel(logging.INFO)
+    parent: Parent[Requests | Stop] = Parent(Requests | Stop)
+    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
+    with suppress(KeyboardInterrupt):
+        run_loop(lambda: _main(parent))
+    os._exit(0)

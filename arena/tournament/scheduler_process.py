@@ -1,13 +1,12 @@
-"""The site's end of the scheduler, which is a process of its own so that no page delays a clock."""
+"""Runs the scheduler as a child of the site, so that serving a page never delays a bot's clock.
 
-# MERGED:
-# What the site and its scheduler tell each other. Actions go through the organiser's file.
+This is the site's side, with the messages that the two exchange. The organiser's actions are not
+messages: the scheduler reads them from the organiser's file.
+"""
 
 import itertools
 import logging
-import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import AsyncIterator
@@ -22,8 +21,11 @@ from msgspec import Struct
 from arena.lifecycle.machine import Phase
 from arena.referee.record import PlayedGame
 from arena.runner.reservations import Resource
-from arena.system.child_process import PACKAGE_ROOT
-from arena.system.parent_process import apart, framed, unframed
+from arena.system.child_process import BlockingChild
+
+_MODULE = "arena.tournament.scheduler"
+_FIRST_RESTART_S, _LONGEST_RESTART_S = 1.0, 60.0
+_END_S, _POLL_S = 20.0, 0.1
 
 # What the scheduler is doing about a round. It follows from the round's phase, and is not stored.
 Activity = Literal[
@@ -93,8 +95,6 @@ class Status(Struct, frozen=True):
     error: str | None = None
 
 
-_FIRST_RESTART_S, _LONGEST_RESTART_S = 1.0, 60.0
-_END_S, _POLL_S = 20.0, 0.1
 _RESTARTING = Status(error="The process that plays has stopped, and is being started again.")
 _log = logging.getLogger(__name__)
 
@@ -104,14 +104,8 @@ class SchedulerProcess:
 
     def __init__(self, file: Path, memory_mb: int) -> None:
         self.file, self.status = file.absolute(), Status()
-        self._command = [
-            sys.executable,
-            "-m",
-            "arena.tournament.scheduler_main",
-            str(self.file),
-            str(memory_mb),
-        ]
-        self._process: subprocess.Popen[bytes] | None = None
+        self._memory_mb = memory_mb
+        self._child: BlockingChild | None = None
         self._reservations: dict[int, Resource] = {}
         self._numbers = itertools.count()
         self._lock, self._is_ending = threading.RLock(), threading.Event()
@@ -124,11 +118,11 @@ class SchedulerProcess:
         """Ask the scheduler to stop, and give it time to reveal its secret and to publish."""
         with self._lock:
             self._is_ending.set()
-        if self._process is not None:
+        if self._child is not None:
             self._send(Stop())  # on Windows, `terminate` would kill it at once
             with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-                self._process.wait(_END_S)
-            self._process.kill()
+                self._child.process.wait(_END_S)
+            self._child.process.kill()
 
     def _keep_running(self) -> None:
         pause_s = _FIRST_RESTART_S
@@ -152,20 +146,12 @@ class SchedulerProcess:
         with self._lock:
             if self._is_ending.is_set():
                 return None
-            self._process = process = subprocess.Popen(
-                self._command,
-                cwd=PACKAGE_ROOT,
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                **apart(),
-            )
+            self._child = child = BlockingChild(_MODULE, str(self.file), str(self._memory_mb))
             self.nudge()
-        with process, suppress(msgspec.DecodeError):  # a kill can cut its last message short
-            assert process.stdout is not None
-            for message in unframed(process.stdout):
-                self.status = msgspec.msgpack.decode(message, type=Status)
-        return process.returncode
+        for message in child.messages:
+            self.status = msgspec.msgpack.decode(message, type=Status)
+        with self._lock:
+            return child.close()
 
     def nudge(self, *bots: str) -> None:
         """Have it read the files again now, and ping `bots`."""
@@ -173,10 +159,9 @@ class SchedulerProcess:
 
     def _send(self, message: Requests | Stop) -> None:
         """Send a message, unless the scheduler has died. The next one starts up to date."""
-        with self._lock, suppress(OSError, ValueError):
-            if self._process is not None and self._process.stdin is not None:
-                self._process.stdin.write(framed(message))
-                self._process.stdin.flush()
+        with self._lock:
+            if self._child is not None:
+                self._child.send(message)
 
     @asynccontextmanager
     async def reserving(self, resource: Resource) -> AsyncIterator[None]:

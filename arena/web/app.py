@@ -23,6 +23,7 @@ from arena.standings.season import SEASON_COPIES
 from arena.system.text import readable_json
 from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web import projector, public
+from arena.web.background import Background
 from arena.web.live import (
     LIVE_KEY,
     ROUND_KEY,
@@ -39,7 +40,6 @@ from arena.web.play.tables import Tables
 from arena.web.reviews import add_reviews
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
-from arena.web.thinker import Thinker
 
 # These are the same in every round. A round's other pages have one address, under its folder.
 _AT_THE_TOP = ("site.rules", "site.protocol")
@@ -123,9 +123,9 @@ def create_app(
     app.register_blueprint(public.routes)
     app.register_blueprint(projector.routes)
     add_team_pages(app, organiser.routes, organiser.refused_page)
-    thinker = Thinker(lowest_priority=True)
-    add_play_pages(app, Tables(thinker, thinker.samples(), live_variants))
-    add_reviews(app, thinker)
+    background = Background("lowest")
+    add_play_pages(app, Tables(background, background.samples(), live_variants))
+    add_reviews(app, background)
     _add_guards(app)
     add_seasons(app)
     return app

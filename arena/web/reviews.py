@@ -1,13 +1,11 @@
-"""The live site's reviews, which the thinker makes when a visitor first asks for one."""
+"""The live site's reviews, which the background makes when a visitor first asks for one."""
 
-import os
 import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import trio
 from flask import Blueprint, Flask, abort, current_app
 from werkzeug import Response
@@ -15,14 +13,13 @@ from werkzeug import Response
 from arena.engine.evaluator import unsupported_reason
 from arena.referee.record import PlayedGame
 from arena.rules import Rules
-from arena.site.habits import GameMistake, Habits, habits_of
+from arena.site.habits import Habits, habits_of
 from arena.site.pages import Pages
 from arena.site.totals import GameSummary
 from arena.storage.results import read_store
 from arena.system.errors import ArenaError
+from arena.web.background import Background, stored_mistakes, stored_review_json
 from arena.web.live import current_site, live_site
-from arena.web.thinker import Thinker
-from arena.web.thinker_main import FindMistakes, ReviewStored
 
 REVIEWS_KEY = "arena.reviews"
 HABIT_GAMES = 20
@@ -40,8 +37,8 @@ class _Known(NamedTuple):
 
 
 class Reviews:
-    def __init__(self, thinker: Thinker) -> None:
-        self.thinker = thinker
+    def __init__(self, background: Background) -> None:
+        self.background = background
         self._known: dict[_Entry, _Known] = {}
         self._wanted: set[_Entry] = set()
         self._one_bot = trio.Lock()
@@ -57,13 +54,13 @@ class Reviews:
         return pages
 
     def _habits(self, bot: str, latest: Sequence[GameSummary]) -> Habits | None:
-        """The last that were found. If they are out of date, the thinker is set to work."""
+        """The last that were found. If they are out of date, the background is set to work."""
         entry = live_site().store_path, bot, latest[0].version_of(bot) if latest else ""
         ids, known = [game.game for game in latest][:HABIT_GAMES], self._known.get(entry)
         is_due = not known or (known.games != ids and time.monotonic() - known.at > _KEEP_S)
         if is_due and entry not in self._wanted and (stored := _stored(ids)):
-            orders = [
-                FindMistakes(_store_path(), game, rules, game.seats.index(bot))
+            seats = [
+                (game, rules, game.seats.index(bot))
                 for game, rules in stored
                 if not unsupported_reason(rules)
                 and game.seats.index(bot) not in game.absent
@@ -72,24 +69,25 @@ class Reviews:
             self._wanted.add(entry)
 
             async def start() -> None:
-                self.thinker.start_soon(partial(self._find, entry, ids, orders))
+                self.background.start_soon(partial(self._find, entry, ids, seats))
 
-            self.thinker.call(start)
+            self.background.run(start)
         return known.habits if known else None
 
-    async def _find(self, entry: _Entry, ids: list[str], orders: list[FindMistakes]) -> None:
+    async def _find(
+        self, entry: _Entry, ids: list[str], seats: list[tuple[PlayedGame, Rules, int]]
+    ) -> None:
         try:
             async with self._one_bot:
-                found = [await self.thinker.think_when_idle(order) for order in orders]
+                found = [
+                    await self.background.call_when_idle(stored_mistakes, entry[0], *each)
+                    for each in seats
+                ]
         finally:
             self._wanted.remove(entry)
-        habits = habits_of([msgspec.json.decode(each, type=list[GameMistake]) for each in found])
+        habits = habits_of(found)
         self._known[entry] = _Known(ids, time.monotonic(), habits._replace(mistakes=[]))
         self._done += 1
-
-
-def _store_path() -> bytes:
-    return os.fsencode(live_site().store_path.absolute())
 
 
 def _stored(ids: Sequence[str]) -> list[tuple[PlayedGame, Rules]]:
@@ -102,8 +100,8 @@ def _stored(ids: Sequence[str]) -> list[tuple[PlayedGame, Rules]]:
         return []
 
 
-def add_reviews(app: Flask, thinker: Thinker) -> None:
-    app.extensions[REVIEWS_KEY] = Reviews(thinker)
+def add_reviews(app: Flask, background: Background) -> None:
+    app.extensions[REVIEWS_KEY] = Reviews(background)
     app.register_blueprint(routes)
 
 
@@ -117,5 +115,7 @@ def review(game_id: str) -> Response:
     if not current_site().analysis or not (stored := _stored([game_id])):
         abort(404)
     ((game, rules),) = stored
-    order = ReviewStored(_store_path(), game, rules)
-    return Response(live_reviews().thinker.outcome_so_far(order), mimetype="application/json")
+    content = live_reviews().background.poll(
+        stored_review_json, live_site().store_path, game, rules
+    )
+    return Response(content, mimetype="application/json")

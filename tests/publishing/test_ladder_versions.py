@@ -79,7 +79,7 @@ def test_a_folder_and_the_command_review_only_the_current_version(ladder, tmp_pa
 def test_the_live_site_reviews_only_the_current_version(ladder):
     app = create_app(ladder.path, interval_s=0)
     client = app.test_client()
-    with closing(app.extensions[REVIEWS_KEY].thinker) as thinker:
-        thinker.lowest_priority = False  # or a busy machine would starve it
+    with closing(app.extensions[REVIEWS_KEY].background) as background:
+        background.worker.priority = "normal"  # or a busy machine would starve it
         wait_until(lambda: "recent game" in client.get(bot_address("mended")).text)
         assert "In 2 recent games" in client.get(bot_address("mended")).text

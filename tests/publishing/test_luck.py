@@ -14,7 +14,7 @@ from arena.analysis.luck import luck_by_seat
 from arena.config.model import Season, Tournament
 from arena.publishing.folder import Publisher
 from arena.publishing.verify import game as luck_check
-from arena.runner.analyst_main import AnalyseStore
+from arena.runner.luck_workers import fill_luck_file
 from arena.storage.analysis import LuckFile
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
@@ -194,7 +194,7 @@ def test_the_analysis_goes_on_from_a_file_that_was_cut_short_or_damaged(tmp_path
     changed[1].reverse()
     path.write_text("\n".join([lines[0], json.dumps(changed), lines[2], lines[3][:20]]))
     assert read_standings(cup).analysis.games == 1
-    AnalyseStore(bytes(cup.store_path)).carry_out()
+    fill_luck_file(cup.store_path)
     assert path.read_text().split()[-3:] == [lines[3][:20], lines[1], lines[3]]
     assert read_standings(cup) == whole
 

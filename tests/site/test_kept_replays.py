@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 from functools import cache
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ from arena.storage import analysis
 from arena.storage.analysis import ReviewFile
 from arena.storage.results import StoredGame, read_store
 from arena.tournament.planning import make_plan
-from arena.web.thinker_main import FindMistakes, ReviewStored
+from arena.web.background import stored_mistakes, stored_review_json
 from tests.site.test_static import game_of, replays_in
 from tests.support.pages import assert_links_resolve, publish, stored_games
 from tests.support.played import fill_store, tournament_of
@@ -223,16 +224,16 @@ def test_a_reviewed_replay_of_a_ladder_outlasts_later_games(cup, tmp_path, write
 
 def test_the_folder_and_the_live_site_find_each_others_work(cup, worked_out):
     first, second = stored_games(cup)
-    store = bytes(cup.store_path)
-    FindMistakes(store, first, TINY, 1).carry_out()
-    assert ReviewStored(store, first, TINY).carry_out().chances
+    store = cup.store_path
+    stored_mistakes(store, first, TINY, 1)
+    assert msgspec.json.decode(stored_review_json(store, first, TINY))["chances"]
     assert len(worked_out) == 3 and not reviewed_in(publish(cup))
     publish_with_review(cup)
     assert len(worked_out) == 6
-    kept = ReviewStored(store, second, TINY).carry_out()
+    kept = stored_review_json(store, second, TINY)
     assert len(worked_out) == 6
     by_seat = [review.find_mistakes(second, TINY, seat) for seat in (0, 1)]
-    assert kept == review.review_of(second, TINY, by_seat)
+    assert kept == msgspec.json.encode(review.review_of(second, TINY, by_seat))
 
 
 def test_a_lost_review_file_is_worked_out_again(cup):

@@ -219,8 +219,8 @@ def test_a_folder_reviews_only_a_sample_and_says_so(cup, tmp_path):
 
 def test_the_live_site_reviews_on_demand_and_only_with_analysis(cup):
     app = create_app(cup.path, interval_s=0)
-    client, thinker = app.test_client(), app.extensions[REVIEWS_KEY].thinker
-    thinker.lowest_priority = False  # or a busy machine would starve it
+    client, background = app.test_client(), app.extensions[REVIEWS_KEY].background
+    background.worker.priority = "normal"  # or a busy machine would starve it
     games = {game.variant: game.game for game in stored_games(cup)}
 
     def live_review(variant):
@@ -231,7 +231,7 @@ def test_the_live_site_reviews_on_demand_and_only_with_analysis(cup):
     wait_until(lambda: "In 3 recent games" in client.get(bot_address("Sloths")).text)
     assert len(wait_until(lambda: live_review("three"))["chances"]) == 3
     assert "cannot be judged: stock is 2" in wait_until(lambda: live_review("odd"))["problem"]
-    thinker.close()
+    background.close()
     plain = cup.path.with_name("plain.toml")
     plain.write_text(cup.path.read_text().replace("analysis = true", ""))
     shutil.copy(cup.store_path, plain.with_suffix(".arena.db"))

@@ -1,4 +1,4 @@
-"""This module forks the publisher and the analysts from a process that has done their imports.
+"""This module forks the workers of a run from a process that has done their imports.
 
 Starting Python and importing NumPy and Jinja is most of what a small run costs. A fork runs the
 same module, in a process of its own, over the same pipes. Commands that a test starts as processes
@@ -23,19 +23,19 @@ import trio
 
 from arena.system.child_process import PACKAGE_ROOT, Child
 
-_FORKED_MODULES = ("arena.publishing.", "arena.runner.analyst", "arena.tournament.season_publisher")
-_MAX_ORDER_BYTES = 1 << 20
+_FORKED_WORKERS = ("publishing", "luck", "season")
+_MAX_REQUEST_BYTES = 1 << 20
 
 
 @contextmanager
 def forked_helpers():
-    """In this block, the arena's publisher and analysts are forks. Only Linux forks safely."""
+    """In this block, the arena's publishing and luck workers are forks. Only Linux forks safely."""
     start_afresh = Child.start
 
-    async def start(module, kind, **options):
-        if sys.platform == "linux" and module.startswith(_FORKED_MODULES) and not options:
-            return Child(_Fork(module), kind)
-        return await start_afresh(module, kind, **options)
+    async def start(module, kind, *arguments):
+        if sys.platform == "linux" and arguments and arguments[0] in _FORKED_WORKERS:
+            return Child(_Fork(module, arguments), kind)
+        return await start_afresh(module, kind, *arguments)
 
     with mock.patch.object(Child, "start", start):
         yield
@@ -44,14 +44,14 @@ def forked_helpers():
 class _Fork:
     """This is a forked process, with as much of `trio.Process` as `Child` uses."""
 
-    def __init__(self, module):
+    def __init__(self, module, arguments):
         its_input, our_output = os.pipe()
         our_input, its_output = os.pipe()
         # The fork is not our child, so we learn of its end from a socket that it holds open.
         self._lifeline, its_lifeline = socket.socketpair()
-        order = json.dumps([module, dict(os.environ)]).encode()
+        request = json.dumps([module, arguments, dict(os.environ)]).encode()
         with its_lifeline:
-            socket.send_fds(_server(), [order], [its_input, its_output, its_lifeline.fileno()])
+            socket.send_fds(_server(), [request], [its_input, its_output, its_lifeline.fileno()])
         os.close(its_input)
         os.close(its_output)
         self.pid = int(_server().recv(100))
@@ -95,7 +95,8 @@ def _warm_up():
     import jinja2
 
     import arena.analysis.luck
-    import arena.publishing.folder  # noqa: F401
+    import arena.publishing.folder
+    import arena.tournament.round_folder  # noqa: F401
 
     for each in gc.get_objects():
         if type(each) is jinja2.Environment and each.loader:
@@ -106,21 +107,21 @@ def _warm_up():
 
 def _serve(channel):
     while True:
-        order, descriptors, *_ = socket.recv_fds(channel, _MAX_ORDER_BYTES, 3)
+        request, descriptors, *_ = socket.recv_fds(channel, _MAX_REQUEST_BYTES, 3)
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-        if not order:
+        if not request:
             return
         if not (pid := os.fork()):
             channel.detach()
-            _run_as_main(*json.loads(order), *descriptors[:2])
+            _run_as_main(*json.loads(request), *descriptors[:2])
         for descriptor in descriptors:
             os.close(descriptor)
         channel.send(b"%d" % pid)
 
 
-def _run_as_main(module, environment, its_input, its_output):
+def _run_as_main(module, arguments, environment, its_input, its_output):
     try:
         os.setsid()
         os.dup2(its_input, 0)
@@ -129,6 +130,7 @@ def _run_as_main(module, environment, its_input, its_output):
         os.close(its_output)
         os.environ.clear()
         os.environ.update(environment)
+        sys.argv[1:] = arguments
         sys.modules.pop(module, None)
         runpy.run_module(module, run_name="__main__", alter_sys=True)
     except Exception:

@@ -35,7 +35,7 @@ def serving_in_process(cup):
     finally:
         server.shutdown()
         server.server_close()
-        app.extensions[REVIEWS_KEY].thinker.close()
+        app.extensions[REVIEWS_KEY].background.close()
 
 
 def visitor(cup, interval_s=0):

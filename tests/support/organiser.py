@@ -41,7 +41,7 @@ class Organiser(ExitStack):
     def scheduler(self):
         children = psutil.Process(self.server.process.pid).children
         return eventually(
-            lambda: [p for p in children() if "arena.tournament.scheduler_main" in p.cmdline()]
+            lambda: [p for p in children() if "arena.tournament.scheduler" in p.cmdline()]
         )[0]
 
     def kill_and_serve_again(self):

@@ -23,19 +23,19 @@ from tests.support.tools import require_sandbox
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these signals are POSIX's")
 
-# The bot's server is a grandchild of its keeper, as it is under `npm start`.
+# The bot's server is a grandchild of its monitor, as it is under `npm start`.
 UNDER_A_SHELL = ["sh", "-c", "$PYTHON bot.py; true"]
 LONG_GAMES = {"variants": ["classic"], "limits": {"strikes": 1}}  # so that each bot is asked
 COMMAND_LINES = {
-    "keeper": "-m arena.bots.process_monitor",
-    "warden": "-m arena.sandbox.monitor",
+    "process monitor": "-m arena.bots.process_monitor",
+    "sandbox monitor": "-m arena.sandbox.monitor",
     "bubblewrap": "bwrap --die-with-parent",
     "worker": "-m arena.runner.worker",
-    "publisher": "-m arena.publishing.",
-    "analyst": "-m arena.runner.analyst_main",
+    "publisher": "-m arena.system.worker publishing",
+    "luck worker": "-m arena.system.worker luck",
     "relay": "-m arena.bots.relay.server",
-    "thinker": "-m arena.web.thinker_main",
-    "scheduler": "-m arena.tournament.scheduler_main",
+    "site worker": "-m arena.system.worker site",
+    "scheduler": "-m arena.tournament.scheduler",
 }
 
 
@@ -133,11 +133,11 @@ def test_each_kind_of_process_is_killed_in_mid_game(tmp_path, serve_bot):
         client = night.connect(night.join(), serve_bot(on_move).url)
         run = night.run("--workers", "2")
         all_play_on()
-        for kind in ("analyst", "publisher", "worker"):
+        for kind in ("luck worker", "publisher", "worker"):
             processes.kill(run, kind)
         run.says("^Lost worker")
         all_play_on()
-        for count, kind in enumerate(("keeper", "warden", "bubblewrap"), 1):
+        for count, kind in enumerate(("process monitor", "sandbox monitor", "bubblewrap"), 1):
             while run.said.count("had in play are played again") < count:  # it was between games
                 processes.kill(run, kind)
                 eventually(partial(processes.find, run, kind))
@@ -155,7 +155,7 @@ def test_each_kind_of_process_is_killed_in_mid_game(tmp_path, serve_bot):
         night.server.says("This run's secret")
         all_play_on()
         think()
-        processes.kill(night.server, "thinker")
+        processes.kill(night.server, "site worker")
         processes.kill(night.server, "scheduler")
         think()
         night.server.says("This run's secret", times=2)
@@ -168,7 +168,7 @@ def test_each_kind_of_process_is_killed_in_mid_game(tmp_path, serve_bot):
 
 
 @pytest.mark.slow
-def test_a_bot_that_kills_its_keeper_soon_pays_for_it(cup, steady):
+def test_a_bot_that_kills_its_monitor_soon_pays_for_it(cup, steady):
     code = "def on_move(): os.kill(os.getppid(), 9), os._exit(0)"
     bot = {"command": "$PYTHON bot.py", "cwd": str(write_bot(cup.folder / "bot", code))}
     cup.write({"quitter": bot, "a": steady.url}, games=2, **LONG_GAMES)
@@ -215,7 +215,7 @@ def test_checks_and_comparisons_blame_no_bot_either(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_build_whose_keeper_is_killed_is_run_again(cup, steady):
+def test_a_build_whose_monitor_is_killed_is_run_again(cup, steady):
     bot = write_bot(cup.folder / "bots" / "built", build="$PYTHON build.py")
     (bot / "build.py").write_text(
         f"import os, time\nfrom pathlib import Path\n{ONCE}\nkill_once(os.getppid())\n"

@@ -83,7 +83,7 @@ class Connection:
         return False
 
     async def receive(self, after_sending: bytes = b"") -> bytes:
-        """Send `after_sending`, and return the next bytes to arrive, or none if the server closed."""
+        """Send `after_sending`, then return the next bytes, or none if the server has closed."""
         sock = self._socket
         while after_sending:
             try:

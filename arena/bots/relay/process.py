@@ -1,10 +1,8 @@
 """Starts the relay, and hands it sockets. In a process of its own, it never waits for a page."""
 
 import socket
-import subprocess
 import sys
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -13,9 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from arena.bots.http.relayed import Access
-from arena.system.child_process import PACKAGE_ROOT
+from arena.system.child_process import BlockingChild
 from arena.system.errors import ArenaError
-from arena.system.parent_process import apart, framed, unframed
+
+_MODULE = "arena.bots.relay.server"
 
 
 class Adopt(Struct, tag=True):
@@ -61,17 +60,8 @@ class RelayProcess:
         inherited = () if sys.platform == "win32" else (theirs.fileno(),)
         try:
             with theirs:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-m", "arena.bots.relay.server", *map(str, inherited)],
-                    cwd=PACKAGE_ROOT,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    pass_fds=inherited,
-                    **apart(),
-                )
-            assert self._process.stdin is not None and self._process.stdout is not None
-            self._input, messages = self._process.stdin, unframed(self._process.stdout)
-            started = msgspec.msgpack.decode(next(messages), type=Started)
+                self._child = BlockingChild(_MODULE, *map(str, inherited), pass_fds=inherited)
+            started = msgspec.msgpack.decode(next(self._child.messages), type=Started)
         except (OSError, StopIteration) as error:
             raise ArenaError(f"this machine cannot start the relay: {error}") from error
         self._pid = started.pid
@@ -80,11 +70,11 @@ class RelayProcess:
         except ArenaError:
             self.close()
             raise
-        threading.Thread(target=self._follow, args=[messages], daemon=True).start()
+        threading.Thread(target=self._follow, daemon=True).start()
 
     @property
     def is_running(self) -> bool:
-        return self._process.poll() is None
+        return self._child.process.poll() is None
 
     def adopt(self, team: int, client: str, sock: socket.socket, acceptance: bytes) -> None:
         with suppress(OSError):  # if the relay has just died, the client dials again
@@ -96,18 +86,14 @@ class RelayProcess:
             self.send(Adopt(team, client, acceptance, shared))
 
     def send(self, order: Order) -> None:
-        with suppress(OSError):
-            self._input.write(framed(order))
-            self._input.flush()
+        self._child.send(order)
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._input.close()
         self._sockets.close()
-        self._process.wait()
+        self._child.close()
 
-    def _follow(self, messages: Iterator[bytes]) -> None:
-        for message in messages:
+    def _follow(self) -> None:
+        for message in self._child.messages:
             presence = msgspec.msgpack.decode(message, type=Presence)
             (self.connected.add if presence.is_connected else self.connected.discard)(presence.team)
         self.connected.clear()

@@ -12,6 +12,7 @@ from werkzeug import Response
 from arena.rules import PRESETS, IllegalMove, Rules
 from arena.rules.describe import describe_rules
 from arena.site.replay import replay_page
+from arena.web.background import hint_json, review_json
 from arena.web.live import current_site, live_site
 from arena.web.manual import PROTOCOL, RULES, manual_page, source_routes
 from arena.web.play.tables import (
@@ -24,7 +25,6 @@ from arena.web.play.tables import (
     TableState,
 )
 from arena.web.teams import forms
-from arena.web.thinker_main import Hint, Order, Review
 
 TABLES_KEY = "arena.tables"
 _OWNER_COOKIE, _OWNER_COOKIE_AGE = "arena_tables", timedelta(days=7)
@@ -189,17 +189,14 @@ def replay(table_id: str) -> ResponseReturnValue:
 def hint(table_id: str) -> Response:
     if (move_request := _tables().at(table_id, _owner(), Table.request)) is None:
         return _json({"problem": "It is not your move."})
-    return _thought(Hint(move_request))
+    return Response(_tables().background.poll(hint_json, move_request), mimetype="application/json")
 
 
 @routes.get("/play/<table_id>/review")
 def review(table_id: str) -> Response:
     rules, played = _tables().at(table_id, _owner(), lambda table: (table.rules, table.played()))
-    return _thought(Review(played or abort(404), rules, (SEAT,)))
-
-
-def _thought(order: Order) -> Response:
-    return Response(_tables().thinker.outcome_so_far(order), mimetype="application/json")
+    content = _tables().background.poll(review_json, played or abort(404), rules, SEAT)
+    return Response(content, mimetype="application/json")
 
 
 @_without_tournament.get("/")

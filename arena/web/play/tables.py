@@ -29,7 +29,7 @@ from arena.sdk.local import key_from
 from arena.site.replay import Frame, frame_of, move_between, places_seen
 from arena.system.child_process import usable_cores
 from arena.system.text import printable
-from arena.web.thinker import Thinker
+from arena.web.background import Background
 
 SEAT = 0  # the person's, who so goes first
 _log = logging.getLogger("arena.web")
@@ -68,7 +68,7 @@ class TableState(Struct):
 
 
 class Table:
-    """Use it only on the thinker's loop.
+    """Use it only on the background's loop.
 
     The referee makes forced moves at once, but a person should make their own. So the game that
     they see follows the referee's, and waits for them at each move of theirs.
@@ -223,14 +223,14 @@ class Tables:
 
     def __init__(
         self,
-        thinker: Thinker,
+        background: Background,
         opponents: Mapping[str, Callable[[], Bot]],
         variants: Callable[[], Sequence[Rules]],
         *,
         limits: Limits | None = None,
         seed: str | None = None,
     ) -> None:
-        self.thinker, self.opponents, self.variants = thinker, opponents, variants
+        self.background, self.opponents, self.variants = background, opponents, variants
         self.seed, self._limits = seed, limits
         self._tables: dict[str, Table] = {}
         self._referee: Referee | None = None
@@ -248,16 +248,16 @@ class Tables:
             seed = secrets.token_hex() if self.seed is None else self.seed
             table = Table(rules, key_from(seed), bots, referee, owner)
             self._tables[table.id] = table
-            self.thinker.start_soon(table.play)
+            self.background.start_soon(table.play)
             return table
 
-        return self.thinker.call(deal)
+        return self.background.run(deal)
 
     def _the_referee(self) -> Referee:
         if self._referee is None:
             self._referee = Referee(self._limits or Limits(), usable_cores(), lambda _: None)
             if self._limits is not None:
-                self.thinker.start_soon(self._referee.watch.run)
+                self.background.start_soon(self._referee.watch.run)
         return self._referee
 
     def _make_room(self, owner: str) -> bool:
@@ -297,7 +297,7 @@ class Tables:
                 self._waiting -= 1
             return act(table)
 
-        return self.thinker.call(visit)
+        return self.background.run(visit)
 
 
 def _is_under_way(table: Table) -> bool:

@@ -22,7 +22,7 @@ def app(cup):
     app = create_app(cup.write(SAMPLES).path)
     app.extensions[TABLES_KEY].seed = "tests"
     yield app
-    app.extensions[TABLES_KEY].thinker.close()
+    app.extensions[TABLES_KEY].background.close()
 
 
 def deal(client, variant="tiny", bot="greedy"):
@@ -48,10 +48,10 @@ def test_the_live_site_plays_in_one_process_of_the_lowest_priority(app):
     for _ in range(2):
         table = deal(client).location
         assert len(finish(client, table)["winners"]) == 1
-    (thinker,) = set(psutil.Process().children()) - before
-    assert thinker.nice() == (psutil.IDLE_PRIORITY_CLASS if sys.platform == "win32" else 19)
+    (worker,) = set(psutil.Process().children()) - before
+    assert worker.nice() == (psutil.IDLE_PRIORITY_CLASS if sys.platform == "win32" else 19)
     assert "A game of" in client.get(f"{table}/replay").text
-    thinker.kill()
+    worker.kill()
     assert finish(client, deal(client).location)["winners"]
 
 

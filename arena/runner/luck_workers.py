@@ -1,0 +1,132 @@
+"""Computes the luck of games in worker processes, so that no bot's clock waits for it.
+
+Luck is how much the cards helped each seat, as `analysis/luck.py` measures it. Only the workers
+import that module and the storage, because they are slow to load.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+import trio
+
+from arena.referee.record import PlayedGame
+from arena.rules import Rules
+from arena.system.child_process import usable_cores
+from arena.system.errors import ArenaError
+from arena.system.worker import Worker
+
+_MAX_WORKERS = 8
+_GAMES_PER_WORKER = 16  # fewer are not worth starting a process
+_GAMES_PER_READ = 50
+_POLL_S = 0.5
+
+_Arguments = TypeVarTuple("_Arguments")
+_Result = TypeVar("_Result")
+
+
+class LuckWorkers:
+    """A pool of workers that uses every core. Use it only while no bot is on the clock."""
+
+    def __init__(self) -> None:
+        self._workers = [Worker("luck") for _ in range(_MAX_WORKERS)]
+
+    async def luck_of(
+        self, games: Sequence[PlayedGame], variants: Mapping[str, Rules]
+    ) -> list[tuple[float, ...]]:
+        """Return each game's luck by seat."""
+        calls = [(game, variants[game.variant]) for game in games]
+        return await self._map(luck_of_game, calls, _workers_for(len(games)))
+
+    async def fill(self, store: Path, games: int) -> None:
+        """Complete a store's luck file. `games` is about how many games it lacks."""
+        parts = _workers_for(games)
+        await self._map(fill_luck_file, [(store, part, parts) for part in range(parts)], parts)
+
+    async def _map(
+        self,
+        function: Callable[[*_Arguments], _Result],
+        calls: Iterable[tuple[*_Arguments]],
+        workers: int,
+    ) -> list[_Result]:
+        """Share the calls among the first `workers` workers, and return the results in order."""
+        remaining, results = enumerate(calls), {}
+
+        async def work(worker: Worker) -> None:
+            for index, arguments in remaining:
+                results[index] = await worker.call(function, *arguments)
+
+        try:
+            async with trio.open_nursery() as nursery:
+                for worker in self._workers[:workers]:
+                    nursery.start_soon(work, worker)
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        return [results[index] for index in sorted(results)]
+
+    async def aclose(self) -> None:
+        for worker in self._workers:
+            await worker.aclose()
+
+
+class LuckFileFiller:
+    """Keeps a store's luck file complete: slowly during play, and at full speed afterwards."""
+
+    def __init__(self, store: Path) -> None:
+        self._store, self._background = store, Worker("luck", "lowest")
+
+    async def follow(self) -> None:
+        """Add new games from now on, at the lowest priority. Only `catch_up` reports errors."""
+        if not self._background.is_running:
+            with trio.CancelScope(shield=True), suppress(ArenaError):
+                await self._background.start(fill_luck_file, self._store, 0, 1, True)
+
+    async def catch_up(self, games: int) -> None:
+        """Complete the file on every core. `games` is about how many games it lacks."""
+        await self.aclose()  # a process cannot raise its priority again, so new ones take over
+        async with aclosing(LuckWorkers()) as workers:
+            await workers.fill(self._store, games)
+
+    async def aclose(self) -> None:
+        await self._background.aclose()
+
+
+def _workers_for(games: int) -> int:
+    return min(usable_cores(), _MAX_WORKERS, math.ceil(games / _GAMES_PER_WORKER))
+
+
+def luck_of_game(game: PlayedGame, rules: Rules) -> tuple[float, ...]:
+    """Return each seat's luck in one game. This runs in a worker."""
+    from arena.analysis.luck import luck_by_seat
+
+    return luck_by_seat(rules, bytes.fromhex(game.key), game.moves, game.absent)
+
+
+def fill_luck_file(path: Path, part: int = 0, parts: int = 1, for_ever: bool = False) -> None:
+    """Add the missing games to the luck file of the store at `path`. This runs in a worker.
+
+    It takes one game in every `parts`, so that several workers can share a store. With `for_ever`
+    it goes on waiting for new games.
+    """
+    from arena.storage.analysis import LuckFile
+    from arena.storage.results import read_store
+
+    file, serial = LuckFile(path), 0
+    file.read_on()
+    while True:
+        # The read is kept short, because SQLite cannot trim its write-ahead log during one.
+        with read_store(path) as store:
+            games = list(itertools.islice(store.games(serial), _GAMES_PER_READ))
+            variants = {name: store.played_rules(name) for name in {g.game.variant for g in games}}
+        for serial, game, _, _ in games:
+            rules = variants[game.variant]
+            if rules and file.take(game, rules) is None and serial % parts == part:
+                file.add(game, rules, luck_of_game(game, rules))
+        if not games:
+            if not for_ever:
+                return
+            time.sleep(_POLL_S)
