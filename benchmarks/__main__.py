@@ -12,6 +12,7 @@ import click
 import trio
 from tabulate import tabulate
 
+from arena.formats import new_format
 from arena.formats.pairings import select_pairings
 from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS
@@ -109,7 +110,7 @@ def field() -> _Rows:
     start, running, results = time.process_time(), list[Assignment](), Counter[DealResult]()
     variants = {"v": VariantPlan(rules=PRESETS["classic"], games=2, tables=None)}
     plan = Plan(name="", deals="independent", bots=tuple(bots), variants=variants)
-    dispatcher = Dispatcher(plan.format())
+    dispatcher = Dispatcher(new_format(plan))
     dispatcher.reload()
     dispatcher.slots.workers.append(Worker("", ""))
     for bot in bots:

@@ -12,7 +12,6 @@ from arena.config.model import Tournament
 from arena.config.sandboxing import refuse_without_sandbox
 from arena.formats.interface import Series
 from arena.formats.plan import Plan
-from arena.formats.round_robin import RoundRobin
 from arena.runner.forecast import Forecast, forecast
 from arena.storage.results import read_store
 from arena.system.errors import ArenaError
@@ -27,7 +26,7 @@ def print_forecast(tournament: Tournament, options: RunOptions) -> None:
     with read_store(None if options.fresh else tournament.store_path) as store:
         refuse_contradictions(tournament, store)
         format = resume_format(plan_of_next_run(tournament, store), store)
-        if not isinstance(format, RoundRobin):
+        if not format.plan.policy.has_fixed_schedule:
             raise ArenaError(
                 f"--dry-run cannot foretell a {tournament.format}, whose pairings depend on results"
             )

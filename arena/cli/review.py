@@ -21,6 +21,7 @@ from arena.cli import output_columns, say
 from arena.cli.bot_options import REPORT_FILE, prepare_to_write, write_report
 from arena.config.model import MAX_GAMES
 from arena.engine.evaluator import unsupported_reason
+from arena.formats import new_format
 from arena.formats.plan import Plan
 from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame
 from arena.publishing.private_files import prepare_to_publish
@@ -230,7 +231,7 @@ def _sample(
 def _games_of(bot: str, folder: Path, plan: Plan) -> Iterator[tuple[LoggedGame, Rules]]:
     """Yield the bot's games in one round, and raise `Mismatch` at a game that cannot be there."""
     # Other formats know their games only from the results, which `arena verify` goes through.
-    schedule = plan.format() if plan.has_fixed_schedule else None
+    schedule = new_format(plan) if plan.policy.has_fixed_schedule else None
     for _, game in read_games(folder / GAMES_FILE):
         part = plan.variants.get(game.variant)
         if part is None or len(game.seats) != part.rules.players:

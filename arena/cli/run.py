@@ -174,7 +174,7 @@ def _explain(file: Path, board: Leaderboard, absent: dict[str, str], options: Ru
     if absent or any(sum(row.faults.values()) for row in board.overall):
         trouble = "were absent" if absent else "made faults"
         say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
-    if board.is_open_ladder:
+    if board.is_open_ended:
         say("The ladder is up to date. It stays open until ends_at, or `arena run --close`.")
         if absent and options.forfeit_absent:
             say("Nobody forfeits on an open ladder: --forfeit-absent applies to its closing games.")

@@ -11,23 +11,14 @@ from msgspec import structs
 from arena.bots.entrant import Entrant, Launched
 from arena.config.model import Tournament
 from arena.config.schema import TournamentFile
-from arena.formats.plan import FormatName
+from arena.formats.policy import POLICIES, FormatName
 from arena.system.errors import ArenaError, quoted, within
-
-_FORMATS_OF: dict[str, tuple[FormatName, ...]] = {
-    "challengers": ("gauntlet",),
-    "best_of": ("knockout",),
-    "seeding": ("knockout",),
-    "take": ("knockout",),
-    "ends_at": ("ladder",),
-    "games": ("round-robin", "gauntlet", "ladder"),
-    "max_tables": ("round-robin",),
-}
 
 
 def refuse_keys_of_other_formats(file: TournamentFile, keys: Collection[str]) -> None:
-    for key, formats in _FORMATS_OF.items():
-        if key in keys and file.format not in formats:
+    for key in keys:
+        formats = [name for name, policy in POLICIES.items() if key in policy.file_keys]
+        if formats and file.format not in formats:
             raise ArenaError(
                 f"{key} goes with format = {' or '.join(map(quoted, formats))}, and this is a "
                 f"{file.format}. Remove the key, or change the format."
@@ -35,16 +26,18 @@ def refuse_keys_of_other_formats(file: TournamentFile, keys: Collection[str]) ->
 
 
 def with_format(settings: Tournament, file: TournamentFile) -> Tournament:
-    if file.format == "gauntlet" and not file.challengers:
+    format = cast(FormatName, file.format)
+    policy = POLICIES[format]
+    if policy.has_challengers and not file.challengers:
         raise ArenaError('a gauntlet needs the bots that meet all others: challengers = ["..."]')
     if file.best_of % 2 == 0:
         raise ArenaError("best_of must be an odd number, so that a match has a winner.")
-    if file.format == "knockout" and file.deals == "paired":
+    if policy.has_bracket and file.deals == "paired":
         raise ArenaError(
             "a knockout cannot pair its deals, as a match may end after any game. Remove deals."
         )
     for rules in settings.variants:
-        if file.format in ("gauntlet", "knockout") and rules.players > 2:
+        if policy.needs_two_seats and rules.players > 2:
             raise ArenaError(
                 f"variant {quoted(rules.name)} has {rules.players} seats, and a {file.format} is "
                 "played two bots at a time. Choose variants of two seats."
@@ -54,7 +47,7 @@ def with_format(settings: Tournament, file: TournamentFile) -> Tournament:
         raise ArenaError("ends_at must be later than starts_at.")
     return replace(
         settings,
-        format=cast(FormatName, file.format),
+        format=format,
         challengers=file.challengers,
         best_of=file.best_of,
         seeding_path=settings.path.parent / file.seeding if file.seeding else None,
@@ -93,4 +86,4 @@ def versioned(bot: Entrant, tournament: Tournament) -> Entrant:
         return bot
     # A folder that holds the tournament changes with every game.
     is_own = not tournament.path.is_relative_to(Path(bot.cwd).resolve())
-    return structs.replace(bot, version_is_content=is_own and tournament.format == "ladder")
+    return structs.replace(bot, version_is_content=is_own and tournament.policy.rates_versions)

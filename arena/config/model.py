@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits, Sandbox
 from arena.formats.deals import Deals
-from arena.formats.plan import FormatName, Ranking
+from arena.formats.plan import Ranking
+from arena.formats.policy import DEFAULT_FORMAT, POLICIES, FormatName, FormatPolicy
 from arena.rules import Rules
 from arena.system.errors import ArenaError, quoted, within
 from arena.system.text import counted, file_stem
@@ -62,7 +63,7 @@ class Tournament:
     name: str
     variants: tuple[Rules, ...]
     bots: tuple[Entrant, ...] = field(repr=False)
-    format: FormatName = "round-robin"
+    format: FormatName = DEFAULT_FORMAT
     challengers: tuple[str, ...] = ()
     best_of: int = 5
     seeding_path: Path | None = None
@@ -92,6 +93,11 @@ class Tournament:
     # Why a source cannot be read, by source. `IN_FOLDER` alone stands for all of `bot_dirs`.
     unreadable: dict[str, str] = field(default_factory=dict, hash=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)  # each a whole line to print
+
+    @property
+    def policy(self) -> FormatPolicy:
+        """The traits of the tournament's format."""
+        return POLICIES[self.format]
 
     @property
     def names(self) -> list[str]:
@@ -173,7 +179,7 @@ def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
                 "Lower games or max_tables, or play fewer variants or bots."
             )
         each = sum(whole_rotations(tournament.games, rules) for rules in tournament.variants)
-        if tournament.format == "ladder" and bots * each > MAX_LADDER_SEATS:
+        if tournament.policy.is_open_ended and bots * each > MAX_LADDER_SEATS:
             raise ArenaError(
                 f"{bots:,} bots with {each:,} games each are over a ladder's limit of "
                 f"{MAX_LADDER_SEATS:,} for the two multiplied. Lower games, or play fewer variants."
@@ -202,10 +208,10 @@ def check_bot_count(bots: int) -> None:
 def _games_of_variant(tournament: Tournament, seats: int) -> int:
     """At most."""
     tables = math.comb(len(tournament.bots), seats)
-    if tournament.format == "knockout":
+    if tournament.policy.has_bracket:
         return len(tournament.bots) * tournament.best_of
-    if tournament.format != "round-robin":
+    if tournament.policy.has_challengers or tournament.policy.is_open_ended:
         tables = min(tables, len(tournament.bots) * max(1, len(tournament.challengers)))
-    elif seats >= 3:
+    elif tournament.policy.selects_pairings(seats):
         tables = min(tables, tournament.max_tables)
     return tables * math.ceil(tournament.games / seats) * seats

@@ -13,7 +13,8 @@ from arena.bots.entrant import SAMPLE_BOTS, Limits, Sandbox
 from arena.config import values
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, Registration, Tournament
 from arena.formats.deals import Deals
-from arena.formats.plan import FormatName, Ranking
+from arena.formats.plan import Ranking
+from arena.formats.policy import FormatName
 from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 from arena.rules.variants import PRESETS, SETTINGS, Style
 from arena.system.errors import ArenaError, did_you_mean, quoted, within

@@ -75,7 +75,7 @@ def read_tournament(
     skip_bad_folders |= tolerant or not need_secrets
     with within(path):
         tournament = _read(path, _Strictness(need_secrets, skip_bad_folders, tolerant))
-    borrows = tournament.format == "knockout" and not tournament.bots  # from its seeding
+    borrows = tournament.policy.has_bracket and not tournament.bots  # from its seeding
     may_be_few = tournament.registration is not None or borrows or tolerant
     check_size(tournament, teams_may_join=may_be_few)
     return tournament

@@ -1,4 +1,7 @@
-"""Who sits where in a game, and its id and cards. Published folders depend on every detail."""
+"""Derives a game's seating, id and shuffle key from its place in the schedule and a seed.
+
+Published folders are verified with these functions, so no detail of them may change.
+"""
 
 import hashlib
 import hmac
@@ -21,19 +24,25 @@ class Scheduled(NamedTuple):
 
 
 class Deal(NamedTuple):
+    """The id, seating and shuffle key of one game."""
+
     game: str  # the id that bots see
     seats: tuple[str, ...]
     key: bytes  # decides every shuffle
 
 
 def seed_hash(seed: str) -> str:
+    """Return the hash that is published before play, to commit the arena to the seed."""
     return hashlib.sha256(seed.encode()).hexdigest()
 
 
 def deal(
     seed: str, variant: str, members: Members, number: int, attempt: int, *, paired: bool
 ) -> Deal:
-    """Game `number` of a pairing. Neither the id nor the key tells anything of the seed."""
+    """Deal game `number` of a pairing. Neither the id nor the key reveals anything of the seed.
+
+    With `paired`, all rotations of one seating get the same cards. A new `attempt` gets new cards.
+    """
     cards = number // len(members) if paired else number
     game = hmac.digest(seed.encode(), _joined("id", variant, *members, number, attempt), "sha256")
     key = hmac.digest(seed.encode(), _joined("key", variant, *members, cards, attempt), "sha256")
@@ -41,12 +50,15 @@ def deal(
 
 
 def rotations_of(number: int, size: int) -> range:
-    """The numbers of the block of `size` games that game `number` lies in."""
+    """Return the numbers of the block of `size` games that contains game `number`."""
     return range(number - number % size, number - number % size + size)
 
 
 def seating(variant: str, members: Members, number: int) -> tuple[str, ...]:
-    """Each block of as many games as seats rotates one order, and each block has another order."""
+    """Return the bots in seat order for game `number` of a pairing.
+
+    A block has as many games as seats, and rotates one order. Each block takes the next order.
+    """
     block, rotation = divmod(number, len(members))
     # Sorted by a hash, so that no choice of name buys a place behind a weak bot.
     mixed = sorted(
@@ -59,7 +71,10 @@ def seating(variant: str, members: Members, number: int) -> tuple[str, ...]:
 
 @cache
 def _cyclic_orders(size: int) -> list[tuple[int, ...]]:
-    """Every order round a table. You feed the seat after you, so fresh neighbours come first."""
+    """Return every order of `size` players round a table, those with new neighbours first.
+
+    Neighbours matter, because a player's moves set up the player in the next seat.
+    """
 
     def neighbours(order: tuple[int, ...]) -> list[tuple[int, int]]:
         return list(itertools.pairwise((*order, order[0])))
@@ -76,6 +91,6 @@ def _cyclic_orders(size: int) -> list[tuple[int, ...]]:
 
 
 def _joined(*fields: str | int) -> bytes:
-    """Netstrings, so that different fields never give the same bytes."""
+    """Encode the fields as netstrings, so that different fields never give the same bytes."""
     encoded = [str(field).encode() for field in fields]
     return b"".join([b"%d:%b," % (len(each), each) for each in encoded])

@@ -1,27 +1,71 @@
-"""What every format is to the runner, the standings and `arena verify`."""
+"""The interfaces through which the runner, the standings and `arena verify` use any format."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from arena.formats.deals import Deal, Members, Scheduled, deal, rotations_of
+from arena.formats.plan import Plan
 from arena.rules import Rules
-
-if TYPE_CHECKING:
-    from arena.formats.plan import Plan
 
 
 class Series(NamedTuple):
-    """Some games of one pairing, to be started in order."""
+    """A run of consecutive games of one pairing and variant, which are started in order."""
 
     variant: str
     members: Members
     numbers: range
 
 
+class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A change in which bots, and which versions of them, are present in an open-ended round."""
+
+    after: int  # how many games were public before this entry, including voided ones
+    at: datetime
+    # Each changed bot's version: None if it has gone away, and "" if it reports no version.
+    versions: dict[str, str | None]
+    closes: bool = False  # if true, these bots play the closing games, whatever their versions
+
+
+@dataclass(eq=False)
+class BracketMatch:
+    """A match between two bots in a bracket. A first-stage match with one bot is a bye."""
+
+    stage: int
+    third_place: bool = False
+    bots: list[str | None] = field(default_factory=lambda: [None, None])  # None: not known yet
+    wins: list[int] = field(default_factory=lambda: [0, 0])
+    games: int = 0
+    winner: str | None = None
+    both_forfeited: bool = False  # both bots forfeited its last game, which ended the match
+    # The next match of the winner and of the loser, each with the side (0 or 1) that it takes.
+    winner_to: "tuple[BracketMatch, int] | None" = None
+    loser_to: "tuple[BracketMatch, int] | None" = None
+
+    @property
+    def members(self) -> Members:
+        return tuple(sorted(filter(None, self.bots)))
+
+    @property
+    def is_bye(self) -> bool:
+        return self.stage == 1 and None in self.bots
+
+    @property
+    def is_decided_by_seed(self) -> bool:
+        """Whether it ended with the wins level, so that the better seed went through."""
+        return self.winner is not None and not self.is_bye and self.wins[0] == self.wins[1]
+
+
 class Format(Protocol):
-    """It is told each result, and does no I/O: the same results always give the same answers."""
+    """The schedule that a runner plays. It is given each result, and says which games are due.
+
+    A format does no I/O, so the same results always give the same answers.
+    """
 
     @property
     def variants(self) -> Mapping[str, Rules]: ...
@@ -30,39 +74,52 @@ class Format(Protocol):
     def is_finished(self) -> bool: ...
 
     def due(self) -> Iterable[Series]:
-        """All the games that can be played now, and have no result."""
+        """Return all the games that can be played now and have no result."""
 
     def record(self, game: Scheduled, winners: tuple[int, ...]) -> Iterable[Series]:
-        """Takes a result, and names the games that have become due through it."""
+        """Record the winning seats of a game, and return the games that this makes due."""
 
     def includes(self, game: Scheduled) -> bool:
-        """Whether the game counts, as far as the results so far say."""
+        """Return whether the game is in the schedule, given the results so far."""
 
     def deal(self, seed: str, game: Scheduled, attempt: int) -> Deal:
-        """The seats must not depend on the seed, so that they can be verified before its reveal."""
+        """Return the game's id, seats and shuffle key.
+
+        The seats must not depend on the seed, so that they can be verified while it is secret.
+        """
 
     def sharing_cards(self, game: Scheduled) -> range:
-        """The numbers of the pairing's games that are dealt the cards of this one."""
+        """Return the numbers of the pairing's games that get the same cards as this one."""
 
     def rank(self, ratings: Mapping[str, float]) -> dict[str, int]:
-        """Each bot's rank, best first. `ratings` has those of the bots that have played."""
+        """Return each bot's rank, best first, given the ratings of the bots that have played."""
 
 
 class RoundFormat(ABC):
-    """A `Format` that a tournament file can name, and that is stored and published."""
+    """The base class of each `Format` that is made from a plan, and is stored and published.
 
-    def __init__(self, plan: "Plan") -> None:
+    The methods after `rank` have defaults that suit a format with no bracket and no entries.
+    """
+
+    # A bracket's matches in the order of play, and its number of stages.
+    matches: Sequence[BracketMatch] = ()
+    stages = 0
+    # While this is set, a format with a bracket makes no other game due.
+    only: Scheduled | None = None
+
+    def __init__(self, plan: Plan) -> None:
         self.games_played = 0
+        self.present: dict[str, str] = {}  # each present bot's version, according to the entries
         self.change_plan(plan)
 
-    def change_plan(self, plan: "Plan") -> None:
-        """Bots may come and go. The results so far are kept, and count if the new plan has them."""
+    def change_plan(self, plan: Plan) -> None:
+        """Adopt a changed plan. The results so far are kept, and count if it includes them."""
         self.plan, self.variants = plan, {name: part.rules for name, part in plan.variants.items()}
 
     @property
     @abstractmethod
     def games_planned(self) -> int:
-        """Those played, and the fewest that are still to come."""
+        """The number of games played, plus the fewest that are still to come."""
 
     @property
     @abstractmethod
@@ -86,9 +143,43 @@ class RoundFormat(ABC):
     def rank(self, ratings: Mapping[str, float]) -> dict[str, int]:
         return rank_by(ratings, self.plan.bots)
 
+    def describe(self) -> str:
+        """Return a sentence on the format for the report of `arena verify`, or "" for none."""
+        return ""
+
+    def can_change_to(self, plan: Plan) -> bool:
+        """Return whether `change_plan` can adopt `plan`. If not, create a new format for it."""
+        keys = ("format_name", "seeding", "best_of", "variants")
+        return all(getattr(self.plan, key) == getattr(plan, key) for key in keys)
+
+    def unplayed_in(self, variant: str) -> int | None:
+        """Return how many games of a variant are left, or None if that depends on results."""
+        return None
+
+    def can_replay(self, game: Scheduled) -> bool:
+        """Return whether a played game would be played again if it were voided."""
+        return True
+
+    def is_owed_games(self, bot: str) -> bool:
+        """Return whether the bot's latest version must play more games before it is replaced."""
+        return False
+
+    def enter(self, entry: Entry) -> None:
+        """Apply an entry. Call this and `follow` in the order in which things became public."""
+        return
+
+    def follow(
+        self, game: Scheduled, versions: Sequence[str | None] | None, winners: Collection[int]
+    ) -> None:
+        """Note that a game has become public, even a voided one. `versions` go by seat."""
+        return
+
 
 def rank_by(figures: Mapping[str, float], bots: Iterable[str]) -> dict[str, int]:
-    """The highest figure comes first. Equal figures share a rank, and bots with none the last."""
+    """Rank bots by their figures, the highest first.
+
+    Bots with equal figures share a rank, and those with no figure share the last.
+    """
     order = sorted(bots, key=lambda bot: (-figures.get(bot, -math.inf), bot.casefold()))
     first_with: dict[float | None, int] = {}
     return {bot: first_with.setdefault(figures.get(bot), at) for at, bot in enumerate(order, 1)}

@@ -1,50 +1,17 @@
-"""The knockout: a seeded bracket of matches, each played a game at a time, with one winner."""
+"""The knockout format plays a seeded bracket of matches, each one game at a time."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping
 
 from arena.formats.deals import Deal, Members, Scheduled
-from arena.formats.interface import RoundFormat, Series, rank_by
+from arena.formats.interface import BracketMatch, RoundFormat, Series, rank_by
+from arena.formats.plan import Plan
 
-if TYPE_CHECKING:
-    from arena.formats.plan import Plan
-
-# A drawn game counts for neither bot. A match has room for this many, so that it always ends.
+# A drawn game counts for neither bot. A match stops after this many draws, so that it always ends.
 MOST_DRAWS = 10
 
 
-@dataclass(eq=False)
-class BracketMatch:
-    """A place in the bracket. In the first stage, one with a single bot is a bye."""
-
-    stage: int
-    third_place: bool = False
-    bots: list[str | None] = field(default_factory=lambda: [None, None])  # None: not known yet
-    wins: list[int] = field(default_factory=lambda: [0, 0])
-    games: int = 0
-    winner: str | None = None
-    both_forfeited: bool = False  # its last game, which ended it
-    # The match that each goes on to, and on which of its sides.
-    winner_to: "tuple[BracketMatch, int] | None" = None
-    loser_to: "tuple[BracketMatch, int] | None" = None
-
-    @property
-    def members(self) -> Members:
-        return tuple(sorted(filter(None, self.bots)))
-
-    @property
-    def is_bye(self) -> bool:
-        return self.stage == 1 and None in self.bots
-
-    @property
-    def is_decided_by_seed(self) -> bool:
-        """Whether it ended with the wins level, so that the better seed went through."""
-        return self.winner is not None and not self.is_bye and self.wins[0] == self.wins[1]
-
-
 def _seeds_in_order(stages: int) -> list[int]:
-    """Down the first stage, so that the two best seeds can meet only in the final."""
+    """Return the seeds down the first stage, placed so that the top two meet only in the final."""
     order = [0]
     for _ in range(stages):
         order = [each for seed in order for each in (seed, 2 * len(order) - 1 - seed)]
@@ -52,14 +19,15 @@ def _seeds_in_order(stages: int) -> list[int]:
 
 
 class Knockout(RoundFormat):
-    def __init__(self, plan: "Plan") -> None:
+    """A single-elimination bracket. With four bots or more, it has a match for third place."""
+
+    def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self._seeds = {bot: seed for seed, bot in enumerate(plan.seeding)}
         self._to_win = plan.best_of // 2 + 1
         self._by_members: dict[Members, BracketMatch] = {}  # two bots meet at most once
-        self.only: Scheduled | None = None  # while it is set, no other game is due
         self.stages = max(0, len(plan.seeding) - 1).bit_length()
-        self.matches = self._empty_bracket()  # in the order of play
+        self.matches = self._empty_bracket()
         for place, seed in enumerate(_seeds_in_order(self.stages) if self.matches else ()):
             if seed < len(plan.seeding):
                 self._seat(plan.seeding[seed], self.matches[place // 2], place % 2)
@@ -93,16 +61,16 @@ class Knockout(RoundFormat):
                 self._seat(bot, *onwards)
 
     def _seats(self, game: Scheduled) -> Members:
-        """The better seed starts the first game, and so any decider."""
+        """Return the bots in seat order. The better seed starts the first game and any decider."""
         seats = sorted(game.members, key=self._seeds.__getitem__)
         return tuple(reversed(seats) if game.number % 2 else seats)
 
     def _game(self, match: BracketMatch, number: int) -> Scheduled:
-        """The variants take turns, two games at a time."""
+        """Return a match's game with this number. The variant changes every two games."""
         names = list(self.variants)
         return Scheduled(names[number // 2 % len(names)], match.members, number)
 
-    def _next_games(self, matches: list[BracketMatch]) -> Iterator[Series]:
+    def _next_games(self, matches: Iterable[BracketMatch]) -> Iterator[Series]:
         for match in matches:
             if match.winner is None and None not in match.bots:
                 variant, members, number = game = self._game(match, match.games)
@@ -147,8 +115,11 @@ class Knockout(RoundFormat):
     def deal(self, seed: str, game: Scheduled, attempt: int) -> Deal:
         return super().deal(seed, game, attempt)._replace(seats=self._seats(game))
 
+    def describe(self) -> str:
+        return f"A knockout, best of {self.plan.best_of}, seeded: {', '.join(self.plan.seeding)}."
+
     def rank(self, ratings: Mapping[str, float]) -> dict[str, int]:
-        """By how far each bot got. Those still in share the first rank."""
+        """Rank the bots by how far each got. Those that are not yet out share the first rank."""
         reached = dict.fromkeys(self.plan.bots, self.stages + 1.0)
         for match in self.matches:
             if match.winner is None:

@@ -1,7 +1,9 @@
-"""The ladder: each version of a bot is placed by some games, against rivals that tell the most.
+"""The ladder format gives each new version of a bot a quota of games, which "place" it.
 
-Its pairings follow from its entries and games in the order in which they became public, so
-`arena verify` can work them out again. They use only arithmetic that all machines do alike.
+Rivals are chosen to make those games informative. When the ladder closes, every bot plays a fresh
+set of closing games. The pairings follow from the entries and games, in the order in which they
+became public, so `arena verify` can work them out again. For the same reason, they use only
+arithmetic that gives the same result on every machine.
 """
 
 import heapq
@@ -9,48 +11,40 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import datetime
 from itertools import zip_longest
-from typing import TYPE_CHECKING
-
-from msgspec import Struct
 
 from arena.formats.deals import Members, Scheduled, seating
-from arena.formats.interface import RoundFormat, Series
+from arena.formats.interface import Entry, RoundFormat, Series
+from arena.formats.plan import Plan
 
-if TYPE_CHECKING:
-    from arena.formats.plan import Plan
-
-_TABLES_AHEAD = 3  # for each version, so that it plays on while one slow rival thinks
-_EVEN_WITHIN = 350  # the gap in points at which a game tells half as much
-_LEAST_TOLD = 0.2  # by the most uneven game, so that no bot is starved
-_FIRST_STEP, _LEAST_STEP = 1400, 16  # of the rough rating, which moves less with each game
-
-
-class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A change in who is on the ladder."""
-
-    after: int  # how many games were public before it, voided ones too
-    at: datetime
-    versions: dict[str, str | None]  # by bot. None: it is away. "": its hello names none
-    closes: bool = False  # then these bots play the closing games, whatever their versions
+# Pairings scheduled at once for a version, so that one slow rival does not hold it up.
+_PAIRINGS_AHEAD = 3
+_EVEN_WITHIN = 350  # the gap in rating at which a game is half as informative as an even one
+# The value of even the most uneven game, so that no bot is starved of games.
+_LEAST_INFORMATION = 0.2
+# Step sizes of the rough Elo-like rating that pairs bots, which moves less with each game.
+_FIRST_STEP, _LEAST_STEP = 1400, 16
 
 
 class Ladder(RoundFormat):
-    """`record` only ticks a game off. New games come from `enter` and `follow`."""
+    """An open-ended schedule that grows as bots enter and as games become public.
 
-    def __init__(self, plan: "Plan") -> None:
+    `record` only marks a game as played. New games are scheduled by `enter` and `follow`.
+    """
+
+    def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self.present: dict[str, str] = {}  # each bot's version
-        self._last_versions: dict[str, str] = {}  # the same, with the bots that are away
-        self._tables = 0  # how many were ever drawn up
-        self._numbers: Counter[tuple[str, Members]] = Counter()  # each pairing's next game
+        self._last_versions: dict[str, str] = {}  # like `present`, with the bots that are away
+        self._pairings_made = 0
+        # The number of each pairing's next game.
+        self._numbers: Counter[tuple[str, Members]] = Counter()
         self._before_closing: Counter[tuple[str, Members]] | None = None
         self._unplayed: dict[Scheduled, None] = {}
-        self._placed_by: Counter[tuple[str, str, str]] = Counter()  # variant, bot and version
-        # These go by variant and bot.
-        self._coming: dict[tuple[str, str], set[Scheduled]] = defaultdict(set)
-        self._last_table: Counter[tuple[str, str]] = Counter()
+        # Public games, by variant, bot and version.
+        self._placed_by: Counter[tuple[str, str, str]] = Counter()
+        # These three are keyed by variant and bot.
+        self._upcoming: dict[tuple[str, str], set[Scheduled]] = defaultdict(set)
+        self._last_pairing: Counter[tuple[str, str]] = Counter()
         self._rough_ratings: dict[tuple[str, str], float] = defaultdict(float)
 
     @property
@@ -61,9 +55,19 @@ class Ladder(RoundFormat):
         before = self._before_closing
         return before is not None and game.number >= before[game.variant, game.members]
 
+    def can_replay(self, game: Scheduled) -> bool:
+        """Once the ladder has closed, only its closing games count and can be replayed."""
+        return not self.is_closing or self.is_closing_game(game)
+
+    def describe(self) -> str:
+        state = "A closed" if self.plan.closed else "An open"
+        return f"{state} ladder, whose pairings follow the rule."
+
     def is_placing(self, bot: str) -> bool:
-        """Whether its present version has yet to play its games."""
-        return bot in self.present and any(self._short(name, bot) > 0 for name in self.variants)
+        """Return whether the bot is present, and its version has yet to play its quota."""
+        return bot in self.present and any(
+            self._games_owed(name, bot) > 0 for name in self.variants
+        )
 
     def is_owed_games(self, bot: str) -> bool:
         """Return whether its last version has yet to play its games, even if the bot is away."""
@@ -73,7 +77,7 @@ class Ladder(RoundFormat):
             for name, part in self.plan.variants.items()
         )
 
-    def _short(self, variant: str, bot: str) -> int:
+    def _games_owed(self, variant: str, bot: str) -> int:
         return self.plan.variants[variant].games - self._placed_by[variant, bot, self.present[bot]]
 
     def _can_play(self, game: Scheduled) -> bool:
@@ -81,12 +85,13 @@ class Ladder(RoundFormat):
 
     @property
     def games_planned(self) -> int:
-        """So far as is known: one game may serve the placing of one version, or of several."""
+        """An estimate, since one game may count towards the quotas of several versions."""
         planned = self.games_played + sum(1 for _ in self.due())
         for variant, rules in self.variants.items():
             if not self.is_closing and len(self.present) >= rules.players:
                 owed = (
-                    self._short(variant, bot) - self._ahead(variant, bot) for bot in self.present
+                    self._games_owed(variant, bot) - self._ahead(variant, bot)
+                    for bot in self.present
                 )
                 planned += math.ceil(sum(max(0, each) for each in owed) / rules.players)
         return planned
@@ -96,7 +101,7 @@ class Ladder(RoundFormat):
         return self.plan.ended_early or (self.is_closing and not self._unplayed)
 
     def due(self) -> Iterator[Series]:
-        """A game with a bot that is away waits for it, so that leaving erases none."""
+        """Yield the games whose bots are all present. The rest wait, so leaving erases no game."""
         for game in self._unplayed:
             if self._can_play(game):
                 yield Series(game.variant, game.members, range(game.number, game.number + 1))
@@ -118,19 +123,22 @@ class Ladder(RoundFormat):
         if entry.closes:
             self._close(sorted(entry.versions))
         for variant in self.variants:
-            self._draw_up(variant, sorted(self.present))
+            self._schedule(variant, sorted(self.present))
 
     def follow(
         self, game: Scheduled, versions: Sequence[str | None] | None, winners: Collection[int]
     ) -> None:
-        """Takes a game as it becomes public. One that was voided is not followed a second time."""
+        """Update the rough ratings with a public game, and schedule more games for its bots.
+
+        The replay of a voided game is ignored, since the voided game was already followed.
+        """
         variant, members = game.variant, game.members
-        if self.is_closing or game not in self._coming.get((variant, members[0]), ()):
+        if self.is_closing or game not in self._upcoming.get((variant, members[0]), ()):
             return
         seats, ratings = seating(*game), self._rough_ratings
         total = sum(int(ratings[variant, bot]) for bot in seats)
         for seat, (bot, version) in enumerate(zip_longest(seats, versions or ())):
-            self._coming[variant, bot].remove(game)
+            self._upcoming[variant, bot].remove(game)
             self._placed_by[variant, bot, version or ""] += 1
             own = int(ratings[variant, bot])
             lead = own - (total - own) / (len(seats) - 1)
@@ -138,68 +146,74 @@ class Ladder(RoundFormat):
             step = _FIRST_STEP / (4 + self._placed_by[variant, bot, version or ""])
             share = 1 / len(winners) if seat in winners else 0
             ratings[variant, bot] += max(_LEAST_STEP, step) * (share - expected)
-        self._draw_up(variant, [bot for bot in members if bot in self.present])
+        self._schedule(variant, [bot for bot in members if bot in self.present])
 
     def _ahead(self, variant: str, bot: str) -> int:
-        return sum(map(self._can_play, self._coming[variant, bot]))
+        """Return how many of the bot's upcoming games have all their bots present."""
+        return sum(map(self._can_play, self._upcoming[variant, bot]))
 
-    def _draw_up(self, variant: str, bots: list[str]) -> None:
-        """Gives each of `bots` that is being placed its next tables, a table at a time."""
+    def _schedule(self, variant: str, bots: list[str]) -> None:
+        """Add pairings, one for each bot in turn, until those being placed have enough ahead."""
         seats = self.variants[variant].players
 
-        def needs_table(bot: str) -> bool:
-            short = self._short(variant, bot)
-            return short > 0 and self._ahead(variant, bot) < min(short, _TABLES_AHEAD * seats)
+        def needs_pairing(bot: str) -> bool:
+            owed = self._games_owed(variant, bot)
+            return owed > 0 and self._ahead(variant, bot) < min(owed, _PAIRINGS_AHEAD * seats)
 
         if self.is_closing or len(self.present) < seats:
             return
-        while bots := list(filter(needs_table, bots)):
-            for bot in filter(needs_table, bots):
-                self._add_table(variant, [bot, *self._rivals(variant, bot, seats - 1)])
+        while bots := list(filter(needs_pairing, bots)):
+            for bot in filter(needs_pairing, bots):
+                self._add_pairing(variant, [bot, *self._rivals(variant, bot, seats - 1)])
 
     def _rivals(self, variant: str, bot: str, count: int) -> list[str]:
-        """An even game tells the most, but a rival's worth also grows for as long as it rests."""
+        """Choose rivals for a bot, preferring close ratings and bots that have waited longest."""
 
-        def worth(rival: str) -> tuple[float, str]:
+        def priority(rival: str) -> tuple[float, str]:
             gap = self._rough_ratings[variant, bot] - self._rough_ratings[variant, rival]
-            told = max(_LEAST_TOLD, _EVEN_WITHIN**2 / (gap * gap + _EVEN_WITHIN**2))
-            if self._short(variant, rival) > len(self._coming[variant, rival]):
-                told *= 4  # the game places that rival too
+            information = max(_LEAST_INFORMATION, _EVEN_WITHIN**2 / (gap * gap + _EVEN_WITHIN**2))
+            if self._games_owed(variant, rival) > len(self._upcoming[variant, rival]):
+                information *= 4  # the game places that rival too
             met = self._numbers[variant, (min(bot, rival), max(bot, rival))]
-            rested = 1 + self._tables - self._last_table[variant, rival]
-            return told * rested / (1 + (met > 0)), rival
+            rested = 1 + self._pairings_made - self._last_pairing[variant, rival]
+            return information * rested / (1 + (met > 0)), rival
 
-        return heapq.nlargest(count, (each for each in self.present if each != bot), key=worth)
+        return heapq.nlargest(count, (each for each in self.present if each != bot), key=priority)
 
-    def _add_table(self, variant: str, bots: list[str]) -> None:
-        """A game for each rotation of the seats."""
+    def _add_pairing(self, variant: str, bots: list[str]) -> None:
+        """Schedule one game for each rotation of the bots' seats."""
         members = tuple(sorted(bots))
         first = self._numbers[variant, members]
         games = [Scheduled(variant, members, first + each) for each in range(len(members))]
         self._numbers[variant, members] += len(games)
         self._unplayed |= dict.fromkeys(games)
-        self._tables += 1
+        self._pairings_made += 1
         for bot in members:
-            self._coming[variant, bot].update(games)
-            self._last_table[variant, bot] = self._tables
+            self._upcoming[variant, bot].update(games)
+            self._last_pairing[variant, bot] = self._pairings_made
 
     def _close(self, bots: list[str]) -> None:
-        """Every bot gets its games afresh, against rivals that no result has any say in."""
+        """Schedule the closing games: a new quota for each bot, with rivals that ignore results."""
         self._before_closing, self._unplayed = self._numbers.copy(), {}
-        dice = random.Random(0)  # only its `random` is the same in every Python
+        generator = random.Random(0)  # only its method `random` is the same in every Python version
         for variant, part in self.plan.variants.items():
             games = dict.fromkeys(bots, 0)
             met: Counter[tuple[str, str]] = Counter()
             while len(bots) >= part.rules.players and min(games.values()) < part.games:
-                table: list[str] = []
-                while len(table) < part.rules.players:
+                pairing: list[str] = []
+                while len(pairing) < part.rules.players:
                     choices = (
-                        (games[bot], sum(met[bot, other] for other in table), dice.random(), bot)
+                        (
+                            games[bot],
+                            sum(met[bot, other] for other in pairing),
+                            generator.random(),
+                            bot,
+                        )
                         for bot in bots
-                        if bot not in table
+                        if bot not in pairing
                     )
-                    table.append(min(choices)[-1])
-                for bot in table:
-                    games[bot] += len(table)
-                    met.update((bot, other) for other in table)
-                self._add_table(variant, table)
+                    pairing.append(min(choices)[-1])
+                for bot in pairing:
+                    games[bot] += len(pairing)
+                    met.update((bot, other) for other in pairing)
+                self._add_pairing(variant, pairing)

@@ -5,24 +5,28 @@ each side holds every seat once, and equal bots expect half the score.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from arena.formats.deals import Deal, Scheduled, deal, rotations_of
 from arena.formats.interface import RoundFormat, Series, rank_by
+from arena.formats.plan import Plan
 from arena.rules import Rules
 from arena.stats.sequential import SequentialTest
+from arena.system.text import counted
 
-if TYPE_CHECKING:
-    from arena.formats.plan import Plan
-
-_PAIRS_AHEAD = 256  # of the last one counted, so that one long game holds up no others
-# Luck costs more than a quick game, so it is used only if the plain test is undecided after so many
-# pairs. Play then stops for the analysis after each batch, so that this delays no bot on the clock.
+# How far play may run ahead of the last counted pair, so that one long game holds up no others.
+_PAIRS_AHEAD = 256
+# Computing a game's luck takes longer than playing a quick game, so luck is used only if the test
+# is still undecided after PLAIN_PAIRS pairs. From then on, play stops for the analysis after every
+# BATCH_PAIRS pairs, so that the analysis slows no bot whose clock is running.
 PLAIN_PAIRS, BATCH_PAIRS = 64, 32
 
 
 class Match:
-    """Pairs count in the order of the schedule. That of finishing would favour a quick winner."""
+    """The schedule and the score of a comparison between two sides.
+
+    Pairs of games are counted in the order of the schedule. Counting them as they finish would
+    favour a bot that wins quickly.
+    """
 
     def __init__(
         self,
@@ -33,7 +37,7 @@ class Match:
         *,
         uses_luck: bool = False,
     ) -> None:
-        """One bot may play both `sides`. The variants take turns, a pair at a time."""
+        """Plan up to `pairs` pairs, changing variant with each. One bot may play both `sides`."""
         self.variants = {rules.name: rules for rules in variants}
         self.pairs_counted = 0
         self.half_points = 0  # the first side's
@@ -60,20 +64,23 @@ class Match:
 
     @property
     def _horizon(self) -> int:
-        """The first pair that may not be played yet."""
+        """The index of the first pair that may not be played yet."""
         if not self._uses_luck:
             return self.pairs_counted + _PAIRS_AHEAD
         return self.pairs_counted + BATCH_PAIRS if self._needs_luck else PLAIN_PAIRS
 
     @property
     def to_analyse(self) -> range:
-        """The numbers of a batch's games, once all are played. Nothing is due until `add_luck`."""
+        """The numbers of the games that need their luck. No game is due until `add_luck`.
+
+        The range is empty until all the games up to the horizon are played.
+        """
         numbers = range(2 * self.pairs_counted, 2 * min(self._horizon, self._pairs))
         is_due = self._needs_luck and not self.is_finished
         return numbers if is_due and all(n in self._waiting for n in numbers) else range(0)
 
     def add_luck(self, by_game: Sequence[Sequence[float]]) -> None:
-        """For each game of `to_analyse`, by seat."""
+        """Count the games of `to_analyse`, given each one's luck by seat."""
         own = [
             sum(luck for seat, luck in enumerate(by_seat) if side_at(number, seat) == 0)
             for number, by_seat in zip(self.to_analyse, by_game, strict=True)
@@ -124,9 +131,9 @@ class Match:
 
 
 class PublishedMatch(RoundFormat):
-    """The games that a comparison has kept. The plan says where its test ended them."""
+    """A match as `arena compare --out` publishes it. The plan says how many pairs were counted."""
 
-    def __init__(self, plan: "Plan") -> None:
+    def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         sides = plan.bots[0], plan.bots[-1]
         self._match = Match(sides, list(self.variants.values()), plan.pairs)
@@ -152,12 +159,17 @@ class PublishedMatch(RoundFormat):
     def deal(self, seed: str, game: Scheduled, attempt: int) -> Deal:
         return self._match.deal(seed, game, attempt)
 
+    def describe(self) -> str:
+        pairs = counted(self.plan.pairs, "pair")
+        return f"A match of {pairs} of games. Its length is not checked."
+
 
 def side_at(number: int, seat: int) -> int:
+    """Return the side (0 or 1) that holds a seat in the game with this number."""
     return (seat + number) % 2
 
 
 def half_points(number: int, winners: Sequence[int]) -> int:
-    """The first side's: 2 for a win, 1 for a game that both sides share, 0 for a loss."""
+    """Return the first side's score in a game: 2 for a win, 1 for a shared win, 0 for a loss."""
     sides = {side_at(number, seat) for seat in winners}
     return 1 if len(sides) == 2 else 2 * (0 in sides)

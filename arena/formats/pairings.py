@@ -9,7 +9,7 @@ from itertools import chain, islice, permutations, repeat
 
 from arena.formats.deals import Members
 
-_CANDIDATES = 48  # bots weighed for each place
+_CANDIDATES = 48  # bots considered for each seat
 _SWAPS_PER_PAIRING, _MOST_SWAPS = 150, 200_000
 # Choosing one pairing takes about as many microseconds as there are bots, and 100 more.
 _MOST_WORK = 1_500_000
@@ -19,9 +19,9 @@ _ROTATION_CANDIDATES = 4
 def select_pairings(
     bots: Sequence[str], seats: int, count: int, played: Collection[Members] = ()
 ) -> tuple[Members, ...]:
-    """`count` different pairings, in which bots play equally often and pairs meet evenly.
+    """Select `count` pairings, so that bots play equally often and meet each other evenly.
 
-    The pairings already `played` are all kept, and bots that are new to them get as many pairings
+    The pairings already `played` are all kept. Bots that are in none of them get as many pairings
     as the others had, even if that takes more than `count`.
     """
     design = _Design(sorted(bots), seats)
@@ -53,13 +53,15 @@ def _exchanged(pairing: Members, leaving: str, joining: str) -> Members:
 
 
 class _Design:
+    """A growing set of pairings, with how often each bot appears and each two bots meet."""
+
     def __init__(self, bots: list[str], seats: int) -> None:
         self.bots, self.seats = bots, seats
         self.pairings: set[Members] = set()
         self.appearances = dict.fromkeys(bots, 0)
         self.met: dict[str, Counter[str]] = {bot: Counter() for bot in bots}
         self._gaps = [0] * len(bots)  # how often rotations have paired bots that far apart
-        self._dice = random.Random(0)
+        self._random = random.Random(0)
 
     def add(self, pairing: Members, change: int = 1) -> None:
         (self.pairings.add if change > 0 else self.pairings.remove)(pairing)
@@ -78,8 +80,9 @@ class _Design:
         return sum(map(self.met[bot].__getitem__, others))
 
     def next_pairing(self, first: list[str]) -> Members:
+        """Return an unused pairing of `first` and the bots that have played and met the least."""
         pool = heapq.nsmallest(
-            _CANDIDATES, self.bots, key=lambda bot: self.appearances[bot] + self._dice.random()
+            _CANDIDATES, self.bots, key=lambda bot: self.appearances[bot] + self._random.random()
         )
         chosen = first[:]
         while len(chosen) < self.seats:
@@ -88,18 +91,18 @@ class _Design:
                 min(free, key=lambda bot: (self.appearances[bot], self._meetings(bot, chosen)))
             )
         while (pairing := tuple(sorted(chosen))) in self.pairings:
-            if (other := self._dice.choice(self.bots)) not in chosen:
-                chosen[self._dice.randrange(len(first), self.seats)] = other
+            if (other := self._random.choice(self.bots)) not in chosen:
+                chosen[self._random.randrange(len(first), self.seats)] = other
         return pairing
 
     def add_rotations(self) -> list[Members]:
-        """A pairing and all its shifts around the circle of bots, which seat every bot equally.
+        """Add and return one pairing and all its shifts around the circle of bots.
 
-        This is far quicker than choosing each pairing. It keeps pairs even by their distance on
-        the circle, and not in `met`.
+        The shifts seat every bot equally often, and this is far quicker than choosing each pairing.
+        Meetings are balanced by the bots' distance on the circle, and `met` is not updated.
         """
         size = len(self.bots)
-        drawn = (sorted(self._dice.sample(range(size), self.seats)) for _ in repeat(None))
+        drawn = (sorted(self._random.sample(range(size), self.seats)) for _ in repeat(None))
         free = (each for each in drawn if tuple(self.bots[at] for at in each) not in self.pairings)
         starts = list(islice(free, _ROTATION_CANDIDATES))
         gaps = [[(a - b) % size for a, b in permutations(start, 2)] for start in starts]
@@ -115,7 +118,7 @@ class _Design:
         return added
 
     def even_out_bots(self, fresh: list[Members]) -> None:
-        """Hands places from the busiest bots to the idlest, until they are within one."""
+        """Move seats in `fresh` from the busiest bots to the idlest, until they are within one."""
         moved = True
         while moved:
             moved = False
@@ -132,15 +135,18 @@ class _Design:
                         break
 
     def even_out_pairs(self, fresh: list[Members]) -> None:
-        """Swaps bots between pairings while the squares of the pairs' meetings do not grow."""
+        """Swap bots between random `fresh` pairings, unless that makes meetings less even.
+
+        Unevenness is measured as the sum of the squares of how often each two bots meet.
+        """
         for _ in range(min(_SWAPS_PER_PAIRING * len(fresh), _MOST_SWAPS)):
-            i, j = self._dice.randrange(len(fresh)), self._dice.randrange(len(fresh))
+            i, j = self._random.randrange(len(fresh)), self._random.randrange(len(fresh))
             left = [bot for bot in fresh[i] if bot not in fresh[j]]
             right = [bot for bot in fresh[j] if bot not in fresh[i]]
             if len(left) < 2:
                 continue
-            one = left.pop(self._dice.randrange(len(left)))
-            other = right.pop(self._dice.randrange(len(right)))
+            one = left.pop(self._random.randrange(len(left)))
+            other = right.pop(self._random.randrange(len(right)))
             gained = self._meetings(one, right) + self._meetings(other, left)
             lost = self._meetings(one, left) + self._meetings(other, right)
             if gained + 2 * len(left) > lost:

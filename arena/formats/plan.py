@@ -1,4 +1,8 @@
-"""What a round consists of. It is published as plan.json, and all that `arena verify` goes by."""
+"""A round's plan lists its format, bots, variants and settings.
+
+It is published as plan.json, and `arena verify` checks the games against it. A pairing is the set
+of bots that meet in a game, and is called a table in stored and published keys.
+"""
 
 import itertools
 import math
@@ -9,36 +13,26 @@ from typing import Literal
 from msgspec import Struct, field
 
 from arena.formats.deals import Deals, Members, Scheduled
-from arena.formats.interface import RoundFormat
-from arena.formats.knockout import Knockout
-from arena.formats.ladder import Ladder
-from arena.formats.match import PublishedMatch
-from arena.formats.round_robin import RoundRobin
+from arena.formats.policy import DEFAULT_FORMAT, POLICIES, FormatPolicy, PublishedFormat
 from arena.rules import Rules
 from arena.stats.models import FIRST_MODEL, RatingModel
 
-FormatName = Literal["round-robin", "gauntlet", "ladder", "knockout"]
-PublishedFormat = FormatName | Literal["match"]  # that of `arena compare`, which no file can name
 Ranking = Literal["results", "skill"]
-# Why a bot that has a row gets no more games. A team that withdrew early had games left to play.
-# Once the round has finished without them it is "withdrawn-last", and ranks below the others.
+# Why a bot that is in the standings gets no more games. "withdrawn-early" means that it still had
+# games to play. That becomes "withdrawn-last" once the round has finished without those games, and
+# the bot then ranks below the others.
 Inactivity = Literal[
     "not-entered", "withdrawn", "withdrawn-without-bot", "withdrawn-early", "withdrawn-last"
 ]
 WITHOUT_BOT = ("not-entered", "withdrawn-without-bot")
-_FORMATS: dict[PublishedFormat, type[RoundFormat]] = {
-    "round-robin": RoundRobin,
-    "gauntlet": RoundRobin,
-    "ladder": Ladder,
-    "knockout": Knockout,
-    "match": PublishedMatch,
-}
 
 
 class VariantPlan(Struct, frozen=True, kw_only=True, dict=True):
+    """The rules of one variant, and how much of it is played."""
+
     rules: Rules
-    games: int  # of each pairing, or on a ladder of each version. Else 0
-    tables: tuple[Members, ...] | None  # the selected pairings. None: all that the format has
+    games: int  # for each pairing, or for each version on a ladder. Otherwise 0
+    tables: tuple[Members, ...] | None  # the selected pairings, or None if all are played
 
     @cached_property
     def selected(self) -> frozenset[Members]:
@@ -46,37 +40,36 @@ class VariantPlan(Struct, frozen=True, kw_only=True, dict=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
+    """Everything that decides which games a round has and how they are rated."""
+
     name: str
     deals: Deals
     bots: tuple[str, ...]  # sorted
     variants: dict[str, VariantPlan]
-    rating_model: RatingModel = FIRST_MODEL  # that of a folder which names none
-    format_name: PublishedFormat = field(default="round-robin", name="format")
-    season: str | None = None  # the name of the one whose folder holds this round's
-    challengers: tuple[str, ...] = ()  # of a gauntlet, sorted
-    seeding: tuple[str, ...] = ()  # of a knockout: its bots, the top seed first
-    best_of: int = 0
-    pairs: int = 0  # of games, in a match
+    rating_model: RatingModel = FIRST_MODEL  # release 0.1 published no such key
+    format_name: PublishedFormat = field(default=DEFAULT_FORMAT, name="format")
+    season: str | None = None  # the name of the season that the round belongs to
+    challengers: tuple[str, ...] = ()  # a gauntlet's challengers, sorted
+    seeding: tuple[str, ...] = ()  # a knockout's bots, the top seed first
+    best_of: int = 0  # the length of a knockout's matches, in games
+    pairs: int = 0  # the number of pairs of games in a comparison
     closed: bool = False  # bots no longer come or go
     ended_early: bool = False  # it was closed with games left, which are never played
     inactive: dict[str, Inactivity] = {}  # by bot. Their played games count all the same
-    replays: tuple[Scheduled, ...] = ()  # voided games that are due in spite of those last two
+    # Voided games that are played again even if a bot is inactive or the round ended early.
+    replays: tuple[Scheduled, ...] = ()
     ranks_idle_last: bool = False  # a bot that never made a move ranks below all that did
     analysis: bool = False
     ranking: Ranking = "results"
 
-    def format(self) -> RoundFormat:
-        """Its format, before any result."""
-        return _FORMATS[self.format_name](self)
+    @property
+    def policy(self) -> FormatPolicy:
+        return POLICIES[self.format_name]
 
     @property
-    def is_open_ladder(self) -> bool:
-        return self.format_name == "ladder" and not self.closed
-
-    @property
-    def has_fixed_schedule(self) -> bool:
-        """Whether its games are known from the start, so that some can be left unplayed."""
-        return self.format_name in ("round-robin", "gauntlet")
+    def is_open_ended(self) -> bool:
+        """Whether the format plays on until the round is closed, and it is not closed yet."""
+        return self.policy.is_open_ended and not self.closed
 
     @cached_property
     def entered(self) -> frozenset[str]:
@@ -98,7 +91,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
         if part.tables is not None:
             return filter(self.active.issuperset, part.tables)
         every = itertools.combinations(sorted(self.active), part.rules.players)
-        return filter(self._has_challenger, every) if self.format_name == "gauntlet" else every
+        return filter(self._has_challenger, every) if self.policy.has_challengers else every
 
     def pairing_count(self, variant: str) -> int:
         """Return how many pairings `pairings` yields."""
@@ -106,7 +99,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
         if part.tables is not None:
             return sum(1 for _ in self.pairings(variant))
         seats = part.rules.players
-        others = len(self.active - self._challengers) if self.format_name == "gauntlet" else 0
+        others = len(self.active - self._challengers) if self.policy.has_challengers else 0
         return math.comb(len(self.active), seats) - math.comb(others, seats)
 
     def has_pairing(self, variant: str, members: Members) -> bool:
@@ -114,7 +107,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
         part = self.variants[variant]
         if part.tables is not None:
             return members in part.selected
-        if self.format_name == "gauntlet" and not self._has_challenger(members):
+        if self.policy.has_challengers and not self._has_challenger(members):
             return False
         return len(self.entered.intersection(members)) == len(members) == part.rules.players
 

@@ -1,14 +1,11 @@
-"""The round robin and the gauntlet: each pairing plays the same number of games of each variant."""
+"""In a round robin or a gauntlet, each pairing plays the same number of games of each variant."""
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from arena.formats.deals import Members, Scheduled
 from arena.formats.interface import RoundFormat, Series
-
-if TYPE_CHECKING:
-    from arena.formats.plan import Plan
+from arena.formats.plan import Plan
 
 
 class RoundRobin(RoundFormat):
@@ -18,12 +15,12 @@ class RoundRobin(RoundFormat):
     The plan's `replays` are never dropped.
     """
 
-    def __init__(self, plan: "Plan") -> None:
+    def __init__(self, plan: Plan) -> None:
         # A byte for each game of a pairing, which is 1 once it is played.
         self._played: dict[tuple[str, Members], bytearray] = {}
         super().__init__(plan)
 
-    def change_plan(self, plan: "Plan") -> None:
+    def change_plan(self, plan: Plan) -> None:
         super().change_plan(plan)
         self.games_played = 0
         # The unplayed games between active bots, by variant.
@@ -50,6 +47,13 @@ class RoundRobin(RoundFormat):
     def _is_played(self, game: Scheduled) -> bool:
         played = self._played.get((game.variant, game.members), b"")
         return game.number < len(played) and played[game.number] == 1
+
+    def describe(self) -> str:
+        challengers = self.plan.challengers
+        return f"A gauntlet for {', '.join(challengers)}." if challengers else ""
+
+    def can_change_to(self, plan: Plan) -> bool:
+        return plan.format_name == self.plan.format_name
 
     def unplayed_in(self, variant: str) -> int:
         """Return how many planned games of a variant have no result, even if it ended early."""
@@ -87,7 +91,7 @@ class RoundRobin(RoundFormat):
         return ()
 
     def includes(self, game: Scheduled) -> bool:
-        """Games of a removed bot or variant stay stored, and do not count."""
+        """Return whether the game counts. A removed bot or variant leaves games that do not."""
         part = self.plan.variants.get(game.variant)
         if part is None or not 0 <= game.number < part.games:
             return False

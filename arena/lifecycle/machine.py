@@ -31,6 +31,7 @@ from msgspec.structs import replace
 
 from arena.formats.deals import Scheduled
 from arena.formats.plan import Inactivity, Plan
+from arena.formats.policy import FormatPolicy
 from arena.lifecycle.events import (
     Amended,
     Cancelled,
@@ -182,16 +183,17 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def takes_new_bots(self) -> bool:
         """Whether bots can join and leave the standings. A knockout's are set by `Drawn` alone."""
-        return not (self.has_been_closed or self.is_knockout)
+        return not (self.has_been_closed or self.policy.has_bracket)
 
     @property
-    def is_knockout(self) -> bool:
-        return self.terms is not None and self.terms.format_name == "knockout"
+    def policy(self) -> FormatPolicy:
+        """The traits of the round's format. It has none until its settings are recorded."""
+        return self.terms.policy if self.terms else FormatPolicy()
 
     @property
-    def is_open_ladder(self) -> bool:
-        is_ladder = self.terms is not None and self.terms.format_name == "ladder"
-        return is_ladder and self.phase == "running"
+    def is_open_ended(self) -> bool:
+        """Whether the round is running, and will go on until it is closed, as a ladder does."""
+        return self.policy.is_open_ended and self.phase == "running"
 
     @property
     def active(self) -> frozenset[str]:
@@ -251,7 +253,7 @@ def _changed(state: RoundState, event: Event) -> RoundState:
     """Return the state with all that `event` changes apart from the phase."""
     match event:
         case Configured():
-            seeding = state.seeding if event.terms.format_name == "knockout" else ()
+            seeding = state.seeding if event.terms.policy.has_bracket else ()
             return replace(state, terms=event.terms, seeding=seeding)
         case Located():
             return replace(state, sources=state.sources | event.sources)
@@ -262,7 +264,7 @@ def _changed(state: RoundState, event: Event) -> RoundState:
         case Entered() | Listed():
             return _with_bots(state, event)
         case Drawn():
-            _require(state.is_knockout, "only a knockout has a bracket")
+            _require(state.policy.has_bracket, "only a knockout has a bracket")
             _require(state.phase == "pending" or not event.after, "its first game fixes a bracket")
             return replace(
                 state,
@@ -282,7 +284,7 @@ def _changed(state: RoundState, event: Event) -> RoundState:
             return _after_return(state, event)
         case Forfeited():
             _require(
-                not state.is_open_ladder,
+                not state.is_open_ended,
                 "an open ladder goes on without its absent bots, so none can forfeit",
             )
             _require(state.bots.issuperset(event.bots), "only a bot in the round can forfeit")
@@ -301,7 +303,9 @@ def _changed(state: RoundState, event: Event) -> RoundState:
         case Closed() if event.uploads_until is not None:
             return replace(state, deadline=_deadline(event), uploads={})
         case EndedEarly():
-            _require(_can_drop_games(state), "only a round robin or a gauntlet can end early")
+            _require(
+                state.policy.has_fixed_schedule, "only a round robin or a gauntlet can end early"
+            )
             return replace(state, ended_early=True, replays=frozenset(), forfeited=frozenset())
         case Cancelled():
             _require(not event.after, "a round that has games cannot be cancelled")
@@ -367,12 +371,8 @@ def _after_return(state: RoundState, event: Returned | Restored) -> RoundState:
     )
 
 
-def _can_drop_games(state: RoundState) -> bool:
-    return state.terms is not None and state.terms.has_fixed_schedule
-
-
 def _games_that_would_be_dropped(state: RoundState, event: Voided) -> Iterable[Scheduled]:
-    if not _can_drop_games(state):
+    if not state.policy.has_fixed_schedule:
         return ()
     return (
         game

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from markupsafe import Markup
 
 from arena.config.model import MAX_BOTS
-from arena.formats.round_robin import RoundRobin
 from arena.referee.record import Void, percentile_ms
 from arena.rules.describe import describe_rules
 from arena.site.charts import RatingAxis, heat_rows, history_chart
@@ -129,11 +128,12 @@ class Pages:
 
     def progress(self, variant: str | None) -> Progress:
         """Of one variant, or of the whole tournament."""
-        if variant is None or not isinstance(self.format, RoundRobin) or self.plan.ended_early:
+        unplayed = None if variant is None else self.format.unplayed_in(variant)
+        if variant is None or unplayed is None or self.plan.ended_early:
             return Progress(self.board.games_played, self.board.games_planned, self.board.finished)
         part = self.plan.variants[variant]
         played = sum(row.games for row in self.board.variants[variant]) // part.rules.players
-        planned = played + self.format.unplayed_in(variant)
+        planned = played + unplayed
         return Progress(played, planned, 0 < planned == played)
 
     def _home(self, limit: int) -> str:
@@ -226,7 +226,7 @@ class Pages:
 
     def verdict_on(self, bot: str) -> str:
         """On a ladder, whether its version is better than the one before."""
-        return self._tally.verdict_on(bot) if isinstance(self._tally, LadderTally) else ""
+        return self._tally.verdict_on(bot)
 
     def _games_of(self, bot: str) -> tuple[list[_ListedGame], list[_ListedGame]]:
         """Its latest games, and the latest of those in which it made a fault."""
@@ -247,7 +247,7 @@ class Pages:
             FAIR_PLAY,
             board=self.board,
             deals=self.plan.deals,
-            is_match=self.plan.format_name == "match",
+            is_match=self.plan.policy.is_comparison,
             seeds=self.board.seeds[-max(limit, 1) :],
             voids=voids,
             limit=limit,

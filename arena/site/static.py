@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from arena.formats.match import PublishedMatch
+from arena.formats import new_format
 from arena.formats.plan import Plan
-from arena.formats.round_robin import RoundRobin
 from arena.referee.record import PlayedGame
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
 from arena.site.picking import LadderPicker, PermanentPicker, ReplayPicker
@@ -45,7 +44,7 @@ class StaticSite:
         self._totals = PageTotals()
         self._picker: ReplayPicker = (
             LadderPicker(REPLAYS_BYTES, self._write_replay)
-            if plan.format_name == "ladder"
+            if plan.policy.is_open_ended
             else PermanentPicker(REPLAYS_BYTES, self._write_replay, plan.bots)
         )
         self._replays: dict[str, tuple[_ReplayOptions, int]] = {}  # with its size, by game
@@ -76,11 +75,9 @@ class StaticSite:
             sizes = self._sample.page_sizes | sizes  # the reviewed ones get their room first
         if not isinstance(self._picker, PermanentPicker):
             return
-        format = self._plan.format()
-        # The other formats drop no standing game, and cannot say so before they have the results.
-        may_count = (
-            format.includes if isinstance(format, RoundRobin | PublishedMatch) else lambda _: True
-        )
+        format = new_format(self._plan)
+        # A bracket drops no standing game, and cannot say so before it has the results.
+        may_count = (lambda _: True) if self._plan.policy.has_bracket else format.includes
         for game_id, size in sizes.items():
             with suppress(ArenaError):  # the store has no such game
                 stored = store.game(game_id)

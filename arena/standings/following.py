@@ -6,7 +6,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from arena.analysis import VERSION
-from arena.formats.ladder import Entry
+from arena.formats.interface import Entry
 from arena.formats.plan import Plan
 from arena.lifecycle.events import PublicEvent
 from arena.referee.record import PlayedGame, Ruling, Void
@@ -18,7 +18,7 @@ from arena.storage.results import History, Store, StoredGame
 
 
 def tally_of(plan: Plan) -> Tally:
-    return LadderTally(plan) if plan.format_name == "ladder" else Tally(plan)
+    return LadderTally(plan) if plan.policy.rates_versions else Tally(plan)
 
 
 def analysis_of(tally: Tally) -> Analysis | None:
@@ -73,7 +73,7 @@ class Follower:
 
     def _counts_the_same_games(self, plan: Plan) -> bool:
         before = self.plan
-        keeps_games = plan.format_name == "ladder" or plan.entered >= before.entered
+        keeps_games = plan.policy.is_open_ended or plan.entered >= before.entered
         with_same_bots = replace(
             before,
             bots=plan.bots,
@@ -142,7 +142,7 @@ class Follower:
             waits={bot: count for bot, count in store.waits().items() if bot in plan.bots},
             analysis=analysis_of(self.tally),
             bracket=self.tally.bracket(),
-            entries=list(self._entries) if plan.format_name == "ladder" else None,
+            entries=list(self._entries) if plan.policy.is_open_ended else None,
             actions=store.rulings() + actions_of(events),
             phase=store.state().phase if has_log else None,
             events=events if has_log else None,

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from arena.formats.ladder import Entry, Ladder
+from arena.formats.interface import Entry
+from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
 from arena.referee.record import PlayedGame, Void
 from arena.standings.model import Row

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from arena.formats.ladder import Entry
+from arena.formats.interface import Entry
 from arena.formats.plan import Ranking
 from arena.lifecycle.events import Place, PublicEvent
 from arena.lifecycle.machine import Phase
@@ -137,7 +137,7 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
         return {row.bot: row.version for row in self.overall if row.version is not None}
 
     @property
-    def is_open_ladder(self) -> bool:
+    def is_open_ended(self) -> bool:
         if self.entries is None or self.phase == "cancelled":
             return False
         return not (self.entries and self.entries[-1].closes)

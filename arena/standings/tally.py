@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from arena.engine.evaluator import unsupported_reason
+from arena.formats import new_format
 from arena.formats.deals import Scheduled
-from arena.formats.interface import rank_by
-from arena.formats.knockout import Knockout
-from arena.formats.ladder import Entry
+from arena.formats.interface import Entry, rank_by
 from arena.formats.plan import Plan
 from arena.protocol.messages import FAULT_KINDS
 from arena.referee.record import PlayedGame, Void, percentile_ms
@@ -89,7 +88,7 @@ class Tally:
     """With analysis it has a twin, `adjusted`, which is told each game once its luck is known."""
 
     def __init__(self, plan: Plan, *, is_adjusted: bool = False) -> None:
-        self.plan, self.format, self._is_adjusted = plan, plan.format(), is_adjusted
+        self.plan, self.format, self._is_adjusted = plan, new_format(plan), is_adjusted
         has_twin = plan.analysis and not is_adjusted
         self.adjusted = type(self)(plan, is_adjusted=True) if has_twin else None
         self.games, self.doubts = 0, doubts_of(plan)
@@ -133,8 +132,12 @@ class Tally:
         """Those of its overall row."""
         return self.overall[bot]
 
+    def verdict_on(self, bot: str) -> str:
+        """Return a sentence that compares the bot's last two versions, or "" if there is none."""
+        return ""
+
     def bracket(self) -> list[MatchResult] | None:
-        if not isinstance(self.format, Knockout):
+        if not self.plan.policy.has_bracket:
             return None
         return [
             MatchResult(
@@ -200,7 +203,7 @@ class Tally:
         ranking = skills if skills and skills.index and self.plan.ranking == "skill" else ratings
         # Bots rank by the figure as it is published.
         shown = {bot: round(ranking.rating(bot), 1) for bot in ranking.index}
-        ranks, by_rating = self.format.rank(shown), not isinstance(self.format, Knockout)
+        ranks, by_rating = self.format.rank(shown), not self.plan.policy.has_bracket
         tiers = {bot: self._tier(bot, totals[bot]) for bot in ranks}
         if not {_WITHDREW_EARLY, _NEVER_MOVED}.isdisjoint(tiers.values()):
             ranks = rank_by({bot: -(tiers[bot] * len(ranks) + ranks[bot]) for bot in ranks}, ranks)
@@ -227,7 +230,7 @@ class Tally:
         Otherwise a team could win a round by withdrawing after a lucky start.
         """
         if not own.games:
-            return _ORDINARY if isinstance(self.format, Knockout) else _NO_GAMES
+            return _ORDINARY if self.plan.policy.has_bracket else _NO_GAMES
         if self.plan.ranks_idle_last and not own.has_moved:
             return _NEVER_MOVED
         why = self.plan.inactive.get(bot)

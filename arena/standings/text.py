@@ -148,7 +148,7 @@ def progress_in_words(board: Leaderboard) -> str:
         return f"reopened, {counted(board.games_played, 'game')}"
     if board.finished:
         return f"finished, {counted(board.games_played, 'game')}"
-    if board.is_open_ladder:
+    if board.is_open_ended:
         return f"an open ladder, {counted(board.games_played, 'game')} so far"
     return f"not finished, {board.games_played:,} of {counted(board.games_planned, 'game')} played"
 

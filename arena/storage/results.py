@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from arena.formats.deals import Members, seating, seed_hash
-from arena.formats.ladder import Entry
+from arena.formats.interface import Entry
 from arena.formats.plan import Plan
 from arena.lifecycle.events import Event
 from arena.lifecycle.machine import Refused, RoundState, replay

@@ -15,8 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from arena.formats.deals import seed_hash
-from arena.formats.interface import Format
-from arena.formats.ladder import Entry
+from arena.formats.interface import Entry, Format
 from arena.formats.plan import Plan
 from arena.lifecycle.events import Event
 from arena.lifecycle.machine import apply

@@ -20,8 +20,8 @@ PACES = {"slow": 1000, "normal": 600, "fast": 250}  # milliseconds a move
 
 
 async def _call(round: Round, _: Logged) -> str:
-    round.bots.wake(round.plan.bots if round.is_open_ladder else round.bots.causes_of_absence())
-    return f"Called {'all' if round.is_open_ladder else 'the absent'} bots again."
+    round.bots.wake(round.plan.bots if round.is_open_ended else round.bots.causes_of_absence())
+    return f"Called {'all' if round.is_open_ended else 'the absent'} bots again."
 
 
 async def _forfeit(round: Round, logged: Logged) -> str:
@@ -83,7 +83,7 @@ async def step(
     scheduled: ScheduledRound, logged: Logged, answer: Callable[[str, bool], None]
 ) -> None:
     """Ask for a knockout's next game. `answer` is called once it is known whether there is one."""
-    if scheduled.tournament.format != "knockout":
+    if not scheduled.tournament.policy.has_bracket:
         raise ArenaError("only a knockout has a next game.")
     round = await scheduled.begin()
     if not round.state.has_games_left:

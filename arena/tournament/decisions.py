@@ -53,15 +53,17 @@ def close(round: StoredRound, deadline: Deadline, request: str | None = None) ->
     if state.is_over or state.phase == "closing":
         raise ArenaError("the round is closed already.")
     with round.store.changing():
-        if state.phase == "pending" or (plan.has_fixed_schedule and not round.store.has_games()):
+        if state.phase == "pending" or (
+            plan.policy.has_fixed_schedule and not round.store.has_games()
+        ):
             round.take_in(None)
             round.store.reveal_seeds(fixed_too=False)
             event: Event = Cancelled(text="Cancelled the round, which had no games.")
         elif round.format.is_finished:
             event = Closed(text="Closed the round.")
-        elif plan.has_fixed_schedule:
+        elif plan.policy.has_fixed_schedule:
             event = _early_end(round)
-        elif plan.is_open_ladder:
+        elif plan.is_open_ended:
             event = _closing_of_ladder(round, deadline)
         elif state.phase == "replaying":
             raise ArenaError("its voided games must be played first. Forfeit any absent bots.")
@@ -195,7 +197,7 @@ def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str],
                 decisions.void(round, wanted)
             for sentence in consequences_of_voiding(round.state, tournament):
                 say(sentence)
-            if of_season and not round.state.is_knockout:  # its file does not name the final
+            if of_season and not round.state.policy.has_bracket:  # its file does not name the final
                 say("A final that has a game is not drawn again, whatever the season's table says.")
     return len(games)
 

@@ -71,7 +71,7 @@ def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
     written = set(tournament.names) - teams
     gone, new = played - written - teams, written - played
     fixed = store.recorded_plan()
-    are_bots_fixed = fixed is not None and (fixed.closed or not fixed.has_fixed_schedule)
+    are_bots_fixed = fixed is not None and (fixed.closed or not fixed.policy.has_fixed_schedule)
     # A bot that only left was removed on purpose, unless reading the files raised a doubt.
     if gone and (new or tournament.warnings) and not are_bots_fixed:
         hint = f", while {_listed(new)} never played" if new else ""
@@ -112,7 +112,7 @@ def refuse_contradictions(tournament: Tournament, store: Store) -> None:
 
 def refuse_empty_bracket(tournament: Tournament) -> None:
     """Raise `ArenaError` if the round is a knockout whose bracket cannot be drawn yet."""
-    if tournament.format != "knockout":
+    if not tournament.policy.has_bracket:
         return
     with within(tournament.path):
         if (seeding := tournament.seeding) and final_order(seeding) is None:
@@ -130,13 +130,15 @@ def _contradiction(tournament: Tournament, store: Store) -> str | None:
         return None
     if (format := stored_format(store)) != tournament.format:
         return f'format has changed from "{format}" to "{tournament.format}"'
-    if (fixed := store.recorded_plan()) and format in ("knockout", "ladder"):
+    policy = tournament.policy
+    if (fixed := store.recorded_plan()) and not policy.has_fixed_schedule:
         if fixed.variants.keys() != {rules.name for rules in tournament.variants}:
             return "variants has changed"
-        if format == "knockout" and fixed.best_of != tournament.best_of:
+        if policy.has_bracket and fixed.best_of != tournament.best_of:
             return f"best_of has changed from {fixed.best_of} to {tournament.best_of}"
         for part in fixed.variants.values():
-            if format == "ladder" and part.games != whole_rotations(tournament.games, part.rules):
+            games = whole_rotations(tournament.games, part.rules)
+            if policy.has_game_quota and part.games != games:
                 return f"games has changed from {part.games} to {tournament.games}"
     if (deals := store.setting("deals")) != tournament.deals:
         return f'deals has changed from "{deals}" to "{tournament.deals}"'

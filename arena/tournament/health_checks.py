@@ -8,7 +8,6 @@ import trio
 from arena.bots.entrant import Entrant, Hosted, Launched
 from arena.bots.versions import ContentVersion
 from arena.bots.waking import say_hello
-from arena.formats.ladder import Ladder
 from arena.tournament.round import Round
 
 PING_S = 15.0
@@ -39,7 +38,7 @@ class HealthChecker:
         return [
             bot
             for bot in round.bots.entrants.values()
-            if round.is_open_ladder or round.bots.is_awaited(bot.name)
+            if round.is_open_ended or round.bots.is_awaited(bot.name)
             if self._pinged_at.get(bot.name, -math.inf) <= before
         ]
 
@@ -52,11 +51,7 @@ class HealthChecker:
         round, name, now = self._round, bot.name, trio.current_time()
         self._pinged_at[name] = now
         answers, version = await _sign_of_life(bot)
-        is_new = (
-            isinstance(round.format, Ladder)
-            and round.is_open_ladder
-            and version not in (None, round.format.present.get(name))
-        )
+        is_new = round.is_open_ended and version not in (None, round.format.present.get(name))
         last = self._wakings.get(name)
         if not (answers and (is_new or round.bots.is_awaited(name))):
             self._wakings.pop(name, None)

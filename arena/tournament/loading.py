@@ -99,7 +99,7 @@ class _Loader:
     def final(self, season_path: Path, path: Path, season: Season | None = None) -> Tournament:
         with within(f"{season_path}: final"):
             final = self._as_written(path)
-            if final.format != "knockout":
+            if not final.policy.has_bracket:
                 raise ArenaError(f'{path.name} must have format = "knockout".')
             if (final.seeding_path or season_path).resolve() != season_path.resolve():
                 raise ArenaError(f"the season seeds its final: remove seeding from {path.name}.")

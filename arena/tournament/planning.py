@@ -11,11 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from arena.config.model import Season, Tournament, whole_rotations
+from arena.formats import new_format
 from arena.formats.deals import Members
-from arena.formats.interface import RoundFormat
-from arena.formats.ladder import Entry, Ladder
+from arena.formats.interface import Entry, RoundFormat
 from arena.formats.pairings import select_pairings
-from arena.formats.plan import WITHOUT_BOT, FormatName, Inactivity, Plan, VariantPlan
+from arena.formats.plan import WITHOUT_BOT, Inactivity, Plan, VariantPlan
+from arena.formats.policy import DEFAULT_FORMAT, POLICIES, FormatName
 from arena.lifecycle.machine import RoundState
 from arena.publishing.publication import refuse_if_store_is_lost, round_folder
 from arena.rules import Rules
@@ -55,7 +56,7 @@ def plan_of_next_run(tournament: Tournament, store: Store) -> Plan:
 
 def _plan_of_files(tournament: Tournament, store: Store, inactive: dict[str, Inactivity]) -> Plan:
     terms = _terms_of_file(tournament, store, set(tournament.names) - inactive.keys(), {})
-    if terms.format_name == "knockout":
+    if terms.policy.has_bracket:
         seeding = seeding_of(tournament)
         return replace(terms, bots=tuple(sorted(seeding)), seeding=seeding)
     return replace(terms, bots=tuple(sorted(tournament.names)), inactive=inactive)
@@ -68,7 +69,7 @@ def _plan_of_earlier_release(tournament: Tournament, store: Store) -> Plan:
         fixed = replace(finished, closed=True)  # a season's round closes as it finishes
     if fixed is None:
         return _plan_of_files(tournament, store, {})
-    bots = tuple(sorted(tournament.names)) if fixed.is_open_ladder else fixed.bots
+    bots = tuple(sorted(tournament.names)) if fixed.is_open_ended else fixed.bots
     return _with_presentation(replace(fixed, bots=bots), tournament, is_closed=fixed.closed)
 
 
@@ -80,7 +81,9 @@ def terms_of(
     `in_play` has the tables that may have a game which is not stored yet.
     """
     terms = state.terms
-    if terms and (state.has_been_closed or (not terms.has_fixed_schedule and store.has_games())):
+    if terms and (
+        state.has_been_closed or (not terms.policy.has_fixed_schedule and store.has_games())
+    ):
         terms = _with_presentation(terms, tournament, is_closed=state.has_been_closed)
     else:
         seated = {bot for bot in state.bots if state.inactive.get(bot) not in WITHOUT_BOT}
@@ -98,16 +101,16 @@ def _terms_of_file(
         # Games keep the model that first rated them, so that an upgrade moves no rank.
         deals, model = store.setting("deals"), store.setting("rating_model") or FIRST_MODEL
         format = stored_format(store)
-    bots, variants = tuple(sorted(seated)), {}
+    policy, bots, variants = POLICIES[format], tuple(sorted(seated)), {}
     for written in tournament.variants:
         rules = store.played_rules(written.name) or written
         tables = None
-        if format == "round-robin":
+        if policy.selects_pairings(rules.players):
             begun = in_play.get(rules.name, ())
             tables = _pairings(rules, bots, tournament.max_tables, store, begun)
         variants[rules.name] = VariantPlan(
             rules=rules,
-            games=0 if format == "knockout" else whole_rotations(tournament.games, rules),
+            games=whole_rotations(tournament.games, rules) if policy.has_game_quota else 0,
             tables=tables,
         )
     challengers = set(map(name_key, tournament.challengers))
@@ -119,7 +122,7 @@ def _terms_of_file(
         rating_model=model,
         format_name=format,
         challengers=tuple(bot for bot in bots if name_key(bot) in challengers),
-        best_of=tournament.best_of if format == "knockout" else 0,
+        best_of=tournament.best_of if policy.has_bracket else 0,
     )
     return _with_presentation(terms, tournament, is_closed=False)
 
@@ -139,7 +142,7 @@ def _with_presentation(plan: Plan, tournament: Tournament, *, is_closed: bool) -
 
 def stored_format(store: Store) -> FormatName:
     stored: FormatName | None = store.setting("format")
-    return stored or "round-robin"
+    return stored or DEFAULT_FORMAT
 
 
 def seeding_of(tournament: Tournament, without: Collection[str] = ()) -> tuple[str, ...]:
@@ -155,27 +158,27 @@ def seeding_of(tournament: Tournament, without: Collection[str] = ()) -> tuple[s
 
 def resume_format(plan: Plan, store: Store, history: History | None = None) -> RoundFormat:
     """The plan's format, which has been told all that is in the store."""
-    format = plan.format()
-    if isinstance(format, Ladder):
-        follow_ladder(format, (history or History()).news(store))
+    format = new_format(plan)
+    if plan.policy.is_open_ended:
+        follow_history(format, (history or History()).news(store))
     for stored in store.standing_games():
         format.record(stored.game.scheduled, stored.game.winners)
     return format
 
 
-def follow_ladder(ladder: Ladder, news: Iterable[StoredGame | Entry]) -> None:
+def follow_history(format: RoundFormat, steps: Iterable[StoredGame | Entry]) -> None:
     """Tell a ladder of entries and games, in the order in which they became public."""
-    for step in news:
+    for step in steps:
         if isinstance(step, Entry):
-            ladder.enter(step)
+            format.enter(step)
         else:
-            ladder.follow(step.game.scheduled, step.game.versions, step.game.winners)
+            format.follow(step.game.scheduled, step.game.versions, step.game.winners)
 
 
 def _pairings(
     rules: Rules, bots: tuple[str, ...], max_tables: int, store: Store, in_play: Collection[Members]
 ) -> tuple[Members, ...] | None:
-    if rules.players == 2 or math.comb(len(bots), rules.players) <= max_tables:
+    if math.comb(len(bots), rules.players) <= max_tables:
         return None
     chosen = store.selection(rules.name)
     wanted = (bots, max_tables, rules.players)

@@ -136,7 +136,7 @@ def events_so_far(plan: Plan, store: Store, *, is_finished: bool) -> Iterator[Ev
     yield Configured(terms=bare)
     # These have games that do not count now, so their return must be published.
     left = sorted(store.bot_names() - plan.entered)
-    if plan.format_name == "knockout":
+    if plan.policy.has_bracket:
         yield Drawn(seeding=plan.seeding)
         left = []
     else:

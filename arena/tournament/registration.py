@@ -59,7 +59,7 @@ def uploaded_entrant(
         token=token,
         cwd=str(tournament.registration.uploads_folder / upload),
         sandbox=tournament.sandbox,
-        version_is_content=tournament.format == "ladder",
+        version_is_content=tournament.policy.rates_versions,
         of_team=True,
     )
 

@@ -14,8 +14,6 @@ from arena.bots.supervisor import supervising
 from arena.config.model import Tournament
 from arena.formats.deals import Scheduled, seed_hash
 from arena.formats.interface import RoundFormat
-from arena.formats.knockout import Knockout
-from arena.formats.ladder import Ladder
 from arena.formats.plan import Plan
 from arena.lifecycle.machine import RoundState
 from arena.referee.record import FinishedGame, PlayedGame
@@ -78,8 +76,8 @@ class Round:
         return self.stored.plan
 
     @property
-    def is_open_ladder(self) -> bool:
-        return self.state.has_games_left and self.plan.is_open_ladder
+    def is_open_ended(self) -> bool:
+        return self.state.has_games_left and self.plan.is_open_ended
 
     async def change(self, change: Callable[[], _Result]) -> _Result:
         """Call something that uses the store, and then tell the bots and the runner what is new.
@@ -111,10 +109,10 @@ class Round:
         bots.set_forfeiting(self.state.forfeiting)
         is_first = not bots.entrants
         changed = bots.enter(stored.entrants)
-        if isinstance(ladder := self.format, Ladder) and self.is_open_ladder:
+        if self.is_open_ended:
             # After a restart, the health checks find the known bots that have changed.
-            bots.wake(bot for bot in changed if not (is_first and bot in ladder.present))
-        if self._runner is not None and (self.plan != before or self.is_open_ladder):
+            bots.wake(bot for bot in changed if not (is_first and bot in self.format.present))
+        if self._runner is not None and (self.plan != before or self.is_open_ended):
             self._runner.enter()
 
     async def follow(self, tournament: Tournament) -> None:
@@ -137,7 +135,7 @@ class Round:
         """Whether a batch would have anything to do."""
         if not self.state.has_games_left or self.is_awaiting_checks:
             return False
-        if self.is_open_ladder and self.bots.to_wake:
+        if self.is_open_ended and self.bots.to_wake:
             return True
         # It is asked often, and a round robin that is held up has many pairings to go through.
         key = self._revision, self.holding_up
@@ -148,7 +146,7 @@ class Round:
     @property
     def is_awaiting_checks(self) -> bool:
         """Whether it must wait for the check of an upload that came in time."""
-        return bool(self.stored.awaited_checks) and not self.is_open_ladder
+        return bool(self.stored.awaited_checks) and not self.is_open_ended
 
     @property
     def holding_up(self) -> set[str]:
@@ -166,7 +164,6 @@ class Round:
     async def step(self, options: RunOptions, show: _Show) -> None:
         """Play a knockout's next game alone. It is stored only after `show` has had it."""
         format = self.format
-        assert isinstance(format, Knockout)
         format.only = self.next_playable()
         try:
             if format.only is not None:
@@ -218,7 +215,7 @@ class Round:
                 nursery.start_soon(self._keep_storing, options)
                 nursery.start_soon(self.folder.keep_current)
                 await runner.gather()
-                if not self.is_open_ladder:  # that has no total until its bots are stored
+                if not self.is_open_ended:  # that has no total until its bots are stored
                     self._show_progress()
                 is_busy = True
                 while is_busy:  # a ladder names more games once those before are stored
@@ -266,7 +263,7 @@ class Round:
             await self.change(self._store_unstored)
             self._show_progress()
         # An open ladder finds other rivals for those of an absent bot.
-        if options.forfeit_absent and not self.is_open_ladder and self.holding_up:
+        if options.forfeit_absent and not self.is_open_ended and self.holding_up:
             due = {bot for series in self.format.due() for bot in series.members}
             if absent := self.holding_up & due:
                 await self.change(partial(self._forfeit, absent))

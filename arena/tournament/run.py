@@ -55,7 +55,7 @@ def run_and_publish(
     """Begin the round if need be, play what it has left, and publish it."""
     prepare_to_publish(folder, tournament.private_paths, progress.say)
     now = datetime.now(UTC)
-    only_closes = options.close and tournament.format != "ladder"
+    only_closes = options.close and not tournament.policy.is_open_ended
     if not only_closes and (options.fresh or not is_finished(tournament)):
         refuse_without_sandbox(tournament)
     _wait_for_checks(tournament, options, now, progress)
@@ -105,9 +105,9 @@ def _deadline(
     tournament: Tournament, state: RoundState, options: RunOptions, now: datetime
 ) -> Deadline | None:
     """Return the deadline for the uploads that this run would play, if there is one."""
-    if state.has_been_closed or (state.deadline and tournament.format != "ladder"):
+    if state.has_been_closed or (state.deadline and not tournament.policy.is_open_ended):
         return state.deadline if state.has_games_left else None
-    if tournament.format == "ladder":
+    if tournament.policy.is_open_ended:
         return (
             deadline_of(tournament.ends_at, now) if _must_close(tournament, options, now) else None
         )
@@ -117,7 +117,7 @@ def _deadline(
 def _prepare(stored: StoredRound, options: RunOptions, progress: Progress, now: datetime) -> None:
     """Make the changes that come before play."""
     tournament, store = stored.tournament, stored.store
-    is_cancelling = options.close and stored.plan.has_fixed_schedule
+    is_cancelling = options.close and stored.plan.policy.has_fixed_schedule
     if stored.state.phase == "pending" and not is_cancelling:
         stored.begin(deadline_of(tournament.starts_at, now))
     elif stored.state.has_games_left and not store.has_games():
@@ -144,7 +144,7 @@ async def _run(
         async with trio.open_nursery() as nursery:
             if round.tournament.registration is not None:
                 await nursery.start(_follow_teams, round)
-            if round.is_open_ladder:
+            if round.is_open_ended:
                 round.bots.wake(round.plan.bots)
             await round.play(options)
             nursery.cancel_scope.cancel()
@@ -228,7 +228,7 @@ def run_season(
                 round = load_round_of(season, round, skip_bad_folders=options.forfeit_absent)
                 summary = run_and_publish(round, own_folder, options, progress)
                 last, is_settled = (round, summary), result_of(round).listed.is_settled
-                is_held_up |= not (summary.board.finished or summary.board.is_open_ladder)
+                is_held_up |= not (summary.board.finished or summary.board.is_open_ended)
             elif round.store_path.exists() and not (is_published and state.phase != "finished"):
                 publish_only(round, own_folder, progress)
             if is_early and not is_settled:

@@ -38,7 +38,7 @@ Job = Literal["batch", "analysis"]  # what takes the machine. One round has one 
 
 def starts_by_itself(tournament: Tournament) -> bool:
     """Return whether a round with no `starts_at` plays at once. Teams need time to enter most."""
-    is_ready = tournament.format == "ladder" or tournament.registration is None
+    is_ready = tournament.policy.is_open_ended or tournament.registration is None
     return is_ready and tournament.season is None
 
 
@@ -122,8 +122,8 @@ class ScheduledRound:
         return self.state.phase == "cancelled" or self.state.places is not None
 
     @property
-    def is_open_ladder(self) -> bool:
-        return self.round is not None and self.round.is_open_ladder
+    def is_open_ended(self) -> bool:
+        return self.round is not None and self.round.is_open_ended
 
     @property
     def is_on(self) -> bool:
@@ -144,7 +144,7 @@ class ScheduledRound:
 
     @property
     def must_close(self) -> bool:
-        return self.is_open_ladder and _has_come(self.tournament.ends_at)
+        return self.is_open_ended and _has_come(self.tournament.ends_at)
 
     @property
     def must_begin(self) -> bool:

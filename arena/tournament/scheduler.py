@@ -254,7 +254,7 @@ class Scheduler:
             if between_batches and scheduled.job:
                 return False
             round = await scheduled.open()
-            if action.kind == "close" and round.is_open_ladder:
+            if action.kind == "close" and round.is_open_ended:
                 deadline = deadline_of(round.tournament.ends_at, logged.at)
                 if not await scheduled.may_close(deadline):
                     return False
@@ -311,12 +311,12 @@ class Scheduler:
             if owing and Shared.CORES not in self._requested.values():
                 self._start_job(owing[0], "analysis")
             elif ready := [each for each in rounds if each.can_play]:
-                self._start_job(min(ready, key=lambda each: each.is_open_ladder), "batch")
+                self._start_job(min(ready, key=lambda each: each.is_open_ended), "batch")
             return
         if not busy.has_played_in_batch:  # a long build must not use the batch's time up
             self._batch_ends_at = trio.current_time() + LADDER_BATCH_S
-        others = [each for each in rounds if not each.is_open_ladder]
-        gives_way = busy.is_open_ladder and (
+        others = [each for each in rounds if not each.is_open_ended]
+        gives_way = busy.is_open_ended and (
             trio.current_time() > self._batch_ends_at
             or any(each.must_open or each.can_play for each in others)
         )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from arena.bots.entrant import Entrant, Launched
 from arena.config.model import BY_TEAM, Tournament, Unavailable
 from arena.formats.deals import Members
-from arena.formats.ladder import Entry, Ladder
+from arena.formats.interface import Entry
 from arena.formats.plan import Plan
 from arena.lifecycle.events import (
     Closed,
@@ -32,7 +32,7 @@ from arena.tournament.file_checks import refuse_empty_bracket
 from arena.tournament.lineup import bots_to_play, teams_by, with_missing_bots
 from arena.tournament.loading import with_teams
 from arena.tournament.planning import (
-    follow_ladder,
+    follow_history,
     make_plan,
     resume_format,
     seeding_of,
@@ -88,7 +88,7 @@ class StoredRound:
 
     def _load_format(self, plan: Plan) -> None:
         self._history = History()
-        self._ladder_news: list[StoredGame | Entry] = []
+        self._unfollowed: list[StoredGame | Entry] = []
         self.format = resume_format(plan, self.store, self._history)
         self.attempts = Counter(void.scheduled for void in self.store.voids())
 
@@ -100,11 +100,11 @@ class StoredRound:
 
     def _refresh(self) -> None:
         """Read what the format has yet to learn. Between batches, tell it at once."""
-        if isinstance(self.format, Ladder):
-            self._ladder_news += self._history.news(self.store)
+        if self.plan.policy.is_open_ended:
+            self._unfollowed += self._history.news(self.store)
         if not self.is_in_a_batch:
             plan = make_plan(self.tournament, self.store)
-            if _needs_new_format(self.plan, plan):
+            if not self.format.can_change_to(plan):
                 self._load_format(plan)
             self._update_format(plan)
 
@@ -115,9 +115,8 @@ class StoredRound:
     def _update_format(self, plan: Plan) -> None:
         if plan != self.plan:
             self.format.change_plan(plan)
-        news, self._ladder_news = self._ladder_news, []
-        if isinstance(self.format, Ladder):
-            follow_ladder(self.format, news)
+        steps, self._unfollowed = self._unfollowed, []
+        follow_history(self.format, steps)
 
     def record(self, *events: Event, request: str | None = None) -> str:
         """Add events to the round's log, and return their published sentences."""
@@ -126,13 +125,14 @@ class StoredRound:
 
     def begin(self, deadline: Deadline) -> None:
         """Start a round that is pending, with the uploads that were received by the deadline."""
-        is_ladder = self.tournament.format == "ladder"
+        # An open-ended round takes uploads until it is closed.
+        cutoff = None if self.tournament.policy.is_open_ended else deadline
         started = Started(
-            uploads_until=None if is_ladder else deadline.at,
-            is_deadline_announced=deadline.is_announced and not is_ladder,
+            uploads_until=cutoff.at if cutoff else None,
+            is_deadline_announced=cutoff is not None and cutoff.is_announced,
         )
         with self.store.changing():
-            self.take_in(None if is_ladder else deadline)
+            self.take_in(cutoff)
             refuse_empty_bracket(self.tournament)
             self.record(started)
         self.follow_own_change()
@@ -175,7 +175,7 @@ class StoredRound:
         self._note_unavailable()
 
     def _deadline(self) -> Deadline | None:
-        if not self.state.is_open_ladder:
+        if not self.state.is_open_ended:
             return self.state.deadline
         ends_at = self.tournament.ends_at
         return Deadline(ends_at, True) if ends_at and ends_at <= datetime.now(UTC) else None
@@ -198,7 +198,7 @@ class StoredRound:
         )
         if is_new_format and not self.store.has_games():
             self.take_terms()
-        if self.state.is_knockout and not (self.is_in_a_batch or self.store.has_games()):
+        if self.state.policy.has_bracket and not (self.is_in_a_batch or self.store.has_games()):
             self._draw_bracket()
         events = changes_of_bots(self.state, self.tournament, played, self._games_left)
         self.record(*events)
@@ -210,7 +210,7 @@ class StoredRound:
     def _note_tables_in_play(self) -> None:
         """Note the tables at which this batch may have begun a game, so that all stay selected."""
         for name, part in self.plan.variants.items():
-            if self.plan.format_name == "round-robin" and part.rules.players > 2:
+            if self.plan.policy.selects_pairings(part.rules.players):
                 self._tables_in_play[name].update(self.plan.pairings(name))
 
     def _draw_bracket(self) -> None:
@@ -233,7 +233,7 @@ class StoredRound:
             self.store.save_plan(plan, self.tournament.max_tables, self.tournament.seed)
 
     def _games_left(self, bot: str) -> int:
-        if not self.plan.has_fixed_schedule:
+        if not self.plan.policy.has_fixed_schedule:
             return 0
         return sum(len(numbers) for _, members, numbers in self.format.due() if bot in members)
 
@@ -250,18 +250,18 @@ class StoredRound:
                 continue
             folder, chosen = Path(bot.cwd), state.uploads.get(bot.name)
             if chosen is not None:
-                may_change = state.is_open_ladder and chosen.upload != folder.name
+                may_change = state.is_open_ended and chosen.upload != folder.name
                 if not may_change or self._is_being_placed(
                     bot.name, folder.with_name(chosen.upload)
                 ):
                     continue
-            if not state.is_open_ladder and folder.is_dir():
+            if not state.is_open_ended and folder.is_dir():
                 keep_for_good(folder)
             self.record(UploadChosen(bot=bot.name, upload=folder.name, bot_file=stored_bot(bot)))
 
     def _is_being_placed(self, bot: str, upload: Path) -> bool:
         """Return whether a ladder has games left for the bot's upload, and that can play them."""
-        is_owed_games = isinstance(self.format, Ladder) and self.format.is_owed_games(bot)
+        is_owed_games = self.format.is_owed_games(bot)
         return is_owed_games and upload.is_dir() and bot not in self.store.absences()
 
     def _note_unavailable(self) -> None:
@@ -275,7 +275,7 @@ class StoredRound:
                 self._say(f"{bot} is absent: {cause}.")
                 now = datetime.now(UTC)
                 self.store.add_absence(Absence(bot, now, cause, b"", b"", public_cause))
-        self._enter_on_ladder({})
+        self._store_entry({})
 
     def conclude(self) -> None:
         """Record that the round has finished, or has games again. A season's round then closes."""
@@ -315,7 +315,7 @@ class StoredRound:
                     self._note_version(event.name, event.hello.version)
                     versions[event.name] = event.hello.version or ""
             store.add_games(games, self.format)
-            self._enter_on_ladder(versions)
+            self._store_entry(versions)
         self._refresh()
 
     def end_batch(self) -> None:
@@ -324,12 +324,12 @@ class StoredRound:
         self.store.reveal_seeds(fixed_too=False)
         self._refresh()
 
-    def _enter_on_ladder(self, versions: dict[str, str | None]) -> None:
+    def _store_entry(self, versions: dict[str, str | None]) -> None:
         """Store an entry for the bots that have come, gone or changed on an open ladder."""
-        if isinstance(ladder := self.format, Ladder) and self.state.is_open_ladder:
-            playing = self.state.active - self.unavailable.keys()
-            now = {b: v if b in playing else None for b, v in (ladder.present | versions).items()}
-            if changed := {bot: now[bot] for bot in now if now[bot] != ladder.present.get(bot)}:
+        if self.state.is_open_ended:
+            playing, present = self.state.active - self.unavailable.keys(), self.format.present
+            now = {b: v if b in playing else None for b, v in (present | versions).items()}
+            if changed := {bot: now[bot] for bot in now if now[bot] != present.get(bot)}:
                 self.store.add_entry(changed)
 
     def _note_version(self, bot: str, version: str | None) -> None:
@@ -338,21 +338,10 @@ class StoredRound:
             self.store.add_version(bot, version)
             if before is None:
                 return
-            if isinstance(self.format, Ladder):
+            if self.plan.policy.rates_versions:
                 self._say(f'{bot} has changed its version from "{before}" to "{version}".')
             else:
                 self._say(
                     f'Warning: {bot} changed its version from "{before}" to "{version}" within '
                     "this tournament. Its earlier games stand, unless `arena redo` voids them."
                 )
-
-
-def _needs_new_format(before: Plan, after: Plan) -> bool:
-    """Return whether a format that was made for one plan cannot go on under the other."""
-    if before.format_name != after.format_name:
-        return True
-    if after.has_fixed_schedule:
-        return False
-    return any(
-        getattr(before, key) != getattr(after, key) for key in ("seeding", "best_of", "variants")
-    )

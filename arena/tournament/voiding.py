@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from arena.config.model import Tournament
+from arena.formats import new_format
 from arena.formats.interface import RoundFormat
-from arena.formats.ladder import Ladder
 from arena.lifecycle.machine import RoundState
 from arena.referee.record import PlayedGame
 from arena.storage.results import Store
@@ -43,17 +43,11 @@ def games_to_void(request: VoidRequest, store: Store, format: RoundFormat) -> li
     through a voided one.
     """
 
-    def is_played_again(game: PlayedGame) -> bool:
-        is_closing = isinstance(format, Ladder) and format.is_closing
-        return not is_closing or (
-            isinstance(format, Ladder) and format.is_closing_game(game.scheduled)
-        )
-
     if (bot := bot_to_void(request, store.state())) is None:
         _, game, _, void_reason = store.game(request.game or "")
         if void_reason is not None:
             raise ArenaError(f"game {game.game} is void already: {void_reason}")
-        if not is_played_again(game):
+        if not format.can_replay(game.scheduled):
             raise ArenaError(
                 f"game {game.game} came before the ladder closed, so it does not count."
             )
@@ -62,10 +56,10 @@ def games_to_void(request: VoidRequest, store: Store, format: RoundFormat) -> li
         keys = {
             game.key
             for _, game, _, _ in store.games()
-            if bot in game.seats and is_played_again(game)
+            if bot in game.seats and format.can_replay(game.scheduled)
             if not request.only_forfeits or game.seats.index(bot) in game.forfeits
         }
-    games, bracket = [], format.plan.format() if store.state().is_knockout else None
+    games, bracket = [], new_format(format.plan) if store.state().policy.has_bracket else None
     for _, game, _, _ in store.games():
         if game.key in keys or (bracket and not bracket.includes(game.scheduled)):
             games.append(game)
@@ -81,7 +75,7 @@ def consequences_of_voiding(
 
     `final` is the state of the season's final, if that is known and is another round.
     """
-    if state.is_knockout:
+    if state.policy.has_bracket:
         yield "Every later game that came about through a voided one is voided too."
     elif state.terms and state.terms.season and (state.is_over or state.is_reopened):
         yield (

@@ -325,7 +325,7 @@ class LiveSite:
 def _holding_up(format: RoundFormat, absent: set[str], board: Leaderboard) -> tuple[str, ...]:
     """Return the absent bots that the round waits for, or none if some game can do without them."""
     needed: set[str] = set()
-    for series in format.due() if absent and not board.is_open_ladder else ():
+    for series in format.due() if absent and not board.is_open_ended else ():
         if absent.isdisjoint(series.members):
             return ()
         needed |= absent.intersection(series.members)

@@ -34,8 +34,8 @@ def next_deadline(loaded: Tournament | Season) -> NextDeadline | None:
 def _announced(round: Tournament, takes_uploads: bool) -> Iterator[NextDeadline]:
     is_for_uploads = takes_uploads and round.registration is not None
     if round.starts_at:
-        is_ladder = round.format == "ladder"  # it takes uploads until it closes
-        yield NextDeadline(round.name, "starts", round.starts_at, is_for_uploads and not is_ladder)
+        ends_uploads = is_for_uploads and not round.policy.is_open_ended
+        yield NextDeadline(round.name, "starts", round.starts_at, ends_uploads)
     if round.ends_at:
         yield NextDeadline(round.name, "closes", round.ends_at, is_for_uploads)
 

@@ -23,7 +23,7 @@ from flask import Blueprint, Response, current_app, request
 from markupsafe import Markup
 
 from arena.config.model import Season, Tournament
-from arena.formats.knockout import BracketMatch, Knockout
+from arena.formats.interface import BracketMatch, RoundFormat
 from arena.lifecycle.machine import RoundState
 from arena.publishing.publication import ROUNDS
 from arena.rules.describe import ENDINGS_IN_WORDS
@@ -96,7 +96,7 @@ def game_so_far(shown: ShownGame, round: Tournament) -> dict[str, Any]:
     }
 
 
-def bracket_slides(format: Knockout) -> list[list[Column]]:
+def bracket_slides(format: RoundFormat) -> list[list[Column]]:
     """Return the bracket's columns, slide by slide.
 
     A large bracket leaves out the early stages that are over, and slides that name no bot yet.
@@ -117,7 +117,6 @@ def bracket_slides(format: Knockout) -> list[list[Column]]:
 
 def headline(pages: Pages, state: RoundState, shown: ShownGame | None) -> dict[str, object]:
     """Return the match that is on or next as `now`, and the absent bots that matches wait for."""
-    assert isinstance(pages.format, Knockout)
     matches = pages.format.matches
     if shown is not None:
         own = (match for match in matches if match.members == shown.showing.game.members)
@@ -196,7 +195,7 @@ def _slides() -> list[_Slide]:
         return _slides_of(live_site())
     rounds = _rounds_on_now(season)
     slides = [slide for site in rounds for slide in _slides_of(site)]
-    if any(site.state().is_knockout and site.state().has_games_left for site in rounds):
+    if any(site.state().policy.has_bracket and site.state().has_games_left for site in rounds):
         return slides  # the room is waiting for the next game
     board = live_sites().season_board(season)
     has_points = any(each.finished or each.provisional for each in board.rounds)
@@ -209,7 +208,7 @@ def _rounds_on_now(season: Season) -> list[LiveSite]:
     sites = live_sites()
     listed = {site: site.result().listed for site in map(sites.of, season.all_rounds)}
     under_way = [site for site, each in listed.items() if each.begun and not each.finished]
-    ladders = [site for site in under_way if site.state().is_open_ladder]
+    ladders = [site for site in under_way if site.state().is_open_ended]
     scheduled = [site for site in under_way if site not in ladders]
     if scheduled:
         playing = [site for site in scheduled if sites.is_playing(site.tournament())]
@@ -233,7 +232,7 @@ def _slides_of(site: LiveSite) -> list[_Slide]:
 def _contents(pages: Pages) -> Sequence[list[Column] | _Standings]:
     """Return a round's slides: its bracket, or every bot overall and the top of each variant."""
     board = pages.board
-    if board.bracket and isinstance(pages.format, Knockout):
+    if board.bracket:
         return bracket_slides(pages.format)
     starts = range(0, len(board.overall) or 1, _SLIDE_ROWS)
     if len(board.variants) == 1:

@@ -5,6 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from arena.formats import new_format
 from arena.formats.deals import Scheduled
 from arena.formats.match import Match
 from arena.formats.plan import Plan, VariantPlan
@@ -20,8 +21,8 @@ def plan_of(bots, deals="independent"):
 
 
 FORMATS = {
-    "round robin": lambda: plan_of("abcd").format(),
-    "paired round robin": lambda: plan_of("abcd", "paired").format(),
+    "round robin": lambda: new_format(plan_of("abcd")),
+    "paired round robin": lambda: new_format(plan_of("abcd", "paired")),
     "match": lambda: Match(("a", "b"), VARIANTS, 300),
     "sequential test": lambda: Match(("a", "b"), VARIANTS, 5000, SequentialTest(0, 50)),
 }
@@ -70,7 +71,7 @@ def test_a_sequential_test_stops_early_and_ranks_the_winner_first():
 
 
 def test_a_round_robin_keeps_its_results_while_bots_come_and_go():
-    format = plan_of("abc").format()
+    format = new_format(plan_of("abc"))
     play_out(format, random.Random(1))
     format.change_plan(replace(format.plan, bots=tuple("abd")))
     assert (format.games_played, format.is_finished) == (6, False)
@@ -80,5 +81,5 @@ def test_a_round_robin_keeps_its_results_while_bots_come_and_go():
 
 
 def test_equal_ratings_share_a_rank_and_bots_with_no_games_the_last():
-    ranks = plan_of("abcde").format().rank({"c": 1600, "b": 1500, "a": 1500})
+    ranks = new_format(plan_of("abcde")).rank({"c": 1600, "b": 1500, "a": 1500})
     assert list(ranks.items()) == [("c", 1), ("a", 2), ("b", 2), ("d", 4), ("e", 4)]

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from arena.formats import new_format
 from arena.formats.knockout import MOST_DRAWS
 from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS
@@ -13,17 +14,19 @@ from tests.support.simulated import due_games
 
 def knockout(size, best_of=5, variants=("short",)):
     seeding = tuple(f"seed {number:02}" for number in range(1, size + 1))
-    return Plan(
-        name="",
-        deals="independent",
-        bots=seeding,
-        variants={
-            name: VariantPlan(rules=PRESETS[name], games=0, tables=None) for name in variants
-        },
-        format_name="knockout",
-        seeding=seeding,
-        best_of=best_of,
-    ).format()
+    return new_format(
+        Plan(
+            name="",
+            deals="independent",
+            bots=seeding,
+            variants={
+                name: VariantPlan(rules=PRESETS[name], games=0, tables=None) for name in variants
+            },
+            format_name="knockout",
+            seeding=seeding,
+            best_of=best_of,
+        )
+    )
 
 
 def play_out(format, winners_of, dice):

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from arena.formats import new_format
 from arena.formats.deals import Scheduled
 from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS, custom_rules
@@ -20,7 +21,7 @@ from tests.support.strategies import seeded
 def round_robin(bots, games, rules=PRESETS["classic"], *, paired=False, variants="v"):
     parts = dict.fromkeys(variants, VariantPlan(rules=rules, games=games, tables=None))
     deals = "paired" if paired else "independent"
-    return Plan(name="", deals=deals, bots=tuple(sorted(bots)), variants=parts).format()
+    return new_format(Plan(name="", deals=deals, bots=tuple(sorted(bots)), variants=parts))
 
 
 def dispatcher_for(concurrency, games, *, seats=2, workers=1, **options):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from arena.bots.entrant import Hosted, Launched
 from arena.bots.supervisor import supervising
+from arena.formats import new_format
 from arena.formats.plan import Plan, VariantPlan
 from arena.referee.record import FinishedGame
 from arena.runner.messages import RunnerSettings
@@ -31,7 +32,7 @@ async def next_games(runner, count):
 
 
 async def test_it_goes_on_after_idling_once_a_newcomer_enters(steady):
-    format, (a, b, c) = PLAN.format(), (Hosted(name=name, url=steady.url) for name in "abc")
+    format, (a, b, c) = new_format(PLAN), (Hosted(name=name, url=steady.url) for name in "abc")
     settings = RunnerSettings(limits=PATIENT, seed="s")
     async with (
         supervising() as supervisors,
@@ -47,7 +48,7 @@ async def test_it_goes_on_after_idling_once_a_newcomer_enters(steady):
 
 
 async def test_a_newcomer_in_mid_play_doubles_no_game(steady):
-    format, bots = PLAN.format(), [Hosted(name=name, url=steady.url) for name in "abc"]
+    format, bots = new_format(PLAN), [Hosted(name=name, url=steady.url) for name in "abc"]
     settings = RunnerSettings(limits=PATIENT, seed="s")
     async with (
         supervising() as supervisors,
@@ -64,7 +65,7 @@ async def test_a_newcomer_in_mid_play_doubles_no_game(steady):
 async def test_launched_bots_that_do_not_fit_into_memory_play_in_waves(tmp_path, steady):
     keys = {"command": ("$PYTHON", "bot.py"), "cwd": str(write_bot(tmp_path))}
     bots = [*(Launched(name=name, **keys) for name in "abcd"), Hosted(name="e", url=steady.url)]
-    format, at_once = replace(PLAN, bots=tuple("abcde")).format(), []
+    format, at_once = new_format(replace(PLAN, bots=tuple("abcde"))), []
     settings = RunnerSettings(limits=PATIENT, seed="s", memory_mb=3 * 512)
     async with (
         supervising() as supervisors,
@@ -88,7 +89,7 @@ async def test_a_build_and_the_games_of_launched_bots_take_turns(tmp_path, stead
     ]
     built = replace(bots[0], name="c", cwd=str(write_bot(tmp_path / "c")), build=build)
     variants = {"brief": VariantPlan(rules=BRIEF, games=12, tables=None)}
-    format = replace(PLAN, bots=tuple("abc"), variants=variants).format()
+    format = new_format(replace(PLAN, bots=tuple("abc"), variants=variants))
     async with (
         supervising() as supervisors,
         running(format, bots, supervisors, RunnerSettings(limits=PATIENT, seed="s")) as runner,

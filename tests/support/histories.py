@@ -144,7 +144,7 @@ class History:
         driver = self.driver
         if driver.state.phase == "pending" and self.model.starts_at:
             self._checked(lambda: self._decide(Step("start")))
-        if driver.is_open_ladder and self.model.ends_at and not driver.must_wait_to_close:
+        if driver.is_open_ended and self.model.ends_at and not driver.must_wait_to_close:
             self._checked(driver.end_batch)
             self._checked(lambda: self._decide(Step("close")))
 
@@ -249,7 +249,7 @@ class History:
             case "void" | "void-game":
                 self._void(on)
             case "close":
-                was_open_ladder = driver.is_open_ladder
+                was_open_ladder = driver.is_open_ended
                 if driver.must_wait_to_close:
                     return
                 decisions.close(round, driver.closing_deadline)
@@ -353,7 +353,7 @@ class History:
                 added = restarted.store.events()[event_count:]
                 assert {type(each).__name__ for each in added} <= _AT_THE_END_OF_A_BATCH, added
                 return
-            if not (round.is_in_a_batch and driver.is_open_ladder):  # withheld games bring more
+            if not (round.is_in_a_batch and driver.is_open_ended):  # withheld games bring more
                 assert due_games(restarted.format) == due_games(round.format)
             assert restarted.attempts == +round.attempts
 
@@ -379,7 +379,7 @@ class History:
             self.take(Step("reopen"))
         if driver.state.phase == "pending":
             self.take(Step("start"))
-        if driver.is_open_ladder:
+        if driver.is_open_ended:
             self.take(Step("close"))
         if driver.state.has_games_left:
             self.take(Step("all-games"))
@@ -397,7 +397,7 @@ class History:
         """They must be, unless the organiser or a team has since dropped games."""
         events, model = self._board.events, self.model
         played = {game.scheduled for game in model.standing_games()}
-        if not self.driver.round.plan.has_fixed_schedule:
+        if not self.driver.round.plan.policy.has_fixed_schedule:
             return
         for event in reversed(events):
             if event.action in ("withdraw", "remove", "amend") or "unplayed" in event.text:

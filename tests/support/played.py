@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from arena.bots.entrant import Sample
 from arena.config.model import Tournament
+from arena.formats import new_format
 from arena.formats.deals import Scheduled, seed_hash
 from arena.protocol.transcript import Transcript
 from arena.referee.record import (
@@ -47,14 +48,14 @@ def fill_store(tournament, *, faulty=(), limit=None, start=0):
         store.save_plan(plan, tournament.max_tables, tournament.seed)
         store.add_seed(SEED, fixed=True)
         schedule = itertools.islice(_schedule(plan), start, limit)
-        games = [_play(plan.format(), game, skill, faulty) for game in schedule]
-        store.add_games(games, plan.format())
+        games = [_play(new_format(plan), game, skill, faulty) for game in schedule]
+        store.add_games(games, new_format(plan))
         store.reveal_seeds(fixed_too=limit is None)
     return plan
 
 
 def _schedule(plan):
-    for variant, members, numbers in plan.format().due():
+    for variant, members, numbers in new_format(plan).due():
         yield from (Scheduled(variant, members, number) for number in numbers)
 
 

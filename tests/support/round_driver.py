@@ -201,12 +201,12 @@ class Driver:
         return deadline_of(self.model.ends_at, self.model.now)
 
     @property
-    def is_open_ladder(self):
-        return self.state.has_games_left and self.round.plan.is_open_ladder
+    def is_open_ended(self):
+        return self.state.has_games_left and self.round.plan.is_open_ended
 
     @property
     def must_wait_to_close(self):
-        return self.is_open_ladder and bool(teams_by(self.tournament, self.closing_deadline)[1])
+        return self.is_open_ended and bool(teams_by(self.tournament, self.closing_deadline)[1])
 
     def absent(self):
         """Return the bots that hold games up."""
@@ -217,7 +217,7 @@ class Driver:
         """Finish up to `count` games in a batch, and leave the next in play. Return how many."""
         round, played = self.round, 0
         if not round.is_in_a_batch:
-            if not self.state.has_games_left or (round.awaited_checks and not self.is_open_ladder):
+            if not self.state.has_games_left or (round.awaited_checks and not self.is_open_ended):
                 return 0
             self._batches += 1
             self._seed, self._found = f"seed {self._batches}", {}

@@ -164,7 +164,7 @@ class ServedHistory:
             state = store.state()
             if not state.has_games_left:
                 return False
-            if state.is_open_ladder and not list(store.entries()):
+            if state.is_open_ended and not list(store.entries()):
                 return True  # it has yet to wake its bots
             absent = store.absences().keys() - state.forfeiting
             due = resume_format(state.plan, store).due()
@@ -193,7 +193,7 @@ class ServedHistory:
         for bot, why in self._state().departed.items():
             if why == "removed":
                 self._do("restore", team=bot)
-        if self._state().is_open_ladder:
+        if self._state().is_open_ended:
             self._do("close")
         self._do("call")
         eventually(lambda: not self._state().has_games_left)

@@ -4,7 +4,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from arena.formats.deals import Scheduled
-from arena.formats.ladder import Entry
+from arena.formats.interface import Entry
 from arena.formats.plan import Plan, VariantPlan
 from arena.referee.record import PlayedGame
 from arena.rules import PRESETS, Ending

@@ -63,7 +63,7 @@ async def test_a_bot_that_answers_pings_but_stays_absent_is_called_ever_more_sel
     monkeypatch, autojump_clock
 ):
     class Absent:
-        is_open_ladder, format, calls = False, None, []
+        is_open_ended, format, calls = False, None, []
         bots = property(lambda self: self)
 
         def is_awaited(self, _):

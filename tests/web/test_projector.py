@@ -6,6 +6,7 @@ import itertools
 import pytest
 from playwright.sync_api import expect
 
+from arena.formats import new_format
 from arena.formats.deals import Scheduled
 from arena.storage.results import read_store
 from arena.tournament.planning import make_plan
@@ -44,7 +45,7 @@ def test_every_match_that_is_due_is_on_a_slide_of_at_most_32(tmp_path, count):
 
     cup = write_tournament(tmp_path, [f"bot {n}" for n in range(count)], 'format = "knockout"')
     with read_store(cup.store_path) as store:
-        format = make_plan(cup, store).format()
+        format = new_format(make_plan(cup, store))
     while due := list(format.due()):
         slides = [[m for _, column in each for m in column] for each in bracket_slides(format)]
         assert all(len(matches) <= 32 for matches in slides)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from arena.config.model import MAX_BOTS, MAX_LADDER_SEATS
-from arena.formats.ladder import Entry
+from arena.formats.interface import Entry
 from arena.formats.plan import Plan
 from arena.lifecycle.events import Closed, Configured, PublicEvent, Removed, Voided
 from arena.lifecycle.machine import Refused, RoundState, apply

@@ -115,10 +115,10 @@ def verify(
         scheduled = game.scheduled
         try:
             # The entry that gave a ladder this game may still be on its way, like the standings.
-            if not format.includes(scheduled) and not (counted_state and board.is_open_ladder):
+            if not format.includes(scheduled) and not (counted_state and board.is_open_ended):
                 raise Mismatch(f"it is none of the games in {PLAN_FILE}")
             rules = format.variants.get(game.variant)
-            seated = game.seats if plan.format_name == "match" else game.members
+            seated = game.seats if plan.policy.is_comparison else game.members
             if not rules or {len(seated), len(game.versions or game.seats)} != {rules.players}:
                 raise Mismatch("it does not have a bot and a version for each seat of its variant")
             if game.seed_sha256 not in seeds:

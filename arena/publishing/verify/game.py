@@ -101,7 +101,7 @@ class LuckCheck:
 
     def __init__(self, plan: Plan, analysis: Analysis | None, *, every: bool) -> None:
         """With `every`, recompute each game's luck even where a sample would do."""
-        decides_ranks = plan.ranking == "skill" and plan.format_name != "knockout"
+        decides_ranks = plan.ranking == "skill" and not plan.policy.has_bracket
         self.games = 0  # that have their luck
         self._plan, self._analysis, self._every = plan, analysis, every or decides_ranks
         self._is_ours = analysis is not None and analysis.evaluator == VERSION

@@ -12,8 +12,9 @@ from typing import TypeVar
 import msgspec
 
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, MAX_LADDER_SEATS, MAX_NAME_LENGTH
+from arena.formats import new_format
 from arena.formats.deals import Scheduled
-from arena.formats.plan import Plan, PublishedFormat, VariantPlan
+from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame, PlanFile
 from arena.publishing.publication import LEADERBOARD_FILE
 from arena.rules import PRESETS
@@ -124,40 +125,39 @@ def _check_plan(plan: Plan) -> None:
         raise Mismatch("its bots are not sorted, or one is listed twice")
     if not plan.variants:
         raise Mismatch("it has no variant")
-    bots = frozenset(plan.bots)
     for name, part in plan.variants.items():
-        if problem := _problem_of_variant(name, part, bots, plan.format_name):
+        if problem := _problem_of_variant(name, part, plan):
             raise Mismatch(f"the variant {quoted(name)} {problem}")
     if problem := _problem_of_format(plan):
         raise Mismatch(problem)
     per_bot = sum(part.games for part in plan.variants.values())
-    if plan.format_name == "ladder" and per_bot * len(bots) > MAX_LADDER_SEATS:
+    if plan.policy.is_open_ended and per_bot * len(plan.bots) > MAX_LADDER_SEATS:
         raise Mismatch(f"its bots times their games are over the limit of {MAX_LADDER_SEATS:,}")
-    if plan.format().games_planned > MAX_GAMES:
+    if new_format(plan).games_planned > MAX_GAMES:
         raise Mismatch(f"it has more games than the limit of {MAX_GAMES:,}")
 
 
 def _problem_of_format(plan: Plan) -> str | None:
-    format = plan.format_name
-    if (format != "round-robin" or plan.ended_early) and plan.rating_model == FIRST_MODEL:
+    policy = plan.policy
+    if (not policy.is_in_first_release or plan.ended_early) and plan.rating_model == FIRST_MODEL:
         return "format 1 has only round robins that are played to their end"
     if not _ascend(plan.challengers) or not plan.entered.issuperset(plan.challengers):
         return "its challengers are not some of its bots, in sorted order"
-    if plan.challengers and format != "gauntlet":
+    if plan.challengers and not policy.has_challengers:
         return "it has challengers, and is no gauntlet"
     if plan.ended_early and not plan.closed:
         return "only a round that is closed can have ended early"
     if not plan.entered.issuperset(plan.inactive):
         return "it marks a bot that it does not have"
-    if format == "match" and (len(plan.bots), plan.deals, plan.pairs > 0) != (2, "paired", True):
+    if policy.is_comparison and (len(plan.bots), plan.deals, plan.pairs > 0) != (2, "paired", True):
         return "a match has two bots, and some pairs of games on paired deals"
-    if plan.pairs and format != "match":
+    if plan.pairs and not policy.is_comparison:
         return "it has pairs, and is no match"
     if plan.ranking == "skill" and (not plan.analysis or plan.rating_model == FIRST_MODEL):
         return "it ranks by skill, which takes analysis and format 2"
-    if plan.analysis and format == "match":
+    if plan.analysis and policy.is_comparison:
         return "a match has no analysis"
-    if format != "knockout":
+    if not policy.has_bracket:
         return "it has a seeding, and is no knockout" if plan.seeding or plan.best_of else None
     if tuple(sorted(plan.seeding)) != plan.bots:
         return "its seeding does not have each bot once"
@@ -166,28 +166,26 @@ def _problem_of_format(plan: Plan) -> str | None:
     return None
 
 
-def _problem_of_variant(
-    name: str, part: VariantPlan, bots: frozenset[str], format: PublishedFormat
-) -> str | None:
-    rules, seats = part.rules, part.rules.players
+def _problem_of_variant(name: str, part: VariantPlan, plan: Plan) -> str | None:
+    rules, seats, policy = part.rules, part.rules.players, plan.policy
     if rules.name != name:
         return f"has the rules of {quoted(rules.name)}"
     if PRESETS.get(name_key(name), rules) != rules:
         return "is named as a preset, but has other rules"
-    if format in ("gauntlet", "knockout") and seats > 2:
-        return f"has too many seats for a {format}"
-    if part.games if format in ("knockout", "match") else part.games < 1 or part.games % seats:
+    if policy.needs_two_seats and seats > 2:
+        return f"has too many seats for a {plan.format_name}"
+    if (part.games < 1 or part.games % seats) if policy.has_game_quota else part.games:
         return f"has {part.games} games at a table, which is no positive multiple of its seats"
     if part.tables is None:
         return None
-    if format != "round-robin":
-        return f"has a list of tables, which a {format} never has"
+    if "max_tables" not in policy.file_keys:
+        return f"has a list of tables, which a {plan.format_name} never has"
     if seats == 2:
         return "has a list of tables, but with two seats every pair of bots meets"
     if not part.tables or len(part.selected) < len(part.tables):
         return "lists no table, or one twice"
     for table in part.tables:
-        if len(table) != seats or not _ascend(table) or not bots.issuperset(table):
+        if len(table) != seats or not _ascend(table) or not plan.entered.issuperset(table):
             return f"has a table that is not {seats} of the bots, in sorted order"
     return None
 
@@ -215,7 +213,7 @@ def _check_board(board: Leaderboard, plan: Plan) -> None:
             raise Mismatch("the analysis counts games that the standings do not")
         if not analysis.doubts.keys() <= plan.variants.keys():
             raise Mismatch(f"the analysis doubts a variant that is not in {PLAN_FILE}")
-    if (board.entries is not None) != (plan.format_name == "ladder"):
+    if (board.entries is not None) != plan.policy.is_open_ended:
         raise Mismatch("a ladder has entries, and no other format has")
-    if plan.ended_early and not (plan.has_fixed_schedule or board.phase == "cancelled"):
+    if plan.ended_early and not (plan.policy.has_fixed_schedule or board.phase == "cancelled"):
         raise Mismatch("only a round robin or a gauntlet can have ended early")

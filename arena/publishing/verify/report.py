@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
+from arena.formats import new_format
 from arena.formats.plan import Plan
 from arena.lifecycle.machine import RoundState
 from arena.referee.record import GameLimits, PlayedGame
@@ -85,20 +86,14 @@ def report(findings: Findings) -> str:
 
 def _schedule(plan: Plan) -> Iterator[str]:
     yield f"{counted(len(plan.bots), 'bot')}, on {plan.deals} deals."
-    if plan.challengers:
-        yield f"A gauntlet for {', '.join(plan.challengers)}."
-    if plan.format_name == "knockout":
-        yield f"A knockout, best of {plan.best_of}, seeded: {', '.join(plan.seeding)}."
-    if plan.format_name == "ladder":
-        yield f"{'A closed' if plan.closed else 'An open'} ladder, whose pairings follow the rule."
-    if plan.format_name == "match":
-        yield f"A match of {counted(plan.pairs, 'pair')} of games. Its length is not checked."
+    if description := new_format(plan).describe():
+        yield description
     if plan.ended_early:
         yield "The organiser closed it before all its games were played."
     for bot, why in plan.inactive.items():
         yield f"{bot} {_INACTIVITY[why]}."
     for name, part in plan.variants.items():
-        if plan.format_name in ("knockout", "ladder", "match"):
+        if not plan.policy.has_fixed_schedule:
             each = f": {counted(part.games, 'game')} for each version" if part.games else ""
             yield f"{name} ({_rules_in_words(part.rules)}){each}."
             continue

@@ -109,7 +109,7 @@ def _seeding_notes(board: SeasonBoard, found: dict[str, Findings]) -> Iterator[s
     plan = found[board.final.folder].plan
     table = {name_key(row.bot): row.bot for row in board.overall}
     seeded = list(map(name_key, plan.seeding))
-    if plan.format_name != "knockout":
+    if not plan.policy.has_bracket:
         raise Mismatch("the final is not a knockout")
     if seeded != [key for key in table if key in seeded]:
         yield (

@@ -109,7 +109,7 @@ def _most_pressing(rounds: dict[str, ShownRound]) -> str:
     scheduled = [
         slug
         for slug in unfinished
-        if rounds[slug].tournament.format != "ladder" or rounds[slug].state.has_been_closed
+        if not rounds[slug].tournament.policy.is_open_ended or rounds[slug].state.has_been_closed
     ]
     return (scheduled or unfinished or list(rounds)[-1:])[0]
 

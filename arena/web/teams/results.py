@@ -64,13 +64,11 @@ def own_rounds(team: Team, *, all_faults: bool = False) -> list[OwnRound]:
             continue
         if len(rounds) == 1 or site.result().listed.begun:
             own = _own_round(site, team.name, all_faults)
-            if team.url and own.state.is_open_ladder:
+            if team.url and own.state.is_open_ended:
                 own = own._replace(record=f"{own.record} {_HOW_TO_RAISE_THE_VERSION}")
             found.append(own)
     found = [each for each in found if each.is_listed or each.fault_count or not each.is_readable]
-    return sorted(
-        found, key=lambda each: (not each.state.has_games_left, each.state.is_open_ladder)
-    )
+    return sorted(found, key=lambda each: (not each.state.has_games_left, each.state.is_open_ended))
 
 
 def _own_round(site: LiveSite, bot: str, all_faults: bool) -> OwnRound:
@@ -111,9 +109,9 @@ def _record(row: Row | None, board: Leaderboard) -> str:
     if row is None:
         return "Your team is not in its standings."
     player = "your bot"
-    if board.is_open_ladder and row.version is not None:
+    if board.is_open_ended and row.version is not None:
         player = f'version "{row.version}"' if row.version else "your unnamed version"
-    kind = "closing game" if board.entries and not board.is_open_ladder else "game"
+    kind = "closing game" if board.entries and not board.is_open_ended else "game"
     if not row.games:
         return f"{player[:1].upper()}{player[1:]} has no {kind}s{'' if board.finished else ' yet'}."
     forfeits = f", and forfeited {row.forfeits:,}" if row.forfeits else ""

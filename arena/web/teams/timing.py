@@ -45,10 +45,10 @@ def _uploads(team: Team, tournament: Tournament) -> Iterator[str]:
         state = live_sites().of(round).state()
         if round.registration is None or state.is_over:
             continue
-        if state.is_knockout and team.name not in state.bots:
+        if state.policy.has_bracket and team.name not in state.bots:
             continue
         upload = chosen.upload if (chosen := state.uploads.get(team.name)) else None
-        if round.format == "ladder" and not state.has_been_closed:
+        if round.policy.is_open_ended and not state.has_been_closed:
             if upload not in (None, team.upload):
                 earlier = names.get(upload or "", "an earlier upload")
                 yield f"On {round.name}, a new upload waits until {earlier} is placed."
@@ -88,7 +88,7 @@ def _withdrawal(tournament: Tournament) -> str:
         return "The round has not begun, so it is simply not in it."
     if not state.takes_new_bots:
         return "Its results stay, and it forfeits any games that it has left."
-    if tournament.format == "ladder":
+    if tournament.policy.is_open_ended:
         return "Its row stays on the ladder, marked as withdrawn, and it gets no closing games."
     return (
         "The games that it has played stay in the standings, and the rest are dropped. If it "
