@@ -1,7 +1,11 @@
-"""Plays a new bot against an old one until a sequential test knows which is stronger."""
+"""This module plays a new bot against an old one until a sequential test has a verdict.
+
+It is the work behind `arena compare`. Each deal is played as a pair of games, with the seats
+swapped.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, field
@@ -14,17 +18,13 @@ from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
 from arena.referee.record import FinishedGame, PlayedGame
 from arena.rules import PRESETS, Rules
-from arena.runner.functions.runner import FunctionRunner
+from arena.runner import RunnerSettings
 from arena.runner.luck_workers import LuckWorkers
-from arena.runner.messages import RunnerSettings
+from arena.runner.runner import Runner, running
 from arena.stats.sequential import LLR_BOUND, SequentialTest, estimate
 
-# What plays servers is slow to import, and so is imported only where a bot is one.
-if TYPE_CHECKING:
-    from arena.bots.supervisor import Supervisors
-    from arena.bots.waking import Absent
+if TYPE_CHECKING:  # slow to import, and needed only with --out
     from arena.checks.kept_games import KeptGames
-    from arena.runner.runner import Event
 
 NAMES = "NEW", "OLD"
 Verdict = Literal["stronger", "not_stronger", "inconclusive"]
@@ -36,6 +36,8 @@ _VERDICTS: dict[bool | None, Verdict] = {
 
 
 class Side(Struct, kw_only=True):
+    """One bot's part of a comparison's result."""
+
     bot: str
     version: str | None = None
     wins: int = 0
@@ -45,6 +47,8 @@ class Side(Struct, kw_only=True):
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
+    """The result of a comparison, in the shape of its JSON report."""
+
     format: int = 1
     verdict: Verdict
     new: Side
@@ -64,22 +68,23 @@ class Comparison(Struct, frozen=True, kw_only=True):
     variants: tuple[str, ...]
     seed: str
     interrupted: bool = False
-    adjusted_pairs: int = 0  # the last so many were weighed without their luck
-    skill: float | None = None  # like `elo`, by all that the test weighed
+    adjusted_pairs: int = 0  # how many of the last pairs were weighed with their luck taken out
+    skill: float | None = None  # like `elo`, but with that luck taken out
     skill_low: float | None = None
     skill_high: float | None = None
 
 
 class MatchGames:
-    """Puts a match's games back in the order in which it counts them."""
+    """A buffer that puts a match's finished games back in the order of its schedule."""
 
     def __init__(self, match: Match) -> None:
         self._match, self._next = match, 0
         self.waiting: dict[int, FinishedGame] = {}
 
-    def newly_counted(self, event: "Event | None") -> list[FinishedGame]:
-        if isinstance(event, FinishedGame):
-            self.waiting[event.game.number] = event
+    def newly_counted(self, finished: FinishedGame | None = None) -> list[FinishedGame]:
+        """Add a game, and return the games that the match has counted since the last call."""
+        if finished is not None:
+            self.waiting[finished.game.number] = finished
         counted = []
         while self._next < 2 * self._match.pairs_counted and self._next in self.waiting:
             counted.append(self.waiting.pop(self._next))
@@ -106,7 +111,7 @@ def same_server(one: Entrant, other: Entrant) -> bool:
 
 
 class Comparing:
-    """One comparison. It has a result at any time, so also after an interruption."""
+    """A comparison in progress. It has a result at any time, even after an interruption."""
 
     def __init__(
         self,
@@ -132,7 +137,10 @@ class Comparing:
         self._match = Match(self._names, variants, max_games // 2, test, uses_luck=uses_luck)
         self._luck_workers, self._games_kept = LuckWorkers(), 0
         self._games = MatchGames(self._match)
+        functions, self._servers = _functions_and_servers(self._bots)
         self._settings = RunnerSettings(
+            functions=functions,
+            watch_reading=kept is not None,
             limits=conditions.limits,
             seed=seed,
             if_absent="stop",
@@ -141,69 +149,47 @@ class Comparing:
         self._on_progress: Callable[[SequentialTest], object] = lambda _: None
 
     async def play(self, on_progress: Callable[[SequentialTest], object]) -> None:
+        """Play until the test decides, the games run out or a bot is absent."""
         self._on_progress = on_progress
-        async with aclosing(self._luck_workers):
-            if all(isinstance(bot, Function | Sample) for bot in self._bots):
-                absent = await self._play_functions(None)
-            else:
-                absent = await self._play_with_servers()
+        supervisors = None
+        async with aclosing(self._luck_workers), AsyncExitStack() as stack:
+            if self._servers:
+                from arena.bots.supervisor import supervising  # slow to import
+
+                supervision = supervising(secrets=self._conditions.secrets)
+                supervisors = await stack.enter_async_context(supervision)
+            async with running(self._match, self._servers, supervisors, self._settings) as runner:
+                await self._play_games(runner)
         for side, name in zip(self._sides, self._names, strict=True):
-            side.absent = self._redacted(str(absent[name])) if name in absent else None
+            if name in runner.absent:
+                side.absent = self._redacted(str(runner.absent[name]))
 
-    async def _play_with_servers(self) -> "dict[str, Absent]":
-        from arena.bots.supervisor import supervising
-
-        servers = [bot for bot in self._bots if not isinstance(bot, Function)]
-        async with supervising(secrets=self._conditions.secrets) as supervisors:
-            if len(servers) < len(self._bots):
-                return await self._play_functions(supervisors)
-            return await self._play_over_http(servers, supervisors)
-
-    async def _play_functions(self, supervisors: "Supervisors | None") -> "dict[str, Absent]":
-        async with aclosing(FunctionRunner(self._match, supervisors, self._settings)) as runner:
-
-            def count(finished: FinishedGame) -> None:
-                if self._kept:
-                    self._kept.note_files(runner.files)
-                self._count(finished)
-
-            await runner.start(self._bots, watch_reading=self._kept is not None)
+    async def _play_games(self, runner: Runner) -> None:
+        try:
+            await runner.gather()
+        finally:  # the report of an interrupted comparison has the versions that are known
             self._note_versions(runner.versions)
-            if not runner.absent:
-                self._resume()
-            while not (runner.absent or self._match.is_finished):
-                await runner.play(count)
-                await self._analyse()
-        return runner.absent
-
-    async def _play_over_http(
-        self, servers: list[Entrant], supervisors: "Supervisors"
-    ) -> "dict[str, Absent]":
-        from arena.bots.http.bot import ReadyBot
-        from arena.runner.runner import running
-
-        asleep = set(self._names)
-        async with running(self._match, servers, supervisors, self._settings) as runner:
-            while True:
-                async for event in runner:
-                    if isinstance(event, ReadyBot):
-                        self._note_versions({event.name: event.hello.version})
-                        if asleep == {event.name}:  # no game has started yet
-                            self._resume()
-                            runner.enter(servers)
-                        asleep.discard(event.name)
-                    else:
-                        self._count(event)
-                if not self._match.to_analyse:
-                    return runner.absent
-                await self._analyse()
-                runner.enter()
+        if not runner.absent:
+            self._resume()
+        while not (runner.absent or self._match.is_finished):
+            runner.enter()  # resuming and analysing both change which games are due
+            async for event in runner:
+                if isinstance(event, FinishedGame):
+                    if self._kept:
+                        self._kept.note_files(runner.files_read)
+                    self._count(event)
+                else:
+                    self._note_versions(runner.versions)
+            if not self._match.to_analyse:
+                return
+            await self._analyse()
 
     async def _analyse(self) -> None:
-        """Counts the batch that waits for its luck, if one does. No game is in play meanwhile."""
-        if not (numbers := self._match.to_analyse):
-            return
-        games = [self._games.waiting[number].game for number in numbers]
+        """Work out the luck of the games that wait for it, and count them.
+
+        No game is in play meanwhile, so the analysis takes no core from a bot.
+        """
+        games = [self._games.waiting[number].game for number in self._match.to_analyse]
         known = {game.number: self._kept_luck(game) for game in games}
         new = [game for game in games if known[game.number] is None]
         rules = self._match.variants
@@ -212,7 +198,7 @@ class Comparing:
             if self._kept:
                 self._kept.luck.add(game, rules[game.variant], luck)
         self._match.add_luck([luck or () for luck in known.values()])
-        self._count(None)
+        self._count()
 
     def _kept_luck(self, game: PlayedGame) -> tuple[float, ...] | None:
         rules = self._match.variants[game.variant]
@@ -224,7 +210,7 @@ class Comparing:
                 side.version = (version := versions[name]) and self._redacted(version)
 
     def _resume(self) -> None:
-        """Counts the kept games, once the bots have said which versions they are."""
+        """Count the games that an earlier comparison kept. The bots' versions must be known."""
         if self._kept is None:
             return
         limits, seed = self._conditions.limits, self._settings.seed
@@ -241,8 +227,9 @@ class Comparing:
             for counted in self._games.newly_counted(finished):
                 _add_to_sides(counted, self._sides, self._secrets)
 
-    def _count(self, event: "Event | None") -> None:
-        if counted := self._games.newly_counted(event):
+    def _count(self, latest: FinishedGame | None = None) -> None:
+        """Add the newly counted games to the result, keep them, and show the progress."""
+        if counted := self._games.newly_counted(latest):
             for finished in counted:
                 _add_to_sides(finished, self._sides, self._secrets)
             if self._kept:
@@ -251,7 +238,10 @@ class Comparing:
             self._on_progress(self._test)
 
     def _as_kept(self, finished: FinishedGame) -> FinishedGame:
-        """Without secrets, and with both names even if one server played both sides."""
+        """Return a game as it is stored: without secrets, and with the names NEW and OLD.
+
+        Both names are used even if one server played both sides.
+        """
         game = finished.game
         sides = [side_at(game.number, seat) for seat in range(len(game.seats))]
         seats = tuple(NAMES[side] for side in sides)
@@ -265,6 +255,7 @@ class Comparing:
         )
 
     def publish(self) -> None:
+        """Write the published folder, if the games are being kept."""
         if self._kept:
             self._kept.publish(self._match)
 
@@ -277,6 +268,7 @@ class Comparing:
 
 
 def _has_known_luck(rules: Rules) -> bool:
+    """Return whether the evaluator can measure luck in this variant."""
     if rules in PRESETS.values():  # the evaluator knows them all, and is slow to import
         return True
     from arena.engine.evaluator import unsupported_reason
@@ -285,10 +277,25 @@ def _has_known_luck(rules: Rules) -> bool:
 
 
 def _as_new_and_old(new: Entrant | Function, old: Entrant | Function) -> list[Entrant | Function]:
+    """Rename the bots NEW and OLD. One server that plays both sides becomes one bot."""
     if isinstance(new, Hosted) and isinstance(old, Hosted) and same_server(new, old):
         limit = min(filter(None, (new.concurrency, old.concurrency)), default=None)
         return [replace(new, name="NEW", token=new.token or old.token, concurrency=limit)]
     return [replace(new, name="NEW"), replace(old, name="OLD")]
+
+
+def _functions_and_servers(
+    bots: Sequence[Entrant | Function],
+) -> tuple[list[Function | Sample], list[Entrant]]:
+    """Split the bots into those that are called directly and those that are reached over HTTP.
+
+    A sample bot can be either. It is a server only if its opponent is one.
+    """
+    functions = [bot for bot in bots if isinstance(bot, Function | Sample)]
+    servers: list[Entrant] = [bot for bot in bots if not isinstance(bot, Function | Sample)]
+    if servers and not any(isinstance(bot, Function) for bot in bots):
+        return [], [bot for bot in bots if not isinstance(bot, Function)]
+    return functions, servers
 
 
 def _add_to_sides(finished: FinishedGame, sides: list[Side], secrets: Sequence[str]) -> None:

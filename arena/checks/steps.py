@@ -1,8 +1,5 @@
 """The steps about the bot's server: its hello, connections, concurrency and latency."""
 
-# MERGED:
-# The steps that play whole games.
-
 import json
 import math
 import statistics
@@ -27,10 +24,10 @@ from arena.checks.probes import MIDGAME, OPENING, Question, eager, find, questio
 from arena.checks.subject import Stopped, Subject, fault_finding, house_player
 from arena.formats.deals import deal
 from arena.formats.match import Match, side_at
-from arena.referee.record import GameRecord
+from arena.referee.record import FinishedGame, GameRecord
 from arena.referee.referee import Referee, Seated
 from arena.rules import PRESETS, Rules
-from arena.runner.messages import RunnerSettings
+from arena.runner import RunnerSettings
 from arena.runner.runner import running
 from arena.system.text import counted
 
@@ -306,7 +303,8 @@ async def strength(
     fault: Finding | None = None
     async with running(match, entrants, supervisors, run) as runner:
         async for event in runner:
-            for game, _, evidence, _ in games.newly_counted(event):
+            finished = event if isinstance(event, FinishedGame) else None
+            for game, _, evidence, _ in games.newly_counted(finished):
                 opponent_faults += sum(side_at(game.number, each.seat) for each in game.faults)
                 own = [each for each in evidence if side_at(game.number, each.seat) == 0]
                 if own and fault is None:

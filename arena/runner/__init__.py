@@ -1,1 +1,39 @@
-"""Plays the games that a format names: in this process, on local workers or on Dask."""
+"""This package plays the games that a format schedules, on workers.
+
+A worker is a referee that plays the games that it is sent. It runs in this process, in a child
+process or on a Dask cluster. Start reading at `runner.py`.
+
+The HTTP client is slow to import, and a comparison of two Python functions does not need it. So
+the modules that such a comparison loads import it only for type checking, or where it is used.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from arena.bots.entrant import Function, Limits, Sample
+from arena.formats.deals import Scheduled
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunnerSettings:
+    """The settings under which a runner plays its games."""
+
+    limits: Limits
+    seed: str  # the secret from which every deal is derived
+    # "wait" holds back only an absent bot's games. "stop" ends the run, and the games that finished
+    # since that bot went down do not count.
+    if_absent: Literal["wait", "stop"] = "wait"
+    attempts: Mapping[Scheduled, int] = field(default_factory=dict)  # how often each was voided
+    # Whether a game that a failure of the arena cut short gets new cards, since bots saw the old.
+    redeal_lost_games: bool = False
+    workers: int = 1
+    dask: str | None = None  # the address of a Dask scheduler
+    # Bots that the workers import and call directly, with no HTTP. If there are any, each core
+    # gets a function worker, and `workers` and `dask` are not used.
+    functions: Sequence[Function | Sample] = ()
+    watch_reading: bool = False  # whether to report the files that those functions read
+    memory_mb: float = math.inf  # for all the launched bots that run at once
+    names_logs: bool = False  # whether notices name bots' logs, which then outlast the command
+    say: Callable[[str], object] = lambda _: None  # shows a notice to the user

@@ -1,11 +1,12 @@
-"""Decides which game starts next, and where. Pure: it is told what happens.
+"""This module decides which game starts next, and on which worker. It does no I/O.
 
-Pairings advance together, so that standings are fair at any moment. But no pairing waits for one
-with a slow or sleeping bot, so such a bot delays only its own games.
+A pairing is a set of bots that meet in one variant. Pairings advance together, so that the
+standings are fair at any moment. But no pairing waits for one that has a slow or sleeping bot, so
+such a bot delays only its own games.
+
+A slot is room for one request in flight to a bot, so a bot has as many slots as its concurrency. A
+pairing's level measures how far it has advanced.
 """
-
-# MERGED:
-# Shares each bot's concurrency among workers, so that together they never exceed it.
 
 import bisect
 import math
@@ -17,30 +18,40 @@ from typing import NamedTuple
 from arena.formats.deals import Members, Scheduled
 from arena.formats.interface import Format, Series
 
-# Enough to keep a bot busy while its opponents think. An outage costs these games and no more.
+# Open games for each slot. Two keep a bot busy while its opponents think, and a bot that goes down
+# loses no more than these.
 GAMES_PER_SLOT = 2
 _GAMES_PER_WORKER = 256
+_LEAD = 2  # how many levels a pairing may be ahead of its bots' other pairings
+_SLOW = 3  # a bot is slow above this many times the median latency, or the median time per slot
 
 
 @dataclass(eq=False)
 class Worker:
-    """A referee's event loop, here or in another process."""
+    """The dispatcher's record of one worker, which referees games in this process or another."""
 
     name: str
     machine: str
     fallback: bool = False  # it plays only the games that no other worker can
-    barred: set[str] = field(default_factory=set)  # bots that it cannot reach
+    most_games: int = _GAMES_PER_WORKER  # that it can have open at once
+    unreachable: set[str] = field(default_factory=set)  # bots that it cannot connect to
     open_games: int = 0
 
 
 @dataclass(slots=True)
 class _Share:
+    """The slots of one bot that one worker holds, and its open games of that bot."""
+
     slots: int
     open_games: int = 0
 
 
 class SlotAllocator:
-    """A worker holds some of a bot's slots for as long as it has a game of that bot open."""
+    """The division of each bot's slots among the workers.
+
+    Together the workers never exceed a bot's concurrency. A worker holds its share for as long as
+    it has a game of that bot open.
+    """
 
     def __init__(self) -> None:
         self.workers: list[Worker] = []
@@ -52,23 +63,27 @@ class SlotAllocator:
         self._held.setdefault(bot, {})
 
     def have_room(self) -> bool:
+        """Return whether any worker that may be needed can open another game."""
         others = [worker for worker in self.workers if not worker.fallback]
-        spare_needed = not others or any(worker.barred for worker in others)
-        workers = self.workers if spare_needed else others
-        return any(worker.open_games < _GAMES_PER_WORKER for worker in workers)
+        needs_fallback = not others or any(worker.unreachable for worker in others)
+        workers = self.workers if needs_fallback else others
+        return any(worker.open_games < worker.most_games for worker in workers)
 
     def worker_for(self, bots: Sequence[str]) -> Worker | None:
-        """The idlest worker that could open a game between `bots` now."""
+        """Return the least busy worker that could open a game between `bots` now, if any."""
         ready = [
             worker
-            for worker in self._reaching(bots)
-            if worker.open_games < _GAMES_PER_WORKER
+            for worker in self._workers_reaching(bots)
+            if worker.open_games < worker.most_games
             and all(self._has_room(bot, worker) for bot in bots)
         ]
         return min(ready, key=lambda worker: worker.open_games, default=None)
 
-    def _reaching(self, bots: Iterable[str]) -> list[Worker]:
-        able = [each for each in self.workers if not each.fallback and each.barred.isdisjoint(bots)]
+    def _workers_reaching(self, bots: Iterable[str]) -> list[Worker]:
+        """Return the ordinary workers that can reach all of `bots`, or else the fallback ones."""
+        able = [
+            each for each in self.workers if not each.fallback and each.unreachable.isdisjoint(bots)
+        ]
         return able or [each for each in self.workers if each.fallback]
 
     def _has_room(self, bot: str, worker: Worker) -> bool:
@@ -80,16 +95,18 @@ class SlotAllocator:
         return self._concurrency[bot] - sum(held.slots for held in self._held[bot].values())
 
     def open(self, bots: Sequence[str], worker: Worker) -> dict[str, int]:
-        """Notes a new game, and returns how many slots the worker holds of each bot."""
+        """Record a new game, and return how many slots of each bot the worker holds."""
         worker.open_games += 1
         for bot in bots:
             if worker not in self._held[bot]:
-                share = math.ceil(self._concurrency[bot] / len(self._reaching([bot])))
-                self._held[bot][worker] = _Share(min(share, self._free_slots(bot)))
+                share = math.ceil(self._concurrency[bot] / len(self._workers_reaching([bot])))
+                wanted = 1 if worker.most_games == 1 else share  # one game can use only one slot
+                self._held[bot][worker] = _Share(min(wanted, self._free_slots(bot)))
             self._held[bot][worker].open_games += 1
         return {bot: self._held[bot][worker].slots for bot in bots}
 
     def close(self, bots: Sequence[str], worker: Worker) -> None:
+        """Record a game's end, and free the slots that the worker no longer needs."""
         worker.open_games -= 1
         for bot in bots:
             held = self._held[bot][worker]
@@ -98,13 +115,9 @@ class SlotAllocator:
                 del self._held[bot][worker]
 
 
-_LEAD = 2  # how many levels a queue may be ahead of the others of its bots
-_SLOW = 3  # times the typical bot's latency, or its time per slot
-
-
 @dataclass(slots=True, eq=False)
 class PairingQueue:
-    """The numbers of one pairing's unstarted games. There can be millions, hence ranges."""
+    """The numbers of one pairing's unstarted games, as ranges because there can be millions."""
 
     variant: str
     members: Members
@@ -113,7 +126,11 @@ class PairingQueue:
 
     @property
     def level(self) -> int:
-        """How far on it is. A begun paired deal goes first, as it is shown only when whole."""
+        """How far the pairing has advanced. Lower levels are played first.
+
+        The rest of a paired deal that has begun gets a lower level, because the standings count
+        such a deal only once it is complete.
+        """
         deals, begun = divmod(self.numbers[0].start, self.games_per_deal)
         return deals if self.games_per_deal == 1 else 2 * deals - bool(begun)
 
@@ -130,24 +147,27 @@ _Choice = tuple[PairingQueue, Worker]
 
 
 class Assignment(NamedTuple):
+    """A game that has been given to a worker."""
+
     game: Scheduled
     worker: Worker
-    slots: dict[str, int]  # for each bot that plays; the queue's other members forfeit
+    slots: dict[str, int]  # the worker's slots of each bot that plays. Other members forfeit
 
 
 @dataclass(slots=True, eq=False)
 class _Bot:
+    """The dispatcher's record of one bot."""
+
     name: str
-    levels: dict[int, dict[PairingQueue, None]] = field(
-        default_factory=dict
-    )  # of unfinished queues
+    # Its queues that still have games, by level. Each inner dict is an ordered set.
+    levels: dict[int, dict[PairingQueue, None]] = field(default_factory=dict)
     open_games: list[Assignment] = field(default_factory=list)
     concurrency: int = 0  # 0 while it is not present
     forfeits: bool = False
     latency: float | None = None
-    keeps_pace: bool = False
-    floor: float = math.inf  # the lowest level of the queues that it can count on
-    has_better_queues: bool = True  # than those with slow or sleeping opponents
+    keeps_pace: bool = False  # it is present, has been timed, and is not slow
+    floor: float = math.inf  # the lowest level among its queues whose opponents all keep pace
+    has_quick_opponents: bool = True  # in some queue, no opponent is known to be slow or asleep
 
     @property
     def has_room(self) -> bool:
@@ -159,6 +179,12 @@ class _Bot:
 
 
 class Dispatcher:
+    """The queues of unstarted games, and the choice of which to start.
+
+    The runner tells it of every change to the bots, the workers and the games, and then calls
+    `assignments`.
+    """
+
     def __init__(self, format: Format) -> None:
         self.slots = SlotAllocator()
         self.is_draining = False
@@ -169,18 +195,19 @@ class Dispatcher:
         self._ready: dict[_Bot, None] = {}
 
     def add(self, series: Series) -> None:
+        """Queue some games of one pairing."""
         if self.is_draining:
             return
         variant, members, numbers = series
         if (queue := self._queues.get((variant, members))) is None:
             deal = self._format.sharing_cards(Scheduled(variant, members, numbers.start))
             queue = self._queues[variant, members] = PairingQueue(variant, members, len(deal))
-        self._unlist(queue)
+        self._unindex(queue)
         bisect.insort(queue.numbers, numbers, key=lambda each: each.start)
-        self._list(queue)
+        self._index(queue)
 
     def reload(self, under_way: Iterable[Scheduled] = ()) -> None:
-        """Replaces the unstarted games with those that the format has due."""
+        """Replace the queued games with those that the format has due, except `under_way`."""
         if self.is_draining:
             return
         self._queues.clear()
@@ -192,22 +219,22 @@ class Dispatcher:
             self._take(game)
 
     def drain(self) -> None:
-        """From now on, only the rest of a paired deal that is begun can start."""
+        """Drop the queued games and accept no more, except the rest of begun paired deals."""
         if self.is_draining:
             return
         self.is_draining = True
         for queue in self._queues.values():
-            self._unlist(queue)
+            self._unindex(queue)
             size = queue.games_per_deal
             begun = (each[: -each.start % size] for each in queue.numbers[:1])
             queue.numbers = list(filter(None, begun))
-            self._list(queue)
+            self._index(queue)
 
     def _take(self, game: Scheduled) -> None:
         if queue := self._queues.get((game.variant, game.members)):
-            self._unlist(queue)
+            self._unindex(queue)
             queue.remove(game.number)
-            self._list(queue)
+            self._index(queue)
 
     def _bot(self, name: str) -> _Bot:
         return self._bots.get(name) or self._bots.setdefault(name, _Bot(name))
@@ -216,7 +243,7 @@ class Dispatcher:
         return bool(self._bot(bot).levels)
 
     def pairings_left(self) -> list[Members]:
-        """The least advanced first."""
+        """Return the pairings that have unstarted games, the least advanced first."""
         queues = (queue for queue in self._queues.values() if queue.numbers)
         return [queue.members for queue in sorted(queues, key=lambda queue: queue.level)]
 
@@ -224,22 +251,27 @@ class Dispatcher:
         return bool(self._bot(bot).open_games)
 
     def arrive(self, name: str, concurrency: int) -> None:
+        """Record that a bot is present, so that its games can start."""
         bot = self._bot(name)
         bot.concurrency = concurrency
         self.slots.set_concurrency(name, concurrency)
         self._ready[bot] = None
 
     def leave(self, name: str, *, forfeits: bool = False) -> None:
-        """Its unstarted games wait until it arrives again, unless it `forfeits` them."""
+        """Hold back a bot's unstarted games until it arrives again.
+
+        If it `forfeits`, they start without it instead.
+        """
         bot = self._bot(name)
         bot.concurrency, bot.forfeits, bot.keeps_pace, bot.latency = 0, forfeits, False, None
         self.mark_all_ready()
 
     def mark_all_ready(self) -> None:
+        """Have the next call of `assignments` consider every bot."""
         self._ready.update(dict.fromkeys(self._bots.values()))
 
     def assignments(self) -> Iterator[Assignment]:
-        """Starts every game that can start now."""
+        """Yield every game that can start now, and record each as open."""
         while self._ready and self.slots.have_room():
             bot = next(iter(self._ready))
             del self._ready[bot]
@@ -260,20 +292,21 @@ class Dispatcher:
         return choice
 
     def finish(self, assignment: Assignment) -> None:
+        """Record that an open game is over."""
         self.slots.close(list(assignment.slots), assignment.worker)
         for name in assignment.slots:
             self._bots[name].open_games.remove(assignment)
         self._ready.update(dict.fromkeys(map(self._bot, assignment.game.members)))
 
     def put_back(self, assignment: Assignment) -> None:
-        """The game gave no result, and is to be played again."""
+        """Queue an open game again, because it gave no result."""
         self.finish(assignment)
         variant, members, number = assignment.game
         if self._format.includes(assignment.game):
             self.add(Series(variant, members, range(number, number + 1)))
 
     def note_latency(self, recent: Mapping[str, float]) -> None:
-        """Takes the mean latency of some bots' latest requests, and judges who is slow."""
+        """Record some bots' recent mean latencies, and decide anew which bots are slow."""
         for name, mean in recent.items():
             if (bot := self._bots[name]).concurrency:
                 if bot.latency is None:
@@ -292,13 +325,15 @@ class Dispatcher:
         if changed:
             self.mark_all_ready()
 
-    def _list(self, queue: PairingQueue) -> None:
+    def _index(self, queue: PairingQueue) -> None:
+        """File the queue under its level with each of its bots. Call this after changing it."""
         for bot in map(self._bot, queue.members):
             self._ready[bot] = None
             if queue.numbers:
                 bot.levels.setdefault(queue.level, {})[queue] = None
 
-    def _unlist(self, queue: PairingQueue) -> None:
+    def _unindex(self, queue: PairingQueue) -> None:
+        """Undo `_index`. Call this before changing the queue."""
         if queue.numbers:
             level = queue.level
             for bot in map(self._bot, queue.members):
@@ -307,11 +342,11 @@ class Dispatcher:
                     del bot.levels[level]
 
     def _best_queue(self, bot: _Bot) -> _Choice | None:
-        """The least advanced of the bot's queues that can start a game."""
+        """Return the least advanced of the bot's queues that can start a game, and a worker."""
         bots, levels = self._bots, sorted(bot.levels.items())
-        bot.floor = self._lowest(bot, levels, lambda other: other.keeps_pace)
-        bot.has_better_queues = math.isfinite(bot.floor) or math.isfinite(
-            self._lowest(bot, levels, lambda other: other.may_keep_pace)
+        bot.floor = self._lowest_level(bot, levels, lambda other: other.keeps_pace)
+        bot.has_quick_opponents = math.isfinite(bot.floor) or math.isfinite(
+            self._lowest_level(bot, levels, lambda other: other.may_keep_pace)
         )
         if not bot.has_room:
             return None
@@ -328,24 +363,27 @@ class Dispatcher:
                         return queue, worker
         return None
 
-    def _lowest(self, bot: _Bot, levels: _Levels, will_do: Callable[[_Bot], bool]) -> float:
-        """The lowest level of the bot's queues at which every opponent will do."""
+    def _lowest_level(
+        self, bot: _Bot, levels: _Levels, is_acceptable: Callable[[_Bot], bool]
+    ) -> float:
+        """Return the lowest level among the bot's queues whose opponents are all acceptable."""
         for level, queues in levels:
             for queue in queues:
                 for name in queue.members:
-                    if name != bot.name and not will_do(self._bots[name]):
+                    if name != bot.name and not is_acceptable(self._bots[name]):
                         break
                 else:
                     return level
         return math.inf
 
     def _is_fair(self, level: int, playing: list[str]) -> bool:
+        """Return whether a game at this level would hold back none of its bots' other games."""
         for name in playing:
             bot = self._bots[name]
             if level > bot.floor + _LEAD:
                 return False
-            # Slow and untimed opponents together get half of a bot's games at most.
-            if bot.has_better_queues and self._has_slow_opponent(playing, name):
+            # At most half of a bot's open games may be against slow or untimed opponents.
+            if bot.has_quick_opponents and self._has_slow_opponent(playing, name):
                 slow_games = sum(
                     self._has_slow_opponent(game.slots, name) for game in bot.open_games
                 )

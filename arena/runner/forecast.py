@@ -1,4 +1,7 @@
-"""Estimates the requests and the time that the due games will take, from practice requests."""
+"""This module estimates how many requests and how much time a round's remaining games take.
+
+It is behind `arena run --dry-run`. It wakes each bot, and times it on practice requests.
+"""
 
 import math
 import statistics
@@ -29,14 +32,18 @@ _PRACTICE_REQUESTS, _PRACTICE_S = 40, 2.0
 
 @dataclass(frozen=True)
 class BotSpeed:
+    """How fast one bot answered its practice requests."""
+
     bot: ReadyBot
     request_s: float
     decisions_per_request: float  # above 1 for a bot that sends plans
-    fault: BotFault | None  # its first in practice
+    fault: BotFault | None  # its first fault in practice, if any
 
 
 @dataclass
 class Forecast:
+    """The expected requests of the remaining games, and the times that limit how soon they end."""
+
     requests: Counter[str] = field(default_factory=Counter)  # by variant
     bot_requests: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     speeds: dict[str, BotSpeed] = field(default_factory=dict)
@@ -47,6 +54,7 @@ class Forecast:
 
 
 async def forecast(tournament: Tournament, due: Sequence[Series], workers: int) -> Forecast:
+    """Wake and time the bots, and return the estimate for playing `due` on `workers` workers."""
     result, rules, limits = Forecast(), tournament.variants[0], tournament.limits
     needed = {bot for series in due for bot in series.members}
     present: list[ReadyBot] = []
@@ -81,7 +89,7 @@ async def forecast(tournament: Tournament, due: Sequence[Series], workers: int) 
 
 
 async def _practise(bot: ReadyBot, player: Player, rules: Rules, limits: Limits) -> BotSpeed:
-    """The bot plays every seat of a practice game, for a moment."""
+    """Time a bot for a moment, as it plays every seat of a practice game."""
     transcript = practice_game(rules)
     game, seconds, moves = transcript.game, list[float](), 0
     first_fault: BotFault | None = None
@@ -101,7 +109,7 @@ async def _practise(bot: ReadyBot, player: Player, rules: Rules, limits: Limits)
 
 
 def _decisions_per_seat(rules: Rules) -> float:
-    """In games between bots that always take the first legal move."""
+    """Estimate a seat's decisions in one game, by simulating first-legal-move bots."""
     decisions = moves = games = 0
     while games < _SIMULATED_GAMES and moves < _SIMULATED_MOVES:
         game = Game(rules, b"forecast %d" % games)
@@ -113,8 +121,10 @@ def _decisions_per_seat(rules: Rules) -> float:
 
 
 def _add_up(result: Forecast, tournament: Tournament, due: Sequence[Series], workers: int) -> None:
+    """Fill in the totals of `result` from its bots' speeds."""
     decisions = {rules.name: _decisions_per_seat(rules) for rules in tournament.variants}
     speeds = result.speeds
+    # For each bot, in seconds: its own requests, all its games end to end, and its longest game.
     thinking, seated, longest = (dict.fromkeys(speeds, 0.0) for _ in range(3))
     for series in due:
         asked = {

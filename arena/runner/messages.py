@@ -1,57 +1,89 @@
-"""What the runner and a worker say to each other. Both ends run the same version."""
+"""This module defines the messages between the runner and its workers.
 
-# MERGED:
-# What a runner is told about how to play.
+The runner sends requests, and a worker sends back lists of reports. Both ends run the same version
+of the arena, so the messages need not stay compatible.
+"""
 
 import math
-from collections.abc import Callable, Mapping
+import socket
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias, TypeVar
+from pathlib import Path
+from typing import Generic, Protocol, TypeAlias, TypeVar
 
+import msgspec
 import trio
 from msgspec import Struct
 
-from arena.bots.entrant import Limits
-from arena.bots.http.bot import ReadyBot
-from arena.formats.deals import Deal, Scheduled
+from arena.bots.entrant import Function, Limits, Sample
+from arena.formats.deals import Deal
+from arena.protocol.messages import FaultKind
+from arena.protocol.replies import Choice
 from arena.referee.pacing import LinkWait, Pace, Wait
 from arena.referee.record import GameRecord
 from arena.rules import Rules
 
-# Each end sends something this often, even if it is an empty list.
+# Each end of a `Link` sends something this often, even if it is an empty list.
 HEARTBEAT_S = 1.0
+
+_Message = TypeVar("_Message")
+# The runner sends each bot's server as a `ReadyBot`. A function worker receives it undecoded, as
+# `msgspec.Raw`, and so imports the HTTP client only if a game has a server in it.
+_Server = TypeVar("_Server")
 
 
 class Setup(Struct, tag=True):
+    """The first request to a worker that plays over HTTP."""
+
     limits: Limits
-    cores: int
+    cores: int  # this worker's share of its machine's cores
 
 
-class PlayGame(Struct, tag=True):
-    """It holds the game's key, and never the secret."""
+class LoadFunctions(Struct, tag=True):
+    """The first request to a function worker. It names the bots to import."""
+
+    functions: list[Function]
+    samples: list[Sample]
+    limits: Limits
+    journal: str  # the path of the worker's journal: see `JournalEntry`
+    watch_reading: bool  # whether to send `FilesRead` with each game
+
+
+class PlayGame(Struct, Generic[_Server], tag=True):
+    """A request to play one game. It holds the key of that game's deal, and never the secret."""
 
     deal: Deal
     rules: Rules
-    bots: list[tuple[ReadyBot, int]]  # each with the slots that this worker holds
-    paces: dict[str, Pace]  # of those that have had to wait, maybe at another worker
+    servers: list[tuple[_Server, int]]  # each with how many requests this worker may send at once
+    paces: dict[str, Pace]  # for the bots that have hit a rate limit, on any worker
 
 
-class TryBot(Struct, tag=True):
-    bot: ReadyBot
+class TryBot(Struct, Generic[_Server], tag=True):
+    """A request to test whether the worker's machine can connect to a bot."""
+
+    bot: _Server
 
 
 class Ready(Struct, tag=True):
-    machine: str
+    """A report that a worker has started and can play."""
+
+    machine: str  # from `this_machine`
+
+
+class Loaded(Struct, tag=True):
+    """A report that a function worker has imported its bots, with each bot's version."""
+
+    versions: dict[str, str | None]
 
 
 class Finished(Struct, tag=True):
+    """A report of a game's result."""
+
     game: str
     record: GameRecord
 
 
 class Interrupted(Struct, tag=True):
-    """A game has no result, because a process of the arena's own failed on the way to a bot."""
+    """A report that a game has no result, because an arena process in front of a bot failed."""
 
     game: str
     bot: str
@@ -59,42 +91,87 @@ class Interrupted(Struct, tag=True):
 
 
 class BotDown(Struct, tag=True):
+    """A report that a bot seems to be gone, and must be woken before its next game."""
+
     bot: str
 
 
 class Latencies(Struct, tag=True):
-    latency: dict[str, float]  # each bot's mean since the last such report
+    """A report of each bot's mean latency, in seconds, since the last such report."""
+
+    latency: dict[str, float]
+
+
+class FilesRead(Struct, tag=True):
+    """A report of all the files that a worker's functions have imported or read so far."""
+
+    paths: list[str]
 
 
 class BotTried(Struct, tag=True):
+    """The answer to `TryBot`."""
+
     bot: str
-    problem: str | None
+    problem: str | None  # None if the connection succeeded
 
 
 class Failed(Struct, tag=True):
+    """A report of the error that has stopped a worker."""
+
     text: str
-    is_bug: bool
+    is_bug: bool  # if so, `text` is a traceback, and otherwise a message for the user
 
 
-Order: TypeAlias = Setup | PlayGame | TryBot
-News: TypeAlias = Finished | Interrupted | BotDown | Latencies | Wait | LinkWait
-Report: TypeAlias = News | Ready | BotTried | Failed
+WorkerRequest: TypeAlias = Setup | PlayGame[_Server] | TryBot[_Server]
+# The pool passes these on to the runner, and handles the other reports itself.
+GameReport: TypeAlias = Finished | Interrupted | BotDown | Latencies | FilesRead | Wait | LinkWait
+Report: TypeAlias = GameReport | Ready | Loaded | BotTried | Failed
 
-_Message = TypeVar("_Message")
+
+class JournalEntry(Struct, array_like=True):
+    """One answer in the game that a function worker is playing.
+
+    The worker appends each to its journal, a file of JSON lines, so that a new process can resume
+    the game if this one is killed. While a function is being called, the journal's last line is a
+    number instead: the seconds that the function is allowed.
+    """
+
+    seconds: float
+    choice: Choice | None
+    fault: tuple[FaultKind, str] | None = None
+
+    @staticmethod
+    def timeout(deadline_s: float) -> "JournalEntry":
+        """Return the entry for a function that did not return in time."""
+        detail = (
+            f"the function did not return within {deadline_s * 1000:.0f} ms (move_ms plus the "
+            "bank): answer sooner, and look for a loop that never ends"
+        )
+        return JournalEntry(deadline_s, None, ("timeout", detail))
 
 
-class Link(Protocol[_Message]):
-    """Carries lists of messages. Both methods raise `EOFError` once the other end is gone."""
+def read_journal(path: Path) -> tuple[list[JournalEntry], float | None]:
+    """Return a journal's entries, and the seconds allowed to the function being called, if any."""
+    whole_lines = path.read_bytes().rpartition(b"\n")[0]
+    lines = msgspec.json.Decoder(JournalEntry | float).decode_lines(whole_lines)
+    deadline_s = lines[-1] if lines and isinstance(lines[-1], float) else None
+    return [line for line in lines if isinstance(line, JournalEntry)], deadline_s
 
-    async def send(self, message: object) -> None: ...
 
-    async def receive(self) -> list[_Message]: ...
+class Link(Protocol):
+    """A connection to a worker. Both methods raise `EOFError` once the worker is gone."""
+
+    async def send(self, message: object) -> None:
+        """Send a list of requests."""
+
+    async def receive(self) -> list[Report]:
+        """Wait for the next list of reports."""
 
 
 async def receive_batch(
     channel: trio.MemoryReceiveChannel[_Message], within_s: float = math.inf
 ) -> list[_Message]:
-    """All that the channel holds, once it holds anything or the time is up."""
+    """Wait up to `within_s` for a message, and return all that the channel then holds."""
     batch = []
     with trio.move_on_after(within_s), suppress(trio.WouldBlock, trio.EndOfChannel):
         batch.append(await channel.receive())
@@ -103,17 +180,13 @@ async def receive_batch(
     return batch
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunnerSettings:
-    limits: Limits
-    seed: str
-    # An absent bot's games wait for it. Or the run stops, and the games that finished since that
-    # bot went down do not count.
-    if_absent: Literal["wait", "stop"] = "wait"
-    attempts: Mapping[Scheduled, int] = field(default_factory=dict)  # deals that were voided
-    redeal_lost_games: bool = False  # bots have seen some of their cards
-    workers: int = 1
-    dask: str | None = None
-    memory_mb: float = math.inf  # for all the launched bots that run at once
-    names_logs: bool = False  # they outlast the command
-    say: Callable[[str], object] = lambda _: None
+def this_machine() -> str:
+    """Return an id that is equal for processes that share the address 127.0.0.1.
+
+    Containers on one host do not share it, so on Linux the id includes the network namespace.
+    """
+    try:
+        kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{kernel} {Path('/proc/self/ns/net').readlink()}"
+    except OSError:
+        return socket.gethostname()

@@ -1,15 +1,24 @@
-"""The status of each bot of a round: asleep, being woken, present or absent."""
+"""This module records the status of each bot in a round: asleep, waking, present or absent.
+
+A bot is asleep until a runner needs it and wakes it, which means starting it or calling it until it
+answers. It is then present, or absent if it never answered.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from arena.bots.entrant import Entrant
-from arena.bots.http.bot import ReadyBot
-from arena.bots.waking import Absent
+
+if TYPE_CHECKING:
+    from arena.bots.http.bot import ReadyBot
+    from arena.bots.waking import Absent
 
 
 class BotRegistry:
-    """The one record of how a round's bots stand. It outlasts each runner that plays them.
+    """The status of each of a round's bots. It outlasts each runner that plays them.
 
     Each bot in `entrants` is in exactly one of `asleep`, `waking`, `present` and `absent`. A bot
     that cannot be reached at all, as when its folder is missing, is only in `absent`.
@@ -17,7 +26,7 @@ class BotRegistry:
 
     def __init__(self, earlier_absences: Mapping[str, str] | None = None) -> None:
         self.entrants: dict[str, Entrant] = {}
-        self.asleep: dict[str, None] = {}  # in order. Each is woken once it has a game to play
+        self.asleep: dict[str, None] = {}  # an ordered set. Each is woken once it has a game
         self.waking: set[str] = set()
         self.present: dict[str, ReadyBot] = {}
         self.absent: dict[str, Absent] = {}  # these are not woken again unless that is asked for
@@ -29,7 +38,10 @@ class BotRegistry:
 
     @contextmanager
     def in_play(self, on_change: Callable[[Collection[str]], None]) -> Iterator[None]:
-        """Tell a runner which bots have changed. When it ends, the bots that it woke are asleep."""
+        """Call `on_change` with the names of the bots that change, while a runner plays.
+
+        On leaving, the bots that the runner woke are marked as asleep.
+        """
         self._on_change = on_change
         try:
             on_change([*self.entrants, *self.forfeiting])
@@ -50,11 +62,13 @@ class BotRegistry:
                 self.mark_asleep(entrant.name)
             self.entrants[entrant.name] = entrant
         names = [each.name for each in changed]
-        self._tell(names)
+        self._notify(names)
         return names
 
     def keep_only(self, bots: Collection[str], unavailable: Mapping[str, str]) -> None:
-        """Take out all but `bots`. Those in `unavailable` stay as absent, each with its cause."""
+        """Remove all but `bots`, and mark those in `unavailable` as absent for the given cause."""
+        from arena.bots.waking import Absent  # slow to import
+
         gone = [bot for bot in self.entrants | self.absent if bot not in bots]
         changed = [bot for bot in gone if bot in self.entrants]
         for bot in gone:
@@ -63,20 +77,21 @@ class BotRegistry:
             self._forget(bot)
         for bot, cause in unavailable.items():
             self.mark_absent(bot, Absent(cause))
-        self._tell(changed)
+        self._notify(changed)
 
     def set_forfeiting(self, bots: frozenset[str]) -> None:
+        """Set which bots forfeit their remaining games, and so are not woken."""
         changed, self.forfeiting = self.forfeiting ^ bots, bots
         self.to_wake -= bots
-        self._tell(changed)
+        self._notify(changed)
 
     def wake(self, bots: Iterable[str]) -> None:
-        """Have the bots woken anew, even if they were absent. So a ladder learns their versions."""
+        """Have the bots woken anew, even if absent. That is how a ladder learns their versions."""
         names = (self.entrants.keys() & bots) - self.waking - self.forfeiting
         self.to_wake |= names
         for bot in names & self.absent.keys():
             self.mark_asleep(bot)
-        self._tell(names)
+        self._notify(names)
 
     def causes_of_absence(self) -> dict[str, str]:
         """Return why each bot was absent when it was last woken, even if it is being woken now."""
@@ -109,6 +124,6 @@ class BotRegistry:
         for bots in (self.asleep, self.present, self.absent):
             bots.pop(bot, None)
 
-    def _tell(self, bots: Collection[str]) -> None:
+    def _notify(self, bots: Collection[str]) -> None:
         if bots and self._on_change is not None:
             self._on_change(bots)

@@ -1,7 +1,7 @@
-"""Reserves a bot or the cores for work that would disturb a game, such as a test or a build.
+"""This module reserves a bot or the cores for work that would disturb a game.
 
-What is reserved starts no new game, and the work waits for the games in play. So it never runs
-while a clock that it could harm is running.
+Such work is a team's test of its bot, or a build. No new game starts on a reserved resource, and
+the work waits for the games that are using it. So it never slows down a bot whose clock is running.
 """
 
 from collections import Counter
@@ -14,15 +14,15 @@ import trio
 
 from arena.bots.entrant import Entrant, Hosted
 
-_JOIN_S = 30.0  # for so long after the first request for something, others may share it
-_LONGEST_REST_S = 60.0
+_JOIN_S = 30.0  # for this long after a team's request for a resource, other requests may share it
+_LONGEST_PRIORITY_S = 60.0  # the longest that games then have priority over new requests
 _POLL_S = 0.02
 
 
 class Shared(IntEnum):
-    """Something that many bots use at once."""
+    """A resource that many bots use at once."""
 
-    CORES = 1  # those that launched bots run on. Hosted bots play on
+    CORES = 1  # the cores that launched bots run on. Bots hosted elsewhere keep playing
     MACHINE = 2  # everything, so no game is played and no request is granted
 
 
@@ -30,7 +30,7 @@ Resource: TypeAlias = str | Shared  # a string is a bot's name
 
 
 class Games(Protocol):
-    """The games in play, as reservations need to know them."""
+    """The games in play, which a reservation waits for and holds back."""
 
     def uses(self, resource: Resource) -> bool:
         """Return whether a game in play uses the resource."""
@@ -45,7 +45,7 @@ def needs(entrant: Entrant, resource: Shared) -> bool:
 
 
 class Reservations:
-    """All that is reserved in one process, whichever round is playing."""
+    """All the reservations in one process, whichever round is playing."""
 
     def __init__(self) -> None:
         self._holders: Counter[Resource] = Counter()
@@ -78,7 +78,7 @@ class Reservations:
 
     @asynccontextmanager
     async def reserve(self, resource: Resource) -> AsyncIterator[None]:
-        """Wait until no game uses the resource. None does until this is left."""
+        """Wait until no game uses the resource, and keep games off it inside the block."""
         self._change_holders(resource, +1)
         try:
             while self._is_in_a_game(resource):  # noqa: ASYNC110, it is rare and brief
@@ -91,7 +91,8 @@ class Reservations:
     async def request(self, resource: Resource) -> AsyncIterator[None]:
         """Reserve the resource for a team, without letting teams starve the games.
 
-        After a run of requests, the games get as much time as that took, up to a minute.
+        After a stretch of overlapping requests, the games have priority for as long as that stretch
+        lasted, up to a minute.
         """
         while not self._may_grant(resource):  # noqa: ASYNC110, it depends on the time
             await trio.sleep(5 * _POLL_S)
@@ -105,7 +106,7 @@ class Reservations:
             if not self._requests[resource]:
                 now = trio.current_time()
                 took_s = now - self._requested_since.pop(resource)
-                self._games_first_until[resource] = now + min(took_s, _LONGEST_REST_S)
+                self._games_first_until[resource] = now + min(took_s, _LONGEST_PRIORITY_S)
 
     def _may_grant(self, resource: Resource) -> bool:
         if self._games is None:

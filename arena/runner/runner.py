@@ -1,83 +1,94 @@
-"""Plays whatever a format has due: hands games to workers, and yields their results."""
+"""This module plays the games that a format has due, and yields their results.
+
+The runner joins three parts. The waker brings the bots up, the dispatcher chooses which game starts
+on which worker, and the pool carries messages to and from the workers.
+"""
+
+from __future__ import annotations
 
 import math
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 import trio
 
 from arena.bots.entrant import Entrant
-from arena.bots.http.bot import ReadyBot
-from arena.bots.supervisor import Supervisors
 from arena.formats.deals import Scheduled
 from arena.formats.interface import Format
 from arena.referee.blame import MOST_OUTAGES_PER_GAME
 from arena.referee.pacing import MOST_WAITS, LinkWait, Pace, Wait
 from arena.referee.record import Absence, FinishedGame, GameRecord
-from arena.runner.cluster import run_cluster
+from arena.runner import RunnerSettings
 from arena.runner.dispatch import Assignment, Dispatcher, Worker
-from arena.runner.messages import (
-    BotDown,
-    Finished,
-    Interrupted,
-    Latencies,
-    PlayGame,
-    RunnerSettings,
-)
+from arena.runner.messages import BotDown, FilesRead, Finished, Interrupted, Latencies, PlayGame
 from arena.runner.pool import PoolEvent, WorkerJoined, WorkerLost, WorkerPool
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations
 from arena.runner.waker import Waker, Woken
+from arena.system.child_process import usable_cores
 from arena.system.text import counted, duration
 
-# The first games wait for the last bot only while others keep arriving this closely.
+if TYPE_CHECKING:
+    from arena.bots.http.bot import ReadyBot
+    from arena.bots.supervisor import Supervisors
+
+# The first games wait for more bots only until none has arrived for this long.
 _GATHER_S = 2.0
 _OUTAGE = "Every seat was out of reach at once, so the referee dealt the game again."
 
 
 class _OpenGame(NamedTuple):
+    """A game that a worker is playing."""
+
     assignment: Assignment
-    order: PlayGame
+    request: PlayGame[ReadyBot]
     attempt: int
 
 
-Event: TypeAlias = ReadyBot | Absence | Wait | LinkWait | FinishedGame
+Event: TypeAlias = "ReadyBot | Absence | Wait | LinkWait | FinishedGame"
 # None only makes the runner look for games to start.
 _Message: TypeAlias = PoolEvent | Woken | None
 
 
 class Runner:
-    """Iterate over it to play. It yields woken and absent bots, waits, and finished games.
+    """An async iterator that plays a format's games. Make one with `running`.
 
-    Games start only while the caller waits for the next of these, so handle each without delay.
+    It yields each bot that is woken or found absent, each wait for a bot's rate limit or link, and
+    each finished game. Games start only while the caller is waiting for the next event, so handle
+    each without delay.
     """
 
     def __init__(
         self,
         format: Format,
-        supervisors: Supervisors,
+        supervisors: Supervisors | None,
         settings: RunnerSettings,
         nursery: trio.Nursery,
         bots: BotRegistry,
         reservations: Reservations,
     ) -> None:
-        self.excused = 0
+        self.excused = 0  # requests that a stall of the referee made late, at no cost to the bot
+        self.versions: dict[str, str | None] = {}  # of each bot, as it was last woken or imported
+        self.files_read: set[str] = set()  # by the functions, if `settings.watch_reading` is set
         self.absent, self._bots = bots.absent, bots
         self._format, self._settings = format, settings
         self._nursery, self._say = nursery, settings.say
         self._post, self._inbox = trio.open_memory_channel[_Message](math.inf)
-        self._pool = WorkerPool(settings.limits, self._post)
+        self._pool = WorkerPool(settings, self._post)
         self._workers_ready = trio.Event()
         self._dispatcher = Dispatcher(format)
         self._attempts = Counter(settings.attempts)
         self._open: dict[str, _OpenGame] = {}
         self._paces: dict[str, Pace] = {}
         self._outages: Counter[Scheduled] = Counter()
-        self._uncounted: deque[FinishedGame] = deque()
+        self._uncounted: deque[FinishedGame] = deque()  # results that the format has yet to get
         self._events: deque[Event] = deque()
-        nursery.start_soon(self._start_workers)
+        if settings.functions:
+            self._workers_ready.set()  # theirs start in `gather`, and need no routes to be found
+        else:
+            nursery.start_soon(self._start_workers)
         self.waker = Waker(
             format,
             self._dispatcher,
@@ -91,7 +102,7 @@ class Runner:
         )
 
     def enter(self, entrants: Iterable[Entrant] = ()) -> None:
-        """Takes in newcomers and changed bots, and asks the format anew what is due."""
+        """Add or replace some bots, and ask the format again which games are due."""
         self._bots.enter(entrants)
         under_way = [each.assignment.game for each in self._open.values()]
         self._dispatcher.reload(under_way + [each.game.scheduled for each in self._uncounted])
@@ -99,18 +110,25 @@ class Runner:
         self._post.send_nowait(None)
 
     def drain(self) -> None:
-        """Finishes the games in play and the rest of their deals, and starts no other."""
+        """Start no more games, except the rest of the paired deals that have begun."""
         self._dispatcher.drain()
         self._post.send_nowait(None)
 
     async def gather(self) -> None:
-        """Waits for the workers, and for most bots, so that all start about together."""
+        """Wait for the workers and for most bots, so that the first games start together.
+
+        If one absent bot would stop the run, wait for all of them. This also starts the function
+        workers, so a runner with `settings.functions` plays nothing until it is called.
+        """
         await self._workers_ready.wait()
         while self._bots.waking and not (self._must_stop or self._dispatcher.is_draining):
-            with trio.move_on_after(_GATHER_S if self._bots.present else math.inf) as waiting:
+            can_start = self._bots.present and self._settings.if_absent == "wait"
+            with trio.move_on_after(_GATHER_S if can_start else math.inf) as waiting:
                 self._handle(await self._inbox.receive())
             if waiting.cancelled_caught:
-                return
+                break
+        if self._settings.functions and not self.absent:
+            await self._start_function_workers()
 
     def __aiter__(self) -> Self:
         return self
@@ -132,25 +150,26 @@ class Runner:
     @property
     def is_idle(self) -> bool:
         """Whether iterating would end at once. A change to its bots makes it busy again."""
-        has_mail = self._inbox.statistics().current_buffer_used
-        return self._must_stop or not (self._open or has_mail or self.waker.awaits_a_bot)
+        has_messages = self._inbox.statistics().current_buffer_used
+        return self._must_stop or not (self._open or has_messages or self.waker.awaits_a_bot)
 
     @property
     def _must_stop(self) -> bool:
         if self._settings.if_absent == "stop":
             return bool(self.absent) or self._format.is_finished
-        # A team that withdraws can finish the round, and must not undo its games in play by that.
+        # A team's withdrawal can finish the round. Its games in play must still be completed.
         return self._format.is_finished and not self._open
 
     def _start_games(self) -> None:
         for assignment in self._dispatcher.assignments():
             game = assignment.game
             deal = self._format.deal(self._settings.seed, game, self._attempts[game])
-            bots = [(self._bots.present[name], slots) for name, slots in assignment.slots.items()]
-            paces = {name: self._paces[name] for name in assignment.slots if name in self._paces}
-            order = PlayGame(deal, self._format.variants[game.variant], bots, paces)
-            self._open[deal.game] = _OpenGame(assignment, order, self._attempts[game])
-            self._pool.order(assignment.worker, order)
+            slots, present = assignment.slots, self._bots.present  # no function is in `present`
+            servers = [(present[name], slots[name]) for name in slots if name in present]
+            paces = {name: self._paces[name] for name in slots if name in self._paces}
+            request = PlayGame(deal, self._format.variants[game.variant], servers, paces)
+            self._open[deal.game] = _OpenGame(assignment, request, self._attempts[game])
+            self._pool.send(assignment.worker, request)
 
     def _handle(self, message: _Message) -> None:
         match message:
@@ -164,6 +183,8 @@ class Runner:
                 self._say(f"The link to {name} was down. Its games waited {duration(seconds)}.")
             case Latencies(means):
                 self._dispatcher.note_latency(means)
+            case FilesRead(paths):
+                self.files_read.update(paths)
             case BotDown(name):
                 self.waker.bot_down(name)
             case Wait(name, seconds, pace):
@@ -176,6 +197,8 @@ class Runner:
             case Woken(name, outcome):
                 if event := self.waker.woken(name, outcome):
                     self._events.append(event)
+                if ready := self._bots.present.get(name):
+                    self.versions[name] = ready.hello.version
             case WorkerJoined(worker):
                 self._dispatcher.slots.workers.append(worker)
                 # Waking them again shows whether its machine can reach them.
@@ -188,9 +211,11 @@ class Runner:
             self._dispatcher.mark_all_ready()
 
     def _finish(self, opened: _OpenGame, record: GameRecord) -> None:
+        """Accept a game's result, or queue the game again if an outage spoiled it."""
         self.excused += record.excused
-        deal, scheduled = opened.order.deal, opened.assignment.game
-        versions = {bot.name: bot.hello.version for bot, _ in opened.order.bots}
+        deal, scheduled = opened.request.deal, opened.assignment.game
+        # A bot is never woken while it has a game open, so these are the versions that played.
+        versions = {name: self.versions[name] for name in opened.assignment.slots}
         finished = record.finished(scheduled, deal, opened.attempt, self._settings.seed, versions)
         if not record.outage or self._outages[scheduled] == MOST_OUTAGES_PER_GAME:
             self._dispatcher.finish(opened.assignment)
@@ -198,11 +223,12 @@ class Runner:
             return
         self._outages[scheduled] += 1
         self._dispatcher.put_back(opened.assignment)
-        if self._settings.if_absent != "stop":  # a match lists no voids, and keeps its cards
+        if self._settings.if_absent != "stop":  # a comparison replays the same cards, with no void
             self._attempts[scheduled] += 1
             self._events.append(finished._replace(void_reason=_OUTAGE))
 
     def _count_finished_games(self) -> None:
+        """Give the format the new results, unless a bot that is down may yet stop the run."""
         all_are_present = len(self._bots.present) == len(self._bots.entrants)
         if self._settings.if_absent == "stop" and not all_are_present:
             return
@@ -218,10 +244,11 @@ class Runner:
             self._say(notice)
 
     async def _start_workers(self) -> None:
-        pool, settings = self._pool, self._settings
+        pool, settings, starting = self._pool, self._settings, []
         await self._nursery.start(pool.run_here)
-        starting = []
         if settings.dask is not None:
+            from arena.runner.cluster import run_cluster  # slow to import
+
             starting.append(trio.Event())
             self._nursery.start_soon(run_cluster, settings.dask, pool, starting[0])
         elif settings.workers > 1:
@@ -231,6 +258,20 @@ class Runner:
         for ready in starting:
             await ready.wait()
         self._workers_ready.set()
+
+    async def _start_function_workers(self) -> None:
+        """Start a function worker for each core, but no more than a server can serve at once."""
+
+        async def start_one() -> None:
+            loaded = await self._nursery.start(self._pool.run_function_worker)
+            self.versions.update(loaded.versions)
+
+        count = min([usable_cores(), *(bot.concurrency for bot in self._bots.present.values())])
+        async with trio.open_nursery() as starting:
+            for _ in range(count):
+                starting.start_soon(start_one)
+        for bot in self._settings.functions:
+            self._dispatcher.arrive(bot.name, concurrency=count)
 
     def _worker_lost(self, worker: Worker) -> None:
         self._dispatcher.slots.workers.remove(worker)
@@ -253,15 +294,16 @@ class Runner:
 async def running(
     format: Format,
     entrants: Iterable[Entrant],
-    supervisors: Supervisors,
+    supervisors: Supervisors | None,
     settings: RunnerSettings,
     bots: BotRegistry | None = None,
     reservations: Reservations | None = None,
 ) -> AsyncIterator[Runner]:
     """Start a runner, whose bots and workers begin to wake at once.
 
-    Leaving this abandons the games in play. A round passes its own `bots` and `reservations`,
-    which outlast the runner.
+    Leaving the block abandons the games in play. `supervisors` may be None if there are no
+    `entrants`, as when all the bots are functions. A round passes its own `bots` and
+    `reservations`, which outlast the runner.
     """
     bots, reservations = bots or BotRegistry(), reservations or Reservations()
     async with trio.open_nursery() as nursery:

@@ -1,41 +1,50 @@
-"""Wakes the bots that a runner needs, and tells its dispatcher which of them can play."""
+"""This module wakes the bots that a runner needs, and tells the dispatcher which can play.
 
-# MERGED:
-# Decides which launched bots may run, if they do not all fit into memory. Pure.
-#
-# They then play in waves. A wave ends once it has played all that it can, so bots start seldom.
+To wake a bot is to start it if the arena launches it, and to send it practice requests until it
+answers. If the launched bots do not all fit into memory, they run in waves. A wave ends only once
+it has played all that it can, so that bots are seldom restarted.
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
 from arena.bots.entrant import Entrant, Hosted, Launched, Sample, Sandbox
-from arena.bots.http.bot import ReadyBot
-from arena.bots.supervisor import BotSupervisor, Supervisors
-from arena.bots.waking import Absent
 from arena.formats.interface import Format
 from arena.referee.blame import FailureLimit
 from arena.referee.record import Absence
+from arena.runner import RunnerSettings
 from arena.runner.dispatch import Dispatcher
-from arena.runner.messages import BotDown, RunnerSettings
+from arena.runner.messages import BotDown
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations, Resource, Shared, needs
 
+if TYPE_CHECKING:
+    from arena.bots.http.bot import ReadyBot
+    from arena.bots.supervisor import BotSupervisor, Supervisors
+    from arena.bots.waking import Absent
+
 _SAMPLE_MB = 128
+_NOTICE_AFTER_S = 3.0  # a bot that takes longer to wake gets a notice
+_POLL_S = 0.02
 
 
 class MemoryBudget:
+    """The choice of which launched bots may run at once, given their memory."""
+
     def __init__(self, most_mb: float) -> None:
         self.wave: set[str] = set()  # the launched bots that may run now
         self._most_mb = most_mb
         self._sizes: dict[str, int] = {}
 
     def enter(self, bot: Entrant) -> None:
-        """A bot counts as the most that the sandbox would let it use."""
+        """Record a bot's size, which is the most memory that the sandbox would let it use."""
         if isinstance(bot, Hosted):
             self._sizes.pop(bot.name, None)
             self.wave.discard(bot.name)
@@ -48,19 +57,26 @@ class MemoryBudget:
         return sum(self._sizes.get(bot, 0) for bot in bots) <= self._most_mb
 
     def admit(self, bots: Collection[str]) -> list[str]:
-        """Those of `bots` that may be woken. Launched ones join the wave if all of them fit."""
+        """Return those of `bots` that may be woken now.
+
+        The launched ones join the current wave if all of them fit. Hosted bots are always admitted.
+        """
         waiting = self._sizes.keys() & bots
         if waiting and self._fit(self.wave | waiting):
             self.wave |= waiting
         return [bot for bot in bots if bot in self.wave or bot not in waiting]
 
     def has_waiting(self, asleep: Iterable[str]) -> bool:
-        """Whether some of these could not be woken for want of memory."""
+        """Return whether any of these bots cannot be woken for lack of memory."""
         waiting = (self._sizes.keys() & asleep) - self.wave
         return bool(waiting) and not self._fit(self.wave | waiting)
 
     def next_wave(self, groups: Iterable[Collection[str]]) -> set[str]:
-        """Takes the groups that could play, the most urgent first. Returns the bots to stop."""
+        """Choose the next wave, and return the bots that must stop to make room.
+
+        `groups` are the sets of bots that could play a game together, the most urgent first. The
+        wave stays as it is while it holds a whole group.
+        """
         wanted = list(filter(None, (self._sizes.keys() & group for group in groups)))
         if not wanted or any(group <= self.wave for group in wanted):
             return set()
@@ -71,24 +87,21 @@ class MemoryBudget:
         return before - self.wave
 
 
-_QUIET_WAIT_S, _POLL_S = 3.0, 0.02
-
-
 class Woken(NamedTuple):
-    """How the waking of one bot ended."""
+    """The outcome of one attempt to wake a bot."""
 
     bot: str
-    outcome: ReadyBot | Absent | None  # None: it was changed meanwhile
+    outcome: ReadyBot | Absent | None  # None if the attempt was cancelled, as the bot was changed
 
 
 class Waker:
-    """Moves a runner's bots from asleep to present or absent, and notes that in their registry."""
+    """The part of a runner that wakes its bots, and records their status in the registry."""
 
     def __init__(
         self,
         format: Format,
         dispatcher: Dispatcher,
-        supervisors: Supervisors,
+        supervisors: Supervisors | None,
         settings: RunnerSettings,
         nursery: trio.Nursery,
         *,
@@ -97,7 +110,11 @@ class Waker:
         post: Callable[[Woken | BotDown | None], object],
         find_routes: Callable[[ReadyBot], Awaitable[None]],
     ) -> None:
-        """What it posts goes back to `woken` and `bot_down`. None says that games may start."""
+        """Start watching for crashes. `supervisors` may be None if no bot is a server.
+
+        `post` queues a message for the runner, which hands a `Woken` back to `woken` and a
+        `BotDown` to `bot_down`. Posting None makes it look for games to start.
+        """
         self._format, self._dispatcher, self._supervisors = format, dispatcher, supervisors
         self._settings, self._nursery, self._say = settings, nursery, settings.say
         self._bots, self._reservations = bots, reservations
@@ -107,51 +124,55 @@ class Waker:
         self._reserved: set[str] = set()  # the bots that a reservation holds back
         self._failures = FailureLimit(settings.say)
         self._memory = MemoryBudget(settings.memory_mb)
-        supervisors.builds.taking_cores = partial(reservations.reserve, Shared.CORES)
         self._stopping = 0  # bots of the last wave, whose memory is not free yet
-        nursery.start_soon(self._watch_crashes)
+        if supervisors is not None:
+            supervisors.builds.taking_cores = partial(reservations.reserve, Shared.CORES)
+            nursery.start_soon(self._watch_crashes, supervisors)
 
     @property
     def awaits_a_bot(self) -> bool:
-        """Whether a bot is being woken, or has something to do once its reservation ends."""
+        """Whether a bot is being woken, or will be woken or play once a reservation ends."""
         bots, dispatcher = self._bots, self._dispatcher
         if (self._attempts or bots.to_wake & self._reserved) and not dispatcher.is_draining:
             return True
         return any(map(dispatcher.has_games_left, self._reserved - bots.absent.keys()))
 
     def bots_changed(self, names: Collection[str]) -> None:
-        """Take in what the registry now says of these bots."""
+        """React to the registry's changes to these bots."""
         for name in names:
             if (entrant := self._bots.entrants.get(name)) is not None:
                 known = self._entered.get(name)
                 has_moved = known and known.latest != entrant and isinstance(known.entrant, Hosted)
                 if has_moved and name in self._attempts:
-                    self._attempts[name].cancel()  # or it would wait on at its old address
+                    self._attempts[name].cancel()  # or it would keep trying the old address
+                assert self._supervisors is not None
                 self._entered[name] = self._supervisors.of(entrant)
                 self._memory.enter(entrant)
             elif name in self._attempts:
                 self._attempts[name].cancel()
-            self._tell_dispatcher(name)
+            self._update_dispatcher(name)
 
     def uses(self, resource: Resource) -> bool:
         """Return whether a game in play uses the resource."""
         return any(map(self._dispatcher.has_open_games, self._users_of(resource)))
 
     def reservations_changed(self, resource: Resource) -> None:
+        """Hold back or release the bots that use the resource."""
         for name in self._users_of(resource):
-            self._tell_dispatcher(name)
+            self._update_dispatcher(name)
 
     def _users_of(self, resource: Resource) -> list[str]:
         if isinstance(resource, str):
             return [resource] if resource in self._entered else []
-        # A bot whose team has chosen another goes on as it was until it is next woken.
+        # A changed bot runs as `entrant` until it is next woken, and as `latest` after that.
         return [
             name
             for name, bot in self._entered.items()
             if needs(bot.entrant, resource) or needs(bot.latest, resource)
         ]
 
-    def _tell_dispatcher(self, name: str) -> None:
+    def _update_dispatcher(self, name: str) -> None:
+        """Tell the dispatcher whether the bot can play now, must wait, or forfeits."""
         bots = self._bots
         if name in bots.entrants and self._reservations.holds_back(bots.entrants[name]):
             self._reserved.add(name)
@@ -163,10 +184,11 @@ class Waker:
         self._post(None)
 
     def wake_those_needed(self) -> None:
+        """Start waking each sleeping bot that has games to play, or is due to be woken anew."""
         bots, dispatcher = self._bots, self._dispatcher
         for name in bots.to_wake - bots.waking - bots.asleep.keys():
             bots.mark_asleep(name)
-            self._tell_dispatcher(name)
+            self._update_dispatcher(name)
         needs_all = self._settings.if_absent == "stop"
         needed = [
             name
@@ -203,61 +225,62 @@ class Waker:
         self._stopping -= 1
 
     async def _wake(self, name: str) -> None:
-        limits, tell_at = self._settings.limits, trio.current_time() + _QUIET_WAIT_S
+        from arena.bots.waking import Absent  # slow to import
 
-        def tell_once(cause: str) -> None:
-            nonlocal tell_at
-            # Nobody can act on the advice for a sample, which is only slow to start.
-            if trio.current_time() > tell_at and not isinstance(
-                self._entered[name].entrant, Sample
-            ):
-                tell_at = math.inf
-                wait_s = limits.startup_for(self._entered[name].entrant)
-                self._say(f"Waiting up to {wait_s:g} s for {name}: {cause}.")
+        limits, notice_at = self._settings.limits, trio.current_time() + _NOTICE_AFTER_S
+
+        def give_notice(cause: str) -> None:
+            nonlocal notice_at
+            entrant = self._entered[name].entrant
+            # A sample bot is only ever slow to start, and the user can do nothing about that.
+            if trio.current_time() > notice_at and not isinstance(entrant, Sample):
+                notice_at = math.inf
+                self._say(f"Waiting up to {limits.startup_for(entrant):g} s for {name}: {cause}.")
 
         rules = next(iter(self._format.variants.values()))
         outcome: ReadyBot | Absent | None = None
         with self._attempts[name]:
-            while self._stopping:  # noqa: ASYNC110, it takes a moment
+            while self._stopping:  # noqa: ASYNC110, the last wave's memory is soon free
                 await trio.sleep(_POLL_S)
             try:
-                ready = await self._entered[name].wake(rules, limits, tell_once)
+                ready = await self._entered[name].wake(rules, limits, give_notice)
                 outcome = self._failures.apply(ready)
             except Absent as absence:
                 outcome = absence
-        if isinstance(outcome, ReadyBot):
+        if not isinstance(outcome, Absent | None):
             await self._find_routes(outcome)
         self._post(Woken(name, outcome))
 
     def woken(self, name: str, outcome: ReadyBot | Absent | None) -> ReadyBot | Absence | None:
-        """Note how a waking ended, and return the event that tells of it, if there is one."""
+        """Record the outcome of a waking, and return the event for the runner to yield, if any."""
         del self._attempts[name]
         if name not in self._bots.waking:  # it was taken out meanwhile
             return None
         if outcome is None:
             self._bots.mark_asleep(name)
             return None
-        if isinstance(outcome, Absent):
+        if isinstance(outcome, Exception):  # that is, `Absent`
             self._bots.mark_absent(name, outcome)
             self._say(f"{name} is absent: {outcome}")
-            self._tell_dispatcher(name)
+            self._update_dispatcher(name)
             return Absence(name, datetime.now(UTC), outcome.cause, outcome.request, outcome.reply)
         self._bots.mark_present(outcome)
-        self._tell_dispatcher(name)
+        self._update_dispatcher(name)
         return outcome
 
     def bot_down(self, name: str) -> None:
+        """Mark a present bot as asleep, so that it is woken again before its next game."""
         if name in self._bots.present:
             self._bots.mark_asleep(name)
-            self._tell_dispatcher(name)
+            self._update_dispatcher(name)
 
     def note_arena_failure(self, name: str, failure: str) -> None:
-        """Have a bot woken again, since the arena's own process on the way to it has failed."""
+        """Have a bot woken again, because an arena process in front of it has failed."""
         self._failures.note(name, failure)
         self.bot_down(name)
 
-    async def _watch_crashes(self) -> None:
-        async for name in self._supervisors.crashes:
+    async def _watch_crashes(self, supervisors: Supervisors) -> None:
+        async for name in supervisors.crashes:
             if name in self._entered:
                 bot = self._entered[name]
                 if bot.breach:

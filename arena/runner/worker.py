@@ -1,14 +1,16 @@
-"""A worker: it referees the games that it is sent, and reports each."""
+"""This module is a worker that referees games between HTTP bots, and reports each result.
+
+It plays many games at once on one event loop. The runner calls `work` in its own process, runs this
+module as a child process, or has a Dask task call `work_remotely`.
+"""
 
 import gc
 import math
-import socket
 import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 import trio
 
@@ -24,37 +26,32 @@ from arena.runner.messages import (
     Finished,
     Interrupted,
     Latencies,
-    Order,
     PlayGame,
     Ready,
     Report,
     Setup,
     TryBot,
+    WorkerRequest,
     receive_batch,
+    this_machine,
 )
 from arena.system.errors import ArenaError
 from arena.system.event_loop import run_loop
 from arena.system.parent_process import Parent
 
-_TRY_S, _LATENCY_S = 5.0, 0.2
+_CONNECT_TIMEOUT_S, _LATENCY_REPORT_S = 5.0, 0.2
 
-
-def this_machine() -> str:
-    """Equal for processes that share 127.0.0.1, which containers on one host do not."""
-    try:
-        kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{kernel} {Path('/proc/self/ns/net').readlink()}"
-    except OSError:
-        return socket.gethostname()
+Requests: TypeAlias = list[WorkerRequest[ReadyBot]]
 
 
 async def work(
-    next_orders: Callable[[], Awaitable[list[Order]]], report: Callable[[Report], object]
+    next_requests: Callable[[], Awaitable[Requests]], report: Callable[[Report], object]
 ) -> NoReturn:
-    orders: list[Order] = []
-    while not orders:
-        orders = await next_orders()
-    setup = orders.pop(0)
+    """Carry out the runner's requests until this is cancelled. The first must be a `Setup`."""
+    requests: Requests = []
+    while not requests:
+        requests = await next_requests()
+    setup = requests.pop(0)
     assert isinstance(setup, Setup)
     async with (
         refereeing(setup.limits, cores=setup.cores, on_wait=report) as referee,
@@ -64,31 +61,33 @@ async def work(
         tasks.start_soon(games.keep_reporting_latency)
         report(Ready(this_machine()))
         while True:
-            for order in orders:
-                if isinstance(order, PlayGame):
-                    tasks.start_soon(games.play, order)
-                elif isinstance(order, TryBot):
-                    tasks.start_soon(_try_bot, order.bot, report)
-            orders = await next_orders()
+            for request in requests:
+                if isinstance(request, PlayGame):
+                    tasks.start_soon(games.play, request)
+                elif isinstance(request, TryBot):
+                    tasks.start_soon(_try_bot, request.bot, report)
+            requests = await next_requests()
 
 
 class _Games:
+    """The games that one worker has in play, and the players that they share."""
+
     def __init__(self, referee: Referee, report: Callable[[Report], object]) -> None:
         self._referee, self._report = referee, report
         self._players: dict[str, tuple[Player, ReadyBot, int]] = {}
         self._open: Counter[str] = Counter()
 
-    async def play(self, order: PlayGame) -> None:
-        deal = order.deal
-        players = {bot.name: self._player(bot, slots) for bot, slots in order.bots}
-        for name, pace in order.paces.items():
+    async def play(self, request: PlayGame[ReadyBot]) -> None:
+        deal = request.deal
+        players = {bot.name: self._player(bot, slots) for bot, slots in request.servers}
+        for name, pace in request.paces.items():
             players[name].pacer.slow_to(pace)
         self._open.update(players.keys())
         report: Finished | Interrupted
         try:
             record = await self._referee.play(
                 deal.game,
-                order.rules,
+                request.rules,
                 deal.key,
                 [players.get(name) for name in deal.seats],
                 lambda name: self._report(BotDown(name)),
@@ -98,16 +97,21 @@ class _Games:
             report = Interrupted(deal.game, failure.bot, failure.what)
         finally:
             self._open.subtract(players.keys())
-            # After its last game here, a bot's slots may go to another worker.
+            # Close a bot's connections after its last game here. Another worker may get its share
+            # of the bot's concurrency, and idle connections count towards that.
             for name, player in players.items():
                 if not self._open[name]:
                     await player.aclose()
         self._report(report)
 
     async def keep_reporting_latency(self) -> NoReturn:
-        """A game can last minutes, which is too long to wait to learn that a bot is slow."""
+        """Report the bots' latencies several times a second.
+
+        A game can last minutes, which is too long for the dispatcher to wait to learn that a bot is
+        slow.
+        """
         while True:
-            await trio.sleep(_LATENCY_S)
+            await trio.sleep(_LATENCY_REPORT_S)
             means = {
                 name: player.take_mean_latency() for name, (player, *_) in self._players.items()
             }
@@ -115,14 +119,16 @@ class _Games:
                 self._report(Latencies(latency))
 
     def _player(self, bot: ReadyBot, slots: int) -> Player:
+        """Return the bot's player, which is made anew if its details or slots have changed."""
         if self._players.get(bot.name, ())[1:] != (bot, slots):
             self._players[bot.name] = self._referee.player(HttpBot(bot), slots), bot, slots
         return self._players[bot.name][0]
 
 
 async def _try_bot(bot: ReadyBot, report: Callable[[Report], object]) -> None:
+    """Report whether this machine can connect to the bot. Behind a proxy, assume that it can."""
     problem: str | None = "no connection came about"
-    with trio.move_on_after(_TRY_S):
+    with trio.move_on_after(_CONNECT_TIMEOUT_S):
         try:
             if not bot.endpoint.proxy:
                 await (await connect(bot.endpoint)).aclose()
@@ -132,10 +138,11 @@ async def _try_bot(bot: ReadyBot, report: Callable[[Report], object]) -> None:
     report(BotTried(bot.name, problem))
 
 
-def work_remotely(
-    receive: Callable[[], list[Order]], send: Callable[[list[Report]], object]
-) -> None:
-    """Works for a runner elsewhere, until `receive` raises `EOFError`. Both calls block."""
+def work_remotely(receive: Callable[[], Requests], send: Callable[[list[Report]], object]) -> None:
+    """Work for a runner in another process, until `receive` raises `EOFError`.
+
+    `receive` and `send` may block, because they are called in threads.
+    """
 
     async def main() -> None:
         reports, unsent = trio.open_memory_channel[Report](math.inf)
@@ -162,5 +169,5 @@ def work_remotely(
 
 if __name__ == "__main__":
     gc.freeze()
-    runner: Parent[list[Order]] = Parent(list[Order])
+    runner: Parent[Requests] = Parent(Requests)
     work_remotely(runner.receive, runner.send)

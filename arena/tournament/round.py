@@ -17,7 +17,7 @@ from arena.formats.interface import RoundFormat
 from arena.formats.plan import Plan
 from arena.lifecycle.machine import RoundState
 from arena.referee.record import FinishedGame, PlayedGame
-from arena.runner.messages import RunnerSettings
+from arena.runner import RunnerSettings
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations
 from arena.runner.runner import Event, Runner, running

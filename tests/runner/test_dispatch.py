@@ -145,7 +145,7 @@ def test_a_bot_that_returns_gets_games_though_its_rivals_keep_each_other_busy():
 def test_the_fallback_plays_only_what_no_other_worker_can():
     bots = dict.fromkeys("abc", 2)
     dispatcher = dispatcher_for(bots, 10)
-    dispatcher.slots.workers[0].barred.add("c")
+    dispatcher.slots.workers[0].unreachable.add("c")
     dispatcher.slots.workers.append(Worker("home", "here", fallback=True))
     finished = simulate(dispatcher, bots)
     assert len(finished) == 30

@@ -9,7 +9,7 @@ from arena.bots.supervisor import supervising
 from arena.formats import new_format
 from arena.formats.plan import Plan, VariantPlan
 from arena.referee.record import FinishedGame
-from arena.runner.messages import RunnerSettings
+from arena.runner import RunnerSettings
 from arena.runner.runner import running
 from tests.support.refereed import BRIEF, PATIENT
 from tests.support.sandboxed import write_bot

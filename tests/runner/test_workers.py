@@ -159,14 +159,12 @@ def test_a_scheduler_that_is_not_there(cup, steady, monkeypatch):
 def test_a_remote_worker_tries_a_bot_before_it_plays_it(cup, steady, monkeypatch):
     monkeypatch.setattr(pool, "this_machine", lambda: "another machine")
     monkeypatch.setattr(pool, "is_loopback", lambda _: False)
-    orders, order = [], pool.WorkerPool.order
-    monkeypatch.setattr(
-        pool.WorkerPool, "order", lambda *call: orders.append(call[1:]) or order(*call)
-    )
+    sent, send = [], pool.WorkerPool.send
+    monkeypatch.setattr(pool.WorkerPool, "send", lambda *call: sent.append(call[1:]) or send(*call))
     errors = cup.write({"a": steady.url, "b": steady.url}).run("--workers", "2").stderr
     assert "out of reach" not in errors
-    assert [type(each).__name__ for _, each in orders] == ["TryBot"] * 2 + ["PlayGame"] * 4
-    assert not any(worker.fallback for worker, _ in orders)
+    assert [type(each).__name__ for _, each in sent] == ["TryBot"] * 2 + ["PlayGame"] * 4
+    assert not any(worker.fallback for worker, _ in sent)
 
 
 async def test_a_probe_says_why_it_failed():

@@ -1,1 +1,0 @@
-"""Playing Python functions with no HTTP, each game within one worker process."""
