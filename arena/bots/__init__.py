@@ -1,1 +1,1 @@
-"""How a bot is reached, started and woken."""
+"""Reaches, builds, starts and wakes the contestants' bots."""

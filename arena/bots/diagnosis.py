@@ -1,9 +1,7 @@
-"""Looks on this machine for the reason that a bot's command does not start, or is not reached."""
+"""Works out why a bot did not build, start or listen, from its command, its log and its ports.
 
-# MERGED:
-# Finds the cause of a failed build or start in its log, and says what to do in that language.
-#
-# Each result is what happened, then a colon and what to do about it, like the cause of `Absent`.
+Each explanation says what happened, then a colon, and then what to do about it.
+"""
 
 import os
 import re
@@ -21,92 +19,6 @@ from arena.sandbox.spec import PACKAGES
 from arena.system.text import printable, shorten
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
-
-
-def explain_command(command: Sequence[str], cwd: Path, search_path: str | None) -> str | None:
-    """Every slip that keeps the command from running, then the fixes. None if none shows."""
-    try:
-        slips = list(_slips(command, cwd, search_path))
-    except (OSError, ValueError):
-        return None
-    if not slips:
-        return None
-    problems, fixes = zip(*slips, strict=True)
-    return printable(f"{', and '.join(problems)}: {', and '.join(fixes)}")
-
-
-def _slips(command: Sequence[str], cwd: Path, search_path: str | None) -> Iterator[tuple[str, str]]:
-    program, *arguments = command
-    file, name, is_bare = cwd / program, shorten(program, 200), Path(program).name == program
-    if not cwd.is_dir():
-        yield f"its folder {cwd} does not exist", "correct cwd"
-    elif is_bare and shutil.which(program, path=search_path):
-        if program in _SHELLS and arguments and _first_line(cwd / arguments[0]).endswith(b"\r\n"):
-            yield _windows_line_ends(arguments[0])
-    elif not file.is_file():
-        if is_bare:
-            yield f"{name} is not installed, or not on the PATH", "install it, or correct its name"
-        else:
-            yield f"there is no file {name} in {cwd}", "build it first, or correct its path"
-    elif sys.platform == "win32":
-        if file.suffix.lower() not in (".exe", ".bat", ".cmd"):
-            yield f"Windows cannot run {name} by itself", "put its interpreter's name before it"
-    else:
-        if is_bare:
-            yield f"{name} is sought on the PATH, not in its folder", f"write ./{name}"
-        if not os.access(file, os.X_OK):
-            yield f"{name} is not executable", f"run chmod +x {shlex.quote(name)}"
-        yield from _script_slips(name, _first_line(file), cwd, search_path)
-
-
-def _script_slips(
-    name: str, line: bytes, cwd: Path, search_path: str | None
-) -> Iterator[tuple[str, str]]:
-    if b"\0" in line or not line:
-        return  # no script
-    if line.endswith(b"\r\n"):
-        yield _windows_line_ends(name)
-    if not line.startswith(b"#!"):
-        yield (
-            f"the first bytes of {name} are not #!",
-            "start it with a line such as #!/bin/sh, saved without a byte order mark",
-        )
-    elif words := [os.fsdecode(word) for word in line[2:].split() if not word.startswith(b"-")]:
-        if Path(words[0]).name == "env" and words[1:] and "=" not in words[1]:
-            interpreter, is_there = words[1], bool(shutil.which(words[1], path=search_path))
-        else:
-            interpreter, is_there = words[0], (cwd / words[0]).exists()
-        if not is_there:
-            yield f"{name} needs {interpreter}, which is missing", "install it, or mend the #! line"
-
-
-def _windows_line_ends(name: str) -> tuple[str, str]:
-    return f"{name} has Windows line ends (CRLF)", "save it with LF line ends"
-
-
-def _first_line(file: Path) -> bytes:
-    with suppress(OSError):
-        if file.is_file():
-            with file.open("rb") as content:
-                return content.readline(512)
-    return b""
-
-
-def listens_elsewhere(pid: int, port: int) -> list[str]:
-    """The addresses on which the process's descendants listen, if none of them is the right one."""
-    import psutil  # slow to import, and most bots are up before this is asked
-
-    # Where the system refuses to tell, psutil may raise any of these. This is only a hint.
-    found, unknown = set(), (psutil.Error, OSError, RuntimeError)
-    with suppress(*unknown):
-        for process in psutil.Process(pid).children(recursive=True):
-            with suppress(*unknown):
-                sockets = process.net_connections("tcp")
-                found |= {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
-    addresses = sorted(f"[{ip}]:{at}" if ":" in ip else f"{ip}:{at}" for ip, at in found)
-    return [] if {f"127.0.0.1:{port}", f"0.0.0.0:{port}"} & set(addresses) else addresses
-
-
 _NAME = r"(?P<name>[\w@.+/\\-]{1,100})"
 _MOST_SEARCHED_FOLDERS = 500
 
@@ -115,8 +27,8 @@ class _Library(NamedTuple):
     """How one language reports a missing library, and the ways to get it."""
 
     pattern: str
-    hand_in: str  # to include it in the bot's folder
-    declare: str = ""  # to have a build with a network fetch it, if that is possible
+    hand_in: str  # advice on including the library in the bot's folder
+    declare: str = ""  # advice on having a build with a network fetch it, if that is possible
 
 
 _LIBRARIES = (
@@ -172,7 +84,7 @@ _MISSING_PROGRAM = re.compile(
 )
 _WINDOWS_PROGRAM = re.compile(r"(?i).*\.(cmd|bat|ps1)|cmd(\.exe)?|powershell(\.exe)?")
 _OWN_PYTHON = re.compile(r"(?i)py|(.*[/\\])?python[\d.]*(\.exe)?")
-# The first that matches is taken.
+# Patterns to look for in a log, each with its explanation. The first match is used.
 _CAUSES = {
     r"UnsupportedClassVersionError|invalid (?:target|source) release|release version \d+ not supp"
     r"|class file has wrong version|(?:is|are) a preview feature|not supported in -source": (
@@ -235,6 +147,93 @@ _CAUSES = {
 }
 
 
+def explain_command(command: Sequence[str], cwd: Path, search_path: str | None) -> str | None:
+    """Return each mistake that keeps the command from running and its fix, or None if none."""
+    try:
+        mistakes = list(_mistakes(command, cwd, search_path))
+    except (OSError, ValueError):
+        return None
+    if not mistakes:
+        return None
+    problems, fixes = zip(*mistakes, strict=True)
+    return printable(f"{', and '.join(problems)}: {', and '.join(fixes)}")
+
+
+def _mistakes(
+    command: Sequence[str], cwd: Path, search_path: str | None
+) -> Iterator[tuple[str, str]]:
+    """Yield each problem with the command, paired with its fix."""
+    program, *arguments = command
+    file, name, is_bare = cwd / program, shorten(program, 200), Path(program).name == program
+    if not cwd.is_dir():
+        yield f"its folder {cwd} does not exist", "correct cwd"
+    elif is_bare and shutil.which(program, path=search_path):
+        if program in _SHELLS and arguments and _first_line(cwd / arguments[0]).endswith(b"\r\n"):
+            yield _windows_line_ends(arguments[0])
+    elif not file.is_file():
+        if is_bare:
+            yield f"{name} is not installed, or not on the PATH", "install it, or correct its name"
+        else:
+            yield f"there is no file {name} in {cwd}", "build it first, or correct its path"
+    elif sys.platform == "win32":
+        if file.suffix.lower() not in (".exe", ".bat", ".cmd"):
+            yield f"Windows cannot run {name} by itself", "put its interpreter's name before it"
+    else:
+        if is_bare:
+            yield f"{name} is sought on the PATH, not in its folder", f"write ./{name}"
+        if not os.access(file, os.X_OK):
+            yield f"{name} is not executable", f"run chmod +x {shlex.quote(name)}"
+        yield from _script_mistakes(name, _first_line(file), cwd, search_path)
+
+
+def _script_mistakes(
+    name: str, line: bytes, cwd: Path, search_path: str | None
+) -> Iterator[tuple[str, str]]:
+    if b"\0" in line or not line:
+        return  # it is a compiled program or empty, and so no script
+    if line.endswith(b"\r\n"):
+        yield _windows_line_ends(name)
+    if not line.startswith(b"#!"):
+        yield (
+            f"the first bytes of {name} are not #!",
+            "start it with a line such as #!/bin/sh, saved without a byte order mark",
+        )
+    elif words := [os.fsdecode(word) for word in line[2:].split() if not word.startswith(b"-")]:
+        if Path(words[0]).name == "env" and words[1:] and "=" not in words[1]:
+            interpreter, is_there = words[1], bool(shutil.which(words[1], path=search_path))
+        else:
+            interpreter, is_there = words[0], (cwd / words[0]).exists()
+        if not is_there:
+            yield f"{name} needs {interpreter}, which is missing", "install it, or mend the #! line"
+
+
+def _windows_line_ends(name: str) -> tuple[str, str]:
+    return f"{name} has Windows line ends (CRLF)", "save it with LF line ends"
+
+
+def _first_line(file: Path) -> bytes:
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as content:
+                return content.readline(512)
+    return b""
+
+
+def listens_elsewhere(pid: int, port: int) -> list[str]:
+    """Return where a process's descendants listen, or nothing if one listens on `port`."""
+    import psutil  # slow to import, and most bots are up before this is asked
+
+    # Where the system refuses to tell, psutil may raise any of these. This is only a hint.
+    found, unknown = set(), (psutil.Error, OSError, RuntimeError)
+    with suppress(*unknown):
+        for process in psutil.Process(pid).children(recursive=True):
+            with suppress(*unknown):
+                sockets = process.net_connections("tcp")
+                found |= {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
+    addresses = sorted(f"[{ip}]:{at}" if ":" in ip else f"{ip}:{at}" for ip, at in found)
+    return [] if {f"127.0.0.1:{port}", f"0.0.0.0:{port}"} & set(addresses) else addresses
+
+
 def advice_for_a_function(command: Sequence[str]) -> str:
     """Return a sentence on serving a plain function, if `command` runs a Python file."""
     file = next((word for word in command if word.endswith(".py")), None)
@@ -261,7 +260,10 @@ def _causes(log: str, folder: Path, sandbox: Sandbox | None) -> Iterator[str]:
 
 
 def _misspelt_file(name: str, folder: Path) -> Iterator[str]:
-    """Windows and macOS find a file whatever its case, and Windows also by a backslash."""
+    """Explain a missing file that exists under another case, or is named with backslashes.
+
+    Such a path works on its author's Windows or macOS, but not on Linux.
+    """
     wanted = PurePosixPath(name.replace("\\", "/")).name
     for _, _, names in islice(os.walk(folder), _MOST_SEARCHED_FOLDERS):
         for actual in (each for file in names for each in (file, Path(file).stem)):

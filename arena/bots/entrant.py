@@ -1,19 +1,27 @@
-"""A bot as it was entered, in each of its kinds, and the limits that it plays under."""
+"""Describes each kind of bot that can be entered in a tournament, and the limits on its play."""
 
 from typing import TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from arena.sandbox.spec import Sandbox as Sandbox
+
 SAMPLE_BOTS = ("random", "greedy", "planner", "champion", "master")
 
 
 class Limits(Struct, frozen=True):
+    """The time that a bot gets, and the number of faults at which it forfeits a game.
+
+    Each request gets `move_ms`, and any time beyond that comes out of the game's `bank_ms`. A bot
+    has `startup_s` to become ready before play.
+    """
+
     move_ms: int = 1000
     bank_ms: int = 3000
     strikes: int = 3
     startup_s: float = 60
-    hosted_startup_s: float | None = None  # if hosted bots get another time
+    hosted_startup_s: float | None = None  # if set, it replaces `startup_s` for hosted bots
 
     @property
     def deadline_s(self) -> float:
@@ -21,10 +29,11 @@ class Limits(Struct, frozen=True):
         return (self.move_ms + self.bank_ms) / 1000
 
     def startup_for(self, entrant: "Entrant") -> float:
+        """Return the seconds that `entrant` has to become ready."""
         return (isinstance(entrant, Hosted) and self.hosted_startup_s) or self.startup_s
 
     def with_startup(self, seconds: float | None) -> "Limits":
-        """A time that is given holds for every kind of bot."""
+        """Return these limits with one startup time for all bots, unless `seconds` is None."""
         return self if seconds is None else replace(self, startup_s=seconds, hosted_startup_s=None)
 
 
@@ -32,34 +41,26 @@ class Limits(Struct, frozen=True):
 DEFAULT_LIMITS = Limits(hosted_startup_s=120)
 
 
-class Sandbox(Struct, frozen=True):
-    """The limits of a bot in the sandbox."""
-
-    memory_mb: int = 512
-    processes: int = 256  # threads count too
-    disk_mb: int = 512
-    build_s: float = 300
-    build_network: bool = False
-
-
 class _Entry(Struct, frozen=True, kw_only=True):
+    """The settings that every kind of entrant has."""
+
     name: str
     token: str | None = None
     token_env: str | None = None  # the variable that `token` came from
-    concurrency: int | None = None  # overrides the hello
+    concurrency: int | None = None  # overrides what the bot says of itself in its hello
     requests_per_minute: int | None = None  # likewise
-    of_team: bool = False  # it comes from the teams file, so if it is launched it is an upload
+    of_team: bool = False  # whether a team entered it on the site; if launched, it is an upload
 
 
 class Relayed(Struct, frozen=True):
-    """Where the relay of `arena serve` has a team's connected bot."""
+    """The address of a bot that its team runs behind `arena connect`, reached through the relay."""
 
     access_file: str
     team: int
 
 
 class Hosted(_Entry, frozen=True, kw_only=True):
-    """A bot that its team runs."""
+    """A bot that its team runs, and that the arena reaches at a URL or through the relay."""
 
     url: str
     ca_pem: str | None = None  # certificates to trust, besides the public ones
@@ -74,7 +75,7 @@ class Launched(_Entry, frozen=True, kw_only=True):
 
     command: tuple[str, ...]  # $PORT and $PYTHON are substituted at launch
     cwd: str = "."
-    build: tuple[str, ...] | None = None  # runs once for each content of `cwd`
+    build: tuple[str, ...] | None = None  # runs again only when the content of `cwd` changes
     sandbox: Sandbox | None = None
     version_is_content: bool = False  # its version is a hash of its files, whatever its hello says
     has_own_folder: bool = True  # if not, its files are only the code that `command` names
@@ -87,10 +88,10 @@ class Sample(_Entry, frozen=True, kw_only=True):
 
 
 class Function(Struct, frozen=True, kw_only=True):
-    """A Python function in a file. Only a comparison plays one without serving it."""
+    """A Python function in a file. Only `arena compare` plays one without an HTTP server."""
 
     name: str
-    file: str  # its whole path
+    file: str  # an absolute path
     function: str
 
 

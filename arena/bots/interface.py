@@ -1,4 +1,4 @@
-"""What every kind of bot is to the referee: a request goes in, and a reply or a fault comes out."""
+"""Defines what a bot is to the referee: a request goes in, and a reply or a fault comes out."""
 
 import math
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -9,20 +9,22 @@ from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import Choice
 from arena.system.errors import ArenaError
 
-EVIDENCE_BYTES = 1024
+EVIDENCE_BYTES = 1024  # how much of a faulty reply is kept, to show to the bot's author
 # How often one bot's game or build is begun again after a process of the arena has failed.
 MOST_ARENA_FAILURES = 3
 
 
 class Reply(Struct, gc=False):
+    """The move or plan that a bot chose."""
+
     choice: Choice
-    received: bytes = b""  # the evidence, should the choice be illegal
+    received: bytes = b""  # the raw reply, kept as evidence in case the choice is illegal
 
 
 class BotFault(Exception):
-    """A bot's mistake. Nothing else is ever held against a bot."""
+    """A failure for which a bot is to blame, such as a timeout or a malformed reply."""
 
-    off_clock_s = 0.0  # time that went into collecting the evidence
+    off_clock_s = 0.0  # time spent on collecting the evidence, which is not charged to the bot
     waited_s = 0.0  # for a timeout, how long the referee waited
     out_of_reach = False  # the bot itself did not answer, as in an outage
     rate_limited = False
@@ -34,7 +36,7 @@ class BotFault(Exception):
 
 
 class NoReply(BotFault):
-    """No whole reply came. A stall of the referee's own can cause that too."""
+    """No complete reply arrived. A stall of the referee itself can cause this too."""
 
     def __init__(self, kind: FaultKind, detail: str, received: bytes = b"") -> None:
         super().__init__(kind, detail, received)
@@ -46,11 +48,11 @@ class OutOfResources(NoReply):
 
 
 class Undelivered(NoReply):
-    """A connected bot's link is down, and the request has not left this machine."""
+    """A bot's link through `arena connect` is down, so the request never left this machine."""
 
 
 class ArenaFailure(ArenaError):
-    """A process of the arena's own has failed between the referee and a bot."""
+    """One of the arena's own processes between the referee and a bot has failed."""
 
     def __init__(self, bot: str, what: str) -> None:
         super().__init__(f"{what}. That is no fault of {bot}. Run the command again.")
@@ -67,24 +69,24 @@ class Route(NamedTuple):
 
 @runtime_checkable
 class Mediated(Protocol):
-    """A bot that may be reached through a process of the arena's own."""
+    """A bot that may be reached through a relay or a monitor, which are the arena's processes."""
 
     async def inspect_route(self) -> Route:
-        """Ask that process whether it works."""
+        """Check whether that process still works."""
 
 
 class Bot(Protocol):
-    """It knows nothing of clocks: whoever asks it times it, and cancels it."""
+    """Anything that the referee can ask for moves. The caller times it, and cancels it if late."""
 
     name: str
     hello: Hello
     concurrency: int
     requests_per_minute: float  # infinite if it has no limit
-    shares_cores: bool  # it thinks on the referee's machine
+    shares_cores: bool  # whether it runs on the referee's machine
     not_before: float  # on trio's clock: the next request waits until then, off the bot's clock
 
     async def ask(self, request: bytes) -> Reply:
-        """Answers a message of the protocol, or raises `BotFault`."""
+        """Answer a JSON message of the protocol, or raise `BotFault`."""
 
     async def aclose(self) -> None:
-        """Lets go of whatever no request is using. The bot can still be asked afterwards."""
+        """Release idle resources, such as connections. The bot can still be asked afterwards."""

@@ -1,4 +1,8 @@
-"""Starts a bot's command under a monitor: a keeper, or in the sandbox a warden."""
+"""Starts a bot's command under a monitor, and explains why a command did not start.
+
+A monitor is a child process that logs the command and ends it. It is the process monitor
+(`process_monitor.py`), or for a sandboxed bot the sandbox monitor (`sandbox/monitor.py`).
+"""
 
 import json
 import os
@@ -14,11 +18,12 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from arena.bots import liveness, process_monitor
+from arena.bots import process_monitor
 from arena.bots.diagnosis import explain_command, explain_log
 from arena.bots.entrant import Entrant, Launched, Sample
 from arena.sandbox.runtimes import runtimes
-from arena.sandbox.spec import WARDEN, Orders, orders_for
+from arena.sandbox.spec import SANDBOX_MONITOR, SandboxSpec, spec_for
+from arena.system import monitoring
 from arena.system.child_process import PACKAGE_ROOT, end, start_process
 from arena.system.text import log_lines
 
@@ -31,19 +36,20 @@ MONITOR_KEEPS_FAILING = (
 
 
 class Monitor:
-    """A running keeper or warden, as its parent sees it. It lasts as long as its command."""
+    """The parent's handle on a running monitor, which lasts as long as its command."""
 
-    def __init__(self, process: trio.Process, status_file: Path, *, is_keeper: bool) -> None:
-        self.process, self.status_file, self._is_keeper = process, status_file, is_keeper
+    def __init__(self, process: trio.Process, status_file: Path, *, is_sandboxed: bool) -> None:
+        self.process, self.status_file, self._is_sandboxed = process, status_file, is_sandboxed
         self._ending, self._has_ended = trio.Lock(), False
 
     @property
     def has_failed(self) -> bool:
-        """Whether it was killed or has crashed, and so has not seen its command to the end."""
+        """Whether the monitor was killed or has crashed, as opposed to its command ending."""
         code = self.process.returncode
-        return code is not None and (code < 0 or not liveness.has_concluded(self.status_file))
+        return code is not None and (code < 0 or not monitoring.has_concluded(self.status_file))
 
-    async def tell(self, line: bytes) -> None:
+    async def send(self, line: bytes) -> None:
+        """Write a line to the monitor's input. It is dropped if the monitor has ended."""
         assert self.process.stdin is not None
         with (
             trio.CancelScope(shield=True),
@@ -52,7 +58,7 @@ class Monitor:
             await self.process.stdin.send_all(line)
 
     async def wait(self) -> int:
-        """Return its exit code. If this is cancelled, it ends the command."""
+        """Return the monitor's exit code. Cancelling this ends the command."""
         try:
             return await self.process.wait()
         finally:
@@ -66,8 +72,8 @@ class Monitor:
                     return
                 await end(self.process)
                 await self.process.wait()
-                if self._is_keeper and self.has_failed:  # a sandbox dies with its warden
-                    group = liveness.process_group_of(self.status_file)
+                if not self._is_sandboxed and self.has_failed:  # a sandbox dies with its monitor
+                    group = monitoring.process_group_of(self.status_file)
                     await trio.to_thread.run_sync(
                         process_monitor.end_tree, self.status_file.name, group
                     )
@@ -75,6 +81,7 @@ class Monitor:
 
 
 def free_port(taken: Collection[int]) -> int:
+    """Return a loopback port that is free now, and is not in `taken`."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             if (port := int(probe.getsockname()[1])) not in taken:
@@ -82,11 +89,12 @@ def free_port(taken: Collection[int]) -> int:
 
 
 def environment_for(entrant: Entrant, port: int, secrets: Collection[str]) -> dict[str, str]:
-    """Ours, less every variable that holds a secret which is not this bot's own."""
+    """Return a bot's environment: ours with PORT added, and without other people's secrets."""
     environment = {
         name: value
         for name, value in os.environ.items()
-        if name != "BOT_TOKEN" and (name == entrant.token_env or not _tells(value, secrets))
+        if name != "BOT_TOKEN"
+        and (name == entrant.token_env or not _holds_a_secret(value, secrets))
     }
     # With the arena's own environment last, `python` and `arena` are found even if not activated.
     path = [environment.get("PATH", os.defpath), str(Path(sys.executable).parent)]
@@ -94,7 +102,7 @@ def environment_for(entrant: Entrant, port: int, secrets: Collection[str]) -> di
     return environment | ({"BOT_TOKEN": entrant.token} if entrant.token else {})
 
 
-def _tells(value: str, secrets: Collection[str]) -> bool:
+def _holds_a_secret(value: str, secrets: Collection[str]) -> bool:
     # A short secret may be part of anything, such as PATH, by chance.
     return any(each == value.strip() or (len(each) >= 12 and each in value) for each in secrets)
 
@@ -104,7 +112,7 @@ async def launch(
 ) -> Monitor:
     """Start a bot outside the sandbox. `work` is a private folder that outlasts it."""
     environment = environment_for(entrant, port, secrets)
-    return await start_keeper(*_command(entrant, port), work, log, environment)
+    return await start_process_monitor(*_command(entrant, port), work, log, environment)
 
 
 async def launch_sandboxed(
@@ -114,22 +122,26 @@ async def launch_sandboxed(
     assert entrant.sandbox is not None
     variables = {"PORT": str(port)} | ({"BOT_TOKEN": entrant.token} if entrant.token else {})
     command = filled_in(entrant.command, entrant, port)
-    return await start_warden(orders_for(entrant.sandbox, [command], folder, work, log, variables))
+    return await start_sandbox_monitor(
+        spec_for(entrant.sandbox, [command], folder, work, log, variables)
+    )
 
 
-async def start_keeper(
+async def start_process_monitor(
     command: list[str], cwd: Path, work: Path, log: Path, environment: dict[str, str]
 ) -> Monitor:
-    orders = json.dumps({"command": command, "cwd": str(cwd), "log": str(Path.cwd() / log)})
-    return await _start(process_monitor.__name__, orders.encode() + b"\n", work, log, environment)
+    """Run `command` outside the sandbox. The monitor's status file goes in `work`."""
+    request = json.dumps({"command": command, "cwd": str(cwd), "log": str(Path.cwd() / log)})
+    return await _start(process_monitor.__name__, request.encode() + b"\n", work, log, environment)
 
 
-async def start_warden(orders: Orders) -> Monitor:
-    return await _start(WARDEN, orders.line(), Path(orders.work), Path(orders.log), None)
+async def start_sandbox_monitor(spec: SandboxSpec) -> Monitor:
+    """Run the commands of `spec` in the sandbox."""
+    return await _start(SANDBOX_MONITOR, spec.line(), Path(spec.work), Path(spec.log), None)
 
 
 async def _start(
-    module: str, orders: bytes, work: Path, log: Path, environment: dict[str, str] | None
+    module: str, request: bytes, work: Path, log: Path, environment: dict[str, str] | None
 ) -> Monitor:
     with suppress(OSError):
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -137,8 +149,8 @@ async def _start(
     process = await start_process(
         module, str(status_file), env=environment, stdout=subprocess.DEVNULL
     )
-    monitor = Monitor(process, status_file, is_keeper=module != WARDEN)
-    await monitor.tell(orders)
+    monitor = Monitor(process, status_file, is_sandboxed=module == SANDBOX_MONITOR)
+    await monitor.send(request)
     return monitor
 
 
@@ -149,6 +161,7 @@ def _command(entrant: Launched | Sample, port: int) -> tuple[list[str], Path]:
 
 
 def filled_in(words: Sequence[str], entrant: Launched, port: int) -> list[str]:
+    """Return a command with $PORT and $PYTHON replaced, and paths as a sandbox would see them."""
     if entrant.sandbox is not None:  # where its folder is /bot
         own = re.compile(rf"^{re.escape(os.path.realpath(entrant.cwd))}(?=/|$)")
         words = [own.sub("/bot", word) for word in words]
@@ -163,30 +176,31 @@ def why_not_starting(
 
     `folder` is where it was built.
     """
-    slips, output = _slips_in_command(entrant, port, folder), log_tail(log, _DIAGNOSED_LINES)
+    mistakes, output = _mistakes_in_command(entrant, port, folder), log_tail(log, _DIAGNOSED_LINES)
     if isinstance(entrant, Sample) or folder is None:
-        return slips
-    if slips and "Exec format error" in output:  # the slips tell a bad script from a bad program
-        return slips
-    return explain_log(output, folder, entrant.sandbox) or slips
+        return mistakes
+    # The log alone cannot tell a bad script from a program built for another system.
+    if mistakes and "Exec format error" in output:
+        return mistakes
+    return explain_log(output, folder, entrant.sandbox) or mistakes
 
 
-def _slips_in_command(entrant: Launched | Sample, port: int, folder: Path | None) -> str | None:
+def _mistakes_in_command(entrant: Launched | Sample, port: int, folder: Path | None) -> str | None:
     if isinstance(entrant, Launched) and entrant.sandbox is not None:
         # The diagnosis reads files outside the sandbox, so it must stay within the bot's folder.
         assert folder is not None
         command = filled_in(entrant.command, replace(entrant, sandbox=None), port)
         if not all(Path(os.path.realpath(folder / w)).is_relative_to(folder) for w in command[:2]):
             return None
-        slips = explain_command(command, folder, runtimes().search_path)
-        return slips and slips.replace(str(folder), "its folder")
+        mistakes = explain_command(command, folder, runtimes().search_path)
+        return mistakes and mistakes.replace(str(folder), "its folder")
     return explain_command(*_command(entrant, port), environment_for(entrant, port, ())["PATH"])
 
 
 def log_tail(log: Path, lines: int = _TAIL_LINES) -> str:
     """Return the last lines since the command was last started."""
     try:
-        output = log.read_bytes()[-8192:].rpartition(process_monitor.STARTED)[2]
+        output = log.read_bytes()[-8192:].rpartition(monitoring.STARTED)[2]
     except OSError:
         output = b""
     return "\n".join(log_lines(output)[-lines:])

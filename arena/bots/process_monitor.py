@@ -1,7 +1,8 @@
-"""Runs one bot's command: keeps its log short, and ends its whole process tree.
+"""The process monitor: it runs one unsandboxed bot's command, logs it, and ends its process tree.
 
-This is a process of its own. It reads its orders from standard input, and ends the bot when
-that closes, which happens even if the referee is killed outright. Its argument is its status file.
+It reads the command as a line of JSON from standard input. It ends the bot when that input closes,
+which happens even if the referee is killed. Its argument is the status file of
+`system/monitoring.py`.
 """
 
 import json
@@ -14,48 +15,25 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from arena.bots.liveness import Liveness
+from arena.system.monitoring import CANNOT_START, STARTED, Liveness, Log
 from arena.system.parent_process import own_process_group, take_input
 
-MAX_LOG_BYTES = 1 << 20
-CANNOT_START = 127
-STARTED = b"[the command starts]\n"
-# Descendants inherit it, so it finds even those that left the tree and the process group.
+# An environment variable that the bot's descendants inherit. It identifies even those that have
+# left the process tree and the process group.
 _MARK = "ARENA_LAUNCH"
 _TERMINATE_S = 2.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
-class Log:
-    """A bot's log file, of which only the end is kept."""
-
-    def __init__(self, path: str) -> None:
-        self._path = Path(path)
-
-    def write(self, data: bytes) -> None:
-        with suppress(OSError), self._path.open("a+b") as file:  # a full disk must not stop the bot
-            if file.tell() + len(data) > MAX_LOG_BYTES:
-                file.seek(-MAX_LOG_BYTES // 2, os.SEEK_END)
-                data = b"[earlier output was dropped]\n" + file.read() + data
-                file.truncate(0)
-            file.write(data)
-
-    def say(self, line: str) -> None:
-        self.write(f"{line}\n".encode(errors="replace"))
-
-    def drain(self, output: IO[bytes]) -> None:
-        while data := os.read(output.fileno(), 1 << 16):
-            self.write(data)
-
-
 def main() -> int:
+    """Run the command until it ends or must be ended, and return this process's exit code."""
     pipe = take_input()
-    orders = json.loads(pipe.readline() or "null")
-    if orders is None:
+    request = json.loads(pipe.readline() or "null")
+    if request is None:
         return 0
-    log, status_file, ending = Log(orders["log"]), Path(sys.argv[1]), threading.Event()
+    log, status_file, ending = Log(request["log"]), Path(sys.argv[1]), threading.Event()
     liveness, is_terminated = Liveness(status_file), threading.Event()
 
     def on_sigterm(*_: object) -> None:
@@ -63,18 +41,18 @@ def main() -> int:
         ending.set()
 
     signal.signal(signal.SIGTERM, on_sigterm)
-    program, *arguments = orders["command"]
+    program, *arguments = request["command"]
     log.write(STARTED)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, and so stay in the tree
     try:
-        os.chdir(orders["cwd"])
+        os.chdir(request["cwd"])
         bot = subprocess.Popen(
             [shutil.which(program) or program, *arguments],
             env=os.environ | {_MARK: status_file.name},
             stdin=subprocess.PIPE,  # left open: some servers stop at the end of their input
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            preexec_fn=_die_with_keeper if sys.platform == "linux" else None,
+            preexec_fn=_die_with_monitor if sys.platform == "linux" else None,
             **own_process_group(),
         )
     except (OSError, ValueError) as error:
@@ -111,8 +89,8 @@ def _prctl(option: int, value: int) -> None:
             ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def _die_with_keeper() -> None:
-    """Have the command killed if its keeper is, even if the referee is no longer there to do it."""
+def _die_with_monitor() -> None:
+    """Have the kernel kill the command if this monitor dies, even with the referee gone."""
     if sys.platform == "linux":
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -128,9 +106,9 @@ def _wait_for(bot: subprocess.Popen[bytes]) -> None:
 
 
 def end_tree(mark: str, group: int | None, *, with_children: bool = False) -> None:
-    """End a bot's processes: those of its process group, and those that have inherited `mark`.
+    """End a bot's processes: those in its process group, and those that have inherited `mark`.
 
-    A keeper ends its own descendants too, `with_children`.
+    `with_children` adds the caller's own descendants. Each is asked to terminate, and then killed.
     """
     import psutil
 
@@ -151,17 +129,17 @@ def end_tree(mark: str, group: int | None, *, with_children: bool = False) -> No
                     found.add(process)
         return found
 
-    doomed = survivors(tree())
-    for process in doomed:
+    remaining = survivors(tree())
+    for process in remaining:
         with suppress(psutil.Error):
             process.terminate()
     deadline = time.monotonic() + _TERMINATE_S
-    while (doomed := survivors(doomed)) and time.monotonic() < deadline:
+    while (remaining := survivors(remaining)) and time.monotonic() < deadline:
         time.sleep(0.01)
     for _ in range(20):  # a process may fork while its parent is being ended
-        if not (doomed := survivors(doomed | tree())):
+        if not (remaining := survivors(remaining | tree())):
             return
-        for process in doomed:
+        for process in remaining:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.01)

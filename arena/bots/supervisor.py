@@ -1,4 +1,7 @@
-"""Brings bots up and keeps them up, whether they come by URL or must be launched."""
+"""Makes bots ready to play, and builds, starts and restarts those that the arena launches.
+
+To wake a bot is to send it requests until it answers one. It is then "present".
+"""
 
 import math
 import os
@@ -25,19 +28,19 @@ from arena.bots.launch import (
     log_tail,
     why_not_starting,
 )
-from arena.bots.process_monitor import CANNOT_START
 from arena.bots.versions import ContentVersion
 from arena.bots.waking import Absent, wake
 from arena.rules import Rules
-from arena.sandbox.spec import BREACHED, NO_SANDBOX, no_sandbox, verdict
+from arena.sandbox.spec import BREACHED, NO_SANDBOX, no_sandbox, read_breach
 from arena.system.child_process import usable_cores
 from arena.system.errors import ArenaError
+from arena.system.monitoring import CANNOT_START
 from arena.system.text import file_stem
 
-_MOST_CRASHES = 3  # in a row, without once being present
+_MOST_CRASHES = 3  # in a row, without the bot ever answering
 _RESTART_PAUSE_S = 0.2
-# Bots start a few at a time, or none would be up within startup_s. One that takes longer than
-# this lets the next one start beside it.
+# Bots start a few at a time, or on a busy machine none would be up within startup_s. A bot that
+# takes longer than this no longer holds up the next.
 _HEAD_START_S = 2.0
 _KEEPS_FAILING = (
     "its command keeps ending: look in its log for the reason. It must survive both a GET with no "
@@ -50,7 +53,7 @@ _ENDS_WITHOUT_SERVING = (
 
 
 class Supervisors:
-    """The supervisors of one command, and what they share."""
+    """The supervisors of all the bots in one `arena` command, and the state that they share."""
 
     def __init__(
         self, nursery: trio.Nursery, log_folder: Path, work: Path, secrets: set[str], patient: bool
@@ -59,14 +62,15 @@ class Supervisors:
         self.patient, self.work, self.builds = patient, work, Builds(secrets)
         self.ports: set[int] = set()
         self.starting = trio.Semaphore(2 * usable_cores())
-        # The names of bots whose process ended unasked. Waking such a bot starts it again.
+        # This channel carries the name of each bot that ends unexpectedly. Waking it restarts it.
         self.report_crash, self.crashes = trio.open_memory_channel[str](math.inf)
-        # Each bot's last one. A bot's games can be over before its warden has said why it ended.
+        # The last sandbox limit that each bot exceeded. It is kept here, because a bot's games can
+        # be over before its monitor has said why it ended.
         self.breaches: dict[str, str] = {}
         self._by_name: dict[str, BotSupervisor] = {}
 
     def of(self, entrant: Entrant) -> "BotSupervisor":
-        """If a bot of that name was entered otherwise before, it changes when it is next woken."""
+        """Return a bot's supervisor. Changed settings apply from the bot's next wake."""
         if entrant.name not in self._by_name:
             self._by_name[entrant.name] = BotSupervisor(entrant, self)
         self._by_name[entrant.name].latest = entrant
@@ -75,14 +79,14 @@ class Supervisors:
 
 
 class BotSupervisor:
-    """Brings one bot up. If the arena launches it, this builds, starts and restarts it."""
+    """Wakes one bot. If the arena launches the bot, this also builds, starts and restarts it."""
 
     def __init__(self, entrant: Entrant, shared: Supervisors) -> None:
-        self.entrant = self.latest = entrant
+        self.entrant = self.latest = entrant  # the settings in use, and those for the next wake
         self.log = shared.log_folder / f"{file_stem(entrant.name)}.log"
-        self.build_log: str | None = None  # of its build, once that has succeeded
-        self.breach: str | None = None  # the sandbox's limit that last ended it, as a cause
-        self.lost_its_monitor = False  # it last ended because its keeper or warden failed
+        self.build_log: str | None = None  # set once its build has succeeded
+        self.breach: str | None = None  # describes the sandbox limit that last ended it
+        self.lost_its_monitor = False  # it last ended because its monitor process failed
         self.content = ContentVersion(entrant)
         self.declared_version: str | None = None  # in the hello of a launched bot
         self._shared = shared
@@ -144,20 +148,21 @@ class BotSupervisor:
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
             await self.stop()
-            self._folder = None  # it may be mended before the next try
+            self._folder = None  # it may be corrected before the next try, so build it again
             log = log_tail(self.log)
             raise Absent(absence.cause, log, absence.request, absence.reply) from None
 
     async def _start(
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object]
     ) -> ReadyBot:
+        """Start the bot and wake it, trying again if it crashes. Raise `Absent` on failure."""
         assert not isinstance(self.entrant, Hosted)
         crashes = failures = 0
         while crashes < _MOST_CRASHES:
             await self.stop()
             up = trio.Event()
             await self._shared.starting.acquire()
-            self._shared.nursery.start_soon(self._free_starting_place, up)
+            self._shared.nursery.start_soon(self._free_starting_slot, up)
             try:
                 monitor = await self._shared.nursery.start(self._run)
                 if ready := await self._wake_while_running(rules, limits, on_failure):
@@ -182,7 +187,7 @@ class BotSupervisor:
                 cause = _ENDS_WITHOUT_SERVING + advice_for_a_function(self.entrant.command)
         raise Absent(why_not_starting(self.entrant, self._port, self._folder, self.log) or cause)
 
-    async def _free_starting_place(self, up: trio.Event) -> None:
+    async def _free_starting_slot(self, up: trio.Event) -> None:
         with trio.move_on_after(_HEAD_START_S):
             await up.wait()
         self._shared.starting.release()
@@ -206,7 +211,7 @@ class BotSupervisor:
                         pid=monitor.process.pid,
                     )
                     if self._is_sandboxed:
-                        await monitor.tell(b"present\n")
+                        await monitor.send(b"present\n")
                     return replace(ready, monitor=str(monitor.status_file))
         finally:
             self._waking = None
@@ -224,7 +229,7 @@ class BotSupervisor:
                 content.note_busy()  # it may save its state as it ends
                 await monitor.end()
                 if self._is_sandboxed and monitor.process.returncode == BREACHED:
-                    self.breach = self._shared.breaches[self.entrant.name] = verdict(self._work)
+                    self.breach = self._shared.breaches[self.entrant.name] = read_breach(self._work)
             if self._monitor is monitor:
                 self._monitor, self.lost_its_monitor = None, monitor.has_failed
                 if self._waking is not None:
@@ -264,10 +269,11 @@ class BotSupervisor:
 async def supervising(
     log_folder: Path | None = None, secrets: Iterable[str | None] = (), *, patient: bool = True
 ) -> AsyncIterator[Supervisors]:
-    """Whatever is launched has ended by the time this is left. Without a folder, so have its logs.
+    """Yield a set of supervisors, and end every bot that they launched on exit.
 
-    No launched bot inherits `secrets` or another's token. Unless `patient`, a bot whose wrong
-    answer repeats is absent without its whole startup time.
+    Without `log_folder`, the bots' logs are deleted then too. No launched bot inherits `secrets` or
+    another bot's token. If `patient` is False, a bot that keeps giving a wrong answer is declared
+    absent before its startup time is up.
     """
     with tempfile.TemporaryDirectory(prefix="arena-", ignore_cleanup_errors=True) as name:
         work = Path(os.path.realpath(name))  # noqa: ASYNC240

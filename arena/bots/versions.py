@@ -2,7 +2,7 @@
 
 A sandboxed bot writes only to a copy of its folder. Any other bot runs in the folder itself, and no
 portable call says who wrote a file. So a change counts as the bot's own output if it was made while
-the bot was at work, unless it is to source code. What was left out is remembered in the user's
+the bot was busy, unless it is to source code. What was left out is remembered in the user's
 cache folder, so that the version stays the same from one command to the next.
 """
 
@@ -23,28 +23,28 @@ from filelock import FileLock
 
 from arena.bots.builds import cache_folder
 from arena.bots.entrant import Entrant, Launched
-from arena.bots.folders import Content, Listed, digest_of, fingerprint, listing
 from arena.system.files import replace_file
+from arena.system.folders import Content, Listed, digest_of, fingerprint, listing
 
 _SOURCE_SUFFIX = re.compile(
     r"(?i)\.(c|cc|cjs|clj|cpp|cs|cxx|dart|erl|exs?|fs|go|h|hpp|hs|java|jl|jsx?|kt|lua|mjs|ml|nim"
     r"|php|pl|ps1|py|r|rb|rkt|rs|scala|sh|swift|tsx?|zig)"
 )
-_OF_TOOLS = ("node_modules", ".idea", ".vscode", ".DS_Store")
-_MARKS_OF_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")  # in a virtual environment, and in Cargo's target
+_TOOL_NAMES = ("node_modules", ".idea", ".vscode", ".DS_Store")
+_TOOL_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")  # in a virtual environment, and in Cargo's target
 _SETTLE_S = 0.25  # a bot may still write just after it has answered
 
 
 class _Record(msgspec.Struct):
-    """What is remembered of one folder. Files go by their path within it."""
+    """What is remembered about one bot's folder. Each file is keyed by its path in the folder."""
 
     seen: dict[str, Content] = {}  # every file, as it was last seen
-    counted: dict[str, Content] = {}  # the files that make the version, as people last left them
-    runs: dict[str, tuple[int, float]] = {}  # who runs the bot now: a process id, and since when
+    counted: dict[str, Content] = {}  # the files in the version, as a person last left them
+    runs: dict[str, tuple[int, float]] = {}  # each run of the bot: the arena's pid, and its start
 
 
 class ContentVersion:
-    """The version that a bot's files give it. Whoever runs the bot does so inside `running`."""
+    """Computes a bot's version from its files. The bot must be run inside `running`."""
 
     def __init__(self, entrant: Entrant) -> None:
         self._bot = bot = (
@@ -52,11 +52,15 @@ class ContentVersion:
         )
         self._folder = Path(os.path.realpath(bot.cwd if bot else ""))
         self._is_tracked = bot is not None and bot.has_own_folder and bot.sandbox is None
-        self._idle: list[tuple[float, float]] = []  # when it ran, and had nothing to answer
+        # Spans in which it ran with no request to answer.
+        self._idle: list[tuple[float, float]] = []
         self._idle_since = math.inf
 
     async def current(self) -> str | None:
-        """Return a short hash, or None if the bot's hello decides or its files cannot be read."""
+        """Return a short hash of the bot's files and commands.
+
+        Return None if the bot reports its own version, or if its files cannot be read.
+        """
         with suppress(OSError):
             if self._bot is not None:
                 files = await trio.to_thread.run_sync(self._fingerprint, self._bot)
@@ -66,7 +70,7 @@ class ContentVersion:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Take what changes in the folder meanwhile for the output of the bot or its build."""
+        """Treat changes to the folder during this block as output of the bot or its build."""
         run = uuid.uuid4().hex
 
         def note(is_running: bool) -> None:
@@ -85,11 +89,11 @@ class ContentVersion:
                     await trio.to_thread.run_sync(note, False)
 
     def note_idle(self) -> None:
-        """From now on the bot has nothing to answer, so a change to its data is a person's."""
+        """Note that the bot has no request to answer, so later changes are a person's edits."""
         self._idle_since = time.time() + _SETTLE_S
 
     def note_busy(self) -> None:
-        """From now on the bot is at work again, as it is when it starts and when it is stopped."""
+        """Note that the bot may write again, because it starts, answers or is being stopped."""
         if self._idle_since < (now := time.time()):
             self._idle.append((self._idle_since, now - _SETTLE_S / 10))  # file times lag a little
         self._idle_since = math.inf
@@ -113,13 +117,14 @@ class ContentVersion:
             with suppress(FileNotFoundError, ValueError):
                 # Unlike msgspec, json keeps file names that are not Unicode.
                 record = msgspec.convert(json.loads(saved := file.read_text()), _Record)
-            self._take_in(record, listing(self._folder, leave_out=_belongs_to_a_tool))
+            self._update(record, listing(self._folder, leave_out=_belongs_to_a_tool))
             yield record
             if (text := json.dumps(msgspec.to_builtins(record))) != saved:
                 file.with_suffix(".new").write_text(text)
                 replace_file(file.with_suffix(".new"), file)
 
-    def _take_in(self, record: _Record, files: dict[str, Listed]) -> None:
+    def _update(self, record: _Record, files: dict[str, Listed]) -> None:
+        """Update the record from a new listing, counting only the changes that people made."""
         began = min((since for _, since in record.runs.values()), default=math.inf)
         record.runs = {run: each for run, each in record.runs.items() if _is_alive(*each)}
         counted = {}
@@ -142,7 +147,7 @@ class ContentVersion:
 
 
 def _fingerprint_of_named_code(command: Sequence[str], cwd: Path) -> str:
-    """Hash the programs that a command names, and for a source file all of its kind beside it."""
+    """Hash the programs that a command names, and all same-language files beside a source file."""
     files: set[Path] = set()
     for word in command:
         for path in (cwd / word, cwd / word.rpartition(":")[0]):  # the second is FILE.py:FUNCTION
@@ -160,7 +165,7 @@ def _fingerprint_of_named_code(command: Sequence[str], cwd: Path) -> str:
 
 def _belongs_to_a_tool(path: Path) -> bool:
     """Return whether this is installed packages, which can be huge, or an editor's own state."""
-    return path.name in _OF_TOOLS or any(os.path.exists(path / mark) for mark in _MARKS_OF_TOOLS)  # noqa: PTH110 (never raises)
+    return path.name in _TOOL_NAMES or any(os.path.exists(path / mark) for mark in _TOOL_MARKERS)  # noqa: PTH110 (never raises)
 
 
 def _is_source(place: str) -> bool:

@@ -1,4 +1,8 @@
-"""Wakes a bot: the hello, then a practice request, again and again until it answers."""
+"""Wakes a bot: asks for its hello and sends it a practice request, until it answers.
+
+The hello is the bot's description of itself, which it gives in answer to a GET. A bot that has
+answered a practice request with status 200 is "present".
+"""
 
 import math
 import secrets
@@ -25,14 +29,14 @@ from arena.system.text import shorten
 
 _HELLO_S = 2.0
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_LOCAL_PAUSE_S = 0.05, 1.0, 0.1
-_LOOK_EVERY_S = 0.5
-# How long a wrong answer may repeat, for a caller that is not patient. A bot that is still
-# loading may well answer 404 or 500, so those get longer.
+_PORT_CHECK_INTERVAL_S = 0.5
+# How long a wrong answer may repeat before a caller that is not `patient` gives up. A bot that is
+# still loading may well answer 404 or 500, so those statuses get longer.
 _WRONG_S, _LOADING_S, _LOADING_STATUSES = 3.0, 10.0, (404, 500)
 
 _STUCK = "check that the bot is not stuck, and that it ends and flushes its reply"
 _SLEEP = "a host that sleeps may need longer to wake, so call it first or raise startup_s"
-_SILENCES: dict[Stage, str] = {
+_TIMEOUT_CAUSES: dict[Stage, str] = {
     "connection": "nothing answers at that address: check the address and the firewall, and "
     "that the bot's computer is not asleep",
     "tls": "the port is open, but does not answer TLS: if the bot speaks plain HTTP, use http://",
@@ -56,17 +60,18 @@ class Absent(Exception):
 
 
 class _Failure(NamedTuple):
-    """Why one try to wake a bot failed."""
+    """The reason why one attempt to wake a bot failed."""
 
     cause: str
     request: bytes = b""
     reply: bytes = b""
-    hopeless_after_s: float = math.inf  # once it has repeated for so long
-    while_waiting: str | None = None  # said in place of `cause`, if that is normal for a while
+    give_up_after_s: float = math.inf  # how long it may repeat, unless the caller is `patient`
+    # A milder `cause` to report as progress, if this is normal at first.
+    while_waiting: str | None = None
 
 
 def practice_game(rules: Rules) -> Transcript:
-    """A game that stands at a decision. Its cards have nothing to do with any secret."""
+    """Return a game that waits for a decision. Its fixed cards reveal nothing of real deals."""
     transcript = Transcript(Game(rules, b"practice"), PRACTICE_PREFIX + secrets.token_hex(4))
     if any(seat is not None for seat in transcript.decisions()):
         return transcript
@@ -83,9 +88,11 @@ async def wake(
     patient: bool = True,
     pid: int | None = None,
 ) -> ReadyBot:
-    """Tries for the bot's startup time, then raises `Absent`. `on_failure` hears why a try failed.
+    """Try to wake a bot until its startup time is up, and then raise `Absent`.
 
-    Unless `patient`, a wrong answer that repeats ends it early. `pid` is a launched bot's keeper.
+    `on_failure` is called with the cause of each failed attempt. If `patient` is False, a wrong
+    answer that repeats ends the attempts early. `pid` is the process that monitors a launched bot,
+    and is used to see whether the bot listens on a wrong port.
     """
     try:
         session = HttpSession(endpoint)
@@ -107,13 +114,16 @@ async def wake(
 
 
 async def say_hello(bot: Hosted) -> Hello | None:
-    """One GET. None unless the bot seems to be there, which it may be without a hello."""
+    """Ping a bot with one GET. Return its hello, or None if it seems to be down.
+
+    A bot that is up but has no hello gets the default one.
+    """
     try:
         session = HttpSession(Endpoint.of(bot))
     except NoReply:
         return None
     try:
-        reply = await _try(session, None, 2 * _HELLO_S)
+        reply = await _send(session, None, 2 * _HELLO_S)
     finally:
         await session.aclose()
     if not isinstance(reply, Response) or reply.status in PASSING_STATUSES:
@@ -122,11 +132,13 @@ async def say_hello(bot: Hosted) -> Hello | None:
 
 
 class _Waking:
+    """The repeated attempts to wake one bot."""
+
     def __init__(self, entrant: Entrant, session: HttpSession, pid: int | None) -> None:
         self._entrant, self._session, self._pid = entrant, session, pid
         self._launched = not isinstance(entrant, Hosted)
         self._elsewhere: list[str] = []
-        self._look_at = trio.current_time() + _LOOK_EVERY_S
+        self._next_port_check = trio.current_time() + _PORT_CHECK_INTERVAL_S
 
     async def keep_trying(
         self, rules: Rules, limits: Limits, on_failure: Callable[[str], object], patient: bool
@@ -135,51 +147,52 @@ class _Waking:
         since = trio.current_time()
         give_up_at, move_s = since + startup_s, max(_HELLO_S, limits.deadline_s)
         # A waking host may swallow a request for good, so no one try may use up all the time.
-        patience, pause = min(move_s, startup_s / 3), _FIRST_PAUSE_S
+        timeout_s, pause = min(move_s, startup_s / 3), _FIRST_PAUSE_S
         longest_pause = _LONGEST_LOCAL_PAUSE_S if self._launched else _LONGEST_PAUSE_S
-        failure = self._silence(b"")
+        failure = self._timeout_failure(b"")
         while (left := give_up_at - trio.current_time()) > 0:
-            due_at = trio.current_time() + _HELLO_S + patience + pause
-            hello = await _greet(session, min(_HELLO_S, left / 3))
+            due_at = trio.current_time() + _HELLO_S + timeout_s + pause
+            hello = await _get_hello(session, min(_HELLO_S, left / 3))
             practice = practice_game(rules).move_request(limits.move_ms, limits.bank_ms)
             request = msgspec.json.encode(practice)
-            wait_s = min(patience, give_up_at - trio.current_time())
-            outcome = await _try(session, request, wait_s)
+            wait_s = min(timeout_s, give_up_at - trio.current_time())
+            outcome = await _send(session, request, wait_s)
             if wait_s > 0 and session.status_seen == 200:
                 # What looked like no hello may have come from the host, while the bot slept.
-                return hello if hello != Hello() else await _greet(session, move_s)
+                return hello if hello != Hello() else await _get_hello(session, move_s)
             before = failure
             if outcome is not None:
                 failure = await self._explain(outcome, request)
             else:
                 # The last try may have had too little time to show anything.
-                failure = self._silence(request) if wait_s == patience else failure
-                patience *= 2
+                failure = self._timeout_failure(request) if wait_s == timeout_s else failure
+                timeout_s *= 2
             on_failure(failure.while_waiting or failure.cause)
             # The wording may change from try to try, as a login page's address does.
-            if failure.hopeless_after_s != before.hopeless_after_s:
+            if failure.give_up_after_s != before.give_up_after_s:
                 since = trio.current_time()
-            if not patient and trio.current_time() - since > failure.hopeless_after_s:
+            if not patient and trio.current_time() - since > failure.give_up_after_s:
                 raise self._absent("every try fails alike", failure)
             await trio.sleep_until(min(give_up_at, trio.current_time() + pause))
             pause = min(pause * 2, longest_pause)
-            give_up_at += max(0.0, trio.current_time() - due_at)  # our own machine slept
+            # Make up for time that we were suspended.
+            give_up_at += max(0.0, trio.current_time() - due_at)
         raise self._absent(f"it was not present within {startup_s:g} s", failure)
 
-    def _silence(self, request: bytes) -> _Failure:
+    def _timeout_failure(self, request: bytes) -> _Failure:
         if self._launched:
             return _Failure(f"it listens, but the practice request got no reply: {_STUCK}", request)
         if self._session.endpoint.relayed:
             cause = f"the practice request got no reply: unless the link was down, {_STUCK}"
             return _Failure(cause, request)
         stage = self._session.stage
-        return _Failure(_SILENCES[stage], request if stage == "reply" else b"")
+        return _Failure(_TIMEOUT_CAUSES[stage], request if stage == "reply" else b"")
 
     async def _explain(self, outcome: Response | NoReply, request: bytes) -> _Failure:
         if isinstance(outcome, Response):
             wrong_s = _LOADING_S if outcome.status in _LOADING_STATUSES else _WRONG_S
-            hopeless_s = math.inf if outcome.status in PASSING_STATUSES else wrong_s
-            return _Failure(explain_status(outcome), request, outcome.body, hopeless_s)
+            give_up_s = math.inf if outcome.status in PASSING_STATUSES else wrong_s
+            return _Failure(explain_status(outcome), request, outcome.body, give_up_s)
         if self._launched and outcome.detail == REFUSED:
             return await self._not_listening()
         cause, was_sent = outcome.detail, self._session.stage == "reply"
@@ -188,14 +201,14 @@ class _Waking:
         if was_sent and may_speak_tls and not outcome.received:
             cause += ", or use https:// if it speaks TLS"
         is_wrong = isinstance(outcome, Misconfigured) or outcome.kind == "bad_reply"
-        hopeless_s = _WRONG_S if is_wrong else math.inf
-        return _Failure(cause, request if was_sent else b"", outcome.received, hopeless_s)
+        give_up_s = _WRONG_S if is_wrong else math.inf
+        return _Failure(cause, request if was_sent else b"", outcome.received, give_up_s)
 
     async def _not_listening(self) -> _Failure:
         port = self._session.endpoint.parsed.port or 0
-        if self._pid is not None and trio.current_time() > self._look_at:
+        if self._pid is not None and trio.current_time() > self._next_port_check:
             self._elsewhere = await trio.to_thread.run_sync(listens_elsewhere, self._pid, port)
-            self._look_at = trio.current_time() + _LOOK_EVERY_S
+            self._next_port_check = trio.current_time() + _PORT_CHECK_INTERVAL_S
         wanted, found = f"127.0.0.1:{port}", " and ".join(self._elsewhere[:3])
         if not found:
             return _Failure(
@@ -206,12 +219,12 @@ class _Waking:
         cause = f"it listens on {found}, and not on {wanted}"
         if any(address.endswith(f":{port}") for address in self._elsewhere):
             advice = 'listen on 127.0.0.1 itself, as "localhost" can mean ::1'
-            return _Failure(f"{cause}: {advice}", hopeless_after_s=_WRONG_S)
+            return _Failure(f"{cause}: {advice}", give_up_after_s=_WRONG_S)
         # The other port may be a debugger's, and the bot's own may yet open.
         return _Failure(f"{cause}: take the port from the environment variable PORT")
 
     def _absent(self, how: str, failure: _Failure) -> Absent:
-        """Error pages like to repeat the request's headers and its path, which may hold a key."""
+        """Build the `Absent` to raise, masking the token and URL path that error pages repeat."""
         endpoint, reply = self._session.endpoint, failure.reply
         if endpoint.token:
             reply = reply.replace(endpoint.token.encode(), b"[token]")
@@ -220,8 +233,9 @@ class _Waking:
         return Absent(f"{how}: {failure.cause}", None, failure.request, reply[:EVIDENCE_BYTES])
 
 
-async def _greet(session: HttpSession, wait_s: float) -> Hello:
-    reply = await _try(session, None, wait_s)
+async def _get_hello(session: HttpSession, wait_s: float) -> Hello:
+    """Return the bot's hello, or the default one. Raise `Absent` for another protocol."""
+    reply = await _send(session, None, wait_s)
     hello = (
         parse_hello(reply.body) if isinstance(reply, Response) and not reply.is_refused else Hello()
     )
@@ -233,9 +247,10 @@ async def _greet(session: HttpSession, wait_s: float) -> Hello:
     return hello
 
 
-async def _try(
+async def _send(
     session: HttpSession, body: bytes | None, wait_s: float
 ) -> Response | NoReply | None:
+    """Return the response or the failure, or None if neither comes within `wait_s`."""
     with trio.move_on_after(max(0.0, wait_s)):
         try:
             return await session.send(body)

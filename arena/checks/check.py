@@ -20,7 +20,7 @@ from arena.checks.redaction import redacted, secrets_of
 from arena.checks.subject import Stopped, Subject, absence_finding
 from arena.referee.referee import Referee, refereeing
 from arena.rules import PRESETS, Rules, custom_rules
-from arena.sandbox.usage import last_breach
+from arena.sandbox.spec import last_breach
 from arena.system.text import counted
 
 _USUAL_VARIANTS = (

@@ -22,8 +22,7 @@ from msgspec.structs import replace
 from arena.bots.entrant import Entrant, Hosted, Launched
 from arena.bots.launch import log_tail
 from arena.bots.relay import wire
-from arena.bots.relay.client import Client, LocalBot
-from arena.bots.relay.dialling import Ended, Site, Unreached
+from arena.bots.relay.client import Client, Ended, LocalBot, Site, Unreached
 from arena.bots.supervisor import Supervisors, supervising
 from arena.bots.waking import Absent
 from arena.checks.arguments import bot_folder, read_bot, read_conditions
@@ -101,14 +100,16 @@ async def _play(site: Site, entrant: Entrant) -> wire.End:
     if entry.withdrawn:
         say("Warning: your team has withdrawn. To play, enter it again on its page.")
 
-    def on_news(news: wire.Welcome | wire.GameNews | wire.FaultNews) -> None:
-        if isinstance(news, wire.Welcome):
+    def on_report(report: wire.Welcome | wire.GameReport | wire.FaultReport) -> None:
+        if isinstance(report, wire.Welcome):
             _show(f"Connected to {site.name} as {entry.team}. Ctrl+C stops it.")
-        elif isinstance(news, wire.GameNews):
-            rivals = ", ".join(news.rivals)
-            _show(f"Game {news.game} of {news.variant}: {news.result} against {rivals}")
+        elif isinstance(report, wire.GameReport):
+            rivals = ", ".join(report.rivals)
+            _show(f"Game {report.game} of {report.variant}: {report.result} against {rivals}")
         else:
-            _show(f"  Fault in game {news.game}, step {news.step} ({news.kind}): {news.detail}")
+            _show(
+                f"  Fault in game {report.game}, step {report.step} ({report.kind}): {report.detail}"
+            )
 
     async with supervising(secrets=[site.secret], patient=False) as supervisors:
         supervisor = supervisors.of(replace(entrant, token=entrant.token or entry.token))
@@ -124,7 +125,7 @@ async def _play(site: Site, entrant: Entrant) -> wire.End:
         elif isinstance(entrant, Hosted):
             say(f"{named} A ladder sees a change only if you raise the version in its hello.")
         supervisors.nursery.start_soon(_restart_after_crashes, supervisors, bot, supervisor.log)
-        return await Client(site, bot, on_news, say).run()
+        return await Client(site, bot, on_report, say).run()
 
 
 async def _restart_after_crashes(supervisors: Supervisors, bot: LocalBot, log: Path) -> NoReturn:

@@ -1,1 +1,1 @@
-"""Runs a bot's commands on bubblewrap, within limits. docs/reference/sandbox.md has the design."""
+"""Runs untrusted commands in bubblewrap, within limits. See docs/reference/sandbox.md."""

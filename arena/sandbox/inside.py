@@ -1,6 +1,8 @@
-"""The first program in the sandbox. It gives up its rights, then becomes the bot's command.
+"""The first program in the sandbox. It gives up its privileges, then becomes the bot's command.
 
-It runs as a script, with the standard library alone.
+It runs as a script with only the standard library, and its argument is its settings as JSON. Before
+any of the bot's code runs, it sends the sandbox monitor, which is outside, the descriptors that the
+monitor needs in order to measure and reach the sandbox.
 """
 
 import ctypes
@@ -24,6 +26,7 @@ _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _BPF_STEP_BYTES = 22, 2, 8
 
 
 def call_libc(name: str, *arguments: int) -> None:
+    """Call a function of the C library that returns 0 on success, or raise `OSError`."""
     if getattr(ctypes.CDLL(None, use_errno=True), name)(*map(ctypes.c_ulong, arguments)):
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
@@ -45,8 +48,8 @@ def _copy_source() -> None:
             shutil.copy2(entry, entry.name, follow_symlinks=False)
 
 
-def _give_up_rights(processes: int) -> None:
-    if os.getuid() == 0:  # no limit on processes holds for root
+def _drop_privileges(processes: int) -> None:
+    if os.getuid() == 0:  # root is exempt from the limit on processes
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)
@@ -54,7 +57,7 @@ def _give_up_rights(processes: int) -> None:
     # it, the bot has no rights there, and can make no further one.
     call_libc("unshare", CLONE_NEWUSER)
     for limit, most in (
-        (resource.RLIMIT_NPROC, processes + 1),  # the one too many is what the warden sees
+        (resource.RLIMIT_NPROC, processes + 1),  # one extra, so that the monitor sees the breach
         (resource.RLIMIT_NOFILE, _MOST_OPEN_FILES),
         (resource.RLIMIT_CORE, 0),
         (resource.RLIMIT_MSGQUEUE, 0),
@@ -66,23 +69,23 @@ def _give_up_rights(processes: int) -> None:
 
 
 def main() -> int:
-    orders = json.loads(sys.argv[1])
-    Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel ends it before the referee
+    settings = json.loads(sys.argv[1])
+    Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, kill the bot first
     paths = ["/proc/self/ns/net", "/proc", "/bot", "/tmp", "/dev/shm"]
     handles = [os.pidfd_open(1), *(os.open(path, os.O_RDONLY) for path in paths)]
-    if orders["proxy"]:
+    if settings["proxy"]:
         handles.append(socket.create_server(("127.0.0.1", PROXY_PORT)).detach())
-    _give_up_rights(orders["processes"])
-    for code in orders["filters"]:
+    _drop_privileges(settings["processes"])
+    for code in settings["filters"]:
         _install_filter(bytes.fromhex(code))
-    _copy_source()  # before the warden starts to count what is written
-    with socket.socket(fileno=orders["warden"]) as warden:
-        socket.send_fds(warden, [b"up"], handles)
-        if not warden.recv(1):  # nothing of the bot's runs unwatched
+    _copy_source()  # before the monitor starts to count what is written
+    with socket.socket(fileno=settings["monitor"]) as monitor:
+        socket.send_fds(monitor, [b"up"], handles)
+        if not monitor.recv(1):  # wait until the monitor is watching
             return CANNOT_START
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
         signal.signal(number, signal.SIG_DFL)
-    *earlier, last = orders["commands"]
+    *earlier, last = settings["commands"]
     try:
         for command in earlier:
             if code := subprocess.call(command):

@@ -1,4 +1,7 @@
-"""The HTTP proxy that is a build's only way out. It reaches public addresses only."""
+"""The HTTP proxy that is a sandboxed build's only route to the network.
+
+It connects only to public addresses, and to networks that the organiser has allowed.
+"""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -16,7 +19,7 @@ _OWN_HEADERS = (b"connection", b"proxy-connection", b"proxy-authorization")
 
 
 def serve(listener: int, allow_networks: Sequence[str], say: Callable[[str], object]) -> None:
-    """Serves on the listening socket for ever. `say` hears of each refusal."""
+    """Serve for ever on the socket descriptor `listener`. `say` logs each failed connection."""
     trio.run(_accept, listener, allow_networks, say)
 
 
@@ -24,17 +27,17 @@ async def _accept(
     listener: int, allow_networks: Sequence[str], say: Callable[[str], object]
 ) -> None:
     server = trio.SocketListener(trio.socket.socket(fileno=listener))
-    places = trio.Semaphore(_MOST_CONNECTIONS)
+    free_slots = trio.Semaphore(_MOST_CONNECTIONS)
 
     async def serve_one(client: trio.SocketStream) -> None:
         async with client:
             with suppress(OSError, ValueError, h11.ProtocolError, trio.BrokenResourceError):
                 await _relay(client, allow_networks, say)
-        places.release()
+        free_slots.release()
 
     async with trio.open_nursery() as nursery:
         while True:
-            await places.acquire()
+            await free_slots.acquire()
             nursery.start_soon(serve_one, await server.accept())
 
 
@@ -71,7 +74,8 @@ async def _relay(
 
 
 async def _open(host: str, port: int, allow_networks: Sequence[str]) -> trio.SocketStream:
-    # The name is looked up once, and only the checked addresses are dialled.
+    # Look the name up once and connect only to the checked addresses, so that a second lookup
+    # cannot lead somewhere else.
     found = await trio.socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     allowed = [str(each[4][0]) for each in found if is_allowed(str(each[4][0]), allow_networks)]
     for address in allowed:

@@ -1,7 +1,4 @@
-"""The parts of this machine that the sandbox shows: the system, and the languages' runtimes."""
-
-# MERGED:
-# The languages and build tools that a sandboxed bot can use on this machine.
+"""Finds the system folders and language runtimes that the sandbox mounts, and their versions."""
 
 import os
 import platform
@@ -15,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-ARENA_INSIDE = "/arena"  # where the SDK is
+ARENA_INSIDE = "/arena"  # where the arena's own packages are mounted, so that bots can use the SDK
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
 # What tools need of /etc. Maven's settings.xml stays hidden, as it may hold passwords.
 _SETTINGS = (
@@ -23,9 +20,11 @@ _SETTINGS = (
     *("services", "java*", "maven/m2.conf", "maven/logging", "groovy"),
 )
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
-# Of an installation, only these are shown: `python -m venv .` makes one of the organiser's folder.
+# Only these parts of a Python installation are mounted, because `python -m venv .` turns the
+# organiser's whole folder into an installation.
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
-# For each program, its installation's parts. The first shows that it is one, and not a home folder.
+# The parts of each program's installation to mount. If the first is missing, the folder is no
+# installation (it may be a home folder), and only the program is mounted.
 _PARTS = {
     "node": ("include/node", "bin", "lib"),
     "java": ("lib/jvm.cfg", "bin", "lib", "conf", "release"),
@@ -34,15 +33,27 @@ _PARTS = {
     "go": ("pkg/tool", "bin", "pkg", "src", "lib", "go.env", "VERSION"),
     "rustc": ("lib/rustlib", "bin", "lib", "libexec"),
 }
+# Each language's program, and the argument that makes it print its version.
+_LANGUAGES = {
+    "Node.js": ("node", "--version"),
+    "Java": ("java", "-version"),
+    "GCC": ("g++", "-dumpfullversion"),
+    "Go": ("go", "version"),
+    "Rust": ("rustc", "--version"),
+}
+_TOOLS = ("npm", "javac", "mvn", "gradle", "make", "cmake", "cargo")
 
 
 class Runtimes(NamedTuple):
-    shown: dict[str, str]  # by the path inside, the real path
+    """What a sandbox can see of this machine, and the PATH to use in it."""
+
+    shown: dict[str, str]  # read-only mounts: each path in the sandbox, with its real path
     search_path: str
 
 
 @cache
 def runtimes() -> Runtimes:
+    """Find the system folders and the installed runtimes."""
     paths = [Path("/", name) for name in _SYSTEM]
     paths += [path for pattern in _SETTINGS for path in sorted(Path("/etc").glob(pattern))]
     programs = [Path(sys.executable).parent]
@@ -67,13 +78,13 @@ def runtimes() -> Runtimes:
 
 
 def runtime_holding(path: Path) -> str | None:
-    """The folder through which every sandboxed bot would see `path`, if there is one."""
+    """Return the mounted folder through which every sandboxed bot could read `path`, if any."""
     real = Path(os.path.realpath(path))
     return next((each for each in runtimes().shown.values() if real.is_relative_to(each)), None)
 
 
 def _python_prefixes() -> list[Path]:
-    """A virtual environment's Python is a chain of links, and each must be there."""
+    """Return Python's installations, with each that a virtual environment links through."""
     prefixes, program = [Path(sys.prefix), Path(sys.base_prefix)], Path(sys.executable)
     while program.is_symlink():
         program = Path(os.path.normpath(program.parent / program.readlink()))
@@ -85,24 +96,13 @@ def _python_prefixes() -> list[Path]:
 def _real_program(name: str) -> Path | None:
     if (found := shutil.which(name)) is None:
         return None
-    if name == "rustc":  # usually rustup's stand-in, which lies beside cargo's credentials
+    if name == "rustc":  # usually rustup's shim, whose folder is beside cargo's credentials
         with suppress(OSError, subprocess.SubprocessError):
             ask = [found, "--print", "sysroot"]
             root = subprocess.run(ask, cwd="/", capture_output=True, check=True, timeout=60).stdout
             return Path(os.fsdecode(root.strip()), "bin", name).resolve()
         return None
     return Path(found).resolve()
-
-
-# Each language's program, and the argument that makes it print its version.
-_LANGUAGES = {
-    "Node.js": ("node", "--version"),
-    "Java": ("java", "-version"),
-    "GCC": ("g++", "-dumpfullversion"),
-    "Go": ("go", "version"),
-    "Rust": ("rustc", "--version"),
-}
-_TOOLS = ("npm", "javac", "mvn", "gradle", "make", "cmake", "cargo")
 
 
 def installed(program: str) -> str | None:

@@ -1,8 +1,11 @@
-"""What a warden is told, and whether this machine has a sandbox to give."""
+"""Specifies what to run in a sandbox and within which limits, and checks that sandboxes work.
+
+The sandbox monitor (`monitor.py`) is the process that runs a specification.
+"""
 
 import os
+import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from functools import cache
@@ -11,13 +14,15 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from arena.bots.entrant import Sandbox
 from arena.system.errors import ArenaError
 from arena.system.text import log_lines
 
-WARDEN = "arena.sandbox.monitor"
+SANDBOX_MONITOR = "arena.sandbox.monitor"
+BREACH_FILE = "breach"  # in the work folder, it says which limit was exceeded
+MB = 1 << 20
 PACKAGES = ".packages"  # in a bot's folder, the Python packages that it needs
-# The warden's exit codes, besides 0 and the keeper's CANNOT_START.
+# The sandbox monitor's exit codes, besides 0 and `monitoring.CANNOT_START`. BREACHED means that the
+# command exceeded a limit.
 FAILED, BREACHED, NO_SANDBOX = 1, 125, 126
 _HOW_TO_GET_ONE = (
     "It needs Linux 5.14, bubblewrap 0.8 and libseccomp 2.5, or later ones (sudo apt install "
@@ -28,32 +33,49 @@ _HOW_TO_GET_ONE = (
 )
 
 
-class Orders(Struct, frozen=True, kw_only=True):
+class Sandbox(Struct, frozen=True):
+    """The limits of a bot in the sandbox, as a tournament file's [sandbox] table sets them."""
+
+    memory_mb: int = 512
+    processes: int = 256  # threads count too
+    disk_mb: int = 512
+    build_s: float = 300
+    build_network: bool = False
+
+
+class SandboxSpec(Struct, frozen=True, kw_only=True):
+    """Everything that the sandbox monitor needs in order to run a bot or its build."""
+
     limits: Sandbox
-    commands: list[list[str]]  # run in turn, until one fails
-    folder: str  # a copy of the bot's
-    work: str  # a private folder, for the door and for the verdict
+    commands: list[list[str]]  # run in order, until one fails
+    folder: str  # a copy of the bot's folder
+    work: str  # a private folder, for the socket broker and the breach file
     log: str
-    bubblewrap: str
-    shown: dict[str, str]
+    bubblewrap: str  # the program's path
+    shown: dict[str, str]  # read-only mounts: each path in the sandbox, with its real path
     environment: dict[str, str]
     filters: tuple[bytes, ...]  # for seccomp
-    result: str | None = None  # makes this a build, and is where its folder is copied to
+    result: str | None = None  # if set, this is a build, and its folder is copied here afterwards
     allow_networks: tuple[str, ...] = ()  # what a build may reach besides public addresses
 
     def line(self) -> bytes:
+        """Return this specification as the line of JSON that the monitor reads."""
         return msgspec.json.encode(self) + b"\n"
 
 
-def orders_for(
+def spec_for(
     limits: Sandbox,
     commands: list[list[str]],
     folder: Path,
     work: Path,
     log: Path,
     variables: dict[str, str],
-) -> Orders:
-    from arena.sandbox.runtimes import ARENA_INSIDE, runtimes  # the warden does without
+) -> SandboxSpec:
+    """Return the specification for running `commands` in `folder`, with extra `variables`.
+
+    Raise `ArenaError` if this machine lacks what the sandbox needs.
+    """
+    from arena.sandbox.runtimes import ARENA_INSIDE, runtimes  # the monitor does not need these
     from arena.sandbox.system_calls import compiled_filters
 
     if sys.platform != "linux":
@@ -64,7 +86,8 @@ def orders_for(
         filters = compiled_filters()
     except OSError as error:
         raise no_sandbox(str(error)) from None
-    # At home, a project with this file is installed in editable mode, which finds its src.
+    # On its author's machine, a project with this file is installed in editable mode, which puts
+    # its src folder on the import path. Do the same here.
     own_code = ["/bot/src"] if os.path.lexists(folder / "pyproject.toml") else []
     environment = {
         "PATH": f"{runtimes().search_path}:/bot/{PACKAGES}/bin:/bot/node_modules/.bin",
@@ -81,7 +104,7 @@ def orders_for(
         # Java sizes its heap by the machine's memory.
         "JAVA_TOOL_OPTIONS": f"-XX:MaxRAM={limits.memory_mb}m -XX:MaxRAMPercentage=60",
     }
-    return Orders(
+    return SandboxSpec(
         limits=limits,
         commands=commands,
         folder=str(folder),
@@ -94,12 +117,32 @@ def orders_for(
     )
 
 
-def verdict(work: Path) -> str:
-    """Why the warden ended with BREACHED."""
-    return (work / "verdict").read_text(encoding="utf-8")
+def over(limits: Sandbox, key: str) -> str:
+    """Return the message for exceeding the limit `key`: what happened, a colon, and the remedy."""
+    what, fix = {
+        "memory_mb": ("memory", "use less"),
+        "processes": ("processes and threads", "start fewer"),
+        "disk_mb": ("disk space", "keep fewer or smaller files"),
+        "build_s": ("build time", "make the build quicker"),
+    }[key]
+    return (
+        f"it went over the sandbox's limit on {what} ({key} = {getattr(limits, key):g}): {fix}, "
+        f"or ask the organiser to raise {key}"
+    )
+
+
+def last_breach(log: str) -> str | None:
+    """Return the last message about an exceeded limit in a bot's log, if there is one."""
+    return next(reversed(re.findall(r"\[(it went over the sandbox's limit .*)\]", log)), None)
+
+
+def read_breach(work: Path) -> str:
+    """Return the reason why the sandbox monitor exited with `BREACHED`."""
+    return (work / BREACH_FILE).read_text(encoding="utf-8")
 
 
 def no_sandbox(why: str) -> ArenaError:
+    """Return the error for a machine that has no working sandbox, with how to get one."""
     return ArenaError(
         f"there is no sandbox on this machine ({why}), and no bot that should have one is run "
         f"without it. {_HOW_TO_GET_ONE}"
@@ -108,20 +151,19 @@ def no_sandbox(why: str) -> ArenaError:
 
 @cache
 def require_sandbox() -> None:
-    """Tries the sandbox, and says how to get one if it fails."""
-    from arena.system.child_process import PACKAGE_ROOT
+    """Run a trivial command in the sandbox, and raise `ArenaError` if that fails."""
+    from arena.system.child_process import BlockingChild  # the sandbox monitor does without trio
 
     with tempfile.TemporaryDirectory(prefix="arena-") as name:
         folder, log = Path(name, "bot"), Path(name, "log")
         folder.mkdir()
         folder.chmod(0o755)
         log.touch()
-        orders = orders_for(Sandbox(), [["true"]], folder, Path(name), log, {})
-        command = [sys.executable, "-m", WARDEN]
-        with subprocess.Popen(command, cwd=PACKAGE_ROOT, stdin=subprocess.PIPE) as warden:
-            assert warden.stdin is not None
-            warden.stdin.write(orders.line())
-            warden.stdin.flush()
-            if warden.wait():
+        spec = spec_for(Sandbox(), [["true"]], folder, Path(name), log, {})
+        with BlockingChild(SANDBOX_MONITOR).process as monitor:
+            assert monitor.stdin is not None
+            monitor.stdin.write(spec.line())
+            monitor.stdin.flush()
+            if monitor.wait():
                 said = [line for line in log_lines(log.read_bytes()) if not line.startswith("[")]
                 raise no_sandbox(said[-1] if said else "bubblewrap does not start")

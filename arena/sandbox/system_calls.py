@@ -58,7 +58,7 @@ _ALLOWED = {
 }
 # These seem to succeed, and do nothing.
 _IGNORED = {
-    # All processes stay in the one group that the warden pauses, and on the cores that it allows.
+    # All processes stay in the one group that the monitor pauses, and on the cores it allows.
     "groups and cores": "sched_setaffinity setpgid setsid",
     # make resets its user before each command, which the kernel refuses to an unmapped user.
     "users": "setgid setregid setresgid setresuid setreuid setuid",
@@ -141,7 +141,7 @@ def _compile(default: int, rules: Iterable[_Rule]) -> bytes:
             raise OSError(-code, f"libseccomp failed in {function}")
 
     try:
-        # The 32-bit interfaces number their calls differently, so they are missing whole.
+        # The 32-bit interfaces number their calls differently, so they are refused entirely.
         call("seccomp_attr_set", _ON_OTHER_ARCHITECTURES, _FAIL_WITH | errno.ENOSYS)
         for action, name, comparisons in rules:
             number = library.seccomp_syscall_resolve_name(name.encode())

@@ -1,4 +1,4 @@
-"""Which addresses a URL from the web may reach."""
+"""Classifies IP addresses, to keep a URL that a stranger supplied away from private networks."""
 
 import socket
 from collections.abc import Iterable
@@ -12,12 +12,13 @@ _SPECIAL = [ip_network(each) for each in ("192.0.0.0/24", "192.88.99.0/24", "200
 
 
 def _unwrapped(text: str) -> IPv4Address | IPv6Address:
+    """Parse an address, without its zone. An IPv4-mapped address comes back as IPv4."""
     address = ip_address(text.partition("%")[0])
     return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address
 
 
 def is_allowed(text: str, networks: Iterable[str]) -> bool:
-    """Whether the address is public, or lies in one of `networks`."""
+    """Return whether the address is public, or lies in one of `networks`."""
     address = _unwrapped(text)
     listed = any(address in ip_network(network, strict=False) for network in networks)
     return listed or _is_public(address)
@@ -37,7 +38,7 @@ def _is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 def is_loopback(host: str) -> bool:
-    """Whether a URL's host names this machine itself."""
+    """Return whether a URL's host names this machine itself."""
     host = host.lower().rstrip(".")
     with suppress(OSError, ValueError):
         host = socket.inet_ntoa(socket.inet_aton(host))  # short forms, such as 127.1

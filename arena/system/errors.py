@@ -1,4 +1,4 @@
-"""The error that people are meant to read."""
+"""Defines the errors that are shown to users, and helpers for wording them."""
 
 import difflib
 from collections.abc import Collection, Iterable, Iterator
@@ -16,11 +16,11 @@ class ArenaError(Exception):
 
 
 class Unfinished(ArenaError):
-    """Trouble that ended a run after some games were played. They are in the store."""
+    """An error that ended a run after some games were played. Those games are stored."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest choice, or else lists them."""
+    """Return a sentence that suggests the choice closest to `word`, or else lists the choices."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     if close:
@@ -30,7 +30,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def one_of(choices: Collection[str], word: str, lacking: str) -> str:
-    """The choice that `word` names, whatever its case. `lacking` starts the error's message."""
+    """Return the choice that `word` names, ignoring case.
+
+    If there is none, raise an `ArenaError` whose message starts with `lacking`.
+    """
     if word in choices:
         return word
     for choice in choices:
@@ -43,7 +46,7 @@ def one_of(choices: Collection[str], word: str, lacking: str) -> str:
 
 @contextmanager
 def within(place: str | Path) -> Iterator[None]:
-    """Puts `place` before the message of any refusal raised inside."""
+    """Put `place` in front of the message of any `ArenaError` that is raised inside."""
     try:
         yield
     except ArenaError as error:
@@ -51,4 +54,5 @@ def within(place: str | Path) -> Iterator[None]:
 
 
 def quoted(text: str) -> str:
+    """Return a user's text in quotes, shortened and safe to print."""
     return f'"{printable(shorten(text, 80))}"'

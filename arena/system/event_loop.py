@@ -14,14 +14,17 @@ import trio
 from arena.system.errors import ArenaError
 
 _Result = TypeVar("_Result")
-# A terminal and a wrapper script may each pass on the same Ctrl-C.
-_ECHO_S = 1.0
+# Signals are ignored for this long after the first, because a terminal and a wrapper script may
+# each pass on the same Ctrl-C.
+_REPEATED_SIGNAL_S = 1.0
+_THREADS_PER_HOST = 8
 
 
 def run_loop(main: Callable[[], Awaitable[_Result]]) -> _Result:
-    """Like `trio.run`, but a signal cancels `main` and then raises `KeyboardInterrupt`.
+    """Run `main` as `trio.run` does, but let a stop signal cancel it cleanly.
 
-    A lone exception comes out of its groups, so that callers can catch it.
+    `KeyboardInterrupt` is then raised. A single exception is unwrapped from its exception groups,
+    so that callers can catch it, and so is the first of several errors for the user.
     """
     try:
         return trio.run(_until_signalled, main)
@@ -65,12 +68,13 @@ async def _watch_signals(
         task_status.started()
         await anext(signals)
         working.cancel()
-        with trio.move_on_after(_ECHO_S):
+        with trio.move_on_after(_REPEATED_SIGNAL_S):
             async for _ in signals:
                 pass
 
 
 def leaves(error: BaseException) -> Iterator[BaseException]:
+    """Yield each exception in a nest of exception groups, or `error` itself if it is no group."""
     if isinstance(error, BaseExceptionGroup):
         for each in error.exceptions:
             yield from leaves(each)
@@ -78,11 +82,12 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
         yield error
 
 
-_THREADS_PER_HOST = 8
-
-
 class _PerHostResolver(trio.abc.HostnameResolver):
-    """trio's own lookups share one pool of threads, with each other and with the store."""
+    """A DNS resolver with separate threads for each host.
+
+    trio's own lookups share one pool of threads with each other and with the store, so one host
+    whose lookups hang would stall everything.
+    """
 
     def __init__(self) -> None:
         self._threads: dict[object, trio.CapacityLimiter] = defaultdict(

@@ -1,4 +1,4 @@
-"""Writing files so that a reader never sees half of one."""
+"""Writes files atomically, so that a reader never sees half of one."""
 
 import os
 import time
@@ -45,6 +45,7 @@ def replace_file(new: Path, path: Path) -> None:
 
 @contextmanager
 def explaining_write_errors(path: Path) -> Iterator[None]:
+    """Turn an `OSError` raised inside into an `ArenaError` that names `path`."""
     try:
         yield
     except OSError as error:

@@ -67,5 +67,6 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket, host: str) -> str:
+    """Return the root URL of a server that listens on `listener`."""
     address = f"[{host}]" if ":" in host else host
     return f"http://{address}:{listener.getsockname()[1]}/"

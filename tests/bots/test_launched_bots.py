@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from arena.bots.process_monitor import MAX_LOG_BYTES
+from arena.system.monitoring import MAX_LOG_BYTES
 from tests.support.cup import Cup, wait_until
 from tests.support.raw_bot import RawBot
 

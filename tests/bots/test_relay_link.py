@@ -10,8 +10,7 @@ from arena.bots.http.bot import ReadyBot
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.response import Response
 from arena.bots.relay import wire
-from arena.bots.relay.client import Client
-from arena.bots.relay.dialling import Site, Unreached
+from arena.bots.relay.client import Client, Site, Unreached
 from arena.protocol.messages import Hello
 
 

@@ -169,7 +169,7 @@ def test_a_check_blames_the_limit_for_the_faults_that_follow_a_breach(tmp_path):
 @each_user
 @pytest.mark.slow
 def test_the_kernel_refuses_processes_past_the_limit(user, tmp_path):
-    """With the warden's sampling alone, all would have started."""
+    """With the monitor's sampling alone, all would have started."""
     code = "for n in range(60): os.fork() or (time.sleep(60), os._exit(0)); print('forked', n)"
     write_bot(tmp_path / "bot", code)
     (tmp_path / "cup.toml").write_text(CUP)
@@ -264,15 +264,15 @@ def test_an_sdk_bot_passes_the_check(tmp_path):
 
 
 def test_a_sandbox_that_takes_every_core_is_confined_to_half():
-    from arena.sandbox.monitor import _GREED_WINDOW_S, _Cores  # which loads on Linux only
+    from arena.sandbox.monitor import _CPU_WINDOW_S, _CoreLimiter  # which loads on Linux only
 
     cores = os.sched_getaffinity(0)
     with subprocess.Popen(
         ["sh", "-c", "sh -c 'echo $$; exec cat'; true"], stdin=-1, stdout=-1
     ) as tree:
-        inner, watch = int(tree.stdout.readline()), _Cores(tree.pid)
+        inner, watch = int(tree.stdout.readline()), _CoreLimiter(tree.pid)
         for cpu_s, allowed in ((0, len(cores)), (1e6, max(1, len(cores) // 2))):
-            time.sleep(_GREED_WINDOW_S)
+            time.sleep(_CPU_WINDOW_S)
             watch.note(cpu_s)
             assert len(os.sched_getaffinity(inner)) == allowed
 

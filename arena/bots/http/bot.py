@@ -6,7 +6,6 @@ from pathlib import Path
 import trio
 from msgspec import Struct
 
-from arena.bots import liveness
 from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.relayed import inspect_relay
 from arena.bots.http.response import (
@@ -20,6 +19,7 @@ from arena.bots.http.transport import HttpSession, TransportFactory, best_transp
 from arena.bots.interface import BotFault, Reply, Route
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
+from arena.system import monitoring
 from arena.system.listening import most_open_files
 
 # A response that takes more CPU time than this to parse delays the bot's next request, by a
@@ -93,7 +93,7 @@ class HttpBot:
         """Check that the relay or monitor between the referee and the bot still works."""
         if self._endpoint.relayed:
             return await inspect_relay(self._endpoint.relayed)
-        if self._monitor and await liveness.has_failed(Path(self._monitor)):
+        if self._monitor and await monitoring.has_failed(Path(self._monitor)):
             return Route("the arena's own process that runs the bot was killed or has failed")
         return Route()
 

@@ -22,7 +22,6 @@ class _Unusual(Exception):
     """Raised in a callback of httptools, to abandon a response that needs the full parser."""
 
 
-
 class QuickReader:
     """A fast parser for one connection's responses, as long as each is a small, plain 200.
 

@@ -1,1 +1,5 @@
-"""Connected bots: a team's machine dials the site, and the referee's requests are relayed to it."""
+"""Connects bots that the referee cannot reach directly, such as those on a team's laptop.
+
+The team's client (`arena connect`) opens a WebSocket to the site, which is called its link. The
+site hands that socket to the relay process, which carries the referee's requests over it.
+"""

@@ -1,32 +1,204 @@
-"""A team's end of the link: keeps it up, and puts each request that comes over it to the bot."""
+"""The client of `arena connect`, which runs on a team's machine.
+
+It keeps a WebSocket (its link) open to the site, through any proxy that the environment names, and
+forwards each request that comes over the link to the team's bot.
+"""
 
 import random
 import secrets
 from collections import deque
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple, NoReturn
 
+import h11
+import httpx
 import msgspec
 import trio
 from msgspec.structs import replace
+from wsproto import WSConnection, events
+from wsproto.connection import CLIENT, Connection
+from wsproto.utilities import RemoteProtocolError
 
 from arena.bots.entrant import DEFAULT_LIMITS, Launched
 from arena.bots.http.bot import ReadyBot
+from arena.bots.http.connection import explain_connect_error
+from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.response import MAX_BYTES, Response
 from arena.bots.http.transport import HttpSession
 from arena.bots.interface import NoReply
 from arena.bots.relay import wire
-from arena.bots.relay.dialling import Ended, Site, Unreached
 from arena.bots.supervisor import BotSupervisor
 from arena.protocol.messages import Hello
 from arena.rules import PRESETS
+from arena.system.errors import ArenaError
 from arena.system.text import shorten
 
+_CONNECT_TIMEOUT_S = 15.0
+_MOST_BODY_BYTES, _MOST_REQUEST_BYTES = 64 << 10, 16 << 20
 _SILENT_S = 3.0  # the relay pings a silent link twice a second
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
 _REMEMBERED_REPLIES = 256
 _BAD_GATEWAY = 502
 _DECLARED_LENGTH = 40  # pages cut a version at 60 characters, and its hash must show
+
+
+class Unreached(Exception):
+    """The site was not reached this time. The message says why."""
+
+
+class Ended(Exception):
+    """The site has told this client to stop for good."""
+
+    def __init__(self, end: wire.End) -> None:
+        super().__init__(end.detail)
+        self.end = end
+
+
+class _Response(NamedTuple):
+    status: int
+    body: bytes
+
+
+class Site:
+    """The club's site, as a team's client reaches it.
+
+    The private link's secret goes in a header, which proxies do not log.
+    """
+
+    def __init__(self, url: str, secret: str) -> None:
+        self.secret, self._endpoint = secret, Endpoint(url=f"{url}/connect")
+        self.name = self._endpoint.parsed.netloc.decode()
+        self._path = self._endpoint.parsed.raw_path.decode()
+        self._authorization = f"Bearer {secret}"
+
+    async def entry(self) -> wire.Entry:
+        """Ask the site which team the private link belongs to."""
+        headers = {"Host": self.name, "Authorization": self._authorization}
+        async with self._connecting() as stream:
+            response = await _ask(stream, "GET", self._path, headers)
+            await trio.aclose_forcefully(stream)
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(response.body, type=wire.Entry)
+        raise _refusal(response)
+
+    async def link(self, client: str, *, resume: bool) -> wire.Link:
+        """Open the WebSocket. With `resume`, the site refuses if another client has taken over."""
+        request = events.Request(
+            host=self.name,
+            target=f"{self._path}?client={client}{'&resume=1' if resume else ''}",
+            extra_headers=[(b"Authorization", self._authorization.encode())],
+        )
+        async with self._connecting() as stream:
+            return wire.Link(stream, await _open_websocket(stream, request), _MOST_REQUEST_BYTES)
+
+    @asynccontextmanager
+    async def _connecting(self) -> AsyncIterator[trio.abc.Stream]:
+        """Yield a stream to the site, and close it if the block fails. Raise `Unreached`."""
+        site = self._endpoint
+        first = _proxy_at(site.proxy) if site.proxy else site
+        try:
+            with trio.fail_after(_CONNECT_TIMEOUT_S):
+                plain = await trio.open_tcp_stream(first.host, _port(first))
+                try:
+                    stream = _secured(plain, first)
+                    if site.proxy:
+                        await _tunnel(stream, first, site)
+                        stream = _secured(stream, site)
+                    yield stream
+                except BaseException:
+                    plain.socket.close()
+                    raise
+        except trio.TooSlowError:
+            raise Unreached(f"nothing answered within {_CONNECT_TIMEOUT_S:g} s") from None
+        except h11.RemoteProtocolError:
+            raise Unreached("it hung up, or does not speak HTTP") from None
+        except (OSError, UnicodeError, trio.BrokenResourceError) as error:
+            cause = explain_connect_error(error).detail.partition(": ")[0]
+            if "certificate" in cause:
+                cause += ". To trust a private authority, name its file in SSL_CERT_FILE"
+            raise Unreached(f"by way of the proxy, {cause}" if site.proxy else cause) from None
+
+
+def _proxy_at(url: str) -> Endpoint:
+    with suppress(httpx.InvalidURL, UnicodeError):
+        if (proxy := Endpoint(url=url)).parsed.scheme in ("http", "https"):
+            return proxy
+    raise ArenaError("the proxy in your environment is no http:// or https:// URL. Correct it.")
+
+
+def _port(endpoint: Endpoint) -> int:
+    return endpoint.parsed.port or (443 if endpoint.is_https else 80)
+
+
+def _secured(stream: trio.abc.Stream, endpoint: Endpoint) -> trio.abc.Stream:
+    if not endpoint.is_https:
+        return stream
+    return trio.SSLStream(
+        stream, endpoint.tls, server_hostname=endpoint.host, https_compatible=True
+    )
+
+
+async def _tunnel(stream: trio.abc.Stream, proxy: Endpoint, site: Endpoint) -> None:
+    """Open a CONNECT tunnel, even to an http:// site: a proxy would drop a WebSocket upgrade."""
+    target = f"[{site.host}]:{_port(site)}" if ":" in site.host else f"{site.host}:{_port(site)}"
+    headers = {"Host": target}
+    if login := proxy.request(None).headers.get("Authorization"):
+        headers["Proxy-Authorization"] = login
+    if (status := (await _ask(stream, "CONNECT", target, headers)).status) >= 300:
+        raise Unreached(
+            f"the proxy refused a tunnel, with status {status}. It may want a login in its URL, "
+            "or allow only port 443"
+        )
+
+
+async def _ask(
+    stream: trio.abc.Stream, method: str, target: str, headers: dict[str, str]
+) -> _Response:
+    http, status, body = h11.Connection(h11.CLIENT), 0, b""
+    request = h11.Request(method=method, target=target, headers=list(headers.items()))
+    await stream.send_all(http.send(request) + http.send(h11.EndOfMessage()))
+    while http.their_state is not h11.SWITCHED_PROTOCOL:
+        event = http.next_event()
+        if event is h11.NEED_DATA:
+            http.receive_data(bytes(await stream.receive_some()))
+        elif isinstance(event, h11.Response | h11.InformationalResponse):
+            status = event.status_code
+        elif isinstance(event, h11.Data) and len(body) < _MOST_BODY_BYTES:
+            body += event.data
+        else:
+            return _Response(status, body)
+    return _Response(status, b"")
+
+
+async def _open_websocket(stream: trio.abc.Stream, request: events.Request) -> Connection:
+    """Do the opening handshake. wsproto checks the response, `Sec-WebSocket-Accept` included."""
+    websocket, status, body = WSConnection(CLIENT), 0, b""
+    await stream.send_all(websocket.send(request))
+    while data := await stream.receive_some():
+        try:
+            websocket.receive_data(bytes(data))
+        except RemoteProtocolError as error:
+            raise Unreached(f"its answer is no WebSocket handshake ({error})") from None
+        for event in websocket.handshake.events():
+            if isinstance(event, events.AcceptConnection):
+                assert websocket.connection is not None
+                return websocket.connection
+            if isinstance(event, events.RejectConnection):
+                status = event.status_code
+            elif isinstance(event, events.RejectData):
+                body += event.data
+                if event.body_finished or len(body) > _MOST_BODY_BYTES:
+                    raise _refusal(_Response(status, body))
+    raise _refusal(_Response(status, body)) if status else Unreached("it hung up")
+
+
+def _refusal(response: _Response) -> Exception:
+    """Return `Ended` if the site itself refused, or else `Unreached`, as for a proxy's error."""
+    end, _ = wire.read_from_relay(response.body)
+    if isinstance(end, wire.End):
+        return Ended(end)
+    return Unreached(f"status {response.status} came back, and not a tournament that takes teams")
 
 
 class LocalBot:
@@ -40,7 +212,7 @@ class LocalBot:
         self._busy, self._waking = 0, trio.Lock()
 
     async def wake(self, on_failure: Callable[[str], object] = lambda _: None) -> None:
-        """Bring the bot up, or raise `Absent`. One that works goes on, even if it was edited."""
+        """Wake the bot, or raise `Absent`. A bot that works is not restarted, even if edited."""
         if not self._waking.locked():
             async with self._waking:
                 self._supervisor.content.note_busy()
@@ -53,9 +225,9 @@ class LocalBot:
 
     @property
     def hello(self) -> Hello | None:
-        """The hello that is sent in place of the bot's own, unless that needs no change.
+        """The hello to send in place of the bot's own, or None if the bot's own will do.
 
-        The bot.toml overrides the bot's limits, and changed code is a new version.
+        It differs if bot.toml overrides the bot's limits, or if the version is a hash of its code.
         """
         ready, entrant = self.ready, self._supervisor.entrant
         is_versioned = isinstance(entrant, Launched) and entrant.version_is_content
@@ -74,6 +246,7 @@ class LocalBot:
             self._supervisor.content.note_idle()
 
     async def ask(self, method: str, body: bytes) -> Response:
+        """Forward a request to the bot. If the bot does not answer, return status 502."""
         if self._waking.locked():
             async with self._waking:
                 pass
@@ -102,14 +275,16 @@ class LocalBot:
 
 
 class Client:
+    """Keeps the link to the site open, and has the bot answer the requests that arrive on it."""
+
     def __init__(
         self,
         site: Site,
         bot: LocalBot,
-        on_news: Callable[[wire.Welcome | wire.GameNews | wire.FaultNews], object],
+        on_report: Callable[[wire.Welcome | wire.GameReport | wire.FaultReport], object],
         say: Callable[[str], object],
     ) -> None:
-        self._site, self._bot, self._on_news, self._say = site, bot, on_news, say
+        self._site, self._bot, self._on_report, self._say = site, bot, on_report, say
         self._id = secrets.token_hex(8)
         self._link: wire.Link | None = None
         self._end: wire.End | None = None
@@ -118,35 +293,36 @@ class Client:
         self._waiting: dict[str, tuple[wire.Request, bytes]] = {}
         self._working: dict[str, trio.CancelScope] = {}
         self._replies: dict[str, bytes] = {}
-        self._news: deque[bytes] = deque(maxlen=wire.MOST_UNTOLD)  # which may be sent again too
+        self._reports: deque[bytes] = deque(maxlen=wire.MAX_UNCONFIRMED)  # to skip repeats
 
     async def run(self) -> wire.End:
-        """Plays until the site ends it."""
+        """Serve requests, reconnecting as needed, until the site says to stop. Return why."""
         async with trio.open_nursery() as self._nursery:
             self._nursery.start_soon(self._drop_silent_links)
             while self._end is None:
                 try:
-                    self._link = await self._dial()
+                    self._link = await self._connect()
                 except Ended as ended:
                     self._end = ended.end
                 else:
-                    why = await self._link.run(self._take)
+                    why = await self._link.run(self._handle)
                     if self._end is None:
-                        self._say(f"The link was lost: {why}. Dialling again.")
+                        self._say(f"The link was lost: {why}. Reconnecting.")
             self._nursery.cancel_scope.cancel()
         assert self._end is not None
         return self._end
 
-    async def _dial(self) -> wire.Link:
-        pause, told = _FIRST_PAUSE_S, ""
+    async def _connect(self) -> wire.Link:
+        pause, reported = _FIRST_PAUSE_S, ""
         while True:
             try:
                 return await self._site.link(self._id, resume=self._link is not None)
             except Unreached as failure:
-                if str(failure) != told:
+                if str(failure) != reported:
                     self._say(f"Cannot reach {self._site.name}: {failure}. Still trying.")
-                told = str(failure)
-            await trio.sleep(pause * random.uniform(0.5, 1))  # or a whole room would dial at once
+                reported = str(failure)
+            # So that a room does not retry in step.
+            await trio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE_S)
 
     async def _drop_silent_links(self) -> NoReturn:
@@ -159,7 +335,7 @@ class Client:
             else:
                 link.drop("the site fell silent")
 
-    async def _take(self, data: bytes) -> None:
+    async def _handle(self, data: bytes) -> None:
         assert self._link is not None
         message, body = wire.read_from_relay(data)
         if isinstance(message, wire.Request):
@@ -177,13 +353,13 @@ class Client:
             self._end = message
             self._link.close()
         elif isinstance(message, wire.Welcome):
-            self._on_news(message)
-        elif message is not None and data not in self._news:
-            self._news.append(data)
-            self._on_news(message)
+            self._on_report(message)
+        elif message is not None and data not in self._reports:
+            self._reports.append(data)
+            self._on_report(message)
 
     async def _keep_answering(self) -> None:
-        """Until one of its requests is cancelled. A task for each would cost a fifth more CPU."""
+        """Answer requests until one is cancelled. A task each would cost a fifth more CPU."""
         with trio.CancelScope() as working:
             while True:
                 while not self._waiting:

@@ -1,4 +1,8 @@
-"""Starts the relay, and hands it sockets. In a process of its own, it never waits for a page."""
+"""Starts the relay process from the site, and hands it the sockets of teams that connect.
+
+The relay carries the referee's requests to bots behind `arena connect`. It is a separate process,
+so that no bot's clock waits while the site renders a page.
+"""
 
 import socket
 import sys
@@ -18,22 +22,24 @@ _MODULE = "arena.bots.relay.server"
 
 
 class Adopt(Struct, tag=True):
-    """A team's new link, which takes the place of any other."""
+    """Gives the relay a team's new WebSocket (its link), which replaces any earlier one."""
 
     team: int
     client: str
     acceptance: bytes  # the response that ends the WebSocket's handshake
-    shared: bytes  # the socket, on Windows. Elsewhere it comes over a Unix socket.
+    shared: bytes  # the shared socket on Windows; elsewhere it comes over a Unix socket
 
 
-class Tell(Struct, tag=True):
+class Notify(Struct, tag=True):
+    """Has the relay send a message to a team's client, and with `is_last` close its link."""
+
     team: int
     client: str
-    message: bytes
+    payload: bytes
     is_last: bool = False
 
 
-Order: TypeAlias = Adopt | Tell
+SiteMessage: TypeAlias = Adopt | Notify
 
 
 class Started(Struct):
@@ -51,9 +57,10 @@ class Presence(Struct):
 
 
 class RelayProcess:
-    """The site's end, for one thread at a time. The relay ends when this process does."""
+    """The site's handle on the relay, for one thread at a time. The relay ends with the site."""
 
     def __init__(self, access_file: Path) -> None:
+        """Start the relay, and write to `access_file` how the referee can reach it."""
         self.access_file = access_file
         self.connected: set[int] = set()
         self._sockets, theirs = socket.socketpair()
@@ -77,7 +84,8 @@ class RelayProcess:
         return self._child.process.poll() is None
 
     def adopt(self, team: int, client: str, sock: socket.socket, acceptance: bytes) -> None:
-        with suppress(OSError):  # if the relay has just died, the client dials again
+        """Pass a client's socket to the relay, which sends `acceptance` on it."""
+        with suppress(OSError):  # if the relay has just died, the client reconnects
             if sys.platform == "win32":
                 shared = sock.share(self._pid)
             else:
@@ -85,8 +93,8 @@ class RelayProcess:
                 socket.send_fds(self._sockets, [b"."], [sock.fileno()])
             self.send(Adopt(team, client, acceptance, shared))
 
-    def send(self, order: Order) -> None:
-        self._child.send(order)
+    def send(self, message: SiteMessage) -> None:
+        self._child.send(message)
 
     def close(self) -> None:
         self._sockets.close()

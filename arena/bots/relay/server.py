@@ -1,8 +1,12 @@
-"""The relay: takes the referee's requests on loopback, and passes each over its team's link.
+"""The relay process, which carries the referee's requests to bots behind `arena connect`.
+
+It takes HTTP requests on loopback, and passes each over the team's link, which is a WebSocket that
+the team's client opened.
 
 A request counts as delivered once it is sent over a link, since a client could deny having got it.
-From then on the referee's connection stays open, and its clock runs, whatever the link does.
-Before then the connection is closed, which tells the referee to wait with the clock stopped.
+From then on the referee's connection stays open, and the bot's clock runs, whatever the link does.
+If the link is down before then, the connection is closed, which tells the referee to wait with the
+clock stopped.
 """
 
 import gc
@@ -22,7 +26,7 @@ from wsproto.connection import SERVER, Connection
 
 from arena.bots.http.relayed import LINK_STATE, Access
 from arena.bots.relay import wire
-from arena.bots.relay.process import Adopt, Order, Presence, Started, Tell
+from arena.bots.relay.process import Adopt, Notify, Presence, SiteMessage, Started
 from arena.bots.relay.wire import BareStream
 from arena.system.listening import most_open_files
 from arena.system.parent_process import Parent
@@ -31,26 +35,30 @@ from arena.system.parent_process import Parent
 # link that dies unnoticed costs a game one strike at most.
 _QUIET_S = 2.5
 _BREAK_S = 3 * wire.PING_S  # a link that works is never silent for so long
-_DEAD_S, _GREETING_S = 30.0, 10.0
-# What a client may send, so that none can take the relay's time from the others.
+_DEAD_S, _HANDSHAKE_S = 30.0, 10.0
+# Each client has an allowance of frames, which requests and pings top up, so that no client can
+# take the relay's time from the others.
 _FRAMES_PER_REQUEST, _FRAMES_PER_PING, _MOST_FRAMES = 100, 10, 500
 _RESPONSE = b"HTTP/1.1 %d \r\nContent-Length: %d\r\n\r\n%b"
 
 
 class _Pending(NamedTuple):
+    """A request that awaits its reply, and the referee's connection to send the reply on."""
+
     message: bytes
     referee: BareStream
 
 
 class _Team:
-    """A team's link, and what must be sent again if that is replaced."""
+    """A team's link, and the messages that must be sent again if the link is replaced."""
 
     def __init__(self) -> None:
         self.client = ""
         self.link: wire.Link | None = None
         self._broken_at = trio.current_time()  # when the link was last seen down or silent
         self.pending: dict[str, _Pending] = {}
-        self._untold: dict[bytes, bytes] = {}  # by receipt
+        # Keyed by the payload of the ping that follows each.
+        self._unconfirmed: dict[bytes, bytes] = {}
 
     @property
     def is_connected(self) -> bool:
@@ -58,46 +66,50 @@ class _Team:
         return link is not None and link.is_open and trio.current_time() < link.heard_at + _QUIET_S
 
     def note_any_break(self) -> None:
+        """Record the time if the link is down or has been silent for too long."""
         now, link = trio.current_time(), self.link
         if link is None or not link.is_open or now > link.heard_at + _BREAK_S:
             self._broken_at = now
 
     def link_state(self) -> bytes:
+        """Return whether the link is up and for how long it has been, packed for the referee."""
         self.note_any_break()
         return LINK_STATE.pack(self.is_connected, trio.current_time() - self._broken_at)
 
-    def tell(self, message: bytes) -> None:
-        """A link can be dead unnoticed, so `message` is kept until a ping after it is answered."""
-        self._untold[receipt := secrets.token_bytes(8)] = message
-        if len(self._untold) > wire.MOST_UNTOLD:
-            del self._untold[next(iter(self._untold))]
-        self._send_untold(receipt)
+    def notify(self, message: bytes) -> None:
+        """Send `message`, and keep it until a later ping is answered: a link can die silently."""
+        self._unconfirmed[receipt := secrets.token_bytes(8)] = message
+        if len(self._unconfirmed) > wire.MAX_UNCONFIRMED:
+            del self._unconfirmed[next(iter(self._unconfirmed))]
+        self._send_unconfirmed(receipt)
 
-    def _send_untold(self, receipt: bytes) -> None:
+    def _send_unconfirmed(self, receipt: bytes) -> None:
         if self.link is not None:
             self.link.frames_allowed += 1
-            self.link.send(self._untold[receipt])
+            self.link.send(self._unconfirmed[receipt])
             self.link.ping(receipt)
 
     def deliver(self, message: bytes) -> None:
+        """Send a request, and let the client send frames in reply."""
         assert self.link is not None
         most = _MOST_FRAMES + len(self.pending)
         self.link.frames_allowed = min(most, self.link.frames_allowed + _FRAMES_PER_REQUEST)
         self.link.send(message)
 
     def take_link(self, link: wire.Link, client: str) -> None:
+        """Replace the team's link, and send again all that is unanswered or unconfirmed."""
         if self.link is not None:
             if client != self.client:
                 self.link.send(wire.packed(wire.REPLACED))
             self.link.close()
         self.link, self.client, link.frames_allowed = link, client, _MOST_FRAMES
         self._broken_at = trio.current_time()
-        link.on_pong = lambda receipt: self._untold.pop(receipt, None)
+        link.on_pong = lambda receipt: self._unconfirmed.pop(receipt, None)
         link.send(wire.packed(wire.Welcome()))
         for each in self.pending.values():
             self.deliver(each.message)
-        for receipt in self._untold:
-            self._send_untold(receipt)
+        for receipt in self._unconfirmed:
+            self._send_unconfirmed(receipt)
 
     async def pass_on_reply(self, message: bytes) -> None:
         reply, body = wire.read_from_client(message)
@@ -111,7 +123,7 @@ class _Team:
 
 
 class _RequestReader:
-    """The referee sends one request at a time on a connection."""
+    """Parses the HTTP requests on one of the referee's connections, which come one at a time."""
 
     def __init__(self) -> None:
         self._parser = httptools.HttpRequestParser(self)
@@ -132,7 +144,9 @@ class _RequestReader:
 
 
 class _Relay:
-    def __init__(self, parent: Parent[Order], access: Access, nursery: trio.Nursery) -> None:
+    """Serves the referee's connections, the teams' links and the site's messages."""
+
+    def __init__(self, parent: Parent[SiteMessage], access: Access, nursery: trio.Nursery) -> None:
         self._parent, self._access, self._nursery = parent, access, nursery
         self._teams: dict[int, _Team] = defaultdict(_Team)
         self._reported: set[int] = set()
@@ -140,25 +154,25 @@ class _Relay:
         prefix = secrets.token_hex(4)
         self._ids = (f"{prefix}-{number}" for number in itertools.count())
 
-    def obey(self, order: Order, sock: socket.socket | None) -> None:
-        team = self._teams[order.team]
-        if isinstance(order, Adopt):
+    def handle(self, message: SiteMessage, sock: socket.socket | None) -> None:
+        team = self._teams[message.team]
+        if isinstance(message, Adopt):
             assert sock is not None
-            self._nursery.start_soon(self._serve_client, team, order, sock)
-        elif not order.is_last:
-            team.tell(order.message)
-        elif team.link is not None and team.client == order.client:
-            team.link.send(order.message)
+            self._nursery.start_soon(self._serve_client, team, message, sock)
+        elif not message.is_last:
+            team.notify(message.payload)
+        elif team.link is not None and team.client == message.client:
+            team.link.send(message.payload)
             team.link.close()
 
-    async def _serve_client(self, team: _Team, order: Adopt, sock: socket.socket) -> None:
+    async def _serve_client(self, team: _Team, message: Adopt, sock: socket.socket) -> None:
         with sock, suppress(OSError):
             # Sent at once, so that links take over in the order in which the site accepted them.
             sock.setblocking(False)
-            sock.sendall(order.acceptance)
+            sock.sendall(message.acceptance)
             stream = trio.SocketStream(trio.socket.from_stdlib_socket(sock))
             link = wire.Link(stream, Connection(SERVER), wire.MOST_REPLY_BYTES)
-            team.take_link(link, order.client)
+            team.take_link(link, message.client)
             self._report_presence()
             await link.run(team.pass_on_reply)
             if team.link is link:
@@ -168,7 +182,7 @@ class _Relay:
     async def serve_referee(self, stream: trio.SocketStream) -> None:
         with suppress(trio.BrokenResourceError):
             number = None
-            with trio.move_on_after(_GREETING_S):
+            with trio.move_on_after(_HANDSHAKE_S):
                 number = await self._access.team_wanted(stream)
             if number is not None:
                 team = self._teams[number]
@@ -189,9 +203,10 @@ class _Relay:
                     team.deliver(message)
         finally:
             if team.pending.pop(request_id, None):
-                team.tell(wire.packed(wire.Cancel(request_id)))
+                team.notify(wire.packed(wire.Cancel(request_id)))
 
     async def watch_links(self) -> NoReturn:
+        """Ping quiet links, drop dead ones, and tell the site who is connected."""
         while True:
             await trio.sleep(wire.PING_S)
             now = trio.current_time()
@@ -213,30 +228,32 @@ class _Relay:
         self._reported = connected
 
 
-def _take_orders(parent: Parent[Order], relay: _Relay, loop: trio.lowlevel.TrioToken) -> NoReturn:
+def _receive_from_site(
+    parent: Parent[SiteMessage], relay: _Relay, loop: trio.lowlevel.TrioToken
+) -> NoReturn:
     while True:
-        order = parent.receive()
-        sock = None if isinstance(order, Tell) else _handed_socket(order)
-        loop.run_sync_soon(relay.obey, order, sock)
+        message = parent.receive()
+        sock = None if isinstance(message, Notify) else _handed_socket(message)
+        loop.run_sync_soon(relay.handle, message, sock)
 
 
-def _handed_socket(order: Adopt) -> socket.socket:
+def _handed_socket(message: Adopt) -> socket.socket:
     if sys.platform == "win32":
-        return socket.fromshare(order.shared)
+        return socket.fromshare(message.shared)
     with socket.fromfd(int(sys.argv[1]), socket.AF_UNIX, socket.SOCK_STREAM) as sockets:
         return socket.socket(fileno=socket.recv_fds(sockets, 1, 1)[1][0])
 
 
 async def _main() -> None:
     most_open_files()
-    parent: Parent[Order] = Parent(Order)
+    parent: Parent[SiteMessage] = Parent(SiteMessage)
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
     access = Access.draw(listeners[0].socket.getsockname()[1])
     parent.send(Started(access, os.getpid()))
     async with trio.open_nursery() as nursery:
         relay, loop = _Relay(parent, access, nursery), trio.lowlevel.current_trio_token()
         in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
-        nursery.start_soon(in_thread, _take_orders, parent, relay, loop)
+        nursery.start_soon(in_thread, _receive_from_site, parent, relay, loop)
         nursery.start_soon(relay.watch_links)
         await trio.serve_listeners(relay.serve_referee, listeners)
 

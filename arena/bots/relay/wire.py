@@ -3,9 +3,6 @@
 A message is one line of JSON, and then a body. docs/guides/connecting.md describes each of them.
 """
 
-# MERGED:
-# A TCP stream that waits only when it must. trio's spends a turn of the loop on every call.
-
 import math
 import socket
 from collections.abc import Awaitable, Callable
@@ -21,16 +18,115 @@ from wsproto.connection import Connection, ConnectionState
 from arena.bots.http.response import MAX_BYTES
 
 _READ_BYTES = 16 << 10
+PING_S = 0.5  # the relay pings a link that has been silent for so long
+_MOST_UNSENT_BYTES = 8 << 20
+_CLOSE_TIMEOUT_S, _FLUSH_POLL_S = 2.0, 0.01
+_REPLY_LINE_BYTES = 1024
+MOST_REPLY_BYTES = 2 * MAX_BYTES
+MAX_UNCONFIRMED = 1000  # the most messages that the relay keeps until a client confirms them
+
+
+class Entry(Struct):
+    """The site's answer to a client that asks which team its private link belongs to."""
+
+    team: str
+    token: str
+    withdrawn: bool = False
+
+
+class Welcome(Struct, tag="welcome"):
+    """The relay's first message on a new WebSocket."""
+
+
+class Request(Struct, tag="request"):
+    """An HTTP request of the referee's, for the client to put to its bot."""
+
+    id: str
+    method: Literal["GET", "POST"]
+
+
+class Cancel(Struct, tag="cancel"):
+    """Tells the client that the referee no longer waits for a request."""
+
+    id: str
+
+
+class GameReport(Struct, tag="game"):
+    """Tells the team the result of one of its games."""
+
+    game: str
+    variant: str
+    result: str
+    rivals: list[str]
+
+
+class FaultReport(Struct, tag="fault"):
+    """Tells the team of a fault that its bot made."""
+
+    game: str
+    step: int
+    kind: str
+    detail: str
+
+
+class End(Struct, tag="end"):
+    """Tells the client to stop for good. It is also the body of a refused handshake."""
+
+    reason: str
+    detail: str
+
+
+class Reply(Struct, tag="reply"):
+    """The bot's HTTP response to a request, which the client sends back."""
+
+    id: str
+    status: Annotated[int, Meta(ge=200, le=599)]
+
+
+REPLACED = End("replaced", "Another client has connected for this team, and has replaced this one.")
+ToClient: TypeAlias = Welcome | Request | Cancel | GameReport | FaultReport | End
+_encode = msgspec.json.Encoder().encode
+_to_client: msgspec.json.Decoder[ToClient] = msgspec.json.Decoder(ToClient)
+_reply = msgspec.json.Decoder(Reply)
+
+
+class LinkLost(Exception):
+    """The WebSocket can no longer be used. The message says why."""
+
+
+def packed(message: ToClient | Reply, body: bytes = b"") -> bytes:
+    """Encode a message and its body."""
+    return b"%b\n%b" % (_encode(message), body)
+
+
+def read_from_relay(data: bytes) -> tuple[ToClient | None, bytes]:
+    """Return a message and its body. The message is None if this version does not know it."""
+    line, _, body = data.partition(b"\n")
+    try:
+        return _to_client.decode(line), body
+    except msgspec.DecodeError:
+        return None, body
+
+
+def read_from_client(data: bytes) -> tuple[Reply, bytes]:
+    """Return a reply and its body, or raise `LinkLost` for anything else."""
+    line, _, body = data.partition(b"\n")
+    try:
+        return _reply.decode(line[:_REPLY_LINE_BYTES]), body
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise LinkLost(f"a message is no reply: {error}") from None
 
 
 class BareStream(trio.abc.Stream):
+    """A TCP stream that yields to the event loop less often than trio's, which always does."""
+
     def __init__(self, stream: trio.SocketStream) -> None:
-        """Takes the socket out of `stream`."""
+        """Take over the socket of `stream`, which can then no longer be used."""
         self._socket = socket.socket(fileno=stream.socket.detach())
         self._socket.setblocking(False)
 
     def send_now(self, data: bytes) -> bytes:
-        """Returns what is left for `send_all`, which also reports any error."""
+        """Send without waiting. Return the rest for `send_all`, which also reports any error."""
         try:
             return data[self._socket.send(data) :]
         except OSError:
@@ -65,93 +161,6 @@ class BareStream(trio.abc.Stream):
             self._socket.close()
 
 
-PING_S = 0.5  # the relay pings a link that has been silent for so long
-_MOST_UNSENT_BYTES = 8 << 20
-_GOODBYE_S, _FLUSH_POLL_S = 2.0, 0.01
-_REPLY_LINE_BYTES = 1024
-MOST_REPLY_BYTES = 2 * MAX_BYTES
-MOST_UNTOLD = 1000  # how much news the relay keeps until a client is known to have it
-
-
-class Entry(Struct):
-    """The site's answer to a client that only asks whose link it has."""
-
-    team: str
-    token: str
-    withdrawn: bool = False
-
-
-class Welcome(Struct, tag="welcome"):
-    pass
-
-
-class Request(Struct, tag="request"):
-    id: str
-    method: Literal["GET", "POST"]
-
-
-class Cancel(Struct, tag="cancel"):
-    id: str
-
-
-class GameNews(Struct, tag="game"):
-    game: str
-    variant: str
-    result: str
-    rivals: list[str]
-
-
-class FaultNews(Struct, tag="fault"):
-    game: str
-    step: int
-    kind: str
-    detail: str
-
-
-class End(Struct, tag="end"):
-    """The client must not dial again. A refused connection has this as its body too."""
-
-    reason: str
-    detail: str
-
-
-class Reply(Struct, tag="reply"):
-    id: str
-    status: Annotated[int, Meta(ge=200, le=599)]
-
-
-REPLACED = End("replaced", "Another client has connected for this team, and has replaced this one.")
-ToClient: TypeAlias = Welcome | Request | Cancel | GameNews | FaultNews | End
-_encode = msgspec.json.Encoder().encode
-_to_client: msgspec.json.Decoder[ToClient] = msgspec.json.Decoder(ToClient)
-_reply = msgspec.json.Decoder(Reply)
-
-
-class LinkLost(Exception):
-    """The message says how."""
-
-
-def packed(message: ToClient | Reply, body: bytes = b"") -> bytes:
-    return b"%b\n%b" % (_encode(message), body)
-
-
-def read_from_relay(data: bytes) -> tuple[ToClient | None, bytes]:
-    """None for a message that only a later version knows."""
-    line, _, body = data.partition(b"\n")
-    try:
-        return _to_client.decode(line), body
-    except msgspec.DecodeError:
-        return None, body
-
-
-def read_from_client(data: bytes) -> tuple[Reply, bytes]:
-    line, _, body = data.partition(b"\n")
-    try:
-        return _reply.decode(line[:_REPLY_LINE_BYTES]), body
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise LinkLost(f"a message is no reply: {error}") from None
-
-
 class Link:
     """An open WebSocket. Sending never waits, so that a slow peer holds up nobody else."""
 
@@ -182,15 +191,16 @@ class Link:
     def close(self, code: int = 1000, reason: str = "") -> None:
         """Send a Close frame, and give it and what was sent before a moment to arrive."""
         self._send(events.CloseConnection(code, reason))
-        self._scope.deadline = min(self._scope.deadline, trio.current_time() + _GOODBYE_S)
+        self._scope.deadline = min(self._scope.deadline, trio.current_time() + _CLOSE_TIMEOUT_S)
 
     def drop(self, why: str) -> None:
+        """End the link at once, with no Close frame. `run` then returns `why`."""
         if not self._scope.cancel_called:
             self._why_lost = why
             self._scope.cancel()
 
     async def run(self, on_message: Callable[[bytes], Awaitable[None]]) -> str:
-        """Returns how the link was lost, once it is."""
+        """Pass each message to `on_message` until the link is lost, and return the reason."""
         try:
             with self._scope:
                 async with trio.open_nursery() as nursery:
@@ -206,7 +216,7 @@ class Link:
         if not (self.is_open or is_answer):
             return
         data = self._socket.send(event)
-        if self._bare and self._idle_sender:  # so there is nothing that it could overtake
+        if self._bare and self._idle_sender:  # nothing is queued, so this cannot jump the queue
             data = self._bare.send_now(data)
         if data:
             self._unsent += data

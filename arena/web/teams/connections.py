@@ -10,7 +10,7 @@ from pathlib import Path
 
 from arena.bots.entrant import Hosted
 from arena.bots.relay import wire
-from arena.bots.relay.process import RelayProcess, Tell
+from arena.bots.relay.process import Notify, RelayProcess
 from arena.config.model import Tournament
 from arena.referee.record import PlayedGame
 from arena.storage.results import Store, read_store
@@ -124,7 +124,7 @@ class Connections:
     def _tell(self, caller: Caller, message: wire.ToClient) -> None:
         assert self._relay is not None
         is_last = isinstance(message, wire.End)
-        self._relay.send(Tell(caller.team.number, caller.client, wire.packed(message), is_last))
+        self._relay.send(Notify(caller.team.number, caller.client, wire.packed(message), is_last))
 
 
 def _news(name: str, games: list[PlayedGame], store: Store) -> Iterator[wire.ToClient]:
@@ -133,9 +133,11 @@ def _news(name: str, games: list[PlayedGame], store: Store) -> Iterator[wire.ToC
     faults = list(store.faults(name)) if made_faults else []
     for game in own:
         rivals = [each for each in game.seats if each != name]
-        yield wire.GameNews(game.game, game.variant, _result(game, game.seats.index(name)), rivals)
+        yield wire.GameReport(
+            game.game, game.variant, _result(game, game.seats.index(name)), rivals
+        )
         for evidence in (fault.evidence for fault in faults if fault.game == game.game):
-            yield wire.FaultNews(game.game, evidence.step, evidence.kind, evidence.detail)
+            yield wire.FaultReport(game.game, evidence.step, evidence.kind, evidence.detail)
 
 
 def _result(game: PlayedGame, seat: int) -> str:

@@ -8,8 +8,7 @@ from arena.bots.launch import log_tail
 from arena.config.model import Tournament
 from arena.config.sandboxing import refuse_shown
 from arena.sandbox.runtimes import describe_languages
-from arena.sandbox.spec import require_sandbox
-from arena.sandbox.usage import last_breach
+from arena.sandbox.spec import last_breach, require_sandbox
 from arena.sdk.starters.single_files import SUFFIXES
 from arena.storage.teams import Team, reading_teams
 from arena.system.errors import ArenaError

@@ -20,9 +20,8 @@ from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.relayed import Access
 from arena.bots.http.transport import HttpSession
 from arena.bots.interface import Undelivered
-from arena.bots.relay.client import Client
-from arena.bots.relay.dialling import Site, Unreached
-from arena.bots.relay.wire import GameNews, Welcome, packed
+from arena.bots.relay.client import Client, Site, Unreached
+from arena.bots.relay.wire import GameReport, Welcome, packed
 from arena.referee.pacing import LinkAllowance
 from arena.storage.results_writer import write_store
 from arena.storage.teams import editing_teams
@@ -94,13 +93,13 @@ def test_news_is_sent_again_until_the_ping_after_it_is_answered(night):
     assert wire.socket.recv_data(control_frame=True) == (websocket.ABNF.OPCODE_PING, b"")
 
 
-async def test_a_client_shows_news_once_though_it_comes_twice():
+async def test_a_client_shows_a_report_once_though_it_comes_twice():
     shown = []
     client = Client(None, None, shown.append, print)
     client._link = "a link"
-    won, lost = (GameNews(game, "tiny", game, ["House"]) for game in ("won", "lost"))
+    won, lost = (GameReport(game, "tiny", game, ["House"]) for game in ("won", "lost"))
     for message in (Welcome(), won, Welcome(), won, lost):
-        await client._take(packed(message))
+        await client._handle(packed(message))
     assert shown == [Welcome(), won, Welcome(), lost]
 
 

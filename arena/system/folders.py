@@ -1,4 +1,4 @@
-"""Fingerprints and copies folders that a contestant wrote. No link is ever followed."""
+"""Lists, hashes and copies untrusted folders, without ever following a symbolic link."""
 
 import hashlib
 import os
@@ -9,11 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from arena.sandbox.usage import FILE_BYTES
-
-# The first may hold a credential, and neither is part of the content.
+FILE_BYTES = 4096  # the disk space that a file is charged for, besides its content
+# These are not part of a folder's content, and .git may hold a credential.
 _LEFT_OUT = (".git", "__pycache__")
-_DEEPEST = 100
+_MAX_DEPTH = 100
 
 # An entry's type with its exec bit, and the hash of a file or the target of a link.
 Content: TypeAlias = tuple[int, str]
@@ -27,11 +26,11 @@ def _nothing(_: Path) -> bool:
 
 
 class TooLarge(Exception):
-    pass
+    """A folder is larger than the limit on its copy."""
 
 
 class Listed(NamedTuple):
-    """One entry of a folder."""
+    """One entry of a folder, with its modification time."""
 
     content: Content
     changed_at: float
@@ -40,15 +39,15 @@ class Listed(NamedTuple):
 def _entries(
     folder: Path, place: Path = Path(), leave_out: _Filter = _nothing
 ) -> Iterator[tuple[Path, os.stat_result]]:
-    """Yield folders, files and links. A socket or a device would be a way out, so none is."""
-    if len(place.parts) > _DEEPEST:
-        raise OSError(f"its folders are over {_DEEPEST} deep")
+    """Yield each folder, file and link. Sockets and devices could lead out of a sandbox."""
+    if len(place.parts) > _MAX_DEPTH:
+        raise OSError(f"its folders are over {_MAX_DEPTH} deep")
     for path in sorted((folder / place).iterdir()):
         with suppress(FileNotFoundError):  # a running bot has just deleted it
-            kind = stat.S_IFMT((facts := path.lstat()).st_mode)
+            kind = stat.S_IFMT((status := path.lstat()).st_mode)
             is_plain = kind in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK)
             if is_plain and path.name not in _LEFT_OUT and not leave_out(path):
-                yield place / path.name, facts
+                yield place / path.name, status
                 if kind == stat.S_IFDIR:
                     yield from _entries(folder, place / path.name, leave_out)
 
@@ -56,20 +55,21 @@ def _entries(
 def listing(folder: Path, leave_out: _Filter = _nothing) -> dict[str, Listed]:
     """Return everything in a folder, by its path within it."""
     entries = {}
-    for place, facts in _entries(folder, leave_out=leave_out):
+    for place, status in _entries(folder, leave_out=leave_out):
         with suppress(FileNotFoundError):
             content = ""
-            if stat.S_ISLNK(facts.st_mode):
+            if stat.S_ISLNK(status.st_mode):
                 content = str((folder / place).readlink())
-            elif stat.S_ISREG(facts.st_mode):
+            elif stat.S_ISREG(status.st_mode):
                 with (folder / place).open("rb") as file:
                     content = hashlib.file_digest(file, "sha256").hexdigest()
-            kind = stat.S_IFMT(facts.st_mode) | facts.st_mode & stat.S_IXUSR
-            entries[str(place)] = Listed((kind, content), facts.st_mtime)
+            kind = stat.S_IFMT(status.st_mode) | status.st_mode & stat.S_IXUSR
+            entries[str(place)] = Listed((kind, content), status.st_mtime)
     return entries
 
 
 def digest_of(contents: Mapping[str, Content]) -> str:
+    """Return a hash of a folder's entries, given by their paths."""
     digest = hashlib.sha256()
     for place, (kind, content) in contents.items():
         digest.update(ascii((place, kind, content)).encode())
@@ -81,18 +81,22 @@ def fingerprint(folder: Path) -> str:
     return digest_of({place: each.content for place, each in listing(folder).items()})
 
 
-def copy_folder(source: Path, target: Path, most_bytes: int) -> None:
-    """Anyone may read the copy, as the sandbox's user must. Its parent keeps others out."""
+def copy_folder(source: Path, target: Path, max_bytes: int) -> None:
+    """Copy a folder, or raise `TooLarge` if it takes more than `max_bytes`.
+
+    The copy is readable by everyone, because the sandbox's user must read it. So `target` should be
+    inside a private folder.
+    """
     target.mkdir()
     target.chmod(0o755)
-    for place, facts in _entries(source):
-        most_bytes -= FILE_BYTES + facts.st_size * stat.S_ISREG(facts.st_mode)
-        if most_bytes < 0:
+    for place, status in _entries(source):
+        max_bytes -= FILE_BYTES + status.st_size * stat.S_ISREG(status.st_mode)
+        if max_bytes < 0:
             raise TooLarge
-        if stat.S_ISDIR(facts.st_mode):
+        if stat.S_ISDIR(status.st_mode):
             (target / place).mkdir()
         else:
             shutil.copyfile(source / place, target / place, follow_symlinks=False)
-        if not stat.S_ISLNK(facts.st_mode):
-            (target / place).chmod(0o755 if facts.st_mode & stat.S_IXUSR else 0o644)
-            os.utime(target / place, ns=(facts.st_atime_ns, facts.st_mtime_ns))  # for make
+        if not stat.S_ISLNK(status.st_mode):
+            (target / place).chmod(0o755 if status.st_mode & stat.S_IXUSR else 0o644)
+            os.utime(target / place, ns=(status.st_atime_ns, status.st_mtime_ns))  # for make
