@@ -14,7 +14,7 @@ from arena.formats.plan import Plan
 
 
 class Place(Struct, frozen=True, omit_defaults=True):
-    """One bot's place in a finished round, which is all that a season needs of its row."""
+    """One bot's final rank in a round, with all else that a season needs to give it points."""
 
     bot: str
     rank: int
@@ -23,13 +23,14 @@ class Place(Struct, frozen=True, omit_defaults=True):
 
 
 class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="event"):
-    """What every event has. The store fills in `at` and `after` as it records the event."""
+    """The fields of every event. The store fills in `at` and `after` as it records one."""
 
-    action: ClassVar[str] = ""  # its kind among the `actions` of leaderboard.json
+    # Its kind in the `actions` list of leaderboard.json, if it is listed.
+    action: ClassVar[str] = ""
 
     at: datetime | None = None
-    after: int = 0  # how many games were public before it, voided ones too
-    text: str = ""  # for a decision that is listed under `actions`, the sentence that tells of it
+    after: int = 0  # how many games were public before it, including voided ones
+    text: str = ""  # the published sentence, for a decision that is listed under `actions`
 
 
 class Started(_Event, frozen=True, kw_only=True, tag="started"):
@@ -88,7 +89,8 @@ class Removed(_Event, frozen=True, kw_only=True, tag="removed"):
     action = "remove"
 
     bot: str
-    from_file: bool = False  # it was deleted from the files, so it is back as soon as it is there
+    # It was deleted from the round's files, so it returns if it is put back there.
+    from_file: bool = False
 
 
 class Restored(_Event, frozen=True, kw_only=True, tag="restored"):
@@ -108,16 +110,16 @@ class Forfeited(_Event, frozen=True, kw_only=True, tag="forfeited"):
 
 
 class Voided(_Event, frozen=True, kw_only=True, tag="voided"):
-    """The organiser struck games out, so that they are played again with new cards."""
+    """The organiser annulled games, so that they are played again with new cards."""
 
     action = "void"
 
     games: dict[str, Scheduled]  # by id
-    pardoned: tuple[str, ...] = ()  # bots that forfeit no more
+    pardoned: tuple[str, ...] = ()  # bots whose earlier `Forfeited` event no longer applies
 
 
 class Amended(_Event, frozen=True, kw_only=True, tag="amended"):
-    """The organiser changed a key of the file that bears on the standings, such as `games`."""
+    """The organiser changed a key of the file that affects the standings, such as `games`."""
 
     action = "amend"
 
@@ -135,7 +137,7 @@ class Closed(_Event, frozen=True, kw_only=True, tag="closed"):
 
     action = "close"
 
-    uploads_until: datetime | None = None  # for a ladder's closing games
+    uploads_until: datetime | None = None  # the upload deadline for a ladder's closing games
     is_deadline_announced: bool = False
 
 
@@ -150,19 +152,19 @@ class Reopened(_Event, frozen=True, kw_only=True, tag="reopened"):
 
     action = "reopen"
 
-    places: tuple[Place, ...] | None = None  # as it had ended. They count until it ends again
+    places: tuple[Place, ...] | None = None  # its last ranks, which count until it ends again
 
 
 class Configured(_Event, frozen=True, kw_only=True, tag="configured"):
-    """The round's settings were taken from its file. They are published as part of plan.json."""
+    """The round's settings were read from its file. They are published as part of plan.json."""
 
-    terms: Plan  # with no bots, since those come from the other events
+    terms: Plan  # the settings, as a plan with no bots: those come from other events
 
 
 class Located(_Event, frozen=True, kw_only=True, tag="located"):
-    """Says where bots were entered, so that one can be accounted for when that place is missing."""
+    """The source (file, roster, folder or team) of some bots was noted, in case it goes missing."""
 
-    sources: dict[str, str]  # as in `Tournament.sources`
+    sources: dict[str, str]  # by bot, with the values of `Tournament.sources`
 
 
 class UploadChosen(_Event, frozen=True, kw_only=True, tag="upload-chosen"):
@@ -198,5 +200,5 @@ PublicEvent: TypeAlias = (
     | EndedEarly
     | Reopened
 )
-# The others name private things, or say what the published folder says anyway.
+# These four are not published: they name private things, or repeat what the folder shows anyway.
 Event: TypeAlias = PublicEvent | Configured | Located | UploadChosen | Scored

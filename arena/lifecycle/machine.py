@@ -16,6 +16,8 @@ A round is always in one phase:
     replaying   The games that were voided after it was reopened are played again.
     cancelled   It was closed without a game, and counts for nothing.
 
+To void a game is to annul it, so that it is played again with new cards.
+
 `TRANSITIONS` says which events each phase allows, and which phase follows. `_changed` says what
 else an event changes. Games are not events: they have a table of their own in the store, and the
 round's format says which are due under the plan that this state gives.
@@ -71,6 +73,7 @@ _WITH_FIXED_BOTS = (Configured, UploadChosen, *_COMING_AND_GOING)
 
 
 def _staying(phase: Phase, *events: type[Event]) -> dict[type[Event], Phase]:
+    """Return transitions in which each of `events` leaves the round in `phase`."""
     return dict.fromkeys(events, phase)
 
 
@@ -116,7 +119,7 @@ TRANSITIONS: dict[Phase, dict[type[Event], Phase]] = {
         Reopened: "pending",
     },
 }
-_IN_WORDS: dict[Phase, str] = {
+_REFUSALS: dict[Phase, str] = {
     "pending": "the round has not begun",
     "running": "the round is under way",
     "finished": "the round is finished",
@@ -137,29 +140,32 @@ class Deadline(NamedTuple):
     """The last moment at which an upload can be received and still play a round."""
 
     at: datetime
-    is_announced: bool  # if it is not, a team with no bot may still hand in its first
+    # It was set in the file. If not, a team with no bot may still upload its first.
+    is_announced: bool
 
 
 class RoundState(Struct, frozen=True, kw_only=True, dict=True):
-    """All that a round's events have decided."""
+    """The state of a round: all that its events have decided so far."""
 
     phase: Phase = "pending"
-    terms: Plan | None = None  # the settings from its file, with no bots
+    terms: Plan | None = None  # the settings from its file, as a plan with no bots
     bots: frozenset[str] = frozenset()  # those that have a row in the standings
-    seeding: tuple[str, ...] = ()  # of a knockout
-    inactive: dict[str, Inactivity] = {}  # bots that have a row, and are marked in it
+    seeding: tuple[str, ...] = ()  # a knockout's bots, the top seed first
+    inactive: dict[str, Inactivity] = {}  # bots in the standings that get no more games, and why
     departed: dict[str, Departure] = {}
-    forfeited: frozenset[str] = frozenset()  # by the organiser, until the round is finished
+    # Bots that the organiser forfeited, until the round finishes.
+    forfeited: frozenset[str] = frozenset()
     # Voided games to play again, although one of their bots has left or the round ended early.
     replays: frozenset[Scheduled] = frozenset()
     ended_early: bool = False
     ranks_idle_last: bool = True
     deadline: Deadline | None = None
-    sources: dict[str, str] = {}
-    uploads: dict[str, UploadChosen] = {}  # by team
-    places: tuple[Place, ...] | None = None  # of a closed round, once they are worked out
-    earlier_places: tuple[Place, ...] | None = None  # from when it was last reopened
-    corrections: tuple[str, ...] = ()  # the sentences of its decisions since it was first reopened
+    sources: dict[str, str] = {}  # where each bot was entered, as in `Tournament.sources`
+    uploads: dict[str, UploadChosen] = {}  # the upload that each team plays with
+    places: tuple[Place, ...] | None = None  # a closed round's final ranks, once worked out
+    earlier_places: tuple[Place, ...] | None = None  # its final ranks before it was last reopened
+    # The published sentences of the decisions made while it was reopened.
+    corrections: tuple[str, ...] = ()
 
     @property
     def is_over(self) -> bool:
@@ -232,7 +238,7 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
 def refuse_unless_allowed(state: RoundState, kind: type[Event]) -> None:
     """Raise `Refused` if the round's phase allows no event of this kind."""
     if kind not in TRANSITIONS[state.phase]:
-        raise Refused(f"{_IN_WORDS[state.phase]}.")
+        raise Refused(f"{_REFUSALS[state.phase]}.")
 
 
 def apply(state: RoundState, event: Event) -> RoundState:
@@ -296,7 +302,8 @@ def _changed(state: RoundState, event: Event) -> RoundState:
                 forfeited=state.forfeited.difference(event.pardoned),
             )
         case Finished():
-            # Or a team that joins later would lift these back up, by giving the round games again.
+            # Record who ranks last. Otherwise a team that joined later would lift these bots back
+            # up, by making the round unfinished again.
             last = [bot for bot, why in state.inactive.items() if why == "withdrawn-early"]
             inactive = state.inactive | dict.fromkeys(last, "withdrawn-last")
             return replace(state, forfeited=frozenset(), inactive=inactive)
@@ -372,6 +379,7 @@ def _after_return(state: RoundState, event: Returned | Restored) -> RoundState:
 
 
 def _games_that_would_be_dropped(state: RoundState, event: Voided) -> Iterable[Scheduled]:
+    """Return the voided games that a fixed schedule would drop, and so must keep as replays."""
     if not state.policy.has_fixed_schedule:
         return ()
     return (

@@ -1,1 +1,1 @@
-"""The published folder: writing it, and verifying it."""
+"""Writes and verifies the published folder, which holds a round's public results and pages."""

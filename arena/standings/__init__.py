@@ -1,1 +1,1 @@
-"""The standings: their model, their running totals and their text."""
+"""The standings of rounds and seasons: their data model, how they are computed, and their text."""

@@ -1,4 +1,4 @@
-"""Follows a growing store, and makes its standings without reading any game again."""
+"""Keeps a round's standings current as its store grows, without reading any game twice."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -18,10 +18,12 @@ from arena.storage.results import History, Store, StoredGame
 
 
 def tally_of(plan: Plan) -> Tally:
+    """Create an empty tally of the kind that the plan's format needs."""
     return LadderTally(plan) if plan.policy.rates_versions else Tally(plan)
 
 
 def analysis_of(tally: Tally) -> Analysis | None:
+    """Return how far the luck analysis has got, or None if the round has no analysis."""
     if tally.adjusted is None:
         return None
     plan, games = tally.plan, tally.adjusted.games
@@ -33,7 +35,8 @@ def actions_of(events: Iterable[PublicEvent]) -> list[Ruling]:
     return [Ruling(each.at, each.action, each.text) for each in events if each.text and each.at]
 
 
-def _basis_of(store: Store) -> tuple[str, int]:
+def _fingerprint(store: Store) -> tuple[str, int]:
+    """Return a value that changes when the store is replaced or a game is voided."""
     return store.revision().identity, store.void_count()
 
 
@@ -47,8 +50,8 @@ class Follower:
         self.tally = tally_of(plan)
         self._history, self._analysed = History(), History()
         self._luck: LuckFile | None = None
-        self._basis: tuple[str, int] | None = None
-        self._has_skipped_games = False  # some that it has read did not count
+        self._seen_fingerprint: tuple[str, int] | None = None
+        self._has_skipped_games = False  # it has read games that the plan does not count
         self._voids: list[Void] = []
         self._entries: list[Entry] = []
 
@@ -57,12 +60,12 @@ class Follower:
         return self.tally.plan
 
     def go_on(self, plan: Plan, store: Store) -> bool:
-        """Take the round's present plan, and return whether the totals so far still hold.
+        """Adopt the round's present plan, and return whether the totals so far still hold.
 
-        They do not once games were voided or taken out, or the store was replaced. Then start a
-        new follower.
+        They do not hold once games were voided or excluded, or the store was replaced. The caller
+        must then create a new follower.
         """
-        is_same = self._basis in (None, _basis_of(store))
+        is_same = self._seen_fingerprint in (None, _fingerprint(store))
         if not (is_same and store.last_serial() >= self._history.serial):
             return False
         if plan != self.plan:
@@ -85,10 +88,10 @@ class Follower:
         return keeps_games and with_same_bots == plan and not self._has_skipped_games
 
     def new_games(self, store: Store) -> Iterator[StoredGame]:
-        """Tallies the planned games that were stored since the last call, and yields each."""
-        if self._basis is None:
-            self._basis = _basis_of(store)
-        for step in self._history.news(store):
+        """Add to the tally, and yield, each planned game that was stored since the last call."""
+        if self._seen_fingerprint is None:
+            self._seen_fingerprint = _fingerprint(store)
+        for step in self._history.new_steps(store):
             if isinstance(step, Entry):
                 self._entries.append(step)
                 self.tally.enter(step)
@@ -101,12 +104,15 @@ class Follower:
                 self._has_skipped_games = True
 
     def new_luck(self, store: Store) -> Iterator[tuple[PlayedGame, Luck]]:
-        """Like `new_games` for the adjusted tally, up to the first game whose luck is not known."""
+        """Add new games to the luck-adjusted tally, and yield each with its luck.
+
+        This stops at the first game whose luck is not known yet.
+        """
         if (tally := self.tally.adjusted) is None:
             return
         self._luck = self._luck or LuckFile(store.path)
         self._luck.read_on()
-        for step in self._analysed.news(store):
+        for step in self._analysed.new_steps(store):
             if isinstance(step, Entry):
                 tally.enter(step)
             elif step.void_reason is not None:
@@ -118,7 +124,7 @@ class Follower:
                 yield game, luck
 
     def leaderboard(self, store: Store, *, with_new_luck: bool = True) -> Leaderboard:
-        """The standings with every game in `store`."""
+        """Return the standings, after reading any new games in `store`."""
         for _ in chain(self.new_games(store), self.new_luck(store) if with_new_luck else ()):
             pass
         if len(self._voids) != store.void_count():

@@ -1,4 +1,8 @@
-"""A ladder's totals. Each version has a record of its own, until the closing games start anew."""
+"""Computes a ladder's standings, in which each version of a bot is rated separately.
+
+Once the ladder has closed, only its closing games count, and they are rated like any other round.
+In this module a "part" is a variant's name, or `OVERALL` for all variants together.
+"""
 
 import itertools
 import math
@@ -18,7 +22,7 @@ from arena.standings.tally import OVERALL, Latencies, Luck, Tally, Totals, resul
 from arena.stats.ratings import Ratings
 from arena.stats.running import RunningRatings
 
-_MOST_POINTS = 64  # of a bot's chart
+_MOST_POINTS = 64  # in a bot's rating chart
 
 
 _VERDICTS = {
@@ -29,16 +33,20 @@ _VERDICTS = {
 
 
 class Rated(NamedTuple):
+    """A rating, and half the width of its 95% interval."""
+
     rating: float
     margin: float
 
 
 @dataclass(slots=True)
 class Version:
+    """The record of one version of a bot."""
+
     name: str
     since: datetime
     totals: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))  # by variant
-    rated: dict[str, Rated] = field(default_factory=dict)  # as it last stood, by variant
+    rated: dict[str, Rated] = field(default_factory=dict)  # its latest rating, by part
 
     @property
     def overall(self) -> Totals:
@@ -49,7 +57,7 @@ class Version:
         return self.rated.get(OVERALL)
 
     def compared_with(self, other: "Version") -> int:
-        """1 if the games show that it is better, -1 if worse, and 0 if they do not tell."""
+        """Return 1 if the games show that this version is better, -1 if worse, and else 0."""
         own, theirs = self.overall_rating, other.overall_rating
         if not (own and theirs):
             return 0
@@ -58,12 +66,16 @@ class Version:
 
 
 class Point(NamedTuple):
+    """One point of a bot's rating chart."""
+
     at: datetime
     version: str
     rated: Rated
 
 
 class LadderTally(Tally):
+    """A tally that keeps totals and a rating for each version of each bot."""
+
     format: Ladder
     adjusted: "LadderTally | None"
 
@@ -73,7 +85,7 @@ class LadderTally(Tally):
         self._points: dict[str, list[Point]] = defaultdict(list)
         self._closing_versions: dict[str, str] = {}
         self._latest: datetime | None = None  # when the last game finished
-        self._games_at_last_fit = 0  # that an entry asked for
+        self._games_at_last_fit = 0  # the number of games when an entry last caused a fit
         # With one variant, its standings are the overall ones.
         self._parts = [OVERALL, *plan.variants] if len(plan.variants) > 1 else [OVERALL]
         self._running = {part: RunningRatings(adjusted=is_adjusted) for part in self._parts}
@@ -82,7 +94,7 @@ class LadderTally(Tally):
         return next(reversed(self.versions.get(bot, {}).values()), None)
 
     def enter(self, entry: Entry) -> None:
-        """Follow a change of bots. A version that is replaced keeps the rating that it has now."""
+        """Apply a change of bots. A version that is replaced keeps the rating that it has now."""
         self.format.enter(entry)
         changed = {
             bot: name
@@ -90,15 +102,15 @@ class LadderTally(Tally):
             if name is not None and ((now := self._current(bot)) is None or now.name != name)
         }
         # A fit is slow on a large ladder, and newcomers alone need none if no game is new.
-        has_news = self._games_at_last_fit != self.games or any(map(self._current, changed))
-        if (changed and has_news) or entry.closes:
+        needs_fit = self._games_at_last_fit != self.games or any(map(self._current, changed))
+        if (changed and needs_fit) or entry.closes:
             self._games_at_last_fit = self.games
             self._rate()
             self._add_points()
         for bot, name in changed.items():
             if old := self._current(bot):
                 for totals in old.totals.values():
-                    totals.latency.clear()  # most of what a version weighs
+                    totals.latency.clear()  # this frees most of an old version's memory
             self.versions[bot][name] = self.versions[bot].pop(name, Version(name, entry.at))
         if changed:
             for part, ratings in self._running.items():
@@ -136,7 +148,7 @@ class LadderTally(Tally):
                 self._running[part].add(result_of(game, luck))
 
     def _rate(self) -> dict[str, Ratings]:
-        """The ratings of the present versions that have played, which each version notes."""
+        """Return the ratings of the current versions that have played, and save them in each."""
         by_part = {}
         for part, running in self._running.items():
             ratings, shown = running.ratings(), []
@@ -154,17 +166,18 @@ class LadderTally(Tally):
         return dict.fromkeys(self.plan.variants, by_part[OVERALL]) | by_part
 
     def _skills(self) -> dict[str, Ratings]:
-        """While the analysis lags, it may still be at a bot's earlier version."""
-        twin = self.adjusted
-        if twin is None or twin.format.is_closing != self.format.is_closing:
+        """Return the skills, except of bots for which the analysis is still at an older version."""
+        adjusted = self.adjusted
+        if adjusted is None or adjusted.format.is_closing != self.format.is_closing:
             return {}
-        same = [bot for bot in self.plan.bots if twin._version_of(bot) == self._version_of(bot)]
+        same = [bot for bot in self.plan.bots if adjusted._version_of(bot) == self._version_of(bot)]
         return {part: each.only(same) for part, each in super()._skills().items()}
 
     def _version_of(self, bot: str) -> str:
         return version.name if (version := self._current(bot)) else ""
 
     def _point_of(self, bot: str) -> list[Point]:
+        """Return the bot's newest chart point in a list, which is empty if there is none."""
         version, points = self._current(bot), self._points[bot]
         if not (version and version.overall_rating and self._latest):
             return []
@@ -174,16 +187,16 @@ class LadderTally(Tally):
     def _add_points(self) -> None:
         for bot in self.versions:
             points = self._points[bot] = self.chart_of(bot)
-            if len(points) > _MOST_POINTS:  # the point goes that leaves the shortest gap
+            if len(points) > _MOST_POINTS:  # drop the point that leaves the shortest gap
                 inner = range(1, len(points) - 1)
                 del points[min(inner, key=lambda at: points[at + 1].at - points[at - 1].at)]
 
     def chart_of(self, bot: str) -> list[Point]:
-        """Its rating over time, as of the last `standings`."""
+        """Return the bot's rating over time, as of the last call of `standings`."""
         return self._points[bot] + self._point_of(bot)
 
     def verdict_on(self, bot: str) -> str:
-        """Whether its version is better than the one before, as of the last `standings`."""
+        """Return a sentence that compares its last two versions, as of the last `standings`."""
         latest = list(itertools.islice(reversed(self.versions.get(bot, {}).values()), 2))
         if self.format.is_placing(bot) and not self.format.is_closing:
             return "The latest version is still being placed."
@@ -214,6 +227,7 @@ class LadderTally(Tally):
         return {bot: each.totals[part] if each else Totals() for bot, each in current.items()}
 
     def _labelled(self, rows: list[Row], provisional: set[str]) -> list[Row]:
+        """Return the rows with each bot's version, and whether its rating is provisional."""
         return [
             replace(
                 row,

@@ -1,4 +1,7 @@
-"""The standings, in the shape of leaderboard.json. Every table and page is made from these."""
+"""The data model of the standings, as in leaderboard.json. Every page is made from it.
+
+A bot's skill is its rating once the estimated luck of the cards is taken out of its results.
+"""
 
 from typing import NamedTuple
 
@@ -11,11 +14,13 @@ from arena.lifecycle.machine import Phase
 from arena.referee.record import Ruling, Seed, Void
 from arena.stats.models import FIRST_MODEL, RatingModel
 
-# A published folder's format. The meaning of its ratings is all that the formats differ in.
+# The format number of a published folder, by rating model. The formats differ only in that model.
 FORMATS: dict[RatingModel, int] = {"variant-mean": 1, "pooled": 2}
 
 
 class Latency(Struct, frozen=True):
+    """A bot's median and 99th-percentile reply times, in milliseconds."""
+
     p50: float | None
     p99: float | None
 
@@ -57,10 +62,12 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def plain(self) -> Estimate | None:
+        """The rating with its interval, or None if the bot has none."""
         return _estimate(self.rating, self.rating_low, self.rating_high)
 
     @property
     def adjusted(self) -> Estimate | None:
+        """The skill with its interval, or None if the bot has none."""
         return _estimate(self.skill, self.skill_low, self.skill_high)
 
 
@@ -70,16 +77,18 @@ def _estimate(*figures: object) -> Estimate | None:
 
 
 class Analysis(Struct, frozen=True, kw_only=True):
-    evaluator: int  # its version
-    games: int  # skill counts only the first so many, whose luck is known
+    """The progress and the settings of a round's luck analysis."""
+
+    evaluator: int  # the version of the code that estimates luck
+    games: int  # how many games have their luck so far. Skill counts only these
     ranking: Ranking
-    doubts: dict[str, str]  # by variant: why its luck cannot be told
+    doubts: dict[str, str]  # why luck cannot be estimated, for each variant where that is so
 
 
 class MatchResult(Struct, frozen=True, kw_only=True):
     """A match of a knockout, once both its bots are known."""
 
-    stage: int  # from 1
+    stage: int  # 1 for the first stage
     third_place: bool
     bots: tuple[str, ...]
     wins: tuple[int, ...]
@@ -99,14 +108,14 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     overall: list[Row]
     variants: dict[str, list[Row]]
     voids: list[Void]
-    versions: dict[str, list[str]]  # what each bot's hellos said, oldest first
+    versions: dict[str, list[str]]  # the versions that each bot has reported, oldest first
     # How often the referee waited for each bot's rate limit or dropped link.
     waits: dict[str, int] = field(default_factory=dict)
-    bracket: list[MatchResult] | None = None  # of a knockout
-    entries: list[Entry] | None = None  # of a ladder
+    bracket: list[MatchResult] | None = None  # only for a knockout
+    entries: list[Entry] | None = None  # only for a ladder
     actions: list[Ruling] = field(default_factory=list)
     analysis: Analysis | None = None
-    # A comparison has neither of these, and nor has a round as an earlier release left it.
+    # Both are None for a comparison, and for a round as release 0.1 or 0.2 left it.
     phase: Phase | None = None
     events: list[PublicEvent] | None = None
 
@@ -123,21 +132,22 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
 
     @property
     def ranks_by_skill(self) -> bool:
-        """Of those tables in which any bot has a skill."""
+        """Whether skill decides the ranks, in each list of rows in which any bot has a skill."""
         return bool(self.analysis and self.analysis.ranking == "skill") and self.bracket is None
 
     @property
     def is_final(self) -> bool:
-        """It is finished, and no rank waits for the analysis."""
+        """Whether the round is finished, and no rank waits for the luck analysis."""
         return self.finished and not (self.ranks_by_skill and self.games_to_analyse)
 
     @property
     def ladder_versions(self) -> dict[str, str]:
-        """The version that each row is of. No other format has any."""
+        """The version that each bot's row describes. It is empty unless versions are rated."""
         return {row.bot: row.version for row in self.overall if row.version is not None}
 
     @property
     def is_open_ended(self) -> bool:
+        """Whether the round plays on until it is closed, as a ladder does, and is not closed."""
         if self.entries is None or self.phase == "cancelled":
             return False
         return not (self.entries and self.entries[-1].closes)

@@ -1,4 +1,4 @@
-"""A season's table, from the standings of its rounds."""
+"""Computes a season's standings from those of its rounds, and writes them as text."""
 
 import csv
 import io
@@ -22,7 +22,7 @@ class SeasonRound(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One round, as the season's leaderboard.json lists it."""
 
     name: str
-    folder: str  # within the season's folder `rounds`
+    folder: str  # its folder's name, inside the season's folder `rounds`
     begun: bool
     finished: bool
     cancelled: bool = False  # it counts for nothing, not even as a round to drop
@@ -30,19 +30,23 @@ class SeasonRound(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def is_settled(self) -> bool:
-        """Whether the season needs nothing more of it."""
+        """Whether the round is finished or cancelled, so that the season need not wait for it."""
         return self.finished or self.cancelled
 
 
 class SeasonRow(Struct, frozen=True, kw_only=True):
+    """One bot's standing in a season."""
+
     rank: int
     bot: str
     season_points: float
     by_round: list[float | None]  # None: the round is not finished, or the bot had no game in it
-    dropped: list[int]  # the rounds that do not count for it, from 0
+    dropped: list[int]  # the indexes of its worst rounds, which do not count
 
 
 class SeasonBoard(Struct, frozen=True, kw_only=True):
+    """A season's standings, in the shape of its leaderboard.json."""
+
     format: int = FORMATS[LATEST_MODEL]
     name: str
     finished: bool
@@ -52,7 +56,7 @@ class SeasonBoard(Struct, frozen=True, kw_only=True):
     final: SeasonRound | None
     champion: str | None  # the winner of the final
     overall: list[SeasonRow]
-    notes: list[str] = []  # on reopened rounds, and on a final that no longer fits the table
+    notes: list[str] = []  # about reopened rounds, and a final that no longer fits the standings
 
     @property
     def all_rounds(self) -> list[SeasonRound]:
@@ -64,7 +68,7 @@ class SeasonBoard(Struct, frozen=True, kw_only=True):
 
 
 class RoundResult(Struct, frozen=True, kw_only=True):
-    """All that the season's table needs of one round."""
+    """All that the season's standings need to know of one round."""
 
     listed: SeasonRound
     bots: Collection[str] = ()
@@ -78,7 +82,7 @@ def round_result(
 ) -> RoundResult:
     """Return a round's part in its season. `board` is called only if `state` does not say enough.
 
-    A round that has no log, because an earlier release left it so, has no `state`.
+    `state` is None for a round of release 0.1 or 0.2, whose store has no event log.
     """
     listed = SeasonRound(name=name, folder=folder, begun=False, finished=False)
     if state is None:
@@ -99,10 +103,10 @@ def round_result(
 
 
 def _points_in(places: Sequence[Place], points: Sequence[float]) -> dict[str, float]:
-    """Return each bot's points, by the key of its name.
+    """Return each bot's points, by `name_key`.
 
-    Bots that tie share their places' points. One that had no game has no entry, and one that never
-    moved has 0.
+    Bots that tie share their places' points. A bot that had no game has no entry, and one that
+    never made a move has 0.
     """
     earned: dict[str, float] = {}
     for rank, group in itertools.groupby(places, lambda place: place.rank):
@@ -130,7 +134,7 @@ def season_board(
     rounds: Sequence[RoundResult],
     final: RoundResult | None,
 ) -> SeasonBoard:
-    """Add the rounds' points up to the season's table."""
+    """Add up the rounds' points, and return the season's standings."""
     names = {name_key(bot): bot for each in rounds for bot in each.bots}
     scored = {at: each.places for at, each in enumerate(rounds) if each.places is not None}
     earned = {at: _points_in(places, points) for at, places in scored.items()}
@@ -140,7 +144,8 @@ def season_board(
         own = {at: each.get(key, 0.0) for at, each in earned.items()}
         dropped = sorted(own, key=own.__getitem__)[: drop_worst * (len(own) > drop_worst)]
         totals[bot] = round(sum(own[at] for at in own if at not in dropped), 6)
-        # Level bots share a rank, but a bracket needs an order: all rounds, then the latest.
+        # Bots with equal points share a rank, but seeding a final needs an order. Ties are broken
+        # by the points of all rounds, then by those of the latest rounds.
         order = (totals[bot], round(sum(own.values()), 6), *reversed(own.values()), key not in idle)
         by_round = [earned.get(at, {}).get(key) for at in range(len(rounds))]
         figures[bot] = order, by_round, sorted(dropped)
@@ -172,7 +177,7 @@ def season_board(
 
 
 def _notes_on_seeding(rows: Sequence[SeasonRow], seeding: Sequence[str]) -> Iterator[str]:
-    """Yield a sentence for each way in which the final's bracket differs from the table."""
+    """Yield a sentence for each way in which the final's bracket differs from the standings."""
     seeds = [name_key(bot) for bot in seeding]
     finalists = [row.bot for row in rows if name_key(row.bot) in seeds]
     if not finalists:
@@ -192,10 +197,12 @@ def _notes_on_seeding(rows: Sequence[SeasonRow], seeding: Sequence[str]) -> Iter
 
 
 def points_text(points: float | None) -> str:
+    """Format points with at most two decimals, or as "-" if there are none."""
     return "-" if points is None else f"{points:,.2f}".rstrip("0").removesuffix(".")
 
 
 def season_progress(board: SeasonBoard) -> str:
+    """Return a phrase such as "not finished, 2 of 5 rounds played"."""
     rounds = counted(sum(not each.cancelled for each in board.rounds), "round")
     if board.finished:
         return f"finished, {rounds}"
@@ -208,6 +215,8 @@ def _heading(round: SeasonRound) -> str:
 
 
 def _table(board: SeasonBoard, escape: Escape, style: str) -> list[str]:
+    """Return the paragraphs of the standings: a table in tabulate's `style`, and its notes."""
+
     def cells(row: SeasonRow) -> list[str]:
         texts = enumerate(map(points_text, row.by_round))
         by_round = (f"({text})" if at in row.dropped else text for at, text in texts)
@@ -246,7 +255,7 @@ def season_csv(board: SeasonBoard) -> str:
     return text.getvalue()
 
 
-# The table again, in the forms that people open in other programs.
+# Copies of the standings for other programs, by file name.
 SEASON_COPIES: dict[str, Callable[[SeasonBoard], str]] = {
     "leaderboard.md": season_markdown,
     "leaderboard.csv": season_csv,

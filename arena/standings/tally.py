@@ -1,4 +1,7 @@
-"""Running totals of a round's games, and the standings that they give."""
+"""Keeps running totals of a round's games, and computes the standings from them.
+
+A bot's skill is its rating once the estimated luck of the cards is taken out of its results.
+"""
 
 import itertools
 from collections import Counter, defaultdict
@@ -27,12 +30,13 @@ from arena.stats.ratings import (
 
 Latencies = Sequence[Mapping[int, int]]  # a histogram for each seat
 Luck = Sequence[float]  # by seat
-OVERALL = ""  # in the place of a variant, none of which has this name
+OVERALL = ""  # stands for all variants together. No variant has this name
+# The tiers of the standings, from the top down. See `Tally._tier`.
 _ORDINARY, _WITHDREW_EARLY, _NEVER_MOVED, _NO_GAMES = range(4)
 
 
 def doubts_of(plan: Plan) -> dict[str, str]:
-    """With analysis: the variants whose luck cannot be told, and why."""
+    """Return why luck cannot be estimated, for each such variant of a round with analysis."""
     reasons = {
         name: unsupported_reason(part.rules)
         for name, part in plan.variants.items()
@@ -42,20 +46,23 @@ def doubts_of(plan: Plan) -> dict[str, str]:
 
 
 def result_of(game: PlayedGame, luck: Luck) -> DealResult:
-    """In a match a bot may hold several seats, but a match has no luck."""
+    """Return each bot's share of the win and its luck.
+
+    In a comparison a bot may hold several seats. Their shares are added, and there is no luck.
+    """
     winners, bots = [game.seats[seat] for seat in game.winners], game.members
     shares = tuple(winners.count(bot) * WHOLE_GAME // (len(winners) or 1) for bot in bots)
     return DealResult(bots, shares, tuple(luck[game.seats.index(bot)] for bot in bots if luck))
 
 
 def share_of(game: PlayedGame, seat: int) -> int:
-    """What a seat won of a game, in parts of `WHOLE_GAME`."""
+    """Return the seat's share of the win, in units of which `WHOLE_GAME` make one win."""
     return WHOLE_GAME // len(game.winners) if seat in game.winners else 0
 
 
 @dataclass(slots=True)
 class Totals:
-    """What one bot did in some games."""
+    """One bot's results, added up over some games."""
 
     games: int = 0
     wins: int = 0
@@ -63,14 +70,15 @@ class Totals:
     forfeits: int = 0
     shares: int = 0
     points: int = 0
-    has_moved: bool = False  # in some game, it did not leave every choice to the referee
+    has_moved: bool = False  # it chose at least one move itself
     faults: Counter[str] = field(default_factory=Counter)
     latency: Counter[int] = field(default_factory=Counter)
 
     def add(self, game: PlayedGame, rules: Rules, seat: int, latency: Mapping[int, int]) -> None:
+        """Add the result of one seat in a game. `latency` is its histogram of reply times."""
         self.has_moved = self.has_moved or game.has_own_move(seat, rules)
         self.shares += share_of(game, seat)
-        # In a match a bot may hold several seats, and the game still counts once.
+        # In a comparison a bot may hold several seats, and the game still counts once.
         if game.seats.index(bot := game.seats[seat]) == seat:
             self.games += 1
             self.forfeits += any(game.seats[at] == bot for at in game.forfeits)
@@ -85,20 +93,25 @@ class Totals:
 
 
 class Tally:
-    """With analysis it has a twin, `adjusted`, which is told each game once its luck is known."""
+    """The running totals of a round, from which `standings` computes ratings and ranks.
+
+    If the round has analysis, `adjusted` is a second tally, from which skill is computed. It is
+    given each game later, once the game's luck is known.
+    """
 
     def __init__(self, plan: Plan, *, is_adjusted: bool = False) -> None:
         self.plan, self.format, self._is_adjusted = plan, new_format(plan), is_adjusted
-        has_twin = plan.analysis and not is_adjusted
-        self.adjusted = type(self)(plan, is_adjusted=True) if has_twin else None
+        has_adjusted = plan.analysis and not is_adjusted
+        self.adjusted = type(self)(plan, is_adjusted=True) if has_adjusted else None
         self.games, self.doubts = 0, doubts_of(plan)
         self.overall = {bot: Totals() for bot in plan.bots}
         self.by_variant = {name: {bot: Totals() for bot in plan.bots} for name in plan.variants}
         self._results: dict[str, Counter[DealResult]] = {name: Counter() for name in plan.variants}
+        # The results of paired deals that lack some rotations, by the deal's first game.
         self._open_deals: dict[Scheduled, list[DealResult]] = defaultdict(list)
 
     def change_plan(self, plan: Plan) -> None:
-        """Go on under a plan by which every game so far counts as it did."""
+        """Adopt a new plan, under which every game so far must count as it did."""
         self.plan = plan
         self.format.change_plan(plan)
         for totals in (self.overall, *self.by_variant.values()):
@@ -110,6 +123,7 @@ class Tally:
             self.adjusted.change_plan(plan)
 
     def add(self, game: PlayedGame, latency: Latencies = (), luck: Luck = ()) -> None:
+        """Add a game. Games that share their cards are rated together, as one result."""
         self.games += 1
         rules = self.format.variants[game.variant]
         for seat, bot in enumerate(game.seats):
@@ -124,12 +138,13 @@ class Tally:
             self._results[game.variant][_summed(self._open_deals.pop(deal))] += 1
 
     def enter(self, entry: Entry) -> None:
-        """Only a ladder has entries, and only its pairings go by games that were voided."""
+        """Apply a change in which bots are present. Only a ladder's tally needs to know."""
 
-    def pass_over(self, void: Void) -> None: ...
+    def pass_over(self, void: Void) -> None:
+        """Note a voided game, which counts for nothing but may affect a ladder's pairings."""
 
     def totals_of(self, bot: str) -> Totals:
-        """Those of its overall row."""
+        """Return the totals behind the bot's overall row."""
         return self.overall[bot]
 
     def verdict_on(self, bot: str) -> str:
@@ -137,6 +152,7 @@ class Tally:
         return ""
 
     def bracket(self) -> list[MatchResult] | None:
+        """Return the matches whose bots are both known, or None if the format has no bracket."""
         if not self.plan.policy.has_bracket:
             return None
         return [
@@ -152,16 +168,16 @@ class Tally:
         ]
 
     def _deal_results(self, variant: str) -> Counter[DealResult]:
-        """A run can end amid a paired deal, and then the rotations that it played stand."""
+        """Return how often each result occurred, counting a partly played deal as it stands."""
         unfinished = (own for deal, own in self._open_deals.items() if deal.variant == variant)
         return self._results[variant] + Counter(map(_summed, unfinished))
 
     def standings(self) -> tuple[list[Row], dict[str, list[Row]]]:
-        """The overall rows, and those of each variant."""
+        """Return the overall rows, and the rows of each variant."""
         return self._rows({OVERALL: self.overall} | self.by_variant)
 
     def _ratings(self) -> dict[str, Ratings]:
-        """By variant, and overall."""
+        """Fit the ratings of each variant, and under the key `OVERALL` those of all together."""
         results = {name: self._deal_results(name) for name in self.by_variant}
         ratings = {name: self._fit(self.by_variant[name], results[name]) for name in results}
         if self.plan.rating_model == "variant-mean" and not self._is_adjusted:
@@ -190,9 +206,13 @@ class Tally:
         self, totals: Mapping[str, Mapping[str, Totals]]
     ) -> tuple[list[Row], dict[str, list[Row]]]:
         ratings, skills, doubts = self._ratings(), self._skills(), self.doubts
-        doubted = {*doubts, OVERALL} if len(doubts) == len(self.plan.variants) else doubts.keys()
+        unsupported = (
+            {*doubts, OVERALL} if len(doubts) == len(self.plan.variants) else doubts.keys()
+        )
         rows = {
-            part: self._rows_of(own, ratings[part], None if part in doubted else skills.get(part))
+            part: self._rows_of(
+                own, ratings[part], None if part in unsupported else skills.get(part)
+            )
             for part, own in totals.items()
         }
         return rows.pop(OVERALL), rows
@@ -225,9 +245,9 @@ class Tally:
         return rows
 
     def _tier(self, bot: str, own: Totals) -> int:
-        """Return the bot's part of the standings. A higher tier ranks below, whatever its rating.
+        """Return the bot's tier of the standings. A higher tier ranks below, whatever its rating.
 
-        Otherwise a team could win a round by withdrawing after a lucky start.
+        Without tiers, a team could win a round by withdrawing after a lucky start.
         """
         if not own.games:
             return _ORDINARY if self.plan.policy.has_bracket else _NO_GAMES
@@ -239,6 +259,7 @@ class Tally:
 
 
 def _summed(rotations: Sequence[DealResult]) -> DealResult:
+    """Add up the results of the games that were played on one deal."""
     bots, shares, luck = zip(*rotations, strict=True)
     return DealResult(
         bots[0],

@@ -1,4 +1,4 @@
-"""The standings as text: for a terminal, and as Markdown, CSV and JSON."""
+"""Writes a round's standings as text: for a terminal, and as Markdown, CSV and JSON."""
 
 import csv
 import io
@@ -32,7 +32,7 @@ Escape = Callable[[str], str]
 
 
 def terminal_text(board: Leaderboard, variant: str | None = None, columns: int = 1000) -> str:
-    """The overall table comes last, where it stays in view.
+    """Return the standings for a terminal, with the overall ones last, where they stay in view.
 
     Names are cut to fit `columns`. Those that would then look alike stay whole, and wrap.
     """
@@ -69,7 +69,11 @@ def _cut(name: str, room: int) -> str:
 
 
 def markdown(board: Leaderboard, variant: str | None = None) -> str:
-    """`arena verify` holds old folders to this text, so only what they lack may change it."""
+    """Return the standings as Markdown.
+
+    `arena verify` compares published folders with this text. So it must stay the same for the
+    folders of earlier releases, and may change only with data that those lack.
+    """
     board = _as_in_its_format(board)
     parts = [f"# {markdown_text(board.name)}", f"{progress_in_words(board).capitalize()}."]
     for title, rows in _sections(board, variant):
@@ -97,7 +101,10 @@ def markdown(board: Leaderboard, variant: str | None = None) -> str:
 
 
 def _as_in_its_format(board: Leaderboard) -> Leaderboard:
-    """Release 0.1 verifies the whole Markdown and CSV of format 1, so they can show no skill."""
+    """Return the standings without skill if their folder has format 1.
+
+    Release 0.1 verifies the whole Markdown and CSV of such a folder, and knows nothing of skill.
+    """
     if board.format != FORMATS[FIRST_MODEL] or board.analysis is None:
         return board
 
@@ -122,6 +129,7 @@ def bot_notes(board: Leaderboard, escape: Escape) -> Iterator[str]:
 
 
 def skill_notes(board: Leaderboard, escape: Escape = printable) -> Iterator[str]:
+    """Yield the sentences that explain the skill column and the progress of the analysis."""
     if board.analysis is None or not board.games_played:
         return
     if _has_skill(board.overall):
@@ -142,6 +150,7 @@ def _has_skill(rows: Sequence[Row]) -> bool:
 
 
 def progress_in_words(board: Leaderboard) -> str:
+    """Return a phrase such as "not finished, 20 of 60 games played"."""
     if board.phase == "cancelled":
         return "cancelled"
     if board.phase == "reopened":
@@ -154,7 +163,7 @@ def progress_in_words(board: Leaderboard) -> str:
 
 
 def stage_name(stage: int, bots: int, *, third_place: bool = False) -> str:
-    """Of a knockout with so many bots."""
+    """Return the name of a stage, such as "Semi-final", in a knockout with so many bots."""
     matches = 1 << max(0, (bots - 1).bit_length() - stage)
     names = {1: "Final", 2: "Semi-final", 4: "Quarter-final"}
     return "Third place" if third_place else names.get(matches, f"Last {2 * matches}")
@@ -169,6 +178,7 @@ def _matches(board: Leaderboard, escape: Escape) -> Iterator[str]:
 
 
 def _sections(board: Leaderboard, variant: str | None) -> list[tuple[str, list[Row]]]:
+    """Return the title and rows of each table to show, the overall one first if there is one."""
     if variant is not None:
         return [(variant, board.variants[variant])]
     overall = [("Overall", board.overall)] if len(board.variants) > 1 else []
@@ -220,7 +230,7 @@ def _version_cell(row: Row, style: str) -> list[str]:
 
 
 def margin_text(rated: Estimate) -> str:
-    """How far an interval reaches: "±61", or "+350/-214" if it is lopsided."""
+    """Return how far an interval reaches: "±61", or "+350/-214" if it is lopsided."""
     up, down = rated.high - rated.value, rated.value - rated.low
     return f"±{up:.0f}" if abs(up - down) <= 1 + up / 10 else f"+{up:.0f}/-{down:.0f}"
 
@@ -230,6 +240,7 @@ def _ms(latency: float) -> str:
 
 
 def _close_calls(rows: Sequence[Row], escape: Escape) -> str:
+    """Return a sentence that names the neighbouring bots whose order is uncertain, or ""."""
     pairs = [
         f"{escape(row.bot)} and {escape(below.bot)}"
         for row, below in itertools.pairwise(rows)
@@ -258,7 +269,7 @@ def json_text(board: Leaderboard, variant: str | None = None) -> str:
 
 
 def csv_text(board: Leaderboard, variant: str | None = None) -> str:
-    """The overall rows come first, with an empty variant."""
+    """Return the standings as CSV. The overall rows come first, with an empty variant."""
     sections = (
         {variant: board.variants[variant]} if variant else {"": board.overall} | board.variants
     )
@@ -279,7 +290,7 @@ def excel_csv_text(board: Leaderboard) -> str:
 
 
 def for_excel(text: str) -> str:
-    """Excel takes a file for UTF-8 only if it starts with a byte-order mark."""
+    """Add a byte-order mark, without which Excel does not read a file as UTF-8."""
     return f"\ufeff{text}"
 
 

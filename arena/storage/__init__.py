@@ -1,1 +1,1 @@
-"""The private SQLite files: the results store and the teams file."""
+"""The private files: a round's results store and its analysis, and the teams and organiser files."""

@@ -1,21 +1,16 @@
-"""The luck of a store's games, in a file beside it. If that is lost, it is worked out again.
+"""Caches the analysis of a round's games, their luck and their reviews, in files beside its store.
 
-Lines are only added, so several processes can write without a lock, and none makes a reader wait.
+Lines are only appended, so several processes can write without a lock, and no reader has to wait.
+Each line has a digest of what it was computed from. A line that is damaged, or that belongs to
+another store or evaluator, is therefore ignored, and whatever is missing is computed again.
 """
 
-# MERGED:
-# The reviews of a store's games, kept in a file beside it so that none is worked out twice.
-#
-# Lines are only added, so several processes can write without a lock, and none makes a reader wait.
-# Whatever is lost or damaged is worked out again.
-
 import hashlib
-import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -25,92 +20,95 @@ from arena.rules import Rules
 from arena.storage.database import side_file
 from arena.system.files import explaining_write_errors
 
-_read_luck_line = msgspec.json.Decoder(
-    tuple[str, tuple[float, ...], str]
-).decode  # id, luck, digest
+_Line = TypeVar("_Line")
+_Value = TypeVar("_Value")
 
 
-def _luck_digest(game: PlayedGame, rules: Rules, luck: Sequence[float]) -> str:
-    """So a line that is damaged, or is of another store or evaluator, is never taken."""
-    made_from = [VERSION, rules, game.key, game.moves, game.absent, luck]
-    return hashlib.sha256(msgspec.json.encode(made_from)).hexdigest()[:16]
+class _LuckLine(NamedTuple):
+    game: str
+    luck: tuple[float, ...]  # by seat
+    digest: str
 
 
-class LuckFile:
-    def __init__(self, store: Path) -> None:
-        self._path = side_file(store, ".luck")
-        self._read = 0
-        self._known: dict[str, tuple[tuple[float, ...], str]] = {}
+class _ReviewLine(NamedTuple):
+    game: str
+    part: str
+    content: bytes  # JSON, compressed with zlib
+    digest: str
+
+
+class _AppendOnlyFile(Generic[_Line]):
+    """A file of JSON lines, and how far this object has read it."""
+
+    def __init__(self, path: Path, kind: type[_Line]) -> None:
+        self._path, self._decode = path, msgspec.json.Decoder(kind).decode
+        self._bytes_read = 0
 
     def size(self) -> int:
-        """It changes whenever more is known."""
+        """Return the file's size, which grows with each line, or 0 if it is missing."""
         with suppress(OSError):
             return self._path.stat().st_size
         return 0
 
-    def read_on(self) -> None:
-        if self.size() < self._read:
-            self._read = 0
+    def _new_lines(self) -> Iterator[_Line]:
+        """Yield the complete lines that were added since the last call."""
+        if self.size() < self._bytes_read:  # the file was deleted and begun again
+            self._bytes_read = 0
         with suppress(OSError), self._path.open("rb") as file:
-            file.seek(self._read)
-            while (line := file.readline()).endswith(b"\n"):
-                self._read += len(line)
-                with suppress(ValueError):  # it is blank, or was cut short
-                    game, luck, digest = _read_luck_line(line)
-                    self._known[game] = luck, digest
+            file.seek(self._bytes_read)
+            while (text := file.readline()).endswith(b"\n"):
+                self._bytes_read += len(text)
+                with suppress(ValueError):  # the line is blank or damaged
+                    yield self._decode(text)
+
+    def _append(self, line: _Line) -> None:
+        with self._path.open("ab") as file:
+            # The line before may have been cut short, so this one starts with a line break.
+            file.write(b"\n%b\n" % msgspec.json.encode(line))
+
+
+class LuckFile(_AppendOnlyFile[_LuckLine]):
+    """The luck of each game: how much the cards favoured each seat."""
+
+    def __init__(self, store: Path) -> None:
+        super().__init__(side_file(store, ".luck"), _LuckLine)
+        self._lines: dict[str, _LuckLine] = {}  # by game
+
+    def read_on(self) -> None:
+        """Read the lines that were added since the last call."""
+        self._lines |= {line.game: line for line in self._new_lines()}
 
     def take(self, game: PlayedGame, rules: Rules) -> tuple[float, ...] | None:
-        """Its luck by seat, if that has been read. It is given only once."""
-        luck, digest = self._known.pop(game.game, ((), ""))
-        return luck if digest == _luck_digest(game, rules, luck) else None
+        """Return the game's luck by seat and forget it, or None if `read_on` has not found it."""
+        line = self._lines.pop(game.game, None)
+        return line.luck if line and line.digest == _luck_digest(game, rules, line.luck) else None
 
     def add(self, game: PlayedGame, rules: Rules, luck: Sequence[float]) -> None:
-        line = msgspec.json.encode([game.game, luck, _luck_digest(game, rules, luck)])
-        with explaining_write_errors(self._path), self._path.open("ab") as file:
-            file.write(b"\n%b\n" % line)  # the line before may have been cut short
+        """Append a game's luck, or raise `ArenaError` if the file cannot be written."""
+        with explaining_write_errors(self._path):
+            self._append(_LuckLine(game.game, tuple(luck), _luck_digest(game, rules, luck)))
 
 
-_Value = TypeVar("_Value")
-
-
-class _Line(NamedTuple):
-    game: str
-    part: str
-    content: bytes  # JSON in zlib
-    digest: str
-
-
-_read_line = msgspec.json.Decoder(_Line).decode
-
-
-def _digest(game: PlayedGame, rules: Rules, part: str, content: bytes) -> str:
-    """Return a hash that a damaged line, or one of another game or evaluator, does not match."""
-    played = [game.game, game.key, game.moves, game.absent, game.faults]
-    made_from = msgspec.json.encode([VERSION, rules, played, part, content])
-    return hashlib.sha256(made_from).hexdigest()[:16]
-
-
-class ReviewFile:
-    """A file of the named parts of games' reviews, such as one seat's mistakes.
+class ReviewFile(_AppendOnlyFile[_ReviewLine]):
+    """The named parts of games' reviews, such as one seat's mistakes.
 
     If the file cannot be written, what is added lasts only as long as this object.
     """
 
     def __init__(self, store: Path) -> None:
-        self._path = side_file(store, ".reviews")
-        self._bytes_read = 0
-        self._lines: dict[tuple[str, str], _Line] = {}  # by game and part
+        super().__init__(side_file(store, ".reviews"), _ReviewLine)
+        self._lines: dict[tuple[str, str], _ReviewLine] = {}  # by game and part
 
     def games_with(self, part: str) -> list[str]:
         """Return the ids of the games that have a line for `part`, which `get` may yet reject."""
-        self._read_new_lines()
+        self._read_on()
         return [game for game, name in self._lines if name == part]
 
     def get(self, game: PlayedGame, rules: Rules, part: str, kind: type[_Value]) -> _Value | None:
         """Return one part of a game's review, or None if there is no valid line for it."""
-        self._read_new_lines()
+        self._read_on()
         line = self._lines.get((game.game, part))
-        if line and line.digest == _digest(game, rules, part, line.content):
+        if line and line.digest == _review_digest(game, rules, part, line.content):
             with suppress(msgspec.ValidationError):  # another release gave it another shape
                 return msgspec.json.decode(zlib.decompress(line.content), type=kind)
         return None
@@ -118,19 +116,23 @@ class ReviewFile:
     def add(self, game: PlayedGame, rules: Rules, part: str, value: object) -> None:
         """Keep one part of a game's review, in place of any earlier one."""
         content = zlib.compress(msgspec.json.encode(value))
-        line = _Line(game.game, part, content, _digest(game, rules, part, content))
+        line = _ReviewLine(game.game, part, content, _review_digest(game, rules, part, content))
         self._lines[game.game, part] = line
-        with suppress(OSError), self._path.open("ab") as file:
-            # The line before may have been cut short, so this one starts with a line break.
-            file.write(b"\n%b\n" % msgspec.json.encode(line))
+        with suppress(OSError):
+            self._append(line)
 
-    def _read_new_lines(self) -> None:
-        with suppress(OSError), self._path.open("rb") as file:
-            if file.seek(0, os.SEEK_END) < self._bytes_read:  # it was deleted and begun again
-                self._bytes_read = 0
-            file.seek(self._bytes_read)
-            while (text := file.readline()).endswith(b"\n"):
-                self._bytes_read += len(text)
-                with suppress(ValueError):  # it is blank or damaged
-                    line = _read_line(text)
-                    self._lines[line.game, line.part] = line
+    def _read_on(self) -> None:
+        self._lines |= {(line.game, line.part): line for line in self._new_lines()}
+
+
+def _luck_digest(game: PlayedGame, rules: Rules, luck: Sequence[float]) -> str:
+    return _digest(rules, game.key, game.moves, game.absent, luck)
+
+
+def _review_digest(game: PlayedGame, rules: Rules, part: str, content: bytes) -> str:
+    played = [game.game, game.key, game.moves, game.absent, game.faults]
+    return _digest(rules, played, part, content)
+
+
+def _digest(*sources: object) -> str:
+    return hashlib.sha256(msgspec.json.encode([VERSION, *sources])).hexdigest()[:16]

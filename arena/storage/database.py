@@ -1,7 +1,4 @@
-"""A SQLite file of ours: creating it, opening it, migrating it and explaining its errors."""
-
-# MERGED:
-# Locks that say which files a server is using. The system frees each when its process ends.
+"""Creates, opens and migrates the arena's SQLite files, and explains their errors."""
 
 import itertools
 import os
@@ -28,17 +25,19 @@ class Damaged(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    noun: str
+    """One kind of SQLite file: how to recognise it, build it and name it in messages."""
+
+    noun: str  # what messages call it
     mark: bytes  # SQLite's application id
-    remedy: str  # for a damaged file that has no backup
-    # The statements that make format 1 from nothing, then those that make each next format. They
-    # only add tables, indexes and columns whose default is NULL, which lets `reading` stand in.
+    remedy: str  # advice for when the file is damaged and has no backup
+    # The statements that create format 1, then those that lead to each later format. They may only
+    # add tables, indexes and columns whose default is NULL, so that `reading` can emulate them.
     migrations: tuple[tuple[str, ...], ...]
 
 
 @contextmanager
 def explaining_errors(path: Path, schema: Schema) -> Iterator[None]:
-    """Turns trouble with the file into a message. A bad statement of ours keeps its traceback."""
+    """Turn problems with the file into `ArenaError`. A bug in a statement keeps its traceback."""
     try:
         try:
             yield
@@ -62,13 +61,13 @@ def explaining_errors(path: Path, schema: Schema) -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path | None, schema: Schema) -> Iterator[sqlite3.Connection]:
-    """The file at one moment, as if it had the latest format. A missing file reads as empty."""
+    """Open a snapshot of the file, as if it had the latest format. A missing file reads as empty."""
     with explaining_errors(path or Path(), schema):
         exists = path is not None and os.path.lexists(path)
         with closing(_connect_to_read(path) if path and exists else _empty(schema)) as database:
             database.execute("BEGIN")
             if _format_of(database, path, schema) < len(schema.migrations):
-                _stand_in_for_migrations(database, schema)
+                _emulate_migrations(database, schema)
             yield database
 
 
@@ -89,6 +88,7 @@ def _connect_to_read(path: Path) -> sqlite3.Connection:
 
 
 def _format_of(database: sqlite3.Connection, path: Path | None, schema: Schema) -> int:
+    """Return the file's format number, after checking that this release can read it."""
     if database.execute("PRAGMA application_id").fetchone()[0] != int.from_bytes(schema.mark):
         raise Damaged("it lacks the mark of one")
     version: int = database.execute("PRAGMA user_version").fetchone()[0]
@@ -102,8 +102,8 @@ def _format_of(database: sqlite3.Connection, path: Path | None, schema: Schema) 
     return version
 
 
-def _stand_in_for_migrations(database: sqlite3.Connection, schema: Schema) -> None:
-    """Temporary views add the tables and columns that an old file lacks, and leave it untouched."""
+def _emulate_migrations(database: sqlite3.Connection, schema: Schema) -> None:
+    """Add temporary views for the tables and columns that an old file lacks, without changing it."""
     query = """SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
         WHERE t.type = 'table'"""
     present = set(database.execute(query))
@@ -117,13 +117,17 @@ def _stand_in_for_migrations(database: sqlite3.Connection, schema: Schema) -> No
 
 
 def check_pages(database: sqlite3.Connection) -> None:
+    """Run SQLite's integrity check, and raise `Damaged` if it fails."""
     if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
         raise Damaged(verdict.splitlines()[-1])
 
 
 @contextmanager
 def writing(path: Path, schema: Schema) -> Iterator[tuple[sqlite3.Connection, Path | None]]:
-    """The file in the latest format, made if there is none, and its backup if it was migrated."""
+    """Open the file for writing, creating or migrating it if need be.
+
+    Yield the connection, and the path of the backup that a migration made, or None.
+    """
     if not os.path.lexists(path):
         with closing(_empty(schema)) as empty:
             _save_as(empty, path)
@@ -140,7 +144,7 @@ def writing(path: Path, schema: Schema) -> Iterator[tuple[sqlite3.Connection, Pa
 
 @contextmanager
 def transaction(database: sqlite3.Connection, path: Path, schema: Schema) -> Iterator[None]:
-    """All of it happens or none, even under a kill. Other writers wait."""
+    """Make all the enclosed changes or none, even if the process is killed. Other writers wait."""
     with explaining_errors(path, schema), database:
         database.execute("BEGIN IMMEDIATE")
         yield
@@ -170,7 +174,10 @@ def _empty(schema: Schema) -> sqlite3.Connection:
 
 
 def _save_as(database: sqlite3.Connection, path: Path) -> None:
-    """The file appears whole, private from its first byte, and never over another's."""
+    """Copy a database to `path`, unless a file is there.
+
+    The copy appears all at once, and only its owner can read it at any time.
+    """
     with explaining_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         handle, name = tempfile.mkstemp(PARTIAL_SUFFIX, f"{path.name}.", path.parent)
@@ -191,10 +198,12 @@ def _save_as(database: sqlite3.Connection, path: Path) -> None:
 
 
 def side_file(path: Path, suffix: str) -> Path:
+    """Return the path beside `path` whose name has `suffix` appended."""
     return path.with_name(path.name + suffix)
 
 
 def unused_name(path: Path, label: str) -> Path:
+    """Return the first path of the form PATH.LABEL-N that does not exist."""
     names = (side_file(path, f".{label}-{count}") for count in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
 

@@ -1,6 +1,7 @@
-"""The organiser's file: the private link, and the log of actions, which the scheduler follows.
+"""The organiser's file holds the secret link to the organiser's page, and a log of actions.
 
-So an action that has been taken is carried out even if the server is killed meanwhile.
+The site adds each action to the log, and the scheduler reads it from there. So an action is carried
+out even if the server is killed in between.
 """
 
 import secrets
@@ -17,7 +18,7 @@ from msgspec import Struct
 from arena.storage.database import Schema, reading, transaction, writing
 
 _FORMAT_1 = (
-    "CREATE TABLE link (secret TEXT NOT NULL)",  # in the clear, since each start prints it
+    "CREATE TABLE link (secret TEXT NOT NULL)",  # not hashed, since each start prints it
     """CREATE TABLE actions (
         serial INTEGER PRIMARY KEY,
         at TEXT NOT NULL,
@@ -35,8 +36,10 @@ SCHEMA = Schema(
 
 
 class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Something that the organiser asked for. Its `kind` decides which other fields are set."""
+
     kind: str
-    round: str = ""  # its slug
+    round: str = ""  # the round's slug
     bot: str = ""
     game: str = ""
     only_forfeits: bool = False
@@ -45,6 +48,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Logged(NamedTuple):
+    """An action in the log. `outcome` is None until it has been carried out or refused."""
+
     serial: int
     at: datetime
     action: Action
@@ -53,27 +58,29 @@ class Logged(NamedTuple):
 
     @property
     def key(self) -> str:
-        """A name that no other action has, even in a file that was deleted and begun anew."""
+        """An id that no other action has, even if the file is deleted and created again."""
         return f"{self.serial} {self.at.isoformat()}"
 
 
 class OrganiserFile:
-    """Within one transaction."""
+    """The organiser's file, open within one transaction."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
     def link(self) -> str | None:
+        """Return the secret part of the organiser's link, or None if none was issued yet."""
         row = self._database.execute("SELECT secret FROM link").fetchone()
         return str(row[0]) if row else None
 
     def reissue_link(self) -> str:
+        """Replace the link's secret with a new one, and return it."""
         link = secrets.token_hex(16)
         self._database.execute("REPLACE INTO link (rowid, secret) VALUES (1, ?)", (link,))
         return link
 
     def add(self, action: Action, outcome: str | None) -> int | None:
-        """Returns its serial."""
+        """Log an action and return its serial. With no `outcome`, it waits for the scheduler."""
         return self._database.execute(
             "INSERT INTO actions (at, content, outcome) VALUES (?, ?, ?)",
             (
@@ -84,11 +91,12 @@ class OrganiserFile:
         ).lastrowid
 
     def settle(self, serial: int, outcome: str, *, refused: bool) -> None:
+        """Record the outcome of an action that was waiting."""
         query = "UPDATE actions SET outcome = ?, refused = ? WHERE serial = ?"
         self._database.execute(query, (outcome, refused, serial))
 
     def log(self) -> list[Logged]:
-        """Oldest first."""
+        """Return all the actions, oldest first."""
         rows = self._database.execute("SELECT * FROM actions ORDER BY serial")
         return [
             Logged(serial, datetime.fromisoformat(at), msgspec.json.decode(text, type=Action), *end)
@@ -97,7 +105,7 @@ class OrganiserFile:
 
 
 def organiser_path(file: Path) -> Path:
-    """Of the round or season `file`."""
+    """Return the path of the organiser's file for a round's or a season's `file`."""
     return file.with_name(f"{file.stem}.organiser.db")
 
 

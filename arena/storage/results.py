@@ -1,4 +1,9 @@
-"""The results store: its schema, and reading it. Games are streamed, never loaded all at once."""
+"""A round's results store is a SQLite file. This module has its schema, and reads it.
+
+Games are streamed, and never loaded all at once. A game is "standing" unless it was voided. It is
+"withheld" while it would show the cards of a game that is still to be played, and "public" from
+then on. A seed is the secret that a batch of games was dealt from.
+"""
 
 import heapq
 import sqlite3
@@ -25,7 +30,7 @@ from arena.system.text import shorten
 
 _FORMAT_1 = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",  # values are JSON
-    # It tells a store from the one that replaced it, even under the same seed.
+    # This distinguishes a store from one that replaced it, even if they have the same seed.
     "INSERT INTO settings VALUES ('identity', json_quote(hex(randomblob(16))))",
     "CREATE TABLE variants (name TEXT PRIMARY KEY, rules TEXT NOT NULL, selection TEXT)",
     "CREATE TABLE versions (bot TEXT NOT NULL, version TEXT NOT NULL)",
@@ -68,8 +73,9 @@ _FORMAT_2 = (
     "ALTER TABLE games ADD COLUMN versions TEXT",  # JSON, by seat
     "ALTER TABLE games ADD COLUMN finished_at INTEGER",  # Unix time
     "ALTER TABLE games ADD COLUMN checksum INTEGER",  # of the `RECORD` columns
-    "CREATE TABLE waits (bot TEXT NOT NULL, seconds REAL NOT NULL)",  # for a host's rate limit
-    # Private. A bot's row is JSON, and lasts until the bot is next present.
+    # Each pause for a bot's rate limit or dropped link.
+    "CREATE TABLE waits (bot TEXT NOT NULL, seconds REAL NOT NULL)",
+    # Why each absent bot is absent, as JSON. It is private, and is deleted when the bot returns.
     "CREATE TABLE absences (bot TEXT PRIMARY KEY, content TEXT NOT NULL)",
     "CREATE TABLE entries (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",  # a ladder's
     "CREATE TABLE rulings (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",
@@ -90,7 +96,7 @@ SCHEMA = Schema(
     migrations=(_FORMAT_1, _FORMAT_2, _FORMAT_3),
 )
 
-# What a game is made of, in the order in which it is written, read and summed.
+# The columns that make up a game, in the order in which they are written, read and checksummed.
 RECORD = """id, variant, members, number, attempt, seats, key, result, latency, moves, versions,
     finished_at"""
 _GAMES = f"""SELECT games.serial, void_reason, sha256, checksum, {RECORD}
@@ -103,12 +109,15 @@ _latency = msgspec.msgpack.Decoder(tuple[dict[int, int], ...]).decode
 
 
 class StoredGame(NamedTuple):
+    """A game as the store holds it."""
+
     serial: int  # its place in the order of becoming public
     game: PlayedGame
     latency: tuple[dict[int, int], ...]  # a histogram for each seat
     void_reason: str | None
 
     def as_void(self) -> Void:
+        """Return what is published of this game once it has been voided."""
         game = self.game
         return Void(
             game=game.game,
@@ -123,6 +132,8 @@ class StoredGame(NamedTuple):
 
 
 class StoredFault(NamedTuple):
+    """The evidence of one fault, with the bot that made it and the game's id and variant."""
+
     bot: str
     game: str
     variant: str
@@ -130,7 +141,7 @@ class StoredFault(NamedTuple):
 
 
 class Selection(msgspec.Struct, frozen=True):
-    """The pairings chosen for a variant, and what they were chosen for."""
+    """The pairings selected for a variant, and the bots and limit that they were selected for."""
 
     bots: tuple[str, ...]
     max_tables: int
@@ -138,14 +149,14 @@ class Selection(msgspec.Struct, frozen=True):
 
 
 class Revision(NamedTuple):
-    """Names the content of a store at one moment. It differs after every change."""
+    """Identifies the content of a store at one moment. It differs after every change."""
 
     identity: str
     number: int
 
 
 class Publication(msgspec.Struct, frozen=True, kw_only=True):
-    """What was published of a round, and from what. It shows when that must be done again."""
+    """A record of the last publishing, which shows whether the folder must be written again."""
 
     revision: Revision
     luck_bytes: int  # the size of the luck file
@@ -164,11 +175,11 @@ class Store:
 
     def _rows(self, query: str, *values: object) -> Iterator[Any]:
         try:
-            # Delegating would close the cursor of an abandoned query, maybe after its database.
+            # `yield from` would close an abandoned query's cursor, maybe after its database.
             for row in self._database.execute(query, values):  # noqa: UP028
                 yield row
         except Exception:
-            # It is entered only now, because that costs more than most queries do.
+            # The context is entered only after an error, since it costs more than most queries.
             with explaining_errors(self.path, SCHEMA):
                 raise
 
@@ -176,9 +187,10 @@ class Store:
         with explaining_errors(self.path, SCHEMA):
             return msgspec.json.decode(text, type=kind)
 
-    def setting(self, name: str) -> Any:
+    def setting(self, name: str, kind: Any = Any) -> Any:
+        """Return a setting decoded as `kind`, or None if the store lacks it."""
         for (value,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
-            return self._decoded(value)
+            return self._decoded(value, kind)
         return None
 
     def revision(self) -> Revision:
@@ -201,28 +213,29 @@ class Store:
         return self._state
 
     def has_unlogged_history(self) -> bool:
-        """Return whether a release that kept no log began this round, and none has adopted it."""
+        """Return whether release 0.1 or 0.2 began this round, and it has no event log yet."""
         query = "SELECT EXISTS (SELECT 1 FROM events), EXISTS (SELECT 1 FROM seeds)"
         has_events, has_seeds = next(self._rows(query))
         return not has_events and bool(has_seeds or self.fixed_plan())
 
     def outcome_of(self, request: str) -> str | None:
-        """Return what was published of an organiser's request, if it has been carried out."""
+        """Return the published sentences of an organiser's request, or None if it is not done."""
         rows = self._rows("SELECT content FROM events WHERE request = ? ORDER BY serial", request)
         return " ".join(filter(None, (_event(content).text for (content,) in rows))) or None
 
     def publication(self) -> Publication | None:
-        recorded: Publication | None = self._typed_setting("publication", Publication)
+        recorded: Publication | None = self.setting("publication", Publication | None)
         return recorded
 
     def last_serial(self) -> int:
+        """Return the number of public games, including voided ones."""
         return int(next(self._rows("SELECT max(0, coalesce(max(serial), 0)) FROM games"))[0])
 
     def has_games(self) -> bool:
         return bool(next(self._rows("SELECT EXISTS (SELECT 1 FROM games)"))[0])
 
     def played_rules(self, variant: str) -> Rules | None:
-        """The rules that the stored games of `variant` were played by, if it has any."""
+        """Return the rules of the variant's stored games, or None if it has no games."""
         for (rules,) in self._rows(
             """SELECT rules FROM variants WHERE name = ?1 AND (
                 EXISTS (SELECT 1 FROM games WHERE variant = ?1 AND void_reason IS NULL)
@@ -246,12 +259,13 @@ class Store:
         return sorted(self._decoded(members, Members) for (members,) in self._rows(query, variant))
 
     def bot_names(self) -> set[str]:
-        """Every bot that has a game, even a voided one or one of a variant since dropped."""
+        """Return every bot that has a game, even a voided one or one of a dropped variant."""
         query = """SELECT DISTINCT members FROM games WHERE void_reason IS NULL
             UNION SELECT members FROM games WHERE void_reason IS NOT NULL"""  # each has an index
         return {bot for (members,) in self._rows(query) for bot in self._decoded(members, Members)}
 
     def seeds(self) -> list[Seed]:
+        """Return each seed's hash, with the seed itself if it has been revealed."""
         query = "SELECT sha256, secret, revealed FROM seeds ORDER BY serial"
         rows = list(self._rows(query))
         with explaining_errors(self.path, SCHEMA):
@@ -260,22 +274,22 @@ class Store:
         return [Seed(hashed, seed if shown else None) for hashed, seed, shown in rows]
 
     def versions(self) -> dict[str, list[str]]:
-        """The versions that each bot's hellos gave, oldest first."""
+        """Return the versions that each bot has reported, oldest first."""
         versions: dict[str, list[str]] = {}
         for bot, version in self._rows("SELECT bot, version FROM versions ORDER BY rowid"):
             versions.setdefault(bot, []).append(version)
         return versions
 
     def games(self, after: int = 0) -> Iterator[StoredGame]:
-        """The standing games that became public after the serial `after`, oldest first."""
+        """Yield the standing games that became public after the serial `after`, oldest first."""
         return self._games("games.serial > ? AND void_reason IS NULL", after)
 
     def standing_games(self) -> Iterator[StoredGame]:
-        """Withheld ones too, so nothing of them but their results may be shown."""
+        """Yield every standing game. Some may be withheld, so show nothing but their results."""
         return self._games("void_reason IS NULL")
 
-    def replay_unsummed_games(self) -> None:
-        """Games of format 1 have no checksum yet, so only their moves can vouch for them."""
+    def check_games_without_checksum(self) -> None:
+        """Replay the games of a format 1 store, and raise `ArenaError` if one is damaged."""
         rules_of = cache(self.played_rules)
         with explaining_errors(self.path, SCHEMA):
             for _, game, _, _ in self._games("checksum IS NULL"):
@@ -289,6 +303,7 @@ class Store:
                     raise Damaged(f"game {game.game} does not follow from its moves")
 
     def waits(self) -> dict[str, int]:
+        """Return how often the referee waited for each bot's rate limit or dropped link."""
         return dict(self._rows("SELECT bot, count(*) FROM waits GROUP BY bot"))
 
     def void_count(self) -> int:
@@ -298,10 +313,11 @@ class Store:
         return [stored.as_void() for stored in self._games("void_reason IS NOT NULL")]
 
     def public_games(self, after: int) -> Iterator[StoredGame]:
-        """Like `games`, with the voided ones."""
+        """Yield the games that became public after the serial `after`, including voided ones."""
         return self._games("games.serial > ?", after)
 
     def entries(self, after: int = 0) -> Iterator[Entry]:
+        """Yield a ladder's entries in order, leaving out the first `after`."""
         query = "SELECT content FROM entries WHERE serial > ? ORDER BY serial"
         return (self._decoded(content, Entry) for (content,) in self._rows(query, after))
 
@@ -316,7 +332,7 @@ class Store:
         return {team: (upload, bot) for team, (upload, bot) in frozen.items()}
 
     def last_played(self) -> int:
-        """The Unix time of the latest public game, or 0."""
+        """Return the Unix time of the latest public game: 1 if that is unknown, 0 if there is none."""
         query = "SELECT coalesce(finished_at, 1) FROM games WHERE serial > 0 ORDER BY serial DESC"
         return int(next(self._rows(query), [0])[0])
 
@@ -326,7 +342,7 @@ class Store:
 
     def finished_plan(self) -> Plan | None:
         """Return the plan with which the round was last finished, before the store had a log."""
-        plan: Plan | None = self._typed_setting("finished_plan", Plan)
+        plan: Plan | None = self.setting("finished_plan", Plan | None)
         return plan
 
     def fixed_plan(self) -> Plan | None:
@@ -334,18 +350,14 @@ class Store:
 
         That is the plan of a closed round, or of a knockout or a ladder that had begun.
         """
-        plan: Plan | None = self._typed_setting("plan", Plan)
+        plan: Plan | None = self.setting("plan", Plan | None)
         return plan if plan and (plan.closed or self.has_games()) else None
 
-    def _typed_setting(self, name: str, kind: type) -> Any:
-        for (text,) in self._rows("SELECT value FROM settings WHERE name = ?", name):
-            return self._decoded(text, kind | None)
-        return None
-
     def game(self, game_id: str) -> StoredGame:
-        """The game with this id, or the only one whose id starts so. It may be a voided one."""
+        """Return the public game, voided or not, whose id is or uniquely starts with `game_id`."""
         start = game_id.strip().lower()
-        condition = "id >= ?1 AND id < ?1 || '~' AND +games.serial > 0"  # + keeps to the id's index
+        # + makes SQLite use the id's index.
+        condition = "id >= ?1 AND id < ?1 || '~' AND +games.serial > 0"
         matches = self._games(condition, start) if start.isalnum() else iter(())
         found, other = next(matches, None), next(matches, None)
         shown = shorten(game_id, 40)
@@ -374,7 +386,7 @@ class Store:
     def faults(
         self, bot: str | None = None, *, latest_first: bool = False
     ) -> Iterator[StoredFault]:
-        """The faults whose evidence is still kept, by bot and oldest first."""
+        """Yield the faults whose evidence is still kept, by bot and by default oldest first."""
         with explaining_errors(self.path, SCHEMA):
             for name, game, variant, content in self._rows(
                 f"""SELECT bot, game, variant, content FROM evidence JOIN games ON id = game
@@ -387,13 +399,16 @@ class Store:
 
 
 class History:
-    """A reader's place in a store's public games and entries."""
+    """A cursor over a store's public games and ladder entries, in the order of their happening."""
 
     def __init__(self) -> None:
         self.serial = self._entries = 0
 
-    def news(self, store: Store) -> Iterator[StoredGame | Entry]:
-        """What has happened since the last call, in order. A step left by `break` comes again."""
+    def new_steps(self, store: Store) -> Iterator[StoredGame | Entry]:
+        """Yield the games and entries that are new since the last call.
+
+        If the caller stops at a step, as with `break`, the next call yields that step again.
+        """
         steps: list[Iterator[StoredGame | Entry]]
         steps = [store.public_games(self.serial), store.entries(self._entries)]
         for step in heapq.merge(*steps, key=_place_in_history):
@@ -413,11 +428,15 @@ def checksum(*record: object) -> int:
 
 
 def _stored_game(
-    serial: int, void_reason: str | None, seed_sha256: str, summed: int | None, *record: Any
+    serial: int,
+    void_reason: str | None,
+    seed_sha256: str,
+    stored_checksum: int | None,
+    *record: Any,
 ) -> StoredGame:
     game_id, variant, _, number, attempt, seats, key, result, latency, moves, *later = record
     versions, finished_at = later
-    if summed not in (None, checksum(*record)):
+    if stored_checksum not in (None, checksum(*record)):
         raise Damaged(f"the record of game {game_id} was changed")
     game = PlayedGame(
         **msgspec.structs.asdict(_result(result)),
@@ -432,12 +451,13 @@ def _stored_game(
         versions=versions and _versions(versions),
         finished_at=finished_at and datetime.fromtimestamp(finished_at, UTC),
     )
-    if summed is None and not _has_its_winners(game):  # format 1 has no checksums
+    if stored_checksum is None and not _has_its_winners(game):  # format 1 has no checksums
         raise Damaged(f"the result of game {game_id} contradicts itself")
     return StoredGame(serial, game, _latency(latency), void_reason)
 
 
 def _has_its_winners(game: GameResult) -> bool:
+    """Return whether the winners have the smallest stocks among those that did not forfeit."""
     left = {seat: size for seat, size in enumerate(game.stock_sizes) if seat not in game.forfeits}
     return game.winners == tuple(seat for seat in left if left[seat] == min(left.values()))
 

@@ -1,4 +1,8 @@
-"""Changing the results store, which has one writer at a time."""
+"""Writes to a round's results store, which has one writer at a time.
+
+A new game is withheld, which a negative serial marks, until every game that shares its cards is
+stored or its seed is revealed. Then it is released, and gets the next positive serial.
+"""
 
 import glob
 import os
@@ -50,14 +54,14 @@ class WritableStore(Store):
 
     def __init__(self, database: sqlite3.Connection, path: Path, notices: list[str]) -> None:
         super().__init__(database, path)
-        self.notices = notices  # what opening it did, for the organiser to read
+        self.notices = notices  # messages for the organiser about what opening it did
         self._file = path.stat()
 
     @contextmanager
     def changing(self, *, synced: bool = True) -> Iterator[sqlite3.Connection]:
-        """Make all the changes inside one transaction, and raise the store's revision.
+        """Make the enclosed changes in one transaction, and increase the store's revision.
 
-        A change that is not `synced` survives any crash of ours, but maybe not a power cut.
+        A change that is not `synced` survives a crash of the program, but maybe not a power cut.
         """
         database = self._database
         if database.in_transaction:
@@ -87,7 +91,7 @@ class WritableStore(Store):
             self._state = state
 
     def save_plan(self, plan: Plan, max_tables: int, seed: str | None) -> None:
-        """Keep what later edits of the file are checked against, and the selected pairings."""
+        """Store the selected pairings, and the settings that later edits are checked against."""
         with self.changing() as database:
             self._set("deals", plan.deals)
             self._set("seed_sha256", None if seed is None else seed_hash(seed))
@@ -116,7 +120,7 @@ class WritableStore(Store):
         )
 
     def checkpoint(self) -> None:
-        """Move the latest changes from SQLite's side file into the store, so that it is whole.
+        """Move the latest changes from SQLite's write-ahead log into the store's own file.
 
         A reader in another process can hold some of them back, and then the next call moves those.
         """
@@ -135,6 +139,7 @@ class WritableStore(Store):
         raise vanished(self.path)
 
     def add_seed(self, seed: str, *, fixed: bool) -> None:
+        """Store the secret seed of a batch. `fixed` means that the tournament file gave it."""
         with self.changing() as database:
             database.execute(
                 "INSERT OR IGNORE INTO seeds (sha256, secret, fixed) VALUES (?, ?, ?)",
@@ -142,6 +147,7 @@ class WritableStore(Store):
             )
 
     def reveal_seeds(self, *, fixed_too: bool) -> None:
+        """Make the seeds public: the random ones, and with `fixed_too` that of the file too."""
         with self.changing() as database:
             database.execute(
                 "UPDATE seeds SET revealed = 1 WHERE NOT revealed AND (? OR NOT fixed)",
@@ -155,6 +161,7 @@ class WritableStore(Store):
             database.execute("INSERT INTO versions VALUES (?, ?)", (bot, version))
 
     def add_entry(self, versions: Mapping[str, str | None], *, closes: bool = False) -> None:
+        """Record a change in a ladder's bots. The arguments are the fields of `Entry`."""
         now = datetime.now(UTC).replace(microsecond=0)
         with self.changing(synced=False) as database:
             entry = Entry(after=self.last_serial(), at=now, versions=dict(versions), closes=closes)
@@ -178,6 +185,7 @@ class WritableStore(Store):
             database.execute("DELETE FROM absences WHERE bot = ?", (bot,))
 
     def add_games(self, games: Iterable[FinishedGame], format: Format) -> None:
+        """Store finished games, and release those whose deal is now complete."""
         with self.changing(synced=False) as database:
             for finished in games:
                 game = finished.game
@@ -189,6 +197,7 @@ class WritableStore(Store):
                     self._release(_IN_DEAL, *deal)
 
     def _release(self, condition: str, *values: object) -> None:
+        """Make public the withheld games that meet an SQL condition, oldest first."""
         query = f"SELECT serial FROM games WHERE serial < 0 AND {condition} ORDER BY serial DESC"
         for (serial,) in self._database.execute(query, values).fetchall():
             self._database.execute(
@@ -226,6 +235,7 @@ def _insert_withheld(database: sqlite3.Connection, finished: FinishedGame) -> No
 
 
 def _record(game: PlayedGame, latency: object) -> tuple[object, ...]:
+    """Return the values of the columns in `RECORD`."""
     return (
         game.game,
         game.variant,
@@ -244,12 +254,15 @@ def _record(game: PlayedGame, latency: object) -> tuple[object, ...]:
 
 @contextmanager
 def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
-    """The store, made or migrated if need be, and held against every other writer."""
+    """Lock and open the store for writing, creating or migrating it if need be.
+
+    With `fresh`, an existing store is renamed and a new one is begun.
+    """
     with ExitStack() as stack:
         stack.enter_context(_locked(path))
         notices = []
         if fresh and path.exists():
-            notices.append(f"Starting over. The old store is now {_retire(path)}.")
+            notices.append(f"Starting over. The old store is now {_set_aside(path)}.")
         leftovers = list(path.parent.glob(f"{glob.escape(path.name)}.*{PARTIAL_SUFFIX}*"))
         if not path.exists():  # the side files of a deleted store would spoil the new one
             leftovers += [side_file(path, suffix) for suffix in _SIDE_FILES]
@@ -257,7 +270,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
             for leftover in leftovers:
                 leftover.unlink(missing_ok=True)
         with read_store(path) as old:
-            old.replay_unsummed_games()  # before the migration, so a damaged store stays as it is
+            old.check_games_without_checksum()  # before the migration, so a damaged store stays as it is
         database, backup = stack.enter_context(writing(path, SCHEMA))
         if backup is not None:
             notices.append(f"Upgraded the store's format. A copy of the old one is {backup}.")
@@ -276,13 +289,14 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
 def write_store_briefly(path: Path) -> Iterator[WritableStore | None]:
     """Open the store for a quick change, or yield None if a run or a server holds it.
 
-    Meanwhile `is_locked` waits in this process's other threads, so none takes this for a run.
+    Meanwhile `is_locked` blocks in this process's other threads, so none mistakes this for a run.
     """
     with _probing, nullcontext() if is_locked(path) else write_store(path) as store:
         yield store
 
 
-def _retire(path: Path) -> Path:
+def _set_aside(path: Path) -> Path:
+    """Rename the store and its side files to a dated name, and return the new path."""
     if side_file(path, "-wal").exists():  # so that the renamed file is whole by itself
         with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,4 +1,4 @@
-"""The teams file, which holds the teams that entered themselves and outlives any round."""
+"""The teams file holds the teams that registered on the site, and outlives any round."""
 
 import hashlib
 import hmac
@@ -63,14 +63,14 @@ SCHEMA = Schema(
     migrations=(_FORMAT_1, _FORMAT_2, _FORMAT_3),
 )
 _SECRET_BYTES = 16
-_CODE_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # nothing to mistake on a projector
+_CODE_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # no characters that look alike on a projector
 _TEAMS = "SELECT number, name, token, state FROM teams"
 # The bot of a team from an older file, as the columns of a choice after its serial.
 _UNRECORDED_CHOICE = """SELECT number AS team, NULL AS at,
     CASE WHEN upload IS NULL THEN 'url' ELSE 'upload' END AS kind, url, upload FROM teams
     WHERE number = :team AND NOT EXISTS (SELECT 1 FROM choices WHERE team = :team)"""
-KEPT_UPLOADS = 5  # of a team's that passed, and as many of its others
-KEPT_CHOICES = 20  # of a team's latest, besides those that a deadline needs
+KEPT_UPLOADS = 5  # for each team: so many that passed, and as many that did not
+KEPT_CHOICES = 20  # for each team: its latest, besides any that a deadline needs
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Team:
     token: str = field(repr=False)
     state: State
     upload: str | None = None
-    uploaded_bot: str | None = field(default=None, repr=False)  # that upload's, as JSON
+    uploaded_bot: str | None = field(default=None, repr=False)  # the upload's bot.toml, as JSON
     has_bot: bool = True  # false if it has no URL and no upload, and has never connected
 
 
@@ -150,23 +150,31 @@ class TeamsFile:
         ]
 
     def named(self, name: str) -> Team | None:
+        """Return the team whose name matches by `name_key`, even if it has left, or None."""
         key = name_key(name)
         return next((team for team in self.teams() if name_key(team.name) == key), None)
 
     def with_link(self, link: str, *, removed: bool = False) -> Team | None:
-        """A removed team's link opens nothing, so it is found only if that is asked for."""
+        """Return the team with this private link, or None.
+
+        A removed team's link opens nothing. With `removed`, only such teams are found.
+        """
         query = f"{_TEAMS} WHERE link_sha256 = ? AND (state = 'removed') = ?"
         row = self._database.execute(query, (_hashed(link), removed)).fetchone()
         return self._team(row) if row else None
 
     def places_taken(self) -> int:
-        """A withdrawn team keeps its place, or joining and withdrawing could fill the disk."""
+        """Return how many teams count towards `max_teams`.
+
+        A withdrawn team counts, because otherwise joining and withdrawing could fill the disk.
+        """
         return sum(team.state != "removed" for team in self.teams())
 
     def add(self, name: str, url: str, claim: str | None = None) -> str:
-        """Enters a team. Returns the secret of its private link, which is not kept.
+        """Register a team, and return the secret of its private link. Only its hash is stored.
 
-        `claim` is a secret of whoever enters it, for which `claimed_link` gives the link again.
+        `claim` is a secret of the person who registers. Given the same one, `claimed_link` returns
+        the link again.
         """
         if self.named(name):
             raise name_taken()
@@ -181,7 +189,7 @@ class TeamsFile:
         return link
 
     def claimed_link(self, team: Team, claim: str) -> str | None:
-        """The link that `add` gave for this `claim`, if it still opens the page."""
+        """Return the link that `add` gave for `claim`, or None if that link is not valid now."""
         link = _link_for(team.token, claim)
         return link if self.with_link(link) else None
 
@@ -201,7 +209,7 @@ class TeamsFile:
         self._choose(team.number, "upload", upload=upload.id)
 
     def uploads(self, team: Team) -> list[Upload]:
-        """Newest first."""
+        """Return the team's uploads, newest first."""
         query = """SELECT id, number, filename, at, state, verdict, log FROM uploads
             WHERE team = ? ORDER BY number DESC"""
         return [Upload(*row) for row in self._database.execute(query, (team.number,))]
@@ -250,6 +258,7 @@ class TeamsFile:
         self._update(team, "state", state)
 
     def reissue_link(self, team: Team) -> str:
+        """Replace the team's private link, and return the new one's secret."""
         link = _new_secret()
         self._update(team, "link_sha256", _hashed(link))
         return link
@@ -258,7 +267,7 @@ class TeamsFile:
         self._update(team, "token", _new_secret())
 
     def client(self, team: Team) -> str | None:
-        """The id of the `arena connect` that the team started last."""
+        """Return the id of the `arena connect` that the team started last, or None."""
         return self._setting(f"client {team.number}")
 
     def set_client(self, team: Team, client: str) -> None:
@@ -267,22 +276,25 @@ class TeamsFile:
         self._set(f"client {team.number}", client)
 
     def is_open(self) -> bool:
+        """Return whether new teams may register."""
         return self._setting("registration") != "closed"
 
     def set_open(self, is_open: bool) -> None:
         self._set("registration", "open" if is_open else "closed")
 
     def drawn_code(self) -> str | None:
+        """Return the join code that `draw_code` made, or None."""
         return self._setting("join_code")
 
     def draw_code(self) -> str:
+        """Make, store and return a random join code, which teams must give to register."""
         letters = "".join(secrets.choice(_CODE_ALPHABET) for _ in range(8))
         code = f"{letters[:4]}-{letters[4:]}"
         self._set("join_code", code)
         return code
 
     def site(self) -> str | None:
-        """The address at which the site was last served."""
+        """Return the address at which the site was last served, or None."""
         return self._setting("site")
 
     def set_site(self, address: str) -> None:
@@ -356,7 +368,7 @@ def _candidates(choices: list[_Choice], deadline: datetime | None) -> Iterator[_
 
 @contextmanager
 def reading_teams(path: Path | None) -> Iterator[TeamsFile]:
-    """No file means no teams, and none is made."""
+    """Open the teams file for reading. A missing file reads as empty, and is not created."""
     with reading(path, SCHEMA) as database:
         check_pages(database)
         yield TeamsFile(database)
@@ -364,7 +376,10 @@ def reading_teams(path: Path | None) -> Iterator[TeamsFile]:
 
 @contextmanager
 def editing_teams(path: Path) -> Iterator[TeamsFile]:
-    """Other writers wait, so what is checked inside still holds when it is acted on."""
+    """Open the teams file for one transaction.
+
+    Other writers wait, so whatever is checked inside still holds when it is acted on.
+    """
     with writing(path, SCHEMA) as (database, _), transaction(database, path, SCHEMA):
         yield TeamsFile(database)
 
@@ -386,11 +401,15 @@ def _new_secret() -> str:
 
 
 def _link_for(token: str, claim: str) -> str:
-    """The token makes it random whatever the claim, and the claim is not kept."""
+    """Derive a link's secret.
+
+    The team's token makes it random whatever the claim. The claim is not stored, so the file alone
+    cannot give the link.
+    """
     digest = hmac.digest(token.encode(), claim.encode(errors="replace"), "sha256")
     return digest[:_SECRET_BYTES].hex()
 
 
 def _hashed(link: str) -> str:
-    """A link is 128 random bits, so it needs neither salt nor a slow hash."""
+    """Hash a link for storage. It has 128 random bits, so it needs no salt or slow hash."""
     return hashlib.sha256(link.encode(errors="replace")).hexdigest()

@@ -160,7 +160,7 @@ def resume_format(plan: Plan, store: Store, history: History | None = None) -> R
     """The plan's format, which has been told all that is in the store."""
     format = new_format(plan)
     if plan.policy.is_open_ended:
-        follow_history(format, (history or History()).news(store))
+        follow_history(format, (history or History()).new_steps(store))
     for stored in store.standing_games():
         format.record(stored.game.scheduled, stored.game.winners)
     return format

@@ -101,7 +101,7 @@ class StoredRound:
     def _refresh(self) -> None:
         """Read what the format has yet to learn. Between batches, tell it at once."""
         if self.plan.policy.is_open_ended:
-            self._unfollowed += self._history.news(self.store)
+            self._unfollowed += self._history.new_steps(self.store)
         if not self.is_in_a_batch:
             plan = make_plan(self.tournament, self.store)
             if not self.format.can_change_to(plan):

@@ -1,1 +1,1 @@
-"""Checks a published folder against nothing but itself."""
+"""`arena verify` checks that a published folder is consistent, using nothing but the folder."""

@@ -1,7 +1,8 @@
-"""Checks a round's published events, by putting them through the state machine again."""
+"""Checks a round's published history: its events, and a ladder's entries.
 
-# MERGED:
-# Checks a ladder's entries before they are followed, which can take far longer than reading.
+Events are put through the round's state machine again. An entry records that bots came, went or
+changed version. The folder may be forged, so both checks limit the work that it can cause.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,18 +18,25 @@ from arena.referee.record import PlayedGame
 from arena.standings.following import actions_of
 from arena.standings.model import Leaderboard
 
-# What a release that kept no log could publish under `actions`.
+# The kinds of `actions` that releases 0.1 and 0.2, which kept no event log, could publish.
 _EARLIER_ACTIONS = ("forfeit", "void", "close", "remove", "restore")
 MOST_EVENTS = 20_000
-# An event may copy all that the state lists, so this limits the sum of those lists' lengths.
+# Applying an event may copy every list in the state. This limits their lengths, summed over events.
 MOST_WORK = 10_000_000
 _MOST_SEATS = 6
+# Entries may name bots that appear nowhere else, because release 0.2 left no other trace of a bot
+# that was removed before it had played.
+MOST_UNKNOWN_BOTS = 100
+# For entries, a unit of work is handling one bot in one variant, which takes some microseconds.
+_MOST_ENTRY_WORK, _WORK_PER_GAME = 3_000_000, 1000
+# A changed version causes a fit of the ratings, which inverts matrices with a row for each bot.
+_LEAST_WORK_OF_FIT, _CUBED_BOTS_PER_UNIT = 500, 10_000
 
 
 def check_events(board: Leaderboard, plan: Plan) -> RoundState | None:
-    """Return the state that the folder's events give, or None if it is of a kind that has none.
+    """Check the events, and return the state that they give, or None if the folder has none.
 
-    Call it once the games have been checked, so that their count can be trusted.
+    Call this after the games have been checked, so that their count can be trusted.
     """
     if board.events is None:
         _check_folder_without_events(board, plan)
@@ -72,7 +80,7 @@ def _check_folder_without_events(board: Leaderboard, plan: Plan) -> None:
 def _check_place_among_games(event: PublicEvent, state: RoundState, after: int) -> None:
     if event.at is None or event.after < after:
         raise Mismatch("it has no time, or it comes before the last one among the games")
-    if event.after > after and _is_at_rest(state):
+    if event.after > after and _allows_no_games(state):
         raise Mismatch(f"games were played while the round was {state.phase}")
     voided = event.games.values() if isinstance(event, Voided) else ()
     if any(len(game.members) > _MOST_SEATS for game in voided):
@@ -82,11 +90,11 @@ def _check_place_among_games(event: PublicEvent, state: RoundState, after: int) 
 def _check_games_after_last_event(board: Leaderboard, state: RoundState, after: int) -> None:
     # A removed bot's games are in `after` too, and are not published. So there may be fewer.
     public = board.games_played + sum(void.serial is not None for void in board.voids)
-    if public > after and _is_at_rest(state):
+    if public > after and _allows_no_games(state):
         raise Mismatch(f"games were played while the round was {state.phase}")
 
 
-def _is_at_rest(state: RoundState) -> bool:
+def _allows_no_games(state: RoundState) -> bool:
     # An earlier release's round may be pending, with games, as its log begins.
     return not state.has_games_left and state.phase != "pending"
 
@@ -114,12 +122,12 @@ def _check_state(board: Leaderboard, plan: Plan, state: RoundState) -> None:
 
 
 def _check_actions(board: Leaderboard, events: list[PublicEvent]) -> None:
-    """The actions are those of the events, after any from before the round had a log."""
+    """Check that the actions are those of the events, after any from before the event log."""
     actions = actions_of(events)
     earlier = board.actions[: max(0, len(board.actions) - len(actions))]
     if earlier + actions != board.actions or any(e.kind not in _EARLIER_ACTIONS for e in earlier):
         raise Mismatch("its actions are not those that its events give")
-    # Only the events with which a log takes over an earlier release's round have no sentence.
+    # A decision may lack its sentence only among the first events, which convert an older round.
     first = events[0] if events else None
     for event in events:
         is_silent = event.action and not event.text and not isinstance(event, Closed)
@@ -136,16 +144,11 @@ def _check_voids(board: Leaderboard, events: list[PublicEvent]) -> None:
             raise Mismatch("an event voids a game that is not listed, just once, among its voids")
 
 
-# Release 0.2 left no trace of a bot that was removed before it had played.
-MOST_UNKNOWN_BOTS = 100
-# A unit of work is one bot's share of an entry in one variant, which takes some microseconds.
-_MOST_WORK, _WORK_PER_GAME = 3_000_000, 1000
-# A changed version has the ratings fitted, which inverts matrices with a row for each bot.
-_LEAST_WORK_OF_FIT, _CUBED_BOTS_PER_UNIT = 500, 10_000
-
-
 def check_entries(board: Leaderboard, plan: Plan, games: Iterable[PlayedGame]) -> None:
-    """Raise `Mismatch` for entries that no ladder has. `games` is read only if that is needed."""
+    """Raise `Mismatch` for entries that no real ladder has. `games` is read only if needed.
+
+    Call this before applying the entries, which can take far longer than reading them.
+    """
     entries = board.entries or []
     closings = [entry for entry in entries if entry.closes]
     is_closed = plan.closed and board.phase != "cancelled"
@@ -179,9 +182,10 @@ def _check_bots(
 
 
 def _check_work(entries: list[Entry], variants: int) -> None:
-    """Limit the work of the entries that have no game between them.
+    """Limit the work caused by entries that have no game between them.
 
-    An entry is followed only once the games before it have been checked, so its `after` is true.
+    The limit grows with an entry's `after`. A false `after` gains nothing, since an entry is
+    applied only once that many games have been checked.
     """
     versions: dict[str, str] = {}
     work = after = 0
@@ -193,7 +197,7 @@ def _check_work(entries: list[Entry], variants: int) -> None:
             fit = _LEAST_WORK_OF_FIT + len(versions) ** 3 // _CUBED_BOTS_PER_UNIT
             work += variants * (len(versions) + (fit if needs_fit else 0))
         after = entry.after
-        if work > _MOST_WORK + _WORK_PER_GAME * after:
+        if work > _MOST_ENTRY_WORK + _WORK_PER_GAME * after:
             raise Mismatch(
                 "the ladder has too many entries with no game between them, for its "
                 f"{len(versions):,} bots"

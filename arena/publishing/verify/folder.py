@@ -1,4 +1,4 @@
-"""Checks a whole folder: its seeds, each game, the counts, the standings and their copies."""
+"""Verifies a round's folder: its seeds, each game, the counts, the standings and their copies."""
 
 import itertools
 import math
@@ -30,8 +30,8 @@ _TOLERANCE = {"rating": 0.11, "rating_low": 0.21, "rating_high": 0.21, "score": 
 _TOLERANCE |= {"skill": 0.11, "skill_low": 0.21, "skill_high": 0.21}
 
 
-class _State(NamedTuple):
-    """What the games so far give."""
+class _Recomputed(NamedTuple):
+    """The figures that the games so far give, to compare with the published ones."""
 
     planned: int
     finished: bool
@@ -40,27 +40,28 @@ class _State(NamedTuple):
     bracket: list[MatchResult] | None
 
     @staticmethod
-    def of(tally: Tally) -> "_State":
+    def of(tally: Tally) -> "_Recomputed":
         format = tally.format
         counts = format.games_planned, format.is_finished, _first_missing(format)
-        return _State(*counts, tally.standings(), tally.bracket())
+        return _Recomputed(*counts, tally.standings(), tally.bracket())
 
 
 class _BetweenGames:
-    """Tells a ladder's tally of each entry and each voided game, at its place among the games."""
+    """Gives a ladder's tally each entry and each voided game, at its place among the games."""
 
     def __init__(self, board: Leaderboard, tally: Tally) -> None:
         self._tally, self._public = tally, 0
         self._entries = deque(board.entries or ())
         voids = board.voids if board.entries is not None else ()
         self._voids = {void.serial: void for void in voids if void.serial is not None}
-        self._go_on()
+        self._apply_due()
 
     def pass_game(self) -> None:
+        """Count one more game, and apply the entries and voided games that come next."""
         self._public += 1
-        self._go_on()
+        self._apply_due()
 
-    def _go_on(self) -> None:
+    def _apply_due(self) -> None:
         while True:
             while self._entries and self._entries[0].after == self._public:
                 self._tally.enter(self._entries.popleft())
@@ -86,8 +87,8 @@ def verify(
 ) -> Findings:
     """Check a round's folder, and raise `Mismatch` with the first thing that is wrong.
 
-    If any hashes were `announced`, only their seeds may have dealt games. A season's round does
-    not expect all of them.
+    If any seed hashes were `announced`, only those seeds may have dealt games. With `expects_all`,
+    each of them must also be in this folder, which is not so for one round of a season.
     """
     if not os.path.lexists(folder / LEADERBOARD_FILE):
         raise ArenaError(
@@ -110,12 +111,12 @@ def verify(
     if board.games_played < 0:
         raise Mismatch("games_played is negative")
     # In mid-run the games are written a moment before the standings that count them.
-    counted_state = _State.of(tally) if not board.games_played else None
+    recomputed = _Recomputed.of(tally) if not board.games_played else None
     for line, game in read_games(folder / GAMES_FILE):
         scheduled = game.scheduled
         try:
-            # The entry that gave a ladder this game may still be on its way, like the standings.
-            if not format.includes(scheduled) and not (counted_state and board.is_open_ended):
+            # In mid-run, the entry that scheduled a ladder's game may not be published yet.
+            if not format.includes(scheduled) and not (recomputed and board.is_open_ended):
                 raise Mismatch(f"it is none of the games in {PLAN_FILE}")
             rules = format.variants.get(game.variant)
             seated = game.seats if plan.policy.is_comparison else game.members
@@ -137,26 +138,27 @@ def verify(
         between_games.pass_game()
         add_luck(game)
         if findings.games == board.games_played:
-            counted_state = _State.of(tally)
-    if counted_state is None:
+            recomputed = _Recomputed.of(tally)
+    if recomputed is None:
         raise Mismatch(
             f"{counted(board.games_played - findings.games, 'game')} missing from {GAMES_FILE}: "
             f"it has {findings.games:,}, and the standings count {board.games_played:,}."
             + (_first_missing(format) if board.finished else "")
         )
     between_games.check_all_passed()
-    _check_counts(board, counted_state)
+    _check_counts(board, recomputed)
     if expects_all and (missing := set(announced).difference(seeds)):
         raise Mismatch(f"the announced hash {min(missing)} is not in {LEADERBOARD_FILE}")
     _check_seeds(board, findings.by_seed, announced)
     luck.check_sample()
     findings.luck = luck.in_words()
-    _check_standings(board, counted_state)
-    is_level = not board.analysis or luck.games == board.analysis.games
+    _check_standings(board, recomputed)
+    is_luck_counted = not board.analysis or luck.games == board.analysis.games
     for name, text_of in COPIES.items():
         if not os.path.lexists(folder / name):
             continue
-        if is_level and findings.games == board.games_played:  # else they may be a refresh ahead
+        # In mid-run, the copies may be newer than leaderboard.json.
+        if is_luck_counted and findings.games == board.games_played:
             check_copy(folder / name, text_of(board))
         else:
             findings.unchecked.append(name)
@@ -165,7 +167,7 @@ def verify(
 
 
 def _adding_luck(board: Leaderboard, tally: Tally) -> Callable[[LoggedGame], None]:
-    """What tells the adjusted tally of each game, for as many as the standings say it had."""
+    """Return a function that adds a game to the luck-adjusted tally, up to the published count."""
     analysis, adjusted = board.analysis, tally.adjusted
     if analysis is None or adjusted is None:
         return lambda _: None
@@ -196,7 +198,7 @@ def _check_seeds(board: Leaderboard, games: Counter[str], announced: Collection[
                 )
 
 
-def _check_counts(board: Leaderboard, true: _State) -> None:
+def _check_counts(board: Leaderboard, true: _Recomputed) -> None:
     if board.games_planned != true.planned:
         raise Mismatch(f"games_planned is {board.games_planned}, not {true.planned}")
     if board.finished != true.finished:
@@ -212,7 +214,7 @@ def _first_missing(format: Format) -> str:
     return ""
 
 
-def _check_standings(board: Leaderboard, true: _State) -> None:
+def _check_standings(board: Leaderboard, true: _Recomputed) -> None:
     if board.bracket != true.bracket:
         raise Mismatch("the bracket is not the one that the seeding and the games give")
     overall, variants = true.standings
@@ -242,7 +244,10 @@ def _agree(figure: str, said: Any, true: Any) -> bool:
 
 
 def check_copy(path: Path, text: str) -> None:
-    """All of it counts, since any other text could hide a table or show a false one."""
+    """Raise `Mismatch` unless the file holds `text`.
+
+    The whole file is compared, since any added text could hide a table or show a false one.
+    """
     published = _lines(read_bytes(path).decode(errors="replace"))
     for said, true in itertools.zip_longest(published, _lines(text), fillvalue=""):
         if said != true:
@@ -253,7 +258,7 @@ def check_copy(path: Path, text: str) -> None:
 
 
 def _lines(text: str) -> Iterator[str]:
-    """Less the padding, which depends on the libraries that wrote a table."""
+    """Yield the lines without their padding, which depends on the library that wrote a table."""
     for line in re.finditer(r"\S.*", text.removeprefix("\ufeff")):
         words = re.sub(r"\s+", " ", line[0]).strip()
         yield words.replace("-", "") if _TABLE_RULE.fullmatch(words) else words

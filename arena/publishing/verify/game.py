@@ -1,7 +1,4 @@
-"""Checks one game: its deal, its moves, its faults and its result."""
-
-# MERGED:
-# Checks the games' luck: its form in each, and its figures in a random sample, or in all.
+"""Checks published games: each one's deal, moves, faults, result and luck."""
 
 import random
 from collections import Counter, deque
@@ -18,8 +15,15 @@ from arena.rules.notation import FORFEIT, from_token
 from arena.standings.model import Analysis
 from arena.system.text import counted, shorten
 
+SAMPLE_GAMES = 200  # games whose luck is recomputed, where a sample is enough
+_MOST_LUCK = 1000
+
 
 def check_deal(game: LoggedGame, seed: str | None, voids: int, format: Format) -> None:
+    """Check the game's seats, and if `seed` is revealed, its cards and id.
+
+    `voids` is how often its place in the schedule was voided.
+    """
     dealt = format.deal(seed or "", game.scheduled, game.attempt)
     if game.seats != dealt.seats:
         raise Mismatch("its bots are not in the seats that the schedule gives them")
@@ -33,6 +37,7 @@ def check_deal(game: LoggedGame, seed: str | None, voids: int, format: Format) -
 
 
 def check_moves(played: LoggedGame, rules: Rules) -> None:
+    """Replay the game, and check that its moves are legal and give its published result."""
     try:
         game = played.dealt(rules)
     except ValueError:
@@ -75,7 +80,7 @@ def _replay(played: LoggedGame, game: Game) -> None:
 
 
 def check_strikes(game: LoggedGame) -> None:
-    """A seat forfeits at its last strike, and no sooner. Its moves must have been checked."""
+    """Check that each seat forfeits exactly at its last allowed fault. Call `check_moves` first."""
     if game.limits is None:
         return
     strikes, faults = game.limits.strikes, Counter(fault.seat for fault in game.faults)
@@ -92,20 +97,19 @@ def _shown(value: object) -> str:
     return str(list(value) if isinstance(value, tuple) else value)
 
 
-SAMPLE_GAMES = 200
-_MOST_LUCK = 1000
-
-
 class LuckCheck:
-    """Checks a folder's luck. Where luck decides the ranks, all of it must be recomputed."""
+    """Checks the form of each game's luck, and recomputes it for a random sample or for all.
+
+    If luck decides the ranks, it is recomputed for all.
+    """
 
     def __init__(self, plan: Plan, analysis: Analysis | None, *, every: bool) -> None:
         """With `every`, recompute each game's luck even where a sample would do."""
         decides_ranks = plan.ranking == "skill" and not plan.policy.has_bracket
-        self.games = 0  # that have their luck
+        self.games = 0  # games that have their luck
         self._plan, self._analysis, self._every = plan, analysis, every or decides_ranks
-        self._is_ours = analysis is not None and analysis.evaluator == VERSION
-        if analysis is not None and not self._is_ours and self._every:
+        self._has_same_evaluator = analysis is not None and analysis.evaluator == VERSION
+        if analysis is not None and not self._has_same_evaluator and self._every:
             need = "its ranks go by skill" if decides_ranks else "--all asks for all of it"
             raise Mismatch(
                 f"its luck cannot be checked, and {need}: the luck is from evaluator "
@@ -120,7 +124,7 @@ class LuckCheck:
         return self._every and self._analysis is not None and self._analysis.games > SAMPLE_GAMES
 
     def add(self, line: int, game: LoggedGame) -> None:
-        """Its moves must have been checked."""
+        """Check the luck of a game whose moves have been checked, or keep it for the sample."""
         if game.luck is None:
             if self._analysis and line <= self._analysis.games:
                 raise Mismatch("it lacks its luck, which the standings count")
@@ -131,17 +135,18 @@ class LuckCheck:
         if not is_whole or abs(sum(game.luck)) > 1e-6:
             raise Mismatch("its luck is not a figure for each seat, with a sum of 0")
         self.games += 1
-        if not self._is_ours:
+        if not self._has_same_evaluator:
             return
         if self._every:
             self._recompute(game)
         elif len(self._sample) < SAMPLE_GAMES:
             self._sample.append((line, game))
-        # The draw has no seed, so that a forger cannot know which games it will spare.
+        # This is reservoir sampling with no seed, so a forger cannot know which games are spared.
         elif (place := random.randrange(self.games)) < SAMPLE_GAMES:
             self._sample[place] = line, game
 
     def check_sample(self) -> None:
+        """Recompute the luck of the sampled games, once all games have been added."""
         for line, game in self._sample:
             try:
                 self._recompute(game)
@@ -155,10 +160,11 @@ class LuckCheck:
             raise Mismatch(f"its luck is {list(game.luck or ())}, but its cards give {list(true)}")
 
     def in_words(self) -> str:
+        """Return a sentence for the report on how much luck was recomputed."""
         if self._analysis is None:
             return ""
         games = counted(self.games, "game")
-        if not self._is_ours:
+        if not self._has_same_evaluator:
             return (
                 f"Luck is NOT checked: it is from evaluator {self._analysis.evaluator}, and this "
                 f"skipbo-arena has evaluator {VERSION}. "

@@ -1,4 +1,4 @@
-"""Reads a stranger's folder, and holds it to what a tournament file can give."""
+"""Reads an untrusted published folder, and checks that a tournament file could have given it."""
 
 import gzip
 import itertools
@@ -58,6 +58,7 @@ def read_folder(folder: Path) -> tuple[Leaderboard, Plan]:
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return a file's content, or raise `Mismatch` if it is unreadable, special or too large."""
     try:
         if _size_of(path) > _LARGEST_FILE_MIB << 20:
             raise Mismatch(f"{path.name} is over the limit of {_LARGEST_FILE_MIB} MiB")
@@ -69,8 +70,8 @@ def read_bytes(path: Path) -> bytes:
 def read_games(path: Path) -> Iterator[tuple[int, LoggedGame]]:
     """Yield each game with its line's number.
 
-    Every line must be another game, so that padding and repeats, which compress to almost nothing,
-    cannot prolong this.
+    Every line must be a different game. Otherwise blank lines and repeats, which compress to almost
+    nothing, could keep the reader busy for very long.
     """
     decode, number = msgspec.json.Decoder(LoggedGame).decode, 1
     lines: dict[Scheduled, int] = {}
@@ -106,6 +107,7 @@ def _size_of(path: Path) -> int:
 
 
 def read_json(path: Path, kind: type[_Content]) -> _Content:
+    """Decode a published JSON file as `kind`, refusing one from a newer release."""
     content = read_bytes(path)
     try:
         if (found := msgspec.json.decode(content, type=_Format).format) > max(FORMATS.values()):
@@ -121,7 +123,7 @@ def _check_plan(plan: Plan) -> None:
     for name in (plan.name, *plan.bots, *plan.variants):
         if not 0 < len(name) <= MAX_NAME_LENGTH:
             raise Mismatch(f"the name {quoted(name)} is not 1 to {MAX_NAME_LENGTH} characters")
-    if not _ascend(plan.bots):
+    if not _is_strictly_sorted(plan.bots):
         raise Mismatch("its bots are not sorted, or one is listed twice")
     if not plan.variants:
         raise Mismatch("it has no variant")
@@ -138,10 +140,11 @@ def _check_plan(plan: Plan) -> None:
 
 
 def _problem_of_format(plan: Plan) -> str | None:
+    """Return why the plan's settings do not fit its format, or None if they do."""
     policy = plan.policy
     if (not policy.is_in_first_release or plan.ended_early) and plan.rating_model == FIRST_MODEL:
         return "format 1 has only round robins that are played to their end"
-    if not _ascend(plan.challengers) or not plan.entered.issuperset(plan.challengers):
+    if not _is_strictly_sorted(plan.challengers) or not plan.entered.issuperset(plan.challengers):
         return "its challengers are not some of its bots, in sorted order"
     if plan.challengers and not policy.has_challengers:
         return "it has challengers, and is no gauntlet"
@@ -185,12 +188,16 @@ def _problem_of_variant(name: str, part: VariantPlan, plan: Plan) -> str | None:
     if not part.tables or len(part.selected) < len(part.tables):
         return "lists no table, or one twice"
     for table in part.tables:
-        if len(table) != seats or not _ascend(table) or not plan.entered.issuperset(table):
+        if (
+            len(table) != seats
+            or not _is_strictly_sorted(table)
+            or not plan.entered.issuperset(table)
+        ):
             return f"has a table that is not {seats} of the bots, in sorted order"
     return None
 
 
-def _ascend(names: Sequence[str]) -> bool:
+def _is_strictly_sorted(names: Sequence[str]) -> bool:
     return all(one < other for one, other in itertools.pairwise(names))
 
 

@@ -1,4 +1,8 @@
-"""What a folder that passed shows. An edit that an honest run could also give is seen here."""
+"""Writes the report on a folder that passed verification.
+
+Some forgeries, such as an invented absence, look like an honest run and cannot be refused. The
+report lists such things, so that its reader can judge them.
+"""
 
 import itertools
 import math
@@ -31,20 +35,20 @@ _INACTIVITY = {
 
 @dataclass
 class Findings:
-    """What was counted while a folder was checked."""
+    """The counts that were gathered while a round's folder was checked."""
 
     board: Leaderboard
     plan: Plan
     announced: Collection[str]
     games: int = 0
-    redealt: int = 0  # games with more attempts than voids
+    redealt: int = 0  # games that were dealt again more often than they were voided
     by_seed: Counter[str] = field(default_factory=Counter)  # games, by their seed's hash
     by_limits: Counter[GameLimits | None] = field(default_factory=Counter)
     # Forfeits in games with no limits on record, by the faults that led to them.
     unproven_forfeits: Counter[int] = field(default_factory=Counter)
     by_bot: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    unchecked: list[str] = field(default_factory=list)  # files
-    luck: str = ""  # how much of it was recomputed
+    unchecked: list[str] = field(default_factory=list)  # names of files that could not be checked
+    luck: str = ""  # a sentence on how much luck was recomputed
     state: RoundState | None = None  # what its events give, if it has any
 
     def __post_init__(self) -> None:
@@ -71,6 +75,7 @@ class Findings:
 
 
 def report(findings: Findings) -> str:
+    """Return the text that `arena verify` prints for one round."""
     board = findings.board
     opening = [
         f"Verified {board.name} ({progress_in_words(board)}).",

@@ -1,4 +1,4 @@
-"""Checks a season's folder: each round that has begun, the table, and the seeding of the final."""
+"""Verifies a season's folder: each round that has begun, the standings, and the final's seeding."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -32,6 +32,7 @@ class _Rounds(msgspec.Struct):
 
 
 def is_season(folder: Path) -> bool:
+    """Return whether the folder's leaderboard.json is that of a season."""
     try:
         board = msgspec.json.decode(read_bytes(folder / LEADERBOARD_FILE), type=_Rounds)
     except (Mismatch, ValueError, RecursionError):
@@ -68,7 +69,7 @@ def verify_season(
     hashes = {seed.sha256 for each in found.values() for seed in each.board.seeds}
     if missing := set(announced) - hashes:
         raise Mismatch(f"the announced hash {min(missing)} is in no round")
-    _check_table(board, found)
+    _check_standings(board, found)
     for name, text_of in SEASON_COPIES.items():
         if (folder / name).exists():
             check_copy(folder / name, text_of(board))
@@ -91,7 +92,7 @@ def _result_of(round: SeasonRound, found: Findings | None) -> RoundResult:
     return round_result(round.name, round.folder, found.state, lambda: found.board)
 
 
-def _check_table(board: SeasonBoard, found: dict[str, Findings]) -> None:
+def _check_standings(board: SeasonBoard, found: dict[str, Findings]) -> None:
     results = [_result_of(each, found.get(each.folder)) for each in board.all_rounds]
     final = results.pop() if board.final else None
     true = season_board(board.name, board.points, board.drop_worst, results, final)
@@ -107,16 +108,16 @@ def _seeding_notes(board: SeasonBoard, found: dict[str, Findings]) -> Iterator[s
     if board.final is None or not board.final.begun:
         return
     plan = found[board.final.folder].plan
-    table = {name_key(row.bot): row.bot for row in board.overall}
+    standings = {name_key(row.bot): row.bot for row in board.overall}
     seeded = list(map(name_key, plan.seeding))
     if not plan.policy.has_bracket:
         raise Mismatch("the final is not a knockout")
-    if seeded != [key for key in table if key in seeded]:
+    if seeded != [key for key in standings if key in seeded]:
         yield (
             "Note: the final is NOT seeded in the order of this table. Either the table was "
             "changed after the final began, or the seeding was chosen. Ask the organiser."
         )
         return
-    above = list(table)[: list(table).index(seeded[-1])]
-    if skipped := [printable(table[key]) for key in above if key not in seeded]:
+    above = list(standings)[: list(standings).index(seeded[-1])]
+    if skipped := [printable(standings[key]) for key in above if key not in seeded]:
         yield f"Note: the final passed over {', '.join(skipped)}, as for a team that had left."
