@@ -6,8 +6,8 @@ from pathlib import Path
 from arena.config.model import Tournament
 from arena.standings.model import Leaderboard
 from arena.tournament import loading
-from arena.tournament.options import Progress, RunOptions
 from arena.tournament.planning import read_standings
+from arena.tournament.round import Progress, RunOptions
 from arena.tournament.run import run_and_publish
 
 _Path = str | os.PathLike[str]

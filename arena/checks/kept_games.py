@@ -14,14 +14,14 @@ from arena.bots.entrant import Entrant, Function, Hosted, Sample
 from arena.formats.match import Match
 from arena.formats.plan import Plan, VariantPlan
 from arena.publishing.folder import Publisher
-from arena.publishing.private_files import (
+from arena.publishing.publication import (
     COMPARISON_STORE,
     COMPARISON_SUFFIX,
     COMPARISON_TERMS,
+    LEADERBOARD_FILE,
     comparison_folder,
     prepare_to_publish,
 )
-from arena.publishing.publication import LEADERBOARD_FILE
 from arena.referee.record import FinishedGame
 from arena.stats.models import LATEST_MODEL
 from arena.storage.analysis import LuckFile

@@ -18,8 +18,8 @@ from arena.system.errors import ArenaError
 from arena.system.event_loop import run_loop
 from arena.system.text import counted, duration, printable
 from arena.tournament.file_checks import likely_mistakes, refuse_contradictions
-from arena.tournament.options import RunOptions, default_workers
 from arena.tournament.planning import plan_of_next_run, resume_format
+from arena.tournament.round import RunOptions, default_workers
 
 
 def print_forecast(tournament: Tournament, options: RunOptions) -> None:

@@ -41,10 +41,9 @@ from arena.storage.results import StoredFault, read_store
 from arena.storage.results_writer import EVIDENCE_PER_BOT
 from arena.system.errors import one_of
 from arena.system.text import counted, printable, readable_json
-from arena.tournament.decisions import void_games
+from arena.tournament.decisions import VoidRequest, void_games
 from arena.tournament.loading import load_file, load_tournament, warnings_of
 from arena.tournament.planning import read_season_standings
-from arena.tournament.voiding import VoidRequest
 
 
 def tell(played: PlayedGame, rules: Rules, details: Mapping[int, Sequence[str]]) -> Iterator[str]:

@@ -24,8 +24,7 @@ from arena.engine.evaluator import unsupported_reason
 from arena.formats import new_format
 from arena.formats.plan import Plan
 from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame
-from arena.publishing.private_files import prepare_to_publish
-from arena.publishing.publication import LEADERBOARD_FILE, ROUNDS
+from arena.publishing.publication import LEADERBOARD_FILE, ROUNDS, prepare_to_publish
 from arena.publishing.verify.game import check_moves
 from arena.publishing.verify.reading import Mismatch, read_folder, read_games
 from arena.publishing.verify.season import is_season

@@ -27,7 +27,7 @@ from arena.standings.season import season_terminal_text
 from arena.standings.text import terminal_text
 from arena.system.text import counted, duration, printable, printable_lines
 from arena.tournament.loading import load_file, load_tournament
-from arena.tournament.options import Progress, RunOptions
+from arena.tournament.round import Progress, RunOptions
 from arena.tournament.run import run_and_publish
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from arena.cli import say
 from arena.config.model import Season, Tournament
 from arena.config.sandboxing import refuse_without_sandbox
 from arena.config.season_file import read_teams_round
-from arena.storage.database import holding
+from arena.storage.locks import holding
 from arena.storage.organiser import editing_organiser, organiser_path, reading_organiser
 from arena.system.event_loop import stop_signals
 from arena.system.listening import listen, url_of, wsgi_server

@@ -43,7 +43,7 @@ def _open() -> _Opened:
 
 def _recording() -> AbstractContextManager[None]:
     """Have the rounds that have begun record what is done to their teams inside."""
-    from arena.tournament.decisions import changing_teams  # slow to import
+    from arena.tournament.stored_round import changing_teams  # slow to import
 
     file: Path = click.get_current_context().obj
     return changing_teams(lambda: rounds_of(load_file(file)), say)

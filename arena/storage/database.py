@@ -6,10 +6,9 @@ import sqlite3
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -206,41 +205,3 @@ def unused_name(path: Path, label: str) -> Path:
     """Return the first path of the form PATH.LABEL-N that does not exist."""
     names = (side_file(path, f".{label}-{count}") for count in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
-
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
-_LOCK_SUFFIX = ".lock"
-# Testing a lock means taking it for an instant. Everyone holds this second lock while they try the
-# first, so that nobody mistakes such a test for a server.
-_GUARD_SUFFIX = ".guard.lock"
-
-
-@contextmanager
-def holding(path: Path, refusal: str) -> Iterator[None]:
-    """Hold the lock on the file `path`, or raise `refusal` if someone else holds it."""
-    with ExitStack() as stack:
-        with explaining_write_errors(path), _lock(path, _GUARD_SUFFIX):
-            try:
-                stack.enter_context(_lock(path, _LOCK_SUFFIX).acquire(blocking=False))
-            except TimeoutError:
-                raise ArenaError(refusal) from None
-        yield
-
-
-def is_held(path: Path) -> bool:
-    """Return whether someone holds the lock on the file `path`."""
-    if not side_file(path.resolve(), _LOCK_SUFFIX).exists():
-        return False
-    try:
-        with _lock(path, _GUARD_SUFFIX), _lock(path, _LOCK_SUFFIX).acquire(blocking=False):
-            return False
-    except OSError as error:
-        return isinstance(error, TimeoutError)
-
-
-def _lock(path: Path, suffix: str) -> "BaseFileLock":
-    from filelock import FileLock  # slow to import, and most commands take no lock
-
-    return FileLock(side_file(path.resolve(), suffix))

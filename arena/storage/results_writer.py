@@ -7,7 +7,6 @@ stored or its seed is revealed. Then it is released, and gets the next positive 
 import glob
 import os
 import sqlite3
-import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,6 +24,7 @@ from arena.lifecycle.events import Event
 from arena.lifecycle.machine import apply
 from arena.referee.record import Absence, FinishedGame, GameResult, PlayedGame
 from arena.storage.database import explaining_errors, side_file, transaction, unused_name, writing
+from arena.storage.locks import is_locked, locking_store, testing_store_lock
 from arena.storage.results import (
     RECORD,
     SCHEMA,
@@ -42,7 +42,6 @@ EVIDENCE_PER_BOT = 100
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _IN_DEAL = "variant = ? AND members = ? AND number >= ? AND number < ?"
 _CHECKPOINT_TRIES, _CHECKPOINT_PAUSE_S = 10, 0.05
-_probing = threading.RLock()
 
 
 def _json(value: object) -> str:
@@ -259,7 +258,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
     With `fresh`, an existing store is renamed and a new one is begun.
     """
     with ExitStack() as stack:
-        stack.enter_context(_locked(path))
+        stack.enter_context(locking_store(path))
         notices = []
         if fresh and path.exists():
             notices.append(f"Starting over. The old store is now {_set_aside(path)}.")
@@ -291,7 +290,7 @@ def write_store_briefly(path: Path) -> Iterator[WritableStore | None]:
 
     Meanwhile `is_locked` blocks in this process's other threads, so none mistakes this for a run.
     """
-    with _probing, nullcontext() if is_locked(path) else write_store(path) as store:
+    with testing_store_lock, nullcontext() if is_locked(path) else write_store(path) as store:
         yield store
 
 
@@ -307,41 +306,3 @@ def _set_aside(path: Path) -> Path:
             with suppress(FileNotFoundError):
                 when_released(side_file(path, suffix).rename, side_file(target, suffix))
     return target
-
-
-def _lock_file(path: Path) -> Path:
-    return path.resolve().with_suffix(".lock")
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The system's lock, which ends with the process that holds it."""
-    from filelock import FileLock, Timeout  # slow to import, and most commands take no lock
-
-    lock = FileLock(_lock_file(path))
-    with explaining_write_errors(path):
-        try:
-            lock.acquire(timeout=1)  # `is_locked` may hold it for an instant
-        except Timeout:
-            raise ArenaError(
-                f"{path} is in use: another `arena run` is already running on it, or "
-                "`arena serve --play`. Wait for that one to end, or stop it."
-            ) from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def is_locked(path: Path) -> bool:
-    """Whether a run is playing on the store. A crashed run holds no lock."""
-    from filelock import FileLock
-
-    if not _lock_file(path).exists():
-        return False
-    try:
-        # Two of our threads that looked at once would each take the other for a run.
-        with _probing, FileLock(_lock_file(path), blocking=False):
-            return False
-    except OSError as error:
-        return isinstance(error, TimeoutError)

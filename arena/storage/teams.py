@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from arena.storage.database import Schema, check_pages, is_held, reading, transaction, writing
+from arena.storage.database import Schema, check_pages, reading, transaction, writing
 from arena.system.errors import ArenaError
 from arena.system.text import name_key
 
@@ -382,11 +382,6 @@ def editing_teams(path: Path) -> Iterator[TeamsFile]:
     """
     with writing(path, SCHEMA) as (database, _), transaction(database, path, SCHEMA):
         yield TeamsFile(database)
-
-
-def is_served(teams_path: Path) -> bool:
-    """Return whether an `arena serve` holds the teams file. A killed server holds nothing."""
-    return is_held(teams_path)
 
 
 def name_taken() -> ArenaError:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from arena.storage.organiser import Logged
 from arena.system.errors import ArenaError
 from arena.tournament import decisions
+from arena.tournament.decisions import VoidRequest
 from arena.tournament.lineup import deadline_of
 from arena.tournament.playback import Step
 from arena.tournament.round import Round
 from arena.tournament.scheduled_round import ScheduledRound
-from arena.tournament.voiding import VoidRequest
 
 PACES = {"slow": 1000, "normal": 600, "fast": 250}  # milliseconds a move
 

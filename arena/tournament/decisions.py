@@ -4,16 +4,20 @@ Each function stores its events and returns the sentence that is published, or r
 and changes nothing. `request` names the organiser's request, for `Store.outcome_of`.
 """
 
+# MERGED: Chooses the games that a void strikes out, and says what else a void can change.
+
 # MERGED:
 # Records decisions in rounds that nobody is playing: a void, or a team's coming and going.
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from arena.config.model import Tournament
+from arena.formats import new_format
 from arena.formats.deals import Scheduled
+from arena.formats.interface import RoundFormat
 from arena.lifecycle.events import (
     Cancelled,
     Closed,
@@ -25,22 +29,98 @@ from arena.lifecycle.events import (
     Restored,
     Voided,
 )
-from arena.lifecycle.machine import Deadline, refuse_unless_allowed, replay
+from arena.lifecycle.machine import Deadline, RoundState, refuse_unless_allowed, replay
+from arena.referee.record import PlayedGame
 from arena.stats.models import FIRST_MODEL
-from arena.storage.results import read_store
-from arena.storage.results_writer import write_store, write_store_briefly
+from arena.storage.results import Store
+from arena.storage.results_writer import write_store
 from arena.system.errors import ArenaError, one_of, within
 from arena.system.text import counted
-from arena.tournament import decisions
 from arena.tournament.file_checks import refuse_contradictions
 from arena.tournament.stored_round import StoredRound
-from arena.tournament.voiding import (
-    VoidRequest,
-    bot_to_void,
-    checked_reason,
-    consequences_of_voiding,
-    games_to_void,
-)
+
+LONGEST_REASON = 500
+
+
+class VoidRequest(NamedTuple):
+    """What the organiser asks to have voided: one game, or the games of one bot."""
+
+    reason: str
+    bot: str | None = None
+    game: str | None = None
+    only_forfeits: bool = False
+
+
+def checked_reason(reason: str) -> str:
+    reason = reason.strip().encode(errors="replace").decode()
+    if not 0 < len(reason) <= LONGEST_REASON:
+        raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
+    return reason
+
+
+def bot_to_void(request: VoidRequest, state: RoundState) -> str | None:
+    """Return the bot that the request names, as the round spells it."""
+    names = sorted(state.bots | state.departed.keys())
+    return None if request.game else one_of(names, request.bot or "", "the round has no bot")
+
+
+def games_to_void(request: VoidRequest, store: Store, format: RoundFormat) -> list[PlayedGame]:
+    """Return the games that are asked for, with those that stand or fall with them.
+
+    Those are the other rotations of a paired deal, and in a bracket the games that came about only
+    through a voided one.
+    """
+
+    if (bot := bot_to_void(request, store.state())) is None:
+        _, game, _, void_reason = store.game(request.game or "")
+        if void_reason is not None:
+            raise ArenaError(f"game {game.game} is void already: {void_reason}")
+        if not format.can_replay(game.scheduled):
+            raise ArenaError(
+                f"game {game.game} came before the ladder closed, so it does not count."
+            )
+        keys = {game.key}
+    else:
+        keys = {
+            game.key
+            for _, game, _, _ in store.games()
+            if bot in game.seats and format.can_replay(game.scheduled)
+            if not request.only_forfeits or game.seats.index(bot) in game.forfeits
+        }
+    games, bracket = [], new_format(format.plan) if store.state().policy.has_bracket else None
+    for _, game, _, _ in store.games():
+        if game.key in keys or (bracket and not bracket.includes(game.scheduled)):
+            games.append(game)
+        elif bracket:
+            bracket.record(game.scheduled, game.winners)
+    return games
+
+
+def consequences_of_voiding(
+    state: RoundState, tournament: Tournament, final: RoundState | None = None
+) -> Iterator[str]:
+    """Yield a sentence for each thing that a void in this round can change, besides its games.
+
+    `final` is the state of the season's final, if that is known and is another round.
+    """
+    if state.policy.has_bracket:
+        yield "Every later game that came about through a voided one is voided too."
+    elif state.terms and state.terms.season and (state.is_over or state.is_reopened):
+        yield (
+            "The round's season points are provisional until its voided games are played again, "
+            "and may then change."
+        )
+    teams = (team for team, why in tournament.inactive_teams.items() if why != "not-entered")
+    if left := sorted(state.bots & {*teams, *state.departed}):
+        yield (
+            f"These have left, and lose any of their games that is voided, even a win: "
+            f"{', '.join(left)}."
+        )
+    if final is not None and final.seeding:
+        yield (
+            f"The final was seeded {', '.join(final.seeding)}. Once it has a game it is not drawn "
+            "again, even if a finalist drops out of the qualifying places."
+        )
 
 
 def close(round: StoredRound, deadline: Deadline, request: str | None = None) -> str:
@@ -188,57 +268,15 @@ def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str],
         refuse_contradictions(tournament, store)
         round = StoredRound(tournament, store, say, keeps_missing=True)
         with within(tournament.path):
-            games, pardoned = decisions.effect_of_void(round, wanted)
+            games, pardoned = effect_of_void(round, wanted)
         if games or pardoned:
             of_season = round.state.terms and round.state.terms.season
             with store.changing():
                 if round.state.is_over:
-                    say(decisions.reopen(round))
-                decisions.void(round, wanted)
+                    say(reopen(round))
+                void(round, wanted)
             for sentence in consequences_of_voiding(round.state, tournament):
                 say(sentence)
             if of_season and not round.state.policy.has_bracket:  # its file does not name the final
                 say("A final that has a game is not drawn again, whatever the season's table says.")
     return len(games)
-
-
-def record_teams(rounds: Iterable[Tournament], say: Callable[[str], None]) -> bool:
-    """Record the teams as they are now, in each round that has begun and can still change.
-
-    Return whether that was done in all of them. A round that a run or a server holds is left out,
-    since those follow the teams themselves for as long as they play.
-    """
-    is_done = True
-    for tournament in rounds:
-        if tournament.registration is None:
-            continue
-        with read_store(tournament.store_path) as store:
-            has_begun = store.state().plan is not None or store.has_unlogged_history()
-            if not has_begun or store.state().is_over:
-                continue
-        with write_store_briefly(tournament.store_path) as writable:
-            is_done &= writable is not None
-            if writable is not None:
-                for notice in writable.notices:
-                    say(notice)
-                refuse_contradictions(tournament, writable)
-                StoredRound(tournament, writable, say, keeps_missing=True).follow(tournament)
-    return is_done
-
-
-@contextmanager
-def changing_teams(
-    rounds: Callable[[], Iterable[Tournament]], say: Callable[[str], None]
-) -> Iterator[None]:
-    """Record in the rounds what is done to the teams file inside. `rounds` reads their files.
-
-    An error in a round is only said, as the teams file has the change and the next run records it.
-    """
-
-    with suppress(ArenaError):  # the change may be what mends it
-        record_teams(rounds(), say)  # a store from an earlier release must first learn its bots
-    yield
-    try:
-        record_teams(rounds(), say)
-    except ArenaError as error:
-        say(f"Warning: the standings will follow the teams once this is mended: {error}")

@@ -4,7 +4,7 @@ The two need each other, since a bracket is seeded by earlier standings.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,6 +17,19 @@ from arena.formats.interface import Entry, RoundFormat
 from arena.formats.pairings import select_pairings
 from arena.formats.plan import WITHOUT_BOT, Inactivity, Plan, VariantPlan
 from arena.formats.policy import DEFAULT_FORMAT, POLICIES, FormatName
+from arena.lifecycle.events import (
+    Amended,
+    Closed,
+    Configured,
+    Drawn,
+    EndedEarly,
+    Entered,
+    Event,
+    Finished,
+    Removed,
+    Started,
+    UploadChosen,
+)
 from arena.lifecycle.machine import RoundState
 from arena.publishing.publication import refuse_if_store_is_lost, round_folder
 from arena.rules import Rules
@@ -224,3 +237,42 @@ def final_order(seeding: Tournament | Season) -> list[str] | None:
         return [row.bot for row in table.overall] if table.finished else None
     result = result_of(seeding)
     return [place.bot for place in result.places or ()] if result.listed.finished else None
+
+
+def amendment(before: Plan, after: Plan) -> Amended | None:
+    """Return the event that publishes a change of settings, if it can move the standings."""
+    changes = [
+        f'dropped the variant "{name}"' for name in before.variants if name not in after.variants
+    ]
+    for name, part in after.variants.items():
+        if name not in before.variants:
+            changes.append(f'added the variant "{name}"')
+        elif (games := before.variants[name].games) != part.games:
+            changes.append(f'changed the games of "{name}" from {games:,} to {part.games:,}')
+    if before.ranking != after.ranking:
+        changes.append(f"changed the ranking to go by {after.ranking}")
+    if before.challengers != after.challengers:
+        changes.append(f"changed the challengers to {', '.join(after.challengers) or 'none'}")
+    return Amended(text=f"The organiser {', and '.join(changes)}.") if changes else None
+
+
+def events_so_far(plan: Plan, store: Store, *, is_finished: bool) -> Iterator[Event]:
+    """Yield the events that lead to `plan`. None has a sentence, since none is a new decision."""
+    bare = replace(plan, bots=(), seeding=(), inactive={}, closed=False, ended_early=False)
+    yield Configured(terms=bare)
+    # These have games that do not count now, so their return must be published.
+    left = sorted(store.bot_names() - plan.entered)
+    if plan.policy.has_bracket:
+        yield Drawn(seeding=plan.seeding)
+        left = []
+    else:
+        yield Entered(bots=tuple(sorted([*plan.bots, *left])))
+    for team, (upload, bot_file) in store.frozen_uploads().items():
+        yield UploadChosen(bot=team, upload=upload, bot_file=bot_file)
+    yield Started(ranks_idle_last=not (is_finished or plan.closed))
+    for bot in left:
+        yield Removed(bot=bot, from_file=True)
+    if plan.closed:
+        yield EndedEarly() if plan.ended_early else Closed()
+    if is_finished and not plan.ended_early:
+        yield Finished()

@@ -15,13 +15,18 @@ import trio
 from arena.config.model import Season, Tournament
 from arena.config.sandboxing import refuse_without_sandbox
 from arena.lifecycle.machine import Deadline, RoundState
-from arena.publishing.private_files import prepare_to_publish
-from arena.publishing.publication import is_current, refuse_if_store_is_lost, round_folder
+from arena.publishing.publication import (
+    is_current,
+    prepare_to_publish,
+    refuse_if_store_is_lost,
+    round_folder,
+)
 from arena.standings.model import Leaderboard
 from arena.standings.season import SeasonBoard
+from arena.storage.locks import is_served
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
-from arena.storage.teams import Team, is_served
+from arena.storage.teams import Team
 from arena.system.errors import ArenaError, Unfinished
 from arena.system.event_loop import run_loop
 from arena.system.text import printable
@@ -33,9 +38,8 @@ from arena.tournament.file_checks import (
 )
 from arena.tournament.lineup import deadline_of, is_upload, teams_by
 from arena.tournament.loading import is_finished, load_round_of
-from arena.tournament.options import Progress, RunOptions
 from arena.tournament.planning import result_of
-from arena.tournament.round import Round, open_round
+from arena.tournament.round import Progress, Round, RunOptions, open_round
 from arena.tournament.round_folder import publish_season
 from arena.tournament.stored_round import StoredRound
 

@@ -14,9 +14,10 @@ from arena.config.model import Season, Tournament
 from arena.lifecycle.machine import Deadline, RoundState
 from arena.publishing.publication import is_current, refuse_if_store_is_lost, round_folder
 from arena.runner.reservations import Reservations, Shared
+from arena.storage.locks import is_locked
 from arena.storage.organiser import Logged
 from arena.storage.results import read_store
-from arena.storage.results_writer import is_locked, write_store
+from arena.storage.results_writer import write_store
 from arena.system.errors import ArenaError
 from arena.system.event_loop import leaves
 from arena.tournament import decisions
@@ -24,9 +25,8 @@ from arena.tournament.file_checks import likely_mistakes, refuse_contradictions
 from arena.tournament.health_checks import HealthChecker
 from arena.tournament.lineup import deadline_of, teams_by
 from arena.tournament.loading import load_to_serve
-from arena.tournament.options import Progress, RunOptions
 from arena.tournament.playback import Playback
-from arena.tournament.round import Round, open_round
+from arena.tournament.round import Progress, Round, RunOptions, open_round
 from arena.tournament.scheduler_process import Activity, RoundStatus
 from arena.tournament.stored_round import StoredRound
 

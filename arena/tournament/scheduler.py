@@ -27,7 +27,7 @@ from arena.system.text import printable_lines
 from arena.tournament import actions, health_checks
 from arena.tournament.lineup import deadline_of
 from arena.tournament.loading import load_file, rounds_of
-from arena.tournament.options import RunOptions
+from arena.tournament.round import RunOptions
 from arena.tournament.round_folder import publish_season
 from arena.tournament.scheduled_round import Job, ScheduledRound
 from arena.tournament.scheduler_process import Requests, Status, Stop

@@ -1,7 +1,8 @@
 """A round and its store. Every change to a round goes through here, and is stored at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -26,19 +27,21 @@ from arena.lifecycle.machine import Deadline, RoundState, replay
 from arena.referee.pacing import LinkWait, Wait
 from arena.referee.record import Absence, FinishedGame
 from arena.runner.runner import Event as RunnerEvent
-from arena.storage.results import History, StoredGame
-from arena.storage.results_writer import WritableStore
-from arena.tournament.file_checks import refuse_empty_bracket
-from arena.tournament.lineup import bots_to_play, teams_by, with_missing_bots
+from arena.storage.results import History, StoredGame, read_store
+from arena.storage.results_writer import WritableStore, write_store_briefly
+from arena.system.errors import ArenaError
+from arena.tournament.file_checks import refuse_contradictions, refuse_empty_bracket
+from arena.tournament.lineup import bots_to_play, changes_of_bots, teams_by, with_missing_bots
 from arena.tournament.loading import with_teams
 from arena.tournament.planning import (
+    amendment,
+    events_so_far,
     follow_history,
     make_plan,
     resume_format,
     seeding_of,
     terms_of,
 )
-from arena.tournament.proposals import amendment, changes_of_bots, events_so_far
 from arena.tournament.registration import keep_for_good, stored_bot
 
 
@@ -345,3 +348,45 @@ class StoredRound:
                     f'Warning: {bot} changed its version from "{before}" to "{version}" within '
                     "this tournament. Its earlier games stand, unless `arena redo` voids them."
                 )
+
+
+def record_teams(rounds: Iterable[Tournament], say: Callable[[str], None]) -> bool:
+    """Record the teams as they are now, in each round that has begun and can still change.
+
+    Return whether that was done in all of them. A round that a run or a server holds is left out,
+    since those follow the teams themselves for as long as they play.
+    """
+    is_done = True
+    for tournament in rounds:
+        if tournament.registration is None:
+            continue
+        with read_store(tournament.store_path) as store:
+            has_begun = store.state().plan is not None or store.has_unlogged_history()
+            if not has_begun or store.state().is_over:
+                continue
+        with write_store_briefly(tournament.store_path) as writable:
+            is_done &= writable is not None
+            if writable is not None:
+                for notice in writable.notices:
+                    say(notice)
+                refuse_contradictions(tournament, writable)
+                StoredRound(tournament, writable, say, keeps_missing=True).follow(tournament)
+    return is_done
+
+
+@contextmanager
+def changing_teams(
+    rounds: Callable[[], Iterable[Tournament]], say: Callable[[str], None]
+) -> Iterator[None]:
+    """Record in the rounds what is done to the teams file inside. `rounds` reads their files.
+
+    An error in a round is only said, as the teams file has the change and the next run records it.
+    """
+
+    with suppress(ArenaError):  # the change may be what mends it
+        record_teams(rounds(), say)  # a store from an earlier release must first learn its bots
+    yield
+    try:
+        record_teams(rounds(), say)
+    except ArenaError as error:
+        say(f"Warning: the standings will follow the teams once this is mended: {error}")

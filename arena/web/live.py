@@ -30,14 +30,14 @@ from arena.standings.following import Follower
 from arena.standings.model import Leaderboard
 from arena.standings.season import RoundResult, SeasonBoard, round_result
 from arena.storage.analysis import LuckFile
+from arena.storage.locks import is_locked
 from arena.storage.results import Store, read_store
-from arena.storage.results_writer import is_locked
 from arena.system.errors import ArenaError
 from arena.system.text import printable_lines
-from arena.tournament.decisions import record_teams
 from arena.tournament.loading import load_file, rounds_of
 from arena.tournament.planning import board_of_season, make_plan
 from arena.tournament.scheduler_process import RoundStatus, SchedulerProcess
+from arena.tournament.stored_round import record_teams
 from arena.web.next_deadline import next_deadline
 
 LIVE_KEY = "arena.live"

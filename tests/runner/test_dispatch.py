@@ -14,7 +14,7 @@ from arena.formats.deals import Scheduled
 from arena.formats.plan import Plan, VariantPlan
 from arena.rules import PRESETS, custom_rules
 from arena.runner.dispatch import Dispatcher, Worker
-from arena.tournament.options import default_workers
+from arena.tournament.round import default_workers
 from tests.support.strategies import seeded
 
 

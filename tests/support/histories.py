@@ -9,7 +9,7 @@ from arena.publishing.verify.events import check_events
 from arena.standings.following import Follower
 from arena.system.errors import ArenaError
 from arena.tournament import decisions
-from arena.tournament.voiding import VoidRequest
+from arena.tournament.decisions import VoidRequest
 from tests.support.round_driver import Driver, upload_of
 from tests.support.round_model import Model, ModelTeam, ModelUpload, Record
 from tests.support.simulated import due_games

@@ -9,7 +9,7 @@ from unittest import mock
 import trio
 
 from arena.storage.organiser import editing_organiser, reading_organiser
-from arena.tournament.options import RunOptions
+from arena.tournament.round import RunOptions
 from arena.tournament.scheduler import Scheduler
 from arena.tournament.scheduler_process import Requests, SchedulerProcess
 from arena.web.app import create_app

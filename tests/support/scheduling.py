@@ -7,7 +7,7 @@ import trio
 
 from arena.storage.organiser import Action, editing_organiser, reading_organiser
 from arena.tournament import health_checks, scheduler
-from arena.tournament.options import RunOptions
+from arena.tournament.round import RunOptions
 from arena.tournament.scheduler_process import Status
 from tests.support.club import PATIENCE_S
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from arena.storage.results_writer import is_locked
+from arena.storage.locks import is_locked
 from arena.tournament import playback
 from tests.support.cup import TINY, arena
 from tests.support.hosting import WITH_TEAMS, hosting, kinds_of_actions, record, row_of

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from arena.publishing.folder import Publisher
+from arena.storage.locks import is_locked
 from arena.storage.results import Store, read_store
-from arena.storage.results_writer import is_locked
 from tests.support.cup import TINY, Cup, arena
 from tests.support.hosting import WITH_TEAMS, hosting, kinds_of_actions, row_of
 from tests.support.organiser import Organiser, is_at_rest, published

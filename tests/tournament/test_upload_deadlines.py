@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 import trio
 
-from arena.storage.database import holding
+from arena.storage.locks import holding
 from arena.storage.results import read_store
 from arena.storage.teams import reading_teams
 from arena.tournament import run

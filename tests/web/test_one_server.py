@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from arena.storage.database import holding
-from arena.storage.teams import is_served
+from arena.storage.locks import holding, is_served
 from tests.support.connecting import ARENA, Night
 from tests.support.cup import arena
 

@@ -12,9 +12,9 @@ from arena.config.model import BY_TEAM, Tournament
 from arena.storage.organiser import Action, OrganiserFile, editing_organiser, reading_organiser
 from arena.storage.teams import Team, TeamsFile, editing_teams
 from arena.tournament.actions import PACES, PLAYBACK_ACTIONS, ROUND_ACTIONS
+from arena.tournament.decisions import LONGEST_REASON
 from arena.tournament.registration import file_has_name
 from arena.tournament.scheduler_process import SchedulerProcess
-from arena.tournament.voiding import LONGEST_REASON
 from arena.web.live import live_sites
 from arena.web.teams.forms import FormError
 from arena.web.teams.state import current_registration

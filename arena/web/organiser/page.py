@@ -20,10 +20,10 @@ from arena.storage.organiser import Logged, reading_organiser
 from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.system.text import counted, duration
+from arena.tournament.decisions import LONGEST_REASON, consequences_of_voiding
 from arena.tournament.loading import rounds_of
 from arena.tournament.registration import join_code
 from arena.tournament.scheduler_process import RoundStatus
-from arena.tournament.voiding import LONGEST_REASON, consequences_of_voiding
 from arena.web.live import live_sites
 from arena.web.organiser.actions import Done, act, scheduler
 from arena.web.teams.forms import FormError, render_form, sentence

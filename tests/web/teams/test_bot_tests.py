@@ -8,7 +8,8 @@ import pytest
 import trio
 
 from arena.bots.entrant import Hosted
-from arena.storage.results_writer import is_locked, write_store
+from arena.storage.locks import is_locked
+from arena.storage.results_writer import write_store
 from arena.tournament.loading import load_tournament
 from arena.web.teams import bot_tests
 from arena.web.teams.bot_tests import MAX_RUNNING, BotTest, CheckQueue
