@@ -1,4 +1,4 @@
-"""Writes the published folder from the store, again and again as the store grows."""
+"""Writes a round's published folder from its store, and updates it as the store grows."""
 
 import gzip
 import hashlib
@@ -38,7 +38,8 @@ from arena.system.files import (
 from arena.system.text import readable_json
 
 PLAN_FILE = "plan.json"
-# The standings again, in the forms that people open in other programs.
+GAMES_FILE = "games.jsonl.gz"
+# Copies of the standings for other programs, by file name.
 COPIES: dict[str, Callable[[Leaderboard], str]] = {
     "leaderboard.md": markdown,
     "leaderboard.csv": csv_text,
@@ -47,20 +48,22 @@ COPIES: dict[str, Callable[[Leaderboard], str]] = {
 
 
 class PlanFile(Struct, kw_only=True):
+    """The content of plan.json."""
+
     format: int
     plan: Plan
 
 
 class Publisher:
-    """Keeps one published folder current. After an error it is in no known state: start anew.
+    """Keeps one published folder current. After an error its state is unknown, so make a new one.
 
-    It goes by the plan that the store's log gives. `draft` is for a store whose log gives none,
-    and says whether the folder lies within a season's.
+    It publishes the plan that the store's event log gives, or `draft` if the log gives none. The
+    season that the round belongs to always comes from `draft`.
     """
 
     def __init__(self, draft: Plan, folder: Path) -> None:
-        self.warnings: list[str] = []  # of the latest publishing
-        self.files: tuple[str, ...] = ()  # likewise, and relative to the folder
+        self.warnings: list[str] = []  # from the latest `publish`
+        self.files: tuple[str, ...] = ()  # the files of that `publish`, relative to the folder
         self._draft, self._folder = draft, folder
         self._start(draft)
 
@@ -77,6 +80,7 @@ class Publisher:
                 leftover.unlink()
 
     def _follow_plan(self, store: Store) -> None:
+        """Write plan.json if it has changed. Start over if the totals or files are not valid."""
         plan = replace(store.state().plan or self._draft, season=self._draft.season)
         before = self._follower.plan
         is_whole = has_files(self._folder, self.files)
@@ -90,6 +94,7 @@ class Publisher:
         write_atomically(self._folder / PLAN_FILE, readable_json(plan_file))
 
     def publish(self, store: Store) -> Leaderboard:
+        """Bring the folder up to date with the store, and return the standings."""
         self._follow_plan(store)
         self._site.keep_replays(store)
         # The games go first, so that the standings never count a game that is not there.
@@ -110,7 +115,10 @@ class Publisher:
         return board
 
     def review(self, store: Store, moves: int) -> None:
-        """Call it once, after the last publishing: it takes some seconds."""
+        """Review a sample of games with about `moves` moves in all, and publish the reviews.
+
+        This takes some seconds, so call it once, after the last `publish`.
+        """
         board = self._follower.leaderboard(store, with_new_luck=False)
         self._site.review(store, moves, board.ladder_versions)
         self.publish(store)
@@ -125,11 +133,10 @@ class Publisher:
             self._log.close()
 
 
-GAMES_FILE = "games.jsonl.gz"
-
-
 class LoggedGame(PlayedGame, frozen=True, kw_only=True):
-    # Some changed moves are legal and lead to the same result. This shows even those.
+    """A game as one line of the published games file."""
+
+    # This exposes even a changed move that is legal and leads to the same result.
     moves_sha256: str
     luck: tuple[float, ...] | None = None  # by seat
 
@@ -144,12 +151,16 @@ def _line(game: PlayedGame, luck: Luck = ()) -> bytes:
     return msgspec.json.encode(logged) + b"\n"
 
 
-def _member(file: BinaryIO) -> gzip.GzipFile:
+def _gzip_member(file: BinaryIO) -> gzip.GzipFile:
     return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
 
 
 class GameLog:
-    """Two copies take turns as the published one, so a refresh writes only the new games."""
+    """Writes the games file of a round without analysis.
+
+    Two copies of the file take turns as the published one. So each update replaces the file
+    atomically, and yet writes only the latest games.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / GAMES_FILE
@@ -158,7 +169,7 @@ class GameLog:
         self._started = False
 
     def extend(self, games: Iterable[PlayedGame]) -> None:
-        """Adds `games`. The first call replaces whatever the folder held."""
+        """Append `games`. The first call replaces whatever the folder held."""
         with explaining_write_errors(self._path):
             if not self._started:
                 self.close()
@@ -167,7 +178,7 @@ class GameLog:
                     with self._path.open("rb") as published:
                         published.seek(spare.tell())
                         shutil.copyfileobj(published, spare)
-                with _member(spare) as lines:
+                with _gzip_member(spare) as lines:
                     lines.writelines(map(_line, games))
             if self._started:
                 with suppress(OSError):  # without hard links, each refresh copies the whole file
@@ -178,35 +189,42 @@ class GameLog:
             self._started = True
 
     def close(self) -> None:
+        """Delete the spare copy."""
         for path in (self._spare, self._link):
             with suppress(OSError):
                 path.unlink()
 
 
 class AnalysedGameLog:
-    """A game is published at once, as a gzip member of its own, which gives way to one with luck.
+    """Writes the games file of a round with analysis, whose games get their luck later.
 
-    So a refresh only copies the bytes of the other games, however far the analysis lags.
+    A new game is published at once, as a gzip member of its own, and is replaced when its luck is
+    known. So an update copies the other games' bytes without decoding them, however far the
+    analysis lags.
     """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / GAMES_FILE
-        self._settled = 0  # the bytes of the games that have their luck, which come first
+        self._analysed_bytes = 0  # the size of the games that have their luck, which come first
         self._waiting: deque[int] = deque()  # the size of each game after those
 
     def extend(
         self, games: Iterable[PlayedGame], analysed: Iterable[tuple[PlayedGame, Luck]]
     ) -> None:
-        """Each goes on where it left off. The first call replaces whatever the folder held."""
+        """Append the new `games`, and add their luck to the newly `analysed` ones.
+
+        Both continue from the last call, in the store's order. The first call replaces whatever the
+        folder held.
+        """
         with replacing(self._path) as file:
-            if self._settled:
+            if self._analysed_bytes:
                 with self._path.open("rb") as published:
                     shutil.copyfileobj(published, file)
-                file.truncate(file.seek(self._settled))
-            with _member(file) as lines:
+                file.truncate(file.seek(self._analysed_bytes))
+            with _gzip_member(file) as lines:
                 count = sum(bool(lines.write(_line(*each))) for each in analysed)
             replaced = [self._waiting.popleft() for _ in range(min(count, len(self._waiting)))]
-            rest, self._settled = self._settled + sum(replaced), file.tell()
+            rest, self._analysed_bytes = self._analysed_bytes + sum(replaced), file.tell()
             if self._waiting:
                 with self._path.open("rb") as published:
                     published.seek(rest)

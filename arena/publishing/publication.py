@@ -1,6 +1,8 @@
-"""Tells whether a published folder is whole and current, without reading a game or a page."""
+"""Checks a published folder before it is written, without reading any game or page.
 
-# MERGED: Keeps private files out of the folders that people put on the web.
+The checks say whether the folder is complete and current, and refuse to put private files on the
+web or to overwrite the only record of a round.
+"""
 
 import hashlib
 import os
@@ -22,7 +24,10 @@ from arena.system.errors import ArenaError
 from arena.system.files import explaining_write_errors
 
 LEADERBOARD_FILE = "leaderboard.json"
-ROUNDS = "rounds"  # in a season's folder
+ROUNDS = "rounds"  # the subfolder of a season's folder that holds its rounds
+COMPARISON_SUFFIX = ".arena.compare"
+COMPARISON_STORE, COMPARISON_TERMS = "compare.arena.db", "compare.json"
+_STORES = ("*.arena.db", "*.teams.db", "*.organiser.db")  # the private files of any tournament
 
 
 class _Counts(msgspec.Struct):
@@ -30,6 +35,7 @@ class _Counts(msgspec.Struct):
 
 
 def round_folder(season_folder: Path, round: Tournament) -> Path:
+    """Return where a round is published within its season's folder."""
     return season_folder / ROUNDS / round.slug
 
 
@@ -46,7 +52,7 @@ def has_files(folder: Path, files: Iterable[str]) -> bool:
 def publication_of(
     store: Store, luck_bytes: int, folder: Path, files: tuple[str, ...]
 ) -> Publication:
-    """Describe what has just been published from `store`."""
+    """Return a record of what has just been published from `store`."""
     return Publication(
         revision=store.revision(),
         luck_bytes=luck_bytes,
@@ -84,11 +90,6 @@ def _board_in(folder: Path) -> bytes:
     return b""
 
 
-COMPARISON_SUFFIX = ".arena.compare"
-COMPARISON_STORE, COMPARISON_TERMS = "compare.arena.db", "compare.json"
-_STORES = ("*.arena.db", "*.teams.db", "*.organiser.db")  # of any tournament
-
-
 def comparison_folder(published: Path) -> Path:
     """Return the folder beside `published` that holds a comparison's private files."""
     path = Path(os.path.abspath(published))  # noqa: PTH100 (`resolve` would follow a link)
@@ -100,7 +101,7 @@ def prepare_to_publish(
 ) -> None:
     """Refuse a folder that holds private files, and move out those of an earlier comparison.
 
-    `private` describes the files that the command reads or writes, by their real paths.
+    `private` has a description of each file that the command reads or writes, by its real path.
     """
     real = Path(os.path.realpath(folder))
     held = [what for path, what in private.items() if path.is_relative_to(real)]

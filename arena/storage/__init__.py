@@ -1,1 +1,1 @@
-"""The private files: a round's results store and its analysis, and the teams and organiser files."""
+"""The arena's private files: results stores, their analysis, and the teams and organiser files."""

@@ -60,7 +60,7 @@ def explaining_errors(path: Path, schema: Schema) -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path | None, schema: Schema) -> Iterator[sqlite3.Connection]:
-    """Open a snapshot of the file, as if it had the latest format. A missing file reads as empty."""
+    """Open a snapshot of the file, as if in the latest format. A missing file reads as empty."""
     with explaining_errors(path or Path(), schema):
         exists = path is not None and os.path.lexists(path)
         with closing(_connect_to_read(path) if path and exists else _empty(schema)) as database:
@@ -102,7 +102,7 @@ def _format_of(database: sqlite3.Connection, path: Path | None, schema: Schema) 
 
 
 def _emulate_migrations(database: sqlite3.Connection, schema: Schema) -> None:
-    """Add temporary views for the tables and columns that an old file lacks, without changing it."""
+    """Add temporary views for the tables and columns that an old file lacks. It is not changed."""
     query = """SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
         WHERE t.type = 'table'"""
     present = set(database.execute(query))

@@ -332,7 +332,7 @@ class Store:
         return {team: (upload, bot) for team, (upload, bot) in frozen.items()}
 
     def last_played(self) -> int:
-        """Return the Unix time of the latest public game: 1 if that is unknown, 0 if there is none."""
+        """Return the Unix time of the latest public game: 1 if that is unknown, or 0 if none."""
         query = "SELECT coalesce(finished_at, 1) FROM games WHERE serial > 0 ORDER BY serial DESC"
         return int(next(self._rows(query), [0])[0])
 

@@ -269,7 +269,8 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
             for leftover in leftovers:
                 leftover.unlink(missing_ok=True)
         with read_store(path) as old:
-            old.check_games_without_checksum()  # before the migration, so a damaged store stays as it is
+            # This comes before the migration, so that a damaged store stays as it is.
+            old.check_games_without_checksum()
         database, backup = stack.enter_context(writing(path, SCHEMA))
         if backup is not None:
             notices.append(f"Upgraded the store's format. A copy of the old one is {backup}.")
@@ -288,7 +289,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
 def write_store_briefly(path: Path) -> Iterator[WritableStore | None]:
     """Open the store for a quick change, or yield None if a run or a server holds it.
 
-    Meanwhile `is_locked` blocks in this process's other threads, so none mistakes this for a run.
+    Meanwhile `is_locked` blocks in this process's other threads, so none takes this for a run.
     """
     with testing_store_lock, nullcontext() if is_locked(path) else write_store(path) as store:
         yield store

@@ -1,6 +1,6 @@
-"""Plays rounds and seasons, by proposing events to each round's state machine and running games.
+"""Plays rounds and seasons, by recording events in each round's log and running its games.
 
-Every change to a round goes through `stored_round.py`. `round.py` adds its games, and
-`round_folder.py` its published folder. `run.py` and `season.py` drive those for `arena run`, and
-`scheduler.py` for a server.
+Every change to a round goes through `stored_round.py`. `round.py` plays its games, and
+`round_folder.py` keeps its published folder current. `run.py` drives those for `arena run`, and
+`scheduler.py` for `arena serve --play`.
 """

@@ -1,6 +1,6 @@
-"""Carries out those of the organiser's actions that need a round's store or its bots.
+"""Carries out the organiser's actions that need a round's store or its bots.
 
-Each returns the sentence for the log, or raises `ArenaError` to refuse.
+Each function returns the sentence for the organiser's log, or raises `ArenaError` to refuse.
 """
 
 from collections.abc import Awaitable, Callable
@@ -19,7 +19,7 @@ from arena.tournament.scheduled_round import ScheduledRound
 PACES = {"slow": 1000, "normal": 600, "fast": 250}  # milliseconds a move
 
 
-async def _call(round: Round, _: Logged) -> str:
+async def _wake(round: Round, _: Logged) -> str:
     round.bots.wake(round.plan.bots if round.is_open_ended else round.bots.causes_of_absence())
     return f"Called {'all' if round.is_open_ended else 'the absent'} bots again."
 
@@ -62,11 +62,11 @@ class RoundAction(NamedTuple):
     """One kind of action on a round."""
 
     carry_out: Callable[[Round, Logged], Awaitable[str]]
-    between_batches: bool  # it waits until the games in play are over
+    between_batches: bool  # the action waits until no game of the round is in play
 
 
 ROUND_ACTIONS = {
-    "call": RoundAction(_call, between_batches=False),
+    "call": RoundAction(_wake, between_batches=False),
     "forfeit": RoundAction(_forfeit, between_batches=False),
     "void": RoundAction(_void, between_batches=True),
     "close": RoundAction(_close, between_batches=True),
@@ -75,14 +75,19 @@ ROUND_ACTIONS = {
     "restore-bot": RoundAction(_restore, between_batches=True),
 }
 PLAYBACK_ACTIONS = ("step", "skip")
-# The site has changed the teams file, and the rounds follow that by themselves.
+# The outcomes of actions for which the site has already changed the teams file. The rounds notice
+# that change by themselves.
 TEAM_ACTIONS = {"remove": "Removed the team {}.", "restore": "Restored the team {}."}
 
 
 async def step(
     scheduled: ScheduledRound, logged: Logged, answer: Callable[[str, bool], None]
 ) -> None:
-    """Ask for a knockout's next game. `answer` is called once it is known whether there is one."""
+    """Ask for a knockout's next game to be played and shown on the projector.
+
+    Once it is known whether there is one, `answer` is called with a sentence and whether that is a
+    refusal.
+    """
     if not scheduled.tournament.policy.has_bracket:
         raise ArenaError("only a knockout has a next game.")
     round = await scheduled.begin()
@@ -97,6 +102,7 @@ async def step(
 
 
 def skip(scheduled: ScheduledRound) -> str:
+    """Jump to the end of the game that the projector is showing."""
     if not scheduled.playback.is_showing:
         raise ArenaError("no game is being shown.")
     scheduled.playback.skip()

@@ -1,13 +1,11 @@
-"""The organiser's decisions about a round: closing, reopening, voiding, forfeiting and removing.
+"""The organiser's decisions about a round: closing, reopening, forfeiting, removing and voiding.
 
-Each function stores its events and returns the sentence that is published, or raises `ArenaError`
-and changes nothing. `request` names the organiser's request, for `Store.outcome_of`.
+To void a game is to annul it, so that it is played again with new cards. Each decision stores its
+events and returns the sentence that is published, or raises `ArenaError` and changes nothing.
+`request` is the id of the organiser's request, by which `Store.outcome_of` finds that it is done.
 """
 
 # MERGED: Chooses the games that a void strikes out, and says what else a void can change.
-
-# MERGED:
-# Records decisions in rounds that nobody is playing: a void, or a team's coming and going.
 
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
@@ -52,6 +50,7 @@ class VoidRequest(NamedTuple):
 
 
 def checked_reason(reason: str) -> str:
+    """Return the reason for a void without surrounding spaces, or refuse its length."""
     reason = reason.strip().encode(errors="replace").decode()
     if not 0 < len(reason) <= LONGEST_REASON:
         raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
@@ -59,16 +58,16 @@ def checked_reason(reason: str) -> str:
 
 
 def bot_to_void(request: VoidRequest, state: RoundState) -> str | None:
-    """Return the bot that the request names, as the round spells it."""
+    """Return the bot that the request names, as the round spells it, or None for one game."""
     names = sorted(state.bots | state.departed.keys())
     return None if request.game else one_of(names, request.bot or "", "the round has no bot")
 
 
 def games_to_void(request: VoidRequest, store: Store, format: RoundFormat) -> list[PlayedGame]:
-    """Return the games that are asked for, with those that stand or fall with them.
+    """Return the games that are asked for, with those that must be voided along with them.
 
-    Those are the other rotations of a paired deal, and in a bracket the games that came about only
-    through a voided one.
+    Those are the other games that had the same cards, and in a bracket the later games that were
+    played only because of a voided result.
     """
 
     if (bot := bot_to_void(request, store.state())) is None:
@@ -124,10 +123,10 @@ def consequences_of_voiding(
 
 
 def close(round: StoredRound, deadline: Deadline, request: str | None = None) -> str:
-    """Keep the standings as they are, whatever happens to bots later.
+    """Close the round, so that its standings stay as they are whatever happens to bots later.
 
-    A ladder has its closing games to play first, and a knockout plays on to its winner. A round
-    that has no games is cancelled. `deadline` is for the uploads of a ladder's closing games.
+    A ladder plays its closing games first, and a knockout plays on to its winner. A round that has
+    no games is cancelled. `deadline` is the upload deadline for a ladder's closing games.
     """
     state, plan = round.state, round.plan
     if state.is_over or state.phase == "closing":
@@ -144,7 +143,7 @@ def close(round: StoredRound, deadline: Deadline, request: str | None = None) ->
         elif plan.policy.has_fixed_schedule:
             event = _early_end(round)
         elif plan.is_open_ended:
-            event = _closing_of_ladder(round, deadline)
+            event = _start_closing_games(round, deadline)
         elif state.phase == "replaying":
             raise ArenaError("its voided games must be played first. Forfeit any absent bots.")
         else:
@@ -155,7 +154,7 @@ def close(round: StoredRound, deadline: Deadline, request: str | None = None) ->
 
 
 def _early_end(round: StoredRound) -> EndedEarly:
-    if round.plan.rating_model == FIRST_MODEL:  # its folder's format cannot say so
+    if round.plan.rating_model == FIRST_MODEL:  # that folder format cannot record an early end
         raise ArenaError(
             "a round that was begun with release 0.1 cannot be closed before its end. "
             "Forfeit its absent bots instead."
@@ -165,12 +164,12 @@ def _early_end(round: StoredRound) -> EndedEarly:
     return EndedEarly(text=f"Closed the round, with {counted(left, 'game')} unplayed.")
 
 
-def _closing_of_ladder(round: StoredRound, deadline: Deadline) -> Closed:
+def _start_closing_games(round: StoredRound, deadline: Deadline) -> Closed:
     round.take_in(deadline)
     # A bot that was never present would only hand out free wins.
     seen = {bot for entry in round.store.entries() for bot in entry.versions}
-    field = round.state.active - (round.store.absences().keys() - seen)
-    round.store.add_entry(dict.fromkeys(sorted(field), ""), closes=True)
+    players = round.state.active - (round.store.absences().keys() - seen)
+    round.store.add_entry(dict.fromkeys(sorted(players), ""), closes=True)
     when = " at its ends_at" if deadline.is_announced else ""
     return Closed(
         uploads_until=deadline.at,
@@ -196,7 +195,7 @@ def reopen(round: StoredRound, request: str | None = None) -> str:
 def effect_of_void(
     round: StoredRound, wanted: VoidRequest
 ) -> tuple[dict[str, Scheduled], set[str]]:
-    """Return the games that a void would strike out, and the bots that it would pardon."""
+    """Return the games that a void would annul, by id, and the bots whose forfeit it would lift."""
     games = games_to_void(wanted, round.store, round.format)
     absent = {game.seats[seat] for game in games for seat in game.absent}
     pardoned = round.state.forfeited & {*absent, bot_to_void(wanted, round.state)}
@@ -204,7 +203,7 @@ def effect_of_void(
 
 
 def void(round: StoredRound, wanted: VoidRequest, request: str | None = None) -> str:
-    """Strike games out, so that they are played again with new cards."""
+    """Annul games, so that they are played again with new cards."""
     refuse_unless_allowed(round.state, Voided)
     reason = checked_reason(wanted.reason)
     games, pardoned = effect_of_void(round, wanted)
@@ -253,14 +252,15 @@ def restore(round: StoredRound, bot: str, request: str | None = None) -> str:
 def _change_bots(round: StoredRound, event: Removed | Restored, request: str | None) -> str:
     with round.store.changing():
         text = round.record(event, request=request)
-        # The selected tables go by the bots. With the old ones, the round could seem finished.
+        # The selected pairings depend on the bots. With the old ones, the round could seem
+        # finished.
         round.take_terms()
     round.follow_own_change()
     return text
 
 
 def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str], None]) -> int:
-    """Void games, reopening the round first if it is closed, and return how many."""
+    """Void games for `arena redo`, reopening the round if it is closed, and return how many."""
     checked_reason(wanted.reason)
     if not tournament.store_path.exists():
         raise ArenaError(f"{tournament.path} has played no games yet, so there are none to void")

@@ -1,4 +1,4 @@
-"""Checks a tournament file against its round's store: what is refused, and what gets a warning."""
+"""Checks a tournament file against its round's store, to refuse some edits and warn of others."""
 
 import math
 from collections import defaultdict
@@ -17,7 +17,7 @@ from arena.tournament.registration import team_names
 
 
 def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterator[str]:
-    """Warnings about what is allowed, but is seldom meant."""
+    """Yield a warning for each thing that is allowed, but is seldom intended."""
     yield from reading_warnings(tournament, store)
     yield from _misleading_names(plan.bots)
     if plan.ranking != tournament.ranking:
@@ -58,7 +58,10 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
 
 
 def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
-    """What was assumed or left out, and the stored games that this may have cost."""
+    """Yield warnings about what was assumed or left out in reading the round's files.
+
+    They include stored games that no longer count because their bot's name has gone.
+    """
     yield from tournament.warnings
     if tournament.season and not store.has_games():
         for path in sorted(tournament.path.parent.glob("*.arena.db")):
@@ -72,7 +75,7 @@ def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
     gone, new = played - written - teams, written - played
     fixed = store.recorded_plan()
     are_bots_fixed = fixed is not None and (fixed.closed or not fixed.policy.has_fixed_schedule)
-    # A bot that only left was removed on purpose, unless reading the files raised a doubt.
+    # If bots only left, assume that was intended, unless reading the files gave warnings.
     if gone and (new or tournament.warnings) and not are_bots_fixed:
         hint = f", while {_listed(new)} never played" if new else ""
         yield (
@@ -98,7 +101,10 @@ def _misleading_names(names: Iterable[str]) -> Iterator[str]:
 
 
 def refuse_contradictions(tournament: Tournament, store: Store) -> None:
-    """Games that were played under other terms must not share a table with new ones."""
+    """Raise `ArenaError` if the file has changed a setting that games were played under.
+
+    Such games must not share standings with new ones. An unknown challenger is refused too.
+    """
     if change := _contradiction(tournament, store):
         raise ArenaError(
             f"{tournament.path}: {change} since games were played. Change it back, or start "
@@ -126,6 +132,7 @@ def refuse_empty_bracket(tournament: Tournament) -> None:
 
 
 def _contradiction(tournament: Tournament, store: Store) -> str | None:
+    """Return a phrase for the first such setting that has changed, or None."""
     if not store.has_games():
         return None
     if (format := stored_format(store)) != tournament.format:

@@ -14,8 +14,8 @@ PING_S = 15.0
 _LONGEST_WAIT_S = 3600.0
 
 
-class _Waking(NamedTuple):
-    """The last time that a ping had a bot woken, and how long the next waking must wait."""
+class _WakeUp(NamedTuple):
+    """The last time that a ping led to waking a bot, and how long the next attempt must wait."""
 
     version: str | None
     at: float
@@ -23,14 +23,15 @@ class _Waking(NamedTuple):
 
 
 class HealthChecker:
-    """Pings the bots of one round that are absent, or all those of an open ladder."""
+    """Pings a round's absent bots, or all its bots while the round is open-ended.
+
+    A ping is one cheap request. Waking a bot, which may build and start it, is left to the runner.
+    """
 
     def __init__(self, round: Round) -> None:
         self._round = round
         self._pinged_at: dict[str, float] = {}
-        self._wakings: dict[
-            str, _Waking
-        ] = {}  # each bot's last one that did not help, for back-off
+        self._wake_ups: dict[str, _WakeUp] = {}  # each bot's last failed wake-up, for back-off
 
     def due(self) -> list[Entrant]:
         """Return the bots that should get a ping now."""
@@ -43,25 +44,26 @@ class HealthChecker:
         ]
 
     def retry_now(self, bot: str) -> None:
+        """Forget the bot's back-off, so that its next ping is due at once."""
         self._pinged_at.pop(bot, None)
-        self._wakings.pop(bot, None)
+        self._wake_ups.pop(bot, None)
 
     async def ping(self, bot: Entrant) -> None:
-        """Have the bot woken if it is back or has changed, but ever more seldom if that fails."""
+        """Ping the bot, and have it woken if it is back or has changed. Back off if that fails."""
         round, name, now = self._round, bot.name, trio.current_time()
         self._pinged_at[name] = now
-        answers, version = await _sign_of_life(bot)
+        answers, version = await _probe(bot)
         is_new = round.is_open_ended and version not in (None, round.format.present.get(name))
-        last = self._wakings.get(name)
+        last = self._wake_ups.get(name)
         if not (answers and (is_new or round.bots.is_awaited(name))):
-            self._wakings.pop(name, None)
+            self._wake_ups.pop(name, None)
         elif last is None or last.version != version or now >= last.at + last.wait_s:
             wait_s = last.wait_s if last and last.version == version else PING_S
-            self._wakings[name] = _Waking(version, now, min(4 * wait_s, _LONGEST_WAIT_S))
+            self._wake_ups[name] = _WakeUp(version, now, min(4 * wait_s, _LONGEST_WAIT_S))
             round.bots.wake([name])
 
 
-async def _sign_of_life(bot: Entrant) -> tuple[bool, str | None]:
+async def _probe(bot: Entrant) -> tuple[bool, str | None]:
     """Return whether the bot is worth waking, and its version if that shows without waking it."""
     if isinstance(bot, Hosted):
         hello = await say_hello(bot)

@@ -1,19 +1,15 @@
-"""Works out who plays a round that has begun, from its files, its teams and its recorded state."""
+"""Works out who plays a round, from its files, its teams and its recorded state.
+
+`changes_of_bots` turns the difference between those into events for the round's log.
+"""
 
 # MERGED: The events that would bring a round's state into line with its files and its teams. Pure.
 
-# MERGED:
-# Gives a log to a round that release 0.1 or 0.2 began. Their stores kept none.
-#
-# Those releases took a round's bots from its files each time. So the log starts from the files as
-# they are now, which leaves the standings as that release would show them.
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from arena.bots.entrant import Entrant, Launched
 from arena.config.bot_dirs import BOT_FILE
@@ -37,14 +33,17 @@ from arena.tournament.registration import uploaded_entrant
 
 
 def deadline_of(announced: datetime | None, otherwise: datetime) -> Deadline:
-    """Return the time that a round's file announces, or `otherwise` if that is earlier."""
+    """Return the upload deadline: the `announced` time, or `otherwise` if that is earlier."""
     if announced is not None and announced <= otherwise:
         return Deadline(announced, is_announced=True)
     return Deadline(otherwise, is_announced=False)
 
 
 def teams_by(tournament: Tournament, deadline: Deadline | None) -> tuple[list[Team], list[str]]:
-    """Return the teams with their bots as of the deadline, and those still being checked."""
+    """Return the teams with their bots as of the deadline, and the names of those being checked.
+
+    If the deadline was not announced, a team that had no upload by then gets its present bot.
+    """
     if tournament.registration is None:
         return [], []
     with reading_teams(tournament.registration.teams_path) as file:
@@ -63,15 +62,15 @@ def with_missing_bots(
     """Add to `unavailable` the bots that belong to the round, but that its files do not give now.
 
     A bot whose source cannot be read always belongs. With `keeps_missing`, so does one whose folder
-    or roster row has gone, and a broken folder enters a bot under the folder's name. `played` has
-    the bots that have games.
+    or roster row has gone, and a folder with a broken bot.toml enters a bot under the folder's
+    name. `played` names the bots that have games.
     """
     unavailable, sources = dict(tournament.unavailable), dict(tournament.sources)
     listed = {*tournament.names, *tournament.inactive_teams}
     in_use = set(tournament.sources.values())
     for bot in sorted(state.bots - listed):
         source = state.sources.get(bot, "")
-        # The folder was broken as it entered, and has turned out to hold a bot of another name.
+        # A broken folder was entered under its own name, and now holds a bot of another name.
         was_misnamed = source.startswith(IN_FOLDER) and source in in_use and bot not in played
         if not was_misnamed and (why := _why_missing(tournament, source, keeps_missing)):
             unavailable[bot], sources[bot] = why, source
@@ -178,7 +177,7 @@ def changes_of_bots(
 
 
 def _wanted(tournament: Tournament, played: Collection[str]) -> dict[str, str]:
-    """Return each listed bot's status: "entered", or one of those of an inactive team."""
+    """Return the status that the files and teams give each bot: "entered", or a `TeamStatus`."""
     wanted: dict[str, str] = dict.fromkeys(tournament.names, "entered")
     for team, status in tournament.inactive_teams.items():
         # A team that deletes its bot after playing stays entered, and is absent. Otherwise it
@@ -195,7 +194,7 @@ def _next_change(
     games_left: Callable[[str], int],
     state: RoundState,
 ) -> Event | None:
-    """Return the next event for a bot that the round knows, or None if it stands as `wanted`."""
+    """Return the next event that moves a known bot towards `wanted`, or None if it is there."""
     departure = state.departed.get(bot)
     is_wanted_in = wanted in ("entered", "not-entered")
     if departure in (None, "withdrawn") and wanted == "removed":
@@ -208,7 +207,7 @@ def _next_change(
         return Withdrew(bot=bot, dropped=dropped, text=f"{bot} withdrew{unplayed}.")
     if departure == "withdrawn" and is_wanted_in:
         return Returned(bot=bot, text=f"{bot} came back.")
-    # The organiser's removal of a folder or a roster row holds although that is still there.
+    # A bot that the organiser removed stays out, even though its folder or row is still there.
     is_back = departure == "unlisted" or (departure == "removed" and is_team)
     if is_back and is_wanted_in and (state.takes_new_bots or bot in state.bots):
         return Restored(bot=bot, text=f"Restored {'the team ' if is_team else ''}{bot}.")

@@ -1,4 +1,7 @@
-"""A round or a season with all of its bots: those of the files, and the teams that entered."""
+"""Loads a round or a season with all its bots: those of its files, and the registered teams.
+
+"Secrets" are the bots' tokens and the other values that a file takes from the environment.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -22,20 +25,23 @@ from arena.tournament.registration import entrant_of
 def load_tournament(
     path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False
 ) -> Tournament:
-    """Commands that play nothing pass `need_secrets=False`, and may get too few bots to play."""
+    """Load one round's file.
+
+    Commands that play nothing pass `need_secrets=False`, and may get too few bots to play.
+    """
     tournament = _Loader(need_secrets, skip_bad_folders).round(path)
     return _checked(tournament) if need_secrets else tournament
 
 
 def load_file(path: Path) -> Tournament | Season:
-    """For showing. To play a season's round, get it from `load_round_of`."""
+    """Load a round or a season without its secrets, to show it. To play, use `load_round_of`."""
     return _Loader().season(path) if is_season_file(path) else _Loader().round(path)
 
 
 def load_round_of(
     season: Season, round: Tournament, *, skip_bad_folders: bool = False
 ) -> Tournament:
-    """The round as its file and its teams are now, with its secrets."""
+    """Load a season's round afresh from its file and its teams, with its secrets."""
     return _checked(_Loader(True, skip_bad_folders).round_of(season, round.path))
 
 
@@ -78,7 +84,7 @@ class _Loader:
     need_secrets: bool = False
     skip_bad_folders: bool = False
     is_served: bool = False
-    seeded: tuple[Path, ...] = ()  # the files that wait for this one's standings
+    seeded: tuple[Path, ...] = ()  # the files that this one seeds, to detect a cycle
 
     def round(self, path: Path) -> Tournament:
         tournament = self._as_written(path)
@@ -126,11 +132,14 @@ class _Loader:
     def _completed(
         self, tournament: Tournament, path: Path | None, seeding: Tournament | Season | None = None
     ) -> Tournament:
-        """With its teams, and the `seeding` that is at `path`."""
-        borrows = not (tournament.bots or tournament.registration)
+        """Return the round with its teams, and with its seeding, which is loaded from `path`.
+
+        A round that has no bots or registration of its own takes those of its seeding.
+        """
+        inherits_bots = not (tournament.bots or tournament.registration)
         if path is not None and seeding is None:
             seeded = (*self.seeded, tournament.path.resolve())
-            loader = replace(self, need_secrets=self.need_secrets and borrows, seeded=seeded)
+            loader = replace(self, need_secrets=self.need_secrets and inherits_bots, seeded=seeded)
             with within(f"{tournament.path}: seeding"):
                 if path.resolve() in seeded:
                     raise ArenaError("a round cannot be seeded by itself, or by one that it seeds.")
@@ -138,7 +147,7 @@ class _Loader:
                 seeding = read_season(path, loader.round)[0] if is_season else loader.round(path)
         if seeding is not None:
             tournament = replace(tournament, seeding=seeding)
-            if borrows:
+            if inherits_bots:
                 *earlier, last = seeding.rounds if isinstance(seeding, Season) else (seeding,)
                 with read_store(last.store_path) as store:
                     last = with_missing_bots(last, store.state(), keeps_missing=self.is_served)
@@ -147,7 +156,7 @@ class _Loader:
 
 
 def _with_bots_of(tournament: Tournament, rounds: tuple[Tournament, ...]) -> Tournament:
-    """Return the tournament with the bots of `rounds`, each as the latest round that has it."""
+    """Return the tournament with the bots of `rounds`, each from the latest round that has it."""
     latest = {name_key(name): (name, round) for round in rounds for name in round.names}
     entrants = {(bot.name, round.path): bot for round in rounds for bot in round.bots}
     last = ([each for each in rounds if each.registration] or rounds)[-1]
@@ -170,6 +179,7 @@ def _with_bots_of(tournament: Tournament, rounds: tuple[Tournament, ...]) -> Tou
 
 
 def teams_of(tournament: Tournament) -> list[Team]:
+    """Return every team that has ever registered for the tournament."""
     registration = tournament.registration
     if registration is None:
         return []
@@ -178,6 +188,7 @@ def teams_of(tournament: Tournament) -> list[Team]:
 
 
 def rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:
+    """Return a season's rounds with its final, or a single round by itself."""
     return loaded.all_rounds if isinstance(loaded, Season) else (loaded,)
 
 
@@ -212,7 +223,7 @@ def with_teams(tournament: Tournament, teams: Iterable[Team]) -> Tournament:
 
 
 def warnings_of(tournament: Tournament | Season) -> list[str]:
-    """For a command that shows results and plays nothing."""
+    """Return the warnings to print for a command that shows results and plays nothing."""
     if isinstance(tournament, Season):
         of_rounds = (line for each in tournament.all_rounds for line in warnings_of(each))
         return list(dict.fromkeys([*tournament.warnings, *of_rounds]))
@@ -221,6 +232,7 @@ def warnings_of(tournament: Tournament | Season) -> list[str]:
 
 
 def refuse_shared_names(as_written: Tournament, teams: Iterable[Team]) -> None:
+    """Raise `ArenaError` if a team has the name of a bot in the tournament's own files."""
     in_file = set(map(name_key, as_written.names))
     for team in teams:
         if name_key(team.name) in in_file:

@@ -1,6 +1,7 @@
-"""Makes a round's plan from its file and its store, and reads the standings that the stores give.
+"""Makes a round's plan from its file and its store, and reads standings from the stores.
 
-The two need each other, since a bracket is seeded by earlier standings.
+The two need each other, since a bracket is seeded by earlier standings. A round's "terms" are its
+settings, held as a plan with no bots.
 """
 
 import math
@@ -39,15 +40,15 @@ from arena.stats.models import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
 from arena.system.text import name_key
 
-_TablesByVariant = Mapping[str, Collection[Members]]
-# A round stores no selection until it begins, and its plan is made again whenever it is looked at.
+_PairingsByVariant = Mapping[str, Collection[Members]]
+# Cached, because a round that has not begun stores no selection, and is planned at every look.
 _selected_pairings = lru_cache(maxsize=64)(select_pairings)
 
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
-    """Return the plan that the round's log gives, or if that gives none, the one that its files do.
+    """Return the plan that the round's event log gives, or else the one that its files give.
 
-    The log gives none before the round begins, and none in a store from an earlier release.
+    The log gives none before the round begins, and none in a store of release 0.1 or 0.2.
     """
     if (plan := store.state().plan) is not None:
         return plan
@@ -57,7 +58,7 @@ def make_plan(tournament: Tournament, store: Store) -> Plan:
 
 
 def plan_of_next_run(tournament: Tournament, store: Store) -> Plan:
-    """Return a plan with the games that a run would play, once it had taken in the files."""
+    """Return a plan with the games that a run would play, given the files as they are now."""
     if (plan := store.recorded_plan()) is not None and plan.closed:
         return plan
     teams = tournament.inactive_teams
@@ -87,11 +88,11 @@ def _plan_of_earlier_release(tournament: Tournament, store: Store) -> Plan:
 
 
 def terms_of(
-    tournament: Tournament, store: Store, state: RoundState, in_play: _TablesByVariant
+    tournament: Tournament, store: Store, state: RoundState, in_play: _PairingsByVariant
 ) -> Plan:
     """Return the settings that the round should have now, as a plan with no bots.
 
-    `in_play` has the tables that may have a game which is not stored yet.
+    `in_play` has the pairings that may have a game which is not stored yet.
     """
     terms = state.terms
     if terms and (
@@ -106,9 +107,9 @@ def terms_of(
 
 
 def _terms_of_file(
-    tournament: Tournament, store: Store, seated: Collection[str], in_play: _TablesByVariant
+    tournament: Tournament, store: Store, seated: Collection[str], in_play: _PairingsByVariant
 ) -> Plan:
-    """Return the file's settings. Where it contradicts played games the store wins."""
+    """Return the file's settings. Where they contradict played games, those of the store win."""
     deals, model, format = tournament.deals, LATEST_MODEL, tournament.format
     if store.has_games():
         # Games keep the model that first rated them, so that an upgrade moves no rank.
@@ -154,12 +155,13 @@ def _with_presentation(plan: Plan, tournament: Tournament, *, is_closed: bool) -
 
 
 def stored_format(store: Store) -> FormatName:
+    """Return the name of the format that the store's games were played in."""
     stored: FormatName | None = store.setting("format")
     return stored or DEFAULT_FORMAT
 
 
 def seeding_of(tournament: Tournament, without: Collection[str] = ()) -> tuple[str, ...]:
-    """Return a knockout's bots, the top seed first. The next best moves up for one that is out."""
+    """Return a knockout's bots, the top seed first. If one is out, the next best moves up."""
     out = {*without, *tournament.inactive_teams}
     names = [name for name in tournament.names if name not in out]
     if tournament.seeding is not None:
@@ -170,7 +172,11 @@ def seeding_of(tournament: Tournament, without: Collection[str] = ()) -> tuple[s
 
 
 def resume_format(plan: Plan, store: Store, history: History | None = None) -> RoundFormat:
-    """The plan's format, which has been told all that is in the store."""
+    """Create the plan's format, and give it all the store's results and entries.
+
+    For an open-ended format, `history` is moved past what was read, so the caller can go on from
+    there.
+    """
     format = new_format(plan)
     if plan.policy.is_open_ended:
         follow_history(format, (history or History()).new_steps(store))
@@ -180,7 +186,7 @@ def resume_format(plan: Plan, store: Store, history: History | None = None) -> R
 
 
 def follow_history(format: RoundFormat, steps: Iterable[StoredGame | Entry]) -> None:
-    """Tell a ladder of entries and games, in the order in which they became public."""
+    """Give a format its entries and games, in the order in which they became public."""
     for step in steps:
         if isinstance(step, Entry):
             format.enter(step)
@@ -191,6 +197,10 @@ def follow_history(format: RoundFormat, steps: Iterable[StoredGame | Entry]) -> 
 def _pairings(
     rules: Rules, bots: tuple[str, ...], max_tables: int, store: Store, in_play: Collection[Members]
 ) -> tuple[Members, ...] | None:
+    """Return the selected pairings of a variant, or None if all can be played.
+
+    A stored selection is kept while it fits. A new one keeps every pairing that has begun.
+    """
     if math.comb(len(bots), rules.players) <= max_tables:
         return None
     chosen = store.selection(rules.name)
@@ -218,13 +228,14 @@ def result_of(round: Tournament) -> RoundResult:
 
 
 def board_of_season(season: Season, result: Callable[[Tournament], RoundResult]) -> SeasonBoard:
+    """Return the season's standings. `result` gives each round's part in them."""
     results = [result(each) for each in season.all_rounds]
     final = results.pop() if season.final else None
     return season_board(season.name, season.points, season.drop_worst, results, final)
 
 
 def read_season_standings(season: Season, folder: Path | None = None) -> SeasonBoard:
-    """Return the season's table. `folder` is where it is published, if not in the usual place."""
+    """Return the season's standings. `folder` is where it is published, if not the usual place."""
     for round in season.all_rounds:
         refuse_if_store_is_lost(round, round_folder(folder or season.published_folder, round))
     return board_of_season(season, result_of)
@@ -257,10 +268,16 @@ def amendment(before: Plan, after: Plan) -> Amended | None:
 
 
 def events_so_far(plan: Plan, store: Store, *, is_finished: bool) -> Iterator[Event]:
-    """Yield the events that lead to `plan`. None has a sentence, since none is a new decision."""
+    """Yield the first events of a log for a round that release 0.1 or 0.2 began without one.
+
+    Those releases took a round's bots from its files each time, so `plan` comes from the files as
+    they are now. That leaves the standings as those releases would show them. No event has a
+    published sentence, since none is a new decision.
+    """
     bare = replace(plan, bots=(), seeding=(), inactive={}, closed=False, ended_early=False)
     yield Configured(terms=bare)
-    # These have games that do not count now, so their return must be published.
+    # These bots have games that do not count now. Recording them as removed gets a return
+    # published.
     left = sorted(store.bot_names() - plan.entered)
     if plan.policy.has_bracket:
         yield Drawn(seeding=plan.seeding)

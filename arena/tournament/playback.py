@@ -1,6 +1,6 @@
-"""A final that the organiser steps through: one game at a time, shown to the room at a pace.
+"""Playback lets the organiser step through a knockout, showing each game on the projector.
 
-The game is stored only once it has been shown, so until then nothing can give its result away.
+A game is stored only after it has been shown, so that nothing can give its result away.
 """
 
 import time
@@ -12,23 +12,22 @@ import trio
 from arena.referee.record import PlayedGame
 from arena.tournament.scheduler_process import Showing
 
-_CATCHING_UP_S = 3.0  # for the projector, which is a poll behind
+_CATCHING_UP_S = 3.0  # extra time for the projector, which polls and so lags behind
 
 
 class Step(NamedTuple):
     """The organiser's request for the next game."""
 
     move_ms: int
-    answer: Callable[
-        [str, bool], None
-    ]  # takes the sentence for the log, and whether it is a refusal
+    # It is called with the sentence for the organiser's log, and whether that is a refusal.
+    answer: Callable[[str, bool], None]
 
 
 class Playback:
-    """The game that is asked for or being shown, if there is one."""
+    """The state of a round's playback: the game that is asked for or being shown, if any."""
 
     def __init__(self) -> None:
-        self.step: Step | None = None  # from the request until its batch has ended
+        self.step: Step | None = None  # set from the request until its game is over
         self.showing: Showing | None = None
         self._is_answered = False
         self._skipped = trio.Event()
@@ -37,7 +36,7 @@ class Playback:
         self.step, self._is_answered = step, False
 
     async def show(self, game: PlayedGame) -> None:
-        """Return once the projector has played the game out, or the organiser has skipped that."""
+        """Show a game, and return once it has run to its end or the organiser has skipped it."""
         assert self.step is not None
         self._skipped, self._is_answered = trio.Event(), True
         self.showing = showing = Showing(game, time.time(), self.step.move_ms)
@@ -45,7 +44,7 @@ class Playback:
         try:
             with trio.move_on_after(showing.seconds + _CATCHING_UP_S):
                 await self._skipped.wait()
-        except BaseException:  # the game is lost with its batch
+        except BaseException:  # the game will not be stored, so stop showing it
             self.showing = None
             raise
         self.showing = Showing(game, showing.started_at, showing.move_ms, ended_at=time.time())

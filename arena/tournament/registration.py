@@ -1,4 +1,4 @@
-"""What a team must give to enter from the web: the join code, a free name and an allowed URL."""
+"""Checks what a team gives to register (join code, name and URL), and makes teams into bots."""
 
 import hmac
 import json
@@ -22,12 +22,12 @@ from arena.system.errors import ArenaError
 from arena.system.files import explaining_write_errors
 from arena.system.text import look_of, name_key, printable
 
-FROZEN_SUFFIX = ".frozen"  # of a mark beside the folder of an upload
+FROZEN_SUFFIX = ".frozen"  # names an empty file that marks an upload's folder as one to keep
 _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".localdomain")
 
 
 def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
-    """A team's URL is always under the address rule, and its code always in the sandbox."""
+    """Return a team's bot. Its URL is held to the allowed networks, and its code is sandboxed."""
     if team.upload and team.uploaded_bot and not team.url:
         return uploaded_entrant(team.name, team.token, team.upload, team.uploaded_bot, tournament)
     registration = tournament.registration
@@ -44,7 +44,7 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
 
 
 def stored_bot(bot: Launched) -> str:
-    """What the teams file keeps of an upload's bot.toml, so that no reader needs its folder."""
+    """Return an upload's bot.toml as JSON to be stored, so that no reader needs its folder."""
     keys = ("command", "build", "concurrency", "requests_per_minute")
     return json.dumps({key: getattr(bot, key) for key in keys})
 
@@ -65,19 +65,23 @@ def uploaded_entrant(
 
 
 def keep_for_good(upload: Path) -> None:
-    """Mark the folder of an upload that plays a round, so that later uploads never push it out."""
+    """Mark the folder of an upload that plays a round, so that it is never deleted as old."""
     with explaining_write_errors(upload):
         upload.with_name(upload.name + FROZEN_SUFFIX).touch()
 
 
 def access_file(tournament: Tournament) -> Path:
-    """Where the relay of connected bots leaves its port and its keys."""
+    """Return the file in which the relay for connected bots writes its port and its keys."""
     assert tournament.registration is not None
     return Path(f"{tournament.registration.teams_path.resolve()}-relay")
 
 
 def check_team_name(name: str, tournament: Tournament) -> str:
-    """A bot is its name. Other teams' names, and those in the store, are checked on entry."""
+    """Return the cleaned name, or raise `ArenaError` if a team may not have it.
+
+    A name that only looks like a taken one is refused here. One that equals another team's, or that
+    has stored games, is left for the caller to refuse as it adds the team.
+    """
     name = check_name(name)
     if printable(name) != name:
         raise ArenaError("the name holds a control character. Retype it.")
@@ -101,27 +105,30 @@ def _taken_names(tournament: Tournament) -> set[str]:
 
 
 def team_names(tournament: Tournament) -> set[str]:
-    """Of every team that ever entered itself."""
+    """Return the name of every team that has ever registered."""
     if tournament.registration is None:
         return set()
-    with reading_teams(tournament.registration.teams_path) as register:
-        return {team.name for team in register.teams()}
+    with reading_teams(tournament.registration.teams_path) as teams_file:
+        return {team.name for team in teams_file.teams()}
 
 
 def file_has_name(name: str, tournament: Tournament) -> bool:
-    """Whether one of the organiser's own bots has `name`."""
+    """Return whether one of the organiser's own bots has `name`."""
     own = (bot for bot in tournament.names if tournament.sources.get(bot) != BY_TEAM)
     return name_key(name) in set(map(name_key, own))
 
 
 def has_played(name: str, store: Path) -> bool:
-    """Whether the store has games under `name`, even in a variant that was since dropped."""
+    """Return whether the store has games under `name`, even in a variant that was since dropped."""
     with read_store(store) as results:
         return name_key(name) in set(map(name_key, results.bot_names()))
 
 
 def check_team_url(url: str, networks: Sequence[str]) -> str:
-    """Refuses what plainly cannot be reached. The rule itself is applied to each connection."""
+    """Return the cleaned URL, or raise `ArenaError` if its address is plainly not allowed.
+
+    This is only for early feedback. The allowed `networks` are enforced again on each connection.
+    """
     import httpx  # slow to import, and many commands meet no URL
 
     if not url.strip():
@@ -168,7 +175,10 @@ def _where_bots_may_be(networks: Sequence[str]) -> str:
 
 
 def written_code(file: Path, registration: Registration) -> str | None:
-    """The code that the file gives. An unset `join_code_env` is refused, never replaced."""
+    """Return the join code that the file gives, or None if it gives none.
+
+    An unset `join_code_env` is refused, and is never replaced by a random code.
+    """
     if registration.join_code is None and registration.join_code_env is not None:
         raise ArenaError(
             f"{file}: [registration]: join_code_env {registration.join_code_env} is not set, or "
@@ -178,17 +188,18 @@ def written_code(file: Path, registration: Registration) -> str | None:
 
 
 def join_code(file: Path, registration: Registration) -> str:
+    """Return the file's join code, or else a random one that is made and stored on first use."""
     if code := written_code(file, registration):
         return code
-    with reading_teams(registration.teams_path) as register:
-        if code := register.drawn_code():
+    with reading_teams(registration.teams_path) as teams_file:
+        if code := teams_file.drawn_code():
             return code
-    with editing_teams(registration.teams_path) as register:
-        return register.drawn_code() or register.draw_code()
+    with editing_teams(registration.teams_path) as teams_file:
+        return teams_file.drawn_code() or teams_file.draw_code()
 
 
 def is_same_code(typed: str, code: str) -> bool:
-    """Phones add capitals and spaces of their own, so those and hyphens do not count."""
+    """Compare join codes, ignoring case, spaces and hyphens, which phones add by themselves."""
     return hmac.compare_digest(_plain(typed), _plain(code))
 
 

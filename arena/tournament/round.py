@@ -1,6 +1,8 @@
-"""A round that is open for play. It plays in batches, and each batch has a secret of its own."""
+"""Plays the games of a round that is open, in batches.
 
-# MERGED: How a round is to be played, beyond what its file says, and how it tells of its progress.
+A batch is a stretch of play whose games are dealt from one secret seed. The seed's hash is
+published before the first game, and the seed itself when the batch ends.
+"""
 
 import logging
 import math
@@ -37,9 +39,14 @@ _REQUESTS_PER_STOCK_CARD = 5
 _REQUESTS_PER_WORKER = 100_000  # some 15 seconds of one core: less is not worth a process
 _MOST_DEFAULT_WORKERS, _MOST_WORKERS = 8, 256
 
+_Result = TypeVar("_Result")
+_Show = Callable[[PlayedGame], Awaitable[None]]
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    """The command-line options that say how a round is played, beyond what its file says."""
+
     fresh: bool = False
     forfeit_absent: bool = False
     close: bool = False
@@ -55,20 +62,23 @@ class RunOptions:
 
 
 class Progress:
-    """How a run tells of itself. This one only logs; the command line has one that draws a bar."""
+    """Receives a run's messages and progress. This base class only logs the messages."""
 
     def say(self, message: str) -> None:
         logging.getLogger("arena").info(message)
 
     def show(self, played: int, planned: int) -> None:
-        """The store has `played` games. The first call since `end` comes before any new one."""
+        """Report the games so far. A batch's first call comes before any of its games is stored."""
 
     def end(self) -> None:
-        """No more games will come."""
+        """Report that the batch has ended."""
 
 
 def default_workers(format: Format, cores: int | None = None) -> int:
-    """At most half the cores: the bots, the store and the publisher need some too."""
+    """Return how many worker processes the due games are worth.
+
+    That is at most half the cores, since the bots, the store and the publisher need some too.
+    """
     cards = sum(
         len(numbers) * len(members) * format.variants[variant].stock
         for variant, members, numbers in format.due()
@@ -77,14 +87,10 @@ def default_workers(format: Format, cores: int | None = None) -> int:
     return max(1, min((cores or usable_cores()) // 2, worthwhile, _MOST_DEFAULT_WORKERS))
 
 
-_Result = TypeVar("_Result")
-_Show = Callable[[PlayedGame], Awaitable[None]]
-
-
 class Round:
-    """Joins a stored round to its bots, its runner and its published folder.
+    """A round that is open for play: its store, its bots, its runner and its published folder.
 
-    Change it only through `change`. While it plays, it publishes by itself.
+    Change the store only through `change`. While a batch plays, the folder is kept current.
     """
 
     def __init__(
@@ -109,6 +115,7 @@ class Round:
         self._unstored: list[Event] = []
         self._has_unstored = trio.Event()
         self._changing, self._own_thread = trio.Lock(), trio.CapacityLimiter(1)
+        # The cached answer of `can_play`, after its key.
         self._playable: tuple[object, bool] = None, False
 
     @property
@@ -125,12 +132,13 @@ class Round:
 
     @property
     def is_open_ended(self) -> bool:
+        """Whether the round plays on until it is closed, and no game waits for an absent bot."""
         return self.state.has_games_left and self.plan.is_open_ended
 
     async def change(self, change: Callable[[], _Result]) -> _Result:
-        """Call something that uses the store, and then tell the bots and the runner what is new.
+        """Call a function that uses the store, and then update the bots and the runner.
 
-        It runs on a thread, off the loop that times the bots.
+        The function runs on a thread, so that it does not delay the event loop that times the bots.
         """
 
         def on_thread() -> _Result:
@@ -148,6 +156,7 @@ class Round:
         return result
 
     def _catch_up(self) -> None:
+        """Bring the format, the bots' registry and the runner into line with the store."""
         stored, bots, before = self.stored, self.bots, self.plan
         self.state = stored.state
         if stored.is_in_a_batch:
@@ -164,9 +173,9 @@ class Round:
             self._runner.enter()
 
     async def follow(self, tournament: Tournament) -> None:
-        """Take in the round's files and teams as they are now.
+        """Record any changes in the round's files and teams.
 
-        A batch keeps the settings that it began with, so a change to those ends it.
+        A batch keeps the settings that it began with, so a change to those ends the batch.
         """
 
         def follow() -> bool:
@@ -185,7 +194,7 @@ class Round:
             return False
         if self.is_open_ended and self.bots.to_wake:
             return True
-        # It is asked often, and a round robin that is held up has many pairings to go through.
+        # Cached, since this is read often and may have to go through many waiting pairings.
         key = self._revision, self.holding_up
         if key != self._playable[0]:
             self._playable = key, self.next_playable() is not None
@@ -210,7 +219,7 @@ class Round:
         return None
 
     async def step(self, options: RunOptions, show: _Show) -> None:
-        """Play a knockout's next game alone. It is stored only after `show` has had it."""
+        """Play only a knockout's next game. It is stored after `show` has returned."""
         format = self.format
         format.only = self.next_playable()
         try:
@@ -263,10 +272,11 @@ class Round:
                 nursery.start_soon(self._keep_storing, options)
                 nursery.start_soon(self.folder.keep_current)
                 await runner.gather()
-                if not self.is_open_ended:  # that has no total until its bots are stored
+                # An open-ended round has no total until its bots are entered.
+                if not self.is_open_ended:
                     self._show_progress()
                 is_busy = True
-                while is_busy:  # a ladder names more games once those before are stored
+                while is_busy:  # storing a ladder's games makes more of them due
                     async for event in runner:
                         if show and isinstance(event, FinishedGame) and not event.void_reason:
                             await show(event.game)
@@ -310,7 +320,7 @@ class Round:
         if was_busy or has_results:
             await self.change(self._store_unstored)
             self._show_progress()
-        # An open ladder finds other rivals for those of an absent bot.
+        # An open-ended round finds other rivals in place of an absent bot.
         if options.forfeit_absent and not self.is_open_ended and self.holding_up:
             due = {bot for series in self.format.due() for bot in series.members}
             if absent := self.holding_up & due:
@@ -323,7 +333,10 @@ class Round:
             decisions.forfeit(self.stored, still_playing)
 
     def _store_unstored(self) -> None:
-        """Store the first results. They stay on the list if that fails, and the loop adds more."""
+        """Store the results that are waiting. If that fails, they stay on the list.
+
+        The event loop may append more meanwhile, so only those counted here are removed.
+        """
         if count := len(self._unstored):
             self.stored.add_results(self._unstored[:count])
             del self._unstored[:count]
@@ -335,10 +348,10 @@ class Round:
             await self._store_results(options)
 
     async def _end_batch(self, *, is_whole: bool) -> None:
-        """Store the last results and reveal the secret.
+        """Store the last results and reveal the seed.
 
-        After a batch that was cut short, the format may count a game that was never stored. So the
-        round then stays in its batch, and is concluded only once it is opened anew.
+        After a batch that was cut short, the format may count a game that was never stored. The
+        round is then left marked as in a batch, so it cannot finish until it has been opened again.
         """
 
         def end_batch() -> None:
@@ -381,7 +394,7 @@ async def open_round(
     progress: Progress,
     reservations: Reservations | None = None,
 ) -> AsyncIterator[Round]:
-    """Open a round for play. If this is left by an error, what was played is still published."""
+    """Open a round for play. If an error ends the block, what was played is still published."""
     for notice in stored.store.notices:
         progress.say(notice)
     round = Round(stored, folder, progress, reservations or Reservations())

@@ -25,12 +25,12 @@ from arena.tournament.planning import read_season_standings
 from arena.tournament.stored_round import StoredRound
 
 _REFRESH_S = 1.5
-_REFRESH_REST = 10  # times as long as the last refresh took
-_LUCK_REFRESH_S = 5.0  # for when nothing but luck is new
+_REFRESH_REST = 10  # the pause after an update is so many times as long as the update took
+_LUCK_REFRESH_S = 5.0  # the pause when only the luck of some games is new
 
 
 class RoundFolder:
-    """The published folder of a round that is open. Its methods go one at a time."""
+    """The published folder of an open round. Call only one of its methods at a time."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class RoundFolder:
         change: Callable[[Callable[[], Any]], Awaitable[Any]],
         revision: Callable[[], Revision],
     ) -> None:
-        """`change` calls something that uses the store, and `revision` gives the store's."""
+        """`change` runs a function that uses the store, and `revision` returns its revision."""
         self._stored, self._path, self._say = stored, path, say
         self._change, self._revision = change, revision
         self._publisher = PublisherProcess(stored.store.path, path, say)
@@ -54,8 +54,8 @@ class RoundFolder:
         return self._publisher.is_unfinished
 
     @property
-    def has_news(self) -> bool:
-        """Whether the store has changed since the last publishing, or has had more luck a while."""
+    def is_out_of_date(self) -> bool:
+        """Whether the store has changed since the last publishing, or new luck is due there."""
         if self._published is None or self._published.revision != self._revision():
             return True
         is_luck_due = trio.current_time() > self._published_at + _LUCK_REFRESH_S
@@ -88,14 +88,17 @@ class RoundFolder:
         await self._note_publishing(is_for_good=False)
 
     async def finish(self, *, review: bool = True) -> Leaderboard:
-        """Publish and end the publisher. With `review`, first complete the luck and reviews."""
+        """Publish, and stop the publisher. With `review`, first complete the luck and reviews."""
         moves = self._stored.tournament.review_moves if review and self._stored.plan.analysis else 0
         board = await self._publisher.finish(self._draft, moves)
         await self._note_publishing(is_for_good=bool(moves) or not self._stored.plan.analysis)
         return board
 
     async def _note_publishing(self, *, is_for_good: bool) -> None:
-        """Record a closed round's places, and leave the store whole for anyone who copies it."""
+        """Record what was published and a closed round's places, and checkpoint the store.
+
+        After the checkpoint, a copy of the store's one file is complete.
+        """
         report, store = self._publisher.latest, self._stored.store
         assert report is not None
         self._published, self._published_at = report.publication, trio.current_time()
@@ -117,7 +120,7 @@ class RoundFolder:
         rest_s, has_warned = _REFRESH_S, False
         while True:
             await trio.sleep(rest_s)
-            if not self.has_news:
+            if not self.is_out_of_date:
                 continue
             start = trio.current_time()
             try:

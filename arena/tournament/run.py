@@ -1,7 +1,7 @@
-"""One run of a round: a single batch, which plays the missing games, and the last publishing."""
+"""Carries out `arena run`, for one round or for the rounds of a season that are due.
 
-# MERGED:
-# One run of a season: the rounds that are due, in order, and the season's table.
+Each round plays all its missing games under one secret seed, and is then published.
+"""
 
 import time
 from contextlib import suppress
@@ -43,7 +43,7 @@ from arena.tournament.round import Progress, Round, RunOptions, open_round
 from arena.tournament.round_folder import publish_season
 from arena.tournament.stored_round import StoredRound
 
-_TEAMS_S = 0.5
+_TEAMS_S = 0.5  # how often the teams file is polled
 
 
 class RunSummary(NamedTuple):
@@ -88,7 +88,7 @@ def _must_close(tournament: Tournament, options: RunOptions, now: datetime) -> b
 def _wait_for_checks(
     tournament: Tournament, options: RunOptions, now: datetime, progress: Progress
 ) -> None:
-    """Wait until the site has checked the uploads that came in time. It cannot during a run."""
+    """Wait until the site has checked the uploads that came in time, as it cannot during a run."""
     if tournament.registration is None:
         return
     with read_store(None if options.fresh else tournament.store_path) as store:
@@ -119,7 +119,7 @@ def _deadline(
 
 
 def _prepare(stored: StoredRound, options: RunOptions, progress: Progress, now: datetime) -> None:
-    """Make the changes that come before play."""
+    """Begin the round, record its files and teams, and close it if that is due, before any play."""
     tournament, store = stored.tournament, stored.store
     is_cancelling = options.close and stored.plan.policy.has_fixed_schedule
     if stored.state.phase == "pending" and not is_cancelling:
@@ -195,7 +195,7 @@ async def _follow_teams(
 
 
 class SeasonSummary(NamedTuple):
-    """The season's table after a run, and the last round that had games to play."""
+    """The season's standings after a run, and the last round that had games to play."""
 
     board: SeasonBoard
     last: tuple[Tournament, RunSummary] | None
@@ -204,7 +204,7 @@ class SeasonSummary(NamedTuple):
 def run_season(
     season: Season, folder: Path, options: RunOptions, progress: Progress
 ) -> SeasonSummary:
-    """Play the rounds that are due. Those after one that an absent bot holds up must wait."""
+    """Play the rounds that are due, in order. If an absent bot holds one up, later ones wait."""
     if options.close or options.fresh:
         raise ArenaError(
             f"{season.path} is a season: give --close or --fresh with the file of one round."

@@ -1,4 +1,8 @@
-"""One round under `arena serve --play`: when it is due, and keeping it current and published."""
+"""Tracks one round under `arena serve --play`: when it must open, play, publish and close.
+
+The scheduler reads the properties here to decide what to do next. A batch is a stretch of play
+whose games are dealt from one secret seed.
+"""
 
 import time
 from collections.abc import Iterator
@@ -31,13 +35,17 @@ from arena.tournament.scheduler_process import Activity, RoundStatus
 from arena.tournament.stored_round import StoredRound
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 5.0, 300.0
-_ENOUGH_TO_TELL_S = 3.0  # of a batch, before its pace says anything
+_LEAST_SAMPLE_S = 3.0  # a batch must run this long before its time left is estimated
 
-Job = Literal["batch", "analysis"]  # what takes the machine. One round has one at a time
+# Work that needs the whole machine, so only one round has a job at a time.
+Job = Literal["batch", "analysis"]
 
 
 def starts_by_itself(tournament: Tournament) -> bool:
-    """Return whether a round with no `starts_at` plays at once. Teams need time to enter most."""
+    """Return whether a round with no `starts_at` plays without waiting for the organiser.
+
+    A season's round waits. So does one with registration, unless teams can join as it goes on.
+    """
     is_ready = tournament.policy.is_open_ended or tournament.registration is None
     return is_ready and tournament.season is None
 
@@ -46,7 +54,7 @@ def _has_come(moment: datetime | None) -> bool:
     return moment is not None and moment <= datetime.now(UTC)
 
 
-class _Pace(Progress):
+class _TimeEstimate(Progress):
     """Estimates the time that a batch has left."""
 
     def __init__(self) -> None:
@@ -55,7 +63,7 @@ class _Pace(Progress):
 
     def show(self, played: int, planned: int) -> None:
         since, before = self._start = self._start or (time.monotonic(), played)
-        if played > before and (took_s := time.monotonic() - since) > _ENOUGH_TO_TELL_S:
+        if played > before and (took_s := time.monotonic() - since) > _LEAST_SAMPLE_S:
             self.left_s = round(took_s * (planned - played) / (played - before))
 
     def end(self) -> None:
@@ -63,9 +71,10 @@ class _Pace(Progress):
 
 
 class ScheduledRound:
-    """A round of the served file. What has happened to it is in `state`, which its store records.
+    """A round of the served file, and the scheduler's knowledge of it.
 
-    It is open, with its store locked, from its start until it is closed and published.
+    The round is open, with its store locked and `round` set, from its start until it is closed and
+    published. Its recorded `state` is known whether or not it is open.
     """
 
     def __init__(self, tournament: Tournament, reservations: Reservations) -> None:
@@ -79,16 +88,17 @@ class ScheduledRound:
         self.job: Job | None = None
         self.is_elsewhere = False  # an `arena run` holds its store
         self.published_state: RoundState | None = None  # as its folder last showed it
-        self.checks_before_closing: list[str] = []  # teams that a ladder waits for, at this tick
+        # Teams whose uploads must be checked before a ladder can close, found anew at each tick.
+        self.checks_before_closing: list[str] = []
         self._reservations = reservations
-        self._stored_state = RoundState()  # as last read, for while it is not open
+        self._stored_state = RoundState()  # as last read, for use while the round is not open
         self._has_store = False
         self._is_published = True  # its folder needs nothing more, as things stand
         self._error: str | None = None
         self._must_reopen = False  # after an error, nothing in memory is trusted
         self._file_error: str | None = None
-        self._played_before = 0  # games, as its batch began
-        self._stack, self._pace = AsyncExitStack(), _Pace()
+        self._played_before = 0  # the number of games when its last batch began
+        self._stack, self._progress = AsyncExitStack(), _TimeEstimate()
         self._retry_at, self._retry_s = 0.0, _FIRST_RETRY_S
 
     @property
@@ -103,7 +113,7 @@ class ScheduledRound:
 
     @property
     def is_started(self) -> bool:
-        """Whether it is to play whenever it can."""
+        """Whether the organiser, the clock or the file says that it should play."""
         if self.choice is not None:
             return self.choice.action.kind == "start"
         if self.tournament.starts_at is not None:
@@ -118,7 +128,7 @@ class ScheduledRound:
 
     @property
     def is_settled(self) -> bool:
-        """Whether its season's table has all that it will get from it."""
+        """Whether it is cancelled or has its final places, which is all that a season needs."""
         return self.state.phase == "cancelled" or self.state.places is not None
 
     @property
@@ -127,7 +137,7 @@ class ScheduledRound:
 
     @property
     def is_on(self) -> bool:
-        """Whether it may play now, if it has a game that can be played."""
+        """Whether it may play now, provided that it has a game that can be played."""
         is_wanted = self.is_started or self.playback.step is not None
         has_bracket = self.is_seeded or bool(self.round and self.round.format.games_played)
         return is_wanted and has_bracket and self.state.has_games_left
@@ -144,6 +154,7 @@ class ScheduledRound:
 
     @property
     def must_close(self) -> bool:
+        """Whether it is open-ended and its `ends_at` has passed."""
         return self.is_open_ended and _has_come(self.tournament.ends_at)
 
     @property
@@ -172,6 +183,7 @@ class ScheduledRound:
         return trio.current_time() >= self._retry_at
 
     def retry_now(self) -> None:
+        """End the back-off that follows an error or a batch with no games."""
         self._retry_at = 0.0
 
     def _retry_later(self) -> None:
@@ -180,12 +192,12 @@ class ScheduledRound:
 
     @contextmanager
     def surviving_errors(self) -> Iterator[None]:
-        """Catch an error such as a full disk, and have the round opened anew from its store."""
+        """Catch an error such as a full disk, and have the round opened again after a back-off."""
         try:
             yield
         except* (ArenaError, OSError) as group:
             if (error := str(next(leaves(group)))) != self._error:
-                self._pace.say(f"Warning: {self.tournament.name} cannot go on for now: {error}")
+                self._progress.say(f"Warning: {self.tournament.name} cannot go on for now: {error}")
             self._error, self._is_published = error, False
             self._must_reopen = True
             self._retry_later()
@@ -216,12 +228,12 @@ class ScheduledRound:
                 self._has_store, self.is_elsewhere = True, False
                 if not store.state().is_over:
                     refuse_contradictions(tournament, store)
-                stored = StoredRound(tournament, store, self._pace.say, keeps_missing=True)
-                opening = open_round(stored, self.folder, self._pace, self._reservations)
+                stored = StoredRound(tournament, store, self._progress.say, keeps_missing=True)
+                opening = open_round(stored, self.folder, self._progress, self._reservations)
                 round = await stack.enter_async_context(opening)
                 await round.follow(tournament)
                 for warning in likely_mistakes(round.tournament, round.plan, store):
-                    self._pace.say(warning)
+                    self._progress.say(warning)
                 self.round, self.health, self._stack = round, HealthChecker(round), stack.pop_all()
             self._must_reopen, self._file_error = False, None
         return self.round
@@ -245,11 +257,12 @@ class ScheduledRound:
         await self._stack.aclose()
 
     async def reread(self) -> None:
-        """Take in its files and teams. The teams are followed even while its file is broken."""
+        """Record changes in its files and teams. Teams are followed even if its file is broken."""
         if (round := self.round) is None:
             if not self.is_elsewhere:
                 await self.read_store()
-                if not self._has_work:  # so no opening will come to show that all is well again
+                # It will not be opened, which is what otherwise clears the error.
+                if not self._has_work:
                     self._error = None
             return
         if self._must_reopen:
@@ -294,7 +307,7 @@ class ScheduledRound:
         deadline = deadline_of(self.tournament.ends_at, datetime.now(UTC))
         if self.must_close and await self.may_close(deadline):
             await round.change(lambda: decisions.close(round.stored, deadline))
-        if round.folder.has_news or not self._is_published:
+        if round.folder.is_out_of_date or not self._is_published:
             await self._publish(round)
         if self.playback.step and not (self.is_on and round.can_play):
             self._end_step(round)
@@ -308,9 +321,9 @@ class ScheduledRound:
         elif await round.folder.is_published_for_good():
             self._is_published = True
         elif round.plan.analysis and self.state.phase != "pending":
-            # Until the analysis may take every core, it has the lowest priority.
+            # The analysis runs at the lowest priority until it is scheduled as a job.
             self._is_published = False
-            if round.folder.has_news:
+            if round.folder.is_out_of_date:
                 await round.folder.publish()
         else:
             await round.folder.finish(review=False)
@@ -335,7 +348,7 @@ class ScheduledRound:
             self._error = None
             if self.has_played_in_batch or not round.can_play:
                 self._retry_s = _FIRST_RETRY_S
-            elif not is_step:  # each batch adds a secret, so those that get nowhere must be few
+            elif not is_step:  # each batch publishes a seed, so keep those without games few
                 self._retry_later()
         if is_step:
             self._end_step(round)
@@ -354,11 +367,12 @@ class ScheduledRound:
         await self._stack.aclose()
 
     def status(self) -> RoundStatus:
+        """Return what the site shows of the round."""
         status = RoundStatus(
             activity=self._activity(),
             phase=self.state.phase,
             is_started=self.is_started,
-            left_s=self._pace.left_s,
+            left_s=self._progress.left_s,
             is_stepping=self.playback.step is not None,
             showing=self.playback.showing,
             error=self._error or self._file_error,

@@ -1,7 +1,8 @@
-"""Plays whatever is due in a round or a season, and does what the organiser asks.
+"""The scheduler plays whatever is due in a round or a season, and does what the organiser asks.
 
-Only one round plays a batch at a time, so no bot gets more than its concurrency. An open ladder
-gives way to every other round.
+Games are played in batches, each dealt from one secret seed. Only one round plays a batch at a
+time, so no bot gets more requests at once than its concurrency allows. An open-ended round, such as
+a ladder, gives way to every other round.
 """
 
 import gc
@@ -32,7 +33,7 @@ from arena.tournament.round_folder import publish_season
 from arena.tournament.scheduled_round import Job, ScheduledRound
 from arena.tournament.scheduler_process import Requests, Status, Stop
 
-LADDER_BATCH_S = 180.0  # then its secret is revealed, and the next batch has another
+LADDER_BATCH_S = 180.0  # a ladder's batch ends after this long, so that its seed is revealed
 _TICK_S = 0.5
 _log = logging.getLogger("arena")
 
@@ -45,34 +46,37 @@ class Scheduler:
         self._season: Season | None = None
         self._rounds: dict[str, ScheduledRound] = {}  # by slug, in the season's order
         self._reservations = Reservations()
-        self._requested: dict[int, Resource] = {}  # by the site
-        self._held: dict[int, trio.CancelScope] = {}  # those of its requests that have a task
+        # The site's reservations of bots or cores, by number.
+        self._requested: dict[int, Resource] = {}
+        self._held: dict[int, trio.CancelScope] = {}  # those of them that have a task
         self._granted: set[int] = set()
         self._waiting: list[Logged] = []  # the organiser's actions that are yet to be carried out
         self._choices: dict[str, Logged] = {}  # the last start, pause or step, by slug
         self._taken: set[str] = set()  # keys of handled actions, whose outcome may be unlogged
-        self._outcomes: dict[int, tuple[str, bool]] = {}  # those that the log lacks yet
+        # Outcomes that are not yet in the log, by serial.
+        self._outcomes: dict[int, tuple[str, bool]] = {}
         self._batch_ends_at = self._read_at = 0.0
-        self._stamps: object = None  # of the files, as they were last read
-        self._edits: object = None  # the part of those that people and the site change
-        self._settings_stamps: object = None  # of the files that people edit, at the last tick
+        self._stamps: object = None  # the times and sizes of the files, when last read
+        self._edits: object = None  # the same, for the files that people and the site change
+        self._settings_stamps: object = None  # the same, for the tournament files at the last tick
         self._must_reread = True
         self._season_source: object = None  # what the season's own files were last made from
-        self._season_files: tuple[str, ...] | None = None  # None unless that went well
+        # None unless the season's last publishing succeeded.
+        self._season_files: tuple[str, ...] | None = None
         self._publishing_season = trio.Lock()
         self._errors: dict[str, str] = {}  # by the step that failed
         self._status = Status()
-        self._has_news = trio.Event()
+        self._tick_due = trio.Event()
 
     def hear(self, requests: Requests) -> None:
         """Take a message from the site."""
         self._requested = requests.reservations
         self._retry_now(requests.retry)
-        self._look_again()
+        self._reread_soon()
 
-    def _look_again(self) -> None:
+    def _reread_soon(self) -> None:
         self._must_reread = True
-        self._has_news.set()
+        self._tick_due.set()
 
     def _retry_now(self, bots: Iterable[str]) -> None:
         for bot in bots:
@@ -85,10 +89,10 @@ class Scheduler:
         try:
             async with trio.open_nursery() as self._nursery:
                 while True:
-                    self._has_news = trio.Event()
+                    self._tick_due = trio.Event()
                     await self._tick()
                     with trio.move_on_after(_TICK_S):
-                        await self._has_news.wait()
+                        await self._tick_due.wait()
         finally:
             with trio.CancelScope(shield=True):
                 for scheduled in self._rounds.values():
@@ -118,13 +122,13 @@ class Scheduler:
         self._publish_season_if_due()
         self._schedule(must_wait=must_wait)
         self._start_pings()
-        self._tell_site()
+        self._report_status()
 
     def _may_open(self, scheduled: ScheduledRound) -> bool:
-        """Opening a round reads all its games, which must not happen while clocks run."""
+        """Return whether it may be opened now, since reading its games could slow a batch."""
         return self._busy is None or scheduled.is_new
 
-    def _tell_site(self) -> None:
+    def _report_status(self) -> None:
         error = next(iter(self._errors.values()), None)
         if error not in (None, self._status.error):
             _log.warning("Warning: %s", error)
@@ -134,6 +138,7 @@ class Scheduler:
         self._status = status
 
     async def _noting_error(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Run a step, and keep its error for the site's status until the step next succeeds."""
         try:
             await step()
             self._errors.pop(step.__name__, None)
@@ -210,7 +215,7 @@ class Scheduler:
     async def _carry_out_actions(self) -> bool:
         """Carry out the waiting actions, and return whether any must wait for a batch to end.
 
-        Those of one round keep their order, except that a game can always be skipped.
+        The actions on one round keep their order, except that a game can always be skipped.
         """
         held_up: set[str] = set()
         for logged in list(self._waiting):
@@ -265,7 +270,7 @@ class Scheduler:
 
     def _answer_step(self, logged: Logged, outcome: str, is_refusal: bool) -> None:
         self._answer(logged, outcome, is_refusal)
-        self._has_news.set()
+        self._tick_due.set()
 
     async def _log_outcomes(self) -> None:
         """Write the outcomes to the organiser's log, now that the rounds have published them."""
@@ -276,7 +281,7 @@ class Scheduler:
                     organiser.settle(serial, outcome, refused=is_refusal)
 
         if outcomes := dict(self._outcomes):
-            self._tell_site()  # or the page that shows an outcome could show an older status
+            self._report_status()  # or the page that shows an outcome could show an older status
             await trio.to_thread.run_sync(write, outcomes)
             for serial in outcomes:
                 del self._outcomes[serial]
@@ -301,7 +306,7 @@ class Scheduler:
             self._season_source = source
 
     def _schedule(self, *, must_wait: bool) -> None:
-        """Give the machine to a round, or ask the one that has it to end its batch."""
+        """Start the next job if none is running, or ask the running batch to end if it should."""
         rounds, busy = list(self._rounds.values()), self._busy
         must_wait |= any(each.is_elsewhere for each in rounds)
         if busy is None:
@@ -327,13 +332,13 @@ class Scheduler:
         async def work() -> None:
             await (scheduled.play(self._options) if job == "batch" else scheduled.analyse())
             scheduled.job = None
-            self._look_again()
+            self._reread_soon()
 
         scheduled.job, self._batch_ends_at = job, trio.current_time() + LADDER_BATCH_S
         self._nursery.start_soon(work)
 
     def _start_pings(self) -> None:
-        """A ping is a request too, so a bot gets one only while it is in no game and no test."""
+        """Ping the bots that are due, but none that is in a game or a test: a ping is a request."""
         busy = self._busy
         waking = busy.round.bots.waking if busy and busy.round else set()
         for scheduled in self._rounds.values():
@@ -346,7 +351,7 @@ class Scheduler:
             health = scheduled.health
             async with self._reservations.reserve(bot.name):
                 await health.ping(bot)
-            self._has_news.set()
+            self._tick_due.set()
 
     def _follow_reservations(self) -> None:
         """Start a task for each reservation that the site has newly asked for, and end the rest."""
@@ -361,10 +366,10 @@ class Scheduler:
         with scope:
             async with self._reservations.request(resource):
                 self._granted.add(number)
-                self._has_news.set()
+                self._tick_due.set()
                 await trio.sleep_forever()
         self._granted.discard(number)
-        if not isinstance(resource, Shared):  # its team may have mended it
+        if not isinstance(resource, Shared):  # a team has tested this bot, and may have fixed it
             self._retry_now([resource])
 
 

@@ -1,4 +1,8 @@
-"""A round and its store. Every change to a round goes through here, and is stored at once."""
+"""Records every change to a round in its store, and keeps the round's format in step with that.
+
+A batch is a stretch of play whose games are dealt from one secret seed. A round's "terms" are its
+settings, held as a plan with no bots.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -68,16 +72,17 @@ class StoredRound:
         self.tournament, self.store, self._say = tournament, store, say
         self._as_read = tournament  # without the missing bots that `take_in` adds
         self.is_in_a_batch = False
+        # Says which teams, by name, must not join for now.
         self.ignored_teams: Callable[[str], bool] = lambda _: False
         self.entrants: list[Entrant] = []
         self.unavailable: dict[str, Unavailable] = {}
         self.awaited_checks: list[str] = []  # teams whose upload came in time, and has no result
         self._keeps_missing = keeps_missing
-        self._tables_in_play: dict[str, set[Members]] = defaultdict(set)  # by variant
+        self._pairings_in_play: dict[str, set[Members]] = defaultdict(set)  # by variant
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
         self._load_format(make_plan(tournament, store))
         if store.has_unlogged_history():
-            self._adopt()
+            self._start_log_for_old_store()
         store.reveal_seeds(fixed_too=False)  # a killed run may have left its secret
         self._refresh()
 
@@ -93,16 +98,17 @@ class StoredRound:
         self._history = History()
         self._unfollowed: list[StoredGame | Entry] = []
         self.format = resume_format(plan, self.store, self._history)
+        # How often each game was voided.
         self.attempts = Counter(void.scheduled for void in self.store.voids())
 
-    def _adopt(self) -> None:
+    def _start_log_for_old_store(self) -> None:
         is_finished = self.format.is_finished
         with self.store.changing():
             self.store.reveal_seeds(fixed_too=is_finished)
             self.store.record(*events_so_far(self.plan, self.store, is_finished=is_finished))
 
     def _refresh(self) -> None:
-        """Read what the format has yet to learn. Between batches, tell it at once."""
+        """Read what is new to the format. Between batches, also update the format at once."""
         if self.plan.policy.is_open_ended:
             self._unfollowed += self._history.new_steps(self.store)
         if not self.is_in_a_batch:
@@ -112,7 +118,7 @@ class StoredRound:
             self._update_format(plan)
 
     def update_format(self) -> None:
-        """Tell the format of the recorded plan, and a ladder of its new entries and games."""
+        """Give the format the recorded plan, and any new entries and public games."""
         self._update_format(make_plan(self.tournament, self.store))
 
     def _update_format(self, plan: Plan) -> None:
@@ -141,50 +147,51 @@ class StoredRound:
         self.follow_own_change()
 
     def follow(self, tournament: Tournament) -> None:
-        """Record what has changed in the round's files and teams, and see whether that ends it.
+        """Record what has changed in the round's files and teams, and whether it is now finished.
 
-        The caller has made sure that `tournament` does not contradict the played games.
+        The caller must have checked that `tournament` does not contradict the played games.
         """
         self.tournament = self._as_read = tournament
         # A season's finished round closes before the teams are read, so that none can change it.
         self.conclude()
         if self.is_in_a_batch and self.format.is_finished:
-            return  # for the same reason, since it is concluded only as the batch ends
+            return  # likewise, since it can close only when the batch ends
         if self.state.is_over:
             self.take_terms()
         elif self.state.phase != "pending":
             with self.store.changing():
                 self.take_in(self._deadline())
-                self._line_up()
+                self._settle_lineup()
         self._refresh()
         was_finished = self.state.phase == "finished"
         self.conclude()
         if was_finished and self.state.has_games_left:  # a finished round chooses no uploads
             with self.store.changing():
-                self._line_up()
+                self._settle_lineup()
 
     def reload(self) -> None:
-        """Go on after games were voided, which a format cannot unlearn."""
+        """Rebuild the format after games were voided, since a format cannot forget a result."""
         self._load_format(make_plan(self.tournament, self.store))
         self.follow(self._as_read)
 
     def follow_own_change(self) -> None:
-        """Go on after a decision was recorded, with the files as they were last read."""
+        """Update the round after a decision was recorded, with its files as they were last read."""
         self._refresh()
         self.follow(self._as_read)
 
-    def _line_up(self) -> None:
+    def _settle_lineup(self) -> None:
         self._choose_uploads()
         self._note_unavailable()
 
     def _deadline(self) -> Deadline | None:
+        """Return the upload deadline that applies now, if there is one."""
         if not self.state.is_open_ended:
             return self.state.deadline
         ends_at = self.tournament.ends_at
         return Deadline(ends_at, True) if ends_at and ends_at <= datetime.now(UTC) else None
 
     def take_in(self, deadline: Deadline | None) -> None:
-        """Record the round's bots and settings as they are now."""
+        """Record the round's bots and settings as they are now, with uploads up to `deadline`."""
         tournament = self._as_read
         teams, self.awaited_checks = teams_by(tournament, deadline)
         tournament = with_teams(tournament, (t for t in teams if not self.ignored_teams(t.name)))
@@ -192,7 +199,7 @@ class StoredRound:
         played = self.store.bot_names() if has_gaps else set()
         if self.is_in_a_batch:  # any of these may be in its first game
             played |= self.state.active
-            self._note_tables_in_play()
+            self._note_pairings_in_play()
         self.tournament = with_missing_bots(
             tournament, self.state, keeps_missing=self._keeps_missing, played=played
         )
@@ -210,11 +217,11 @@ class StoredRound:
             if event.text:
                 self._say(event.text)
 
-    def _note_tables_in_play(self) -> None:
-        """Note the tables at which this batch may have begun a game, so that all stay selected."""
+    def _note_pairings_in_play(self) -> None:
+        """Note the pairings in which this batch may have begun a game, so they stay selected."""
         for name, part in self.plan.variants.items():
             if self.plan.policy.selects_pairings(part.rules.players):
-                self._tables_in_play[name].update(self.plan.pairings(name))
+                self._pairings_in_play[name].update(self.plan.pairings(name))
 
     def _draw_bracket(self) -> None:
         removed = [bot for bot, why in self.state.departed.items() if why == "removed"]
@@ -225,9 +232,9 @@ class StoredRound:
             self.record(Drawn(seeding=seeding))
 
     def take_terms(self) -> None:
-        """Record the round's settings as they are now, with the tables that its bots then have."""
+        """Record the round's settings as they are now, with the pairings selected for its bots."""
         state = self.state
-        terms = terms_of(self.tournament, self.store, state, self._tables_in_play)
+        terms = terms_of(self.tournament, self.store, state, self._pairings_in_play)
         if terms != state.terms:
             amended = state.terms and self.store.has_games() and amendment(state.terms, terms)
             self.record(Configured(terms=terms), *([amended] if amended else []))
@@ -241,10 +248,10 @@ class StoredRound:
         return sum(len(numbers) for _, members, numbers in self.format.due() if bot in members)
 
     def _choose_uploads(self) -> None:
-        """Fix the upload with which each team plays.
+        """Record the upload with which each team plays.
 
-        On an open ladder a newer one takes its place, but only once that one is placed, so that a
-        team cannot drop an unlucky start.
+        In an open-ended round a newer upload replaces it, but only once it has played its quota of
+        games, so that a team cannot drop an unlucky start.
         """
         state = self.state
         active = state.active.difference(self.awaited_checks)
@@ -254,7 +261,7 @@ class StoredRound:
             folder, chosen = Path(bot.cwd), state.uploads.get(bot.name)
             if chosen is not None:
                 may_change = state.is_open_ended and chosen.upload != folder.name
-                if not may_change or self._is_being_placed(
+                if not may_change or self._must_keep_upload(
                     bot.name, folder.with_name(chosen.upload)
                 ):
                     continue
@@ -262,13 +269,13 @@ class StoredRound:
                 keep_for_good(folder)
             self.record(UploadChosen(bot=bot.name, upload=folder.name, bot_file=stored_bot(bot)))
 
-    def _is_being_placed(self, bot: str, upload: Path) -> bool:
-        """Return whether a ladder has games left for the bot's upload, and that can play them."""
+    def _must_keep_upload(self, bot: str, upload: Path) -> bool:
+        """Return whether the bot's chosen upload is still owed games, and is able to play them."""
         is_owed_games = self.format.is_owed_games(bot)
         return is_owed_games and upload.is_dir() and bot not in self.store.absences()
 
     def _note_unavailable(self) -> None:
-        """Mark as absent the bots that cannot be woken, and tell a ladder who has gone."""
+        """Record as absent the bots that cannot be woken, and store an entry for any that left."""
         self.entrants, self.unavailable = bots_to_play(self.tournament, self.state)
         if not self.state.has_games_left:
             return
@@ -322,13 +329,16 @@ class StoredRound:
         self._refresh()
 
     def end_batch(self) -> None:
-        """Reveal the batch's secret. Call it once no game is in play: it must never deal again."""
-        self._tables_in_play.clear()
+        """Reveal the batch's seed. Call it once no game is in play, since it must deal no more."""
+        self._pairings_in_play.clear()
         self.store.reveal_seeds(fixed_too=False)
         self._refresh()
 
     def _store_entry(self, versions: dict[str, str | None]) -> None:
-        """Store an entry for the bots that have come, gone or changed on an open ladder."""
+        """In an open-ended round, store an entry for the bots that came, went or changed.
+
+        `versions` has the new version of each bot that was just woken, or None if it was absent.
+        """
         if self.state.is_open_ended:
             playing, present = self.state.active - self.unavailable.keys(), self.format.present
             now = {b: v if b in playing else None for b, v in (present | versions).items()}
@@ -378,13 +388,14 @@ def record_teams(rounds: Iterable[Tournament], say: Callable[[str], None]) -> bo
 def changing_teams(
     rounds: Callable[[], Iterable[Tournament]], say: Callable[[str], None]
 ) -> Iterator[None]:
-    """Record in the rounds what is done to the teams file inside. `rounds` reads their files.
+    """Record in the rounds whatever the enclosed code does to the teams file.
 
-    An error in a round is only said, as the teams file has the change and the next run records it.
+    `rounds` loads the rounds. An error in one is only a warning, since the teams file has the
+    change and the next run records it.
     """
 
     with suppress(ArenaError):  # the change may be what mends it
-        record_teams(rounds(), say)  # a store from an earlier release must first learn its bots
+        record_teams(rounds(), say)  # an old release's store must first record its present bots
     yield
     try:
         record_teams(rounds(), say)
