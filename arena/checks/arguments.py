@@ -1,4 +1,7 @@
-"""What the commands that take a bot are told: bots, variants and limits."""
+"""This module reads the command-line arguments that name bots, variants and limits.
+
+`arena check`, `compare`, `play` and `connect` share it.
+"""
 
 import dataclasses
 import os
@@ -36,14 +39,14 @@ from arena.system.errors import ArenaError, did_you_mean, quoted
 from arena.system.text import name_key, shorten
 
 _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+|\[[\da-f:]+\]):\d+(/\S*)?")
-_RUNNERS = {".py": "python", ".js": "node", ".mjs": "node"}
+_INTERPRETERS = {".py": "python", ".js": "node", ".mjs": "node"}
 
 
 @dataclass(frozen=True)
 class Conditions:
     """The terms under which a command plays its bots: a tournament file's, and the options."""
 
-    variants: tuple[Rules, ...]  # none, if none were chosen
+    variants: tuple[Rules, ...]  # empty if none were chosen
     limits: Limits
     ca_pem: str | None = None
     secrets: tuple[str, ...] = ()
@@ -69,7 +72,7 @@ def read_conditions(
     startup_s: float | None,
     sandbox: bool = False,
 ) -> Conditions:
-    """The tournament file's, with what the options override."""
+    """Return the conditions of the tournament file, if any, as overridden by the options."""
     base = Conditions((), DEFAULT_LIMITS)
     if file is not None:
         cup = read_settings(file)
@@ -111,9 +114,10 @@ def read_variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
 
 
 def read_bot(text: str, conditions: Conditions, token_env: str | None = None) -> Entrant:
-    """A URL, `sample:NAME`, a folder with a bot.toml, a command line, or a function to serve.
+    """Return the bot that an argument names, with its token and sandbox.
 
-    Warnings about its bot.toml join those of `conditions`.
+    `text` is a URL, `sample:NAME`, a folder with a bot.toml, a command line, or `FILE.py:FUNCTION`,
+    which is then served over HTTP. Warnings about a bot.toml are added to `conditions.warnings`.
     """
     is_sandboxed = conditions.sandboxes(folder := bot_folder(text))
     if is_sandboxed and folder:
@@ -130,7 +134,7 @@ def read_bot(text: str, conditions: Conditions, token_env: str | None = None) ->
 
 
 def read_function(text: str, conditions: Conditions) -> Function | None:
-    """`FILE.py:FUNCTION`, if `text` has that form."""
+    """Return the function that `text` names, or None if it is not `FILE.py:FUNCTION`."""
     file, _, function = text.rpartition(":")
     if not file.lower().endswith(".py") or not function.isidentifier():
         return None
@@ -148,13 +152,14 @@ def read_function(text: str, conditions: Conditions) -> Function | None:
 
 
 def _served(bot: Function) -> Launched:
+    """Return a bot that serves the function with `arena bot`."""
     # -P keeps the files in the bot's folder from hiding the arena's modules.
     command = ("$PYTHON", "-P", "-m", "arena", "bot", f"{bot.file}:{bot.function}")
     return Launched(name=bot.name, command=command, cwd=str(Path(bot.file).parent))
 
 
 def bot_folder(text: str) -> Path | None:
-    """The folder that `text` names, itself or by its bot.toml."""
+    """Return the folder that `text` names, directly or through its bot.toml, if any."""
     path = Path(text)
     if path.name == "bot.toml" and os.path.isfile(path):  # noqa: PTH113 (never raises)
         return path.parent
@@ -176,12 +181,12 @@ def _entrant(text: str, warnings: list[str]) -> Entrant:
         return read_bot_folder(folder, warnings)
     command = split_command(text)
     if len(command) == 1:
-        _refuse_slips(command[0])
+        _refuse_non_command(command[0])
     return Launched(name=shorten(text.strip(), 80), command=command)
 
 
-def _refuse_slips(word: str) -> None:
-    """One word that cannot be a command was meant as something else."""
+def _refuse_non_command(word: str) -> None:
+    """Raise a helpful error if a one-word command is not a program that can be run."""
     if _BARE_ADDRESS.fullmatch(word):
         raise ArenaError("a bot's URL must start with http:// or https://. Add that.")
     if shutil.which(word):
@@ -189,12 +194,14 @@ def _refuse_slips(word: str) -> None:
     if word.lower() in SAMPLE_BOTS:
         raise ArenaError(f'there is no folder "{word}". For the sample bot, give sample:{word}')
     if os.path.isfile(word):  # noqa: PTH113 (never raises)
-        if runner := _RUNNERS.get(Path(word).suffix):
-            advice = f'give the command that starts {word}, in quotes: "{runner} {word}"'
-            function = f". Or name its function, as in {word}:choose" if runner == "python" else ""
+        if interpreter := _INTERPRETERS.get(Path(word).suffix):
+            advice = f'give the command that starts {word}, in quotes: "{interpreter} {word}"'
+            function = (
+                f". Or name its function, as in {word}:choose" if interpreter == "python" else ""
+            )
             raise ArenaError(advice + function)
-        if slips := explain_command([word], Path.cwd(), None):
-            raise ArenaError(f"{slips}.")
+        if problem := explain_command([word], Path.cwd(), None):
+            raise ArenaError(f"{problem}.")
     raise ArenaError(
         f'"{shorten(word, 200)}" is no folder and no program. Give a URL, sample:NAME, a folder '
         'with a bot.toml, FILE.py:FUNCTION, or a command in quotes, such as "node bot.js".'
@@ -202,9 +209,10 @@ def _refuse_slips(word: str) -> None:
 
 
 def _token(variable: str | None) -> str | None:
+    """Return the token in an environment variable, or None if no variable is named."""
     if variable is None:
         return None
-    # The message leaves the name out, because the usual slip is to give the token itself.
+    # The message leaves the name out, because the usual mistake is to give the token itself.
     if not (token := os.environ.get(variable, "")).strip():
         raise ArenaError(
             "the environment variable for the token is not set, or is empty. Set it, and give "

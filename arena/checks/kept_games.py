@@ -1,4 +1,7 @@
-"""The games that `arena compare --out` keeps, and whether a later one may go on from them."""
+"""This module keeps the games of `arena compare --out`, so that a later run can resume.
+
+The games are reused only if the seed, the variants, the limits and both bots are unchanged.
+"""
 
 import hashlib
 import os
@@ -32,14 +35,14 @@ from arena.system.text import counted
 
 
 class _Terms(Struct):
-    """What the kept games depend on."""
+    """The digests of everything that the kept games depend on."""
 
-    parts: dict[str, str]  # a digest of each, by the words that name it
-    files: dict[str, str | None]  # the digests of those that a function has read
+    parts: dict[str, str]  # by the name that a notice gives each, such as "the seed"
+    files: dict[str, str | None]  # by path, for the files that a function has read
 
 
 class KeptGames:
-    """A comparison's published folder, and its store, which is private and so lies beside it."""
+    """A comparison's published folder, and its private store in a folder beside that."""
 
     def __init__(
         self,
@@ -48,7 +51,11 @@ class KeptGames:
         private: Mapping[Path, str],
         say: Callable[[str], object],
     ) -> None:
-        """`private` describes the tournament's files, if any, which `folder` must not hold."""
+        """Open the store, or raise `ArenaError` if `folder` is not safe to publish to.
+
+        `report` is the path of the JSON report. `private` has the tournament's files, if any, which
+        `folder` must not contain.
+        """
         own = comparison_folder(folder)
         prepare_to_publish(folder, private, say)
         if os.path.lexists(folder / LEADERBOARD_FILE) and not (own / COMPARISON_STORE).exists():
@@ -76,14 +83,15 @@ class KeptGames:
         self.luck.read_on()
 
     def describe(self, bot: Entrant | Function) -> object:
-        """All that can be known of a bot's code before it runs."""
+        """Return a value that changes when a bot's code does, as far as is known before it runs."""
         if isinstance(bot, Hosted):
             return bot.url
         if isinstance(bot, Function):
             return bot.file, bot.function
         if isinstance(bot, Sample):
             return bot.sample
-        # A command line runs in ".", of which it may use any part.
+        # A bot's own folder is hashed whole. A command line runs in the current folder, which may
+        # hold anything, so only the files that it names are hashed.
         files = (
             self._files_in(cwd) if (cwd := Path(bot.cwd)).is_absolute() else map(Path, bot.command)
         )
@@ -101,7 +109,7 @@ class KeptGames:
     def resume(
         self, parts: Mapping[str, object], versions: Mapping[str, str | None], seed: str
     ) -> list[FinishedGame]:
-        """The kept games, in order, unless any of `parts` has changed since they were played."""
+        """Return the kept games in order, or start over if anything they depend on has changed."""
         digests = {name: _digest(msgspec.json.encode(part)) for name, part in parts.items()}
         terms = _Terms({}, {})
         with suppress(OSError, msgspec.DecodeError):
@@ -133,6 +141,7 @@ class KeptGames:
         return games
 
     def note_files(self, files: Collection[str]) -> None:
+        """Record the digests of files that a function has read, so that `resume` notices edits."""
         if new := [path for path in files if path not in self._terms.files]:
             self._terms.files |= {path: _digest_of(Path(path)) for path in new}
             self._save_terms()
@@ -144,7 +153,7 @@ class KeptGames:
         self._store.add_games(games, match)
 
     def publish(self, match: Match) -> None:
-        """Does nothing if the bots never came up, so that the folder stays as it was."""
+        """Write the published folder. If the bots never came up, leave it as it was."""
         plan = Plan(
             name="NEW against OLD",
             deals="paired",

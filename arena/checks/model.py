@@ -1,4 +1,4 @@
-"""What a check is asked to do, and what it finds."""
+"""This module defines the settings of `arena check`, and the report that it produces."""
 
 from typing import Literal
 
@@ -20,18 +20,23 @@ class StrengthFloor(Struct, frozen=True, kw_only=True):
 
 
 class CheckSettings(Struct, frozen=True, kw_only=True):
-    variants: tuple[Rules, ...] = ()  # none: every preset, and positions at a table of six
+    """The settings of one check."""
+
+    variants: tuple[Rules, ...] = ()  # if empty, the games are of every preset
     limits: Limits = DEFAULT_LIMITS
     games: int = 4  # per variant
     seed: str = "check"
     # Counted from when the bot is present. A request in flight is still awaited.
     time_limit_s: float = 120
     floors: tuple[StrengthFloor, ...] = ()
-    secrets: tuple[str, ...] = ()  # other people's, which a launched bot must not inherit
+    secrets: tuple[str, ...] = ()  # other people's secrets, which a launched bot must not inherit
 
 
 class Finding(Struct, frozen=True):
-    """Its text may quote the bot, so whoever shows it must escape it. It holds no token."""
+    """The outcome of one step of a check.
+
+    Its text may quote the bot, so whoever shows it must escape it.
+    """
 
     status: Status
     detail: str  # what happened, and for a fault what to change
@@ -43,12 +48,16 @@ class Finding(Struct, frozen=True):
 
 
 class Step(Finding, frozen=True, kw_only=True):
+    """A finding together with the step that produced it. Secrets are removed from its text."""
+
     name: str
     title: str
     seconds: float
 
 
 class CheckLatency(Struct, frozen=True):
+    """The number of timed requests in a check, and their latencies in milliseconds."""
+
     requests: int
     p50: float
     p99: float

@@ -1,9 +1,8 @@
-"""The steps that send single requests, and the requests that each sends."""
+"""This module builds the requests with which `arena check` probes a bot in awkward positions.
 
-# MERGED:
-# Awkward positions, found by playing odd games.
-#
-# So each is legal, comes with its true history, and exists only in variants that can reach it.
+Each position is found by playing games with a simple policy. So it is legal, comes with its true
+history, and exists only in the variants that can reach it. `PROBES` lists the steps that use them.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,35 +19,42 @@ from arena.rules.variants import Style
 
 _MOST_GAMES, _MOST_MOVES = 40, 4000
 
-# None forfeits the game for the seat to play.
+# A policy chooses the move of the seat to play, or returns None to make it forfeit.
 Policy = Callable[[Game], Move | None]
 
 
 def eager(game: Game) -> Move:
+    """Choose the first legal move, which is a play whenever one is possible."""
     return game.legal_moves()[0]
 
 
 def _miser(game: Game) -> Move:
-    """Plays only when it must, keeps its wilds, and heaps up one discard pile."""
+    """Play only when forced to, keep the wilds, and heap up one discard pile."""
     discards = [move for move in game.legal_moves() if isinstance(move, Discard)]
     return max(discards, key=lambda move: move.card, default=game.legal_moves()[-1])
 
 
 def _quitter(game: Game) -> Move | None:
+    """Play eagerly, but have seat 1 forfeit once every seat has had a turn."""
     quits = game.seat == 1 and game.turns > game.rules.players
     return None if quits else eager(game)
 
 
 @dataclass(frozen=True)
 class Search:
+    """A recipe for finding one kind of position: how to play, and how to score positions."""
+
     policy: Policy
-    # 0 for a position that will not do. The search ends at 1, or else takes the best it saw.
+    # 0 means that the position is useless. The search stops at 1, or else takes the best it saw.
     merit: Callable[[Transcript], float]
     applies: Callable[[Rules], bool] = lambda _: True
 
 
 def find(search: Search, rules: Rules, seed: str, label: str) -> Transcript | None:
-    """A game that stands at such a decision. `label` sets its id and cards apart from others."""
+    """Return a game that stands at the best position that the search finds, or None.
+
+    Searches with different labels get different game ids and cards.
+    """
     found = _best_moment(search, rules, seed, label) if search.applies(rules) else None
     if found is None:
         return None
@@ -61,6 +67,7 @@ def find(search: Search, rules: Rules, seed: str, label: str) -> Transcript | No
 
 @lru_cache(maxsize=1024)
 def _best_moment(search: Search, rules: Rules, seed: str, label: str) -> tuple[Deal, int] | None:
+    """Return the deal that has the best position, and how many actions lead to it."""
     best, found, moves = 0.0, None, 0
     for number in range(_MOST_GAMES):
         dealt = deal(seed, rules.name, (label,), number, 0, paired=False)
@@ -153,11 +160,14 @@ EVERY_SEAT = tuple(_seated_at(seat) for seat in range(6))
 
 @dataclass(frozen=True)
 class Question:
+    """A move request to send to the bot, with the game by which to judge its reply."""
+
     body: bytes
-    game: Game  # as it stands at the request, to judge the reply by
+    game: Game  # as it stands at the request
 
 
 def question(transcript: Transcript, limits: Limits, fault: LastFault | None = None) -> Question:
+    """Return the question for the seat to play."""
     request = transcript.move_request(limits.move_ms, limits.bank_ms, fault)
     return Question(msgspec.json.encode(request), transcript.game.copy())
 
@@ -179,7 +189,7 @@ def _with_unknown_fields(transcript: Transcript, limits: Limits) -> Iterator[Que
 
 
 def _then_a_fault(transcript: Transcript, limits: Limits) -> Iterator[Question]:
-    """The next request of a seat for which the referee had to stand in."""
+    """Yield a request, and then that seat's next one as if its reply had been a fault."""
     game, seat, step = transcript.game, transcript.game.seat, transcript.game.step
     yield question(transcript, limits)
     while game.outcome is None:
@@ -192,14 +202,17 @@ def _then_a_fault(transcript: Transcript, limits: Limits) -> Iterator[Question]:
 
 @dataclass(frozen=True)
 class Probe:
+    """A step of the check that sends the bot single requests from one kind of position."""
+
     name: str
     title: str
-    fix: str
+    fix: str  # the advice for a bot that fails it
     searches: tuple[Search, ...]
-    script: Callable[[Transcript, Limits], Iterator[Question]] = _once
+    script: Callable[[Transcript, Limits], Iterator[Question]] = _once  # what to ask of a position
     style: Style | None = None  # the style that this step is about
 
     def questions(self, variants: Sequence[Rules], seed: str, limits: Limits) -> list[Question]:
+        """Return the step's requests, for each variant in which its position arises."""
         found = [
             find(search, rules, seed, f"{self.name} {number}")
             for rules in variants

@@ -1,4 +1,4 @@
-"""Keeps secrets out of reports. Error pages and logs like to repeat a request's headers."""
+"""This module removes secrets from text, since error pages and logs often repeat headers."""
 
 import json
 import re
@@ -6,11 +6,12 @@ from collections.abc import Iterable
 
 from arena.bots.entrant import Entrant, Hosted
 
-# Text gets shortened on its way here, so this much of a secret counts as the secret.
+# Text may have been cut in the middle of a secret, so any piece of this length is hidden too.
 _PIECE = 8
 
 
 def secrets_of(entrant: Entrant) -> list[str]:
+    """Return a bot's token, and any login or long query value in its URL."""
     secrets = [entrant.token or ""]
     if isinstance(entrant, Hosted):
         from arena.bots.http.endpoint import Endpoint  # slow to import
@@ -23,6 +24,7 @@ def secrets_of(entrant: Entrant) -> list[str]:
 
 
 def redacted(text: str, secrets: Iterable[str]) -> str:
+    """Return `text` with "[token]" in place of each secret, plain or JSON-escaped."""
     hidden = bytearray(len(text))
     for secret in secrets:
         for form in (secret, json.dumps(secret)[1:-1]):

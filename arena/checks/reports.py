@@ -1,4 +1,8 @@
-"""Reports of a check or a comparison: for a terminal, for GitHub Actions, and as JUnit XML."""
+"""This module formats the result of a check or a comparison.
+
+The formats are text for a terminal, annotations and a job summary for GitHub Actions, and JUnit
+XML. The text may quote a bot, so each format escapes it.
+"""
 
 import json
 import re
@@ -18,15 +22,26 @@ _MARKS: dict[Status, tuple[str, str | None]] = {
     "skipped": ("skip", None),
 }
 _HISTORY_SHOWN = 4
+_LEVELS: dict[Status, str] = {"fail": "error", "warning": "warning"}
+_RESULTS: dict[Status, str] = {
+    "pass": "passed",
+    "warning": "**warning**",
+    "fail": "**FAILED**",
+    "skipped": "skipped",
+}
 
 
 def inert(text: str) -> str:
-    """CI runners obey a line that starts with ::, and ##[...] anywhere in one."""
+    """Return text that a CI runner cannot mistake for a command.
+
+    Runners obey a line that starts with `::`, and `##[...]` anywhere in a line.
+    """
     text = re.sub(r"##(?=\w*\[)", "# #", printable_lines(text))
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text)
 
 
 def step_lines(step: Step, *, with_evidence: bool) -> str:
+    """Return one step as the terminal shows it."""
     mark, colour = _MARKS[step.status]
     first, *more = step.detail.split("\n")
     lines = [f"{printable(step.name):<19} {first}", *more]
@@ -38,6 +53,7 @@ def step_lines(step: Step, *, with_evidence: bool) -> str:
 
 
 def evidence_lines(step: Step, *, whole: bool) -> list[str]:
+    """Return a step's request, reply and log. Unless `whole`, the first two are shortened."""
     lines = []
     if step.request is not None:
         lines.append(f"request: {step.request if whole else _abridged(step.request)}")
@@ -49,13 +65,14 @@ def evidence_lines(step: Step, *, whole: bool) -> list[str]:
 
 
 def _abridged(request: str) -> str:
-    """Still a request that can be sent, but with only the end of a long history."""
+    """Return the request with only the end of its history. It can still be sent to a bot."""
     fields = json.loads(request)
     fields["history"] = fields["history"][-_HISTORY_SHOWN:]
     return json.dumps(fields, separators=(",", ":"))
 
 
 def totals(report: Report) -> str:
+    """Return how many steps passed, failed, warned and were skipped, in words."""
     parts = [f"{counted(report.count('pass'), 'step')} passed"]
     if failed := report.count("fail"):
         parts.append(f"{failed} failed")
@@ -67,11 +84,13 @@ def totals(report: Report) -> str:
 
 
 def verdict_line(report: Report) -> str:
+    """Return the last line of a check's output."""
     word = "Passed" if report.passed else "Failed"
     return inert(f"{word}: {printable(report.bot)} ({totals(report)})")
 
 
 def comparison_text(result: Comparison) -> str:
+    """Return a comparison's result as the terminal shows it."""
     lines = [_side_text("NEW", result.new), _side_text("OLD", result.old)]
     if result.score is not None:
         lines += [
@@ -131,16 +150,8 @@ def _verdict(result: Comparison) -> str:
     return f"Inconclusive: the games ran out first. {advice}"
 
 
-_LEVELS: dict[Status, str] = {"fail": "error", "warning": "warning"}
-_RESULTS: dict[Status, str] = {
-    "pass": "passed",
-    "warning": "**warning**",
-    "fail": "**FAILED**",
-    "skipped": "skipped",
-}
-
-
 def annotations(report: Report) -> Iterator[str]:
+    """Yield a GitHub Actions workflow command for each failure and warning."""
     for step in report.steps:
         if level := _LEVELS.get(step.status):
             title = _escaped(f"{report.bot}: {step.name}", "%\n:,")
@@ -153,6 +164,7 @@ def _escaped(text: str, marks: str) -> str:
 
 
 def step_summary(report: Report) -> str:
+    """Return the Markdown for the summary of a GitHub Actions job."""
     lines = [
         f"### {'Passed' if report.passed else 'Failed'}: {markdown_text(report.bot)}",
         "",
@@ -175,6 +187,7 @@ def step_summary(report: Report) -> str:
 
 
 def junit_xml(report: Report) -> bytes:
+    """Return a JUnit XML report, with a test case for each step."""
     # `printable` spells out every character that XML cannot hold.
     bot = printable(report.bot)
     figures = {
@@ -190,17 +203,17 @@ def junit_xml(report: Report) -> bytes:
         case = SubElement(suite, "testcase", classname=bot, name=name, time=f"{step.seconds:.3f}")
         if step.status == "fail":
             failure = SubElement(case, "failure", message=message, type=step.fault or "failure")
-            failure.text = _account(step)
+            failure.text = _case_text(step)
         elif step.status == "skipped":
             SubElement(case, "skipped", message=message)
         else:
-            SubElement(case, "system-out").text = _account(step)
+            SubElement(case, "system-out").text = _case_text(step)
     indent(root)
     xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return xml + b"\n"
 
 
-def _account(step: Step) -> str:
+def _case_text(step: Step) -> str:
     lines = [f"warning: {step.detail}" if step.status == "warning" else step.detail]
     lines += [f"fix: {step.fix}"] if step.fix else []
     return printable_lines("\n".join([*lines, *evidence_lines(step, whole=True)]))

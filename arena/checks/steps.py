@@ -1,4 +1,8 @@
-"""The steps about the bot's server: its hello, connections, concurrency and latency."""
+"""This module has the steps of `arena check` that need more than one position's request.
+
+The first steps test the bot's server: its hello, its connections, its latency and its concurrency.
+The others play whole games. Each step returns a `Finding`.
+"""
 
 import json
 import math
@@ -39,12 +43,21 @@ _HELLO_FIELDS: dict[str, tuple[Any, str]] = {
     "requests_per_minute": (int, "a whole number from 1 up"),
     "game_over": (bool, "true or false"),
 }
-# A delayed acknowledgement takes 40 ms on Linux, and longer elsewhere.
+# Nagle's algorithm makes a reply wait for a delayed ACK: 40 ms on Linux, and longer elsewhere.
 _STALL_S, _SLOWEST_WORTH_TIMING_S = 0.03, 0.3
-_NEAR_THE_LIMIT = 0.5
+_NEAR_THE_LIMIT = 0.5  # a 99th percentile above this share of move_ms gets a warning
+_MOST_AT_ONCE, _BURSTS = 32, 3
+# Quicker replies than this lose nothing by waiting in line.
+_SLOW_S = 0.02
+_CONCURRENCY_FIX = (
+    "Keep no game's state in globals, and serve connections side by side (in http.server, use "
+    "ThreadingHTTPServer). Or advertise less concurrency."
+)
+_MOST_GAMES_AT_ONCE = 32
 
 
 async def hello(subject: Subject) -> Finding:
+    """Test the bot's answer to a GET, in which it may describe itself."""
     reply = await _send(HttpSession(subject.ready.endpoint), None, _HELLO_S, close=True)
     if reply is None:
         return Finding(
@@ -73,6 +86,7 @@ async def hello(subject: Subject) -> Finding:
 
 
 async def connection(subject: Subject, rules: Rules) -> Finding:
+    """Test that the bot keeps connections alive, and that replies on them do not stall."""
     endpoint = subject.ready.endpoint
     if endpoint.proxy:
         return Finding("skipped", "a proxy hides the bot's connections")
@@ -102,7 +116,7 @@ async def connection(subject: Subject, rules: Rules) -> Finding:
             )
         if first > _SLOWEST_WORTH_TIMING_S:
             return Finding("pass", "kept alive")
-        # The stall spares a new connection, which is how it differs from a bot that thinks.
+        # A new connection never stalls, which tells a stall apart from a bot that thinks slowly.
         reused = [await seconds(close=number == 4) for number in range(5)]
         fresh = [first, *[await seconds(close=True) for _ in range(3)]]
     finally:
@@ -122,6 +136,7 @@ async def connection(subject: Subject, rules: Rules) -> Finding:
 async def _send(
     session: HttpSession, body: bytes | None, wait_s: float, *, close: bool = False
 ) -> Response | None:
+    """Send a POST of `body`, or a GET if it is None. Return None if no whole reply comes."""
     try:
         with trio.move_on_after(wait_s):
             return await session.send(body)
@@ -134,6 +149,7 @@ async def _send(
 
 
 async def latency(subject: Subject) -> Finding:
+    """Judge the reply times of all the steps so far."""
     move_ms = subject.limits.move_ms
     if (ms := subject.latency()) is None:
         return Finding("skipped", "no reply was timed")
@@ -151,34 +167,26 @@ async def latency(subject: Subject) -> Finding:
     return Finding("pass", detail)
 
 
-_MOST_AT_ONCE, _ROUNDS = 32, 3
-# Quicker replies than this lose nothing by waiting in line.
-_SLOW_S = 0.02
-_FIX = (
-    "Keep no game's state in globals, and serve connections side by side (in http.server, use "
-    "ThreadingHTTPServer). Or advertise less concurrency."
-)
-
-
 async def concurrency(subject: Subject, rules: Rules, settings: CheckSettings) -> Finding:
+    """Test that the bot can serve as many requests at once as it advertises."""
     ready = subject.ready
     if (count := min(ready.concurrency, _MOST_AT_ONCE)) == 1:
         return Finding("skipped", "the bot takes one request at a time")
-    rounds = _Rounds(subject, rules, settings)
-    # The referee would queue a launched bot's requests, and then they would never meet.
+    bursts = _Bursts(subject, rules, settings)
+    # The referee limits a launched bot's requests to the cores, so they might never overlap.
     await subject.connect(ready, launched=False)
     try:
-        alone = await rounds.seconds(1)
-        if ready.launched:  # nor would it send more than this machine can work off in time
+        alone = await bursts.seconds(1)
+        if ready.launched:  # but send no more than this machine can serve within the deadline
             count = min(count, max(2, int(subject.limits.deadline_s / 2 / max(*alone, _SLOW_S))))
-        together = min(await rounds.seconds(count))
+        together = min(await bursts.seconds(count))
     except* Stopped:
         raise Stopped from None
     finally:
         # After a fault it gets one request at a time, so that later steps fail on their own.
-        await subject.connect(ready, concurrency=1 if rounds.fault else ready.concurrency)
-    if rounds.fault:
-        return rounds.fault
+        await subject.connect(ready, concurrency=1 if bursts.fault else ready.concurrency)
+    if bursts.fault:
+        return bursts.fault
     if min(alone) > _SLOW_S and together > (usual := statistics.median(alone)) * (1 + count) / 2:
         return Finding(
             "warning",
@@ -189,15 +197,17 @@ async def concurrency(subject: Subject, rules: Rules, settings: CheckSettings) -
     return Finding("pass", f"{count} requests at once")
 
 
-class _Rounds:
+class _Bursts:
+    """Timed bursts of simultaneous requests, and the first fault that they met."""
+
     def __init__(self, subject: Subject, rules: Rules, settings: CheckSettings) -> None:
         self.fault: Finding | None = None
         self._subject, self._rules, self._settings = subject, rules, settings
 
     async def seconds(self, count: int) -> list[float]:
-        """How long `count` requests at once take, in each of a few rounds. A fault ends them."""
-        times = [math.inf] * _ROUNDS
-        for number in range(_ROUNDS):
+        """Return how long each of a few bursts of `count` requests takes. A fault ends them."""
+        times = [math.inf] * _BURSTS
+        for number in range(_BURSTS):
             if self.fault is None:
                 questions = self._questions(f"concurrency {count} {number}", count)
                 start = trio.current_time()
@@ -214,8 +224,8 @@ class _Rounds:
         findings: list[Finding | None] = [None] * len(questions)
 
         async def ask(number: int) -> None:
-            # A request that is alone can have met no other.
-            hint = _FIX if len(questions) > 1 else ""
+            # A fault in a lone request cannot be caused by concurrency.
+            hint = _CONCURRENCY_FIX if len(questions) > 1 else ""
             finding = await self._subject.first_fault([questions[number]], hint)
             if finding and hint and finding.fault == "timeout":  # it may have waited in line
                 finding = replace(finding, fix=hint)
@@ -227,13 +237,10 @@ class _Rounds:
         return next(filter(None, findings), None)
 
 
-_MOST_GAMES_AT_ONCE = 32
-
-
 async def whole_games(
     subject: Subject, referee: Referee, rules: Rules, settings: CheckSettings
 ) -> Finding:
-    """The bot takes each seat in turn, and the house the others, as no bot ever meets itself."""
+    """Play whole games, with the bot in each seat in turn and a sample bot in the others."""
     records: dict[int, GameRecord] = {}
 
     async def play_games(numbers: Iterator[int]) -> None:
@@ -266,6 +273,7 @@ async def whole_games(
 
 
 async def closing_message(subject: Subject, rules: Rules, settings: CheckSettings) -> Finding:
+    """Test that the bot survives the "game_over" message, if its hello asks for that."""
     transcript = find(OPENING, rules, settings.seed, "game over")
     if not subject.ready.hello.game_over or transcript is None:
         return Finding("skipped", "the bot's hello does not ask for it")
@@ -294,7 +302,7 @@ async def strength(
     supervisors: Supervisors,
     settings: CheckSettings,
 ) -> tuple[Finding, float | None]:
-    """The bot, which is the first of `entrants`, plays the last. Also returns its score."""
+    """Play the first of `entrants` against the last, and return the finding and its score."""
     variants, opponent = settings.variants or (PRESETS["classic"],), floor.against.name
     names = entrants[0].name, entrants[-1].name
     match = Match(names, variants, math.ceil(floor.games / 2) * len(variants))

@@ -1,1 +1,4 @@
-"""One game: admission, the clock, faults and the record."""
+"""This package referees single games: it asks the bots, times them, and records the result.
+
+Start reading at `referee.py`.
+"""

@@ -1,4 +1,9 @@
-"""How many requests one referee has in flight. They wait their turn before any clock starts."""
+"""This module limits how many requests one referee has in flight.
+
+A request waits here before the bot's clock starts. The limits keep each bot within its concurrency,
+keep the referee from timing more replies than it can read promptly, and keep the bots that run on
+this machine from competing for its cores.
+"""
 
 from collections import deque
 from collections.abc import Awaitable, Iterator, Sequence
@@ -8,68 +13,74 @@ from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_resch
 
 from arena.system.listening import most_open_files
 
-REFEREE_MS_PER_REQUEST = 0.15
+REFEREE_MS_PER_REQUEST = 0.15  # about how much CPU time the referee spends on one request
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 128
-_QUICK_PER_CORE = 8
-_CROWD = 8
+_QUICK_PER_CORE = 8  # requests in flight to quick bots
+_CROWD = 8  # with more requests in flight than this, they are sent and timed in groups
 # A bot on this machine is quick while its recent replies take under this share of move_ms.
 _QUICK_SHARE, _RECENT_WEIGHT = 0.05, 0.3
 
 
 class _Limit:
-    """A fair semaphore that can be resized. trio's would add a tenth to a request's CPU time."""
+    """A first-come, first-served semaphore that can be resized.
+
+    Callers take a free place by adding to `taken` themselves. trio's own semaphore would add a
+    tenth to a request's CPU time.
+    """
 
     def __init__(self, most: int) -> None:
         self.most, self.taken = most, 0
-        self._waiting: deque[Task] = deque()
+        self.waiting: deque[Task] = deque()
 
     def wait(self) -> Awaitable[None]:
-        """For a task that found it full. Once this returns, one has been taken for that task."""
-        self._waiting.append(task := current_task())
+        """Wait in line for a place. When this returns, the place has been taken for the caller."""
+        self.waiting.append(task := current_task())
 
         def stop_waiting(_: object) -> Abort:
-            self._waiting.remove(task)
+            self.waiting.remove(task)
             return Abort.SUCCEEDED
 
         return wait_task_rescheduled(stop_waiting)  # noqa: ASYNC105
 
-    def give_back(self, count: int = 1) -> None:
-        self.taken -= count
-        while self._waiting and self.taken < self.most:
+    def admit_waiting(self) -> None:
+        """Give the free places to the tasks that have waited longest."""
+        while self.waiting and self.taken < self.most:
             self.taken += 1
-            reschedule(self._waiting.popleft())
+            reschedule(self.waiting.popleft())
 
     def resize(self, most: int) -> None:
         self.most = most
-        self.give_back(0)
+        self.admit_waiting()
 
 
 class Capacity:
-    """What all the bots of one referee share."""
+    """The limits that all the bots of one referee share."""
 
     def __init__(self, move_ms: int, cores: int) -> None:
-        # If all replies arrive at once, the last is read within a tenth of the move's time.
+        # Even if this many replies arrive at once, the last is read within a tenth of move_ms.
         timeable = int(move_ms / 10 / REFEREE_MS_PER_REQUEST)
         self.most_in_flight = max(
             _FEWEST_IN_FLIGHT, min(_MOST_IN_FLIGHT, timeable, most_open_files() // 4)
         )
         self.in_flight = _Limit(self.most_in_flight)
         self.quick_s, self.cores = _QUICK_SHARE * move_ms / 1000, cores
-        # Of the bots on this machine, each that thinks gets a core. Those that answer at once
-        # may share the cores only while none is thinking.
+        # These two limit the bots that run on this machine. A request to one that takes time to
+        # think gets a whole core. Quick ones may share the cores only while no bot is thinking.
         self.thinking = _Limit(cores)
         self.quick = _Limit(_QUICK_PER_CORE * cores)
 
     @property
     def is_crowded(self) -> bool:
+        """Whether so many requests are in flight that work on one game could delay another."""
         return self.in_flight.taken > _CROWD
 
-    def make_room_for_thinkers(self) -> None:
+    def resize_quick_limit(self) -> None:
+        """Allow only one request to a quick bot for as long as any other bot is thinking."""
         self.quick.resize(1 if self.thinking.taken else _QUICK_PER_CORE * self.cores)
 
 
 class Admission:
-    """One bot's share of the capacity."""
+    """The limits that a request to one bot must pass before it is sent."""
 
     def __init__(self, capacity: Capacity, slots: int, *, shares_cores: bool) -> None:
         self._capacity = capacity
@@ -84,7 +95,7 @@ class Admission:
             self._if_quick = [own, capacity.quick, capacity.in_flight]
 
     async def enter(self) -> Sequence[_Limit]:
-        """Waits until one more request may be sent. Give the result to `leave`."""
+        """Wait until one more request may be sent, and return the limits to pass to `leave`."""
         capacity = self._capacity
         limits = self._if_quick if self._recent_s < capacity.quick_s else self._if_thinking
         for limit in limits:
@@ -97,23 +108,29 @@ class Admission:
                 self.leave(limits[: limits.index(limit)])
                 raise
         if limits is not self._if_quick:
-            capacity.make_room_for_thinkers()
+            capacity.resize_quick_limit()
         return limits
 
     def leave(self, limits: Sequence[_Limit]) -> None:
+        """Free the places that `enter` took."""
         for limit in limits:
-            limit.give_back()
+            limit.taken -= 1
+            if limit.waiting:  # most requests can skip the call
+                limit.admit_waiting()
         if limits is not self._if_quick:
-            self._capacity.make_room_for_thinkers()
+            self._capacity.resize_quick_limit()
 
     def note_latency(self, seconds: float) -> None:
+        """Update the moving average that decides whether the bot counts as quick."""
         self._recent_s += _RECENT_WEIGHT * (seconds - self._recent_s)
 
     @contextmanager
     def holding_free_slots(self) -> Iterator[None]:
+        """Inside the block, keep new requests out of the bot's slots that are free now."""
         free = self._own.most - self._own.taken
         self._own.taken += free
         try:
             yield
         finally:
-            self._own.give_back(free)
+            self._own.taken -= free
+            self._own.admit_waiting()

@@ -1,9 +1,10 @@
-"""The one rule that decides whether a failure was the bot's or the arena's.
+"""This module decides whether a failed request was the bot's fault or the arena's.
 
 A failure is the bot's unless a part of the arena failed while the bot was being asked. The arena's
-parts are the referee with its machine, and each process of ours between the referee and the bot.
-A failure of the arena costs no strike. The request is sent again, and if that cannot be done, the
-game is played again. Whatever a bot could bring about or fake is excused only so many times.
+parts are the referee with its machine, and each of our processes between the referee and the bot. A
+failure of the arena costs the bot no strike: the request is sent again, or if that cannot be done,
+the game is played again. Any failure that a bot could cause or fake is excused only a limited
+number of times.
 
 docs/reference/fairness.md has the same rule as a table.
 """
@@ -35,35 +36,44 @@ from arena.system.errors import ArenaError
 if TYPE_CHECKING:  # slow to import, and a game of functions needs no HTTP client
     from arena.bots.http.bot import ReadyBot
 
-MOST_OUTAGES_PER_GAME = 3  # after these its result stands, or two broken bots would never finish
-_ASKS_AFTER_STALLS, _ASKS_AFTER_SHORTAGE = 5, 60
+# How often a game is played again because all its bots were unreachable at once. After that its
+# result stands, or a game between two broken bots would never finish.
+MOST_OUTAGES_PER_GAME = 3
+_RESENDS_AFTER_STALLS, _RESENDS_AFTER_SHORTAGE = 5, 60
 _PAUSE_S = 1.0
 _RESTART_S = 30.0  # how long a game waits for `arena serve` to be started again
-_REDIAL_S = 20.0  # how long a team's client may then take to dial it
+_RECONNECT_S = 20.0  # how long a team's `arena connect` may then take to reconnect
 
 
 async def excuses_stall(
     outcome: Reply | BotFault | None, *, stalled_s: float, in_time: bool, woke: bool, asked: int
 ) -> bool:
-    """Return whether a request is sent again because the referee's own machine hindered it.
+    """Return whether to resend a request because the referee's own machine hindered it.
 
-    `outcome` is None if the time ran out. `in_time` says that the bot's own time has not, `woke`
-    that the machine has just been asleep, and `asked` how often the request was sent again before.
+    `outcome` is None if the request was abandoned at its deadline. `stalled_s` is how long the
+    referee was stalled meanwhile, and `in_time` says that the bot has time left once that is
+    deducted. `woke` says that the machine has just been asleep, and `asked` counts the earlier
+    resends.
     """
     if not isinstance(outcome, NoReply | None):
         return False
     if isinstance(outcome, OutOfResources) or woke:
-        if asked >= _ASKS_AFTER_SHORTAGE and outcome is not None:
+        if asked >= _RESENDS_AFTER_SHORTAGE and outcome is not None:
             raise ArenaError(f"{outcome.detail}. Mend that, then run the command again.")
         await trio.sleep(_PAUSE_S)
         return True
     # A server may well hang up on a referee that froze in mid-request.
     hindered = stalled_s > 0 if outcome is None else stalled_s > _PAUSE_S
-    return hindered and in_time and asked < _ASKS_AFTER_STALLS
+    return hindered and in_time and asked < _RESENDS_AFTER_STALLS
 
 
 class Blame:
-    """Judges the failed requests of one bot. It lasts for a run, so waking renews no allowance."""
+    """The judge of one bot's failed requests.
+
+    It lasts for a whole run, so that waking the bot again does not renew its allowances. A
+    connected bot is one that plays through `arena connect`, and its link is that command's
+    connection to the site.
+    """
 
     def __init__(
         self, pacer: Pacer, startup_s: float, on_wait: Callable[[LinkWait], object]
@@ -72,23 +82,23 @@ class Blame:
         self.link_down_since: float | None = None  # while requests wait for a connected bot
         self._restart_s, self._on_wait = min(startup_s, _RESTART_S), on_wait
         self._link = LinkAllowance()
-        self._redial_until = -math.inf
+        self._reconnect_until = -math.inf
 
     async def judge(
         self, bot: Bot, fault: BotFault, first_failed_at: float, waits_before: int
     ) -> BotFault | None:
         """Return the fault that the bot is charged with, or None to send the request again.
 
-        Raises `ArenaFailure` if the game cannot go on. `waits_before` is the number of waits for
-        a rate limit that the bot had had when the request was sent.
+        Raise `ArenaFailure` if the game cannot go on. `waits_before` is how many rate-limit waits
+        the bot had been granted when the request was sent.
         """
         route = await bot.inspect_route() if isinstance(bot, Mediated) else Route()
         now, is_undelivered = trio.current_time(), isinstance(fault, Undelivered)
         if route.failure and not route.may_recover:
             raise ArenaFailure(bot.name, route.failure)
         if route.failure:
-            self._redial_until = now + _REDIAL_S
-        if route.failure or (is_undelivered and now < self._redial_until):
+            self._reconnect_until = now + _RECONNECT_S
+        if route.failure or (is_undelivered and now < self._reconnect_until):
             if now >= first_failed_at + self._restart_s:
                 self.end_wait(bot.name)
                 raise ArenaFailure(bot.name, route.failure or "`arena serve` was started again")
@@ -122,14 +132,14 @@ class Blame:
             self.link_down_since = now
 
     def end_wait(self, bot: str) -> None:
-        """Report the wait for the bot's link, if there was one. Its requests all share it."""
+        """Report how long the bot's requests have waited for its link, if they have."""
         if (since := self.link_down_since) is not None:
             self.link_down_since = None
             self._on_wait(LinkWait(bot, trio.current_time() - since))
 
 
 class FailureLimit:
-    """Limits how often in a run a bot's games are played again after a failure of the arena."""
+    """A limit on how often one run replays a bot's games after a failure of the arena."""
 
     def __init__(self, say: Callable[[str], object]) -> None:
         self._say = say
@@ -144,7 +154,11 @@ class FailureLimit:
             self._say(f"The games that {bot} had in play are played again, because {failure}.")
 
     def apply(self, ready: "ReadyBot") -> "ReadyBot":
-        """Return a bot that has just been woken as it may play on, or raise `Absent`."""
+        """Apply the limit to a bot that has just been woken, and return the bot to play with.
+
+        Past the limit, a bot that could have killed its own process monitor is charged for such
+        failures from then on. For any other bot, raise `Absent`.
+        """
         from arena.bots.waking import Absent
 
         count, has_new_failure = self._counts[ready.name], ready.name in self._since_waking
@@ -152,8 +166,9 @@ class FailureLimit:
         if ready.can_reach_its_monitor and count >= MOST_ARENA_FAILURES:
             if has_new_failure:
                 self._say(
-                    f"Warning: the keeper of {ready.name} has failed {count} times. A bot outside "
-                    "the sandbox can cause that, so in this run it now counts as the bot's crash."
+                    f"Warning: the process monitor of {ready.name} has failed {count} times. A bot "
+                    "outside the sandbox can cause that, so in this run it now counts as the "
+                    "bot's crash."
                 )
             return replace(ready, monitor=None)
         if has_new_failure and count > MOST_ARENA_FAILURES:
@@ -165,10 +180,10 @@ class FailureLimit:
 
 
 def excuses_lost_worker(exit_code: int | None, *, in_function: bool, excused: int) -> bool:
-    """Return whether the death of a worker that holds functions costs none of them a fault.
+    """Return whether the death of a function worker is charged to none of its functions.
 
-    A function shares that process, so only a signal that people send can be told from its crash.
-    `excused` counts the earlier deaths of this worker that cost nothing.
+    A function runs inside that process, so a death during its call counts as its crash, unless the
+    cause was a signal that people send. `excused` counts this worker's earlier excused deaths.
     """
     was_killed = exit_code in (-signal.SIGTERM, -getattr(signal, "SIGKILL", signal.SIGTERM))
     return (was_killed or not in_function) and excused < MOST_ARENA_FAILURES

@@ -1,4 +1,8 @@
-"""Times a bot's reply, less any time in which the referee itself stood still."""
+"""This module times bots' replies, and deducts any time in which the referee was stalled.
+
+A stall is a stretch in which the referee's event loop did not run, as when its machine is
+overloaded or asleep.
+"""
 
 import math
 import time
@@ -16,21 +20,23 @@ from arena.bots.poller import poller
 from arena.referee.admission import Capacity
 from arena.referee.blame import excuses_stall
 
-_TICK_S, _NEAR_S = 0.02, 0.1
-_SLEEP_S = 2.0
-# After a laptop wakes, its network needs a while.
-_WAKING_S = 15.0
-_GRACE_S = (3.0, 10.0)
+_TICK_S = 0.02  # how often the stall watch runs
+_NEAR_S = 0.1  # a timer is armed once its deadline is this close
+_SLEEP_S = 2.0  # a longer stall is treated as the machine having slept
+_WAKING_S = 15.0  # how long a laptop's network may be down after it wakes
+_GRACE_S = (3.0, 10.0)  # the least and the most: see `_grace_s`
 
 
 class Answer(Struct, gc=False):
+    """What came of one request, and how long the bot took."""
+
     outcome: Reply | BotFault
     seconds: float  # on the bot's clock
     excused: bool = False  # the referee stalled meanwhile
 
 
-class _LoopTurn(trio.abc.Instrument):
-    """One reading of the time for all the tasks that one turn of the event loop wakes."""
+class _IterationClock(trio.abc.Instrument):
+    """A clock that gives all the tasks in one iteration of the event loop the same time."""
 
     def __init__(self) -> None:
         self._time: float | None = None
@@ -41,14 +47,15 @@ class _LoopTurn(trio.abc.Instrument):
             self._time = trio.current_time()
         return self._time
 
-    def after_io_wait(self, timer: float) -> None:
+    def after_io_wait(self, timeout: float) -> None:
         self._time = None
 
 
 class Timer:
-    """A cancel scope for all the requests of one task. One for each would cost a tenth more CPU.
+    """A reusable timeout for the requests of one task.
 
-    The scope gets its deadline only once that is near, which for most requests is never.
+    A new cancel scope for each request would cost a tenth more CPU. So a timer keeps one scope, and
+    `StallWatch` sets its deadline only once that is near, which for most requests is never.
     """
 
     def __init__(self, timers: set["Timer"]) -> None:
@@ -57,7 +64,7 @@ class Timer:
         timers.add(self)
 
     def at(self, deadline: float, now: float) -> Self:
-        """The `with` block that this opens is left at `deadline`."""
+        """Return a context manager whose block is cancelled at `deadline`."""
         self._deadline = deadline
         if deadline - now < _NEAR_S:
             self.arm_if_near(now)
@@ -85,10 +92,12 @@ class Timer:
 
 
 class StallWatch:
+    """A background task that records the event loop's stalls, and arms the timers."""
+
     def __init__(self, move_ms: int, wall_clock: Callable[[], float] = time.time) -> None:
         # Less lag than this is the ordinary cost of a busy loop.
         self._tolerance = min(0.05, max(0.005, move_ms / 4000))
-        self._wall_clock, self.turn = wall_clock, _LoopTurn()
+        self._wall_clock, self.iteration = wall_clock, _IterationClock()
         self._stalls: deque[tuple[float, float]] = deque(maxlen=1024)
         self._due = trio.current_time()
         self._wall_lead = wall_clock() - self._due
@@ -96,23 +105,25 @@ class StallWatch:
         self._timers: set[Timer] = set()
 
     def timer(self) -> closing[Timer]:
+        """Return a context manager that gives the current task a `Timer`."""
         return closing(Timer(self._timers))
 
     async def run(self) -> NoReturn:
         while True:
-            now = self._look()
+            now = self._check()
             for timer in self._timers:
                 timer.arm_if_near(now)
             self._due = now + _TICK_S
             await trio.sleep_until(self._due)
 
-    def _look(self) -> float:
+    def _check(self) -> float:
+        """Record any stall or sleep since the last tick was due, and return the time."""
         now = trio.current_time()
         if (lag := now - self._due) > self._tolerance:
             self._stalls.append((self._due, now))
             self._due = now
-        # Most systems' steady clock stops during sleep, while the wall clock runs on.
-        # On Windows it runs on too, and then a sleep is nothing but a long stall.
+        # On most systems the monotonic clock stops during sleep, while the wall clock runs on.
+        # On Windows both run on, so there a sleep shows up as a long stall.
         lead = self._wall_clock() - now
         if max(lag, lead - self._wall_lead) > _SLEEP_S:
             self._woke_at = now
@@ -120,40 +131,45 @@ class StallWatch:
         return now
 
     def stalled_since(self, start: float) -> float:
-        """How many seconds the referee has stood still since `start`."""
-        self._look()
+        """Return how many seconds the referee has been stalled since `start`."""
+        self._check()
         return sum(end - max(begin, start) for begin, end in self._stalls if end > start)
 
     def just_woke(self) -> bool:
-        now = self._look()
+        """Return whether the machine has woken so recently that its network may be down."""
+        now = self._check()
         return self._woke_at is not None and now - self._woke_at < _WAKING_S
 
 
 class Clock:
-    """One bot's clock. A request that did not get a fair chance is sent again."""
+    """The clock of one bot. It resends a request that a stall of the referee has spoiled."""
 
     def __init__(self, move_ms: int, watch: StallWatch, capacity: Capacity) -> None:
         self._move_s, self._watch, self._capacity = move_ms / 1000, watch, capacity
         self._now = trio.lowlevel.current_clock().current_time
         self._poller = poller()
-        self._worth_waiting_for = True  # False after it let a whole grace pass in silence
+        self._gets_grace = True  # False once it has let a whole grace period pass with no reply
 
     async def time(
         self, bot: Bot, request: bytes, deadline_s: float, scored: bool, timer: Timer | None
     ) -> Answer:
-        """Unless the request is `scored`, nothing is excused or waited for."""
+        """Send a request to the bot, and return its answer or a timeout fault.
+
+        A request that is not `scored` gets no grace period and is never resent.
+        """
         if timer is None:
             with self._watch.timer() as timer:
                 return await self.time(bot, request, deadline_s, scored, timer)
         asked_again = 0
         while True:
-            grace = _grace_s(deadline_s) if scored and self._worth_waiting_for else 0
+            grace = _grace_s(deadline_s) if scored and self._gets_grace else 0
             outcome: Reply | BotFault | None = None
-            # A crowd's requests leave together once its games have done their work, and replies
-            # that arrive together stop their clocks together. So that work is on nobody's clock.
+            # Under load, requests are sent together at the end of the loop's iteration, and replies
+            # that arrive together are timed together. So no bot is charged for work on other games.
             departure = None
             if crowded := self._capacity.is_crowded:
-                # A sandbox sends by itself, and a timer with no grace must start with the send.
+                # The poller cannot hold a request to a local bot, which may be sandboxed, nor one
+                # with no grace period, whose timer must start when it is sent.
                 if self._poller and grace and not bot.shares_cores:
                     departure = self._poller.hold()
                 else:
@@ -164,11 +180,11 @@ class Clock:
                     outcome = await bot.ask(request)
                 except BotFault as fault:
                     outcome = fault
-            end = self._watch.turn.time() if crowded else self._now()
+            end = self._watch.iteration.time() if crowded else self._now()
             sent = departure.at if departure and departure.at > start else start
             seconds = end - sent if end > sent else 0.0
             if type(outcome) is Reply and seconds <= self._move_s:
-                self._worth_waiting_for = True
+                self._gets_grace = True
                 return Answer(outcome, seconds, asked_again > 0)
             stalled = self._watch.stalled_since(start)
             seconds = max(0.0, min(seconds, end - start - stalled))
@@ -182,20 +198,24 @@ class Clock:
                 break
             asked_again += 1
         if scored:
-            self._worth_waiting_for = outcome is not None
+            self._gets_grace = outcome is not None
         excused = asked_again > 0 or (stalled > 0 and seconds <= deadline_s)
         return Answer(_judged(outcome, seconds, deadline_s), min(seconds, deadline_s), excused)
 
 
 @lru_cache(maxsize=64)
 def _grace_s(deadline_s: float) -> float:
-    """How long past its deadline a busy bot may take to finish, before its next request."""
+    """Return how long past the deadline to wait for a late reply.
+
+    The reply is still a timeout, but the bot is then no longer busy when its next request arrives.
+    """
     return min(max(deadline_s, _GRACE_S[0]), _GRACE_S[1])
 
 
 def _judged(
     outcome: Reply | BotFault | None, seconds: float, deadline_s: float
 ) -> Reply | BotFault:
+    """Return the outcome if it came in time, and otherwise a timeout fault."""
     slack_s = outcome.off_clock_s if isinstance(outcome, BotFault) else 0
     if outcome is not None and seconds <= deadline_s + slack_s:
         return outcome

@@ -1,7 +1,8 @@
-"""Keeps a bot's requests under its host's rate limit, and rations waits for a dropped link.
+"""This module keeps requests under a host's rate limit, and limits waits for a lost link.
 
-A wait lets a bot think about a request that it has seen. So there are only a few in a run, each
-slows the bot down, and all are published.
+When a bot's host refuses a request with status 429, the referee waits off the clock and sends it
+again. A wait lets the bot think about a request that it has already seen. So a bot gets only a few
+in a run, each lowers its request rate, and all are published.
 """
 
 import math
@@ -16,15 +17,16 @@ from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 MOST_WAITS = 6
 _LONGEST_WAIT_S = 120
 _MARGIN, _BACKOFF = 0.9, 2.0
-# One refusal may say little about the limit, so wait number n lowers the pace to no less than
-# this many requests a minute, halved n times.
+# One refusal may say little about the limit, so the nth wait lowers the estimate to no less than
+# _FIRST_GUESS / 2**n requests a minute.
 _FIRST_GUESS = 1200
 
 
 class LinkAllowance:
-    """How long a connected bot's requests may wait, off the clock, for its link to come back.
+    """A token bucket of the seconds that a bot's requests may wait for its link to return.
 
-    The bot could think about its last position meanwhile, so the allowance is soon used up.
+    This is for a bot that plays through `arena connect`. The wait is off the clock, and the bot
+    could use it to think about its last position, so the bucket is small and refills slowly.
     """
 
     MOST_S, EARNED_PER_S, RETRY_S = 60.0, 0.05, 0.1
@@ -33,7 +35,10 @@ class LinkAllowance:
         self._left_s, self._retry_at = self.MOST_S, -math.inf
 
     async def wait(self) -> bool:
-        """Waits for the next try, if there is to be one. Requests that wait together pay once."""
+        """Wait until the next retry and return True, or return False if the allowance is spent.
+
+        Requests that wait at the same time are charged only once.
+        """
         if (now := trio.current_time()) >= self._retry_at:
             left_s = min(self.MOST_S, self._left_s + self.EARNED_PER_S * (now - self._retry_at))
             if left_s < self.RETRY_S:
@@ -44,21 +49,21 @@ class LinkAllowance:
 
 
 class LinkWait(Struct, frozen=True, tag=True):
-    """The referee has waited, off the clock, for a connected bot's link."""
+    """A report that the referee has waited, off the clock, for a connected bot's link."""
 
     bot: str
     seconds: float
 
 
 class Pace(Struct, frozen=True):
-    """What a run has learnt of one bot's limit."""
+    """What a run has learnt of one bot's rate limit: its waits so far, and the rate to keep."""
 
     waits: int = 0
     per_minute: float = math.inf
 
 
 class Wait(Struct, frozen=True, tag=True):
-    """The referee waits, off the clock, for a bot's rate limit."""
+    """A report that the referee is waiting, off the clock, for a bot's rate limit."""
 
     bot: str
     seconds: float
@@ -66,18 +71,21 @@ class Wait(Struct, frozen=True, tag=True):
 
 
 class Pacer:
+    """The rate limiter for one referee's requests to one bot. It learns from refusals."""
+
     def __init__(self, bot: str, on_wait: Callable[[Wait], object]) -> None:
         self.pace = Pace()
         self.is_pacing = False
         self._bot, self._on_wait = bot, on_wait
         self._now = trio.lowlevel.current_clock().current_time
-        self.share = 1.0  # of the bot's requests, that this referee sends
+        self.share = 1.0  # the fraction of the bot's requests that this referee sends
         self._next_at = self._paused_until = -math.inf
-        # The requests that got through since the last wait that helped, by the second.
+        # A [time, count] for each second, of the requests accepted since the last wait that helped.
         self._accepted: deque[list[float]] = deque(maxlen=60)
         self._accepted_after_waits = 0
 
     def slow_to(self, pace: Pace) -> None:
+        """Adopt `pace` wherever it is stricter than the current one."""
         per_minute = min(self.pace.per_minute, pace.per_minute)
         self.pace = Pace(max(self.pace.waits, pace.waits), per_minute)
         self.is_pacing = per_minute < math.inf
@@ -86,12 +94,14 @@ class Pacer:
     def is_paused(self) -> bool:
         return self._now() < self._paused_until
 
-    async def wait_turn(self) -> None:
-        turn = max(self._now(), self._next_at)
-        self._next_at = turn + 60 / (self.pace.per_minute * self.share)
-        await trio.sleep_until(turn)
+    async def wait_to_send(self) -> None:
+        """Wait until the pace allows one more request."""
+        send_at = max(self._now(), self._next_at)
+        self._next_at = send_at + 60 / (self.pace.per_minute * self.share)
+        await trio.sleep_until(send_at)
 
     def note_accepted(self, waits_before: int) -> None:
+        """Count an accepted request, which was sent after `waits_before` waits."""
         now, accepted = self._now(), self._accepted
         if waits_before > self._accepted_after_waits:
             self._accepted_after_waits = waits_before
@@ -102,11 +112,14 @@ class Pacer:
             accepted.append([now, 1])
 
     def grants_wait(self, retry_after_s: float | None, waits_before: int) -> bool:
-        """Whether a refused request is to be sent again. `waits_before` is as of its sending."""
+        """Return whether to resend a refused request. If so, pause and lower the pace.
+
+        `waits_before` is how many waits the bot had been granted when the request was sent.
+        """
         if waits_before < self.pace.waits:
-            return True  # it was in flight beside the one that got the wait
+            return True  # another request that was in flight with it has already caused a wait
         waits, now = self.pace.waits + 1, self._now()
-        # Where Retry-After is missing or did not help, the waits double, to outlast a minute.
+        # If Retry-After is missing or did not help, waits double, to outlast a per-minute quota.
         seconds = max(1.0, retry_after_s or 0)
         if retry_after_s is None or self._accepted_after_waits < waits_before:
             seconds = max(seconds, _BACKOFF**waits)

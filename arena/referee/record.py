@@ -1,4 +1,7 @@
-"""What is known of a game once it is over."""
+"""This module defines the records of finished games, as they are stored and published.
+
+It also has the other records that a round keeps: absences, rulings, seeds and voided games.
+"""
 
 import itertools
 import math
@@ -22,7 +25,7 @@ class Fault(Struct, frozen=True):
     """The part of a fault that may be published."""
 
     seat: int
-    step: int  # the step at which the referee stood in, or the seat forfeited
+    step: int  # the step at which the referee moved for the bot, or the seat forfeited
     kind: FaultKind
 
 
@@ -30,7 +33,7 @@ class Evidence(Struct, frozen=True):
     """The private part of a fault: what was asked, what came back, and what to change."""
 
     seat: int
-    step: int  # the fault's, which is later than the request's if a plan's first moves stood
+    step: int  # later than the request's step if the reply was a plan whose first moves were legal
     kind: FaultKind
     detail: str
     elapsed_ms: int
@@ -47,14 +50,14 @@ class GameLimits(Struct, frozen=True):
 
 
 class GameResult(Struct, frozen=True, kw_only=True):
-    """Everything here is public, and goes by seat."""
+    """The public outcome of a game. It identifies the players by seat."""
 
     ending: Ending
     winners: tuple[int, ...]
     points: int
     stock_sizes: tuple[int, ...]
-    absent: tuple[int, ...]  # out from the start
-    forfeits: tuple[int, ...]  # out at the end, so absent seats too
+    absent: tuple[int, ...]  # the seats that were out from the start
+    forfeits: tuple[int, ...]  # the seats that were out at the end, including the absent ones
     faults: tuple[Fault, ...]
     limits: GameLimits | None = None  # stores of format 1 did not keep them
 
@@ -76,12 +79,14 @@ class GameResult(Struct, frozen=True, kw_only=True):
 
 
 class GameRecord(Struct, frozen=True, kw_only=True):
+    """Everything that the referee reports about a finished game."""
+
     result: GameResult
     moves: str  # in the rules' notation
     latency: tuple[dict[int, int], ...]  # a histogram for each seat
     evidence: tuple[Evidence, ...]
     excused: int  # requests that the referee's own stall made late, and that cost the bot nothing
-    outage: bool = False  # a seat forfeited while every seat was out of reach
+    outage: bool = False  # a seat forfeited while no seat's bot could be reached
 
     def finished(
         self,
@@ -91,6 +96,7 @@ class GameRecord(Struct, frozen=True, kw_only=True):
         seed: str,
         versions: Mapping[str, str | None],
     ) -> "FinishedGame":
+        """Return this record joined with the game's place in the schedule, ready to be stored."""
         game = PlayedGame(
             **asdict(self.result),
             game=deal.game,
@@ -108,15 +114,20 @@ class GameRecord(Struct, frozen=True, kw_only=True):
 
 
 def latency_histogram(seconds: Iterable[float]) -> dict[int, int]:
-    """Counts by logarithmic bucket. Histograms add up, so percentiles need no list of samples."""
+    """Count latencies in logarithmic buckets.
+
+    Histograms can be added together, so percentiles need no list of samples.
+    """
     return dict(Counter([int(math.log1p(each * 1e6) * _BUCKETS_PER_E) for each in seconds]))
 
 
 def bucket_ms(bucket: float) -> float:
+    """Return the latency in the middle of a histogram's bucket, in milliseconds."""
     return math.expm1((bucket + 0.5) / _BUCKETS_PER_E) / 1000
 
 
 def percentile_ms(histogram: Mapping[int, int], fraction: float) -> float | None:
+    """Return the latency that `fraction` of the requests were within, or None if there are none."""
     remaining = fraction * sum(histogram.values())
     for bucket in sorted(histogram):
         remaining -= histogram[bucket]
@@ -126,15 +137,15 @@ def percentile_ms(histogram: Mapping[int, int], fraction: float) -> float | None
 
 
 class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
-    """What the store keeps of a game, and the published folder shows."""
+    """A game as the store keeps it and the published folder shows it."""
 
     game: str  # its id
     variant: str
     seats: tuple[str, ...]
     number: int  # among the games of its pairing
-    attempt: int
+    attempt: int  # how many earlier deals of this game were abandoned or voided
     seed_sha256: str
-    key: str  # in hexadecimal
+    key: str  # in hexadecimal. It decides every shuffle
     moves: str  # in the rules' notation
     # Stores of format 1 kept neither of these.
     versions: tuple[str | None, ...] | None = None  # by seat, from the bots' hellos
@@ -149,13 +160,13 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
         return Scheduled(self.variant, self.members, self.number)
 
     def dealt(self, rules: Rules) -> Game:
-        """The game before its first move."""
+        """Return the game as it stood before its first move."""
         return Game(rules, bytes.fromhex(self.key), absent=self.absent)
 
     def has_own_move(self, seat: int, rules: Rules) -> bool:
         """Return whether a seat's bot took part, and did not leave every choice to the referee.
 
-        A bot that was there and was never asked, as when its rival was absent, took part.
+        A bot that was present but was never asked, as when its opponent was absent, took part.
         """
         faulty_steps = {fault.step for fault in self.faults if fault.seat == seat}
         if seat in self.absent or not faulty_steps:
@@ -168,6 +179,7 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
         return False
 
     def follows_from_its_moves(self, rules: Rules) -> bool:
+        """Return whether the moves are legal, and lead to the recorded result."""
         game = self.dealt(rules)
         try:
             deque(replay(game, self.moves), maxlen=0)
@@ -178,7 +190,7 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class FinishedGame(NamedTuple):
-    """A game on its way to the store."""
+    """A game that is ready to be stored, with its latencies and the evidence of its faults."""
 
     game: PlayedGame
     latency: tuple[dict[int, int], ...] = ()
@@ -187,7 +199,7 @@ class FinishedGame(NamedTuple):
 
 
 class Absence(Struct, frozen=True):
-    """Why a bot was absent when it was last woken. Like evidence, it is private."""
+    """The reason why a bot was absent when it was last woken. It is not published."""
 
     bot: str
     at: datetime
@@ -198,7 +210,7 @@ class Absence(Struct, frozen=True):
 
 
 class Ruling(Struct, frozen=True):
-    """A decision that bears on the standings, as it is listed under `actions`."""
+    """An organiser's decision that affects the standings, as published under `actions`."""
 
     at: datetime
     kind: str
@@ -206,12 +218,14 @@ class Ruling(Struct, frozen=True):
 
 
 class Seed(Struct, frozen=True):
+    """A secret that games were dealt from, and the hash that was published before them."""
+
     sha256: str
     seed: str | None  # None until it is revealed
 
 
 class Void(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A game that was struck out, with the result that it had."""
+    """A game that was voided and no longer counts, with the result that it had."""
 
     game: str
     variant: str
@@ -219,7 +233,7 @@ class Void(Struct, frozen=True, kw_only=True, omit_defaults=True):
     number: int
     winners: tuple[int, ...]
     reason: str
-    # A ladder's later pairings went by this game too, so they need these to be worked out again.
+    # A ladder chose its later pairings with this game counted, so verifying them needs these.
     serial: int | None = None  # its place in the order in which games became public, from 1
     versions: tuple[str | None, ...] | None = None
 

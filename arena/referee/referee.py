@@ -1,4 +1,9 @@
-"""Referees games: asks the seats in turn, keeps their clocks and strikes, and records it all."""
+"""This module referees games: it asks each seat for moves, times it, and records the game.
+
+Each request has `move_ms`, and any time beyond that comes out of the seat's bank for the game. A
+fault, such as a timeout or an illegal move, is a strike, and the referee then moves for the bot. A
+seat forfeits at its last strike.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -38,7 +43,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Seated(Protocol):
-    """A `Player`, or something that watches one."""
+    """What a game needs of a seat: a `Player`, or a wrapper around one."""
 
     @property
     def bot(self) -> Bot: ...
@@ -49,7 +54,7 @@ class Seated(Protocol):
 
 
 class Player:
-    """A bot in games. Each request waits for its pace and for admission, then goes on the clock."""
+    """A bot together with its rate limit, its admission and its clock. Many games can share it."""
 
     def __init__(self, bot: Bot, blame: Blame, admission: Admission, clock: Clock | None) -> None:
         self.bot, self.pacer, self._blame = bot, blame.pacer, blame
@@ -59,7 +64,11 @@ class Player:
     async def ask(
         self, request: bytes, deadline_s: float, *, scored: bool = True, timer: Timer | None = None
     ) -> Answer:
-        """Return the bot's answer. A `scored` request may raise `ArenaFailure` instead."""
+        """Send a request once the bot's limits allow it, and return the timed answer.
+
+        A `scored` request is one whose fault would count. It is sent again after a failure that is
+        not the bot's, and raises `ArenaFailure` if that cannot be done. `timer` saves making one.
+        """
         bot, blame, first_failed_at = self.bot, self._blame, None
         if self._clock is None:
             try:
@@ -71,9 +80,9 @@ class Player:
         pacer = self.pacer
         while True:
             if pacer.is_pacing:
-                # To the dispatcher a paced bot is a slow one, which must not hold up the others.
+                # The wait counts as latency, so that the dispatcher treats a paced bot as slow.
                 start = trio.current_time()
-                await pacer.wait_turn()
+                await pacer.wait_to_send()
                 self._total_s += trio.current_time() - start
             admitted = await self._admission.enter()
             try:
@@ -106,28 +115,32 @@ class Player:
         return answer
 
     def take_mean_latency(self) -> float | None:
-        """Of the requests since the last call, if there were any."""
+        """Return the mean latency of the requests since the last call, if there were any."""
         asked, total_s, self._asked, self._total_s = self._asked, self._total_s, 0, 0.0
         return total_s / asked if asked else None
 
     async def aclose(self) -> None:
+        """Close the bot's idle connections. The player can still be asked afterwards."""
         # A new connection beside one that is still closing would be one too many for the bot.
         with self._admission.holding_free_slots():
             await self.bot.aclose()
 
 
 class Referee:
-    """All games on one event loop share a referee, and with it the limits on what is in flight."""
+    """The referee of all the games on one event loop, which share its limits on requests."""
 
     def __init__(self, limits: Limits, cores: int, on_wait: OnWait) -> None:
         self.limits = limits
         self.watch = StallWatch(limits.move_ms)
         self._capacity = Capacity(limits.move_ms, cores)
         self._on_wait = on_wait
-        self._blames: dict[str, Blame] = {}  # they outlast a bot's being woken again
+        self._blames: dict[str, Blame] = {}  # by bot. They outlast its players
 
     def player(self, bot: Bot, slots: int | None = None, *, timed: bool = True) -> Player:
-        """The caller closes it. `slots` is this referee's share of the bot's concurrency."""
+        """Return a player for the bot, which the caller must close.
+
+        `slots` is this referee's share of the bot's concurrency, and is all of it by default.
+        """
         capacity, slots = self._capacity, slots or bot.concurrency
         new = Blame(Pacer(bot.name, self._on_wait), self.limits.startup_s, self._on_wait)
         pacer = (blame := self._blames.setdefault(bot.name, new)).pacer
@@ -145,7 +158,10 @@ class Referee:
         players: Sequence[Seated | None],
         on_down: Callable[[str], object] = lambda _: None,
     ) -> Awaitable[GameRecord]:
-        """Plays one game. A seat with no player is absent. `on_down` hears who seems gone."""
+        """Play one game. A seat whose player is None is absent.
+
+        `on_down` is called with the name of each bot that seems to have gone down.
+        """
         return RefereedGame(game_id, rules, key, players, self.limits, on_down).play(self.watch)
 
 
@@ -153,6 +169,7 @@ class Referee:
 async def refereeing(
     limits: Limits, *, cores: int | None = None, on_wait: OnWait = lambda _: None
 ) -> AsyncIterator[Referee]:
+    """Provide a referee, and watch its event loop for stalls inside the block."""
     referee = Referee(limits, cores or max(2, usable_cores()), on_wait)
     async with trio.open_nursery() as background:
         background.start_soon(referee.watch.run)
@@ -161,7 +178,10 @@ async def refereeing(
 
 
 def apply_answer(answer: Answer, transcript: Transcript) -> BotFault | None:
-    """Makes the moves of an answer, and returns its fault. A plan's moves before that stand."""
+    """Make an answer's moves, and return its fault, if any.
+
+    If a plan of several moves has an illegal one, the moves before it stand.
+    """
     if isinstance(outcome := answer.outcome, BotFault):
         return outcome
     try:
@@ -173,6 +193,8 @@ def apply_answer(answer: Answer, transcript: Transcript) -> BotFault | None:
 
 @dataclass(slots=True)
 class _Seat:
+    """The state of one seat's clock and strikes in one game."""
+
     player: Seated
     bank_s: float
     last_fault: LastFault | None = None
@@ -182,6 +204,8 @@ class _Seat:
 
 
 class RefereedGame:
+    """One game in progress, with its seats' time banks, strikes and faults."""
+
     def __init__(
         self,
         game_id: str,
@@ -210,10 +234,11 @@ class RefereedGame:
         return self._game
 
     async def play(self, watch: StallWatch) -> GameRecord:
+        """Play the game to its end, and return its record."""
         game, transcript, move_s = self._game, self._transcript, self._limits.move_ms / 1000
         with watch.timer() as timer:
             for number in transcript.decisions():
-                if number is None:
+                if number is None:  # a long run of forced moves must not hold up other games
                     await trio.lowlevel.checkpoint()
                     continue
                 seat, step = self._seats[number], game.step
@@ -228,7 +253,7 @@ class RefereedGame:
                     self._strike(seat, fault, step, request, answer.seconds)
                     if game.out[number] and seat.out_of_reach:
                         await self._look_for_outage()
-        await self._say_game_over()
+        await self._send_game_over()
         return self._record()
 
     def _request(self, bank_ms: int, last_fault: LastFault | None) -> bytes:
@@ -236,6 +261,7 @@ class RefereedGame:
         return _encode(self._transcript.move_request(move_ms, bank_ms, last_fault, copy=False))
 
     def _strike(self, seat: _Seat, fault: BotFault, step: int, request: bytes, took: float) -> None:
+        """Record a fault, and then move for the seat, or forfeit it at its last strike."""
         game = self._game
         elapsed_ms, received, detail = round(took * 1000), fault.received, fault.detail
         if fault.kind == "timeout":
@@ -257,7 +283,11 @@ class RefereedGame:
             self._on_down(seat.player.bot.name)
 
     async def _look_for_outage(self) -> None:
-        """A seat has just struck out for being out of reach. Are all the others too?"""
+        """After a seat has forfeited as unreachable, test whether all the others are too.
+
+        If they are, the cause is probably the referee's network, and the record is marked as an
+        outage.
+        """
         from arena.bots.waking import practice_game  # a game of functions needs no HTTP client
 
         others = [seat for number, seat in self._seats.items() if not self._game.out[number]]
@@ -274,18 +304,20 @@ class RefereedGame:
         for seat in others:
             self._on_down(seat.player.bot.name)
 
-    async def _say_game_over(self) -> None:
-        async def tell(number: int, seat: _Seat) -> None:
+    async def _send_game_over(self) -> None:
+        """Send the closing message to each bot whose hello asked for it."""
+
+        async def send(number: int, seat: _Seat) -> None:
             message = _encode(self._transcript.game_over(number, seat.last_fault))
             await seat.player.ask(message, self._limits.move_ms / 1000, scored=False)
 
-        async with trio.open_nursery() as telling:
+        async with trio.open_nursery() as sending:
             for number, seat in self._seats.items():
                 if seat.player.bot.hello.game_over:
-                    telling.start_soon(tell, number, seat)
+                    sending.start_soon(send, number, seat)
 
     def tokens(self) -> list[str]:
-        """The moves so far, in the rules' notation."""
+        """Return the moves so far, in the rules' notation."""
         tokens = list(map(to_token, self._transcript.moves))
         for step in reversed(self._forfeit_steps):
             tokens.insert(step, FORFEIT)
