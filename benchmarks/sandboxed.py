@@ -17,7 +17,7 @@ from arena.bots.waking import practice_game
 from arena.rules import PRESETS
 
 _PAIRS, _WARMING_S, _TIMED_S = 5, 0.8, 1.6
-# Short, because a machine's speed drifts within a second. Any shorter, and the warden would never
+# Short, because a machine's speed drifts within a second. Any shorter, and the monitor would never
 # come to rest, so that its work would slow the bot outside too.
 _TURN_S = 0.1
 

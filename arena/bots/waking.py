@@ -205,7 +205,7 @@ class _Waking:
         return _Failure(cause, request if was_sent else b"", outcome.received, give_up_s)
 
     async def _not_listening(self) -> _Failure:
-        port = self._session.endpoint.parsed.port or 0
+        port = self._session.endpoint.port
         if self._pid is not None and trio.current_time() > self._next_port_check:
             self._elsewhere = await trio.to_thread.run_sync(listens_elsewhere, self._pid, port)
             self._next_port_check = trio.current_time() + _PORT_CHECK_INTERVAL_S

@@ -107,9 +107,8 @@ async def _play(site: Site, entrant: Entrant) -> wire.End:
             rivals = ", ".join(report.rivals)
             _show(f"Game {report.game} of {report.variant}: {report.result} against {rivals}")
         else:
-            _show(
-                f"  Fault in game {report.game}, step {report.step} ({report.kind}): {report.detail}"
-            )
+            place = f"game {report.game}, step {report.step}"
+            _show(f"  Fault in {place} ({report.kind}): {report.detail}")
 
     async with supervising(secrets=[site.secret], patient=False) as supervisors:
         supervisor = supervisors.of(replace(entrant, token=entrant.token or entry.token))

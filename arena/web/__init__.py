@@ -1,1 +1,4 @@
-"""The live site: its public pages, and those on which teams enter. Templates are in arena/site."""
+"""The live site: public pages, the teams' and organiser's pages, and tables for people to play at.
+
+Its templates are in arena/site/templates.
+"""

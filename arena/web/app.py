@@ -1,7 +1,8 @@
-"""The Flask app, and the guards on every request: headers, a size limit and safe error pages."""
+"""Creates the Flask app, with the guards on every request and the routing of a season's rounds.
 
-# MERGED:
-# The live site of a season: its table at the top, and each round's site under /rounds/NAME/.
+The guards are security headers, a limit on a request's size, and error pages that leak nothing. A
+season's standings are at the top of its site, and each round's pages are under /rounds/NAME/.
+"""
 
 import logging
 import mimetypes
@@ -41,58 +42,9 @@ from arena.web.reviews import add_reviews
 from arena.web.teams import add_team_pages
 from arena.web.teams.uploads import admit_upload
 
-# These are the same in every round. A round's other pages have one address, under its folder.
-_AT_THE_TOP = ("site.rules", "site.protocol")
+# These pages are the same in every round, so a season serves them at its top level too.
+_SEASON_ENDPOINTS = ("site.rules", "site.protocol")
 _TYPES = {"json": "application/json", "csv": "text/csv", "md": "text/plain"}
-
-
-def add_seasons(app: Flask) -> None:
-    app.wsgi_app = _with_rounds(app.wsgi_app)  # type: ignore[assignment]
-    app.before_request(_route)
-
-
-def _with_rounds(app: WSGIApplication) -> WSGIApplication:
-    def mounted(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        match environ.get("PATH_INFO", "").split("/", 3):
-            case ["", folder, name, rest] if folder == ROUNDS:
-                environ["SCRIPT_NAME"] = f"{environ.get('SCRIPT_NAME', '')}/{ROUNDS}/{name}"
-                environ["PATH_INFO"], environ[ROUND_KEY] = f"/{rest}", name
-        return app(environ, start_response)
-
-    return mounted
-
-
-def _route() -> ResponseReturnValue | None:
-    sites, name = live_sites(), request.environ.get(ROUND_KEY)
-    season, query = sites.file.current(), request.full_path.removesuffix("?")
-    if name is not None:
-        top = request.script_root.rsplit("/", 2)[0]
-        if not isinstance(season, Season) or name not in {each.slug for each in season.all_rounds}:
-            del request.environ[ROUND_KEY]
-            request.root_path = top
-            abort(404)
-        # A team has one link, whatever the round.
-        return redirect(top + query, 307) if "teams" in request.blueprints else None
-    if not isinstance(season, Season) or request.blueprint != "site":
-        return None
-    address = request.path.removeprefix("/") or HOME
-    if address in (HOME, "leaderboard.json", *SEASON_COPIES):
-        return _table(season, address)
-    if request.endpoint in (*_AT_THE_TOP, "site.static"):
-        return None
-    return redirect(f"{request.script_root}/{ROUNDS}/{sites.latest_round().slug}{query}")
-
-
-def _table(season: Season, address: str) -> ResponseReturnValue:
-    sites = live_sites()
-    board = sites.season_board(season)
-    if address == HOME:
-        site = replace(season_site(season), stale=sites.is_stale(season))
-        return CachedPage.of(season_page(site, board)).response()
-    text = SEASON_COPIES.get(address, readable_json)(board)
-    return CachedPage.of(text).response(_TYPES[address.rpartition(".")[2]])
-
-
 MAX_REQUEST_BYTES = 16 * 1024
 
 _HEADERS = {
@@ -116,7 +68,10 @@ def create_app(
     public_url: str | None = None,
     scheduler: SchedulerProcess | None = None,
 ) -> Flask:
-    """The site of the round or season `path`. It refreshes at most once in `interval_s`."""
+    """Create the site for the round or season file at `path`.
+
+    The site reads its files again at most once in `interval_s`.
+    """
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
     app.extensions[LIVE_KEY] = LiveSites(path, interval_s, scheduler)
     app.config[projector.PUBLIC_URL_KEY] = public_url
@@ -127,12 +82,12 @@ def create_app(
     add_play_pages(app, Tables(background, background.samples(), live_variants))
     add_reviews(app, background)
     _add_guards(app)
-    add_seasons(app)
+    _add_season_routing(app)
     return app
 
 
 def create_play_app(tables: Tables) -> Flask:
-    """The site of `arena play`."""
+    """Create the site of `arena play`, which has card tables but no tournament."""
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
     app.extensions[SITE_KEY] = Site("Skip-Bo", live=True, only_play=True)
     add_play_pages(app, tables, alone=True)
@@ -177,6 +132,57 @@ def _crash_page(error: Exception) -> Response:
 
 
 def _hide_private_links(record: logging.LogRecord) -> bool:
+    """Remove teams' and the organiser's secret links from a log record."""
     text = _PRIVATE_PATH.sub(r"/\1/...", logging.Formatter().format(record))
     record.msg, record.args, record.exc_info, record.exc_text = text, (), None, None
     return True
+
+
+def _add_season_routing(app: Flask) -> None:
+    app.wsgi_app = _with_rounds(app.wsgi_app)  # type: ignore[assignment]
+    app.before_request(_route_in_season)
+
+
+def _with_rounds(app: WSGIApplication) -> WSGIApplication:
+    """Wrap `app` so that /rounds/NAME/PAGE reaches it as /PAGE, with the round's name noted."""
+
+    def mounted(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        match environ.get("PATH_INFO", "").split("/", 3):
+            case ["", folder, name, rest] if folder == ROUNDS:
+                environ["SCRIPT_NAME"] = f"{environ.get('SCRIPT_NAME', '')}/{ROUNDS}/{name}"
+                environ["PATH_INFO"], environ[ROUND_KEY] = f"/{rest}", name
+        return app(environ, start_response)
+
+    return mounted
+
+
+def _route_in_season() -> ResponseReturnValue | None:
+    """Answer or redirect a request in a season. Return None to leave it to the usual route."""
+    sites, name = live_sites(), request.environ.get(ROUND_KEY)
+    season, query = sites.file.current(), request.full_path.removesuffix("?")
+    if name is not None:
+        top = request.script_root.rsplit("/", 2)[0]
+        if not isinstance(season, Season) or name not in {each.slug for each in season.all_rounds}:
+            del request.environ[ROUND_KEY]
+            request.root_path = top
+            abort(404)
+        # A team has one link, whatever the round.
+        return redirect(top + query, 307) if "teams" in request.blueprints else None
+    if not isinstance(season, Season) or request.blueprint != "site":
+        return None
+    address = request.path.removeprefix("/") or HOME
+    if address in (HOME, "leaderboard.json", *SEASON_COPIES):
+        return _season_standings(season, address)
+    if request.endpoint in (*_SEASON_ENDPOINTS, "site.static"):
+        return None
+    return redirect(f"{request.script_root}/{ROUNDS}/{sites.latest_round().slug}{query}")
+
+
+def _season_standings(season: Season, address: str) -> ResponseReturnValue:
+    sites = live_sites()
+    board = sites.season_board(season)
+    if address == HOME:
+        site = replace(season_site(season), stale=sites.is_stale(season))
+        return CachedPage.of(season_page(site, board)).response()
+    text = SEASON_COPIES.get(address, readable_json)(board)
+    return CachedPage.of(text).response(_TYPES[address.rpartition(".")[2]])

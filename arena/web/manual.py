@@ -1,4 +1,4 @@
-"""The protocol and the rules as HTML."""
+"""Renders the protocol and the rules, which are Markdown files, as pages of the live site."""
 
 import itertools
 import re
@@ -15,7 +15,8 @@ from arena.web.live import render_page
 
 _PACKAGE = Path(__file__).parent.parent
 SCHEMA_FILE = _PACKAGE / "protocol" / "schema.json"
-PROTOCOL, RULES = "protocol.md", "docs/reference/rules.md"  # in a checkout
+# Their paths in a clone of the repository.
+PROTOCOL, RULES = "protocol.md", "docs/reference/rules.md"
 _ON_THE_SITE = {
     "protocol.md": "protocol.html",
     "rules.md": "rules.html",
@@ -24,6 +25,13 @@ _ON_THE_SITE = {
 _PAGES = {PROTOCOL: ("protocol.html", "Write a bot"), RULES: ("rules.html", "Rules")}
 
 source_routes = Blueprint("manual", __name__)  # the files that the protocol's page links to
+
+
+class Manual(NamedTuple):
+    """A rendered document and its table of contents."""
+
+    contents: list[tuple[str, str]]  # each section's id and title
+    html: Markup
 
 
 @source_routes.get("/protocol.md")
@@ -43,19 +51,15 @@ def manual_page(source: str) -> str:
     return render_page("live/manual.html", root="", section=section, title=title, manual=manual)
 
 
-class Manual(NamedTuple):
-    contents: list[tuple[str, str]]  # each section's id and title
-    html: Markup
-
-
 def manual_file(source: str) -> Path:
-    """A wheel has it in the package."""
+    """Return a document's path: in the package if it was installed, or else in the clone."""
     packaged = _PACKAGE / "protocol" / Path(source).name
     return packaged if packaged.exists() else _PACKAGE.parent / source
 
 
 @cache
 def read_manual(source: str) -> Manual:
+    """Render a Markdown document, with an id on each heading and links fitted to the site."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = parser.parse(manual_file(source).read_text(encoding="utf-8"))
     contents = []
@@ -73,7 +77,7 @@ def read_manual(source: str) -> Manual:
 
 
 def _point_at_site(link: Token) -> None:
-    """Links to those of the checkout's files that the site lacks become text."""
+    """Point a relative link at the site's page, or make it plain text if there is none."""
     target = str(link.attrs["href"])
     if target.startswith(("#", "http://", "https://")):
         return

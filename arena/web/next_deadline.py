@@ -14,7 +14,7 @@ from arena.tournament.loading import rounds_of
 def next_deadline(loaded: Tournament | Season) -> NextDeadline | None:
     """Return the earliest `starts_at` or `ends_at` that is still to come, and still applies.
 
-    One no longer applies once the organiser has started or closed its round by hand.
+    A time no longer applies once the organiser has started or closed its round by hand.
     """
     now, rounds = datetime.now(UTC), rounds_of(loaded)
     takes_uploads = any(each.registration and each.registration.uploads for each in rounds)

@@ -1,11 +1,8 @@
-"""The projector: what is on now, as slides that each fill one screen.
+"""The projector: a page for a big screen that shows what is on now, as a series of slides.
 
-A round's projector shows that round. A season's moves on from round to round, and adds the
-season's table.
+A round's projector shows its standings, or its bracket and any game that the organiser is playing
+back. A season's projector moves on from round to round, and adds the season's standings.
 """
-
-# MERGED:
-# A knockout on the projector: its bracket, and the game that the organiser has stepped to.
 
 import itertools
 import math
@@ -46,9 +43,16 @@ from arena.web.live import (
     season_site,
 )
 
-_LINGER_S = 8.0  # the last position stays up for so long, and then the bracket is back
+_LINGER_S = 8.0  # a finished playback stays up this long before the bracket returns
 # More than this on one slide could not be read across a room.
 _MOST_COLUMNS, _MOST_MATCHES = 4, 8
+PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
+_LONGEST_SITE = 300  # characters of an address, so that any Host header fits a QR code
+_COLUMN_ROWS = 10
+_SLIDE_ROWS = 2 * _COLUMN_ROWS
+_LARGE_ROWS = 6  # a slide with at most this many rows gets larger type
+
+routes = Blueprint("projector", __name__)
 
 
 class Column(NamedTuple):
@@ -59,87 +63,14 @@ class Column(NamedTuple):
 
 
 class ShownGame(NamedTuple):
-    """The game that is being played out for the room, and how far that has got."""
+    """The game that is being played back on the projector, and how far the playback has got."""
 
     showing: Showing
-    moves: int | None  # None once all of them, and the result, may be seen
-
-
-def shown_game(round: Tournament) -> ShownGame | None:
-    """Return the round's game that the projector is to show now, if there is one."""
-    status, now = live_sites().status(round), time.time()
-    if status is None or (showing := status.showing) is None:
-        return None
-    if showing.ended_at and now > showing.ended_at + _LINGER_S:
-        return None
-    if showing.ended_at or now >= showing.started_at + showing.seconds:
-        return ShownGame(showing, None)
-    return ShownGame(showing, max(0, int((now - showing.started_at) * 1000 / showing.move_ms)))
-
-
-def game_so_far(shown: ShownGame, round: Tournament) -> dict[str, Any]:
-    """Return what the card table draws. No move or result leaves the server early."""
-    showing, game = shown.showing, shown.showing.game
-    rules = next(each for each in round.variants if each.name == game.variant)
-    replay = frames_of(game, rules)
-    result = {"winners": game.winners, "ending": ENDINGS_IN_WORDS[game.ending]}
-    return {
-        "game": game.game,
-        "names": game.seats,
-        "top": replay.top,
-        "piles": rules.discard_piles,
-        "stacks": rules.style == "stacks",
-        "places": replay.places,
-        "frames": replay.frames[: shown.moves],
-        "move_ms": 0 if showing.ended_at else showing.move_ms,
-        "result": result if shown.moves is None else None,
-    }
-
-
-def bracket_slides(format: RoundFormat) -> list[list[Column]]:
-    """Return the bracket's columns, slide by slide.
-
-    A large bracket leaves out the early stages that are over, and slides that name no bot yet.
-    """
-    undecided = (match.stage for match in format.matches if match.winner is None)
-    first = min([format.stages - _MOST_COLUMNS + 1, *undecided])
-    shown = (match for match in format.matches if match.stage >= first and not match.is_bye)
-    columns = []
-    for stage, group in itertools.groupby(shown, lambda match: match.stage):
-        matches = sorted(group, key=lambda match: match.third_place)
-        height = math.ceil(len(matches) / math.ceil(len(matches) / _MOST_MATCHES))
-        columns += [
-            Column(stage, matches[at : at + height]) for at in range(0, len(matches), height)
-        ]
-    slides = (columns[at : at + _MOST_COLUMNS] for at in range(0, len(columns), _MOST_COLUMNS))
-    return [each for each in slides if any(m.members for column in each for m in column.matches)]
-
-
-def headline(pages: Pages, state: RoundState, shown: ShownGame | None) -> dict[str, object]:
-    """Return the match that is on or next as `now`, and the absent bots that matches wait for."""
-    matches = pages.format.matches
-    if shown is not None:
-        own = (match for match in matches if match.members == shown.showing.game.members)
-        return {"now": next(own, None), "waits_for": []}
-    missing = pages.absent.keys() - state.forfeiting
-    ready = [match for match in matches if match.winner is None and None not in match.bots]
-    return {
-        "now": next((match for match in ready if missing.isdisjoint(match.members)), None),
-        "waits_for": sorted(missing.intersection(bot for each in ready for bot in each.members)),
-    }
-
-
-PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
-_LONGEST_SITE = 300  # characters, which a QR code can hold whatever the Host header
-_COLUMN_ROWS = 10
-_SLIDE_ROWS = 2 * _COLUMN_ROWS
-_LARGE_ROWS = 6  # up to so many get larger type
-
-routes = Blueprint("projector", __name__)
+    moves: int | None  # how many may be seen, or None for all of them and the result
 
 
 class _Frame(NamedTuple):
-    """What surrounds a slide."""
+    """What surrounds a slide: its place among the slides, and the address for joining."""
 
     number: int  # from 0
     slide_count: int
@@ -160,6 +91,7 @@ class _Standings(NamedTuple):
 @routes.get("/projector")
 @routes.get("/projector.html")
 def page() -> Response:
+    """Answer with the slide whose number the query gives."""
     slides = _slides()
     number = request.args.get("slide", 0, type=int) % len(slides)
     return slides[number](_Frame(number, len(slides), _join_url())).response()
@@ -167,7 +99,7 @@ def page() -> Response:
 
 @routes.get("/projector.json")
 def game() -> Response:
-    """Answer with the game that the projector is playing out, as far as it has got, or null."""
+    """Answer with the game that is being played back, as far as it has got, or with null."""
     found = _game_on_show()
     so_far = found and game_so_far(found[1], found[0].tournament())
     return Response(msgspec.json.encode(so_far), mimetype="application/json")
@@ -204,7 +136,7 @@ def _slides() -> list[_Slide]:
 
 
 def _rounds_on_now(season: Season) -> list[LiveSite]:
-    """Return the rounds that a room would want to see now, the most pressing first."""
+    """Return the rounds that an audience would want to see now, the most relevant first."""
     sites = live_sites()
     listed = {site: site.result().listed for site in map(sites.of, season.all_rounds)}
     under_way = [site for site, each in listed.items() if each.begun and not each.finished]
@@ -298,9 +230,9 @@ def _render(site: Site, frame: _Frame, kind: str, /, **values: object) -> str:
 
 
 def _join_url() -> str | None:
-    """Return the address at which teams join, or None unless they can.
+    """Return the address at which teams join, or None if they cannot join now.
 
-    A phone cannot visit the localhost that a projector shows, so that is replaced.
+    If the projector is opened at localhost, this gives an address that phones can reach.
     """
     if (registration := live_site().tournament().registration) is None:
         return None
@@ -317,3 +249,67 @@ def _qr_code(url: str) -> Markup:
     """Return a QR code that is dark on light in either theme, or cameras may not read it."""
     code = segno.make_qr(url, error="m")
     return Markup(code.svg_inline(light="#fff", omitsize=True, svgclass="qr", title="QR code"))
+
+
+def shown_game(round: Tournament) -> ShownGame | None:
+    """Return the round's game that the projector is to show now, if there is one."""
+    status, now = live_sites().status(round), time.time()
+    if status is None or (showing := status.showing) is None:
+        return None
+    if showing.ended_at and now > showing.ended_at + _LINGER_S:
+        return None
+    if showing.ended_at or now >= showing.started_at + showing.seconds:
+        return ShownGame(showing, None)
+    return ShownGame(showing, max(0, int((now - showing.started_at) * 1000 / showing.move_ms)))
+
+
+def game_so_far(shown: ShownGame, round: Tournament) -> dict[str, Any]:
+    """Return the data that finals.js draws. No move or result leaves the server early."""
+    showing, game = shown.showing, shown.showing.game
+    rules = next(each for each in round.variants if each.name == game.variant)
+    replay = frames_of(game, rules)
+    result = {"winners": game.winners, "ending": ENDINGS_IN_WORDS[game.ending]}
+    return {
+        "game": game.game,
+        "names": game.seats,
+        "top": replay.top,
+        "piles": rules.discard_piles,
+        "stacks": rules.style == "stacks",
+        "places": replay.places,
+        "frames": replay.frames[: shown.moves],
+        "move_ms": 0 if showing.ended_at else showing.move_ms,
+        "result": result if shown.moves is None else None,
+    }
+
+
+def bracket_slides(format: RoundFormat) -> list[list[Column]]:
+    """Return the bracket's columns, slide by slide.
+
+    A large bracket leaves out the early stages that are over, and slides that name no bot yet.
+    """
+    undecided = (match.stage for match in format.matches if match.winner is None)
+    first = min([format.stages - _MOST_COLUMNS + 1, *undecided])
+    shown = (match for match in format.matches if match.stage >= first and not match.is_bye)
+    columns = []
+    for stage, group in itertools.groupby(shown, lambda match: match.stage):
+        matches = sorted(group, key=lambda match: match.third_place)
+        height = math.ceil(len(matches) / math.ceil(len(matches) / _MOST_MATCHES))
+        columns += [
+            Column(stage, matches[at : at + height]) for at in range(0, len(matches), height)
+        ]
+    slides = (columns[at : at + _MOST_COLUMNS] for at in range(0, len(columns), _MOST_COLUMNS))
+    return [each for each in slides if any(m.members for column in each for m in column.matches)]
+
+
+def headline(pages: Pages, state: RoundState, shown: ShownGame | None) -> dict[str, object]:
+    """Return the match that is on or next as `now`, and the absent bots that matches wait for."""
+    matches = pages.format.matches
+    if shown is not None:
+        own = (match for match in matches if match.members == shown.showing.game.members)
+        return {"now": next(own, None), "waits_for": []}
+    missing = pages.absent.keys() - state.forfeiting
+    ready = [match for match in matches if match.winner is None and None not in match.bots]
+    return {
+        "now": next((match for match in ready if missing.isdisjoint(match.members)), None),
+        "waits_for": sorted(missing.intersection(bot for each in ready for bot in each.members)),
+    }

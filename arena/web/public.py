@@ -23,6 +23,13 @@ from arena.web.reviews import live_reviews
 _NO_SUCH_PAGE = "This page is not part of the tournament, or is no longer."
 _NO_SUCH_GAME = "No finished game has this id, or several start with it."
 
+_EXPORTS = {
+    "leaderboard.json": (json_text, "application/json"),
+    "leaderboard.csv": (csv_text, "text/csv"),
+    "leaderboard-excel.csv": (excel_csv_text, "text/csv"),
+    "leaderboard.md": (markdown, "text/plain"),
+}
+
 routes = Blueprint("site", __name__, static_folder="assets", static_url_path="/live-assets")
 routes.register_blueprint(source_routes)
 
@@ -57,7 +64,7 @@ def _game(store: Store, game_id: str) -> StoredGame | None:
 @routes.get("/bots/<_stem>.html")
 @routes.get("/variants/<_stem>.html")
 def page(_stem: str = "") -> Response:
-    """Any page in `Pages.by_address`."""
+    """Answer with one of the pages that the published folder has too."""
     address = request.path.removeprefix("/") or HOME
     reviews = live_reviews()
 
@@ -70,6 +77,7 @@ def page(_stem: str = "") -> Response:
 
 @routes.get(f"/{REPLAYS}")
 def replays() -> Response:
+    """Answer with one page of the list of games, filtered as the query asks."""
     before = max(0, request.args.get("before", 0, type=int))
     filters = Filters(*(request.args.get(name, "") for name in Filters._fields))
 
@@ -144,24 +152,11 @@ def find() -> Response | str:
     return redirect(_list_address(Filters(bot=names[key])))
 
 
-@routes.get("/leaderboard.json")
-def leaderboard_json() -> Response:
-    return _cached(lambda pages: json_text(pages.board), mimetype="application/json")
-
-
-@routes.get("/leaderboard.csv")
-def leaderboard_csv() -> Response:
-    return _cached(lambda pages: csv_text(pages.board), mimetype="text/csv")
-
-
-@routes.get("/leaderboard-excel.csv")
-def leaderboard_excel_csv() -> Response:
-    return _cached(lambda pages: excel_csv_text(pages.board), mimetype="text/csv")
-
-
-@routes.get("/leaderboard.md")
-def leaderboard_markdown() -> Response:
-    return _cached(lambda pages: markdown(pages.board), mimetype="text/plain")
+@routes.get(f"/<any({', '.join(map(repr, _EXPORTS))}):name>")
+def export(name: str) -> Response:
+    """Answer with the standings as JSON, CSV or Markdown."""
+    text_of, mimetype = _EXPORTS[name]
+    return _cached(lambda pages: text_of(pages.board), mimetype=mimetype)
 
 
 @routes.get("/protocol")

@@ -1,4 +1,7 @@
-"""The live site's reviews, which the background makes when a visitor first asks for one."""
+"""Serves reviews of games, and finds a bot's habits: the mistakes that it makes most often.
+
+Both are slow, so the background worker computes them when a visitor first asks.
+"""
 
 import time
 from collections.abc import Sequence
@@ -23,42 +26,47 @@ from arena.web.live import current_site, live_site
 
 REVIEWS_KEY = "arena.reviews"
 HABIT_GAMES = 20
-_KEEP_S = 120  # however fast a bot's games come in
+_CACHE_S = 120  # habits are kept at least this long, however fast a bot's games come in
 
 _Entry = tuple[Path, str, str]  # a round's store, a bot and its version
 
 routes = Blueprint("reviews", __name__)
 
 
-class _Known(NamedTuple):
+class _FoundHabits(NamedTuple):
+    """A bot's habits, the ids of the games that they come from, and when they were found."""
+
     games: list[str]
     at: float
     habits: Habits
 
 
 class Reviews:
+    """A cache of each bot's habits, which is refreshed in the background."""
+
     def __init__(self, background: Background) -> None:
         self.background = background
-        self._known: dict[_Entry, _Known] = {}
-        self._wanted: set[_Entry] = set()
-        self._one_bot = trio.Lock()
+        self._found: dict[_Entry, _FoundHabits] = {}
+        self._in_progress: set[_Entry] = set()
+        self._one_bot_at_a_time = trio.Lock()
         self._done = 0
 
     @property
     def revision(self) -> tuple[int, float]:
-        """A bot's page may be kept for as long as this stays the same."""
-        return self._done, time.monotonic() // _KEEP_S
+        """A value that changes whenever a cached bot's page may show outdated habits."""
+        return self._done, time.monotonic() // _CACHE_S
 
     def added_to(self, pages: Pages) -> Pages:
+        """Make `pages` get its bots' habits from this cache, and return it."""
         pages.habits = self._habits
         return pages
 
     def _habits(self, bot: str, latest: Sequence[GameSummary]) -> Habits | None:
-        """The last that were found. If they are out of date, the background is set to work."""
+        """Return the habits that were last found, and start a new search if they are outdated."""
         entry = live_site().store_path, bot, latest[0].version_of(bot) if latest else ""
-        ids, known = [game.game for game in latest][:HABIT_GAMES], self._known.get(entry)
-        is_due = not known or (known.games != ids and time.monotonic() - known.at > _KEEP_S)
-        if is_due and entry not in self._wanted and (stored := _stored(ids)):
+        ids, known = [game.game for game in latest][:HABIT_GAMES], self._found.get(entry)
+        is_due = not known or (known.games != ids and time.monotonic() - known.at > _CACHE_S)
+        if is_due and entry not in self._in_progress and (stored := _stored(ids)):
             seats = [
                 (game, rules, game.seats.index(bot))
                 for game, rules in stored
@@ -66,7 +74,7 @@ class Reviews:
                 and game.seats.index(bot) not in game.absent
                 and game.moves
             ]
-            self._wanted.add(entry)
+            self._in_progress.add(entry)
 
             async def start() -> None:
                 self.background.start_soon(partial(self._find, entry, ids, seats))
@@ -78,20 +86,20 @@ class Reviews:
         self, entry: _Entry, ids: list[str], seats: list[tuple[PlayedGame, Rules, int]]
     ) -> None:
         try:
-            async with self._one_bot:
+            async with self._one_bot_at_a_time:
                 found = [
                     await self.background.call_when_idle(stored_mistakes, entry[0], *each)
                     for each in seats
                 ]
         finally:
-            self._wanted.remove(entry)
+            self._in_progress.remove(entry)
         habits = habits_of(found)
-        self._known[entry] = _Known(ids, time.monotonic(), habits._replace(mistakes=[]))
+        self._found[entry] = _FoundHabits(ids, time.monotonic(), habits._replace(mistakes=[]))
         self._done += 1
 
 
 def _stored(ids: Sequence[str]) -> list[tuple[PlayedGame, Rules]]:
-    """Nothing, if a game is not there or the store cannot be read."""
+    """Return these games with their rules, or nothing if any of them cannot be read."""
     try:
         with read_store(live_site().store_path) as store:
             games = [store.game(each).game for each in ids]
@@ -101,17 +109,20 @@ def _stored(ids: Sequence[str]) -> list[tuple[PlayedGame, Rules]]:
 
 
 def add_reviews(app: Flask, background: Background) -> None:
+    """Add the route for reviews, and the cache of habits, to `app`."""
     app.extensions[REVIEWS_KEY] = Reviews(background)
     app.register_blueprint(routes)
 
 
 def live_reviews() -> Reviews:
+    """Return the current app's cache of habits."""
     found: Reviews = current_app.extensions[REVIEWS_KEY]
     return found
 
 
 @routes.get("/games/<game_id>.review.json")
 def review(game_id: str) -> Response:
+    """Answer with a game's review, or with `{"pending":true}` while it is being computed."""
     if not current_site().analysis or not (stored := _stored([game_id])):
         abort(404)
     ((game, rules),) = stored

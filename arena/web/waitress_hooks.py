@@ -1,9 +1,9 @@
-"""Lets a view take its request's socket away from waitress, which speaks no WebSocket."""
+"""Extends the waitress server with two things that it lacks.
 
-# MERGED:
-# Lets some requests have a large body, and makes sure that a refusal of one reaches its sender.
-#
-# waitress stores a whole body before any view sees it, and hangs up on one that is over its limit.
+A view can take over its request's socket, which is how a WebSocket gets to the relay. And a path
+can have its own limit on the size of a body: waitress stores a whole body before any view sees it,
+and hangs up on one over its single limit, so that the sender may never see the refusal.
+"""
 
 import copy
 import socket
@@ -20,9 +20,16 @@ from waitress.task import WSGITask
 from waitress.utilities import RequestEntityTooLarge
 
 _TAKE_SOCKET = "arena.take_socket"
+_MOST_DRAIN_S, _MOST_SILENT_S = 300.0, 20.0
+_NOT_TAKEN = (
+    "Nothing was stored. A large file is taken only at a team's current link, if the tournament "
+    "takes uploads, and not too often. Go back, reload your team's page and try again."
+)
 
 
 class _Task(WSGITask):
+    """A request whose view may take the socket, after which waitress writes nothing to it."""
+
     _is_taken = False
 
     def get_environment(self) -> Any:
@@ -42,20 +49,15 @@ class _Task(WSGITask):
 
 
 class HandoverChannel(HTTPChannel):
+    """A waitress connection on which views can call `take_socket`."""
+
     task_class = _Task
 
 
 def take_socket() -> socket.socket:
-    """The caller closes it. Whatever the view returns is not sent."""
+    """Return the current request's socket, for the caller to close. No response will be sent."""
     taken: socket.socket = request.environ[_TAKE_SOCKET]()
     return taken
-
-
-_MOST_DRAIN_S, _MOST_SILENT_S = 300.0, 20.0
-_NOT_TAKEN = (
-    "Nothing was stored. A large file is taken only at a team's current link, if the tournament "
-    "takes uploads, and not too often. Go back, reload your team's page and try again."
-)
 
 
 class _Drain(wasyncore.dispatcher):

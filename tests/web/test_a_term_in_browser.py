@@ -174,10 +174,10 @@ def follow_the_final(organiser, room, final):
     winner = published(final, lambda board: board["games_played"])["bracket"][0]["winner"]
     assert len(shown["frames"]) < len(final.games[0]["moves"].split())
     shows(projector, "#bracket .match.now", winner)
-    expect(projector.locator("#stage")).to_be_hidden()
+    expect(projector.locator("#playback")).to_be_hidden()
 
     organiser.do("step", "final", pace="slow")
-    expect(projector.locator("#stage")).to_be_visible()
+    expect(projector.locator("#playback")).to_be_visible()
     lost, scheduler = get("projector.json").json()["game"], organiser.scheduler()
     organiser.server.process.kill()
     for tab in (projector, team):
@@ -187,7 +187,7 @@ def follow_the_final(organiser, room, final):
     eventually(lambda: has_ended(scheduler))
     organiser.serve()
     expect(projector.locator(".hero .badge")).to_have_text("Paused")
-    expect(projector.locator("#stage")).to_be_hidden()
+    expect(projector.locator("#playback")).to_be_hidden()
     assert final.count() == 1 and get(f"rounds/final/games/{lost}.html").status_code == 404
     shows(team, "#bot", "Connected from")
     for tab in (projector, team):

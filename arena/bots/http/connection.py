@@ -178,7 +178,7 @@ async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: Non
         if endpoint.broker_folder is not None:
             from arena.sandbox.socket_broker import connect_to_bot
 
-            sock = await connect_to_bot(endpoint.broker_folder, endpoint.parsed.port or 80)
+            sock = await connect_to_bot(endpoint.broker_folder, endpoint.port)
             return _SandboxConnection(sock, endpoint.broker_folder)
         stream = await _open_stream(endpoint)
         sock = socket.socket(fileno=stream.socket.detach())
@@ -199,12 +199,11 @@ async def connect(endpoint: Endpoint, on_tls: Callable[[], object] = lambda: Non
 async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
     if endpoint.relayed:
         return await open_relayed(endpoint.relayed)
-    port = endpoint.parsed.port or (443 if endpoint.is_https else 80)
     if endpoint.trusted:
-        return await trio.open_tcp_stream(endpoint.host, port)
+        return await trio.open_tcp_stream(endpoint.host, endpoint.port)
     # Look the name up once and connect only to the checked addresses, so that a second lookup
     # cannot lead somewhere else.
-    found = await trio.socket.getaddrinfo(endpoint.host, port, type=socket.SOCK_STREAM)
+    found = await trio.socket.getaddrinfo(endpoint.host, endpoint.port, type=socket.SOCK_STREAM)
     addresses = [str(each[4][0]) for each in found]
     allowed = [each for each in addresses if is_allowed(each, endpoint.allow_networks)]
     if not allowed:
@@ -215,8 +214,8 @@ async def _open_stream(endpoint: Endpoint) -> trio.SocketStream:
         )
     for address in allowed[:-1]:
         with suppress(OSError), trio.move_on_after(_NEXT_ADDRESS_S):
-            return await trio.open_tcp_stream(address, port)
-    return await trio.open_tcp_stream(allowed[-1], port)
+            return await trio.open_tcp_stream(address, endpoint.port)
+    return await trio.open_tcp_stream(allowed[-1], endpoint.port)
 
 
 def explain_connect_error(error: BaseException, *, is_tls: bool = False) -> NoReply:

@@ -48,6 +48,10 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
         return self.parsed.raw_host.decode("ascii")
 
     @property
+    def port(self) -> int:
+        return self.parsed.port or (443 if self.is_https else 80)
+
+    @property
     def is_https(self) -> bool:
         return self.parsed.scheme == "https"
 

@@ -9,7 +9,7 @@ import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import h11
 import httpx
@@ -55,11 +55,6 @@ class Ended(Exception):
         self.end = end
 
 
-class _Response(NamedTuple):
-    status: int
-    body: bytes
-
-
 class Site:
     """The club's site, as a team's client reaches it.
 
@@ -99,7 +94,7 @@ class Site:
         first = _proxy_at(site.proxy) if site.proxy else site
         try:
             with trio.fail_after(_CONNECT_TIMEOUT_S):
-                plain = await trio.open_tcp_stream(first.host, _port(first))
+                plain = await trio.open_tcp_stream(first.host, first.port)
                 try:
                     stream = _secured(plain, first)
                     if site.proxy:
@@ -127,10 +122,6 @@ def _proxy_at(url: str) -> Endpoint:
     raise ArenaError("the proxy in your environment is no http:// or https:// URL. Correct it.")
 
 
-def _port(endpoint: Endpoint) -> int:
-    return endpoint.parsed.port or (443 if endpoint.is_https else 80)
-
-
 def _secured(stream: trio.abc.Stream, endpoint: Endpoint) -> trio.abc.Stream:
     if not endpoint.is_https:
         return stream
@@ -141,7 +132,7 @@ def _secured(stream: trio.abc.Stream, endpoint: Endpoint) -> trio.abc.Stream:
 
 async def _tunnel(stream: trio.abc.Stream, proxy: Endpoint, site: Endpoint) -> None:
     """Open a CONNECT tunnel, even to an http:// site: a proxy would drop a WebSocket upgrade."""
-    target = f"[{site.host}]:{_port(site)}" if ":" in site.host else f"{site.host}:{_port(site)}"
+    target = f"[{site.host}]:{site.port}" if ":" in site.host else f"{site.host}:{site.port}"
     headers = {"Host": target}
     if login := proxy.request(None).headers.get("Authorization"):
         headers["Proxy-Authorization"] = login
@@ -154,7 +145,7 @@ async def _tunnel(stream: trio.abc.Stream, proxy: Endpoint, site: Endpoint) -> N
 
 async def _ask(
     stream: trio.abc.Stream, method: str, target: str, headers: dict[str, str]
-) -> _Response:
+) -> Response:
     http, status, body = h11.Connection(h11.CLIENT), 0, b""
     request = h11.Request(method=method, target=target, headers=list(headers.items()))
     await stream.send_all(http.send(request) + http.send(h11.EndOfMessage()))
@@ -167,8 +158,8 @@ async def _ask(
         elif isinstance(event, h11.Data) and len(body) < _MOST_BODY_BYTES:
             body += event.data
         else:
-            return _Response(status, body)
-    return _Response(status, b"")
+            return Response(status, body)
+    return Response(status, b"")
 
 
 async def _open_websocket(stream: trio.abc.Stream, request: events.Request) -> Connection:
@@ -189,11 +180,11 @@ async def _open_websocket(stream: trio.abc.Stream, request: events.Request) -> C
             elif isinstance(event, events.RejectData):
                 body += event.data
                 if event.body_finished or len(body) > _MOST_BODY_BYTES:
-                    raise _refusal(_Response(status, body))
-    raise _refusal(_Response(status, body)) if status else Unreached("it hung up")
+                    raise _refusal(Response(status, body))
+    raise _refusal(Response(status, body)) if status else Unreached("it hung up")
 
 
-def _refusal(response: _Response) -> Exception:
+def _refusal(response: Response) -> Exception:
     """Return `Ended` if the site itself refused, or else `Unreached`, as for a proxy's error."""
     end, _ = wire.read_from_relay(response.body)
     if isinstance(end, wire.End):

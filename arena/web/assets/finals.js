@@ -1,10 +1,10 @@
-// Plays out a knockout's game on the card table. Each update of the page brings the moves so far.
+// Plays back a knockout's game on the card table. Each update of the page brings the moves so far.
 "use strict";
 (() => {
   const IDLE_MS = 1000;
   const MOST_BEHIND_MS = 2500;
   const byId = (id) => document.getElementById(id);
-  let shown = null; // as the server last told it
+  let shown = null; // the game as the server last sent it
   let playback = null;
 
   function caption(position) {
@@ -30,16 +30,16 @@
   }
 
   function follow() {
-    const news = JSON.parse(document.querySelector("[data-game]")?.dataset.game ?? "null");
-    if (news?.game !== shown?.game) {
+    const latest = JSON.parse(document.querySelector("[data-game]")?.dataset.game ?? "null");
+    if (latest?.game !== shown?.game) {
       playback?.pause();
-      playback = news && new Playback(new CardTable(byId("table"), { ...news, placeCount: news.places.length }), news.places, [], onShow);
-      byId("stage").hidden = !news;
+      playback = latest && new Playback(new CardTable(byId("table"), { ...latest, placeCount: latest.places.length }), latest.places, [], onShow);
+      byId("playback").hidden = !latest;
     }
-    shown = news;
+    shown = latest;
     if (!shown) return;
     playback.frames = shown.frames;
-    // After a reload, or a gap in the network, it joins the room where the game now is.
+    // After a reload, or a gap in the network, skip ahead to where the playback now is.
     const behind = shown.frames.length - playback.position;
     if (!shown.move_ms || behind * shown.move_ms > MOST_BEHIND_MS) playback.show(shown.frames.length);
     else if (!behind) playback.show(playback.position);

@@ -4,11 +4,11 @@
 // open <details> and scrolling all survive. Templates steer it with these attributes:
 //
 //   data-every-ms  How often to fetch the page. The shortest counts.
-//   data-key       It tells an element from its siblings, as an id does.
+//   data-key       Identifies an element among its siblings, as an id does.
 //   data-live      On a child of <main>: only that child is updated, since a script draws the rest.
 //   data-address   The page's own address. Its POST forms are then sent in the background.
 //   data-reply     Only the reply to a form can fill this element, so other updates leave it alone.
-//   data-outcome   It says what came of a form, and is scrolled into view after one.
+//   data-outcome   Holds a form's outcome, and is scrolled into view after the form is sent.
 //
 // While the page is out of date, <html> has `data-stale`. Other scripts can listen on the window for
 // `arena:fetched`, to adjust the new document in its `detail`, and for `arena:updated`. They can
@@ -43,8 +43,8 @@
     };
   }
 
-  const sayOfForm = addNotice("unsent", "error", "alert");
-  const sayOfPage = addNotice("out-of-date", "warning", "status");
+  const showFormNotice = addNotice("unsent", "error", "alert");
+  const showPageNotice = addNotice("out-of-date", "warning", "status");
 
   // Applying a fetched page
 
@@ -64,7 +64,7 @@
     return document.head.insertBefore(added, next);
   }
 
-  // Loads the page's style sheets or its scripts, as far as the document lacks them, in its order.
+  // Loads those of the fetched page's style sheets, or scripts, that the document lacks, in order.
   function loadMissing(page, tag, signal) {
     const wanted = all(ASSETS, page.head).filter((asset) => asset.localName === tag);
     const added = wanted.map((asset, at) => findAsset(asset) ?? addAsset(asset, wanted.slice(at).map(findAsset).find(Boolean)));
@@ -79,7 +79,7 @@
     for (const sheet of all('link[rel="stylesheet"]')) if (!wanted.has(sheet.href)) sheet.remove();
   }
 
-  // Idiomorph knows elements by their ids alone.
+  // Idiomorph, the library that applies the differences, matches elements only by id.
   function turnKeysIntoIds(page) {
     for (const node of all("[data-key]:not([id])", page)) {
       node.id = `${node.parentElement.closest("[id]")?.id}/${node.dataset.key}`;
@@ -201,7 +201,7 @@
     const cause = failure || (Date.now() - updatedAt > intervalMs() + LATE_MS ? NO_ANSWER : "");
     const since = new Date(updatedAt);
     const when = since.toDateString() === new Date().toDateString() ? since.toLocaleTimeString() : since.toLocaleString();
-    sayOfPage(cause && `${cause} This page is from ${when}, and may be out of date. Trying again…`);
+    showPageNotice(cause && `${cause} This page is from ${when}, and may be out of date. Trying again…`);
     document.documentElement.toggleAttribute("data-stale", Boolean(cause));
   }
 
@@ -259,7 +259,7 @@
   // Forms
 
   const sending = new Set();
-  const typedInSinceSent = new WeakSet(); // of forms
+  const typedInSinceSent = new WeakSet(); // the forms that were edited while being sent
   addEventListener("input", ({ target }) => target.form && typedInSinceSent.add(target.form));
 
   function showOutcome(section) {
@@ -302,10 +302,10 @@
     event.preventDefault();
     if (sending.has(form)) return;
     sending.add(form);
-    sayOfForm("");
+    showFormNotice("");
     document.documentElement.toggleAttribute("data-sending", true);
     const unanswered = "The site did not answer, so that may not have been done. What you entered is still here.";
-    sayOfForm(await send(form, submitter).catch(() => unanswered));
+    showFormNotice(await send(form, submitter).catch(() => unanswered));
     sending.delete(form);
     document.documentElement.toggleAttribute("data-sending", sending.size > 0);
   });
@@ -313,10 +313,10 @@
   addEventListener("click", (event) => {
     // The second click of a double click could land on the button that has replaced the first.
     if (event.detail > 1 && ownAddress() && event.target.closest("button")?.form) event.preventDefault();
-    if (event.target.id === "unsent") sayOfForm("");
+    if (event.target.id === "unsent") showFormNotice("");
   });
 
-  // So that a reload neither sends a form again, nor repeats its outcome.
+  // Reset the address, so that a reload neither sends a form again nor repeats its outcome.
   if (ownAddress()) history.replaceState(null, "", ownAddress() + location.hash);
   document.addEventListener("visibilitychange", poll);
   for (const type of ["online", "arena:refresh"]) addEventListener(type, poll);

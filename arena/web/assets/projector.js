@@ -1,4 +1,4 @@
-// Turns the projector's slides. live.js fetches whichever one the address names.
+// Advances the projector's slides. live.js fetches whichever one the address names.
 "use strict";
 (() => {
   const SLIDE_MS = 12000;
@@ -8,10 +8,10 @@
 
   function restartTimer() {
     clearTimeout(timer);
-    if (!paused) timer = setTimeout(() => turn("next"), SLIDE_MS);
+    if (!paused) timer = setTimeout(() => advance("next"), SLIDE_MS);
   }
 
-  function turn(direction) {
+  function advance(direction) {
     if (byId(direction)) {
       history.replaceState(null, "", byId(direction).href);
       dispatchEvent(new Event("arena:refresh"));
@@ -20,8 +20,8 @@
   }
 
   const actions = {
-    previous: () => turn("previous"),
-    next: () => turn("next"),
+    previous: () => advance("previous"),
+    next: () => advance("next"),
     hold() {
       paused = !paused;
       byId("hold").textContent = paused ? "Resume" : "Pause";

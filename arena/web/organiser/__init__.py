@@ -1,1 +1,1 @@
-"""The organiser's page of `arena serve --play`. Its link is the organiser's password."""
+"""The organiser's page of `arena serve --play`. Its secret link acts as a password."""

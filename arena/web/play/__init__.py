@@ -1,1 +1,1 @@
-"""People play against bots in the browser."""
+"""Lets a person play against a bot in the browser."""

@@ -1,4 +1,4 @@
-"""The routes for playing: the choice of a game, its table, its moves and its replay."""
+"""The routes for playing against a bot: the lobby, a card table, its moves and its replay."""
 
 import re
 import secrets
@@ -37,7 +37,7 @@ _without_tournament = Blueprint(
 
 
 def add_play_pages(app: Flask, tables: Tables, *, alone: bool = False) -> None:
-    """`alone` is for an app that has no other pages."""
+    """Add the routes for playing to `app`. With `alone`, also add a home page and the manual."""
     app.extensions[TABLES_KEY] = tables
     app.register_blueprint(routes)
     if alone:
@@ -46,6 +46,7 @@ def add_play_pages(app: Flask, tables: Tables, *, alone: bool = False) -> None:
 
 
 def live_variants() -> list[Rules]:
+    """Return the variants that a person may play: the tournament's, and then the presets."""
     return list(dict.fromkeys([*live_site().tournament().variants, *PRESETS.values()]))
 
 
@@ -100,15 +101,16 @@ def _refused(error: forms.FormError) -> ResponseReturnValue:
 
 @routes.post("/play")
 def deal() -> ResponseReturnValue:
+    """Open a table with the variant and opponent that the form names."""
     forms.check_csrf_token()
     variants = {rules.name: rules for rules in _tables().variants()}
     variant, opponent = request.form.get("variant", ""), request.form.get("bot", "")
     if variant not in variants or opponent not in _tables().opponents:
         return _lobby("That bot or variant is not on offer. Choose again."), 400
-    return _sit_down(variants[variant], opponent)
+    return _open_table(variants[variant], opponent)
 
 
-def _sit_down(rules: Rules, opponent: str) -> ResponseReturnValue:
+def _open_table(rules: Rules, opponent: str) -> ResponseReturnValue:
     owner = _owner() or secrets.token_hex(16)
     if (table := _tables().open(rules, opponent, owner)) is None:
         return _lobby("Every table is taken. Try again in a few minutes."), 503
@@ -139,13 +141,16 @@ def table_page(table_id: str) -> str:
 
 @routes.get("/play/<table_id>/state")
 def state(table_id: str) -> Response:
+    """Answer with what has happened at a table since the position that the browser has."""
     start = request.args.get("position", type=int)
     return _json(_tables().at(table_id, _owner(), lambda table: table.state(start), wait=True))
 
 
 class _Attempt(msgspec.Struct):
+    """A move that the browser sends, with the number of moves that it had seen before it."""
+
     position: int
-    move: tuple[int, int, int]  # as in a frame
+    move: tuple[int, int, int]  # source, target and card, as in a replay's frame
 
 
 @routes.post("/play/<table_id>/move")
@@ -187,6 +192,7 @@ def replay(table_id: str) -> ResponseReturnValue:
 
 @routes.get("/play/<table_id>/hint")
 def hint(table_id: str) -> Response:
+    """Answer with a good move, or with `{"pending":true}` while it is being computed."""
     if (move_request := _tables().at(table_id, _owner(), Table.request)) is None:
         return _json({"problem": "It is not your move."})
     return Response(_tables().background.poll(hint_json, move_request), mimetype="application/json")
@@ -202,10 +208,11 @@ def review(table_id: str) -> Response:
 @_without_tournament.get("/")
 @_without_tournament.get("/index.html")
 def latest_table() -> ResponseReturnValue:
+    """Redirect to this browser's latest table, and open one if it has none."""
     tables = _tables()
     for table in tables.of(_owner()):
         return redirect(url_for("play.table_page", table_id=table.id))
-    return _sit_down(tables.variants()[0], next(iter(tables.opponents)))
+    return _open_table(tables.variants()[0], next(iter(tables.opponents)))
 
 
 @_without_tournament.get("/rules.html")

@@ -1,7 +1,8 @@
-"""The tables of one site, of which there are only so many."""
+"""Holds the card tables at which people play against bots.
 
-# MERGED:
-# One game between a person and bots, and all that the person's browser is told of it.
+A `Table` is one game, and decides what the person's browser may see of it. `Tables` is all the open
+tables of a site, whose number is limited.
+"""
 
 import logging
 import math
@@ -31,12 +32,20 @@ from arena.system.child_process import usable_cores
 from arena.system.text import printable
 from arena.web.background import Background
 
-SEAT = 0  # the person's, who so goes first
+SEAT = 0  # the person's seat, which plays first
 _log = logging.getLogger("arena.web")
+MAX_TABLES = 50
+MAX_OWN_TABLES = 3  # of one browser
+# When all are taken, a table that was left alone for this long goes to a newcomer.
+_IDLE_S, _IDLE_BETWEEN_GAMES_S = 600, 60
+# A request may wait a moment for the bots, but never with most of the server's threads.
+_MAX_WAITING, _WAIT_S, _POLL_S = 4, 1.0, 0.01
+
+_Result = TypeVar("_Result")
 
 
 class Person:
-    """The kind of bot whose replies come from a browser."""
+    """A `Bot` whose replies are the moves that a person makes in a browser."""
 
     name, hello, concurrency, requests_per_minute = "You", Hello(), 1, math.inf
     shares_cores, not_before = False, 0.0
@@ -52,15 +61,19 @@ class Person:
 
 
 class TableState(Struct):
-    """What the person may know. The frames are those of replay.py, less the hidden cards."""
+    """What the person may know of a game, in the frames of `site/replay.py`.
 
-    start: int  # the position that `frames` go on from
+    A place is a pile or a hand, and a frame is one move with the changes that it made to places.
+    Cards that the person cannot see are left out.
+    """
+
+    start: int  # the number of moves before the first of `frames`
     frames: list[Frame]
-    places: list[list[int | None]]  # after them
-    seat: int | None  # to play, or None once the game is over
-    moves: list[Frame]  # the person's legal ones
+    places: list[list[int | None]]  # the cards in each place after the last frame
+    seat: int | None  # the seat to play, or None once the game is over
+    moves: list[Frame]  # the person's legal moves
     out: list[bool]
-    faults: list[tuple[int, str]]  # each with its seat
+    faults: list[tuple[int, str]]  # each fault's seat and kind
     winners: tuple[int, ...]
     ending: str | None
     broken: bool
@@ -68,10 +81,11 @@ class TableState(Struct):
 
 
 class Table:
-    """Use it only on the background's loop.
+    """One game between a person and bots. Use it only on the event loop of `Background`.
 
-    The referee makes forced moves at once, but a person should make their own. So the game that
-    they see follows the referee's, and waits for them at each move of theirs.
+    The referee makes forced moves at once, but a person should make all of their own. So the table
+    keeps a second copy of the game, which follows the referee's and waits at each of the person's
+    moves.
     """
 
     def __init__(
@@ -94,6 +108,7 @@ class Table:
         self._playing, self._is_broken = trio.CancelScope(), False
 
     async def play(self) -> None:
+        """Referee the game until it is over or the table is closed."""
         async with AsyncExitStack() as stack:
             for player in self._players:
                 stack.push_async_callback(player.aclose)
@@ -112,7 +127,7 @@ class Table:
         self._playing.cancel()
 
     def waits_for_bots(self) -> bool:
-        """First takes in the moves that they have made."""
+        """Catch up with the bots' moves, and return whether a bot is still to move."""
         game = self.game
         for token in self._refereed.tokens()[len(self.tokens) :]:
             if game.seat == SEAT:
@@ -140,6 +155,7 @@ class Table:
             self._person.choices.send_nowait(move)
 
     def _make(self, token: str) -> None:
+        """Apply one move in notation, and record the frame that shows it."""
         source, target, card = frame_of(token, self.game.seat, self.rules)
         if not card and target >= len(self._places) - 1 - self.rules.building_piles:
             card = -len(self._places[target]) - 1  # a wild, as the number that it stands for
@@ -154,6 +170,7 @@ class Table:
         self.tokens.append(token)
 
     def state(self, start: int | None = None) -> TableState:
+        """Return what the person may see, with the frames from position `start` on."""
         game, outcome = self.game, self.game.outcome
         start = len(self._frames) if start is None else max(0, min(start, len(self._frames)))
         legal = game.legal_moves() if game.seat == SEAT else ()
@@ -172,13 +189,13 @@ class Table:
         )
 
     def request(self) -> bytes | None:
-        """What a bot in the person's seat would be sent, if it is their move."""
+        """Return the request that a bot in the person's seat would get, or None out of turn."""
         if self.game.seat != SEAT or self.game.outcome:
             return None
         return msgspec.json.encode(Transcript(self.game, self._game_id).move_request(0, 0))
 
     def played(self) -> PlayedGame | None:
-        """It holds the key, and with it every card, so there is none until the game is over."""
+        """Return the game's record, or None until it is over, as the record reveals every card."""
         if self.game.outcome is None:
             return None
         return PlayedGame(
@@ -200,16 +217,6 @@ def _numbered(bots: Sequence[Bot]) -> list[str]:
     return [f"{bot.name} {seat}" for seat, bot in enumerate(bots, start=1)]
 
 
-MAX_TABLES = 50
-MAX_OWN_TABLES = 3  # of one browser
-# When all are taken, a table that was left alone for this long goes to a newcomer.
-_IDLE_S, _IDLE_BETWEEN_GAMES_S = 600, 60
-# A request may wait a moment for the bots, but never with most of the server's threads.
-_MAX_WAITING, _WAIT_S, _LOOK_S = 4, 1.0, 0.01
-
-_Result = TypeVar("_Result")
-
-
 class NoSuchTable(Exception):
     """No open table has that id."""
 
@@ -219,7 +226,7 @@ class NotOwnTable(Exception):
 
 
 class Tables:
-    """With `limits`, the opponents are on the clock. With a `seed`, all deals are the same."""
+    """The open tables of one site. Each belongs to the browser that opened it, its `owner`."""
 
     def __init__(
         self,
@@ -230,6 +237,7 @@ class Tables:
         limits: Limits | None = None,
         seed: str | None = None,
     ) -> None:
+        """With `limits`, the opponents are timed. With a `seed`, every deal is the same."""
         self.background, self.opponents, self.variants = background, opponents, variants
         self.seed, self._limits = seed, limits
         self._tables: dict[str, Table] = {}
@@ -237,12 +245,12 @@ class Tables:
         self._waiting = 0
 
     def open(self, rules: Rules, opponent: str, owner: str) -> Table | None:
-        """None if every table is in use."""
+        """Deal a new game and return its table, or None if every table is in use."""
 
         async def deal() -> Table | None:
             if not self._make_room(owner):
                 return None
-            referee, timed = self._the_referee(), self._limits is not None
+            referee, timed = self._shared_referee(), self._limits is not None
             make = self.opponents[opponent]
             bots = [referee.player(make(), timed=timed) for _ in range(rules.players - 1)]
             seed = secrets.token_hex() if self.seed is None else self.seed
@@ -253,7 +261,7 @@ class Tables:
 
         return self.background.run(deal)
 
-    def _the_referee(self) -> Referee:
+    def _shared_referee(self) -> Referee:
         if self._referee is None:
             self._referee = Referee(self._limits or Limits(), usable_cores(), lambda _: None)
             if self._limits is not None:
@@ -261,24 +269,25 @@ class Tables:
         return self._referee
 
     def _make_room(self, owner: str) -> bool:
+        """Close a table if a limit requires it, and return whether there is room for another."""
         spare = self.of(owner)
         if len(spare) < MAX_OWN_TABLES:
             if len(self._tables) < MAX_TABLES:
                 return True
-            spare = [table for table in self._tables.values() if _is_left(table)]
+            spare = [table for table in self._tables.values() if _is_abandoned(table)]
         if spare:
             unwanted = min(spare, key=lambda table: (_is_under_way(table), table.used_at))
             self._tables.pop(unwanted.id).close()
         return bool(spare)
 
     def of(self, owner: str) -> list[Table]:
-        """The latest first."""
+        """Return one browser's tables, the latest first."""
         return [table for table in list(self._tables.values())[::-1] if table.owner == owner]
 
     def at(
         self, table_id: str, owner: str, act: Callable[[Table], _Result], *, wait: bool = False
     ) -> _Result:
-        """Call `act` with one of `owner`'s tables, on the loop.
+        """Call `act` with one of `owner`'s tables, on the event loop, and return its result.
 
         With `wait`, the bots first get a moment to move.
         """
@@ -292,8 +301,8 @@ class Tables:
             if table.waits_for_bots() and wait and self._waiting < _MAX_WAITING:
                 self._waiting += 1
                 with trio.move_on_after(_WAIT_S):
-                    while table.waits_for_bots():  # noqa: ASYNC110, as the referee tells nobody
-                        await trio.sleep(_LOOK_S)
+                    while table.waits_for_bots():  # noqa: ASYNC110, as the referee has no event for it
+                        await trio.sleep(_POLL_S)
                 self._waiting -= 1
             return act(table)
 
@@ -304,6 +313,6 @@ def _is_under_way(table: Table) -> bool:
     return bool(table.tokens) and table.game.outcome is None
 
 
-def _is_left(table: Table) -> bool:
+def _is_abandoned(table: Table) -> bool:
     idle_s = _IDLE_S if _is_under_way(table) else _IDLE_BETWEEN_GAMES_S
     return time.monotonic() - table.used_at > idle_s

@@ -34,7 +34,7 @@ def add_team_pages(app: Flask, organiser: Blueprint, organiser_page: Callable[..
 
 
 def _check_form(pages: Mapping[str, Callable[..., str]]) -> ResponseReturnValue | None:
-    """Answer a form that lacks its token with the form's own page, which can send it again."""
+    """If a form lacks its CSRF token, show its page again so that it can be sent again."""
     try:
         forms.check_csrf_token()
     except forms.FormError as error:
@@ -46,7 +46,7 @@ def _check_form(pages: Mapping[str, Callable[..., str]]) -> ResponseReturnValue 
 
 
 def _unavailable_page(error: ArenaError) -> ResponseReturnValue:
-    """The error may name the organiser's files. A team's own mistakes are shown in its form."""
+    """Log an error and show a general message, as the error may name the organiser's files."""
     team_state().errors.log(error)
     page = ServiceUnavailable("Nothing was changed. Tell the organiser, whose terminal says why.")
     return render_page("live/error.html", error=page), 503

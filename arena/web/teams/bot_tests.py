@@ -1,8 +1,9 @@
-"""The button "Test my bot": the steps of `arena check`, then a practice game.
+"""Runs the "Test my bot" button: the steps of `arena check`, and then a practice game.
 
-Tests run off the request threads, and never beside `arena run`. Under `arena serve --play` they
-reserve their bot or the cores. Each waits for its bot to wake, which costs next to
-nothing, and only then for its turn.
+Each test has its own thread, and none runs while `arena run` plays. Under `arena serve --play` a
+test first reserves its bot, or the cores, so that it slows no game. Only a few tests run at once. A
+hosted bot's test joins the queue for that only after the bot has answered, because waiting for a
+bot costs almost nothing.
 """
 
 import logging
@@ -40,10 +41,10 @@ from arena.system.event_loop import run_loop
 from arena.system.text import printable_lines
 from arena.tournament.scheduler_process import SchedulerProcess
 
-# Others are waiting their turn, so a slow bot is asked less here than in `arena check`.
+# Other teams are waiting, so a slow bot gets fewer requests here than in `arena check`.
 STEPS_TARGET_S, PRACTICE_TARGET_S, _GAMES = 40.0, 30.0, 2
-STEPS_S, PRACTICE_S = 180.0, 90.0  # even with a request in flight
-_AWAKE_S = 20.0  # for a bot that has just answered to answer again
+STEPS_S, PRACTICE_S = 180.0, 90.0  # hard limits, which cut off even a request in flight
+_AWAKE_S = 20.0  # the startup time of a bot that has just answered
 MAX_RUNNING = 4
 _POLL_S = 0.2
 _log = logging.getLogger(__name__)
@@ -51,19 +52,22 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Practice:
+    """A finished practice game of a team's bot against the sample bot `greedy`."""
+
     game: PlayedGame  # the team has seat 0
     rules: Rules
     evidence: tuple[Evidence, ...]
-    handed_over: bool  # time ran out, and the house finished the game for the bot
+    handed_over: bool  # time ran out, and a sample bot finished the game in the bot's place
 
 
 @dataclass(eq=False)
 class BotTest:
-    """Written by the thread that runs it, and read by any."""
+    """One test of a team's bot, and its progress. Only its own thread fills in the results."""
 
     kind: ClassVar[str] = "test"  # a team's tests of one kind run one at a time
     practises: ClassVar[bool] = True
-    # If true, it waits for the team's earlier test or for `arena run`, where others are dropped.
+    # If True, the test waits for the team's earlier test or for `arena run` to end. If False, it is
+    # dropped in those cases.
     needs_result: ClassVar[bool] = False
 
     bot: Hosted | Launched
@@ -92,22 +96,23 @@ class BotTest:
         return self.bot.url if isinstance(self.bot, Hosted) else ""
 
     def conclude(self) -> None:
-        """Called once it has ended, in whatever way."""
+        """Act on the end of the test, however it ended. This is for subclasses."""
 
 
-# Returns once the test may go on.
-Turn = Callable[[], Awaitable[None]]
+# A function that returns once the test has reached the front of the queue.
+WaitInQueue = Callable[[], Awaitable[None]]
 
 
-async def run_test(test: BotTest, turn: Turn) -> None:
+async def run_test(test: BotTest, wait_in_queue: WaitInQueue) -> None:
+    """Wake or build the bot, check it, and play the practice game. Record it all on `test`."""
     bot, limits = test.bot, test.tournament.limits
     if isinstance(bot, Hosted):
         if not await _wake(test, bot):
             return
-        await turn()
+        await wait_in_queue()
         limits = limits.with_startup(min(limits.startup_for(bot), _AWAKE_S))
     else:
-        await turn()
+        await wait_in_queue()
         if not await _build(test, bot):
             return
     test.progress = "Checking your bot"
@@ -134,7 +139,7 @@ def _too_slow(what: str, seconds: float) -> str:
 
 
 async def _wake(test: BotTest, bot: Hosted) -> bool:
-    """The bot gets as long as a run would give it."""
+    """Wait for a hosted bot for as long as a tournament would, and return whether it answered."""
     rules, limits = test.tournament.variants[0], test.tournament.limits
     test.progress = waiting = f"Waiting up to {limits.startup_for(bot):g} s for your bot"
 
@@ -150,7 +155,7 @@ async def _wake(test: BotTest, bot: Hosted) -> bool:
 
 
 async def _build(test: BotTest, bot: Launched) -> bool:
-    """The steps then find the build in the cache, so it takes none of their time."""
+    """Build an uploaded bot, so that the timed steps find it cached. Return whether it built."""
     test.progress = "Building your bot"
     async with supervising() as supervisors:
         try:
@@ -178,8 +183,8 @@ async def _run_steps(test: BotTest, limits: Limits) -> None:
     await check_bot(test.bot, settings, on_step=on_step)
 
 
-class _Relieved:
-    """A seat in which the house takes over from the bot at a set time, so that the game ends."""
+class _TimeLimitedSeat:
+    """A seat in which a sample bot takes over at a set time, so that the game ends soon."""
 
     def __init__(self, player: Player, house: Player, at: float) -> None:
         self._player, self._house, self._at = player, house, at
@@ -198,13 +203,15 @@ class _Relieved:
 
 
 async def _practise(bot: Hosted | Launched, rules: Rules, limits: Limits) -> Practice:
-    """The cards are drawn here and now, and the game is stored nowhere."""
+    """Play a game with random cards against sample bots. It is not stored."""
     numbers = [""] if rules.players == 2 else [f" {seat}" for seat in range(1, rules.players)]
     seats = (bot.name, *(f"greedy{number}" for number in numbers))
     dealt = Deal(PRACTICE_PREFIX + secrets.token_hex(4), seats, secrets.token_bytes(32))
     async with supervising() as supervisors, refereeing(limits) as referee:
         player = referee.player(HttpBot(await supervisors.of(bot).wake(rules, limits)))
-        seat = _Relieved(player, house_player(referee), trio.current_time() + PRACTICE_TARGET_S)
+        seat = _TimeLimitedSeat(
+            player, house_player(referee), trio.current_time() + PRACTICE_TARGET_S
+        )
         rivals = [house_player(referee) for _ in numbers]
         try:
             record = await referee.play(dealt.game, rules, dealt.key, [seat, *rivals])
@@ -225,25 +232,27 @@ async def _practise(bot: Hosted | Launched, rules: Rules, limits: Limits) -> Pra
 
 
 class CheckQueue:
-    """Runs the tests, and keeps each team's latest. A team has one at a time, which bounds it."""
+    """Runs bot tests, and keeps each team's latest. A team runs one of each kind at a time."""
 
     def __init__(
         self,
-        run: Callable[[BotTest, Turn], Awaitable[None]] = run_test,
+        run: Callable[[BotTest, WaitInQueue], Awaitable[None]] = run_test,
         scheduler: SchedulerProcess | None = None,
         is_in_a_run: Callable[[Tournament], bool] = lambda _: False,
     ) -> None:
         self._run, self._scheduler, self._is_in_a_run = run, scheduler, is_in_a_run
         self._latest: dict[tuple[str, str], BotTest] = {}  # by team and kind
-        self._line: list[BotTest] = []  # the first MAX_RUNNING have their turn
+        self._queue: list[BotTest] = []  # the first MAX_RUNNING of them are running
         self._lock = threading.Lock()
 
     def latest(self, team: str, kind: str = BotTest.kind) -> BotTest | None:
+        """Return the team's latest test of this kind, whether it is running or finished."""
         return self._latest.get((team, kind))
 
     def place_in_queue(self, test: BotTest) -> int | None:
+        """Return the test's place among those that wait, from 1, or None if it is not waiting."""
         with self._lock:
-            waiting = self._line[MAX_RUNNING:]
+            waiting = self._queue[MAX_RUNNING:]
         return waiting.index(test) + 1 if test in waiting else None
 
     def submit(self, test: BotTest) -> None:
@@ -256,6 +265,7 @@ class CheckQueue:
         threading.Thread(target=self._run_after, args=[earlier, test], daemon=True).start()
 
     def stop(self, team: str, reason: str) -> None:
+        """Stop the team's running test, if it has one, and show `reason` on its page."""
         test = self.latest(team)
         if test is not None and test.is_running:
             test.stopped = reason
@@ -272,7 +282,7 @@ class CheckQueue:
             test.stopped = "The test broke, and not through your bot. Tell the organiser."
         finally:
             with self._lock:
-                self._line = [each for each in self._line if each is not test]
+                self._queue = [each for each in self._queue if each is not test]
             try:
                 test.conclude()
             finally:
@@ -301,10 +311,10 @@ class CheckQueue:
                 test.progress = "Waiting for games in play, so as to slow no bot"
                 await reservations.enter_async_context(self._scheduler.reserving(resource))
 
-        async def turn() -> None:
+        async def wait_in_queue() -> None:
             with self._lock:
-                if test not in self._line:  # it keeps its place while it waits for a run
-                    self._line.append(test)
+                if test not in self._queue:  # it keeps its place while it waits for a run
+                    self._queue.append(test)
             while self.place_in_queue(test):  # noqa: ASYNC110, the others are on other threads
                 await trio.sleep(_POLL_S)
             if isinstance(test.bot, Launched):
@@ -315,7 +325,7 @@ class CheckQueue:
             async with reservations:
                 if isinstance(test.bot, Hosted):
                     await reserve(test.bot.name)
-                await self._run(test, turn)
+                await self._run(test, wait_in_queue)
                 is_done = True
             nursery.cancel_scope.cancel()
 

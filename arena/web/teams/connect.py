@@ -1,4 +1,4 @@
-"""/connect: where a team's client dials in. Once it is let in, the relay gets its socket."""
+"""Accepts the WebSocket of `arena connect` at /connect, and hands its socket to the relay."""
 
 import re
 from typing import NoReturn
@@ -13,7 +13,7 @@ from wsproto.utilities import RemoteProtocolError
 from arena.bots.relay import wire
 from arena.storage.teams import editing_teams, reading_teams
 from arena.web.live import live_sites
-from arena.web.teams.connections import DEAD_LINK, Caller, plays_connected
+from arena.web.teams.connections import DEAD_LINK, ConnectedClient, plays_connected
 from arena.web.teams.state import current_registration, team_state
 from arena.web.waitress_hooks import take_socket
 
@@ -30,7 +30,8 @@ routes = Blueprint("connect", __name__)
 
 @routes.get("/connect")
 @routes.get("/connect", websocket=True)
-def dial() -> Response:
+def accept_client() -> Response:
+    """Accept a team's client, or without a client id only say which team the link belongs to."""
     tournament, registration = current_registration()
     link = request.headers.get("Authorization", "").removeprefix("Bearer ")
     with reading_teams(registration.teams_path) as teams:
@@ -41,7 +42,7 @@ def dial() -> Response:
     if not _CLIENT_ID.fullmatch(client):
         _refuse(_BAD_CLIENT_ID, 400)
     acceptance, state = _acceptance(), team_state()
-    if wait_s := state.dials.take(str(team.number)):
+    if wait_s := state.connects.take(str(team.number)):
         abort(429, retry_after=wait_s)
     with state.connections.lock:
         state.connections.start(live_sites().latest_round)
@@ -51,8 +52,8 @@ def dial() -> Response:
             if end := state.connections.why_ended(teams, tournament, link, client):
                 _refuse(end, 409)
         with take_socket() as sock:
-            caller = Caller(team, link, client, request.remote_addr or "")
-            state.connections.adopt(caller, sock, acceptance)
+            connected = ConnectedClient(team, link, client, request.remote_addr or "")
+            state.connections.adopt(connected, sock, acceptance)
     if "resume" not in request.args:
         test = state.checks.latest(team.name)
         if test is not None and not test.is_running:
@@ -66,7 +67,7 @@ def dial() -> Response:
 
 
 def _acceptance() -> bytes:
-    """The response that completes this request's WebSocket handshake."""
+    """Return the response that completes this request's WebSocket handshake."""
     handshake = WSConnection(ConnectionType.SERVER)
     wanted = ("host", "connection", "upgrade", "sec-websocket-key", "sec-websocket-version")
     headers = [(name.encode(), request.headers.get(name, "").encode()) for name in wanted]

@@ -1,4 +1,4 @@
-"""The site's side of connected bots: who is connected, and what each is told of its games."""
+"""Tracks the teams that are connected with `arena connect`, and reports their games to them."""
 
 import socket
 import threading
@@ -18,7 +18,7 @@ from arena.storage.teams import Team, TeamsFile, reading_teams
 from arena.tournament.registration import access_file, entrant_of, file_has_name
 from arena.web.live import LogOnce
 
-_FOLLOW_S = 1.0
+_POLL_S = 1.0
 DEAD_LINK = wire.End(
     "dead_link",
     "this is no team's link, or is one no longer. The organiser can give you a new one, or "
@@ -30,8 +30,8 @@ _OTHER_BOT = wire.End(
 
 
 @dataclass(frozen=True)
-class Caller:
-    """A team's latest client."""
+class ConnectedClient:
+    """A team's latest client: its id, its network address, and the secret link that it used."""
 
     team: Team
     link: str = field(repr=False)
@@ -41,23 +41,28 @@ class Caller:
 
 
 def plays_connected(team: Team, tournament: Tournament) -> bool:
+    """Return whether the team's bot in this round is the one behind `arena connect`."""
     entrant = entrant_of(team, tournament)
     return isinstance(entrant, Hosted) and entrant.relayed is not None
 
 
 class Connections:
-    """The relay starts with the first client. Hold `lock` from choosing a client to `adopt`."""
+    """The connected clients, and the relay process that holds their WebSockets.
+
+    The relay starts with the first client. A caller must hold `lock` from recording a team's client
+    in the teams file until `adopt`.
+    """
 
     def __init__(self, is_playing: Callable[[Tournament], bool]) -> None:
         self.lock, self._is_playing = threading.Lock(), is_playing
         self._relay: RelayProcess | None = None
-        self._callers: dict[int, Caller] = {}
-        self._told_up_to: dict[Path, int] = {}  # the serial of a game, by store
+        self._clients: dict[int, ConnectedClient] = {}
+        self._reported_up_to: dict[Path, int] = {}  # by store, the serial of the last game reported
 
     def why_ended(
         self, teams: TeamsFile, tournament: Tournament, link: str, client: str
     ) -> wire.End | None:
-        """A client may go on only while it is the one that its team chose last."""
+        """Return the message that ends a client, or None if it is still its team's choice."""
         if (team := teams.with_link(link)) is None:
             return DEAD_LINK
         # Games that are in play keep the bots that they began with.
@@ -65,12 +70,13 @@ class Connections:
             return _OTHER_BOT
         return None if teams.client(team) == client else wire.REPLACED
 
-    def connected(self, team: Team) -> Caller | None:
+    def connected(self, team: Team) -> ConnectedClient | None:
+        """Return the team's client, or None if its WebSocket is down."""
         is_connected = self._relay is not None and team.number in self._relay.connected
-        return self._callers.get(team.number) if is_connected else None
+        return self._clients.get(team.number) if is_connected else None
 
     def start(self, current: Callable[[], Tournament]) -> None:
-        """Makes sure that a relay runs, and for the teams file that is now in use."""
+        """Make sure that a relay runs for the teams file of the round that `current` returns."""
         is_first, tournament = self._relay is None, current()
         if self._relay is not None:
             if self._relay.is_running and self._relay.access_file == access_file(tournament):
@@ -78,56 +84,60 @@ class Connections:
             self._relay.close()
         else:
             with read_store(tournament.store_path) as store:
-                self._told_up_to[store.path] = store.last_serial()
+                self._reported_up_to[store.path] = store.last_serial()
         self._relay = RelayProcess(access_file(tournament))
         if is_first:
             threading.Thread(target=self._follow, args=[current], daemon=True).start()
 
-    def adopt(self, caller: Caller, sock: socket.socket, acceptance: bytes) -> None:
+    def adopt(self, connected: ConnectedClient, sock: socket.socket, acceptance: bytes) -> None:
+        """Hand a client's socket to the relay, which completes the handshake with `acceptance`."""
         assert self._relay is not None
-        self._callers[caller.team.number] = caller
-        self._relay.adopt(caller.team.number, caller.client, sock, acceptance)
+        self._clients[connected.team.number] = connected
+        self._relay.adopt(connected.team.number, connected.client, sock, acceptance)
 
     def _follow(self, current: Callable[[], Tournament]) -> None:
+        """Keep ending outdated clients, and reporting new games to the others."""
         errors = LogOnce("Connected teams play on, but hear nothing of their games.")
         while True:
-            time.sleep(_FOLLOW_S)
+            time.sleep(_POLL_S)
             with errors.catching():
                 tournament = current()
                 self._end_outdated(tournament)
                 with read_store(tournament.store_path) as store:
-                    self._tell_news(store, tournament)
+                    self._report_games(store, tournament)
 
     def _end_outdated(self, tournament: Tournament) -> None:
         path = tournament.registration.teams_path if tournament.registration else None
         with self.lock, reading_teams(path) as teams:
-            for caller in list(self._callers.values()):
-                if end := self.why_ended(teams, tournament, caller.link, caller.client):
-                    self._tell(caller, end)
-                    del self._callers[caller.team.number]
+            for connected in list(self._clients.values()):
+                if end := self.why_ended(teams, tournament, connected.link, connected.client):
+                    self._send(connected, end)
+                    del self._clients[connected.team.number]
 
-    def _tell_news(self, store: Store, tournament: Tournament) -> None:
-        after = self._told_up_to.get(store.path, 0)
-        self._told_up_to[store.path] = store.last_serial()
+    def _report_games(self, store: Store, tournament: Tournament) -> None:
+        after = self._reported_up_to.get(store.path, 0)
+        self._reported_up_to[store.path] = store.last_serial()
         if after > store.last_serial():  # `arena run --fresh` began another store
             after = 0
-        games = [stored.game for stored in store.games(after)] if self._callers else []
-        for caller in list(self._callers.values()):
+        games = [stored.game for stored in store.games(after)] if self._clients else []
+        for connected in list(self._clients.values()):
             # The organiser may have given a withdrawn team's name to another bot.
-            if not file_has_name(caller.team.name, tournament):
-                since = caller.since.replace(microsecond=0)
+            if not file_has_name(connected.team.name, tournament):
+                since = connected.since.replace(microsecond=0)
                 recent = [each for each in games if each.finished_at and each.finished_at >= since]
-                for news in _news(caller.team.name, recent, store):
+                for report in _reports(connected.team.name, recent, store):
                     with self.lock:
-                        self._tell(caller, news)
+                        self._send(connected, report)
 
-    def _tell(self, caller: Caller, message: wire.ToClient) -> None:
+    def _send(self, connected: ConnectedClient, message: wire.ToClient) -> None:
         assert self._relay is not None
         is_last = isinstance(message, wire.End)
-        self._relay.send(Notify(caller.team.number, caller.client, wire.packed(message), is_last))
+        self._relay.send(
+            Notify(connected.team.number, connected.client, wire.packed(message), is_last)
+        )
 
 
-def _news(name: str, games: list[PlayedGame], store: Store) -> Iterator[wire.ToClient]:
+def _reports(name: str, games: list[PlayedGame], store: Store) -> Iterator[wire.ToClient]:
     own = [game for game in games if name in game.seats]
     made_faults = any(game.seats[fault.seat] == name for game in own for fault in game.faults)
     faults = list(store.faults(name)) if made_faults else []

@@ -1,4 +1,4 @@
-"""What every form shares: a CSRF token, and errors shown beside their fields."""
+"""Provides what every form needs: a CSRF token, and errors shown beside their fields."""
 
 import hmac
 import re
@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"[0-9a-f]{32}")
 
 
 class FormError(Exception):
-    """A form is shown again, with `problems` by field name. The key "" is the whole form."""
+    """A refusal that shows a form again. `problems` is by field name, with "" for the form."""
 
     def __init__(self, problems: dict[str, str], status: int = 400, wait_s: int = 0) -> None:
         super().__init__(problems)
@@ -24,7 +24,7 @@ class FormError(Exception):
 
 
 def checked_fields(**checks: Callable[[str], str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The values of the fields that pass their checks, and the problems of all the others."""
+    """Check each named field. Return the values that pass, and the problems of the others."""
     values, problems = {}, {}
     for name, check in checks.items():
         try:
@@ -35,23 +35,25 @@ def checked_fields(**checks: Callable[[str], str]) -> tuple[dict[str, str], dict
 
 
 def sentence(message: object) -> str:
+    """Return a message with its first letter in upper case."""
     text = str(message)
     return text[:1].upper() + text[1:]
 
 
 def render_form(template: str, /, **values: object) -> str:
-    """Renders a page that may have forms."""
+    """Render a page whose template can call `csrf_token`."""
     return render_page(template, csrf_token=csrf_token, **values)
 
 
 def csrf_token() -> str:
-    """A form must send back this browser's cookie, which another site can neither read nor send."""
+    """Return the token for this browser's forms. It equals a cookie that no other site can read."""
     if _FIELD not in g:
         g.form_token = _cookie() or secrets.token_hex(16)
     return str(g.form_token)
 
 
 def set_csrf_cookie(response: Response) -> Response:
+    """Set the token's cookie, if the page has used a token that the browser lacks."""
     if _FIELD in g and g.form_token != _cookie():
         response.set_cookie(
             _COOKIE, g.form_token, httponly=True, samesite="Lax", secure=request.is_secure

@@ -1,4 +1,4 @@
-"""Joining: the form at /join, and the address and code that the organiser hands out."""
+"""Lets teams join with the form at /join, and works out the address and code to give them."""
 
 import socket
 from contextlib import suppress
@@ -29,7 +29,9 @@ routes = Blueprint("join", __name__)
 
 @routes.after_request
 def _keep_for_back(response: Response) -> Response:
-    """With "no-store", Back would lose what was typed. These pages hold no link and no token."""
+    """Let the Back button keep what was typed, as "no-store" would not. These pages hold no
+    secret.
+    """
     response.headers["Cache-Control"] = "private, no-cache"
     return response
 
@@ -41,6 +43,7 @@ def form() -> ResponseReturnValue:
 
 @routes.post("/join", strict_slashes=False)
 def submit() -> ResponseReturnValue:
+    """Enter the team that the form describes, and redirect to its private page."""
     visitor = request.remote_addr or ""
     try:
         # Check the code first, so that a stranger learns nothing private and causes little work.
@@ -53,7 +56,7 @@ def submit() -> ResponseReturnValue:
 
 
 def join_page(problems: dict[str, str]) -> str:
-    """Render the form, with what the request typed into it."""
+    """Render the form, filled in with what the request sent."""
     _, registration = current_registration()
     with reading_teams(registration.teams_path) as teams:
         why_closed = _why_closed(teams, registration)
@@ -69,7 +72,10 @@ def join_page(problems: dict[str, str]) -> str:
 
 
 def own_address(registration: Registration) -> str | None:
-    """The visitor's address as a URL's host, if a bot may be there. Few people know their own."""
+    """Return the visitor's address as a URL's host, if bots may be hosted there.
+
+    The form shows it, because few people know their own address.
+    """
     with suppress(ValueError):
         address = ip_address(request.remote_addr or "")
         if any(address in ip_network(network) for network in registration.allow_networks):
@@ -92,7 +98,8 @@ def _check_code(visitor: str, tournament: Tournament, registration: Registration
         raise FormError({"": f"{problem} Try again in {duration(wait_s)}."}, 429, wait_s)
     if not is_right:
         entry, problems = _checked_entry(tournament, registration)
-        # The standings show these names to anyone. Those of teams that left are not told.
+        # The standings show these names to anyone, so this reveals nothing to a stranger. It does
+        # not reveal the names of teams that have left.
         if name_key(entry.get("name", "")) in {name_key(bot.name) for bot in tournament.bots}:
             problems["name"] = sentence(name_taken())
         raise FormError({"code": "That is not the join code.", **problems}, 403)
@@ -101,7 +108,7 @@ def _check_code(visitor: str, tournament: Tournament, registration: Registration
 def _checked_entry(
     tournament: Tournament, registration: Registration
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """These checks open no file, look up no host, and go by what the site shows anyway."""
+    """Check the name and URL. This opens no file, looks up no host and reveals nothing private."""
     return checked_fields(
         name=lambda name: check_team_name(name, tournament),
         url=lambda url: check_team_url(url, registration.allow_networks),
@@ -109,7 +116,10 @@ def _checked_entry(
 
 
 def _enter(visitor: str, tournament: Tournament, registration: Registration) -> str:
-    """The same form from the same browser gives the same link, in case the reply was lost."""
+    """Add the team and return its secret link, or raise `FormError`.
+
+    The same form from the same browser gets the same link again, in case the reply was lost.
+    """
     entry, problems = _checked_entry(tournament, registration)
     name = entry.get("name")
     claim = repr([csrf_token(), *(request.form.get(each, "").strip() for each in ("name", "url"))])
@@ -125,7 +135,7 @@ def _enter(visitor: str, tournament: Tournament, registration: Registration) -> 
         if problems:
             raise FormError(problems)
         link = teams.add(entry["name"], entry["url"], claim)
-    # A whole room may share one address, and its slips of the finger must not add up.
+    # A whole room may share one address, and its typing mistakes must not add up to a block.
     team_state().wrong_codes.forget(visitor)
     return link
 
@@ -142,7 +152,10 @@ def _why_taken(holder: Team | None) -> str:
 
 
 def announce(file: Path, host: str, port: int, public_url: str | None = None) -> list[str]:
-    """What `arena serve` prints about joining. It saves the address for `arena teams link`."""
+    """Return the lines that `arena serve` prints about joining.
+
+    This also saves the site's address in the teams file, for `arena teams link`.
+    """
     registration = read_teams_round(file).registration
     if registration is None:
         return []
@@ -160,11 +173,12 @@ def announce(file: Path, host: str, port: int, public_url: str | None = None) ->
 
 
 def reachable_site(host: str, port: int) -> str:
+    """Return the URL at which other machines can reach a server that listens on `host`."""
     return f"http://{_url_host(_reachable_hosts(host)[0])}:{port}/"
 
 
 def _reachable_hosts(host: str, allowed: tuple[str, ...] = ()) -> list[str]:
-    """Nobody can visit 0.0.0.0, so list this machine's addresses. Prefer allowed networks."""
+    """Return `host`, or this machine's addresses for 0.0.0.0, preferring `allowed` networks."""
     if host not in ("0.0.0.0", "::", ""):
         return [host]
     family = socket.AF_INET6 if host == "::" else socket.AF_INET

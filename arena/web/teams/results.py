@@ -1,4 +1,4 @@
-"""How a team's bot has fared in each round, and whether its last test still says anything."""
+"""Works out how a team's bot has fared in each round, and whether its last test is outdated."""
 
 import itertools
 from datetime import datetime
@@ -29,14 +29,14 @@ _HOW_TO_RAISE_THE_VERSION = (
 
 
 class ShownFault(NamedTuple):
-    """A fault with its evidence. One of a practice game has no game, time or version."""
+    """A fault with its evidence. A practice game's fault has no game id, time or version."""
 
     evidence: Evidence
     variant: str
     game: str | None = None
     at: datetime | None = None  # when its game ended
     version: str | None = None
-    is_of_earlier_version: bool = False  # than the one that a ladder now rates
+    is_of_earlier_version: bool = False  # the ladder now rates a later version of the bot
 
 
 class OwnRound(NamedTuple):
@@ -47,7 +47,7 @@ class OwnRound(NamedTuple):
     record: str  # its games, in a sentence or two
     is_listed: bool = False  # it has a row in the standings, and so a page of results
     faults: tuple[ShownFault, ...] = ()  # the latest, newest first
-    fault_count: int = 0  # of those whose evidence is kept
+    fault_count: int = 0  # counts only the faults whose evidence is kept
     absence: Absence | None = None
     is_readable: bool = True
 
@@ -79,7 +79,7 @@ def _own_round(site: LiveSite, bot: str, all_faults: bool) -> OwnRound:
             read = partial(_read_round, site, bot, _FAULTS_ON_THE_PAGE)
             return site.remembered(("own round", bot), read)
     except ArenaError:
-        pass  # the round's site logs it at its next look
+        pass  # the round's site logs it when it next reads the store
     record = "Its results cannot be read just now."
     return OwnRound(site.tournament(), site.state(), record, is_readable=False)
 

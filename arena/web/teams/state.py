@@ -1,4 +1,4 @@
-"""What the team pages keep in memory between requests: rate limits and bot tests."""
+"""Holds what the team pages keep in memory: rate limits, connected teams, tests and uploads."""
 
 import math
 import threading
@@ -12,8 +12,7 @@ from arena.system.errors import ArenaError
 from arena.web.live import LiveSites, LogOnce, live_sites
 from arena.web.teams.bot_tests import CheckQueue
 from arena.web.teams.connections import Connections
-from arena.web.teams.timing import upload_deadlines
-from arena.web.teams.upload_checks import UploadReceiver
+from arena.web.teams.upload_checks import UploadReceiver, upload_deadlines
 
 STATE_KEY = "arena.teams"
 UPLOADS, UPLOAD_WINDOW_S = 10, 600
@@ -21,9 +20,9 @@ _MAX_VISITORS = 10_000
 
 
 class Throttle:
-    """Allows each visitor `limit` tries in any `window_s`.
+    """A rate limit that allows each visitor `limit` attempts in any `window_s`.
 
-    The `limits` library's moving window never forgets a visitor.
+    The `limits` library is not used, because its moving window never forgets a visitor.
     """
 
     def __init__(
@@ -34,9 +33,11 @@ class Throttle:
         self._lock = threading.Lock()
 
     def take(self, visitor: str, *, counts: bool = True) -> int:
-        """Counts a try and returns 0, or else returns the seconds until there is another.
+        """Record an attempt and return 0, or return the seconds to wait if the limit is reached.
 
-        One that `counts` for nothing is refused like any other, or the answer would give it away.
+        With `counts=False` the attempt is not recorded, but is still refused at the limit.
+        Otherwise a visitor who guesses join codes could recognise the right one by its being let
+        through.
         """
         with self._lock:
             now = self._clock()
@@ -51,24 +52,29 @@ class Throttle:
             return 0
 
     def forget(self, visitor: str) -> None:
+        """Clear a visitor's attempts."""
         with self._lock:
             self._tries.pop(visitor, None)
 
 
 class TeamState:
+    """The in-memory state that all requests to the team pages share."""
+
     def __init__(self, sites: LiveSites) -> None:
         self.wrong_codes = Throttle(limit=10, window_s=60)
-        self.dials = Throttle(limit=60, window_s=60)  # by team
+        self.connects = Throttle(limit=60, window_s=60)  # by team
         self.connections = Connections(sites.is_playing)
         self.checks = CheckQueue(scheduler=sites.scheduler, is_in_a_run=sites.is_in_a_run)
         self.uploads = UploadReceiver(self.checks, lambda: upload_deadlines(sites.file.current()))
         self.upload_rate = Throttle(limit=UPLOADS, window_s=UPLOAD_WINDOW_S)  # by team
-        # Refused uploads take disk too. This is the higher limit, so that the other explains.
+        # This limits large bodies as they arrive, because refused uploads take disk space too. It
+        # is higher than `upload_rate`, so that teams meet that limit first and get its explanation.
         self.large_bodies = Throttle(limit=2 * UPLOADS, window_s=UPLOAD_WINDOW_S)
         self.errors = LogOnce("The team pages need this fixed.")
 
 
 def team_state() -> TeamState:
+    """Return the current app's state for the team pages."""
     found: TeamState = current_app.extensions[STATE_KEY]
     return found
 
@@ -79,7 +85,10 @@ def resume_upload_checks() -> None:
 
 
 def current_registration(*, reread: bool = False) -> tuple[Tournament, Registration]:
-    """The file and its teams, as last read. Pass `reread` after changing the teams."""
+    """Return the latest round and its [registration] settings, or answer 404 if it has none.
+
+    Pass `reread` after changing the teams, so that the change is seen at once.
+    """
     tournament = live_sites().latest_round(reread=reread)
     if not tournament.path.parent.is_dir():  # or a team that joins would start a new teams file
         raise ArenaError(f"{tournament.path.parent} has vanished. Move it back.")

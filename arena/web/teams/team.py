@@ -1,4 +1,4 @@
-"""/team/LINK: one team's own page, its actions and its faults. The link is the team's password."""
+"""Serves a team's own page at /team/LINK, with its forms and faults. LINK acts as a password."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ def page(link: str) -> ResponseReturnValue:
 
 @routes.post("", strict_slashes=False)
 def act(link: str) -> ResponseReturnValue:
-    """Every form posts here, so the address bar always holds the link to keep."""
+    """Handle one of the page's forms. All post here, so the address bar keeps the team's link."""
     find_team(link)
     name = request.form.get("do", "")
     if name not in _ACTIONS:
@@ -49,13 +49,14 @@ def act(link: str) -> ResponseReturnValue:
 
 @routes.get("/test", strict_slashes=False)
 def test_progress(link: str) -> ResponseReturnValue:
-    """The test's part of the page, by itself."""
+    """Answer with only the part of the page that shows the bot's test."""
     team = find_team(link)
     return _render("teams/test.html", link=link, **_test_values(team, own_rounds(team)))
 
 
 @routes.get("/practice", strict_slashes=False)
 def practice(link: str) -> ResponseReturnValue:
+    """Answer with the replay of the latest test's practice game."""
     test = team_state().checks.latest(find_team(link).name)
     if test is None or test.practice is None:
         abort(404, "There is no practice game to show. Test your bot to play one.")
@@ -117,18 +118,20 @@ def _test_values(team: Team, rounds: list[OwnRound]) -> dict[str, Any]:
         "place": test and team_state().checks.place_in_queue(test),
         "outdated": test and why_outdated(test, team, tournament, rounds),
         "plays_connected": plays_connected(team, tournament),
-        "caller_now": team_state().connections.connected(team),
+        "connection": team_state().connections.connected(team),
         "playing": live_sites().is_in_a_run(tournament),
     }
 
 
 def find_team(link: str) -> Team:
+    """Return the team that has this secret link, or answer 404."""
     with reading_teams(current_registration()[1].teams_path) as teams:
         return _team_with_link(teams, link)
 
 
 @contextmanager
 def editing_team(link: str) -> Iterator[tuple[TeamsFile, Team]]:
+    """Open the teams file for editing, and yield it with the team that has this link."""
     with editing_teams(current_registration()[1].teams_path) as teams:
         yield teams, _team_with_link(teams, link)
 
@@ -201,7 +204,7 @@ _ACTIONS: dict[str, Callable[[str], None]] = {
 
 
 def _exchange_texts(sent: str | bytes | None, got: str | bytes | None, url: str) -> dict[str, str]:
-    """The texts to show of one request and its reply, by title."""
+    """Return a request, its reply and commands that resend it, keyed by their headings."""
     request, reply = (
         e.decode(errors="replace") if isinstance(e, bytes) else e for e in (sent, got)
     )

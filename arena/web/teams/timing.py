@@ -1,16 +1,11 @@
 """From when a team's choices count, which depends on the round and on who plays it."""
 
-# MERGED:
-# The deadlines for uploads: the moments at which a round may take each team's bot.
-
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from arena.config.model import Season, Tournament
+from arena.config.model import Tournament
 from arena.lifecycle.machine import Deadline
-from arena.storage.organiser import reading_organiser
-from arena.storage.results import read_store
 from arena.storage.teams import Team, reading_teams
 from arena.tournament.lineup import teams_by
 from arena.tournament.loading import rounds_of
@@ -27,15 +22,17 @@ class Timing(NamedTuple):
 
 
 def timing_of(team: Team, tournament: Tournament) -> Timing:
+    """Return the sentences on when this team's changes take effect."""
     url = "It counts from the next run."
-    absence = "and tell the organiser. The next run calls it again if it has games left."
+    absence = "and tell the organiser. The next run tries to wake it again if it has games left."
     if live_sites().scheduler is not None:
         url = "It counts from your bot's next game."
-        absence = "and it is called again by itself, if it has games left."
+        absence = "and the arena keeps trying to wake it, if it has games left."
     return Timing(url, list(_uploads(team, tournament)), absence, _withdrawal(tournament))
 
 
 def _uploads(team: Team, tournament: Tournament) -> Iterator[str]:
+    """Yield a sentence for each unfinished round whose choice of upload is fixed or delayed."""
     assert tournament.registration is not None
     if team.upload is None:
         return
@@ -94,24 +91,3 @@ def _withdrawal(tournament: Tournament) -> str:
         "The games that it has played stay in the standings, and the rest are dropped. If it "
         "leaves any unplayed, it ranks below those who stay."
     )
-
-
-_ACTIONS_THAT_TAKE_BOTS = ("start", "step", "close")
-
-
-def upload_deadlines(loaded: Tournament | Season) -> set[datetime]:
-    """Return every moment, past or future, that a round of `loaded` may use as its deadline.
-
-    A round goes by only some of them. One too many costs no more than a check or a kept upload.
-    """
-    rounds = rounds_of(loaded)
-    deadlines = {at for each in rounds for at in (each.starts_at, each.ends_at) if at}
-    for round in rounds:
-        with read_store(round.store_path) as store:
-            deadlines |= {deadline.at for deadline in [store.state().deadline] if deadline}
-    # A season's round has a log of its own if it was ever served by itself.
-    for file in {loaded.path, *(each.path for each in rounds)}:
-        with reading_organiser(file) as organiser:
-            log = organiser.log()
-        deadlines |= {each.at for each in log if each.action.kind in _ACTIONS_THAT_TAKE_BOTS}
-    return deadlines

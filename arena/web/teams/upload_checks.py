@@ -1,4 +1,4 @@
-"""An upload's way from its bytes to being the team's bot: unpacked, built, checked and kept."""
+"""Takes an upload from its bytes to being the team's bot: unpacks, builds, checks and keeps it."""
 
 import shutil
 import threading
@@ -9,20 +9,24 @@ from functools import partial
 from typing import IO
 
 from arena.checks.model import Step
-from arena.config.model import Registration, Tournament
+from arena.config.model import Registration, Season, Tournament
 from arena.sandbox.runtimes import describe_languages
+from arena.storage.organiser import reading_organiser
+from arena.storage.results import read_store
 from arena.storage.teams import Team, TeamsFile, Upload, editing_teams, reading_teams
 from arena.system.errors import ArenaError
 from arena.system.files import explaining_write_errors
 from arena.system.text import counted, printable_lines, shorten
+from arena.tournament.loading import rounds_of
 from arena.tournament.registration import FROZEN_SUFFIX, stored_bot, uploaded_entrant
 from arena.uploads.unpacking import UploadLimits, unpack
 from arena.web.live import LogOnce
 from arena.web.teams.bot_tests import BotTest, CheckQueue
 from arena.web.teams.forms import sentence
 
-_MAX_LOG = 16_000  # characters, of the build's and of the check's
+_MAX_LOG = 16_000  # characters, for each of the build's log and the check's
 _RETRY_S = 5.0
+_ACTIONS_THAT_TAKE_BOTS = ("start", "step", "close")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -46,6 +50,7 @@ class _UploadCheck(BotTest):
         self.on_result(replace(self._judged(), log=log))
 
     def _judged(self) -> Upload:
+        """Return the upload with the state and verdict that this check gives it."""
         if failure := next((step for step in self.steps if step.status == "fail"), None):
             verdict = f"{sentence(failure.detail).rstrip('.')}. {failure.fix}".strip()
             return replace(self.upload, state="failed", verdict=verdict)
@@ -68,9 +73,10 @@ def _log_of(steps: Iterable[Step]) -> str:
 
 
 class UploadReceiver:
-    """Takes uploads, sees that each gets a result, and deletes those that are no longer needed.
+    """Takes uploads, sees that each gets a result, and deletes those no longer needed.
 
-    Rounds wait for uploads that the teams file shows as being checked, so none may be left so.
+    A round waits for any upload that the teams file shows as being checked, so every check must end
+    with a stored result.
     """
 
     def __init__(self, checks: CheckQueue, deadlines: Callable[[], set[datetime]]) -> None:
@@ -142,7 +148,7 @@ class UploadReceiver:
             needed = {each.id for each in uploads if each.state in ("checking", "passed")}
             needed |= {each.stem for each in folders if each.suffix == FROZEN_SUFFIX}
             for folder in folders:
-                if folder.stem not in needed:  # ID and ID.builds
+                if folder.stem not in needed:  # an upload has the folders ID and ID.builds
                     shutil.rmtree(folder, ignore_errors=True)
 
     def _start_check(self, team: Team, tournament: Tournament, upload: Upload, bot: str) -> None:
@@ -212,3 +218,21 @@ def _unpacked(
             verdict = str(error) if str(error).startswith("bot.toml") else sentence(error)
             return replace(upload, state="failed", verdict=verdict), None
     return replace(upload, log=printable_lines(note)), stored_bot(bot)
+
+
+def upload_deadlines(loaded: Tournament | Season) -> set[datetime]:
+    """Return every time, past or future, at which a round of `loaded` may fix its teams' bots.
+
+    A round uses only some of them. An extra one costs no more than a check or a kept upload.
+    """
+    rounds = rounds_of(loaded)
+    deadlines = {at for each in rounds for at in (each.starts_at, each.ends_at) if at}
+    for round in rounds:
+        with read_store(round.store_path) as store:
+            deadlines |= {deadline.at for deadline in [store.state().deadline] if deadline}
+    # A season's round has a log of its own if it was ever served by itself.
+    for file in {loaded.path, *(each.path for each in rounds)}:
+        with reading_organiser(file) as organiser:
+            log = organiser.log()
+        deadlines |= {each.at for each in log if each.action.kind in _ACTIONS_THAT_TAKE_BOTS}
+    return deadlines

@@ -22,7 +22,7 @@ from arena.web.teams.state import current_registration, team_state
 
 @cache
 def _why_no_sandbox(private: tuple[tuple[Path, str], ...]) -> str | None:
-    """Asked once, since a try starts several processes."""
+    """Return why uploads cannot be sandboxed, or None. It is cached, as it starts processes."""
     try:
         refuse_shown(dict(private))
         require_sandbox()
@@ -32,7 +32,7 @@ def _why_no_sandbox(private: tuple[tuple[Path, str], ...]) -> str | None:
 
 
 def upload_warning(tournament: Tournament) -> str | None:
-    """For the organiser, if the file allows uploads and they cannot be run."""
+    """Return a warning for the organiser if the file allows uploads that cannot be run."""
     if not (tournament.registration and tournament.registration.uploads):
         return None
     why = _why_no_sandbox(tuple(tournament.private_paths.items()))
@@ -40,6 +40,7 @@ def upload_warning(tournament: Tournament) -> str | None:
 
 
 def why_no_uploads(tournament: Tournament) -> str | None:
+    """Return the reason to give a team if uploads are not taken now, or else None."""
     if not (tournament.registration and tournament.registration.uploads):
         return "This tournament takes no uploads."
     if upload_warning(tournament):
@@ -74,7 +75,7 @@ def upload_panel(team: Team) -> dict[str, Any]:
 
 
 def _printed(team: Team, tournament: Tournament) -> str:
-    """The end of an uploaded bot's log from the tournament, which the team cannot get otherwise."""
+    """Return the end of an uploaded bot's tournament log, which its team cannot get otherwise."""
     if not team.upload or file_has_name(team.name, tournament):
         return ""
     return log_tail(tournament.log_folder / f"{file_stem(team.name)}.log")

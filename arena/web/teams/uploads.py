@@ -1,4 +1,4 @@
-"""/team/LINK/upload: handing in code, from the team's page or with `arena submit`."""
+"""Takes a team's code at /team/LINK/upload, from the team's page or from `arena submit`."""
 
 import os
 import re
@@ -69,7 +69,7 @@ def large_body_gate(app: Flask) -> Callable[[str], int | None]:
 
 @routes.get("")
 def readiness(link: str) -> ResponseReturnValue:
-    """Tells a program whether an upload would be taken now."""
+    """Tell `arena submit` whether an upload would be accepted now, and how large it may be."""
     if not _is_program():
         return redirect(url_for("teams.team.page", link=link, _anchor="upload"), 303)
     _refuse_for_now(find_team(link), counts=False)
@@ -78,6 +78,7 @@ def readiness(link: str) -> ResponseReturnValue:
 
 @routes.post("")
 def from_form(link: str) -> ResponseReturnValue:
+    """Take an upload from the form on the team's page."""
     file = request.files.get("file")
     if file is None or not file.filename:
         raise _refusal("Choose a file first.", 400)
@@ -87,7 +88,7 @@ def from_form(link: str) -> ResponseReturnValue:
 
 @routes.put("")
 def from_program(link: str) -> ResponseReturnValue:
-    """It needs no form token, since a browser lets no other site send a PUT."""
+    """Take an upload from `arena submit`. No other site can send a PUT, so it needs no token."""
     with tempfile.TemporaryFile() as file:
         shutil.copyfileobj(request.stream, file)
         upload = _receive(link, request.args.get("name") or "bot.zip", file)
@@ -96,6 +97,7 @@ def from_program(link: str) -> ResponseReturnValue:
 
 @routes.get("/<int:number>")
 def status(link: str, number: int) -> dict[str, object]:
+    """Answer with an upload's state and log, for `arena submit` to poll."""
     team = find_team(link)
     with reading_teams(current_registration()[1].teams_path) as teams:
         upload = _numbered(team_state().uploads.uploads(teams, team), number)
@@ -111,6 +113,7 @@ def status(link: str, number: int) -> dict[str, object]:
 
 @routes.post("/<int:number>")
 def use(link: str, number: int) -> ResponseReturnValue:
+    """Make an earlier upload that passed its check the team's bot."""
     if not current_registration()[1].uploads:
         raise _refusal("This tournament takes no uploads.", 403)
     with editing_team(link) as (teams, team):
@@ -136,6 +139,7 @@ def _receive(link: str, filename: str, content: IO[bytes]) -> Upload:
 
 
 def _refuse_for_now(team: Team, *, counts: bool) -> None:
+    """Raise `FormError` if the team may not upload now. `counts` uses up one of its uploads."""
     if reason := why_no_uploads(current_registration()[0]):
         # The page shows the reason itself, and only for as long as it holds.
         raise _refusal(f"Nothing was uploaded. {reason if _is_program() else ''}".strip(), 409)
@@ -149,6 +153,7 @@ def _refusal(problem: str, code: int) -> FormError:
 
 
 def _is_program() -> bool:
+    """Return whether the request wants JSON, as `arena submit` does."""
     return request.method == "PUT" or request.accept_mimetypes.best == "application/json"
 
 

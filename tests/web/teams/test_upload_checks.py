@@ -17,7 +17,7 @@ from arena.tournament.loading import load_file
 from arena.web.app import create_app
 from arena.web.teams import bot_tests, upload_checks
 from arena.web.teams.state import resume_upload_checks
-from arena.web.teams.timing import upload_deadlines
+from arena.web.teams.upload_checks import upload_deadlines
 from tests.support.club import PATIENCE_S
 from tests.support.connecting import Night
 from tests.support.cup import wait_until

@@ -70,21 +70,21 @@
     });
   }
 
-  // Shows the server's news, and asks for more until it is the person's turn.
-  async function follow(news, flightMs = 200) {
+  // Shows the moves in an update from the server, and asks for more until it is the person's turn.
+  async function follow(update, flightMs = 200) {
     setBusy(true);
     for (let waited = false; ; waited = true) {
-      state = news;
-      playback.frames.push(...news.frames);
-      if (news.frames.length && !waited) playback.show(playback.position + 1, Number(pace.value) && flightMs);
+      state = update;
+      playback.frames.push(...update.frames);
+      if (update.frames.length && !waited) playback.show(playback.position + 1, Number(pace.value) && flightMs);
       if (playback.position < playback.frames.length) {
         say("");
         await sleep(Number(pace.value));
         await new Promise((resolve) => playback.play(() => Number(pace.value), resolve));
-      } else if (waited && !news.frames.length) await sleep(POLL_MS);
+      } else if (waited && !update.frames.length) await sleep(POLL_MS);
       if (state.seat === null || state.seat === own || state.broken) break;
       say(`${names[state.seat]} is thinking…`);
-      news = await ask(`state?position=${position()}`);
+      update = await ask(`state?position=${position()}`);
     }
     onShow(playback.position);
     setBusy(state.seat !== own || state.broken);
@@ -173,6 +173,7 @@
     Object.assign(byId("discard"), { hidden: false, textContent: `Discard the ${name} there instead`, onclick: () => send(move) });
   }
 
+  // The elements that the arrow keys move between.
   const stops = () => [...document.querySelectorAll("#table [tabindex], #pass:not([hidden])")];
 
   async function send(move, flightMs) {
@@ -183,13 +184,13 @@
 
   const placeOf = (node) => table.nodes.indexOf(node?.closest(".pile"));
 
-  // Anywhere on a pile means its top card.
+  // Returns the person's card at an element. Anywhere on a pile means its top card.
   function cardOf(node) {
     const place = placeOf(node);
     return ownCards().find((each) => (table.kindOf(place) === "hand" ? each.node.contains(node) : each.place === place));
   }
 
-  // With a keyboard or a screen reader, each stop says what it does. A tap does not.
+  // With a keyboard or a screen reader, each control's label says what it does, but a tap can be ambiguous.
   function press(node, isTap = false) {
     if (busy) return;
     const [place, picked] = [placeOf(node), cardOf(node)];
