@@ -10,11 +10,12 @@ from pathlib import Path
 import msgspec
 import trio
 
-from arena.bots.entrant import Launched, Limits, Sandbox
+from arena.bots.entrant import Launched, Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.supervisor import supervising
 from arena.bots.waking import practice_game
 from arena.rules import PRESETS
+from arena.sandbox.spec import Sandbox
 
 _PAIRS, _WARMING_S, _TIMED_S = 5, 0.8, 1.6
 # Short, because a machine's speed drifts within a second. Any shorter, and the monitor would never

@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from arena.bots.diagnosis import explain_log
-from arena.bots.entrant import Launched, Sandbox
+from arena.bots.entrant import Launched
 from arena.bots.interface import MOST_ARENA_FAILURES
 from arena.bots.launch import (
     MONITOR_KEEPS_FAILING,
@@ -39,6 +39,7 @@ from arena.sandbox.spec import (
     MB,
     NO_SANDBOX,
     PACKAGES,
+    Sandbox,
     no_sandbox,
     over,
     read_breach,

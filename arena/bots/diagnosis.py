@@ -14,8 +14,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from arena.bots.entrant import Sandbox
-from arena.sandbox.spec import PACKAGES
+from arena.sandbox.spec import PACKAGES, Sandbox
 from arena.system.text import printable, shorten
 
 _SHELLS = ("sh", "bash", "dash", "zsh")

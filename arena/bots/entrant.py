@@ -5,7 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from arena.sandbox.spec import Sandbox as Sandbox
+from arena.sandbox.spec import Sandbox
 
 SAMPLE_BOTS = ("random", "greedy", "planner", "champion", "master")
 

@@ -23,7 +23,6 @@ from arena.bots.entrant import (
     Launched,
     Limits,
     Sample,
-    Sandbox,
 )
 from arena.config.bots import read_bot_folder
 from arena.config.sandboxing import (
@@ -35,6 +34,7 @@ from arena.config.sandboxing import (
 from arena.config.tournament_file import read_settings, sandboxed_folders
 from arena.config.values import check_token, check_url, preset_named, split_command
 from arena.rules import PRESETS, Rules
+from arena.sandbox.spec import Sandbox
 from arena.system.errors import ArenaError, did_you_mean, quoted
 from arena.system.text import name_key, shorten
 

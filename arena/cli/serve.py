@@ -24,8 +24,8 @@ from arena.tournament.scheduled_round import starts_by_itself
 from arena.tournament.scheduler_process import SchedulerProcess
 from arena.web.app import MAX_REQUEST_BYTES, create_app
 from arena.web.teams.join import announce, reachable_site
+from arena.web.teams.panels import upload_warning
 from arena.web.teams.state import resume_upload_checks
-from arena.web.teams.upload_panel import upload_warning
 from arena.web.teams.uploads import large_body_gate
 from arena.web.waitress_hooks import HandoverChannel, with_large_bodies
 

@@ -8,11 +8,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits, Sandbox
+from arena.bots.entrant import DEFAULT_LIMITS, Entrant, Limits
 from arena.formats.deals import Deals
 from arena.formats.plan import Ranking
 from arena.formats.policy import DEFAULT_FORMAT, POLICIES, FormatName, FormatPolicy
 from arena.rules import Rules
+from arena.sandbox.spec import Sandbox
 from arena.system.errors import ArenaError, quoted, within
 from arena.system.text import counted, file_stem
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from arena.bots.entrant import Entrant, Hosted, Launched, Sandbox
+from arena.bots.entrant import Entrant, Hosted, Launched
 from arena.config.bot_dirs import BOT_FILE
 from arena.config.model import SandboxScope, Tournament
 from arena.config.schema import SandboxTable, TournamentFile
 from arena.sandbox.runtimes import runtime_holding
-from arena.sandbox.spec import require_sandbox
+from arena.sandbox.spec import Sandbox, require_sandbox
 from arena.system.errors import ArenaError, quoted
 
 _STORES = ("*.arena.db", "*.teams.db")  # of any tournament

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct, inspect
 
-from arena.bots.entrant import SAMPLE_BOTS, Limits, Sandbox
+from arena.bots.entrant import SAMPLE_BOTS, Limits
 from arena.config import values
 from arena.config.model import MAX_BEST_OF, MAX_BOTS, MAX_GAMES, Registration, Tournament
 from arena.formats.deals import Deals
@@ -17,6 +17,7 @@ from arena.formats.plan import Ranking
 from arena.formats.policy import FormatName
 from arena.protocol.messages import LEAST_REQUESTS_PER_MINUTE
 from arena.rules.variants import PRESETS, SETTINGS, Style
+from arena.sandbox.spec import Sandbox
 from arena.system.errors import ArenaError, did_you_mean, quoted, within
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
-from arena.bots.entrant import Entrant, Hosted, Launched, Sample, Sandbox
+from arena.bots.entrant import Entrant, Hosted, Launched, Sample
 from arena.formats.interface import Format
 from arena.referee.blame import FailureLimit
 from arena.referee.record import Absence
@@ -24,6 +24,7 @@ from arena.runner.dispatch import Dispatcher
 from arena.runner.messages import BotDown
 from arena.runner.registry import BotRegistry
 from arena.runner.reservations import Reservations, Resource, Shared, needs
+from arena.sandbox.spec import Sandbox
 
 if TYPE_CHECKING:
     from arena.bots.http.bot import ReadyBot

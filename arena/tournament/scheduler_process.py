@@ -147,14 +147,14 @@ class SchedulerProcess:
             if self._is_ending.is_set():
                 return None
             self._child = child = BlockingChild(_MODULE, str(self.file), str(self._memory_mb))
-            self.nudge()
+            self.refresh()
         for message in child.messages:
             self.status = msgspec.msgpack.decode(message, type=Status)
         with self._lock:
             return child.close()
 
-    def nudge(self, *bots: str) -> None:
-        """Have it read the files again now, and ping `bots`."""
+    def refresh(self, *bots: str) -> None:
+        """Have the scheduler read its files again now, and ping `bots`."""
         self._send(Requests(self._reservations, list(bots)))
 
     def _send(self, message: Requests | Stop) -> None:
@@ -168,7 +168,7 @@ class SchedulerProcess:
         """Wait until no game uses the resource. None does until this is left."""
         with self._lock:
             self._reservations[number := next(self._numbers)] = resource
-            self.nudge()
+            self.refresh()
         try:
             while number not in self.status.granted:  # noqa: ASYNC110, it comes from another thread
                 await trio.sleep(_POLL_S)
@@ -176,4 +176,4 @@ class SchedulerProcess:
         finally:
             with self._lock:
                 del self._reservations[number]
-                self.nudge()
+                self.refresh()

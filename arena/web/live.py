@@ -1,7 +1,7 @@
-"""The live site's state: the tournament file, the standings and a cache of rendered pages.
+"""Holds the live site's state: the tournament file, the standings and a cache of rendered pages.
 
-It is refreshed when a visitor asks for a page. It writes to a store only to record a team that
-comes or goes while no run or scheduler holds that store.
+The state is refreshed when a visitor asks for a page. The site writes to a results store only to
+record a team that joins or leaves while no run or scheduler holds that store.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,10 +39,9 @@ from arena.tournament.loading import load_file, rounds_of
 from arena.tournament.planning import board_of_season, make_plan
 from arena.tournament.scheduler_process import RoundStatus, SchedulerProcess
 from arena.tournament.stored_round import record_teams
-from arena.web.next_deadline import next_deadline
 
 LIVE_KEY = "arena.live"
-SITE_KEY = "arena.site"  # for an app that has no tournament
+SITE_KEY = "arena.site"  # the fixed `Site` of an app that has no tournament
 ROUND_KEY = "arena.round"  # in a request's environment: the round of a season that it asks for
 _MAX_CACHED_BYTES = 32_000_000
 _log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class LogOnce:
 
     @contextmanager
     def catching(self) -> Iterator[None]:
-        """Logs an `ArenaError` instead of raising it. After a success, it is logged anew."""
+        """Log an `ArenaError` instead of raising it. After a success, a repeat is logged again."""
         try:
             yield
         except ArenaError as error:
@@ -91,8 +91,8 @@ class _RefreshTimer:
         self._next = now + min(wait_s, 10 * self._interval_s)
 
 
-class _File:
-    """Follows edits to the file, and keeps the last good version while it is broken."""
+class _WatchedFile:
+    """Follows edits to the tournament file, and keeps the last good version while it is broken."""
 
     def __init__(self, path: Path, interval_s: float, *, records_teams: bool) -> None:
         """Read the file. With `records_teams`, the rounds' stores learn of its teams' changes."""
@@ -106,6 +106,7 @@ class _File:
         self._recording_errors = LogOnce("The standings follow the teams once this is mended.")
 
     def current(self, *, reread: bool = False) -> Tournament | Season:
+        """Return the file's contents, reading it again if that is due or `reread` is set."""
         with self._lock:
             if reread or self._timer.due():
                 with self._timer.refreshing(), self._errors.catching():
@@ -115,7 +116,7 @@ class _File:
             return self._loaded
 
     def record_teams(self) -> None:
-        """Record the teams as they were last read. Call it before a team leaves the standings."""
+        """Record the teams as last read in each round's store. Call this before one withdraws."""
         with self._lock:
             self._record_teams()
 
@@ -137,7 +138,7 @@ def _teams_in(loaded: Tournament | Season) -> list[dict[str, str | None]]:
 
 
 class _Totals:
-    """What one store's games add up to."""
+    """The running totals and the search index of one store's games."""
 
     def __init__(self, plan: Plan) -> None:
         self.follower = Follower(plan)
@@ -150,7 +151,7 @@ class _Totals:
 
 
 class CachedPage(NamedTuple):
-    """A rendered page, with the tag by which a browser knows that it has it already."""
+    """A rendered page and its ETag."""
 
     body: bytes
     etag: str
@@ -181,9 +182,9 @@ class LiveSite:
         self._errors = LogOnce("The site keeps the last standings that it could read.")
         self.is_stale = False  # the store could not be read at the last try
         self._has_store = False
-        self._state: RoundState | None = None  # None for a store that has no log
-        self._seen: object = None  # all that the pages depend on, as it was last read
-        self._shown: object = None  # the same, as `_pages` were made from it
+        self._state: RoundState | None = None  # None for an old store that has no event log
+        self._seen: object = None  # a fingerprint of all that the pages depend on
+        self._shown: object = None  # the fingerprint from which `_pages` was made
         self._pages: Pages | None = None
         self._totals: _Totals | None = None
         self._cache: dict[Hashable, CachedPage] = {}
@@ -192,12 +193,13 @@ class LiveSite:
         self._read_state()
 
     def tournament(self, *, reread: bool = False) -> Tournament:
-        """The round as its file was last read."""
+        """Return the round's settings, as its file was last read."""
         rounds = rounds_of(self._sites.file.current(reread=reread))
         own = (each for each in rounds if each.path == self._tournament.path)
         return next(own, self._tournament)
 
     def state(self) -> RoundState:
+        """Return the round's recorded state, without reading its games."""
         with self._lock:
             self._keep_current(needs_pages=False)
             return self._state or RoundState()
@@ -210,18 +212,19 @@ class LiveSite:
             return round_result(round.name, round.slug, self._state, self.board)
 
     def board(self) -> Leaderboard:
+        """Return the round's current standings."""
         with self._lock:
             return self._current_pages().board
 
     def read(self, make: Callable[[Pages], _Value]) -> _Value:
-        """Return what `make` makes of the current standings, which stay as they are meanwhile."""
+        """Call `make` with the current pages, which do not change meanwhile. Return its result."""
         with self._lock:
             return make(self._current_pages())
 
     def remembered(self, key: Hashable, make: Callable[[Pages], _Value]) -> _Value:
-        """Like `read`, but keep the value under `key` until the standings change.
+        """Do as `read` does, but cache the value under `key` until the standings change.
 
-        Nothing limits how much is kept, so visitors must not be able to choose the keys.
+        Nothing limits this cache's size, so visitors must not be able to choose the keys.
         """
         with self._lock:
             pages = self._current_pages()
@@ -242,12 +245,12 @@ class LiveSite:
 
     @property
     def index(self) -> GameIndex:
-        """The games that count. Use it only within `cached`, which holds the lock."""
+        """The search index of the games that count. Use it only within `cached`, under its lock."""
         assert self._totals is not None
         return self._totals.index
 
     def cached(self, key: Hashable, make: Callable[[Pages], str]) -> CachedPage:
-        """What `make` makes of the current standings. Equal keys must mean equal pages."""
+        """Return the page that `make` renders, cached under `key` until the standings change."""
         with self._lock:
             pages = self._current_pages()
             if key not in self._cache:
@@ -296,7 +299,8 @@ class LiveSite:
 
     def _read_state(self) -> None:
         tournament = self._tournament
-        # The lock comes first, so that a run that ends meanwhile is not taken for a stopped one.
+        # Check the store's lock before reading it, so that a run which finishes meanwhile is not
+        # shown as stopped early.
         is_playing, status = self._sites.is_playing(tournament), self._sites.status(tournament)
         self._site = replace(
             site_of(tournament),
@@ -346,12 +350,12 @@ def _revisions(seeding: Tournament | Season | None) -> list[object]:
 
 
 class LiveSites:
-    """The site of a round, or of each round of a season."""
+    """The live sites of everything in the served file: one round, or each round of a season."""
 
     def __init__(
         self, path: Path, interval_s: float, scheduler: SchedulerProcess | None = None
     ) -> None:
-        self.file = _File(path, interval_s, records_teams=scheduler is None)
+        self.file = _WatchedFile(path, interval_s, records_teams=scheduler is None)
         self.scheduler = scheduler
         self._interval_s, self._timer = interval_s, _RefreshTimer(interval_s)
         self._lock = threading.Lock()
@@ -359,7 +363,7 @@ class LiveSites:
         self._last_played: dict[Path, int] = {}
         self._deadline: NextDeadline | None = None
         self._deadline_timer = _RefreshTimer(interval_s)
-        # A store that is lost or damaged is refused at the start, and only outlived later.
+        # A lost or damaged store stops the server from starting. Later, it only makes pages stale.
         if isinstance(loaded := self.file.current(), Season):
             for round in loaded.all_rounds:
                 refuse_if_store_is_lost(round, round_folder(loaded.published_folder, round))
@@ -370,6 +374,7 @@ class LiveSites:
             self.of(loaded).read_games()
 
     def of(self, round: Tournament) -> LiveSite:
+        """Return a round's live site."""
         with self._lock:
             if round.path not in self._by_path:
                 self._by_path[round.path] = LiveSite(self, round, self._interval_s)
@@ -382,6 +387,7 @@ class LiveSites:
         return self.scheduler.status.rounds.get(round.slug, RoundStatus(activity="unknown"))
 
     def next_deadline(self) -> NextDeadline | None:
+        """Return the next start or end of a round, for the pages to count down to."""
         if self._deadline_timer.due():
             with self._deadline_timer.refreshing():
                 self._deadline = next_deadline(self.file.current())
@@ -390,14 +396,15 @@ class LiveSites:
     def is_playing(self, round: Tournament) -> bool:
         """Return whether games of the round are in play.
 
-        The store's lock says so only without a scheduler, which holds it between batches too.
+        The store's lock shows this only if there is no scheduler, because a scheduler holds the
+        lock even while nothing is played.
         """
         if (status := self.status(round)) is None:
             return is_locked(round.store_path)
         return status.activity in ("playing", "pausing", "elsewhere")
 
     def is_in_a_run(self, round: Tournament) -> bool:
-        """Whether `arena run` is playing, which lets nobody reserve a bot or the cores."""
+        """Return whether `arena run` is playing. Unlike a scheduler, it cannot pause for a test."""
         if self.scheduler is None:
             return is_locked(round.store_path)
         return any(each.activity == "elsewhere" for each in self.scheduler.status.rounds.values())
@@ -422,6 +429,7 @@ class LiveSites:
         return max(reversed(played), key=lambda each: times[each.path], default=rounds[0])
 
     def season_board(self, season: Season) -> SeasonBoard:
+        """Return the season's current standings."""
         return board_of_season(season, lambda round: self.of(round).result())
 
     def is_stale(self, season: Season) -> bool:
@@ -430,18 +438,20 @@ class LiveSites:
 
 
 def live_sites() -> LiveSites:
+    """Return the current app's live sites."""
     found: LiveSites = current_app.extensions[LIVE_KEY]
     return found
 
 
 def live_site() -> LiveSite:
-    """That of the round which the request names, or else of the latest."""
+    """Return the live site of the round that the request names, or else of the latest round."""
     sites, name = live_sites(), has_request_context() and request.environ.get(ROUND_KEY)
     named = (each for each in rounds_of(sites.file.current()) if each.slug == name)
     return sites.of(next(named, None) or sites.latest_round())
 
 
 def site_of(tournament: Tournament) -> Site:
+    """Return what every page of a round needs to know about its site."""
     has_teams = tournament.registration is not None
     return Site(
         tournament.name,
@@ -453,11 +463,13 @@ def site_of(tournament: Tournament) -> Site:
 
 
 def season_site(season: Season) -> Site:
+    """Return what a season's own pages need to know about their site."""
     has_teams, deadline = season.teams_round.registration is not None, live_sites().next_deadline()
     return Site(season.name, is_season=True, live=True, registration=has_teams, deadline=deadline)
 
 
 def current_site() -> Site:
+    """Return what the current request's page needs to know about its site."""
     if SITE_KEY in current_app.extensions:
         site: Site = current_app.extensions[SITE_KEY]
         return site
@@ -468,7 +480,45 @@ def current_site() -> Site:
 
 
 def render_page(template: str, /, **values: object) -> str:
-    """Renders a template for the current request. Use it in place of Flask's `render_template`."""
+    """Render a template for the current request. Use this in place of `flask.render_template`."""
     site = current_site()
     defaults = {"root": f"{request.script_root}/", "url_for": url_for}
     return render(template, site, request.path.removeprefix("/"), **defaults | values)
+
+
+def next_deadline(loaded: Tournament | Season) -> NextDeadline | None:
+    """Return the earliest `starts_at` or `ends_at` that is still to come, and still applies.
+
+    A time no longer applies once the organiser has started or closed its round by hand.
+    """
+    now, rounds = datetime.now(UTC), rounds_of(loaded)
+    takes_uploads = any(each.registration and each.registration.uploads for each in rounds)
+    coming = [
+        (deadline, round)
+        for round in rounds
+        for deadline in _deadlines_of(round, takes_uploads)
+        if deadline.at > now
+    ]
+    for deadline, round in sorted(coming, key=lambda pair: pair[0].at):
+        state = _stored_state(round)
+        if state.phase == "pending" if deadline.kind == "starts" else not state.has_been_closed:
+            return deadline
+    return None
+
+
+def _deadlines_of(round: Tournament, takes_uploads: bool) -> Iterator[NextDeadline]:
+    is_for_uploads = takes_uploads and round.registration is not None
+    if round.starts_at:
+        ends_uploads = is_for_uploads and not round.policy.is_open_ended
+        yield NextDeadline(round.name, "starts", round.starts_at, ends_uploads)
+    if round.ends_at:
+        yield NextDeadline(round.name, "closes", round.ends_at, is_for_uploads)
+
+
+def _stored_state(round: Tournament) -> RoundState:
+    """Return the round's state. If its store cannot be read, its file's times are taken to hold."""
+    try:
+        with read_store(round.store_path) as store:
+            return store.state()
+    except ArenaError:
+        return RoundState()

@@ -3,7 +3,7 @@
 import pytest
 
 from arena.bots.diagnosis import advice_for_a_function, explain_log
-from arena.bots.entrant import Sandbox
+from arena.sandbox.spec import Sandbox
 from tests.support.zips import write_files
 
 CANNOT_RUN = "[cannot run {} in the sandbox: [Errno 2] No such file or directory]"

@@ -6,8 +6,9 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from arena.bots.entrant import Launched, Sandbox
+from arena.bots.entrant import Launched
 from arena.bots.versions import ContentVersion
+from arena.sandbox.spec import Sandbox
 from tests.support.sandboxed import write_bot
 
 

@@ -7,11 +7,11 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from arena.bots.entrant import Sandbox
 from arena.bots.supervisor import supervising
 from arena.bots.waking import Absent, wake
 from arena.config.bots import read_bot_folder
 from arena.rules import PRESETS
+from arena.sandbox.spec import Sandbox
 from arena.sdk.starters import LANGUAGES
 from tests.support.checked import PATIENT, check, named
 from tests.support.cup import arena

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from arena.bots.entrant import Sandbox
 from arena.checks.arguments import read_conditions
 from arena.sandbox.runtimes import runtime_holding, runtimes
-from arena.sandbox.spec import require_sandbox
+from arena.sandbox.spec import Sandbox, require_sandbox
 from arena.tournament.loading import load_tournament
 from arena.tournament.registration import file_has_name, uploaded_entrant
 from tests.support.cup import TRUSTED, Cup, arena

@@ -3,10 +3,11 @@ from pathlib import Path
 import pytest
 import trustme
 
-from arena.bots.entrant import Hosted, Launched, Limits, Sandbox
+from arena.bots.entrant import Hosted, Launched, Limits
 from arena.config.model import Registration, check_size
 from arena.config.tournament_file import read_settings, read_tournament
 from arena.rules import PRESETS, custom_rules
+from arena.sandbox.spec import Sandbox
 from arena.system.errors import ArenaError
 
 WHOLE = """

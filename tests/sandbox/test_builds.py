@@ -11,8 +11,9 @@ import pytest
 import trio
 
 from arena.bots.builds import Builds, cache_folder
-from arena.bots.entrant import Launched, Sandbox
+from arena.bots.entrant import Launched
 from arena.bots.waking import Absent
+from arena.sandbox.spec import Sandbox
 from tests.support.cup import arena
 from tests.support.sandboxed import write_bot
 from tests.support.tools import require

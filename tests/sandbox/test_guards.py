@@ -13,11 +13,12 @@ import psutil
 import pytest
 import trio
 
-from arena.bots.entrant import Launched, Limits, Sandbox
+from arena.bots.entrant import Launched, Limits
 from arena.bots.http.bot import HttpBot
 from arena.bots.supervisor import supervising
 from arena.bots.waking import practice_game
 from arena.rules import PRESETS
+from arena.sandbox.spec import Sandbox
 from arena.system.child_process import PACKAGE_ROOT
 from tests.support.cup import arena, wait_until
 from tests.support.sandboxed import arena_as, write_bot

@@ -6,8 +6,9 @@ import json
 import pytest
 
 from arena.bots.builds import Builds
-from arena.bots.entrant import Launched, Sandbox
+from arena.bots.entrant import Launched
 from arena.sandbox import system_calls
+from arena.sandbox.spec import Sandbox
 from tests.support.tools import require
 
 REFUSED = """

@@ -50,7 +50,7 @@ class _SchedulerThread(SchedulerProcess):
         self._threads.shutdown()
         self._running.result()
 
-    def nudge(self, *bots):
+    def refresh(self, *bots):
         self._call(self._scheduler.hear, Requests(dict(self._reservations), list(bots)))
 
     def _call(self, *call):

@@ -220,5 +220,5 @@ def test_a_copy_that_lacks_the_hidden_uploads_names_them(otters, steady, tmp_pat
         shutil.copytree(
             cup.folder / ".club.teams.db.uploads", copy.folder / ".club.teams.db.uploads"
         )
-        host.scheduler.nudge()
+        host.scheduler.refresh()
         assert row_of(host.publishes(copy), "Otters")["games"] == 4

@@ -1,4 +1,8 @@
-"""What the forms of the organiser's page do. Each is logged, and the scheduler follows the log."""
+"""Carries out the forms of the organiser's page.
+
+Every action is added to the log in the organiser's file. The site carries out the simple ones
+itself, and the scheduler's process reads the others from that log.
+"""
 
 import logging
 import time
@@ -19,39 +23,46 @@ from arena.web.live import live_sites
 from arena.web.teams.forms import FormError
 from arena.web.teams.state import current_registration
 
-_WAIT_S, _POLL_S = 3.0, 0.05  # for the scheduler, so that the next page can tell the outcome
-_FOR_THE_SCHEDULER = (*ROUND_ACTIONS, *PLAYBACK_ACTIONS)
+# How long to wait for the scheduler, so that the next page can show the outcome.
+_WAIT_S, _POLL_S = 3.0, 0.05
+_SCHEDULER_ACTIONS = (*ROUND_ACTIONS, *PLAYBACK_ACTIONS)
 _log = logging.getLogger(__name__)
 
 
-class Done(NamedTuple):
+class Outcome(NamedTuple):
     """What came of an action, as far as the site can tell at once."""
 
-    outcome: str | None = None  # None leaves the action to the scheduler
-    own_link: str | None = None
-    team_link: tuple[str, str] | None = None  # with the team's name
-    serial: int | None = None  # in the log
+    message: str | None = None  # None leaves the action to the scheduler
+    own_link: str | None = None  # the organiser's new link, if it was reissued
+    team_link: tuple[str, str] | None = None  # a team's name and its new link
+    serial: int | None = None  # the action's number in the log
 
 
 def scheduler() -> SchedulerProcess:
+    """Return the scheduler, or answer 404 if the server runs without `--play`."""
     return live_sites().scheduler or abort(404)
 
 
-def act(round: Tournament) -> Done:
+def act(round: Tournament) -> Outcome:
+    """Log the action in the request's form, and wait briefly for it to take effect."""
     action = _action_in_form(round)
     with editing_organiser(scheduler().file) as organiser:
         last = next(reversed(organiser.log()), None)
         is_unseen = last and last.serial > request.form.get("seen", last.serial, type=int)
-        if last and is_unseen and last.action == action and action.kind in _FOR_THE_SCHEDULER:
-            return Done(serial=last.serial)  # a double click
-        done = _AT_ONCE[action.kind](action, organiser) if action.kind in _AT_ONCE else Done()
-        serial = organiser.add(action, done.outcome)
+        if last and is_unseen and last.action == action and action.kind in _SCHEDULER_ACTIONS:
+            return Outcome(serial=last.serial)  # a double click
+        result = (
+            _SITE_ACTIONS[action.kind](action, organiser)
+            if action.kind in _SITE_ACTIONS
+            else Outcome()
+        )
+        serial = organiser.add(action, result.message)
     live_sites().file.current(reread=True)
-    scheduler().nudge()
+    scheduler().refresh()
     give_up_at = time.monotonic() + _WAIT_S
     while not _has_taken_effect(action, serial) and time.monotonic() < give_up_at:
         time.sleep(_POLL_S)
-    return done._replace(serial=serial)
+    return result._replace(serial=serial)
 
 
 def _has_taken_effect(action: Action, serial: int | None) -> bool:
@@ -86,9 +97,9 @@ def _action_in_form(round: Tournament) -> Action:
     if kind == "step":
         pace = form["pace"] if form.get("pace") in PACES else "normal"
         return Action(kind=kind, round=round.slug, pace=pace)
-    if kind in (*_FOR_THE_SCHEDULER, "start", "pause"):
+    if kind in (*_SCHEDULER_ACTIONS, "start", "pause"):
         return Action(kind=kind, round=round.slug)
-    if kind not in _AT_ONCE:
+    if kind not in _SITE_ACTIONS:
         abort(400, "This form asks for nothing that the page can do.")
     return Action(kind=kind, bot=form.get("team", ""))
 
@@ -99,10 +110,10 @@ def _is_bot_of_files(name: str, round: Tournament) -> bool:
     return (name in state.bots or name in state.departed) and state.sources.get(name) != BY_TEAM
 
 
-def _set_open(is_open: bool, *_: object) -> Done:
+def _set_open(is_open: bool, *_: object) -> Outcome:
     with editing_teams(current_registration()[1].teams_path) as teams:
         teams.set_open(is_open)
-    return Done(f"{'Opened' if is_open else 'Closed'} registration.")
+    return Outcome(f"{'Opened' if is_open else 'Closed'} registration.")
 
 
 def _team(teams: TeamsFile, action: Action) -> Team:
@@ -111,22 +122,22 @@ def _team(teams: TeamsFile, action: Action) -> Team:
     return team
 
 
-def _remove(action: Action, _: OrganiserFile) -> Done:
+def _remove(action: Action, _: OrganiserFile) -> Outcome:
     with editing_teams(current_registration()[1].teams_path) as teams:
         teams.set_state(team := _team(teams, action), "removed")
-    return Done(f"{team.name} was removed already." if team.state == "removed" else None)
+    return Outcome(f"{team.name} was removed already." if team.state == "removed" else None)
 
 
-def _restore(action: Action, _: OrganiserFile) -> Done:
+def _restore(action: Action, _: OrganiserFile) -> Outcome:
     tournament, registration = current_registration(reread=True)
     with editing_teams(registration.teams_path) as teams:
         if file_has_name((team := _team(teams, action)).name, tournament):
             raise FormError({"": "A bot in the file has that team's name. Rename the bot."}, 409)
         teams.set_state(team, "entered")
-    return Done(f"{team.name} was in already." if team.state == "entered" else None)
+    return Outcome(f"{team.name} was in already." if team.state == "entered" else None)
 
 
-def _relink(action: Action, _: OrganiserFile) -> Done:
+def _relink(action: Action, _: OrganiserFile) -> Outcome:
     with editing_teams(current_registration()[1].teams_path) as teams:
         if (team := _team(teams, action)).state == "removed":
             raise FormError({"": "That team was removed. Restore it first."}, 409)
@@ -134,19 +145,19 @@ def _relink(action: Action, _: OrganiserFile) -> Done:
         if has_leaked := "new_token" in request.form:
             teams.reissue_token(team)
     outcome = f"Gave {team.name} a new link{' and a new token' if has_leaked else ''}."
-    return Done(outcome, team_link=(team.name, f"{site}team/{link}"))
+    return Outcome(outcome, team_link=(team.name, f"{site}team/{link}"))
 
 
-def _reissue(_: Action, organiser: OrganiserFile) -> Done:
+def _reissue(_: Action, organiser: OrganiserFile) -> Outcome:
     link = organiser.reissue_link()
     _log.warning("The organiser's link was reissued. The next start prints the new one.")
-    return Done("Reissued the organiser's link. Bookmark this page anew.", own_link=link)
+    return Outcome("Reissued the organiser's link. Bookmark this page anew.", own_link=link)
 
 
-# What the site does itself. The scheduler has the rest, in `ROUND_ACTIONS`.
-_AT_ONCE: dict[str, Callable[[Action, OrganiserFile], Done]] = {
-    "start": lambda *_: Done("Started play."),
-    "pause": lambda *_: Done("Paused play."),
+# The actions that the site carries out itself. The scheduler has the rest, in `ROUND_ACTIONS`.
+_SITE_ACTIONS: dict[str, Callable[[Action, OrganiserFile], Outcome]] = {
+    "start": lambda *_: Outcome("Started play."),
+    "pause": lambda *_: Outcome("Paused play."),
     "open-registration": partial(_set_open, True),
     "close-registration": partial(_set_open, False),
     "remove": _remove,

@@ -1,4 +1,4 @@
-"""/organiser/LINK: how the rounds and their bots stand, and the forms that act on them."""
+"""Serves the organiser's page at /organiser/LINK: the state of rounds and bots, and the forms."""
 
 import hmac
 import os
@@ -25,7 +25,7 @@ from arena.tournament.loading import rounds_of
 from arena.tournament.registration import join_code
 from arena.tournament.scheduler_process import RoundStatus
 from arena.web.live import live_sites
-from arena.web.organiser.actions import Done, act, scheduler
+from arena.web.organiser.actions import Outcome, act, scheduler
 from arena.web.teams.forms import FormError, render_form, sentence
 from arena.web.teams.state import team_state
 
@@ -79,13 +79,17 @@ def _rounds() -> dict[str, ShownRound]:
 @routes.route("", methods=["GET", "POST"], strict_slashes=False)
 @routes.route("/<slug>", methods=["GET", "POST"])
 def page(link: str, slug: str | None = None) -> ResponseReturnValue:
-    """In a season each round has an address, so that no form changes its round under a hand."""
+    """Show one round, or act on it.
+
+    In a season each round has its own address, so that an update of the page cannot switch a form
+    to another round while it is being filled in.
+    """
     rounds = _rounds()
     if slug is None and isinstance(live_sites().file.current(), Season):
-        return redirect(url_for(".page", link=link, slug=_most_pressing(rounds)), 307)
+        return redirect(url_for(".page", link=link, slug=_default_round(rounds)), 307)
     shown = _named(rounds, slug)
     if request.method != "POST":
-        return _render(link, slug, shown, Done(), {})
+        return _render(link, slug, shown, Outcome(), {})
     try:
         done = act(shown.tournament)
     except FormError as error:
@@ -97,14 +101,15 @@ def page(link: str, slug: str | None = None) -> ResponseReturnValue:
 
 def refused_page(link: str, slug: str | None = None, *, problems: dict[str, str]) -> str:
     """Render the page with the problems of the form that the request has sent."""
-    return _render(link, slug, _named(_rounds(), slug), Done(), problems)
+    return _render(link, slug, _named(_rounds(), slug), Outcome(), problems)
 
 
 def _named(rounds: dict[str, ShownRound], slug: str | None) -> ShownRound:
     return rounds.get(slug or next(iter(rounds))) or abort(404, "The file has no such round.")
 
 
-def _most_pressing(rounds: dict[str, ShownRound]) -> str:
+def _default_round(rounds: dict[str, ShownRound]) -> str:
+    """Return the round to show first: an unfinished one, preferably not an open ladder."""
     unfinished = [slug for slug, each in rounds.items() if not each.state.is_over]
     scheduled = [
         slug
@@ -115,7 +120,7 @@ def _most_pressing(rounds: dict[str, ShownRound]) -> str:
 
 
 def _render(
-    link: str, slug: str | None, shown: ShownRound, done: Done, problems: dict[str, str]
+    link: str, slug: str | None, shown: ShownRound, done: Outcome, problems: dict[str, str]
 ) -> str:
     with reading_organiser(scheduler().file) as organiser:
         log = organiser.log()
@@ -149,7 +154,7 @@ def _render(
 
 
 def _refused_void(log: list[Logged], round: Tournament) -> dict[str, str]:
-    """Return the fields of the round's last void if the scheduler refused it, to be mended."""
+    """Return the fields of the round's last void if the scheduler refused it, for correction."""
     voids = (each for each in reversed(log) if each.action.kind == "void")
     last = next((each for each in voids if each.action.round == round.slug), None)
     if last is None or not last.refused:
@@ -200,7 +205,7 @@ def _bots(shown: ShownRound, board: Leaderboard) -> list[ShownBot]:
         elif name in recorded.forfeited:
             state, why = "forfeited", "It loses the games that it has left. Void them to undo that."
         elif name in status.absent:
-            again = " It is being called again." if name in status.waking else ""
+            again = " The arena is trying to wake it again." if name in status.waking else ""
             state, why = "absent", _as_sentence(status.absent[name]) + again
         elif name in status.waking:
             state, why = "waking", ""
@@ -223,7 +228,7 @@ def _as_sentence(cause: str) -> str:
 
 
 def _last_fault(tournament: Tournament, bot: str) -> str:
-    """From a public game, so it tells nothing of a hand in play."""
+    """Describe a bot's latest fault. It is from a finished game, so it reveals no hand in play."""
 
     def read(_: Pages) -> str:
         with read_store(tournament.store_path) as store:
@@ -248,7 +253,7 @@ def _registration() -> dict[str, object] | None:
 
 
 def _kind_of_bot(team: Team) -> str:
-    """A URL may hold a key, so it is not shown."""
+    """Say how a team's bot is entered, without its URL, which may hold a key."""
     if team.url or team.upload:
         return "hosted" if team.url else "uploaded"
     if not team.has_bot:

@@ -62,7 +62,7 @@ def accept_client() -> Response:
             state.checks.stop(team.name, "You connected another bot, so the test stopped.")
         current_registration(reread=True)
     if (scheduler := live_sites().scheduler) is not None:
-        scheduler.nudge(team.name)
+        scheduler.refresh(team.name)
     return Response(status=204)
 
 

@@ -17,10 +17,9 @@ from arena.web.teams.bot_tests import BotTest
 from arena.web.teams.connections import plays_connected
 from arena.web.teams.forms import FormError, checked_fields, render_form
 from arena.web.teams.join import own_address
+from arena.web.teams.panels import timing_of, upload_panel
 from arena.web.teams.results import OwnRound, ShownFault, last_fault, own_rounds, why_outdated
 from arena.web.teams.state import current_registration, team_state
-from arena.web.teams.timing import timing_of
-from arena.web.teams.upload_panel import upload_panel
 
 routes = Blueprint("team", __name__, url_prefix="/team/<link>")
 

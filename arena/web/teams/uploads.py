@@ -18,9 +18,9 @@ from arena.system.text import duration
 from arena.uploads.unpacking import UploadLimits
 from arena.web.live import render_page
 from arena.web.teams.forms import FormError, sentence
+from arena.web.teams.panels import why_no_uploads
 from arena.web.teams.state import UPLOAD_WINDOW_S, UPLOADS, current_registration, team_state
 from arena.web.teams.team import editing_team, find_team, team_page
-from arena.web.teams.upload_panel import why_no_uploads
 
 _PATH = re.compile(r"/team/([^/]+)/upload")
 

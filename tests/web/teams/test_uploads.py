@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from arena.bots.entrant import Sandbox
+from arena.sandbox.spec import Sandbox
 from arena.sdk.starters import write_starter
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
