@@ -1,4 +1,7 @@
-"""Takes a bot through the steps, and stops early where going on would tell nothing new."""
+"""This module runs the steps of `arena check` on a bot in order, and builds the report.
+
+It skips the remaining steps when they could show nothing new, as when the bot keeps hanging.
+"""
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
@@ -29,8 +32,8 @@ _USUAL_VARIANTS = (
 )
 PRESENT = "present", "The bot is present"  # the first step's name and title
 _STRENGTH = "strength", "The strength floor"
-_MOST_SILENCES = 3
-_RECOVERY_S = 10.0
+_MOST_SILENCES = 3  # after this many steps in which the bot gave no reply, the rest are skipped
+_RECOVERY_S = 10.0  # how long a hosted bot has to answer again after such a step
 
 
 async def check_bot(
@@ -40,9 +43,10 @@ async def check_bot(
     on_step: Callable[[Step], object] = lambda _: None,
     on_waiting: Callable[[str], object] = lambda _: None,
 ) -> Report:
-    """Starts or reaches the bot, and checks it. Whatever the bot does ends up in the report.
+    """Start or reach the bot, check it, and return a report of whatever it did.
 
-    `on_step` hears of each step as it ends, and `on_waiting` of why the bot is not present yet.
+    `on_step` is called with each step as it ends, and `on_waiting` with each reason why the bot is
+    not present yet.
     """
     entrants = [entrant, *(floor.against for floor in settings.floors)]
     secrets = [*settings.secrets, *(each.token for each in entrants)]
@@ -58,6 +62,11 @@ async def check_bot(
 
 
 class _Check:
+    """One check in progress.
+
+    The first of `entrants` is under test, and the others are opponents.
+    """
+
     def __init__(
         self,
         entrants: Sequence[Entrant],
@@ -138,8 +147,9 @@ class _Check:
         await self._step(probe.name, probe.title, ask, recovers=probe is not FIRST_MOVE)
 
     async def _play_variants(self, end: float) -> None:
+        """Play whole games of each variant, sharing out the time until `end` among them."""
         for index, rules in enumerate(self._variants):
-            # A game's length goes by its stock.
+            # A game's length is roughly proportional to its stock.
             share = rules.stock / sum(each.stock for each in self._variants[index:])
             now = trio.current_time()
             self.subject.stop_at = now + (end - now) * share
@@ -187,7 +197,7 @@ class _Check:
             await self._recover()
 
     async def _recover(self) -> None:
-        """Wakes a bot that hung or crashed, so that the next step can fail on its own account."""
+        """Wake a bot that hung or crashed, so that the next step does not fail because of that."""
         self._silences += 1
         if self._silences >= _MOST_SILENCES:
             self._why_stopped = f"the bot gave no reply in {self._silences} steps"

@@ -16,7 +16,7 @@ from arena.checks.arguments import Conditions
 from arena.checks.redaction import redacted, secrets_of
 from arena.formats.match import Match, half_points, side_at
 from arena.protocol.messages import FAULT_KINDS, FaultKind
-from arena.referee.record import FinishedGame, PlayedGame
+from arena.referee.record import FinishedGame
 from arena.rules import PRESETS, Rules
 from arena.runner import RunnerSettings
 from arena.runner.luck_workers import LuckWorkers
@@ -190,19 +190,15 @@ class Comparing:
         No game is in play meanwhile, so the analysis takes no core from a bot.
         """
         games = [self._games.waiting[number].game for number in self._match.to_analyse]
-        known = {game.number: self._kept_luck(game) for game in games}
+        rules, kept = self._match.variants, self._kept
+        known = {g.number: kept.luck.take(g, rules[g.variant]) if kept else None for g in games}
         new = [game for game in games if known[game.number] is None]
-        rules = self._match.variants
         for game, luck in zip(new, await self._luck_workers.luck_of(new, rules), strict=True):
             known[game.number] = luck
             if self._kept:
                 self._kept.luck.add(game, rules[game.variant], luck)
         self._match.add_luck([luck or () for luck in known.values()])
         self._count()
-
-    def _kept_luck(self, game: PlayedGame) -> tuple[float, ...] | None:
-        rules = self._match.variants[game.variant]
-        return self._kept.luck.take(game, rules) if self._kept else None
 
     def _note_versions(self, versions: Mapping[str, str | None]) -> None:
         for side, name in zip(self._sides, self._names, strict=True):

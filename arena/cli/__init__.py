@@ -1,4 +1,8 @@
-"""The `arena` command. Each subcommand's module is imported only when that command is run."""
+"""This package is the `arena` command.
+
+Each subcommand's module is imported only when that subcommand runs, so that the others start
+quickly.
+"""
 
 import gc
 import importlib
@@ -6,16 +10,17 @@ import io
 import os
 import shutil
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from arena import __version__
-from arena.cli.given_options import refuse_lost_values
 from arena.system.errors import ArenaError, Unfinished
 from arena.system.text import printable_lines
 
-FAILED, BAD_INPUT, NO_RESULT_YET, INTERRUPTED = 1, 2, 3, 130
+FAILED, BAD_INPUT, NO_RESULT_YET, INTERRUPTED = 1, 2, 3, 130  # exit codes
 
 _SECTIONS = {
     "Hold a tournament": {
@@ -52,13 +57,13 @@ _MODULES = {
     **dict.fromkeys(("connect", "submit"), "entering"),
     "demo": "run",
 }
-# These multiply many small matrices, which NumPy's threads slow down on a busy machine. They
-# start no bot that would inherit the setting.
+# These commands get one BLAS thread, because more slow down their many small matrix products on a
+# busy machine. They start no bot that would inherit the setting.
 _ANALYSING = ("review", "verify")
 
 
 def say(message: str) -> None:
-    """Progress and warnings go to standard error, and results to standard output."""
+    """Print progress or a warning to standard error. Standard output is for results."""
     try:
         click.echo(printable_lines(message), err=True)
     except OSError:  # nobody is listening any more, which is no reason to stop a tournament
@@ -66,18 +71,49 @@ def say(message: str) -> None:
 
 
 def output_columns() -> int:
-    """The terminal's width. A file or a pipe has room for anything."""
+    """Return the terminal's width, or no limit if the output goes to a file or a pipe."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
 
 
+def _refuse_lost_values(
+    parent: click.Context, name: str, command: click.Command, arguments: Sequence[str]
+) -> None:
+    """Raise a usage error if `command` or its subcommand would lose the value of an option.
+
+    click keeps only the last value of a repeated option. An empty value usually comes from a shell
+    variable that is not set, and would mean the default or the current folder.
+    """
+    # Any other mistake is left for the real parse to report.
+    context = click.Context(command, parent, info_name=name, resilient_parsing=True)
+    values, rest, given = command.make_parser(context).parse_args(list(arguments))
+    for option, times in Counter(given).items():
+        if not isinstance(option, click.Option):
+            continue
+        names = " or ".join([max(option.opts, key=len), *option.secondary_opts])
+        is_plain_flag = option.is_flag and not option.secondary_opts
+        if times > 1 and not (option.multiple or is_plain_flag):
+            raise click.UsageError(f"{names} is given {times} times. Give it once.", context)
+        value = values.get(option.name or "")
+        if "" in (value if isinstance(value, list) else [value]):
+            raise click.UsageError(f"{names} is empty. Give it a value, or leave it out.", context)
+    if (
+        isinstance(command, click.Group)
+        and rest
+        and (inner := command.get_command(context, rest[0]))
+    ):
+        _refuse_lost_values(context, rest[0], inner, rest[1:])
+
+
 class _LazyGroup(click.Group):
+    """A group that imports each command on demand, and turns errors into exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        # httpx loads its own command line wherever rich is installed, which doubles its import.
+        # If rich is installed, httpx imports its own command line, which doubles its import time.
         sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
         if cmd_name in _ANALYSING:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -94,7 +130,7 @@ class _LazyGroup(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
         if name and command and not ctx.resilient_parsing:
-            refuse_lost_values(ctx, name, command, rest)
+            _refuse_lost_values(ctx, name, command, rest)
         return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

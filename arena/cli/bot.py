@@ -1,4 +1,4 @@
-"""`arena bot`: serves a sample bot, or your own."""
+"""This module is `arena bot`, which serves a sample bot or a user's own over HTTP."""
 
 import importlib
 import sys
@@ -31,6 +31,7 @@ def bot_command(name: str, host: str, port: int | None) -> None:
 
 
 def _find(name: str) -> Any:
+    """Return the WSGI app that the command's NAME argument stands for."""
     if (sample := name.removeprefix("sample:")) in MODULES:
         return importlib.import_module(MODULES[sample]).app
     module_name, _, path = name.rpartition(":")
@@ -53,6 +54,7 @@ def _find(name: str) -> Any:
 
 
 def _import(name: str) -> ModuleType:
+    """Import a module by its name or its file, or raise an error that says why that failed."""
     folder, file = Path.cwd(), Path(name).absolute()
     if is_file := name.lower().endswith(".py"):
         folder, name = file.parent, file.stem
@@ -69,7 +71,7 @@ def _import(name: str) -> ModuleType:
 
 
 def _own_frames(error: Exception) -> str:
-    """The traceback without the frames of the import machinery, which are no help to an author."""
+    """Return the traceback without the import machinery's frames, which help no bot's author."""
     report = traceback.TracebackException.from_exception(error)
     ours = (__file__, server.__file__, importlib.__file__, "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]

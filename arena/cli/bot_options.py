@@ -1,4 +1,4 @@
-"""What `arena check` and `arena compare` share."""
+"""This module has the options and report files that the commands for bots' authors share."""
 
 import math
 import os
@@ -22,7 +22,7 @@ REPORT_FILE = click.Path(path_type=Path, dir_okay=False, readable=False, writabl
 
 
 class Number(click.FloatRange):
-    """click's own range lets nan through."""
+    """A range of floats that refuses nan, which click's own range accepts."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if math.isnan(number := super().convert(value, param, ctx)):
@@ -31,6 +31,7 @@ class Number(click.FloatRange):
 
 
 def condition_options(command: _Command) -> _Command:
+    """Add the options that choose the variants, the limits and the sandbox to a command."""
     options = [
         click.option(
             "--tournament",
@@ -66,7 +67,10 @@ def condition_options(command: _Command) -> _Command:
 
 @contextmanager
 def inert_errors() -> Iterator[None]:
-    """A refusal may quote a contestant's bot.toml, in the log of a maintainer's CI."""
+    """Escape the message of an `ArenaError`, so that a CI runner cannot take it for a command.
+
+    The message may quote a contestant's bot.toml, and end up in the log of a maintainer's CI.
+    """
     try:
         yield
     except ArenaError as error:
@@ -108,6 +112,7 @@ def _is_device(path: Path) -> bool:
 
 
 def write_report(path: Path, content: str | bytes) -> None:
+    """Write a report atomically, unless `path` is a link or a device that must not be replaced."""
     if path.is_symlink() or _is_device(path):
         with explaining_write_errors(path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -116,6 +121,7 @@ def write_report(path: Path, content: str | bytes) -> None:
 
 
 def check_seed(_context: click.Context, _option: click.Parameter, seed: str) -> str:
+    """Refuse a --seed that is not printable. This is a click callback."""
     if not seed.isprintable():
         raise click.BadParameter("it must be printable text.")
     return seed

@@ -1,4 +1,4 @@
-"""`arena check`: the gate that a bot passes if it is present and makes no fault."""
+"""This module is `arena check`, which tests that a bot answers and makes no faults."""
 
 import itertools
 import math
@@ -31,7 +31,7 @@ from arena.system.text import readable_json
 
 # One cause often fails many steps, and a few examples of it are enough.
 _MOST_EVIDENCE = 3
-_PATIENCE_S = 3.0
+_NOTICE_AFTER_S = 3.0
 
 
 @click.command("check")
@@ -125,7 +125,7 @@ def check_command(
     show, waiting = partial(_show, []), _waiting_notice()
     report = run_loop(lambda: check_bot(entrant, settings, on_step=show, on_waiting=waiting))
     click.echo(verdict_line(report))
-    _tell_github(report)
+    _report_to_github(report)
     if junit:
         bot_options.write_report(junit, junit_xml(report))
     if json:
@@ -135,24 +135,33 @@ def check_command(
 
 
 def _waiting_notice() -> Callable[[str], None]:
-    """Says why a bot is not present yet, once for each cause, when the wait gets noticeable."""
-    start, told = time.monotonic(), set[str]()
+    """Return a callback that says why a bot is not present yet, once the wait is noticeable.
+
+    It reports each cause once, and at most three causes.
+    """
+    start, reported = time.monotonic(), set[str]()
 
     def notice(cause: str) -> None:
-        if cause not in told and len(told) < 3 and time.monotonic() - start > _PATIENCE_S:
-            told.add(cause)
+        if (
+            cause not in reported
+            and len(reported) < 3
+            and time.monotonic() - start > _NOTICE_AFTER_S
+        ):
+            reported.add(cause)
             say(inert(f"Waiting for a bot (--startup-s limits this): {cause}"))
 
     return notice
 
 
 def _show(failed: list[Step], step: Step) -> None:
+    """Print a step. `failed` collects the failures, so that only the first few show evidence."""
     if step.status == "fail":
         failed.append(step)
     click.echo(step_lines(step, with_evidence=len(failed) <= _MOST_EVIDENCE))
 
 
-def _tell_github(report: Report) -> None:
+def _report_to_github(report: Report) -> None:
+    """On GitHub Actions, print the annotations and add to the job's summary."""
     if os.environ.get("GITHUB_ACTIONS") == "true":
         for line in annotations(report):
             click.echo(line)

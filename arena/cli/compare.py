@@ -1,4 +1,4 @@
-"""`arena compare`: a sequential test of whether one bot is stronger than another."""
+"""This module is `arena compare`, which tests whether one bot is stronger than another."""
 
 import gc
 import sys
@@ -100,14 +100,14 @@ def compare_command(
     if not isinstance(new_bot, Function) and not isinstance(old_bot, Function):
         refuse_nested(new_bot, old_bot)
     for warning in conditions.warnings:
-        _tell(warning)
+        _say_inertly(warning)
     bot_options.prepare_to_write(json)
 
     kept = None
     if out:
         from arena.checks.kept_games import KeptGames  # slow to import
 
-        kept = KeptGames(out, json, conditions.private, _tell)
+        kept = KeptGames(out, json, conditions.private, _say_inertly)
         click.get_current_context().call_on_close(kept.close)
     comparing = Comparing(
         (new_bot, old_bot),
@@ -115,7 +115,7 @@ def compare_command(
         SequentialTest(elo0, elo1),
         max_games=max_games,
         seed=seed,
-        say=_tell,
+        say=_say_inertly,
         kept=kept,
         luck=luck,
     )
@@ -132,13 +132,16 @@ def compare_command(
     raise SystemExit(INTERRUPTED if interrupted else _EXIT_CODES[result.verdict])
 
 
-def _tell(text: str) -> None:
+def _say_inertly(text: str) -> None:
     say(inert(text))
 
 
 @contextmanager
 def _progress() -> Iterator[Callable[[SequentialTest], None]]:
-    """A live line on a terminal, and elsewhere plain lines that grow rarer."""
+    """Provide a callback that shows the test's progress.
+
+    A terminal gets one line that updates. Other outputs get plain lines at growing intervals.
+    """
     start, due, line = time.monotonic(), 0.0, None
     if sys.stderr.isatty():
         from tqdm import tqdm  # slow to import

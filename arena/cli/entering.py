@@ -1,10 +1,8 @@
-"""`arena connect`: plays for a team from a machine that nobody can reach."""
+"""This module has the two commands with which a team enters its bot on a live site.
 
-# MERGED:
-# A team's private link, as `arena connect` and `arena submit` take it.
-
-# MERGED:
-# `arena submit`: uploads a bot, and waits for its build and check.
+`arena connect` plays from a machine that accepts no incoming connections. `arena submit` uploads
+the bot's code, and waits for the site to build and check it. Both take the team's private link.
+"""
 
 import gc
 import os
@@ -34,15 +32,25 @@ from arena.uploads.unpacking import UploadLimits, pack
 
 _VARIABLE = "ARENA_LINK"
 _LINK = re.compile(r"(https?://[^\s?#]+)/team/(\w+)/?([?#]\S*)?", re.ASCII | re.IGNORECASE)
+# Reasons for which the site ends a connection because the team asked for it. They are not errors.
+_CHOSEN_ENDS = ("replaced", "other_bot")
+_POLL_S = 0.5
+_MOST_MISSES = 20  # polls in a row that get no answer
+_Answer = TypeVar("_Answer")
 
 
 class PrivateLink(NamedTuple):
+    """A team's private link, split into the site's address and the team's secret."""
+
     site: str  # its URL, with no final slash
     secret: str
 
 
 def read_link(argument: str) -> PrivateLink:
-    """No message repeats the link, which is the team's password."""
+    """Parse a LINK argument, or with "-" the environment variable.
+
+    No error message repeats the link, because it is the team's password.
+    """
     if argument == "-" and not (argument := os.environ.get(_VARIABLE, "")):
         raise ArenaError(f"{_VARIABLE} is not set. Set it to your team's private link.")
     found = _LINK.fullmatch(argument.strip())
@@ -55,10 +63,6 @@ def read_link(argument: str) -> PrivateLink:
     )
 
 
-# The team itself asked for these, so they are no error.
-_CHOSEN_ENDS = ("replaced", "other_bot")
-
-
 @click.command("connect")
 @click.argument("link")
 @click.argument("bot")
@@ -66,8 +70,8 @@ _CHOSEN_ENDS = ("replaced", "other_bot")
 def connect_command(link: str, bot: str, token_env: str | None) -> None:
     """Play for the team whose private LINK this is, until Ctrl+C.
 
-    It only dials out, so it works from behind any Wi-Fi. BOT is a URL, sample:NAME, a folder with
-    a bot.toml, FILE.py:FUNCTION, or a command line in quotes.
+    It makes only outgoing connections, so it works from behind any Wi-Fi. BOT is a URL,
+    sample:NAME, a folder with a bot.toml, FILE.py:FUNCTION, or a command line in quotes.
 
     With - for LINK it reads $ARENA_LINK, which other users cannot see in the list of processes.
     """
@@ -90,7 +94,10 @@ def connect_command(link: str, bot: str, token_env: str | None) -> None:
 
 
 async def _play(site: Site, entrant: Entrant) -> wire.End:
-    """The bot comes up first, so that a broken one does not replace one that works."""
+    """Play for the team until the site ends the connection, and return the reason.
+
+    The bot is woken before it connects, so that a broken bot does not replace one that works.
+    """
     try:
         entry = await site.entry()
     except Ended as ended:
@@ -138,12 +145,9 @@ def _show(line: str) -> None:
     click.echo(printable(line))
 
 
-_POLL_S = 0.5
-_MOST_MISSES = 20  # polls in a row that get no answer
-_Answer = TypeVar("_Answer")
-
-
 class _Status(msgspec.Struct):
+    """The site's account of one upload's check."""
+
     number: int
     state: str
     verdict: str
@@ -152,15 +156,19 @@ class _Status(msgspec.Struct):
 
 
 class _Readiness(msgspec.Struct):
+    """The site's answer to whether the team may upload, with the largest size it takes."""
+
     max_bytes: int
 
 
 class _Refusal(msgspec.Struct):
+    """The body of an error response from the site."""
+
     error: str
 
 
 class _NoAnswer(ArenaError):
-    pass
+    """The site gave no usable answer, so trying again may help."""
 
 
 @click.command("submit")
@@ -210,6 +218,7 @@ def _read(path: Path, limits: UploadLimits) -> tuple[str, bytes]:
 
 
 def _wait(client: httpx.Client, address: str, status: _Status) -> _Status:
+    """Poll an upload until its check ends, showing its progress, and return the final status."""
     said, misses = "", 0
     while status.state == "checking":
         if status.verdict != said:
@@ -226,7 +235,10 @@ def _wait(client: httpx.Client, address: str, status: _Status) -> _Status:
 def _ask(
     client: httpx.Client, method: str, address: str, name: str = "", content: bytes | None = None
 ) -> httpx.Response:
-    """No message repeats the address, which is the team's password."""
+    """Send a request to the site, and return a successful response or raise `ArenaError`.
+
+    No error message repeats the address, because it holds the team's secret.
+    """
     try:
         query = {"name": name} if name else None
         response = client.request(method, address, params=query, content=content)

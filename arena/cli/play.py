@@ -1,4 +1,4 @@
-"""`arena play`: a table at which you play a bot."""
+"""This module is `arena play`, which serves a page on which a person plays against a bot."""
 
 import threading
 from functools import partial
@@ -73,6 +73,7 @@ async def _host(
     seed: str | None,
     listener: socket,
 ) -> None:
+    """Serve the page until interrupted, and restart the bot whenever it ends."""
     background, limits = Background("normal"), conditions.limits
     if isinstance(entrant, Sample):
         samples = background.samples()
@@ -85,7 +86,7 @@ async def _host(
         try:
             say(f"Waking {entrant.name}.")
             ready = await wake()
-            supervisors.nursery.start_soon(_pass_on, log_file, len(_whole_lines(log_file)))
+            supervisors.nursery.start_soon(_follow_log, log_file, len(_whole_lines(log_file)))
             opponents = {entrant.name: lambda: HttpBot(ready)}
             _serve(
                 Tables(background, opponents, lambda: variants, limits=limits, seed=seed), listener
@@ -98,8 +99,11 @@ async def _host(
             raise ArenaError(f"{entrant.name} is absent: {absence.cause}{log}") from None
 
 
-async def _pass_on(log: Path, shown: int) -> None:
-    """Shows what a launched bot prints, such as the traceback behind a fault."""
+async def _follow_log(log: Path, shown: int) -> None:
+    """Keep printing a launched bot's output, such as the traceback behind a fault.
+
+    `shown` is how many bytes at the start of the log to skip.
+    """
     while True:
         await trio.sleep(_LOG_GAP_S)
         printed = _whole_lines(log)

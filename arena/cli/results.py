@@ -1,16 +1,8 @@
-"""`arena leaderboard`: prints the standings so far."""
+"""This module has the commands that work on a tournament's stored results.
 
-# MERGED:
-# A played game as text, move by move.
-
-# MERGED:
-# `arena redo`: voids games, so that the next run plays them again.
-
-# MERGED:
-# `arena replay`: shows a game, move by move.
-
-# MERGED:
-# `arena faults`: lists faults, each with its request, its reply and a way to resend it.
+`arena leaderboard` prints the standings, `arena faults` lists the bots' faults, `arena replay`
+shows one game move by move, and `arena redo` voids games.
+"""
 
 import sys
 from collections import Counter, defaultdict
@@ -44,52 +36,6 @@ from arena.system.text import counted, printable, readable_json
 from arena.tournament.decisions import VoidRequest, void_games
 from arena.tournament.loading import load_file, load_tournament, warnings_of
 from arena.tournament.planning import read_season_standings
-
-
-def tell(played: PlayedGame, rules: Rules, details: Mapping[int, Sequence[str]]) -> Iterator[str]:
-    """The lines. `details` holds, by seat, those of its faults' details that are known."""
-    names, game = played.seats, played.dealt(rules)
-    yield f"Game {played.game}, {played.variant}. W is a wild, and a pile's top card is last."
-    for seat, name in enumerate(names):
-        yield f"Seat {seat}: {name}{' (absent)' if seat in played.absent else ''}"
-    faults = {(fault.step, fault.seat): fault for fault in played.faults}
-    strikes: dict[int, int] = defaultdict(int)
-    moves, turn = replay(game, played.moves), None
-    while game.outcome is None:
-        if turn != game.turns:
-            turn = game.turns
-            yield from _table(game, names[game.seat])
-        step = game.step
-        seat, move = next(moves)
-        if fault := faults.get((step, seat)):
-            known = details.get(seat, ())[strikes[seat] : strikes[seat] + 1]
-            strikes[seat] += 1
-            yield f"{step:>6}  FAULT, strike {strikes[seat]}: {': '.join([fault.kind, *known])}"
-        action = "forfeits" if move is None else describe_move(move)
-        yield f"{step:>6}  {action}{' (made by the referee)' if fault and move else ''}"
-    yield ""
-    yield f"Ending: {played.ending.value} ({ENDINGS_IN_WORDS[played.ending]})."
-    winners = " and ".join(names[seat] for seat in played.winners)
-    if len(played.winners) == 1:
-        yield f"{winners} wins, with {counted(played.points, 'point')}."
-    else:
-        yield f"{winners} draw." if winners else "Nobody wins."
-    left = zip(names, played.stock_sizes, strict=True)
-    yield f"Stock cards left: {', '.join(f'{name} {size}' for name, size in left)}."
-
-
-def _table(game: Game, name: str) -> Iterator[str]:
-    seat = game.seat
-    stock = game.stocks[seat]
-    needs = " ".join(str(len(pile) + 1) for pile in game.building)
-    hand = f"hand {cards_text(game.hands[seat])}, discards" if game.rules.hand else "stacks"
-    yield ""
-    yield f"Turn {game.turns + 1}: {name}. The building piles need {needs}."
-    yield (
-        f"        stock {cards_text(stock[-1:])} ({len(stock)} left), "
-        f"{hand} {' '.join(map(cards_text, game.discards[seat]))}"
-    )
-
 
 _WRITERS = {"markdown": markdown, "csv": csv_text, "json": json_text}
 _SEASON_WRITERS: dict[str, Callable[[SeasonBoard], str]] = {
@@ -130,7 +76,7 @@ def leaderboard_command(file: Path, style: str, variant: str | None) -> None:
 def faults_command(file: Path, bot: str | None, game: str | None) -> None:
     """List the faults in the tournament FILE, with each one's request and reply.
 
-    It also says why a bot was absent when a run last called it.
+    It also says why a bot was absent when a run last tried to reach it.
     The output holds bots' URLs, so give each team only its own part.
     """
     tournament = load_tournament(file, need_secrets=False)
@@ -176,6 +122,7 @@ def _described_absence(absence: Absence, entrant: Entrant) -> str:
 
 
 def _exchange(request: bytes, reply: bytes, entrant: Entrant) -> list[str]:
+    """Return the lines that show a request, its reply, and a command that sends it again."""
     variable = entrant.token_env or ("BOT_TOKEN" if entrant.token else None)
     url = entrant.url if isinstance(entrant, Hosted) else None
     return [
@@ -204,10 +151,62 @@ def replay_command(file: Path, game: str) -> None:
     for seat, known in details.items():
         if len(known) != sum(fault.seat == seat for fault in played.faults):
             known.clear()
-    lines = list(tell(played, rules, details))
+    lines = list(narrate(played, rules, details))
     if void_reason is not None:
         lines.append(f"This game is void: {void_reason}")
     click.echo("\n".join(map(printable, lines)))
+
+
+def narrate(
+    played: PlayedGame, rules: Rules, details: Mapping[int, Sequence[str]]
+) -> Iterator[str]:
+    """Yield the lines of text that describe a game, move by move.
+
+    `details` has, for each seat, the explanation of each of its faults, or nothing if they are not
+    all known.
+    """
+    names, game = played.seats, played.dealt(rules)
+    yield f"Game {played.game}, {played.variant}. W is a wild, and a pile's top card is last."
+    for seat, name in enumerate(names):
+        yield f"Seat {seat}: {name}{' (absent)' if seat in played.absent else ''}"
+    faults = {(fault.step, fault.seat): fault for fault in played.faults}
+    strikes: dict[int, int] = defaultdict(int)
+    moves, turn = replay(game, played.moves), None
+    while game.outcome is None:
+        if turn != game.turns:
+            turn = game.turns
+            yield from _turn_heading(game, names[game.seat])
+        step = game.step
+        seat, move = next(moves)
+        if fault := faults.get((step, seat)):
+            known = details.get(seat, ())[strikes[seat] : strikes[seat] + 1]
+            strikes[seat] += 1
+            yield f"{step:>6}  FAULT, strike {strikes[seat]}: {': '.join([fault.kind, *known])}"
+        action = "forfeits" if move is None else describe_move(move)
+        yield f"{step:>6}  {action}{' (made by the referee)' if fault and move else ''}"
+    yield ""
+    yield f"Ending: {played.ending.value} ({ENDINGS_IN_WORDS[played.ending]})."
+    winners = " and ".join(names[seat] for seat in played.winners)
+    if len(played.winners) == 1:
+        yield f"{winners} wins, with {counted(played.points, 'point')}."
+    else:
+        yield f"{winners} draw." if winners else "Nobody wins."
+    left = zip(names, played.stock_sizes, strict=True)
+    yield f"Stock cards left: {', '.join(f'{name} {size}' for name, size in left)}."
+
+
+def _turn_heading(game: Game, name: str) -> Iterator[str]:
+    """Yield the lines that show the cards of the seat to play, at the start of its turn."""
+    seat = game.seat
+    stock = game.stocks[seat]
+    needs = " ".join(str(len(pile) + 1) for pile in game.building)
+    hand = f"hand {cards_text(game.hands[seat])}, discards" if game.rules.hand else "stacks"
+    yield ""
+    yield f"Turn {game.turns + 1}: {name}. The building piles need {needs}."
+    yield (
+        f"        stock {cards_text(stock[-1:])} ({len(stock)} left), "
+        f"{hand} {' '.join(map(cards_text, game.discards[seat]))}"
+    )
 
 
 @click.command("redo")

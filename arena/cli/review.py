@@ -1,7 +1,8 @@
-"""`arena review`: a bot's costliest habits and moves, from a published folder."""
+"""This module is `arena review`, which finds a bot's mistakes in a published folder.
 
-# MERGED:
-# What `arena review` prints: a bot's habits, and each example's position in words.
+It groups the mistakes into habits, and prints the costliest habits with example positions. With
+--out, it also writes those examples as replay pages.
+"""
 
 import heapq
 import math
@@ -9,7 +10,7 @@ import re
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -32,114 +33,29 @@ from arena.rules import Move, Play, Rules
 from arena.rules.describe import cards_text
 from arena.rules.explain import describe_move
 from arena.rules.notation import replay
-from arena.site.examples import check_examples_folder, write_examples
 from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
-from arena.site.rendering import HOME, game_address
+from arena.site.rendering import HOME, Site, game_address, render
+from arena.site.replay import replay_page
+from arena.site.review import review_of
+from arena.site.static import SiteFolder
 from arena.site.totals import GameSummary
 from arena.standings.model import Leaderboard
 from arena.system.errors import ArenaError, did_you_mean, one_of, quoted
 from arena.system.text import counted, printable, printable_lines, readable_json, shorten
 
-_HABITS, _EXAMPLES = 5, 2
-
-
-class Found(NamedTuple):
-    game: LoggedGame
-    rules: Rules
-    folder: Path
-
-
-def as_text(
-    reviewed: dict[str, Found], bot: str, played: int, review: Habits, out: Path | None
-) -> list[str]:
-    if not review.games:
-        return [f"{printable(bot)} has played no game here that can be judged."]
-    games = f"its {counted(played, 'game')}"
-    games = games if review.games == played else f"a sample of {review.games:,} of {games}"
-    faults = _about_faults([each.game for each in reviewed.values()], bot)
-    if not review.habits:
-        return [f"{printable(bot)}: no mistake was found in {games}.", *faults]
-    lines = [
-        f"{printable(bot)}: in {games}, mistakes cost {review.cost_per_game:.1%} a game in all.",
-        "A cost is the chance to win that a move gave away, judged by what the bot could see.",
-        "W is a wild, a pile's top card is last, and piles count from 0.",
-        *faults,
-    ]
-    for rank, habit in enumerate(review.habits[:_HABITS], start=1):
-        size = f"{habit.cost_per_game:.1%} a game, {counted(habit.times, 'time')}"
-        lines += ["", f"{rank}. {habit.name}: {size}", *_wrapped("   ", habit.advice)]
-        for each in habit.examples[:_EXAMPLES]:
-            found = reviewed[each.game]
-            lines += _example(found, each)
-            page = (out or found.folder) / game_address(each.game)
-            if out or page.is_file():
-                lines.append(f"     {page.absolute().as_uri()}#move={each.position}")
-    return lines
-
-
-def _wrapped(label: str, text: str) -> list[str]:
-    width = min(output_columns(), 100)
-    return textwrap.wrap(text, width, initial_indent=label, subsequent_indent=" " * len(label))
-
-
-def _about_faults(games: Sequence[LoggedGame], bot: str) -> list[str]:
-    """They are no mistakes, so a bot that forfeits early would seem to play well."""
-    kinds = Counter(
-        f.kind for game in games for f in game.faults if f.seat == game.seats.index(bot)
-    )
-    if not kinds:
-        return []
-    forfeits = sum(game.seats.index(bot) in game.forfeits for game in games)
-    listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
-    return _wrapped(
-        "",
-        f"Mend its faults first, which these costs leave out: {listed}. "
-        f"It forfeited {forfeits:,} of these games.",
-    )
-
-
-def _example(found: Found, mistake: GameMistake) -> list[str]:
-    game, seat = found.game.dealt(found.rules), mistake.seat
-    list(replay(game, " ".join(found.game.moves.split()[: mistake.position])))
-    seats = [*range(seat + 1, found.rules.players), *range(seat)]
-    rival = next(each for each in seats if not game.out[each])
-
-    def cards(of: int) -> str:
-        piles = " ".join(map(cards_text, game.discards[of]))
-        return f"stock {cards_text(game.stocks[of][-1:])}, discards {piles}"
-
-    hand = f"hand {cards_text(game.hands[seat])}, " if found.rules.hand else ""
-    parts = {
-        "piles": f"need {' '.join(str(len(pile) + 1) for pile in game.building)}",
-        "own": hand + cards(seat),
-        "next": cards(rival),
-        "it": _in_words(mistake.played),
-        "better": _in_words(mistake.better),
-    }
-    title = f"   - Game {mistake.game}, step {mistake.step}: {mistake.cost:.1%}"
-    return [title, *(line for key in parts for line in _wrapped(f"     {key:8}", parts[key]))]
-
-
-def _in_words(moves: Sequence[Move]) -> str:
-    """A run onto one pile is told as one, since a line can have a dozen moves."""
-    told: list[str] = []
-    for pile, run in groupby(moves, lambda move: move.pile if isinstance(move, Play) else None):
-        if pile is None:
-            told += map(describe_move, run)
-        else:
-            cards = ", ".join(_played_card(move) for move in run if isinstance(move, Play))
-            told.append(f"plays {cards} onto building pile {pile}")
-    return "; ".join(told)
-
-
-def _played_card(play: Play) -> str:
-    source = {"hand": "", "stock": " (stock)", "discard": f" (discard {play.from_pile})"}
-    return f"{play.card or 'W'}{source[play.source]}"
-
-
+_HABITS, _EXAMPLES = 5, 2  # how many habits are printed, and how many examples of each
 _DEFAULT_GAMES = 20
 _DEFAULT_MOST_MOVES = 10_000  # of one game. An ordinary one has a few hundred
 _LINE_GAP_S = 5.0
+_REVISION = "made-by-arena-review"  # marks the home page of a folder that --out has written
+
+
+class Found(NamedTuple):
+    """A game of the reviewed bot, with its rules and the round's folder that it is in."""
+
+    game: LoggedGame
+    rules: Rules
+    folder: Path
 
 
 @click.command("review")
@@ -166,7 +82,7 @@ def review_command(
             f"{folder} has no {LEADERBOARD_FILE}: give the folder that a run published"
         )
     if out:
-        check_examples_folder(out)
+        _check_examples_folder(out)
         prepare_to_publish(out, {}, say)
     prepare_to_write(json_file, out and out / HOME)
     try:
@@ -182,11 +98,11 @@ def review_command(
         raise ArenaError(printable(shorten(f"{folder} is damaged: {error}", 1000))) from None
     if json_file:
         write_report(json_file, readable_json(_as_json(bot, played, review)))
-    lines = as_text(reviewed, bot, played, review, out)
+    lines = _as_text(reviewed, bot, played, review, out)
     if len(reviewed) == (games or _DEFAULT_GAMES) < played:
         lines += ["", "For a larger sample, give --games N."]
     if out:
-        write_examples(out, bot, review, {key: each[:2] for key, each in reviewed.items()})
+        _write_examples(out, bot, review, reviewed)
         lines += ["", f"The page is {out.absolute() / HOME}"]
     elif review.habits:
         lines += ["", "To see each example's better move on the card table, add --out DIR."]
@@ -254,11 +170,11 @@ def _review(games: Collection[Found], bot: str) -> list[list[GameMistake]]:
             raise Mismatch(f"game {quoted(game.game)}: {error}") from None
     if games:
         say(f"Reviewing {counted(len(games), 'game')}.")
-    found, told_at = [], time.monotonic()
+    found, shown_at = [], time.monotonic()
     for game, rules, _ in games:
         found.append(find_mistakes(game, rules, game.seats.index(bot)))
-        if (now := time.monotonic()) - told_at > _LINE_GAP_S:
-            told_at = now
+        if (now := time.monotonic()) - shown_at > _LINE_GAP_S:
+            shown_at = now
             say(f"{len(found):,} of {len(games):,} reviewed.")
     return found
 
@@ -276,3 +192,119 @@ def _as_json(bot: str, played: int, review: Habits) -> dict[str, object]:
         ],
         "mistakes": review.mistakes,
     }
+
+
+def _as_text(
+    reviewed: dict[str, Found], bot: str, played: int, review: Habits, out: Path | None
+) -> list[str]:
+    """Return the lines to print. `played` counts all the bot's games, reviewed or not."""
+    if not review.games:
+        return [f"{printable(bot)} has played no game here that can be judged."]
+    games = f"its {counted(played, 'game')}"
+    games = games if review.games == played else f"a sample of {review.games:,} of {games}"
+    faults = _about_faults([each.game for each in reviewed.values()], bot)
+    if not review.habits:
+        return [f"{printable(bot)}: no mistake was found in {games}.", *faults]
+    lines = [
+        f"{printable(bot)}: in {games}, mistakes cost {review.cost_per_game:.1%} a game in all.",
+        "A cost is the chance to win that a move gave away, judged by what the bot could see.",
+        "W is a wild, a pile's top card is last, and piles count from 0.",
+        *faults,
+    ]
+    for rank, habit in enumerate(review.habits[:_HABITS], start=1):
+        size = f"{habit.cost_per_game:.1%} a game, {counted(habit.times, 'time')}"
+        lines += ["", f"{rank}. {habit.name}: {size}", *_wrapped("   ", habit.advice)]
+        for each in habit.examples[:_EXAMPLES]:
+            found = reviewed[each.game]
+            lines += _example(found, each)
+            page = (out or found.folder) / game_address(each.game)
+            if out or page.is_file():
+                lines.append(f"     {page.absolute().as_uri()}#move={each.position}")
+    return lines
+
+
+def _wrapped(label: str, text: str) -> list[str]:
+    width = min(output_columns(), 100)
+    return textwrap.wrap(text, width, initial_indent=label, subsequent_indent=" " * len(label))
+
+
+def _about_faults(games: Sequence[LoggedGame], bot: str) -> list[str]:
+    """Return a warning about the bot's faults, if it made any.
+
+    Faults are not counted as mistakes, so a bot that forfeits early would seem to play well.
+    """
+    kinds = Counter(
+        f.kind for game in games for f in game.faults if f.seat == game.seats.index(bot)
+    )
+    if not kinds:
+        return []
+    forfeits = sum(game.seats.index(bot) in game.forfeits for game in games)
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+    return _wrapped(
+        "",
+        f"Mend its faults first, which these costs leave out: {listed}. "
+        f"It forfeited {forfeits:,} of these games.",
+    )
+
+
+def _example(found: Found, mistake: GameMistake) -> list[str]:
+    """Return the lines that show a mistake's position, the moves played and the better ones."""
+    game, seat = found.game.dealt(found.rules), mistake.seat
+    list(replay(game, " ".join(found.game.moves.split()[: mistake.position])))
+    seats = [*range(seat + 1, found.rules.players), *range(seat)]
+    rival = next(each for each in seats if not game.out[each])
+
+    def cards(of: int) -> str:
+        piles = " ".join(map(cards_text, game.discards[of]))
+        return f"stock {cards_text(game.stocks[of][-1:])}, discards {piles}"
+
+    hand = f"hand {cards_text(game.hands[seat])}, " if found.rules.hand else ""
+    parts = {
+        "piles": f"need {' '.join(str(len(pile) + 1) for pile in game.building)}",
+        "own": hand + cards(seat),
+        "next": cards(rival),
+        "it": _in_words(mistake.played),
+        "better": _in_words(mistake.better),
+    }
+    title = f"   - Game {mistake.game}, step {mistake.step}: {mistake.cost:.1%}"
+    return [title, *(line for key in parts for line in _wrapped(f"     {key:8}", parts[key]))]
+
+
+def _in_words(moves: Sequence[Move]) -> str:
+    """Describe moves in words. Successive plays onto one pile are joined, to keep it short."""
+    parts: list[str] = []
+    for pile, run in groupby(moves, lambda move: move.pile if isinstance(move, Play) else None):
+        if pile is None:
+            parts += map(describe_move, run)
+        else:
+            cards = ", ".join(_played_card(move) for move in run if isinstance(move, Play))
+            parts.append(f"plays {cards} onto building pile {pile}")
+    return "; ".join(parts)
+
+
+def _played_card(play: Play) -> str:
+    source = {"hand": "", "stock": " (stock)", "discard": f" (discard {play.from_pile})"}
+    return f"{play.card or 'W'}{source[play.source]}"
+
+
+def _check_examples_folder(path: Path) -> None:
+    """Refuse an --out folder that holds anything but an earlier review.
+
+    Writing there replaces pages and removes replays.
+    """
+    if any(path.glob("[!.]*")) and not SiteFolder(path).page_with_revision(HOME, _REVISION):
+        raise ArenaError(f"{path} holds other files than a review. Give --out another folder.")
+
+
+def _write_examples(path: Path, bot: str, habits: Habits, games: Mapping[str, Found]) -> None:
+    """Write a page of the bot's habits, and a reviewed replay of each example."""
+    site, folder = Site(f"Review of {bot}", only_review=True), SiteFolder(path)
+    index = render("examples.html", site, HOME, bot=bot, habits=habits, revision=_REVISION)
+    folder.put(HOME, index.encode())
+    folder.put_assets()
+    for game_id in {each.game for habit in habits.habits for each in habit.examples}:
+        mistakes = [each for each in habits.mistakes if each.game == game_id]
+        game, rules, _ = games[game_id]
+        page = replay_page(site, game, rules, review=review_of(game, rules, [mistakes]))
+        folder.put(game_address(game_id), page.encode())
+    folder.remove_stale_pages()

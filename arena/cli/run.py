@@ -1,47 +1,61 @@
-"""`arena run`: plays the games that the store lacks, then publishes."""
+"""This module has the commands that play a tournament and publish it.
 
-# MERGED:
-# Shows a run's progress: a bar on a terminal, and a few plain lines elsewhere.
-
-# MERGED:
-# `arena demo`: the sample bots play across the presets.
+`arena run` plays the games that a tournament's store lacks, or with --dry-run estimates them.
+`arena demo` plays a built-in tournament of the sample bots.
+"""
 
 import gc
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import click
+from tabulate import tabulate
 
 from arena.bots.entrant import SAMPLE_BOTS, Sample
 from arena.cli import INTERRUPTED, NO_RESULT_YET, output_columns, say
 from arena.config.model import Season, Tournament
+from arena.config.sandboxing import refuse_without_sandbox
 from arena.config.season_file import is_season_file
+from arena.formats.interface import Series
+from arena.formats.plan import Plan
 from arena.rules import PRESETS, custom_rules
+from arena.runner.forecast import Forecast, forecast
 from arena.standings.model import Leaderboard
 from arena.standings.season import season_terminal_text
 from arena.standings.text import terminal_text
+from arena.storage.results import read_store
+from arena.system.errors import ArenaError
+from arena.system.event_loop import run_loop
 from arena.system.text import counted, duration, printable, printable_lines
+from arena.tournament.file_checks import likely_mistakes, refuse_contradictions
 from arena.tournament.loading import load_file, load_tournament
-from arena.tournament.round import Progress, RunOptions
-from arena.tournament.run import run_and_publish
+from arena.tournament.planning import plan_of_next_run, resume_format
+from arena.tournament.round import Progress, RunOptions, default_workers
+from arena.tournament.run import run_and_publish, run_season
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_LINES = 10
+_LINES = 10  # the most lines of progress that a run prints, where there is no terminal
 _LINE_GAP_S = 2.0
+_DEMO_BOTS = [name for name in SAMPLE_BOTS if name != "master"]  # it would double the games
 
 
-def progress_for_console() -> Progress:
+def _progress_for_console() -> Progress:
+    """Return a progress bar for a terminal, or else a display of plain lines."""
     return _Bar() if sys.stderr.isatty() else _Lines()
 
 
 class _Lines(Progress):
+    """A progress display that prints a line now and then, for logs and pipes."""
+
     def __init__(self) -> None:
         self._before: int | None = None
 
@@ -51,13 +65,13 @@ class _Lines(Progress):
     def show(self, played: int, planned: int) -> None:
         now, left = time.monotonic(), planned - played
         if self._before is None:
-            self._before = self._told = played
-            self._start = self._told_at = now
+            self._before = self._shown = played
+            self._start = self._shown_at = now
             kept = f", with {played:,} already in the store" if played else ""
             say(f"Playing {counted(left, 'game')}{kept}.")
-        far_enough = (played - self._told) * _LINES >= planned - self._before > 0
-        if left > 0 and far_enough and now - self._told_at >= _LINE_GAP_S:
-            self._told, self._told_at = played, now
+        far_enough = (played - self._shown) * _LINES >= planned - self._before > 0
+        if left > 0 and far_enough and now - self._shown_at >= _LINE_GAP_S:
+            self._shown, self._shown_at = played, now
             left_s = (now - self._start) * left / (played - self._before)
             say(f"{played:,} of {planned:,} games, about {duration(left_s)} left.")
 
@@ -66,6 +80,8 @@ class _Lines(Progress):
 
 
 class _Bar(Progress):
+    """A progress bar on a terminal."""
+
     def __init__(self) -> None:
         self._bar: tqdm[NoReturn] | None = None
 
@@ -128,15 +144,13 @@ def run_command(
         fresh=fresh, forfeit_absent=forfeit_absent, close=close, workers=workers, dask=dask
     )
     if is_season_file(file) and not dry_run:
-        from arena.tournament.run import run_season  # it brings the whole site
-
         season = load_file(file)
         assert isinstance(season, Season)
         for warning in season.warnings:
             say(warning)
         folder = out or season.published_folder
         with _playing():
-            table, last = run_season(season, folder, options, progress_for_console())
+            table, last = run_season(season, folder, options, _progress_for_console())
         if last:
             click.echo(terminal_text(last[1].board, columns=output_columns()))
         click.echo(season_terminal_text(table))
@@ -146,21 +160,44 @@ def run_command(
         return
     tournament = load_tournament(file, skip_bad_folders=forfeit_absent)
     if dry_run:
-        from arena.cli.dry_run import print_forecast
-
-        print_forecast(tournament, options)
+        _print_forecast(tournament, options)
         if out:
             click.echo(printable(f"A run would publish to {out.absolute()}"))
         return
     folder = out or tournament.published_folder
     with _playing():
-        board, absent = run_and_publish(tournament, folder, options, progress_for_console())
-    print_result(board, folder)
+        board, absent = run_and_publish(tournament, folder, options, _progress_for_console())
+    _print_result(board, folder)
     _explain(file, board, absent, options)
+
+
+@click.command("demo")
+@click.option(
+    "--out", type=Path, metavar="DIR", default=Path("leaderboards", "demo"), show_default=True
+)
+def demo_command(out: Path) -> None:
+    """Play the sample bots over HTTP across the presets, and publish."""
+    say(f"Starting the sample bots: {', '.join(_DEMO_BOTS)}.")
+    with tempfile.TemporaryDirectory(prefix="arena-demo-") as private:
+        tournament = Tournament(
+            path=Path(private, "demo.toml"),
+            name="Demo Cup",
+            variants=(*PRESETS.values(), custom_rules("four-seats", "short", players=4)),
+            bots=tuple(Sample(name=name, sample=name) for name in _DEMO_BOTS),
+            games=4,
+            seed="demo",
+            analysis=True,
+            review_moves=900,  # or reviewing would take longer than playing
+        )
+        board, _ = run_and_publish(tournament, out, RunOptions(), _progress_for_console())
+    _print_result(board, out)
+    if not board.finished:
+        raise SystemExit(NO_RESULT_YET)
 
 
 @contextmanager
 def _playing() -> Iterator[None]:
+    """Prepare for timed play, and turn Ctrl-C into advice on how to resume."""
     gc.freeze()  # a full collection would walk every imported module, on some bot's clock
     try:
         yield
@@ -170,10 +207,10 @@ def _playing() -> Iterator[None]:
 
 
 def _explain(file: Path, board: Leaderboard, absent: dict[str, str], options: RunOptions) -> None:
-    """Say what went wrong, and exit if games are left."""
+    """Say what went wrong in a run, and exit with `NO_RESULT_YET` if games are left."""
     if absent or any(sum(row.faults.values()) for row in board.overall):
-        trouble = "were absent" if absent else "made faults"
-        say(f"Some bots {trouble}. `arena faults {printable(str(file))}` explains that.")
+        problem = "were absent" if absent else "made faults"
+        say(f"Some bots {problem}. `arena faults {printable(str(file))}` explains that.")
     if board.is_open_ended:
         say("The ladder is up to date. It stays open until ends_at, or `arena run --close`.")
         if absent and options.forfeit_absent:
@@ -197,7 +234,7 @@ def _explain(file: Path, board: Leaderboard, absent: dict[str, str], options: Ru
         raise SystemExit(NO_RESULT_YET)
 
 
-def print_result(board: Leaderboard, folder: Path) -> None:
+def _print_result(board: Leaderboard, folder: Path) -> None:
     click.echo(terminal_text(board, columns=output_columns()))
     _print_page(folder)
 
@@ -206,28 +243,97 @@ def _print_page(folder: Path) -> None:
     click.echo(f"The page is {printable(str((folder / 'index.html').absolute()))}")
 
 
-_BOTS = [name for name in SAMPLE_BOTS if name != "master"]  # a fifth would double the games
+def _print_forecast(tournament: Tournament, options: RunOptions) -> None:
+    """Time the bots, and print the games, requests and time that a run would take."""
+    with read_store(None if options.fresh else tournament.store_path) as store:
+        refuse_contradictions(tournament, store)
+        format = resume_format(plan_of_next_run(tournament, store), store)
+        if not format.plan.policy.has_fixed_schedule:
+            raise ArenaError(
+                f"--dry-run cannot foretell a {tournament.format}, whose pairings depend on results"
+            )
+        for warning in likely_mistakes(tournament, format.plan, store):
+            say(warning)
+    plan, due = format.plan, list(format.due())
+    to_play = format.games_planned - format.games_played
+    click.echo(
+        f"{printable(plan.name)}: {counted(len(plan.bots), 'bot')}, "
+        f"{counted(format.games_planned, 'game')}, {to_play:,} still to play."
+    )
+    if not due:
+        return
+    refuse_without_sandbox(tournament)
+    wait_s = max(map(tournament.limits.startup_for, tournament.bots))
+    say(f"Timing the bots' practice requests (waiting up to {wait_s:g} s).")
+    workers = options.workers or default_workers(format)
+    expected = run_loop(partial(forecast, tournament, due, workers))
+    for bot, cause in expected.absent.items():
+        say(f"{bot} is absent: {cause}")
+    for bot, speed in expected.speeds.items():
+        if fault := speed.fault:
+            say(f"Warning: {printable(bot)} made a fault in practice. {fault.kind}: {fault.detail}")
+    click.echo(f"\n{_variants_table(plan, due, expected)}\n")
+    if expected.speeds:
+        click.echo(f"{_bots_table(expected)}\n")
+    click.echo(f"About {expected.requests.total():,} requests. {_expected_duration(expected)}")
 
 
-@click.command("demo")
-@click.option(
-    "--out", type=Path, metavar="DIR", default=Path("leaderboards", "demo"), show_default=True
-)
-def demo_command(out: Path) -> None:
-    """Play the sample bots over HTTP across the presets, and publish."""
-    say(f"Starting the sample bots: {', '.join(_BOTS)}.")
-    with tempfile.TemporaryDirectory(prefix="arena-demo-") as private:
-        tournament = Tournament(
-            path=Path(private, "demo.toml"),
-            name="Demo Cup",
-            variants=(*PRESETS.values(), custom_rules("four-seats", "short", players=4)),
-            bots=tuple(Sample(name=name, sample=name) for name in _BOTS),
-            games=4,
-            seed="demo",
-            analysis=True,
-            review_moves=900,  # or reviewing would take longer than playing
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    align = ["left", *["right"] * (len(headers) - 1)]
+    return tabulate(rows, headers, disable_numparse=True, colalign=align)
+
+
+def _variants_table(plan: Plan, due: Sequence[Series], expected: Forecast) -> str:
+    left: Counter[str] = Counter()
+    for series in due:
+        left[series.variant] += len(series.numbers)
+    rows = []
+    for name, part in plan.variants.items():
+        count = plan.pairing_count(name)
+        figures = (
+            part.rules.players,
+            count,
+            count * part.games,
+            left[name],
+            expected.requests[name],
         )
-        board, _ = run_and_publish(tournament, out, RunOptions(), progress_for_console())
-    print_result(board, out)
-    if not board.finished:
-        raise SystemExit(NO_RESULT_YET)
+        rows.append([printable(name), *(f"{figure:,}" for figure in figures)])
+    return _table(("Variant", "Seats", "Tables", "Games", "To play", "Requests"), rows)
+
+
+def _bots_table(expected: Forecast) -> str:
+    rows = [
+        [
+            printable(bot),
+            f"{expected.speeds[bot].request_s * 1000:,.1f}",
+            f"{expected.speeds[bot].decisions_per_request:.1f}",
+            str(expected.speeds[bot].bot.concurrency),
+            f"{expected.bot_requests[bot]:,.0f}",
+            duration(seconds),
+        ]
+        for bot, seconds in sorted(expected.bot_seconds.items(), key=lambda each: -each[1])
+    ]
+    return _table(
+        ("Bot", "ms a request", "Moves a request", "Concurrency", "Requests", "Needs"), rows
+    )
+
+
+def _expected_duration(expected: Forecast) -> str:
+    """Return a sentence that gives the run's expected duration, and what limits it."""
+    if not any(expected.bot_seconds.values()):
+        return "No table has all its bots present, so there is no expected duration."
+    # A bot that shares the slowest one's games is held up as long, but is not the cause.
+    slowest = max(
+        expected.speeds,
+        key=lambda bot: (round(expected.bot_seconds[bot], 3), expected.speeds[bot].request_s),
+    )
+    name = printable(slowest)
+    seconds, limit = max(
+        (expected.bot_seconds[slowest], f"the bot {name}"),
+        (expected.referee_seconds, f"the referee (try more --workers), and then by {name}"),
+        (expected.machine_seconds, f"this machine's cores, and then by {name}"),
+    )
+    verdict = f"Expected duration: {duration(seconds)}, limited by {limit}."
+    if expected.absent:
+        verdict += f" That leaves out {counted(len(expected.absent), 'absent bot')}."
+    return verdict

@@ -1,13 +1,8 @@
-"""`arena init`: writes a commented tournament file."""
+"""This module has the commands that help a user to start.
 
-# MERGED:
-# The files that `arena init --kind` writes. Each runs as it is, with sample bots.
-
-# MERGED:
-# `arena variants`: lists the presets.
-
-# MERGED:
-# `arena new`: writes a starter bot.
+`arena init` writes a tournament file, `arena new` writes a starter bot, and `arena variants` lists
+the presets that a tournament file can name.
+"""
 
 import json
 import os
@@ -23,6 +18,7 @@ from arena.system.errors import ArenaError
 from arena.system.files import explaining_write_errors
 from arena.system.text import printable
 
+# These are the parts of the files that `arena init --kind` writes. Each file runs as it is.
 _HOW = "# `arena serve {file} --play --host 0.0.0.0` serves it, plays it and prints your links.\n"
 _REST = """\
 variants = ["classic"]  # `arena variants` lists the presets
@@ -75,30 +71,7 @@ variants = ["short"]
 analysis = true
 """
 KINDS = ("club-night", "ladder", "season")
-
-
-def example_files(kind: str, file: Path) -> dict[Path, str]:
-    def toml(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
-    how = _HOW.format(file=toml(file.name).strip('"'))
-    teams = toml(f"{file.stem}.teams.db")
-    rest = _REST.format(teams=teams) + _SAMPLES
-    if kind != "season":
-        return {file: (_LADDER if kind == "ladder" else _CLUB_NIGHT).format(how=how) + rest}
-    weeks = {
-        file.with_name(f"{file.stem}-week{number}.toml"): _WEEK.format(
-            number=number, day=7 * number
-        )
-        + rest
-        for number in (1, 2, 3)
-    }
-    final = file.with_name(f"{file.stem}-final.toml")
-    rounds = toml([week.name for week in weeks])
-    season = _SEASON.format(how=how, rounds=rounds, final=toml(final.name))
-    return {file: season, **weeks, final: _FINAL.format(season=toml(file.name))}
-
-
+# This is the file that `arena init` writes without --kind.
 TEMPLATE = """\
 # A skipbo-arena tournament. It runs as it is, with sample bots.
 # Remove the # before a setting to use it. Paths start from this file's folder.
@@ -169,6 +142,42 @@ sample = "random"
 # command = "node bot.js"
 # cwd = "teams/night-owl"
 """
+_NOTES = """
+classic is Skip-Bo, and short is its game with small stocks. junior-1 and junior-2 are the two
+levels of Skip-Bo Junior, and junior-96 is its older box. With 5 or 6 players, classic has a
+stock of 20.
+
+A tournament file can change any setting:
+
+  variants = ["classic", "four-way"]
+
+  [variant.four-way]
+  base = "classic"
+  players = 4"""
+
+
+def example_files(kind: str, file: Path) -> dict[Path, str]:
+    """Return the text of each file to write for this kind of event, by its path."""
+
+    def toml(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    how = _HOW.format(file=toml(file.name).strip('"'))
+    teams = toml(f"{file.stem}.teams.db")
+    rest = _REST.format(teams=teams) + _SAMPLES
+    if kind != "season":
+        return {file: (_LADDER if kind == "ladder" else _CLUB_NIGHT).format(how=how) + rest}
+    weeks = {
+        file.with_name(f"{file.stem}-week{number}.toml"): _WEEK.format(
+            number=number, day=7 * number
+        )
+        + rest
+        for number in (1, 2, 3)
+    }
+    final = file.with_name(f"{file.stem}-final.toml")
+    rounds = toml([week.name for week in weeks])
+    season = _SEASON.format(how=how, rounds=rounds, final=toml(final.name))
+    return {file: season, **weeks, final: _FINAL.format(season=toml(file.name))}
 
 
 @click.command("init")
@@ -215,20 +224,6 @@ def new_command(folder: Path, lang: str) -> None:
     argument = shlex.quote(f"./{name}" if name.startswith("-") else name)
     click.echo(printable(f"Edit choose() in {folder / LANGUAGES[lang].program}."))
     click.echo(printable(f"Test it with: arena check {argument}"))
-
-
-_NOTES = """
-classic is Skip-Bo, and short is its game with small stocks. junior-1 and junior-2 are the two
-levels of Skip-Bo Junior, and junior-96 is its older box. With 5 or 6 players, classic has a
-stock of 20.
-
-A tournament file can change any setting:
-
-  variants = ["classic", "four-way"]
-
-  [variant.four-way]
-  base = "classic"
-  players = 4"""
 
 
 @click.command("variants")

@@ -1,4 +1,7 @@
-"""`arena serve`: the live site."""
+"""This module is `arena serve`, which serves a tournament's live site.
+
+With --play, it also starts the scheduler process that plays the rounds.
+"""
 
 import re
 import signal
@@ -120,7 +123,10 @@ def serve_command(
             lines.append(f"Visitors reach it at {public_url}")
         if scheduler is not None:
             own_site = public_url or reachable_site(host, listener.getsockname()[1])
-            lines += [f"Organiser: {own_site}organiser/{_organisers_link(file)}", _when(loaded)]
+            lines += [
+                f"Organiser: {own_site}organiser/{_organisers_link(file)}",
+                _when_play_starts(loaded),
+            ]
             for each in stop_signals():  # so that the scheduler is asked to stop
                 signal.signal(each, signal.default_int_handler)
         with app.app_context():
@@ -147,6 +153,7 @@ def _as_only_server(file: Path, loaded: Tournament | Season, *, play: bool) -> I
 
 
 def _organisers_link(file: Path) -> str:
+    """Return the secret part of the organiser's link, and create it on first use."""
     with reading_organiser(file) as organiser:
         if link := organiser.link():
             return link
@@ -154,7 +161,8 @@ def _organisers_link(file: Path) -> str:
         return organiser.link() or organiser.reissue_link()
 
 
-def _when(loaded: Tournament | Season) -> str:
+def _when_play_starts(loaded: Tournament | Season) -> str:
+    """Return a sentence that says when play will start."""
     if isinstance(loaded, Season):
         return "Each round starts at its starts_at, or when you start it on that page."
     if loaded.starts_at:

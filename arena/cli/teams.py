@@ -1,8 +1,7 @@
-"""`arena teams`: manages the teams that entered themselves."""
+"""This module is `arena teams`, which manages the teams that registered on the live site."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -23,14 +22,8 @@ _numbers = click.option(
 )
 
 
-@dataclass(frozen=True)
-class _Opened:
-    tournament: Tournament
-    registration: Registration
-
-
-def _open() -> _Opened:
-    # The teams are left out here, so that one whose name clashes can still be removed.
+def _open() -> tuple[Tournament, Registration]:
+    """Read the command's FILE, but not its teams, so that one whose name clashes can be removed."""
     file: Path = click.get_current_context().obj
     tournament = read_teams_round(file)
     if tournament.registration is None:
@@ -38,11 +31,15 @@ def _open() -> _Opened:
             f"{file} has no [registration] table, so teams cannot enter themselves. "
             "Add a line [registration] at its end."
         )
-    return _Opened(tournament, tournament.registration)
+    return tournament, tournament.registration
+
+
+def _editing() -> AbstractContextManager[TeamsFile]:
+    return editing_teams(_open()[1].teams_path)
 
 
 def _recording() -> AbstractContextManager[None]:
-    """Have the rounds that have begun record what is done to their teams inside."""
+    """Return a context in which changes to the teams are recorded in each round that has begun."""
     from arena.tournament.stored_round import changing_teams  # slow to import
 
     file: Path = click.get_current_context().obj
@@ -65,7 +62,7 @@ def teams_command(context: click.Context, file: Path) -> None:
 @teams_command.command("list")
 def list_teams() -> None:
     """List the teams, with their states and URLs."""
-    registration = _open().registration
+    _, registration = _open()
     with reading_teams(registration.teams_path) as register:
         teams, taken, is_open = register.teams(), register.places_taken(), register.is_open()
     if teams:
@@ -82,8 +79,8 @@ def list_teams() -> None:
 @click.option("--new", is_flag=True, help="Draw another. The old code stops working.")
 def show_code(new: bool) -> None:
     """Print the join code."""
-    opened = _open()
-    file, registration = opened.tournament.path, opened.registration
+    tournament, registration = _open()
+    file = tournament.path
     if new:
         if written_code(file, registration):
             raise ArenaError(f"{file} gives the join code. Change it there, or take it out.")
@@ -101,7 +98,7 @@ def remove(names: Sequence[str], numbers: Sequence[int]) -> None:
     Their games leave the standings of each round that is not closed, and stay in the store.
     Nobody else can take their names.
     """
-    with _recording(), editing_teams(_open().registration.teams_path) as register:
+    with _recording(), _editing() as register:
         teams = _chosen(register, names, numbers)
         for team in teams:
             register.set_state(team, "removed")
@@ -114,10 +111,10 @@ def remove(names: Sequence[str], numbers: Sequence[int]) -> None:
 @_numbers
 def restore(names: Sequence[str], numbers: Sequence[int]) -> None:
     """Put removed or withdrawn teams back in."""
-    opened = _open()
-    with _recording(), editing_teams(opened.registration.teams_path) as register:
+    tournament, registration = _open()
+    with _recording(), editing_teams(registration.teams_path) as register:
         teams = _chosen(register, names, numbers)
-        refuse_shared_names(opened.tournament, teams)
+        refuse_shared_names(tournament, teams)
         for team in teams:
             register.set_state(team, "entered")
     for team in teams:
@@ -130,7 +127,7 @@ def restore(names: Sequence[str], numbers: Sequence[int]) -> None:
 @click.option("--new-token", is_flag=True, help="Replace the bot token too, if the link leaked.")
 def reissue(names: Sequence[str], numbers: Sequence[int], new_token: bool) -> None:
     """Print a new private link for a team. Its old one stops working."""
-    with editing_teams(_open().registration.teams_path) as register:
+    with _editing() as register:
         team, *others = _chosen(register, names, numbers)
         if others:
             raise ArenaError("give one team at a time, and put a name with spaces in quotes.")
@@ -160,12 +157,13 @@ def reopen() -> None:
 
 
 def _set_open(is_open: bool) -> None:
-    with editing_teams(_open().registration.teams_path) as register:
+    with _editing() as register:
         register.set_open(is_open)
     click.echo(f"Registration is {'open' if is_open else 'closed'}.")
 
 
 def _chosen(register: TeamsFile, names: Sequence[str], numbers: Sequence[int]) -> list[Team]:
+    """Return the teams with these names and numbers, or raise an error for an unknown one."""
     if not names and not numbers:
         raise click.UsageError("Name a team, or give its --number.")
     by_number = {team.number: team for team in register.teams()}

@@ -1,4 +1,4 @@
-"""`arena verify`: checks a published folder."""
+"""This module is `arena verify`, which checks that a published folder is consistent."""
 
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def verify_command(folder: Path, hashes: tuple[str, ...], every: bool) -> None:
     """Check a published folder: its seeds, deals, every move, and the standings.
 
     It needs nothing but DIR. Exits with 1 at the first thing that is wrong. Otherwise it reports
-    what it cannot check, such as absences and the choice of tables.
+    what it cannot check, such as absences and the choice of pairings.
     """
     announced = [each.strip().lower() for each in hashes]
     for each in announced:

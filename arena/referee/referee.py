@@ -221,21 +221,17 @@ class RefereedGame:
             if player is not None
         }
         self._absent = [number for number in range(rules.players) if number not in self._seats]
-        self._game = Game(rules, key, absent=self._absent)
-        self._transcript = Transcript(self._game, game_id)
+        self.game = Game(rules, key, absent=self._absent)
+        self._transcript = Transcript(self.game, game_id)
         self._limits, self._on_down = limits, on_down
         self.faults: list[Fault] = []
         self._evidence: list[Evidence] = []
         self._forfeit_steps: list[int] = []
         self._excused, self._outage = 0, False
 
-    @property
-    def game(self) -> Game:
-        return self._game
-
     async def play(self, watch: StallWatch) -> GameRecord:
         """Play the game to its end, and return its record."""
-        game, transcript, move_s = self._game, self._transcript, self._limits.move_ms / 1000
+        game, transcript, move_s = self.game, self._transcript, self._limits.move_ms / 1000
         with watch.timer() as timer:
             for number in transcript.decisions():
                 if number is None:  # a long run of forced moves must not hold up other games
@@ -262,7 +258,7 @@ class RefereedGame:
 
     def _strike(self, seat: _Seat, fault: BotFault, step: int, request: bytes, took: float) -> None:
         """Record a fault, and then move for the seat, or forfeit it at its last strike."""
-        game = self._game
+        game = self.game
         elapsed_ms, received, detail = round(took * 1000), fault.received, fault.detail
         if fault.kind == "timeout":
             seat.bank_s = 0.0
@@ -290,11 +286,11 @@ class RefereedGame:
         """
         from arena.bots.waking import practice_game  # a game of functions needs no HTTP client
 
-        others = [seat for number, seat in self._seats.items() if not self._game.out[number]]
+        others = [seat for number, seat in self._seats.items() if not self.game.out[number]]
         limits = self._limits
         for seat in others:
             if not seat.out_of_reach:
-                practice = practice_game(self._game.rules).move_request(
+                practice = practice_game(self.game.rules).move_request(
                     limits.move_ms, limits.bank_ms
                 )
                 answer = await seat.player.ask(_encode(practice), limits.deadline_s, scored=False)
@@ -326,11 +322,11 @@ class RefereedGame:
     def _record(self) -> GameRecord:
         limits = GameLimits(self._limits.move_ms, self._limits.bank_ms, self._limits.strikes)
         return GameRecord(
-            result=GameResult.of(self._game, self._absent, self.faults, limits),
+            result=GameResult.of(self.game, self._absent, self.faults, limits),
             moves=" ".join(self.tokens()),
             latency=tuple(
                 latency_histogram(self._seats[number].seconds if number in self._seats else ())
-                for number in range(self._game.rules.players)
+                for number in range(self.game.rules.players)
             ),
             evidence=tuple(self._evidence),
             excused=self._excused,

@@ -1,4 +1,8 @@
-"""The charts: rating intervals and a rating's history as SVG, and the head-to-head heat map."""
+"""This module draws the charts: rating intervals, a rating's history, and the heat map.
+
+The first two are SVG, drawn in percentages so that they fit any width. The heat map is a table of
+each bot's score against each other bot.
+"""
 
 import itertools
 import math
@@ -18,7 +22,11 @@ _SHADES = 4  # on each side of an even score
 
 
 class RatingAxis:
-    """One scale for all rows. It draws in percentages, so a chart fits any width."""
+    """The scale on which every row of the standings draws its rating interval.
+
+    A row may have two ratings: a plain one from results, and a skill rating with the luck taken
+    out.
+    """
 
     def __init__(self, rows: Sequence[Row], board: Leaderboard) -> None:
         self.has_skill = any(row.adjusted for row in rows)
@@ -28,9 +36,11 @@ class RatingAxis:
         self._span = max([MEAN_RATING + 10, *ends]) - self._low
 
     def ranked_by(self, row: Row) -> Estimate | None:
+        """Return the rating that decides the row's rank, which is the one that is drawn."""
         return row.adjusted if self.by_skill else row.plain
 
     def beside(self, row: Row) -> Estimate | None:
+        """Return the row's other rating, which is shown in a column beside the chart."""
         return row.plain if self.by_skill else row.adjusted
 
     def _x(self, rating: float) -> str:
@@ -38,7 +48,7 @@ class RatingAxis:
 
     def labels(self) -> Markup:
         """Return the axis. Where it is narrow, the style sheet hides labels by their class."""
-        most = _MAX_TICKS - 2 * self.has_skill  # whose column narrows the chart
+        most = _MAX_TICKS - 2 * self.has_skill  # the extra column narrows the chart
         step = next((s for s in _TICK_STEPS if self._span / s < most), _TICK_STEPS[-1])
         first = math.ceil((self._low - MEAN_RATING) / step)
         last = math.floor((self._low + self._span - MEAN_RATING) / step)
@@ -50,6 +60,7 @@ class RatingAxis:
         return Markup(f'<span class="axis"><svg aria-hidden="true">{"".join(texts)}</svg></span>')
 
     def bar(self, row: Row) -> Markup:
+        """Return the row's rating as a dot on a bar that spans its interval."""
         if (rated := self.ranked_by(row)) is None:
             return Markup()
         mean, low, high = map(self._x, (MEAN_RATING, rated.low, rated.high))
@@ -62,7 +73,7 @@ class RatingAxis:
 
 
 def history_chart(points: Sequence[Point]) -> Markup:
-    """A dotted line leads to a new version. Like the axis, it draws in percentages."""
+    """Return a chart of a ladder bot's rating over time. A dotted line leads to a new version."""
     if not points:
         return Markup()
     low = min(point.rated.rating - point.rated.margin for point in points) - 5
@@ -99,12 +110,14 @@ def history_chart(points: Sequence[Point]) -> Markup:
 
 
 class HeatRow(NamedTuple):
+    """One bot's row of the heat map, as HTML cells."""
+
     bot: str
     cells: Markup
 
 
 def heat_rows(bots: Sequence[str], records: Sequence[Mapping[str, Versus]]) -> list[HeatRow]:
-    """`records` has, for each of `bots`, its results by opponent."""
+    """Return the heat map's rows. `records` has each bot's results, by opponent."""
     return [
         HeatRow(bot, Markup("".join([_heat_cell(bot == other, own.get(other)) for other in bots])))
         for bot, own in zip(bots, records, strict=True)

@@ -1,4 +1,4 @@
-"""A bot's mistakes in some games, and the habits that they add up to."""
+"""This module finds a bot's mistakes in its games, and groups them by kind into habits."""
 
 import itertools
 from collections import defaultdict
@@ -16,17 +16,21 @@ _EXAMPLES = 3
 
 
 class GameMistake(Struct, frozen=True):
+    """A move that lowered a seat's chance to win, and the better moves that it had."""
+
     game: str
     seat: int
     step: int
     position: int  # in the replay, just before the move. Unlike steps, it counts forfeits.
     kind: str
-    cost: float  # in shares of a game
-    played: tuple[Move, ...]  # like `better`, up to the next new card
+    cost: float  # the chance to win that it gave away, from 0 to 1
+    played: tuple[Move, ...]  # like `better`, the moves from there until a new card is seen
     better: tuple[Move, ...]
 
 
 class Habit(NamedTuple):
+    """All of a bot's mistakes of one kind, with advice on avoiding them."""
+
     kind: str
     name: str
     advice: str
@@ -36,6 +40,8 @@ class Habit(NamedTuple):
 
 
 class Habits(NamedTuple):
+    """The summary of a bot's mistakes in the games that were reviewed."""
+
     games: int
     cost_per_game: float
     mistakes: list[GameMistake]  # the costliest first
@@ -43,7 +49,10 @@ class Habits(NamedTuple):
 
 
 def find_mistakes(game: PlayedGame, rules: Rules, seat: int) -> list[GameMistake]:
-    """The costliest first. A move that the referee made after a fault is no mistake."""
+    """Return one seat's mistakes in a game, the costliest first.
+
+    A move that the referee made after a fault is not counted.
+    """
     positions = [at for at, token in enumerate(game.moves.split()) if token != FORFEIT]
     lines = _rest_of_lines(game, rules)
     faulty = {fault.step for fault in game.faults if fault.seat == seat}
@@ -65,7 +74,7 @@ def find_mistakes(game: PlayedGame, rules: Rules, seat: int) -> list[GameMistake
 
 
 def _rest_of_lines(played: PlayedGame, rules: Rules) -> list[tuple[Move, ...]]:
-    """By step, the moves that were made from there to the next new card, or the turn's end."""
+    """Return, for each step, the moves from there until a new card is seen or the turn ends."""
     game, line, lines = played.dealt(rules), list[Move](), list[tuple[Move, ...]]()
     before = None
     for _, move in itertools.chain([(0, None)], replay(game, played.moves)):
@@ -78,7 +87,7 @@ def _rest_of_lines(played: PlayedGame, rules: Rules) -> list[tuple[Move, ...]]:
 
 
 def habits_of(games: Sequence[Sequence[GameMistake]]) -> Habits:
-    """`games` has one bot's mistakes in each game that was reviewed."""
+    """Return a bot's habits, given the list of its mistakes in each reviewed game."""
     mistakes = sorted((each for game in games for each in game), key=lambda each: -each.cost)
     by_kind: dict[str, list[GameMistake]] = defaultdict(list)
     for mistake in mistakes:

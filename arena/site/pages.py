@@ -1,10 +1,8 @@
-"""The pages that change as games come in. Each takes a `limit` on the rows of its lists.
+"""This module renders the pages that change as games come in, such as the standings.
 
-To add one, write its template, and list it in `Pages.by_address`. Both sites then have it.
+Each of a round's pages takes a `limit` on the rows of its lists. To add one, write its template and
+list it in `Pages.by_address`. The published folder and the live site then both have it.
 """
-
-# MERGED:
-# A season's own page. Each round's pages are in a folder beside it.
 
 import heapq
 import itertools
@@ -44,7 +42,7 @@ _MAX_BOT_ROWS = 60
 _MAX_VARIANT_PAGES = 40
 _MAX_HEAT_BOTS = 40
 _MAX_VERSIONS, _MAX_HISTORY = 5, 20
-_MAX_TIED = 6  # on one step of the podium
+_MAX_TIED = 6  # bots shown on one step of the podium
 _PERCENTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99, "Slowest": 1.0}
 
 # The bytes that each kind of static page may take in all. With the assets they stay under 20 MB.
@@ -59,7 +57,10 @@ _ListedGame = tuple[GameSummary, bool]  # with whether it has a replay
 
 
 class Page(NamedTuple):
-    """The static site lowers the limit, from `first_limit`, until the page fits in `max_bytes`."""
+    """A function that renders a page with a given limit on its rows, and the page's size budget.
+
+    The published folder lowers the limit, from `first_limit`, until the page fits in `max_bytes`.
+    """
 
     render: Callable[[int], str]
     max_bytes: int
@@ -67,12 +68,16 @@ class Page(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """How many of a tournament's or a variant's games have been played."""
+
     played: int
     planned: int
     finished: bool
 
 
 class _History(NamedTuple):
+    """What a ladder bot's page shows of its versions."""
+
     chart: Markup
     versions: list[Version]  # the latest first
     total: int
@@ -80,10 +85,10 @@ class _History(NamedTuple):
 
 
 class Pages:
-    """The site at one moment.
+    """A round's pages, for its results at one moment.
 
-    `replays` has each bot's games that have a page, or is None when every game has one.
-    `absent` says why each bot could not be reached when it was last woken.
+    `replays` has each bot's games that have a replay page, or is None if every game has one.
+    `absent` says why each absent bot could not be reached when it was last woken.
     """
 
     def __init__(
@@ -98,7 +103,8 @@ class Pages:
         self.site, self.board, self.plan, self.format = site, board, tally.plan, tally.format
         self._tally, self._totals, self._replays = tally, totals, replays
         self.absent = absent or {}
-        # From a bot's name and latest games. It gives None while they are yet to be found.
+        # The caller may set this. It returns a bot's habits, given its name and its latest games,
+        # or None while they are still being worked out.
         self.habits: Callable[[str, Sequence[GameSummary]], Habits | None] = lambda *_: None
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
         self._played: dict[str, dict[str, Row]] = defaultdict(dict)
@@ -113,7 +119,10 @@ class Pages:
 
     @cached_property
     def by_address(self) -> dict[str, Page]:
-        """The home page comes last, so that it is written after the pages that it links to."""
+        """Every page but the replays and their list, by its relative address.
+
+        The home page comes last, so that it is written after the pages that it links to.
+        """
         pages = {}
         for bot in self.plan.bots:
             size = _BOTS_BYTES // len(self.plan.bots)
@@ -127,7 +136,7 @@ class Pages:
         return pages
 
     def progress(self, variant: str | None) -> Progress:
-        """Of one variant, or of the whole tournament."""
+        """Return the progress of one variant, or with None of the whole tournament."""
         unplayed = None if variant is None else self.format.unplayed_in(variant)
         if variant is None or unplayed is None or self.plan.ended_early:
             return Progress(self.board.games_played, self.board.games_planned, self.board.finished)
@@ -225,11 +234,11 @@ class Pages:
         return _History(chart, list(latest), len(versions), self.verdict_on(bot))
 
     def verdict_on(self, bot: str) -> str:
-        """On a ladder, whether its version is better than the one before."""
+        """Return, for a ladder, a sentence on whether the bot's version beats its previous one."""
         return self._tally.verdict_on(bot)
 
     def _games_of(self, bot: str) -> tuple[list[_ListedGame], list[_ListedGame]]:
-        """Its latest games, and the latest of those in which it made a fault."""
+        """Return the bot's latest games, and the latest in which it made a fault."""
         latest, faulty = self._totals.latest[bot], self._totals.latest_with_fault[bot]
         if self._replays is None:
             return [(game, True) for game in latest], [(game, True) for game in faulty]
@@ -254,7 +263,7 @@ class Pages:
         )
 
     def replay_list(self, games: Sequence[GameSummary], **search: object) -> str:
-        """The live site adds what was searched for, and found."""
+        """Render the list of replays. The live site passes its search and results in `search`."""
         values = {"board": self.board, "plan": self.plan, "games": games}
         return render("replays.html", self.site, REPLAYS, **values, **search)
 
@@ -262,16 +271,18 @@ class Pages:
 def _replays_first(
     replays: Sequence[GameSummary], latest: Iterable[GameSummary]
 ) -> list[_ListedGame]:
+    """List the games that have a replay, and then the other latest games."""
     ids = {game.game for game in replays}
     others = [(game, False) for game in latest if game.game not in ids]
     return [*((game, True) for game in replays), *others]
 
 
 def _podium(rows: Sequence[Row]) -> list[list[Row]]:
-    """A step for each of the first three ranks, with every bot that shares it."""
+    """Return a step for each of the first three ranks, with every bot that shares that rank."""
     leaders = [row for row in rows if row.games and not row.never_moved and row.rank <= 3]
     return [list(tied) for _, tied in itertools.groupby(leaders, lambda row: row.rank)]
 
 
 def season_page(site: Site, board: SeasonBoard) -> str:
+    """Render a season's own page. Each round's pages are in a folder below it."""
     return render("season.html", site, HOME, board=board)

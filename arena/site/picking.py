@@ -1,24 +1,42 @@
-"""Picks the games that get a replay in the published folder, within a fixed number of bytes."""
+"""This module chooses which games get a replay in the published folder, and which a review.
+
+The replays must fit into a fixed number of bytes. A review adds the chances to win and the mistakes
+to a replay, and is slow to work out, so only a sample of the replays gets one.
+"""
 
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from arena.referee.record import PlayedGame
+from arena.rules import Rules
 from arena.site.totals import GameSummary
+from arena.storage.analysis import ReviewFile
+from arena.storage.results import Store
+from arena.system.errors import ArenaError
+
+# The analysis is slow to import and often not needed, so each function imports what it uses.
+if TYPE_CHECKING:
+    from arena.site.habits import Habits
+    from arena.site.review import Reviewer
 
 _PAGE_BYTES, _BYTES_PER_CHARACTER = 4000, 3  # a replay's likely size, from its moves' notation
 _LEAST_PAGE_BYTES = 2500  # no replay is smaller than this plus its moves' notation
 _GAMES_WITH_FAULTS = 10  # of each bot, which still get a replay when room is short
-# The share of the room that must be free for a game to get a replay, by why it should have one.
+# The share of the budget that must stay free for a game to get a replay: any game, a bot's first
+# result of its kind in a variant, and a game with a fault.
 _FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
-# On a ladder, how many first games are held for a current version, and for one that may return.
+# On a ladder, how many of a version's first games are kept as candidates: for a bot's current
+# version, and for an earlier one, which the team may go back to.
 _GAMES_OF_CURRENT_VERSION, _GAMES_OF_EARLIER_VERSION = 10, 2
+_PAGE_SIZE = "page size"  # the part in the review file that marks a game as in the sample
 
-# Writes a game's replay if it fits in so many bytes, and returns its size. Otherwise returns None.
+# A function that writes a game's replay and returns its size, or None if that exceeds the limit.
 WriteReplay = Callable[[PlayedGame, int], int | None]
 
 
@@ -44,10 +62,11 @@ class ReplayPicker(ABC):
 
 
 class PermanentPicker(ReplayPicker):
-    """Picks replays as the games come in, and never drops one, so that its address keeps working.
+    """A picker that never drops a replay, so that links to it keep working.
 
-    Every game gets one until room is short. The rest of the room goes to each bot's first result
-    of each kind in each variant, then to its own faults, and the last of it to bots that have none.
+    Every game gets a replay until room is short. The rest of the room goes to each bot's first win,
+    loss and so on in each variant, then to games with its faults, and last to bots that have no
+    replay.
     """
 
     def __init__(self, budget: int, write: WriteReplay, bots: Iterable[str]) -> None:
@@ -116,13 +135,15 @@ def _at_fault(game: GameSummary) -> set[str]:
 
 
 class _Candidate(NamedTuple):
+    """A ladder's game that may get a replay."""
+
     number: int  # in the order in which the games were added
     game: PlayedGame
     summary: GameSummary
 
 
 class LadderPicker(ReplayPicker):
-    """Picks a ladder's replays afresh at each update, because its games never stop coming.
+    """A picker that chooses afresh at each update, because a ladder's games never stop coming.
 
     The room goes to the first game of each current version, then up to half of it to reviewed
     games, then to the current versions' next games and faults, and the rest to the latest games.
@@ -192,3 +213,94 @@ class LadderPicker(ReplayPicker):
 
 def _least_size(game: PlayedGame) -> int:
     return _LEAST_PAGE_BYTES + len(game.moves)
+
+
+class ReviewedSample:
+    """The games whose published replays show a review.
+
+    The sample is recorded in the store's review file, and either that file or the folder is enough
+    to restore it. Games that only the live site has reviewed are not in it, so visitors cannot
+    fill the folder.
+    """
+
+    def __init__(self, store: Store, in_folder: Mapping[str, int]) -> None:
+        """Restore the sample. `in_folder` has the size of each reviewed replay there, by game."""
+        self.page_sizes: dict[str, int] = {}  # by game
+        self._games: dict[str, tuple[PlayedGame, Rules]] = {}
+        self._file = ReviewFile(store.path)
+        for game_id in dict.fromkeys([*self._file.games_with(_PAGE_SIZE), *in_folder]):
+            with suppress(ArenaError):  # the store has no such game
+                self._restore(store, store.game(game_id).game, in_folder.get(game_id))
+        self._is_drawn = bool(self._games)
+
+    def _restore(self, store: Store, game: PlayedGame, size_in_folder: int | None) -> None:
+        if (rules := store.played_rules(game.variant)) is None:
+            return
+        recorded = self._file.get(game, rules, _PAGE_SIZE, int)
+        if size := size_in_folder or recorded:
+            self._games[game.game], self.page_sizes[game.game] = (game, rules), size
+            if size != recorded:
+                self._file.add(game, rules, _PAGE_SIZE, size)
+
+    def __contains__(self, game_id: object) -> bool:
+        return game_id in self._games
+
+    @cached_property
+    def reviewer(self) -> "Reviewer":
+        from arena.site.review import Reviewer
+
+        return Reviewer(self._file)
+
+    def draw(
+        self,
+        store: Store,
+        replays: Mapping[str, Sequence[GameSummary]],
+        moves: int,
+        rewrite: Callable[[PlayedGame], int | None],
+    ) -> None:
+        """Choose games with up to `moves` moves in all from `replays`, and add the new ones.
+
+        `rewrite` writes a game's replay with its review. It returns the page's size, or None if
+        there is no room, which ends the draw.
+        """
+        self._is_drawn = True
+        for game, rules in _draw(store, replays, moves):
+            if game.game in self._games:
+                continue
+            self._games[game.game] = game, rules
+            if (size := rewrite(game)) is None:
+                del self._games[game.game]
+                break
+            self.page_sizes[game.game] = size
+            self._file.add(game, rules, _PAGE_SIZE, size)
+
+    def habits(self, bot: str, replays: Sequence[GameSummary]) -> "Habits | None":
+        """Return the bot's habits in the sampled games among `replays`, or None before a draw."""
+        if not self._is_drawn:
+            return None
+        from arena.site.habits import habits_of
+
+        games = {each.game: self._games[each.game] for each in replays if each.game in self}
+        return habits_of(
+            [
+                self.reviewer.mistakes(game, rules, seat)
+                for game, rules in games.values()
+                for seat, name in enumerate(game.seats)
+                if name == bot and seat not in game.absent
+            ]
+        )
+
+
+def _draw(
+    store: Store, replays: Mapping[str, Sequence[GameSummary]], moves_left: int
+) -> Iterator[tuple[PlayedGame, Rules]]:
+    """Yield a game of each bot in turn. Ids are hashes, so their order is fair and repeatable."""
+    from arena.engine.evaluator import unsupported_reason
+
+    queues = [sorted(game.game for game in replays[bot]) for bot in sorted(replays)]
+    for game_id in dict.fromkeys(each for row in zip_longest(*queues) for each in row if each):
+        game = store.game(game_id).game
+        rules, moves = store.played_rules(game.variant), len(game.moves.split())
+        if rules and not unsupported_reason(rules) and 0 < moves <= moves_left:
+            moves_left -= moves
+            yield game, rules

@@ -1,4 +1,7 @@
-"""The pages' addresses, and the one Jinja environment, which renders static and live pages."""
+"""This module defines the pages' addresses, and renders templates with Jinja.
+
+The published folder and the live site share its one Jinja environment.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,10 +36,10 @@ class NextDeadline(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
-    """What every page may show, apart from the results."""
+    """The facts about a site that every page may show, apart from the results."""
 
     name: str
-    season: str | None = None  # the name of the one that this is a round of
+    season: str | None = None  # the season's name, if this site is one of its rounds
     is_season: bool = False
     live: bool = False
     registration: bool = False
@@ -51,6 +54,7 @@ class Site:
 
     @property
     def links(self) -> list[tuple[str, str]]:
+        """The address and text of each link in the header."""
         if self.only_play:
             return [("play", "Play"), ("rules.html", "Rules")]
         if self.only_review:
@@ -85,7 +89,7 @@ def game_address(game_id: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _isolated(text: str) -> Markup:
-    """Other people's text, whose writing direction must not spill into ours."""
+    """Return a user's text as HTML whose writing direction cannot affect the text around it."""
     tag = '<bdi class="long">%s</bdi>' if len(text) > _LONG_NAME else "<bdi>%s</bdi>"
     return Markup(tag) % printable(text)
 
@@ -102,6 +106,7 @@ def _moment(at: datetime, *, is_deadline: bool = False) -> Markup:
 
 
 def _number(pattern: str) -> Callable[[float | None], str]:
+    """Return a filter that formats a number with `pattern`, and None as a dash."""
     return lambda value: "–" if value is None else pattern.format(value)
 
 
@@ -134,9 +139,10 @@ _ENVIRONMENT.filters.update(
 
 
 def render(template: str, site: Site, address: str, /, **values: object) -> str:
-    """The page at `address`. Its links to other pages start with the value `root`.
+    """Render the page that will be at `address`.
 
-    Without one they are relative, so that the site works from disk and under any path.
+    Its links to other pages start with the value `root`. By default they are relative, so that the
+    site works from disk and under any path.
     """
     if values.get("root") is None:
         values["root"] = "../" * address.count("/")

@@ -1,4 +1,4 @@
-"""A game's replay page, and the frames that replay.js plays on it.
+"""This module renders a game's replay page, and builds the frames that replay.js plays on it.
 
 A frame lists the changes that one move makes to the card table, so the script needs no rules.
 
@@ -31,6 +31,8 @@ Frame = tuple[Any, ...]
 
 
 class ReplayFrames(Struct):
+    """A whole game, in the form that replay.js reads. A position is a count of frames played."""
+
     top: int
     places: list[list[int]]  # before the first move
     absent: tuple[int, ...]
@@ -54,11 +56,14 @@ def replay_page(
     review_address: str | None = None,
     own_seat: int | None = None,
 ) -> str:
-    """`link_bots` needs every seat's bot to have a page. `back` is a link's text and address.
+    """Render a game's replay.
 
-    A page that `follows` keeps its notice up to date. A `revision` goes into a static page's head.
-    A page holds its `review`, or fetches it from `review_address`, or has none.
-    The viewer's `own_seat` is on the near side.
+    - `link_bots` links each bot's name to its page, so every seat's bot must have one.
+    - `back` is the text and the address of a link back.
+    - `follows` makes a live page keep its `notice` up to date.
+    - `revision` goes into the page's head, to show later what it was made from.
+    - `review` is embedded in the page. Without it, the page may fetch one from `review_address`.
+    - `own_seat` is the viewer's seat, which is drawn on the near side.
     """
     data = frames_of(game, rules)
     moves = len(data.frames)
@@ -86,12 +91,15 @@ def replay_page(
 
 
 def _staircase(plays: Sequence[int], moves: int) -> str:
-    """An SVG path with moves to the right, and stock cards played downward."""
+    """Return an SVG path that goes right for each move, and down for each stock card played."""
     return "M0 0" + "".join([f"H{position}v1" for position in plays]) + f"H{moves}"
 
 
 def frames_of(played: PlayedGame, rules: Rules) -> ReplayFrames:
-    """This runs for every published game, so it looks only at the piles that a move can change."""
+    """Replay a game, and return its frames.
+
+    This runs for every published game, so it looks only at the piles that a move can change.
+    """
     game, per_seat = played.dealt(rules), _places_per_seat(rules)
     seats = zip(game.stocks, game.hands, game.discards, strict=True)
     places = [pile[:] for stock, hand, discards in seats for pile in (stock, hand, *discards)]
@@ -126,7 +134,7 @@ def frames_of(played: PlayedGame, rules: Rules) -> ReplayFrames:
 
 @lru_cache(maxsize=8192)
 def _move_and_frame(token: str, stock: int, first_building: int) -> tuple[Move | None, Frame]:
-    """`stock` is the place of the mover's stock."""
+    """Return a token's move and the start of its frame. `stock` is the mover's first place."""
     move = None if token == FORFEIT else from_token(token)
     if isinstance(move, Play):
         offset = int(move.source == "hand") if move.from_pile is None else 2 + move.from_pile
@@ -137,13 +145,17 @@ def _move_and_frame(token: str, stock: int, first_building: int) -> tuple[Move |
 
 
 def frame_of(token: str, seat: int, rules: Rules) -> Frame:
-    """The `[source, target, card]` of a move, with a wild as 0."""
+    """Return the `[source, target, card]` of a move, with a wild as 0."""
     per_seat = _places_per_seat(rules)
     return _move_and_frame(token, seat * per_seat, rules.players * per_seat)[1]
 
 
 def move_between(source: int, target: int, card: int, seat: int, rules: Rules) -> Move:
-    """The reverse of `frame_of`. Whether the move is legal is the rules' business."""
+    """Return the move that a frame stands for, which is the reverse of `frame_of`.
+
+    Raise `IllegalMove` if no move goes between those places. The rules decide whether it is legal
+    now.
+    """
     per_seat = _places_per_seat(rules)
     start, end = source - seat * per_seat, target - seat * per_seat
     if target == PASSED:
@@ -162,7 +174,7 @@ def move_between(source: int, target: int, card: int, seat: int, rules: Rules) -
 
 
 def places_seen(game: Game, viewer: int) -> list[list[int | None]]:
-    """The places as one seat sees them, with None for each card that is face down."""
+    """Return the places as one seat sees them, with None for each card that is face down."""
     places: list[list[int | None]] = []
     for seat, (stock, hand) in enumerate(zip(game.stocks, game.hands, strict=True)):
         places.append([*(None for _ in stock[1:]), *stock[-1:]])
@@ -173,7 +185,7 @@ def places_seen(game: Game, viewer: int) -> list[list[int | None]]:
 
 
 def _drawn(game: Game, per_seat: int) -> list[tuple[int, ...]]:
-    """The changes to the seat to play, which has just drawn."""
+    """Return the changes to the hand or the stacks of the seat to play, which has just drawn."""
     hand = game.seat * per_seat + 1
     if game.rules.style != "stacks":
         return [(hand, 0, *game.hands[game.seat])]
@@ -182,7 +194,7 @@ def _drawn(game: Game, per_seat: int) -> list[tuple[int, ...]]:
 
 
 def stock_plays(frames: Sequence[Frame], rules: Rules) -> list[list[int]]:
-    """For each seat, the positions at which its stock has just shrunk."""
+    """Return, for each seat, the positions just after it played a stock card."""
     plays: dict[int, list[int]] = {
         seat * _places_per_seat(rules): [] for seat in range(rules.players)
     }

@@ -1,4 +1,7 @@
-"""What review.js adds to a replay: the chances to win, the lucky cards and the mistakes."""
+"""This module works out a game's review, which review.js adds to its replay.
+
+A review has each seat's chance to win after every move, the luckiest cards, and the mistakes.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -18,21 +21,21 @@ from arena.site.habits import GameMistake, find_mistakes
 from arena.site.replay import Frame, frame_of
 from arena.storage.analysis import ReviewFile
 
-_MARKED, _LUCKY = 4, 8  # mistakes of a seat, and lucky cards of a game
+_MARKED, _LUCKY = 4, 8  # how many of a seat's mistakes, and of a game's lucky cards, are shown
 _LEAST_LUCK = 0.05
 
 _Part = TypeVar("_Part")
 
 
 class MarkedMistake(Struct):
-    """A mistake as a replay shows it, with the better line and the request that led to it."""
+    """A mistake as a replay shows it, with the better moves and the bot's request there."""
 
     position: int
     seat: int
     name: str
     advice: str
     cost: float
-    played: int  # how many moves the line that was played has
+    played: int  # how many of the game's moves, from `position` on, are compared with `better`
     better: list[Frame]
     request: msgspec.Raw
 
@@ -43,11 +46,11 @@ class GameReview(Struct, omit_defaults=True):
     chances: list[list[int]] = []  # by seat and position, in percent
     lucky: list[tuple[int, int, float]] = []  # position, seat and gain
     mistakes: list[MarkedMistake] = []
-    problem: str | None = None  # why there is nothing
+    problem: str | None = None  # why the game cannot be reviewed
 
 
 class Reviewer:
-    """Reviews a store's games, and works out only the parts that its review file lacks."""
+    """A reviewer of a store's games, which caches each part of a review in a file."""
 
     def __init__(self, file: ReviewFile) -> None:
         self._file = file
@@ -55,17 +58,17 @@ class Reviewer:
     def mistakes(self, game: PlayedGame, rules: Rules, seat: int) -> list[GameMistake]:
         """Return one seat's mistakes, the costliest first."""
         part, kind = f"mistakes of seat {seat}", list[GameMistake]
-        return self._kept(game, rules, part, kind, lambda: find_mistakes(game, rules, seat))
+        return self._cached(game, rules, part, kind, lambda: find_mistakes(game, rules, seat))
 
     def review(self, game: PlayedGame, rules: Rules) -> GameReview:
         """Return the game's review, with the mistakes of every seat."""
         if refusal := _refusal(rules):
             return refusal
-        chances = self._kept(game, rules, "chances", GameReview, lambda: _chances(game, rules))
+        chances = self._cached(game, rules, "chances", GameReview, lambda: _chances(game, rules))
         seats = (seat for seat in range(rules.players) if seat not in game.absent)
         return _with_mistakes(chances, game, rules, (self.mistakes(game, rules, s) for s in seats))
 
-    def _kept(
+    def _cached(
         self,
         game: PlayedGame,
         rules: Rules,
@@ -73,6 +76,7 @@ class Reviewer:
         kind: type[_Part],
         work_out: Callable[[], _Part],
     ) -> _Part:
+        """Return one part of a review from the file, or work it out and add it there."""
         if (value := self._file.get(game, rules, part, kind)) is None:
             value = work_out()
             self._file.add(game, rules, part, value)
@@ -129,7 +133,10 @@ def _with_mistakes(
 
 
 def _worth_marking(mistakes: Sequence[GameMistake]) -> Iterator[GameMistake]:
-    """The costliest few, and the costliest of each kind, which a habit may give as an example."""
+    """Yield the costliest few mistakes, and the costliest of each kind.
+
+    A habit may link to one of the latter as its example.
+    """
     kinds = set()
     for rank, mistake in enumerate(mistakes):
         if rank < _MARKED or mistake.kind not in kinds:
@@ -138,7 +145,7 @@ def _worth_marking(mistakes: Sequence[GameMistake]) -> Iterator[GameMistake]:
 
 
 def _requests(played: PlayedGame, rules: Rules, positions: set[int]) -> dict[int, bytes]:
-    """What a bot that answers one move at a time is sent at each of `positions`."""
+    """Return the request that a bot gets at each of `positions`, if it sends single moves."""
     game, limits, requests = played.dealt(rules), played.limits or Limits(), {}
     transcript = Transcript(game, played.game)
     for position, token in enumerate(played.moves.split()):

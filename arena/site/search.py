@@ -1,4 +1,4 @@
-"""Finds games for the live site's list of replays, without reading the store."""
+"""This module searches a round's games in memory, for the live site's list of replays."""
 
 import bisect
 import itertools
@@ -12,7 +12,7 @@ from arena.protocol.messages import FAULT_KINDS
 from arena.site.totals import GameSummary, MarkedFault
 
 GAMES_PER_PAGE = 48
-# Each choice of a result, with those that it covers. The standings count the same way.
+# The results that each value of the filter matches. The standings count them the same way.
 RESULTS = {
     "won": ("Won",),
     "drew": ("Drew",),
@@ -24,7 +24,10 @@ FAULTS = ("any", *FAULT_KINDS)
 
 
 class Filters(NamedTuple):
-    """An empty one lets every game through. `result` and `fault` are the bot's own."""
+    """A visitor's search. An empty field matches every game.
+
+    `result` and `fault` apply to `bot`, or without one to any seat but the opponent's.
+    """
 
     bot: str = ""
     opponent: str = ""
@@ -45,7 +48,7 @@ class Filters(NamedTuple):
 
 
 class Found(NamedTuple):
-    """One page of the games that match, the latest first."""
+    """One page of the games that match, as their serial numbers in the store, the latest first."""
 
     serials: list[int]
     total: int
@@ -55,7 +58,11 @@ class Found(NamedTuple):
 
 
 class GameIndex:
-    """Games that no filter can tell apart share an outline, so most games cost only 12 bytes."""
+    """An index of a round's games, by everything that `Filters` can ask for.
+
+    Games that no filter can tell apart share one summary, called an outline. So most games cost
+    only 12 bytes.
+    """
 
     def __init__(self) -> None:
         self._outlines: dict[GameSummary, int] = {}  # each with its number, in order
@@ -69,7 +76,10 @@ class GameIndex:
         self._numbers.append(self._outlines.setdefault(outline, len(self._outlines)))
 
     def find(self, filters: Filters, before: int) -> Found:
-        """A page starts below the serial `before`, so it stays put while games come in."""
+        """Return the page of matches that starts below the serial `before`, or with 0 the latest.
+
+        Paging by serial keeps a page the same while new games come in.
+        """
         serials = self._serials
         if any(filters):
             matches = list(map(filters.match, self._outlines))

@@ -1,4 +1,7 @@
-"""The static site: writes the pages and the replays into a folder, within a fixed size."""
+"""This module writes a round's pages and replays into its published folder.
+
+The folder is a static site, whose size is bounded however many games are played.
+"""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -12,10 +15,9 @@ from arena.formats import new_format
 from arena.formats.plan import Plan
 from arena.referee.record import PlayedGame
 from arena.site.pages import LIST_BYTES, REPLAYS_BYTES, Page, Pages
-from arena.site.picking import LadderPicker, PermanentPicker, ReplayPicker
+from arena.site.picking import LadderPicker, PermanentPicker, ReplayPicker, ReviewedSample
 from arena.site.rendering import ASSET_FOLDER, ASSETS, PAGE_FOLDERS, REPLAYS, Site, game_address
 from arena.site.replay import replay_page
-from arena.site.sample import ReviewedSample
 from arena.site.totals import GameSummary, PageTotals
 from arena.standings.model import Leaderboard
 from arena.standings.tally import Tally
@@ -164,7 +166,7 @@ class StaticSite:
         return len(page)
 
     def _write_page(self, address: str, page: Page) -> None:
-        """Shortens a page's lists until it fits, and starts from that limit the next time."""
+        """Write a page, shortening its lists until it fits. Remember that limit for next time."""
         limit = self._limits.get(address, page.first_limit)
         while len(content := page.render(limit).encode()) > page.max_bytes and limit:
             limit = limit * page.max_bytes // len(content) * 9 // 10
@@ -175,13 +177,13 @@ class StaticSite:
 def _digest_of_sources() -> str:
     """Return a hash that changes when an upgrade may have changed what a replay's page holds."""
     package = Path(__file__).parents[1]
-    patterns = "site/*.py", "site/templates/*.html", "analysis/*.py"
+    patterns = "site/*.py", "site/templates/*.html", "analysis/*.py", "engine/*.py"
     paths = sorted(path for pattern in patterns for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 class SiteFolder:
-    """Writes only the files that changed, and removes only pages that the arena wrote."""
+    """A folder of pages. It rewrites only changed files, and removes only the arena's own."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -193,6 +195,7 @@ class SiteFolder:
         return frozenset(self._digests)
 
     def put(self, address: str, content: bytes) -> None:
+        """Write a file at its relative address, unless it already has this content."""
         digest, path = hashlib.sha256(content).digest(), self._path / address
         if address in self._digests:
             unchanged = self._digests[address] == digest
@@ -243,6 +246,7 @@ def _remove(path: Path) -> None:
 
 
 def _start_of(path: Path, size: int) -> bytes:
+    """Return a file's first `size` bytes, or all with -1, or nothing if it cannot be read."""
     with suppress(OSError), path.open("rb") as file:
         return file.read(size)
     return b""

@@ -1,4 +1,7 @@
-"""The running totals that pages need beyond the standings. None grows with the games played."""
+"""This module keeps the running totals that the pages need beyond the standings.
+
+Their size does not grow with the number of games.
+"""
 
 import itertools
 import sys
@@ -14,7 +17,7 @@ LATEST_GAMES = 50
 
 
 class Versus(Struct, gc=False):
-    """One bot against another. A game that a third bot won counts only in `games`."""
+    """One bot's record against another. A game that a third bot won counts only in `games`."""
 
     games: int = 0
     wins: int = 0
@@ -34,8 +37,10 @@ class Versus(Struct, gc=False):
 
 
 class AtSeat(Struct, gc=False):
+    """One bot's results from one seat."""
+
     games: int = 0
-    shares: int = 0
+    shares: int = 0  # of wins. A sole win is worth `WHOLE_GAME`, and a draw splits that
 
     @property
     def score(self) -> float | None:
@@ -48,11 +53,15 @@ class MarkedFault(Struct, frozen=True, gc=False):
     position: int  # how many frames come before the one that the referee made for it
     seat: int
     kind: str
-    step: int  # its number wherever people read it
+    step: int  # the protocol's number for that move, which is what pages and messages show
 
 
 def marked_faults(game: PlayedGame) -> tuple[MarkedFault, ...]:
-    """Return the game's faults. A seat forfeits at its last, which takes a frame but no step."""
+    """Return a game's faults, each with its position in the replay.
+
+    A seat that forfeits does so at its last fault. That takes a frame but no step, so it shifts the
+    later positions.
+    """
     last = {fault.seat: index for index, fault in enumerate(game.faults)}
     forfeits = [index for seat, index in last.items() if seat in game.forfeits]
     return tuple(
@@ -62,7 +71,7 @@ def marked_faults(game: PlayedGame) -> tuple[MarkedFault, ...]:
 
 
 class GameSummary(Struct, frozen=True, gc=False):
-    """What a list of games shows of one."""
+    """The facts about a game that a list of games shows."""
 
     game: str
     variant: str
@@ -85,10 +94,11 @@ class GameSummary(Struct, frozen=True, gc=False):
         return self.versions[self.seats.index(bot)]
 
     def is_of(self, bot: str, version: str | None) -> bool:
-        """None stands for any version."""
+        """Return whether the bot played this game as `version`. None matches any version."""
         return version in (None, self.version_of(bot))
 
     def result_of(self, bot: str) -> str:
+        """Return the word for how the game ended for this bot."""
         seat = self.seats.index(bot)
         if bot in (winners := {self.seats[at] for at in self.winners}):
             return "Won" if len(winners) == 1 else "Drew"
@@ -105,14 +115,17 @@ def _latest_by_bot() -> dict[str, deque[GameSummary]]:
 
 
 class PageTotals:
+    """The head-to-head records, the results by seat, and each bot's latest games."""
+
     def __init__(self) -> None:
         self.versus: dict[tuple[str, str], dict[str, Versus]] = defaultdict(dict)  # variant, bot
         self.by_seat: dict[tuple[str, str], list[AtSeat]] = {}  # variant, bot
         self.latest = _latest_by_bot()
-        self.latest_with_fault = _latest_by_bot()  # of its own
+        self.latest_with_fault = _latest_by_bot()  # only games in which that bot made a fault
         self.absences: Counter[str] = Counter()  # the games that each bot was out of from the start
 
     def add(self, game: PlayedGame) -> GameSummary:
+        """Count one more game, and return its summary."""
         summary = GameSummary.of(game)
         bots = dict.fromkeys(summary.seats)  # in a match, each may hold several seats
         for bot in bots:
@@ -133,7 +146,7 @@ class PageTotals:
         return summary
 
     def between(self, bot: str, other: str, variants: list[str]) -> Versus:
-        """The sum over `variants`."""
+        """Return one bot's record against another, summed over `variants`."""
         total = Versus()
         for variant in variants:
             if record := self.versus[variant, bot].get(other):

@@ -1,4 +1,5 @@
-// Steps through a game's frames (see replay.py), and runs the controls.
+// This script runs a replay page: its controls, its caption, and the links to a position.
+// A frame is one move (see site/replay.py), and a position is the number of frames played.
 "use strict";
 (() => {
   const { FORFEITED } = Playback;
@@ -27,7 +28,7 @@
   let cameByLink = false; // whether a link chose the position, rather than the controls
   let wantsMistakes = false; // whether the address asks for the costliest mistake, which is not known yet
 
-  // The protocol's number for the move at `position`. A forfeit has a frame, but takes no step.
+  // Returns the protocol's step number for the move at `position`. A forfeit has a frame, but takes no step.
   function stepAt(position) {
     return position - outAt.filter((at) => at > 0 && at <= position).length;
   }
@@ -35,7 +36,7 @@
   const moverAt = (position) => table.seatOf(frames[position][0]);
   const faultAt = (position) => faults.find((fault) => fault.position === position);
 
-  // A line of the caption, about the move at `position`.
+  // Returns a line of the caption, about the move at `position`.
   function captionLine(position, badges, ...words) {
     const name = element("b", "", table.nameTag(moverAt(position)));
     return element("span", "line", element("small", "", `Step ${stepAt(position)}`), " ", ...badges, name, ...words);
@@ -47,7 +48,7 @@
     return [element("span", "badge bad", `⚠ ${fault.kind}${frames[position][1] === FORFEITED ? "" : ", so the referee moves"}`)];
   }
 
-  // The move that was just made, and then any fault or mistake that comes next.
+  // Returns the caption's lines: the move that was just made, and then any fault or mistake that comes next.
   function caption(position) {
     const lines = [];
     if (faultAt(position)) {
@@ -183,7 +184,7 @@
 
   for (const type of ["wheel", "touchmove"]) addEventListener(type, () => (following = false), { passive: true });
 
-  // A control keeps the focus, and so its own keys, only for those who reached it by keyboard.
+  // A control that was clicked gives up the focus, so that the keyboard shortcuts keep working.
   let byPointer = false;
   addEventListener("pointerdown", () => (byPointer = true));
   speed.addEventListener("change", () => byPointer && speed.blur());
@@ -204,8 +205,8 @@
     actions[id]();
   });
 
-  // The position that the address names: by its number, by the step and seat of the next move, or
-  // as the costliest mistake.
+  // Returns the position that the URL's fragment names: by its number, by the step and seat of the
+  // next move, or as the costliest mistake.
   function positionInAddress() {
     if (location.hash === "#mistakes") return review?.mistakes[0]?.position;
     const [, move] = /^#move=(\d+)$/.exec(location.hash) ?? [];

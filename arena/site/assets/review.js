@@ -1,4 +1,5 @@
-// Adds a game's review (see review.py) to its replay: the chart of the chances, lucky cards and mistakes.
+// This script adds a game's review to its replay: a chart of each seat's chance to win, the lucky
+// cards and the mistakes. site/review.py works out the data.
 "use strict";
 
 class GameReview {
@@ -65,7 +66,7 @@ class GameReview {
     if (!mistakes.length) list.append(element("li", "", this.summary));
   }
 
-  // Follows the replay. At a mistake, the table is as the seat saw it before the move.
+  // Updates the review for the replay's position. At a mistake, the table is as the seat saw it before the move.
   show(position) {
     if (!this.chances.length) return;
     const { playback } = this;
@@ -81,7 +82,7 @@ class GameReview {
     return this.mistakes.filter((each) => each.position === position);
   }
 
-  // For the caption: a badge and the words after the seat's name, for each mistake at `position`.
+  // Returns the caption's badge, and its words after the seat's name, for each mistake at `position`.
   mistakeNotes(position) {
     return this.mistakesAt(position).map((mistake) => {
       const words = [` could ${this.playback.describe(mistake.better[0], true)}.`];

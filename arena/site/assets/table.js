@@ -1,4 +1,6 @@
-// Draws the card table from lists of numbers (see replay.py). It knows the layout, and none of the rules.
+// This script draws a card table and plays moves on it. It knows the layout, but none of the rules.
+// A place is one pile, as a list of numbers, and a frame is the changes that one move makes to the places.
+// site/replay.py defines both.
 "use strict";
 
 function element(tag, className, ...children) {
@@ -10,10 +12,11 @@ function element(tag, className, ...children) {
 
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
+// The piles of every seat and of the centre, as DOM nodes.
 class CardTable {
   static DISCARDS_SHOWN = 4; // as in replay.css
 
-  // The seat `own` is on the near side, and with `alone` has that to itself.
+  // The seat `own` is drawn on the near side. With `alone`, all the other seats are on the far side.
   constructor(root, { names, top, piles, stacks, placeCount, own = null, alone = false }) {
     Object.assign(this, { names, top, stacks, perSeat: 2 + piles });
     this.firstBuilding = names.length * this.perSeat;
@@ -82,7 +85,7 @@ class CardTable {
     return panel;
   }
 
-  // A touch screen cannot hover, to list the cards that lie deeper.
+  // Returns a button that shows the buried discards, since a touch screen cannot hover to list them.
   buildUnfolder(piles) {
     const button = element("button", "unfold", "show all");
     button.onclick = () => {
@@ -180,7 +183,8 @@ class CardTable {
   }
 }
 
-// Moves a card table through a game's frames: at once, or one by one at a pace. Frames may be added.
+// A player of a game's frames on a card table, which can jump to a position or play move by move.
+// A position is the number of frames played. The caller may append frames at any time.
 class Playback {
   static PASSED = -1;
   static FORFEITED = -2;
@@ -198,6 +202,7 @@ class Playback {
     return this.timer !== null;
   }
 
+  // Returns a frame as a list of changes, each [place, cards kept, ...cards added].
   changesOf([source, target, card, ...changes]) {
     if (target < 0) return changes;
     const { places } = this;
@@ -216,7 +221,7 @@ class Playback {
     }
   }
 
-  // The card flies only if this is the next move.
+  // Draws the position `wanted`. The moved card is animated only if that is the next position.
   show(wanted, flightMs = 0) {
     const position = Math.max(0, Math.min(this.frames.length, wanted));
     const flies = position === this.position + 1 && !reducedMotion.matches;
@@ -228,7 +233,7 @@ class Playback {
     this.onShow(position);
   }
 
-  // Shows the next move now, and the others `moveMs()` apart. With no pace, it shows the last at once.
+  // Shows the next move now, and the others `moveMs()` apart. If that is 0, it jumps to the end.
   play(moveMs, onEnd) {
     this.pause();
     const ms = moveMs();
@@ -242,14 +247,14 @@ class Playback {
     this.timer = null;
   }
 
-  // The move that led to the position shown, such as " discards a 4 onto discard pile 1."
+  // Describes the move that led to the position shown, such as " discards a 4 onto discard pile 1."
   inWords(byYou = false) {
     const frame = this.frames[this.position - 1];
     const finished = this.table.kindOf(frame[1]) === "building" && !this.places[frame[1]].length;
     return ` ${this.describe(frame, byYou)}${finished ? ", which is now complete" : ""}.`;
   }
 
-  // `plain` gives "play" for "plays".
+  // Describes a frame's move. With `plain`, the verb is "play" rather than "plays".
   describe([source, target, card], plain) {
     const { table } = this;
     const s = plain ? "" : "s";
@@ -260,7 +265,7 @@ class Playback {
     return `play${s} ${what} from ${table.nameOf(source)} onto ${table.nameOf(target)}`;
   }
 
-  // The node of a card that a move could take from `place`.
+  // Returns the node of a card that a move could take from `place`.
   cardAt(place, card) {
     const node = this.table.nodes[place];
     return this.table.kindOf(place) === "hand" ? node.children[this.places[place].lastIndexOf(card)] : node.lastChild;

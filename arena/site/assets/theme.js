@@ -1,4 +1,5 @@
-// Light or dark follows the system until the visitor chooses. It runs before the first paint.
+// This script adds the switch between the light and dark themes. The page follows the system's theme
+// until the visitor chooses one. The script runs before the first paint, so that the page does not flash.
 "use strict";
 (() => {
   const KEY = "arena-theme";
