@@ -93,7 +93,7 @@ class Builds:
     """Runs the builds of one command, a few at a time, and remembers those that failed."""
 
     def __init__(self, secrets: Collection[str] = (), allow_networks: Sequence[str] = ()) -> None:
-        """Builds do not inherit `secrets`. With a network, they may also reach `allow_networks`."""
+        """Hide `secrets` from builds, and let those with a network reach `allow_networks`."""
         self._secrets, self._allow_networks = secrets, tuple(allow_networks)
         # This is entered around each build. A runner sets it to pause the games of launched bots,
         # which a build would slow down.

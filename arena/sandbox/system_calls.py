@@ -84,6 +84,8 @@ class _Comparison(ctypes.Structure):
 
 
 class _Rule(NamedTuple):
+    """What a filter does with one system call, if its arguments pass all the comparisons."""
+
     action: int
     call: str
     comparisons: tuple[_Comparison, ...] = ()

@@ -49,12 +49,12 @@ class Reviews:
         self._found: dict[_Entry, _FoundHabits] = {}
         self._in_progress: set[_Entry] = set()
         self._one_bot_at_a_time = trio.Lock()
-        self._done = 0
+        self._searches_done = 0
 
     @property
     def revision(self) -> tuple[int, float]:
         """A value that changes whenever a cached bot's page may show outdated habits."""
-        return self._done, time.monotonic() // _CACHE_S
+        return self._searches_done, time.monotonic() // _CACHE_S
 
     def added_to(self, pages: Pages) -> Pages:
         """Make `pages` get its bots' habits from this cache, and return it."""
@@ -95,7 +95,7 @@ class Reviews:
             self._in_progress.remove(entry)
         habits = habits_of(found)
         self._found[entry] = _FoundHabits(ids, time.monotonic(), habits._replace(mistakes=[]))
-        self._done += 1
+        self._searches_done += 1
 
 
 def _stored(ids: Sequence[str]) -> list[tuple[PlayedGame, Rules]]:

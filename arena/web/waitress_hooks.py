@@ -101,6 +101,8 @@ def with_large_bodies(
     """
 
     class Parser(HTTPRequestParser):
+        """A request parser that applies the path's own limit on bodies."""
+
         path: str
         has_own_limit = is_body_unread = False
 
@@ -123,6 +125,8 @@ def with_large_bodies(
             return len(data)  # the rest is part of the body, and no further request
 
     class Channel(channel):  # type: ignore[valid-type, misc]
+        """A connection that discards an unread body before it closes."""
+
         parser_class = Parser
         _must_drain = False
 

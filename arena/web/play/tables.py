@@ -237,7 +237,7 @@ class Tables:
         limits: Limits | None = None,
         seed: str | None = None,
     ) -> None:
-        """With `limits`, the opponents are timed. With a `seed`, every deal is the same."""
+        """Time the opponents if there are `limits`. A `seed` makes every deal the same."""
         self.background, self.opponents, self.variants = background, opponents, variants
         self.seed, self._limits = seed, limits
         self._tables: dict[str, Table] = {}
