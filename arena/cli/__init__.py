@@ -56,6 +56,7 @@ _MODULES = {
     **dict.fromkeys(("init", "new", "variants"), "scaffolding"),
     **dict.fromkeys(("connect", "submit"), "entering"),
     "demo": "run",
+    "verify": "review",
 }
 # These commands get one BLAS thread, because more slow down their many small matrix products on a
 # busy machine. They start no bot that would inherit the setting.

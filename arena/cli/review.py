@@ -1,7 +1,8 @@
-"""This module is `arena review`, which finds a bot's mistakes in a published folder.
+"""This module has the two commands that read a published folder.
 
-It groups the mistakes into habits, and prints the costliest habits with example positions. With
---out, it also writes those examples as replay pages.
+`arena verify` checks that the folder is consistent. `arena review` finds a bot's mistakes in it,
+groups them into habits, and prints the costliest habits with example positions. With --out, it also
+writes those examples as replay pages.
 """
 
 import heapq
@@ -18,7 +19,7 @@ from typing import NamedTuple
 import click
 
 from arena.analysis import VERSION
-from arena.cli import output_columns, say
+from arena.cli import FAILED, output_columns, say
 from arena.cli.bot_options import REPORT_FILE, prepare_to_write, write_report
 from arena.config.model import MAX_GAMES
 from arena.engine.evaluator import unsupported_reason
@@ -26,9 +27,11 @@ from arena.formats import new_format
 from arena.formats.plan import Plan
 from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame
 from arena.publishing.publication import LEADERBOARD_FILE, ROUNDS, prepare_to_publish
+from arena.publishing.verify.folder import verify
 from arena.publishing.verify.game import check_moves
-from arena.publishing.verify.reading import Mismatch, read_folder, read_games
-from arena.publishing.verify.season import is_season
+from arena.publishing.verify.reading import SHA256, Mismatch, read_folder, read_games
+from arena.publishing.verify.report import report
+from arena.publishing.verify.season import is_season, verify_season
 from arena.rules import Move, Play, Rules
 from arena.rules.describe import cards_text
 from arena.rules.explain import describe_move
@@ -56,6 +59,43 @@ class Found(NamedTuple):
     game: LoggedGame
     rules: Rules
     folder: Path
+
+
+@click.command("verify")
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option(
+    "--hash",
+    "hashes",
+    multiple=True,
+    metavar="H",
+    help="A hash that was announced before play. Repeat it for each: no other seed may deal.",
+)
+@click.option(
+    "--all",
+    "every",
+    is_flag=True,
+    help="Recompute the luck of all games, even if it decides no rank and a sample would do.",
+)
+def verify_command(folder: Path, hashes: tuple[str, ...], every: bool) -> None:
+    """Check a published folder: its seeds, deals, every move, and the standings.
+
+    It needs nothing but DIR. Exits with 1 at the first thing that is wrong. Otherwise it reports
+    what it cannot check, such as absences and the choice of pairings.
+    """
+    announced = [each.strip().lower() for each in hashes]
+    for each in announced:
+        if not SHA256.fullmatch(each):
+            raise ArenaError(f"--hash {quoted(each)} is no SHA-256: give all 64 hexadecimal digits")
+    try:
+        text = (
+            verify_season(folder, announced, all_luck=every, say=say)
+            if is_season(folder)
+            else report(verify(folder, announced, all_luck=every, say=say))
+        )
+    except Mismatch as error:
+        click.echo(printable(shorten(f"FAILED: {error}", 1000)))
+        raise SystemExit(FAILED) from None
+    click.echo(text.rstrip())
 
 
 @click.command("review")

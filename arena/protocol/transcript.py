@@ -6,6 +6,7 @@ from arena.protocol.messages import PROTOCOL, GameOver, LastFault, MoveRequest, 
 from arena.protocol.replies import Choice
 from arena.rules.game import Game, IllegalMove
 from arena.rules.moves import Move
+from arena.rules.notation import apply_unchecked
 from arena.rules.view import view_of
 from arena.system.text import shorten
 
@@ -51,7 +52,8 @@ class Transcript:
                     f"there is no move {shorten(str(choice), 20)}: "
                     f"legal_moves runs from 0 to {len(legal) - 1}"
                 )
-            self.apply(legal[choice])
+            self.moves.append(past_move(game.seat, legal[choice]))
+            apply_unchecked(game, legal[choice])  # it is known to be legal
             return
         turn = game.turns
         for index, move in enumerate(choice):

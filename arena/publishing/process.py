@@ -1,41 +1,20 @@
 """Publishes a round from a worker process, so that ratings and pages never delay a bot's clock."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import trio
-from msgspec import Struct
 
 from arena.formats.plan import Plan
-from arena.lifecycle.events import Place
-from arena.publishing.publication import publication_of
+from arena.publishing.worker import PublishReport, publish_store
 from arena.runner.luck_workers import LuckFileFiller
 from arena.standings.model import Leaderboard
-from arena.storage.analysis import LuckFile
-from arena.storage.results import Publication, read_store, vanished
 from arena.system.errors import ArenaError
 from arena.system.text import counted
 from arena.system.worker import Worker, WorkerKilled
 
-if TYPE_CHECKING:
-    from arena.publishing.folder import Publisher
-
 _PROGRESS_INTERVAL_S = 15.0
-# In the worker, this lasts from call to call, so that each call reads only the new games.
-_publisher: "Publisher | None" = None
-
-
-class PublishReport(Struct, kw_only=True):
-    """What the worker published in one call."""
-
-    publication: Publication
-    places: tuple[Place, ...] | None  # None unless they are final
-    board: Leaderboard | None  # sent only by the last call
-    warnings: list[str]
-    has_analysis: bool
-    games_to_analyse: int
 
 
 class PublisherProcess:
@@ -99,7 +78,7 @@ class PublisherProcess:
     ) -> PublishReport:
         async def call(plan: Plan | None) -> PublishReport:
             paths = self._store, self._folder
-            return await self._worker.call(_publish_store, *paths, plan, last, review_moves)
+            return await self._worker.call(publish_store, *paths, plan, last, review_moves)
 
         # Cancelling would end the worker, and the next one would have to read every game again.
         with trio.CancelScope(shield=True):
@@ -117,35 +96,3 @@ class PublisherProcess:
     async def aclose(self) -> None:
         await self._luck.aclose()
         await self._worker.aclose()
-
-
-def _publish_store(
-    store_path: Path, folder: Path, draft: Plan | None, last: bool, review_moves: int
-) -> PublishReport:
-    """Publish the store as it is now. This runs in the worker, whose first call has the `draft`."""
-    from arena.publishing.folder import Publisher  # the parent does without NumPy and Jinja
-
-    global _publisher
-    if _publisher is None:
-        assert draft is not None
-        if not store_path.exists():  # otherwise the publisher would recreate a deleted folder
-            raise vanished(store_path)
-        _publisher = Publisher(draft, folder)
-    with ExitStack() as cleanup:
-        cleanup.callback(_publisher.close)
-        with read_store(store_path, must_exist=True) as store:
-            luck_bytes = LuckFile(store_path).size()
-            board = _publisher.publish(store)
-            if review_moves:
-                _publisher.review(store, review_moves)
-            publication = publication_of(store, luck_bytes, folder, _publisher.files)
-        if not last:
-            cleanup.pop_all()
-    return PublishReport(
-        publication=publication,
-        places=board.places,
-        board=board if last else None,
-        warnings=_publisher.warnings,
-        has_analysis=board.analysis is not None,
-        games_to_analyse=board.games_to_analyse,
-    )

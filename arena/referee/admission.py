@@ -16,7 +16,7 @@ from arena.system.listening import most_open_files
 REFEREE_MS_PER_REQUEST = 0.15  # about how much CPU time the referee spends on one request
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 128
 _QUICK_PER_CORE = 8  # requests in flight to quick bots
-_CROWD = 8  # with more requests in flight than this, they are sent and timed in groups
+CROWD = 8  # with more requests in flight than this, they are sent and timed in groups
 # A bot on this machine is quick while its recent replies take under this share of move_ms.
 _QUICK_SHARE, _RECENT_WEIGHT = 0.05, 0.3
 
@@ -68,11 +68,6 @@ class Capacity:
         # think gets a whole core. Quick ones may share the cores only while no bot is thinking.
         self.thinking = _Limit(cores)
         self.quick = _Limit(_QUICK_PER_CORE * cores)
-
-    @property
-    def is_crowded(self) -> bool:
-        """Whether so many requests are in flight that work on one game could delay another."""
-        return self.in_flight.taken > _CROWD
 
     def resize_quick_limit(self) -> None:
         """Allow only one request to a quick bot for as long as any other bot is thinking."""

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from arena.bots.interface import Bot, BotFault, NoReply, Reply
 from arena.bots.poller import poller
-from arena.referee.admission import Capacity
+from arena.referee.admission import CROWD, Capacity
 from arena.referee.blame import excuses_stall
 
 _TICK_S = 0.02  # how often the stall watch runs
@@ -167,7 +167,7 @@ class Clock:
             # Under load, requests are sent together at the end of the loop's iteration, and replies
             # that arrive together are timed together. So no bot is charged for work on other games.
             departure = None
-            if crowded := self._capacity.is_crowded:
+            if crowded := self._capacity.in_flight.taken > CROWD:
                 # The poller cannot hold a request to a local bot, which may be sandboxed, nor one
                 # with no grace period, whose timer must start when it is sent.
                 if self._poller and grace and not bot.shares_cores:

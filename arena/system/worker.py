@@ -4,6 +4,7 @@ The parent uses `Worker`, and the child runs this module. Arguments and results 
 MessagePack, and are decoded to the types in the function's annotations.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -12,13 +13,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeVar, TypeVarTuple, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, TypeVarTuple, get_type_hints
 
 from msgspec import Struct, msgpack
 
-from arena.system.child_process import Child
 from arena.system.errors import ArenaError
 from arena.system.parent_process import Parent
+
+if TYPE_CHECKING:
+    from arena.system.child_process import Child
 
 # At the "lowest" priority, a worker gets only the CPU time that no other process wants.
 Priority = Literal["normal", "low", "lowest"]
@@ -101,7 +104,9 @@ class Worker:
         with suppress(EOFError):
             await self._send(function, arguments)
 
-    async def _send(self, function: Any, arguments: tuple[Any, ...]) -> Child[_Outcome]:
+    async def _send(self, function: Any, arguments: tuple[Any, ...]) -> "Child[_Outcome]":
+        from arena.system.child_process import Child  # it imports trio, which the child never needs
+
         if self._child is None:
             self._child = await Child.start(__name__, _Outcome, self.name, self.priority)
         encoded = [_encode(argument) for argument in arguments]
@@ -162,4 +167,5 @@ def _serve(parent: Parent[_Call]) -> NoReturn:
 
 if __name__ == "__main__":
     _set_priority(sys.argv[2])
+    gc.set_threshold(20_000)  # or collecting during imports takes a twentieth of a short job
     _serve(Parent(_Call))
