@@ -7,7 +7,7 @@ test for a real holder.
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,47 +27,48 @@ testing_store_lock = threading.RLock()
 @contextmanager
 def locking_store(path: Path) -> Iterator[None]:
     """Hold the lock of the store at `path`, or raise `ArenaError` if someone else holds it."""
-    with ExitStack() as stack:
-        with explaining_write_errors(path):
-            try:  # the wait outlasts any test by `is_locked`
-                stack.enter_context(_file_lock(_store_lock_file(path)).acquire(timeout=1))
-            except TimeoutError:
-                raise ArenaError(
-                    f"{path} is in use: another `arena run` is already running on it, or "
-                    "`arena serve --play`. Wait for that one to end, or stop it."
-                ) from None
+    refusal = (
+        f"{path} is in use: another `arena run` is already running on it, or "
+        "`arena serve --play`. Wait for that one to end, or stop it."
+    )
+    with explaining_write_errors(path):
+        held = _acquire(_store_lock_file(path), refusal, wait_s=1)  # outlasts a test by `is_locked`
+    with held:
         yield
 
 
 def is_locked(path: Path) -> bool:
     """Return whether a run or a scheduler holds the lock of the store at `path`."""
-    if not _store_lock_file(path).exists():
-        return False
-    try:
-        with testing_store_lock, _file_lock(_store_lock_file(path)).acquire(blocking=False):
-            return False
-    except OSError as error:
-        return isinstance(error, TimeoutError)
+    return _is_taken(_store_lock_file(path), testing_store_lock)
 
 
 @contextmanager
 def holding(path: Path, refusal: str) -> Iterator[None]:
     """Hold a server's lock on the file `path`, or raise `refusal` if another server holds it."""
-    with ExitStack() as stack:
-        with explaining_write_errors(path), _server_lock(path, _GUARD_SUFFIX):
-            try:
-                stack.enter_context(_server_lock(path).acquire(blocking=False))
-            except TimeoutError:
-                raise ArenaError(refusal) from None
+    with explaining_write_errors(path), _server_guard(path):
+        held = _acquire(_server_lock_file(path), refusal, wait_s=0)
+    with held:
         yield
 
 
 def is_served(path: Path) -> bool:
     """Return whether an `arena serve` holds its lock on the file `path`."""
-    if not side_file(path.resolve(), _LOCK_SUFFIX).exists():
+    return _is_taken(_server_lock_file(path), _server_guard(path))
+
+
+def _acquire(lock_file: Path, refusal: str, wait_s: float) -> AbstractContextManager[object]:
+    """Take a lock, and return a context manager that releases it."""
+    try:
+        return _file_lock(lock_file).acquire(timeout=wait_s)
+    except TimeoutError:
+        raise ArenaError(refusal) from None
+
+
+def _is_taken(lock_file: Path, guard: AbstractContextManager[object]) -> bool:
+    if not lock_file.exists():
         return False
     try:
-        with _server_lock(path, _GUARD_SUFFIX), _server_lock(path).acquire(blocking=False):
+        with guard, _file_lock(lock_file).acquire(blocking=False):
             return False
     except OSError as error:
         return isinstance(error, TimeoutError)
@@ -77,8 +78,12 @@ def _store_lock_file(path: Path) -> Path:
     return path.resolve().with_suffix(_LOCK_SUFFIX)
 
 
-def _server_lock(path: Path, suffix: str = _LOCK_SUFFIX) -> "BaseFileLock":
-    return _file_lock(side_file(path.resolve(), suffix))
+def _server_lock_file(path: Path) -> Path:
+    return side_file(path.resolve(), _LOCK_SUFFIX)
+
+
+def _server_guard(path: Path) -> "BaseFileLock":
+    return _file_lock(side_file(path.resolve(), _GUARD_SUFFIX))
 
 
 def _file_lock(path: Path) -> "BaseFileLock":

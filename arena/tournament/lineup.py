@@ -29,7 +29,7 @@ from arena.lifecycle.machine import Deadline, RoundState, apply
 from arena.storage.teams import Team, reading_teams
 from arena.system.errors import ArenaError
 from arena.system.text import counted, name_key
-from arena.tournament.registration import uploaded_entrant
+from arena.tournament.registration import teams_of, uploaded_entrant
 
 
 def deadline_of(announced: datetime | None, otherwise: datetime) -> Deadline:
@@ -44,11 +44,9 @@ def teams_by(tournament: Tournament, deadline: Deadline | None) -> tuple[list[Te
 
     If the deadline was not announced, a team that had no upload by then gets its present bot.
     """
-    if tournament.registration is None:
-        return [], []
+    if tournament.registration is None or deadline is None:
+        return teams_of(tournament), []
     with reading_teams(tournament.registration.teams_path) as file:
-        if deadline is None:
-            return file.teams(), []
         teams, awaited = file.teams(deadline.at), file.awaited_checks(deadline.at)
         if not deadline.is_announced:
             pairs = zip(teams, file.teams(), strict=True)

@@ -14,12 +14,12 @@ from arena.config.model import BY_TEAM, Season, TeamStatus, Tournament, check_si
 from arena.config.season_file import is_season_file, read_season, refuse_separate_teams
 from arena.config.tournament_file import read_tournament
 from arena.storage.results import read_store
-from arena.storage.teams import Team, reading_teams
+from arena.storage.teams import Team
 from arena.system.errors import ArenaError, within
 from arena.system.text import name_key, printable
 from arena.tournament.file_checks import reading_warnings
 from arena.tournament.lineup import with_missing_bots
-from arena.tournament.registration import entrant_of
+from arena.tournament.registration import entrant_of, teams_of
 
 
 def load_tournament(
@@ -176,15 +176,6 @@ def _with_bots_of(tournament: Tournament, rounds: tuple[Tournament, ...]) -> Tou
         sandbox=last.sandbox,
         ca_pem=last.ca_pem,
     )
-
-
-def teams_of(tournament: Tournament) -> list[Team]:
-    """Return every team that has ever registered for the tournament."""
-    registration = tournament.registration
-    if registration is None:
-        return []
-    with reading_teams(registration.teams_path) as teams_file:
-        return teams_file.teams()
 
 
 def rounds_of(loaded: Tournament | Season) -> tuple[Tournament, ...]:

@@ -104,12 +104,16 @@ def _taken_names(tournament: Tournament) -> set[str]:
     return {*SAMPLE_BOTS, *tournament.names, *played, *team_names(tournament)}
 
 
-def team_names(tournament: Tournament) -> set[str]:
-    """Return the name of every team that has ever registered."""
+def teams_of(tournament: Tournament) -> list[Team]:
+    """Return every team that has ever registered, with its present bot."""
     if tournament.registration is None:
-        return set()
+        return []
     with reading_teams(tournament.registration.teams_path) as teams_file:
-        return {team.name for team in teams_file.teams()}
+        return teams_file.teams()
+
+
+def team_names(tournament: Tournament) -> set[str]:
+    return {team.name for team in teams_of(tournament)}
 
 
 def file_has_name(name: str, tournament: Tournament) -> bool:
@@ -142,7 +146,8 @@ def check_team_url(url: str, networks: Sequence[str]) -> str:
     host = parsed.raw_host.decode().rstrip(".")
     address = _address_in(host)
     if is_loopback(host):
-        if not any(is_allowed(each, networks) for each in _loopback_addresses(address)):
+        loopback = [address] if address else ["127.0.0.1", "::1"]
+        if not any(is_allowed(each, networks) for each in loopback):
             raise ArenaError(
                 "to the referee, that address means the organiser's computer and not yours. "
                 + _where_bots_may_be(networks)
@@ -158,10 +163,6 @@ def _address_in(host: str) -> str | None:
     with suppress(OSError, ValueError):
         return socket.inet_ntoa(socket.inet_aton(host))  # short forms, such as 10.1
     return None
-
-
-def _loopback_addresses(address: str | None) -> list[str]:
-    return [address] if address else ["127.0.0.1", "::1"]
 
 
 def _may_be_public(host: str) -> bool:

@@ -26,7 +26,6 @@ from arena.standings.season import SeasonBoard
 from arena.storage.locks import is_served
 from arena.storage.results import read_store
 from arena.storage.results_writer import write_store
-from arena.storage.teams import Team
 from arena.system.errors import ArenaError, Unfinished
 from arena.system.event_loop import run_loop
 from arena.system.text import printable
@@ -39,6 +38,7 @@ from arena.tournament.file_checks import (
 from arena.tournament.lineup import deadline_of, is_upload, teams_by
 from arena.tournament.loading import is_finished, load_round_of
 from arena.tournament.planning import result_of
+from arena.tournament.registration import teams_of
 from arena.tournament.round import Progress, Round, RunOptions, open_round
 from arena.tournament.round_folder import publish_season
 from arena.tournament.stored_round import StoredRound
@@ -176,11 +176,8 @@ async def _follow_teams(
     A team that joins now waits for the next run, or a late one could hold up a final.
     """
 
-    def read() -> list[Team]:
-        return teams_by(round.tournament, None)[0]
-
-    def statuses(teams: list[Team]) -> list[object]:
-        return [(team.state, team.has_bot) for team in teams]
+    def statuses() -> list[object]:
+        return [(team.state, team.has_bot) for team in teams_of(round.tournament)]
 
     known = {*round.tournament.names, *round.tournament.inactive_teams}
     round.stored.ignored_teams = lambda team: team not in known
@@ -189,7 +186,7 @@ async def _follow_teams(
     while True:
         await trio.sleep(_TEAMS_S)
         with suppress(ArenaError):  # the site tells the organiser of a broken teams file
-            if (now := statuses(await trio.to_thread.run_sync(read))) != seen:
+            if (now := await trio.to_thread.run_sync(statuses)) != seen:
                 await round.follow(round.tournament)
                 seen = now
 

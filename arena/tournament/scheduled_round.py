@@ -139,8 +139,12 @@ class ScheduledRound:
     def is_on(self) -> bool:
         """Whether it may play now, provided that it has a game that can be played."""
         is_wanted = self.is_started or self.playback.step is not None
-        has_bracket = self.is_seeded or bool(self.round and self.round.format.games_played)
-        return is_wanted and has_bracket and self.state.has_games_left
+        return is_wanted and not self._awaits_seeding and self.state.has_games_left
+
+    @property
+    def _awaits_seeding(self) -> bool:
+        """Whether it is a final that has no game yet, while other rounds are unfinished."""
+        return not (self.is_seeded or (self.round and self.round.format.games_played))
 
     @property
     def can_play(self) -> bool:
@@ -401,7 +405,7 @@ class ScheduledRound:
             return "finished"
         if phase in ("reopened", "cancelled"):
             return phase
-        if not (self.is_seeded or (self.round and self.round.format.games_played)):
+        if self._awaits_seeding:
             return "unseeded"
         if self.checks_before_closing:
             return "checking"

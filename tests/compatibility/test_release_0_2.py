@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -68,6 +69,16 @@ def published_games(folder):
 def round_state(page):
     """This is the word by which the organiser's page says how its round stands."""
     return re.search(r'(?s)id="progress".*?class="badge[^>]*>([^<]+)', page)[1]
+
+
+def wait_for_state(browser, page, state):
+    """This polls slowly, since the server needs the same cores to render the page and to play."""
+
+    def has_state():
+        time.sleep(0.3)
+        return round_state(browser.get(page).text) == state
+
+    wait_until(has_state)
 
 
 class Copy:
@@ -253,7 +264,7 @@ def test_the_club_night_is_still_finished_and_can_be_closed(copy_of, steady):
     club.move_teams(steady.url)
     page = club.organisers_page("club")
     with club.serving("--play") as browser:
-        wait_until(lambda: round_state(browser.get(page).text) == "Finished")
+        wait_for_state(browser, page, "Finished")
         assert "A power cut" in browser.get(page).text
         club.assert_same_standings()
         submit(browser, page, do="close")
@@ -323,7 +334,7 @@ def test_the_league_plays_on_under_serve(copy_of, steady):
 
     def finish(stem, action):
         submit(browser, league.organisers_page(stem), do=action)
-        wait_until(lambda: state(stem) == "Finished")
+        wait_for_state(browser, league.organisers_page(stem), "Finished")
 
     require_sandbox()
     league = copy_of("league")
@@ -331,7 +342,8 @@ def test_the_league_plays_on_under_serve(copy_of, steady):
     with league.serving() as browser:
         submit(browser, league.facts["links"]["Newts"], do="url", url=steady.url)
     with league.serving("--play") as browser:
-        wait_until(lambda: state("half-played") == "Finished")  # it was left started
+        # This round was left started.
+        wait_for_state(browser, league.organisers_page("half-played"), "Finished")
         finish("open-ladder", "close")
         assert (state("paused"), state("not-started")) == ("Paused", "Not started")
         league.assert_same_standings(["paused", "not-started"])
@@ -348,8 +360,8 @@ def test_the_final_plays_on_under_serve(copy_of, steady):
     finals.move_teams(steady.url)
     page = finals.organisers_page("final")
     with finals.serving("--play") as browser:
-        wait_until(lambda: round_state(browser.get(page).text) == "Paused")
+        wait_for_state(browser, page, "Paused")
         finals.assert_same_standings()
         submit(browser, page, do="start")
-        wait_until(lambda: round_state(browser.get(page).text) == "Finished")
+        wait_for_state(browser, page, "Finished")
     finals.assert_played_to_the_end()

@@ -83,7 +83,8 @@ class Bench:
                 self.database.execute(statement)
         tables = self.database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         self._tables = [name for (name,) in tables if name != "settings"]
-        monkeypatch.setattr("arena.tournament.lineup.reading_teams", lambda _: nullcontext(self))
+        for module in ("arena.tournament.lineup", "arena.tournament.registration"):
+            monkeypatch.setattr(f"{module}.reading_teams", lambda _: nullcontext(self))
         monkeypatch.setattr("arena.tournament.registration.access_file", lambda _: "relay")
         monkeypatch.setattr("arena.standings.tally.fit_ratings", _rate_by_score)
         monkeypatch.setattr("arena.standings.ladder.RunningRatings", _RunningScores)

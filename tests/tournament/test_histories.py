@@ -18,6 +18,8 @@ from tests.support.served_history import ServedHistory
 # Most histories are short, and the slow run has more that are long.
 # The long ones are also played to their end.
 SHORT, LONG, LONG_EVERY, SLOW_LONG_EVERY = 4, 28, 13, 5
+# Where `eventful_steps` starts its search, to skip the seeds that are known to be of no use.
+EVENTFUL_SEEDS = {"round-robin": 364, "gauntlet": 754, "ladder": 585, "knockout": 494}
 
 # Only a round from an earlier release has an upload chosen before it begins. The others are
 # allowed but never proposed: a round with no games left chooses no upload, and draws no bracket.
@@ -207,7 +209,7 @@ def eventful_steps(folder, setup):
     folder.mkdir()
     with pytest.MonkeyPatch.context() as patch:  # the served round needs the real teams file
         bench = Bench(folder, patch)
-        for seed in range(0, 200 * LONG_EVERY, LONG_EVERY):
+        for seed in range(EVENTFUL_SEEDS[setup.format], 200 * LONG_EVERY, LONG_EVERY):
             history = History(bench, setup, seed)
             history.take_random_steps(LONG)
             kinds = [step.kind for step in history.steps]

@@ -97,13 +97,15 @@ def test_one_site_has_the_table_each_round_and_one_link_for_a_team(league):
     season.run()
     home = Html(client.get("/").text)
     assert {row[1] for row in home.rows[1:]} == {"a", "b", "<c>", "Otters"}
+    targets = set()
     for address in ["/", "/rounds/week1/index.html", f"/team/{link}"]:
         page = client.get(address)
         for each in Html(page.text).links:
             if not each.startswith(("#", "http")):
                 target = each if each.startswith("/") else address.rpartition("/")[0] + "/" + each
-                target = target.replace("/rounds/week1/../../", "/")
-                assert client.get(target, follow_redirects=True).status_code == 200, target
+                targets.add(target.replace("/rounds/week1/../../", "/"))
+    for target in sorted(targets):
+        assert client.get(target, follow_redirects=True).status_code == 200, target
     assert client.get("/leaderboard.json").json["overall"] == season.board["overall"]
     assert client.get(f"/rounds/week1/team/{link}").location == f"/team/{link}"
     assert client.get("/replays.html?bot=a").location == "/rounds/week1/replays.html?bot=a"
