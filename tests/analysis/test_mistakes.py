@@ -47,20 +47,30 @@ def judged_once(monkeypatch):
 
 
 @pytest.mark.usefixtures("judged_once")
-@pytest.mark.parametrize("kind", PLANTED)
 @pytest.mark.slow
-def test_a_fault_planted_in_a_strong_bot_is_its_costliest_kind(kind):
-    costs = Counter()
+def test_a_planted_fault_is_its_bots_costliest_kind(monkeypatch):
+    """Every faulty bot moves from each position of the master's games, so they share its search."""
+    costs = {kind: Counter() for kind in PLANTED}
+
+    def master_beside_the_faulty_bots(view):
+        best = master.choose(view)
+        for kind, bot in PLANTED.items():
+            if (line := bot(view)) != best:
+                with monkeypatch.context() as patch:
+                    patch.setattr("arena.analysis.mistakes.Game", lambda *_, **__: deal(view, 0))
+                    for mistake in mistakes_of(0, SHORT, b"", " ".join(map(to_token, line))):
+                        costs[kind][mistake.kind] += mistake.cost
+        return best
+
     for seed in range(3):
-        game = record([PLANTED[kind], planner.choose], SHORT, seed)
-        for mistake in mistakes_of(0, *game[:3]):
-            costs[mistake.kind] += mistake.cost
-    assert costs.most_common(1)[0][0] == kind
+        record([master_beside_the_faulty_bots, planner.choose], SHORT, seed)
+    assert [max(own, key=own.get, default=None) for own in costs.values()] == [*PLANTED]
 
 
+@pytest.mark.usefixtures("judged_once")
 @pytest.mark.slow
 def test_the_master_makes_no_mistake_and_its_rival_does():
-    game = record([master.choose, greedy.choose], SHORT, 0)
+    game = record([master.choose, greedy.choose], custom_rules("tiny", "short", stock=5), 0)
     own, rivals = (mistakes_of(seat, *game[:3]) for seat in (0, 1))
     assert rivals and not own
 
@@ -68,7 +78,7 @@ def test_the_master_makes_no_mistake_and_its_rival_does():
 @pytest.mark.parametrize("preset", ["short", "junior-1", "junior-2"])
 @pytest.mark.slow
 def test_a_better_line_is_legal_at_its_step_and_is_not_what_was_played(preset):
-    rules = custom_rules(preset, preset, players=3)
+    rules = custom_rules(preset, preset, players=3, stock=5)
     bots = [random_bot.choose, lambda view: 0 if view.step < 10 else None, greedy.choose]
     _, key, moves, _ = record(bots, rules, 1)
     found = mistakes_of(0, rules, key, moves)

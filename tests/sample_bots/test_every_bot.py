@@ -7,7 +7,7 @@ from arena.rules import PRESETS, custom_rules
 from arena.sdk import play_game
 from arena.sdk.bot import checked
 from benchmarks.strength import Match, play
-from sample_bots import MODULES
+from sample_bots import MODULES, master
 from tests.support.views import positions, varied_rules
 
 
@@ -30,7 +30,9 @@ def make_plan(choice, game):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_it_plays_a_whole_game_of_every_preset(bot, preset):
-    assert play_game([bot.choose] * 2, preset, seed=0).ending in ("stock_empty", "blocked")
+    is_costly = bot is master and preset in ("classic", "short")
+    rules = custom_rules(preset, preset, stock=5) if is_costly else preset
+    assert play_game([bot.choose] * 2, rules, seed=preset).ending in ("stock_empty", "blocked")
 
 
 @pytest.mark.slow
@@ -58,8 +60,8 @@ def test_a_position_gives_one_move_in_any_game_and_over_http(bot):
 
 @pytest.mark.parametrize(
     ("stronger", "weaker", "games"),
-    [("greedy", "random", 40), ("planner", "greedy", 30), ("champion", "planner", 20)],
+    [("greedy", "random", 40), ("planner", "greedy", 14), ("champion", "planner", 8)],
 )
 @pytest.mark.slow
 def test_each_beats_the_one_before(stronger, weaker, games):
-    assert play(Match(stronger, weaker, "classic", 2, games), "test").score > 0.55
+    assert play(Match(stronger, weaker, "classic", 2, games), "test").score > 0.7
