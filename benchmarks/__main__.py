@@ -23,6 +23,7 @@ from benchmarks import analysis, clients
 from benchmarks.club import play_night
 from benchmarks.comparing import time_comparisons
 from benchmarks.ladder import costs_of_versions, seconds_to_first_game
+from benchmarks.luck_cost import luck_cost
 from benchmarks.restart import restart
 from benchmarks.rig import node_bots, run_arena
 from benchmarks.sandboxed import request_seconds
@@ -157,6 +158,7 @@ def ladder() -> _Rows:
 PARTS = {part.__name__: part for part in (cost, clocks, connected, scale, field, sandbox, ladder)}
 PARTS |= {part.__name__: part for part in (analysis.luck, analysis.mistakes, analysis.master)}
 PARTS["compare"] = time_comparisons
+PARTS["luck-cost"] = luck_cost
 PARTS["skill"] = skill
 PARTS["restart"] = restart
 

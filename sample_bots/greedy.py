@@ -1,4 +1,4 @@
-"""Plays whatever it can, its stock card first and wilds last, and stacks its discards downward."""
+"""A simple bot: it plays all it can, stock card first and wilds last, and discards downward."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ def choose(view: View) -> Move:
 
 
 def harm(card: int, pile: Sequence[int]) -> int:
-    """How bad it is to discard `card` onto `pile`. A pile that runs downward plays off in order."""
+    """Return how bad it is to discard `card` onto `pile`. One that runs downward plays in order."""
     if card == WILD:
         return 1000
     if not pile:

@@ -1,4 +1,7 @@
-"""Searches its turn for a way to its stock card, avoids feeding the next seat, and sends plans."""
+"""A bot that searches its turn for a way to its stock card, and avoids helping the next seat.
+
+It answers with a plan, which is several moves at once.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,7 +25,7 @@ def choose(view: View) -> Sequence[Move]:
 
 
 def positions(start: Turn) -> Iterator[Turn]:
-    """The positions that plays can lead to, nearest first, each once."""
+    """Yield each position that plays can lead to once, the nearest first."""
     queue, seen = [start], {start.key}
     for turn in queue:
         yield turn
@@ -39,7 +42,7 @@ def must_play_on(turn: Turn) -> bool:
 
 
 def score(turn: Turn, view: View) -> int:
-    """How good it is to stop at `turn`: the stock card matters most, and wilds are precious."""
+    """Return how good it is to stop at `turn`. The stock card matters most, and then wilds."""
     plays = [move for move in turn.moves if isinstance(move, Play)]
     points = sum(-8 if play.card == WILD else 2 if play.source == "hand" else 1 for play in plays)
     if turn.stop == Stop.STOCK_PLAYED:
@@ -50,7 +53,7 @@ def score(turn: Turn, view: View) -> int:
 
 
 def danger(needs: Sequence[int], view: View) -> int:
-    """How close building piles that take `needs` bring the next seat to its stock card."""
+    """Return how close building piles that take `needs` bring the next seat to its stock card."""
     others = view.players[view.seat + 1 :] + view.players[: view.seat]
     rival = next((player for player in others if not player.out), None)
     if rival is None or rival.stock_top == WILD:
@@ -66,7 +69,7 @@ def danger(needs: Sequence[int], view: View) -> int:
 
 
 def last_move(turn: Turn) -> Move:
-    """The discard that does the least harm, or else the pass."""
+    """Return the discard that does the least harm, or the pass if the hand is empty."""
     discards = [move for move in turn.legal_moves if isinstance(move, Discard)]
     if not discards:
         return turn.legal_moves[-1]

@@ -1,4 +1,4 @@
-"""Plays a random card while it can, and then discards at random.
+"""A bot that plays a random card while it can, and then discards at random.
 
 A bot that chose among all its legal moves would discard so often that every game blocked.
 """

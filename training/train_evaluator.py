@@ -1,8 +1,10 @@
-"""Trains the evaluator from nothing, by self-play: python -m training.train_evaluator --help
+"""Train the evaluator from nothing, by self-play: python -m training.train_evaluator --help
 
-Each round plays a batch of games, and fits the network to λ-returns from recent rounds. The luck
-of every card, and the cost of every move that was made only to explore, are taken out of the
-returns, so that far fewer games are needed. Each style has a network of its own.
+Each round plays a batch of games, and fits the network to λ-returns from recent rounds. The luck of
+every card, and the cost of every move that was made only to explore, are taken out of the returns,
+so that far fewer games are needed. Each style of play has a network of its own.
+
+A line is the moves from one new card to the next. A row is a position, encoded for the network.
 """
 
 import gc
@@ -17,7 +19,7 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from arena.analysis.luck import WatchedGame, outcomes, surprise
+from arena.analysis.luck import Alternatives, WatchedGame
 from arena.engine.champion import Effort
 from arena.engine.evaluator import (
     TRAINED,
@@ -27,39 +29,55 @@ from arena.engine.evaluator import (
     inputs_of,
     stock_sizes,
 )
-from arena.engine.judge import Outlook, Rated, rate
+from arena.engine.judge import Outlook, own_lead, rows_after
 from arena.engine.layout import Array
 from arena.engine.search import Position, endings, explore, moves_to, plain_ending
 from arena.protocol.transcript import Transcript
 from arena.rules import PRESETS, Game, Rules, RulesError, custom_rules
 from arena.rules.notation import to_token
 from arena.sdk import View
-from training.fitting import BATCH, Lessons, Trainer
+from training.fitting import BATCH, Examples, Trainer
 
 ROUNDS = {"discard-one": 10_000, "discard-all": 400, "stacks": 400}
-EFFORT = Effort(positions=60, finalists=2)  # less than in earnest, for more games a minute
-MARGIN = 0.3  # stock cards: plays that are further behind with a plain discard get no second look
-WHIMS = (0.015, 0.03, 0.03, 0.06, 0.25)  # a seat's noise on the scores of its lines, in stock cards
+EFFORT = Effort(positions=60, finalists=2)  # less than in real play, for more games a minute
+MARGIN = 0.3  # in stock cards: plays that are further behind with a plain discard are dropped
+# To explore, each seat adds noise of one of these sizes to its lines' scores, in stock cards.
+NOISE_LEVELS = (0.015, 0.03, 0.03, 0.06, 0.25)
 MOST_TURNS = 200
-LAMBDA = 0.6  # for each line
-RATE = 0.004  # at first; it falls to nothing
-DECAY = 100  # over the number of rounds so far, since fewer games are sooner learned by heart
-MEMORY = 30  # rounds
-REVISIONS = 1.5  # how often a position is studied, on average
-AHEAD = 5  # how many rounds are being played while the trainer studies
+LAMBDA = 0.6  # the λ of the returns, applied once for each line
+RATE = 0.004  # the first learning rate, which falls to 0
+DECAY = 100  # the weight decay, divided by the rounds so far, since few games overfit sooner
+MEMORY = 30  # how many rounds the replay buffer keeps
+USES = 1.5  # how often a position is trained on, on average
+AHEAD = 5  # how many rounds are being played while the trainer works
+
+
+class Rated(NamedTuple):
+    """Some lines and their values. The arrays go by line, and list the line's own seat first."""
+
+    positions: Sequence[Position]
+    rows: Array
+    scores: Array  # log-odds, which unlike chances tell lines apart in a decided game
+    chances: Array
+
+    @property
+    def best(self) -> int:
+        return int(self.scores.argmax())
 
 
 class Choice(NamedTuple):
+    """The line that a seat chose in self-play."""
+
     row: Array  # where the line led, as its seat saw it
     seat: int
-    regret: Array  # from that seat on: the chances with the best line, less those with this one
+    regret: Array  # the chances with the best line less those with this one, its own seat first
 
 
-class Practice:
-    """One game of self-play."""
+class SelfPlayGame:
+    """A game of self-play, with the moves and the choices made so far."""
 
-    def __init__(self, rules: Rules, dice: np.random.Generator) -> None:
-        self.key, self.whims = dice.bytes(16), dice.choice(WHIMS, rules.players)
+    def __init__(self, rules: Rules, rng: np.random.Generator) -> None:
+        self.key, self.noise_levels = rng.bytes(16), rng.choice(NOISE_LEVELS, rules.players)
         self.game, self.moves = Game(rules, self.key), list[str]()
         self.choices: dict[int, Choice] = {}  # by how many moves had been made at the line's end
 
@@ -67,8 +85,25 @@ class Practice:
         return Transcript(self.game, "").move_request(0, 0, copy=False)
 
 
+def rate(
+    evaluator: Evaluator, outlooks: Sequence[Outlook], lines: Sequence[Sequence[Position]]
+) -> list[Rated]:
+    """Value each outlook's `lines` in one batch. The outlooks must share their rules and seats."""
+    rules, starts = outlooks[0].view.rules, np.array([outlook.row for outlook in outlooks])
+    if not any(lines):
+        return [Rated([], starts[:0], np.zeros(0), np.zeros(0))] * len(outlooks)
+    rows = rows_after(rules, starts, lines)
+    leads, sizes = evaluator.leads(rules, rows), stock_sizes(rules, rows)
+    scores, odds = own_lead(leads, sizes) * card_weight(sizes)[:, 0], chances(leads, sizes)
+    ends = np.cumsum([*map(len, lines)]).tolist()
+    return [
+        Rated(positions, rows[part], scores[part], odds[part])
+        for positions, part in zip(lines, map(slice, [0, *ends], ends), strict=True)
+    ]
+
+
 def search(evaluator: Evaluator, outlooks: Sequence[Outlook], weights: Array) -> list[Rated]:
-    """The lines worth a look. None are left if the rules demand more plays than `EFFORT` allows."""
+    """Return each outlook's best lines. It has none if the rules force more plays than `EFFORT`."""
     whole_hand = outlooks[0].view.rules.style == "discard-all"
     found = [explore(outlook.view, EFFORT.positions) for outlook in outlooks]
     firsts = [
@@ -88,10 +123,10 @@ def search(evaluator: Evaluator, outlooks: Sequence[Outlook], weights: Array) ->
 
 
 def play(
-    evaluator: Evaluator, rules: Rules, count: int, dice: np.random.Generator
-) -> list[Practice]:
-    """Plays the games side by side, so that each call of the network serves them all."""
-    games = [Practice(rules, dice) for _ in range(count)]
+    evaluator: Evaluator, rules: Rules, count: int, rng: np.random.Generator
+) -> list[SelfPlayGame]:
+    """Play `count` games side by side, so that each call of the network serves them all."""
+    games = [SelfPlayGame(rules, rng) for _ in range(count)]
     while going := [each for each in games if each.game.outcome is None]:
         outlooks = [Outlook(each.view()) for each in going]
         sizes = np.array([[*map(len, each.game.stocks)] for each in going])
@@ -101,8 +136,8 @@ def play(
             view = outlook.view
             moves = view.legal_moves[:1]
             if rated.positions:
-                whim = each.whims[view.seat] * weight
-                pick = int((rated.scores + dice.gumbel(0, whim, len(rated.scores))).argmax())
+                noise = each.noise_levels[view.seat] * weight
+                pick = int((rated.scores + rng.gumbel(0, noise, len(rated.scores))).argmax())
                 moves = moves_to(rated.positions[pick], view)
                 regret = rated.chances[rated.best] - rated.chances[pick]
                 choice = Choice(rated.rows[pick].copy(), view.seat, regret)
@@ -113,7 +148,8 @@ def play(
     return games
 
 
-def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) -> Lessons:
+def examples_from(evaluator: Evaluator, rules: Rules, games: Sequence[SelfPlayGame]) -> Examples:
+    """Return the positions of `games` as training examples, with their λ-returns as targets."""
     rows, revealing = list[list[int]](), list[int]()
     reveals, seen, seen_at = [], [], []
     rewards: list[Array] = []
@@ -135,9 +171,8 @@ def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) 
         winners = each.game.outcome.winners
         rewards[-1] = np.isin(range(rules.players), winners) / len(winners)
         last.add(len(rows) - 1)
-    possible, gains = outcomes(rules, reveals), np.array(rewards)
-    odds = chances(evaluator.leads(rules, possible), stock_sizes(rules, possible))
-    gains[revealing] -= surprise(odds, reveals)
+    possible, gains = Alternatives(evaluator, rules, reveals), np.array(rewards)
+    gains[revealing] -= possible.surprise(chances(possible.leads, possible.sizes))
     table, links = np.concatenate([np.array(rows), np.array(seen)]), [*range(len(rows)), *seen_at]
     sizes = stock_sizes(rules, table)
     values = chances(evaluator.leads(rules, table[: len(rows)]), sizes[: len(rows)])
@@ -147,7 +182,7 @@ def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) 
     open_ended = 1.08 - (values * values).sum(axis=1, keepdims=True)
     parts = [inputs_of(rules, part) for part in np.array_split(table, len(table) // 1024 + 1)]
     in_order = np.concatenate([places for _, places in parts]).argsort(axis=1)
-    return Lessons(
+    return Examples(
         inputs=np.concatenate([np.ascontiguousarray(inputs.T) for inputs, _ in parts]),
         sizes=np.take_along_axis(sizes, in_order, axis=1),
         targets=np.take_along_axis(gains[links], in_order[links], axis=1),
@@ -155,16 +190,16 @@ def lessons_from(evaluator: Evaluator, rules: Rules, games: Sequence[Practice]) 
     )
 
 
-def pick_rules(style: str, number: int, dice: random.Random) -> Rules:
-    """Four rounds in five are of two seats and the preset's deck. The fifth is of anything."""
+def pick_rules(style: str, number: int, rng: random.Random) -> Rules:
+    """Return the rules of round `number`. Four in five have two seats and the preset's deck."""
     preset, ranges = TRAINED[style]
     if number < 8:
         return custom_rules(preset, preset, stock=10, max_turns=MOST_TURNS)
     if number % 5 < 4:
-        stock = dice.randint(*ranges["stock"]) if number % 5 == 2 else PRESETS[preset].stock
+        stock = rng.randint(*ranges["stock"]) if number % 5 == 2 else PRESETS[preset].stock
         return custom_rules(preset, preset, stock=stock, max_turns=MOST_TURNS)
     while True:
-        settings = {name: dice.randint(*limits) for name, limits in ranges.items()}
+        settings = {name: rng.randint(*limits) for name, limits in ranges.items()}
         players = (4, 6, 2, 3, 5, 4)[number // 5 % 6]
         try:
             return custom_rules(preset, preset, players=players, max_turns=MOST_TURNS, **settings)
@@ -172,33 +207,37 @@ def pick_rules(style: str, number: int, dice: random.Random) -> Rules:
             continue  # too few cards for so many seats
 
 
-def play_round(evaluator: Evaluator, rules: Rules, seed: Sequence[int]) -> Lessons:
+def play_round(evaluator: Evaluator, rules: Rules, seed: Sequence[int]) -> Examples:
+    """Play a round's games, and return their examples. `seed` ends with the round's number."""
     games = play(evaluator, rules, games_in(seed[1], rules), np.random.default_rng(seed))
-    return lessons_from(evaluator, rules, games)
+    return examples_from(evaluator, rules, games)
 
 
 def games_in(number: int, rules: Rules) -> int:
-    """The first rounds are short, because the least training does much for the play."""
+    """Return how many games a round has. Early rounds are short, as play improves quickly then."""
     return max(6, min(7200, 600 + 100 * number) // (rules.stock * rules.players**2))
 
 
 def train(style: str, done: int, rounds: int, seed: int, path: Path, pool: Executor) -> None:
-    tables = [pick_rules(style, n, random.Random(f"{seed} {n}")) for n in range(rounds)]
-    dealt = next(WatchedGame(tables[0], b"", ()).moments("", every=True))[1].row
-    features = len(inputs_of(tables[0], np.array([dealt]))[0])
+    """Run the rounds from `done` up to `rounds`, and save the weights to `path` now and then."""
+    variants = [pick_rules(style, n, random.Random(f"{seed} {n}")) for n in range(rounds)]
+    dealt = next(WatchedGame(variants[0], b"", ()).moments("", every=True))[1].row
+    features = len(inputs_of(variants[0], np.array([dealt]))[0])
     saved, trainer = Evaluator.load(path) if done else None, None
     # At first only the stocks' sizes count.
     evaluator = saved or Evaluator([np.zeros((features + 1, 1)), np.zeros((2, 2))])
-    memory, playing = list[Lessons](), deque[Future[Lessons]]()
+    memory, playing = list[Examples](), deque[Future[Examples]]()
     for number in range(done, rounds):
         for later in range(number + len(playing), min(number + AHEAD + 1, 2 * number + 2, rounds)):
-            playing.append(pool.submit(play_round, evaluator, tables[later], (seed, later)))
-        memory.append(lessons := playing.popleft().result())
+            playing.append(pool.submit(play_round, evaluator, variants[later], (seed, later)))
+        memory.append(examples := playing.popleft().result())
         del memory[: -min(MEMORY, 3 + number // 10)]  # the oldest games were played worst
-        trainer = trainer or Trainer(lessons.inputs, np.random.default_rng(seed), saved)
-        steps = math.ceil(REVISIONS * lessons.inputs.size / features / BATCH)
-        speed = RATE * (1 - number / rounds) / math.sqrt(1 + number / 50)
-        errors = [trainer.study(memory, speed, DECAY / (number + 200)) for _ in range(steps)]
+        trainer = trainer or Trainer(examples.inputs, np.random.default_rng(seed), saved)
+        steps = math.ceil(USES * examples.inputs.size / features / BATCH)
+        learning_rate = RATE * (1 - number / rounds) / math.sqrt(1 + number / 50)
+        errors = [
+            trainer.train_step(memory, learning_rate, DECAY / (number + 200)) for _ in range(steps)
+        ]
         evaluator = trainer.evaluator()
         if (rounds - 1 - number) % 50 == 0:
             click.echo(f"{style}: round {number + 1}, error {np.mean(errors):.3f}", err=True)

@@ -1,8 +1,8 @@
-"""Fits one of the champion's networks by self-play: python -m training.tune_champion --help
+"""Fit one of the champion's networks by self-play: python -m training.tune_champion --help
 
-The network learns the change in a seat's lead, in stock cards, by temporal differences. The luck
-of the cards drowns the difference between two decent plans, so each lesson is a pair: the chosen
-plan and another, both played on to the seat's next decision with the same hidden cards.
+The network learns the change in a seat's lead, in stock cards, by temporal differences. The luck of
+the cards drowns the difference between two decent plans, so each example is a pair: the chosen plan
+and another, both played on to the seat's next decision with the same hidden cards.
 
 The weights go to FOLDER/STYLE.npz after each round. A later run goes on from what is in FOLDER.
 """
@@ -32,7 +32,7 @@ def _seats(base: str, *counts: int) -> list[Rules]:
     return [custom_rules(base, base, players=count) for count in counts]
 
 
-TABLES = {
+VARIANTS = {
     "discard-one": _seats("classic", *[2] * 12, 3, 4)
     + _seats("short", 2, 2, 2, 4, 6)
     + [custom_rules("four-way", "classic", players=4, stock=15)],
@@ -40,16 +40,16 @@ TABLES = {
     "stacks": _seats("junior-1", 2, 2, 2, 3, 4) + _seats("junior-96", 2),
 }
 FEATURES, HIDDEN = 200, (64, 32)
-EFFORT = Effort(positions=80, finalists=4)  # less than in earnest, for more games a minute
-SPARRING = 0.4  # the share of games with a rival from OPPONENTS or from an earlier round
-CURIOSITY = 0.1  # the noise, in stock cards, on the scores that pick which other plan to try
+EFFORT = Effort(positions=80, finalists=4)  # less than in real play, for more games a minute
+MIXED_GAMES = 0.4  # the share of games with a rival from OPPONENTS or from an earlier round
+NOISE = 0.1  # the noise, in stock cards, on the scores that pick which other plan to try
 DISCOUNT = 0.98  # for each turn
 WIN_BONUS = 1.0  # in stock cards
 BATCH, LEARNING_RATE = 256, 0.001
 
 
 class Step(NamedTuple):
-    """From where a plan stops to where the same seat's next one does."""
+    """A transition from where a plan stops to where the same seat's next plan stops."""
 
     row: Array
     next_row: Array
@@ -57,7 +57,7 @@ class Step(NamedTuple):
     discount: float  # 0 if the game ended
 
 
-class Lessons(NamedTuple):
+class Examples(NamedTuple):
     """Pairs of steps. The axes are the pair, its two steps, and the features."""
 
     rows: Array
@@ -71,15 +71,16 @@ Decision: TypeAlias = tuple[Sequence[Move], Options | None]
 Memo: TypeAlias = MutableMapping[Hashable, Decision]
 
 
-class Practice:
-    """One game, in which the seats that `network` plays also try the plans that they reject."""
+class SelfPlayGame:
+    """A game in which the seats that `network` plays also try out the plans that they reject."""
 
     def __init__(
-        self, network: Network, players: Sequence[Network | Bot], dice: np.random.Generator
+        self, network: Network, players: Sequence[Network | Bot], rng: np.random.Generator
     ) -> None:
-        self._network, self._players, self._dice = network, players, dice
+        self._network, self._players, self._dice = network, players, rng
 
     def pairs(self, game: Game) -> Iterator[tuple[Step, Step, float]]:
+        """Play `game`, and yield the step of each chosen plan, that of another, and a weight."""
         memo: Memo = {}
         while game.outcome is None:
             moves, options = self._decide(game, memo)
@@ -90,20 +91,21 @@ class Practice:
             _make(moves, game)
 
     def _alternatives(self, options: Options) -> list[tuple[int, float]]:
-        """Another discard after the same plays, and a plan with other plays, with their weights.
+        """Pick another discard after the same plays, and a plan with other plays, with weights.
 
         If no plan comes near the best, the best is paired with itself, to teach its value alone.
         """
-        whims = options.scores + self._dice.gumbel(0, CURIOSITY, len(options.scores))
-        best, floor = options.positions[options.best], options.scores.max() - 2 * CURIOSITY
+        noisy_scores = options.scores + self._dice.gumbel(0, NOISE, len(options.scores))
+        best, floor = options.positions[options.best], options.scores.max() - 2 * NOISE
         found: dict[bool, tuple[int, float]] = {}
-        for number in np.argsort(-whims).tolist():
+        for number in np.argsort(-noisy_scores).tolist():
             other = options.positions[number]
-            if other is not best and whims[number] > floor:
+            if other is not best and noisy_scores[number] > floor:
                 found.setdefault(other.plays == best.plays, (number, _weight(best, other)))
         return [*found.values()] or [(options.best, 0)]
 
     def _follow(self, game: Game, options: Options, number: int, memo: Memo) -> Step:
+        """Make the plan `number` in a copy of `game`, and play on to the seat's next plan."""
         seat, row, position = game.seat, options.rows[number].copy(), options.positions[number]
         game = game.copy()
         _make(moves_to(position, _view(game)), game)
@@ -121,7 +123,7 @@ class Practice:
 
     def _decide(self, game: Game, memo: Memo) -> Decision:
         # The key leaves out the other seats' discards. A rival then answers two plans that differ
-        # only in their discard alike, which saves time and keeps its whims out of the comparison.
+        # only in their discard alike, which saves time and keeps noise out of the comparison.
         seat = game.seat
         cards = game.hands[seat], game.discards[seat], game.stocks, [*map(len, game.building)]
         if (key := (game.turns, repr(cards))) not in memo:
@@ -130,7 +132,8 @@ class Practice:
 
 
 def _weight(one: Position, other: Position) -> float:
-    """How much the difference of two plans counts: 2 over the variance that luck leaves in it."""
+    """Return how much a pair of plans counts: 2 over the variance that luck gives their difference.
+    """
     if one.stop != other.stop:
         return 0.5
     if one.stop != Stop.TURN_OVER:
@@ -163,42 +166,42 @@ def _lead(game: Game, seat: int) -> float:
     return (sum(stocks) - stocks[seat]) / (len(stocks) - 1) - stocks[seat]
 
 
-def play_round(tables: list[Rules], selves: list[Network], size: int, seed: int) -> Lessons:
-    """At least `size` pairs, from games of the last of `selves`."""
-    dice, noise = random.Random(seed), np.random.default_rng(seed)
+def play_round(variants: list[Rules], networks: list[Network], size: int, seed: int) -> Examples:
+    """Return at least `size` pairs, from games that the last of `networks` plays."""
+    rng, noise = random.Random(seed), np.random.default_rng(seed)
     pairs: list[tuple[Step, Step, float]] = []
     while len(pairs) < size:
-        rules = dice.choice(tables)
-        players: list[Network | Bot] = [selves[-1]] * rules.players
-        if dice.random() < SPARRING:
-            rivals: list[Network | Bot] = [*OPPONENTS.values(), dice.choice(selves)]
-            for seat in dice.sample(range(rules.players), dice.randrange(1, rules.players)):
-                players[seat] = dice.choice(rivals)
-        pairs += Practice(selves[-1], players, noise).pairs(Game(rules, dice.randbytes(16)))
+        rules = rng.choice(variants)
+        players: list[Network | Bot] = [networks[-1]] * rules.players
+        if rng.random() < MIXED_GAMES:
+            rivals: list[Network | Bot] = [*OPPONENTS.values(), rng.choice(networks)]
+            for seat in rng.sample(range(rules.players), rng.randrange(1, rules.players)):
+                players[seat] = rng.choice(rivals)
+        pairs += SelfPlayGame(networks[-1], players, noise).pairs(Game(rules, rng.randbytes(16)))
     fields = [[(pair[0][n], pair[1][n]) for pair in pairs] for n in range(len(Step._fields))]
     weights = [weight for _, _, weight in pairs]
-    return Lessons(*(np.array(field, np.float32) for field in [*fields, weights]))
+    return Examples(*(np.array(field, np.float32) for field in [*fields, weights]))
 
 
 class Trainer:
-    """Least squares by AdamW. `average` smooths the weights over the last few hundred steps."""
+    """A least-squares trainer that uses AdamW. `average` smooths the weights over recent steps."""
 
     def __init__(self, layers: Sequence[Array], decay: float) -> None:
         self._decay = decay
         self._layers = [layer.astype(np.float32) for layer in layers]
         self.average = [layer.copy() for layer in self._layers]
-        self._slopes = [np.zeros_like(layer) for layer in self._layers]
+        self._momentum = [np.zeros_like(layer) for layer in self._layers]
         self._squares = [np.zeros_like(layer) for layer in self._layers]
         self._steps = 0
 
-    def study(self, rounds: Sequence[Lessons], rate: float, dice: np.random.Generator) -> None:
-        """One pass over `rounds`."""
-        for lessons in rounds:
-            order = dice.permutation(len(lessons.rows))
+    def train(self, rounds: Sequence[Examples], rate: float, rng: np.random.Generator) -> None:
+        """Make one pass over the examples of `rounds`."""
+        for examples in rounds:
+            order = rng.permutation(len(examples.rows))
             for batch in np.array_split(order, max(1, len(order) // BATCH)):
-                self._step(Lessons(*(field[batch] for field in lessons)), rate)
+                self._step(Examples(*(field[batch] for field in examples)), rate)
 
-    def _step(self, batch: Lessons, rate: float) -> None:
+    def _step(self, batch: Examples, rate: float) -> None:
         self._steps += 1
         ahead = _signals(self.average, batch.next_rows)[-1].reshape(-1, 2)
         signals = _signals(self._layers, batch.rows)
@@ -211,16 +214,16 @@ class Trainer:
             gradient = np.vstack([signal.T @ error, error.sum(axis=0)]) + 1e-12
             if number:
                 error = (error @ layer[:-1].T) * (signal > 0)
-            self._slopes[number] += 0.1 * (gradient - self._slopes[number])
+            self._momentum[number] += 0.1 * (gradient - self._momentum[number])
             self._squares[number] += 0.01 * (gradient * gradient - self._squares[number])
             spread = np.sqrt(self._squares[number] / (1 - 0.99**self._steps)) + 1e-6
-            layer -= rate * (self._slopes[number] / spread + self._decay * layer)
+            layer -= rate * (self._momentum[number] / spread + self._decay * layer)
             layer[np.abs(layer) < 1e-6] = 0
             self.average[number] += 5 * rate * (layer - self.average[number])
 
 
 def _signals(layers: Sequence[Array], rows: Array) -> list[Array]:
-    """The input of each layer, and then the output."""
+    """Return the input of each layer, and then the output."""
     signals = [rows.reshape(-1, rows.shape[-1])]
     for layer in layers:
         signal = signals[-1] @ layer[:-1] + layer[-1]
@@ -228,13 +231,13 @@ def _signals(layers: Sequence[Array], rows: Array) -> list[Array]:
     return signals
 
 
-def untrained(dice: np.random.Generator) -> Network:
+def untrained(rng: np.random.Generator) -> Network:
     sizes = pairwise([FEATURES, *HIDDEN, 1])
-    return Network([dice.normal(0, 0.5 / np.sqrt(n), (n + 1, m)) for n, m in sizes])
+    return Network([rng.normal(0, 0.5 / np.sqrt(n), (n + 1, m)) for n, m in sizes])
 
 
 @click.command(help=__doc__)
-@click.argument("style", type=click.Choice([*TABLES]))
+@click.argument("style", type=click.Choice([*VARIANTS]))
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--rounds", type=click.IntRange(1), default=100, show_default=True)
 @click.option(
@@ -247,24 +250,24 @@ def untrained(dice: np.random.Generator) -> Network:
 @click.option("--decay", default=1.0, show_default=True, help="Less suits more pairs.")
 def main(style: str, folder: Path, rounds: int, pairs: int, decay: float) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    weights, dice = folder / f"{style}.npz", np.random.default_rng(0)
-    selves = [Network.load(weights) if weights.exists() else untrained(dice)]
-    memory = [Lessons(**np.load(path)) for path in sorted(folder.glob(f"{style}.*.npz"))]
-    trainer = Trainer(selves[0].layers, decay)
+    weights, rng = folder / f"{style}.npz", np.random.default_rng(0)
+    networks = [Network.load(weights) if weights.exists() else untrained(rng)]
+    memory = [Examples(**np.load(path)) for path in sorted(folder.glob(f"{style}.*.npz"))]
+    trainer = Trainer(networks[0].layers, decay)
 
-    def revise(count: int, rate: float) -> None:
+    def train_and_save(count: int, rate: float) -> None:
         # The oldest games were played worst, so they drop out.
-        picks = dice.integers(len(memory) // 8, len(memory), count)
-        trainer.study([memory[pick] for pick in picks], rate, dice)
-        selves.append(Network(trainer.average))
-        selves[-1].save(weights)
+        picks = rng.integers(len(memory) // 8, len(memory), count)
+        trainer.train([memory[pick] for pick in picks], rate, rng)
+        networks.append(Network(trainer.average))
+        networks[-1].save(weights)
 
     for number in range(len(memory), len(memory) + rounds):
-        memory.append(play_round(TABLES[style], selves, pairs, seed=number))
+        memory.append(play_round(VARIANTS[style], networks, pairs, seed=number))
         np.savez(folder / f"{style}.{number:04}.npz", **memory[-1]._asdict())
-        revise(20, LEARNING_RATE)
+        train_and_save(20, LEARNING_RATE)
         click.echo(f"round {number + 1} done after {time.process_time():.0f} s of CPU", err=True)
-    revise(6 * len(memory), LEARNING_RATE / 5)  # small steps, to settle
+    train_and_save(6 * len(memory), LEARNING_RATE / 5)  # small steps, to settle
 
 
 if __name__ == "__main__":

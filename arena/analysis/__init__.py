@@ -1,3 +1,5 @@
-"""Each seat's chance to win, and from it a game's luck and a seat's mistakes. Pure."""
+"""The analysis of played games: each seat's luck, and its mistakes. It does no I/O."""
 
-VERSION = 3  # goes up with any change to a released figure: weights, features or the sum of luck
+# The evaluator's number, which stores and published folders record beside their luck. Raise it
+# with any change to a released figure, whether from the weights, the features or `luck.py`.
+VERSION = 3

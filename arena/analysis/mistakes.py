@@ -1,4 +1,9 @@
-"""A seat's mistakes, and the best line, both judged only by what the seat could see."""
+"""Finds a seat's mistakes in a played game, judged only by what the seat could see.
+
+A seat's moves are cut into *lines*, each of which runs from one new card to the next. A line is a
+mistake if the engine's `Judge` finds one with a clearly higher chance to win. Its *kind* is the
+advice that explains the difference.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,8 +18,8 @@ from arena.rules.notation import FORFEIT, from_token
 from arena.sdk.bot import View
 from arena.sdk.turn import Stop, Turn
 
-_LEAST_COST = 0.003  # the evaluator cannot tell closer lines apart
-_NEAR = 4  # the `danger` when the next seat is at most two cards short of its stock card
+_LEAST_COST = 0.003  # in shares of a game. The evaluator cannot rank lines that are closer
+_NEAR = 4  # the `_danger` when the next seat is at most two cards short of its stock card
 
 
 class Kind(NamedTuple):
@@ -84,6 +89,8 @@ KINDS: Mapping[str, Kind] = {
 
 
 class Mistake(NamedTuple):
+    """A line that lowered the seat's chance to win, and the line that would have been better."""
+
     step: int  # how many moves had been made, as in the seat's request
     kind: str  # a key of KINDS
     cost: float  # the chance to win that it gave away, in shares of a game
@@ -91,6 +98,8 @@ class Mistake(NamedTuple):
 
 
 class _Played(NamedTuple):
+    """A line that the seat really played."""
+
     view: View  # where the line starts
     end: Turn
 
@@ -98,7 +107,7 @@ class _Played(NamedTuple):
 def mistakes_of(
     seat: int, rules: Rules, key: bytes, moves: str, absent: Collection[int] = ()
 ) -> list[Mistake]:
-    """In the order of play. Empty in a variant that the evaluator doubts.
+    """Return the seat's mistakes in the order of play, or none if the variant is unsupported.
 
     `moves` is the game in the rules' notation, and `absent` the seats that were out from the start.
     """
@@ -109,7 +118,7 @@ def mistakes_of(
 
 
 def _lines_played(seat: int, game: Game, moves: str) -> Iterator[_Played]:
-    """A line that a forfeit cut short is left out."""
+    """Replay `moves`, and yield each line of `seat`, except one that a forfeit cut short."""
     line = None
     for token in moves.split():
         if token == FORFEIT:
@@ -133,6 +142,7 @@ def _plays(moves: Sequence[Move]) -> list[Play]:
 
 
 def turn_after(view: View, moves: Sequence[Move]) -> Turn:
+    """Return the turn after making `moves` from `view`."""
     turn = Turn(view)
     for move in moves:
         turn = turn.after(move)
@@ -140,11 +150,12 @@ def turn_after(view: View, moves: Sequence[Move]) -> Turn:
 
 
 def position_of(turn: Turn) -> Position:
+    """Return `turn` as a position of the engine's search."""
     return Position(turn.hand, turn.discards, tuple(sorted(turn.needs)), turn.stop)
 
 
 def _with_other_discards(line: _Played) -> list[Position]:
-    """Where the line ended, and then where its plays could have led with other discards."""
+    """Return where the line ended, and then where its plays could have led with other discards."""
     view, end = line
     if not isinstance(end.moves[-1], Discard):
         return [position_of(end)]
@@ -153,18 +164,21 @@ def _with_other_discards(line: _Played) -> list[Position]:
 
 
 def _mistakes_in(line: _Played) -> Iterator[Mistake]:
-    """The plays are judged as if the best discard had followed, and the discard on its own."""
+    """Yield a line's mistakes: at most one in its plays, and one in its discard.
+
+    The plays are judged as if the best discard had followed, so that no fault counts twice.
+    """
     view, played, judge = line.view, line.end.moves, Judge(line.view)
     own, others = judge.compare(_with_other_discards(line)), judge.contenders()
     kept = max(own, key=lambda each: each.chance)
-    # Looking ahead takes most of the time, so only plays that are under suspicion get it.
+    # Looking ahead takes most of the time, so it is only done for plays that seem worse.
     if others and others[0].chance - kept.chance >= _LEAST_COST:
         odds = [*map(judge.look_ahead, others)]
         if (cost := max(odds) - judge.look_ahead(kept)) >= _LEAST_COST:
             better = moves_to(others[odds.index(max(odds))].position, view)
             kind = _kind_of_play(view, line.end, turn_after(view, better))
-            alike = next(n for n, move in enumerate(played) if better[n : n + 1] != [move])
-            yield Mistake(view.step + alike, kind, round(cost, 4), tuple(better[alike:]))
+            in_common = next(n for n, move in enumerate(played) if better[n : n + 1] != [move])
+            yield Mistake(view.step + in_common, kind, round(cost, 4), tuple(better[in_common:]))
     if (cost := kept.chance - own[0].chance) >= _LEAST_COST:
         plays = _plays(played)
         discards = [Discard(*each) for each in kept.position.discards]
@@ -198,7 +212,10 @@ def _kind_of_play(view: View, played: Turn, better: Turn) -> str:
 
 
 def _danger(needs: Sequence[int], view: View) -> int:
-    """How close building piles that take `needs` bring the next seat to its stock card."""
+    """Return how close building piles that take `needs` bring the next seat to its stock card.
+
+    The planner sample bot has the same measure. This copy keeps reviews independent of it.
+    """
     others = view.players[view.seat + 1 :] + view.players[: view.seat]
     rival = next((player for player in others if not player.out), None)
     if rival is None or rival.stock_top == WILD:

@@ -17,8 +17,9 @@ from arena.sdk.turn import Stop
 
 WEIGHTS = Path(__file__).parent / "weights" / "champion"
 _MOST_ENDINGS = 1500
-# A play that is put off until a new card is known can still be made, or be thought better of.
-_COST_OF_HASTE = 0.01
+# A plan that reaches the stock card pays this for each play, in stock cards. A play that waits
+# until the next stock card is known can still be made then, and may turn out to be unwanted.
+_COST_OF_A_PLAY = 0.01
 # Inputs and weights are whole multiples of these fractions. Every sum is then exact in 64 bits,
 # so the order in which a machine adds them up cannot change a move.
 _INPUT_STEPS, _WEIGHT_STEPS = 256, 4096
@@ -27,7 +28,9 @@ _ROWS_AT_ONCE = 16
 
 
 class Network:
-    """Layers with a ReLU between them. Each is a matrix whose last row is the bias."""
+    """The champion's network. Each layer is a matrix whose last row is the bias, with ReLUs
+    between.
+    """
 
     def __init__(self, layers: Sequence[Array]) -> None:
         self.layers = [
@@ -35,7 +38,9 @@ class Network:
         ]
 
     def __call__(self, rows: Array) -> Array:
-        """The value of each row: how many stock cards I will gain on my rivals from there on."""
+        """Return each row's value: how many stock cards the seat will gain on its rivals from
+        there.
+        """
         count, width = rows.shape
         signal = np.zeros((count + -count % _ROWS_AT_ONCE, width))
         signal[:count] = np.rint(rows * _INPUT_STEPS) / _INPUT_STEPS
@@ -68,7 +73,7 @@ class Effort(NamedTuple):
 
 
 class Options(NamedTuple):
-    """Where plans can stop, with the features and the score of each."""
+    """The positions at which plans can stop, with the features and the score of each."""
 
     positions: list[Position]
     rows: Array
@@ -80,7 +85,10 @@ class Options(NamedTuple):
 
 
 def rate_options(view: View, network: Network, effort: Effort) -> Options | None:
-    """None if the rules demand a longer run of plays than the search could follow."""
+    """Search for plans and score them.
+
+    Return None if the rules force a longer run of plays than the search could follow.
+    """
     candidates, resting = explore(view, effort.positions)
     if view.players[view.seat].stock_size == 1:
         wins = [each for each in candidates if each.stop == Stop.STOCK_PLAYED]
@@ -100,13 +108,14 @@ def rate_options(view: View, network: Network, effort: Effort) -> Options | None
 
 
 def rate_positions(view: View, network: Network, positions: list[Position]) -> Options:
+    """Score `positions`, each of which must be the end of a plan."""
     rows = describe(view, positions)
     return Options(positions, rows, network(rows) + _gains(positions))
 
 
 def _gains(positions: Sequence[Position]) -> list[float]:
-    """What each plan earns at once, in stock cards."""
+    """Return what each plan earns at once, in stock cards."""
     return [
-        1 - _COST_OF_HASTE * len(each.plays) if each.stop == Stop.STOCK_PLAYED else 0
+        1 - _COST_OF_A_PLAY * len(each.plays) if each.stop == Stop.STOCK_PLAYED else 0
         for each in positions
     ]

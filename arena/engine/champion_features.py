@@ -24,12 +24,12 @@ from arena.sdk.turn import Stop
 HORIZON = 12  # the length of a run
 _DEPTH = 7  # how far down a discard pile is read
 _NO_CARD = -1
-_BURIED = np.array([0, 1, 0.5, 0.25, 0.125, 0.125, 0.125], np.float32)  # a card's use, by depth
+_BURIED = np.array([0, 1, 0.5, 0.25, 0.125, 0.125, 0.125], np.float32)  # a card's weight, by depth
 _AROUND = np.arange(-8, 4)  # the ranks around a stock card that get columns of their own
 _LEVELS = np.arange(6)
 _STOPS = {stop: number for number, stop in enumerate(Stop)}
 
-# Tables with a row for every possible run.
+# For every possible run: its bits, their count, and its length if 0, 1 or 2 cards are filled in.
 BITS = (np.arange(1 << HORIZON)[:, None] >> np.arange(HORIZON)) & 1
 BIT_COUNT = BITS.sum(axis=1).astype(np.int8)
 _HOLES = (1 - BITS).cumsum(axis=1)
@@ -37,7 +37,7 @@ RUN_LENGTHS = np.stack([(holes >= _HOLES).sum(axis=1) for holes in range(3)]).as
 
 
 class Circle:
-    """Tables for the numbers 1 to `top`. Their two axes are a starting rank and a later one."""
+    """Lookup tables for the numbers 1 to `top`. Most go by a starting rank and a later one."""
 
     def __init__(self, top: int) -> None:
         ranks = np.arange(top)
@@ -46,7 +46,7 @@ class Circle:
         within = np.minimum(self.steps, HORIZON)
         self.bit = (1 << within) % (1 << HORIZON)
         self.path = (1 << within) - 1  # the run that leads up to the later rank
-        # With a row for each card, wild first, and a last one that _NO_CARD picks.
+        # These have a row for each card, with the wild first, and a last row for _NO_CARD.
         self.one_hot = np.eye(top + 2, top + 1, dtype=np.float32)
         self.steps_to_card = np.pad(self.steps.T, ((1, 1), (0, 0)), constant_values=-1)
         self.bit_of_card = np.pad(self.bit.T, ((1, 1), (0, 0)))
@@ -57,14 +57,17 @@ circle_of = lru_cache(maxsize=16)(Circle)
 
 
 def _drop_kinds(steps: Array) -> Array:
-    """For a card and the one beneath it, one-hot: equal, 1, 2 or 3 down, 1 or 2 up, or far."""
+    """Return a one-hot table of how a card relates to the one beneath it.
+
+    The kinds are: equal, 1, 2 or 3 lower, 1 or 2 higher, and anything else.
+    """
     kinds = np.stack([steps == drop % len(steps) for drop in (0, 1, 2, 3, -1, -2)], axis=2)
     kinds = np.dstack([kinds, ~kinds.any(axis=2)])
     return np.pad(kinds, ((1, 1), (1, 1), (0, 0))).astype(np.float32)
 
 
 class Piles(NamedTuple):
-    """Sets of discard piles, with a row for each set."""
+    """What sets of discard piles are good for. Each array has a row for each seat's set."""
 
     runs: Array  # by starting rank
     showing: Array  # by card: how many are on top
@@ -73,6 +76,7 @@ class Piles(NamedTuple):
 
 
 def read_piles(sets: Sequence[Sequence[Cards]], circle: Circle) -> Piles:
+    """Describe each of `sets`, which is one seat's discard piles. Equal piles are read once."""
     numbers: dict[Cards, int] = {}
     members = np.array([numbers.setdefault(pile, len(numbers)) for each in sets for pile in each])
     members = members.reshape(len(sets), -1).T
@@ -107,7 +111,7 @@ def read_piles(sets: Sequence[Sequence[Cards]], circle: Circle) -> Piles:
 
 
 def read_hands(hands: Sequence[Cards], circle: Circle) -> tuple[Array, Array]:
-    """For each hand, how many it has of each card, and its run from each starting rank."""
+    """Return each hand's count of every card, and its run from every starting rank."""
     numbers: dict[Cards, int] = {}
     rows = np.array([numbers.setdefault(hand, len(numbers)) for hand in hands])
     width = circle.top + 1
@@ -118,7 +122,7 @@ def read_hands(hands: Sequence[Cards], circle: Circle) -> tuple[Array, Array]:
 
 
 def describe(view: View, positions: Sequence[Position]) -> Array:
-    """One row for each of `positions`, all of which have a `stop`."""
+    """Return a row of features for each of `positions`, which must all have a `stop`."""
     table = _Table(view, positions)
     blocks = [*table.my_cards(), *table.my_stock(), *table.threats(), *table.race()]
     columns = [block[:, None] if block.ndim == 1 else block for block in blocks]
@@ -126,7 +130,11 @@ def describe(view: View, positions: Sequence[Position]) -> Array:
 
 
 class _Table:
-    """The positions as arrays. An array's first axis is the position, unless it is marked."""
+    """Some positions as arrays, with a method for each group of features.
+
+    An array's first axis is the position, unless a comment says otherwise. "My" means the seat to
+    play.
+    """
 
     def __init__(self, view: View, positions: Sequence[Position]) -> None:
         self.view, self.me, self.rivals = view, view.players[view.seat], rivals_of(view)
@@ -134,7 +142,7 @@ class _Table:
         self.rows = np.arange(len(positions))
         self.stop = np.array([_STOPS[each.stop or Stop.TURN_OVER] for each in positions])
         self.scored = self.stop == _STOPS[Stop.STOCK_PLAYED]
-        self.needs = np.array([each.needs for each in positions]).T - 1  # building pile first
+        self.needs = np.array([each.needs for each in positions]).T - 1  # by building pile first
         self.needed = circle.one_hot[self.needs + 1].sum(axis=0)[:, 1:]
         self.hand, hand_runs = read_hands([each.hand for each in positions], circle)
 
@@ -146,7 +154,7 @@ class _Table:
         self.wilds = self.hand[:, WILD] + self.piles.showing[:, WILD]
         self.held = self.hand.sum(axis=1)
         self.runs = hand_runs | self.piles.runs  # by starting rank
-        # Building pile first: what it lacks on the way to each rank.
+        # By building pile, position and rank: the cards that I lack on the way to that rank.
         self.missing = ~self.runs[self.rows, self.needs][:, :, None] & circle.path[self.needs]
         self.pile_gaps = BIT_COUNT.take(self.missing)
         self.gaps = self.pile_gaps.min(axis=0)
@@ -158,7 +166,7 @@ class _Table:
         self.plenty = self.odds[1:] * circle.top - 1 + self.odds[WILD]  # by rank; 0 is average
 
     def my_cards(self) -> list[Array]:
-        """What my cards are worth, whatever my stock card is."""
+        """Return features for what my cards are worth, whatever my stock card is."""
         numbers, showing = self.hand[:, 1:], self.piles.showing[:, 1:]
         held = numbers > 0
         spare = self.gaps - self.wilds[:, None]
@@ -186,7 +194,7 @@ class _Table:
         ]
 
     def my_stock(self) -> list[Array]:
-        """How near my stock card is. All zero once it is played, as the next one is unknown."""
+        """Return features for how near my stock card is. They are 0 once it has been played."""
         stock, top = self.me.stock_top - 1, self.circle.top
         around = (stock + _AROUND) % top
         gaps = self.pile_gaps[:, :, stock]
@@ -220,12 +228,12 @@ class _Table:
         return [np.concatenate(blocks, axis=1, dtype=np.float32) * known[:, None]]
 
     def threats(self) -> list[Array]:
-        """How near the building piles bring the rivals to their stock cards."""
+        """Return features for how near the building piles bring the rivals to their stock cards."""
         circle, piles = self.circle, self.rival_piles
         stocks = np.array([rival.stock_top - 1 for rival in self.rivals])
-        missing = ~piles.runs & circle.path[:, stocks].T  # rival first, then the starting rank
+        missing = ~piles.runs & circle.path[:, stocks].T  # by rival and starting rank
         short = (BIT_COUNT.take(missing) - piles.showing[:, :1]) * (stocks[:, None] >= 0)
-        nearest = short[:, self.needs].min(axis=1)  # rival first
+        nearest = short[:, self.needs].min(axis=1)  # by rival first
         before = short[0, [len(pile) for pile in self.view.building]].min()
 
         # The chance that the next seat holds each card that it lacks, or a wild in its place.
@@ -251,7 +259,7 @@ class _Table:
         ]
 
     def race(self) -> list[Array]:
-        """The score, and what no move of mine can change."""
+        """Return features for the sizes of the stocks, and for what no move of mine can change."""
         view, rival, piles = self.view, self.rivals[0], self.rival_piles
         mine = self.me.stock_size - self.scored
         theirs = min(each.stock_size for each in self.rivals)

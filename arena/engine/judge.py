@@ -1,11 +1,15 @@
-"""Values a seat's lines with growing care: at first sight, with the hidden cards guessed, and then
-with the line that comes next played out in each guess.
-"""
+"""The strongest search: it finds the best way to play, using only what the seat can see.
 
-# MERGED:
-# Rates the lines from a view at first sight, with the hidden cards left hidden.
-#
-# A *line* runs from one new card to the next: it ends with a stock card, an empty hand or the turn.
+A *line* is the moves from one new card to the next, so it ends with a stock play, an emptied hand
+or the end of the turn. `Judge` estimates a line's chance to win in three passes, each of which
+costs more than the one before and is spent on fewer lines:
+
+1. The *first pass* evaluates where each line ends, with the hidden cards left unknown.
+2. The *guesses* fill in the hidden hands and the next cards in many ways, and average the results.
+3. The *look ahead* also plays the next line in some of those guesses.
+
+A *row* is a position as `layout.py` encodes it, and a *lead* is an advantage in stock cards.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +21,6 @@ import numpy as np
 from arena.engine import layout
 from arena.engine.champion import NETWORKS, Effort, Options, rate_options, rate_positions
 from arena.engine.evaluator import (
-    Evaluator,
     card_weight,
     chances,
     stock_sizes,
@@ -38,25 +41,35 @@ from arena.rules.cards import shuffled
 from arena.sdk.bot import View
 from arena.sdk.turn import Stop
 
+EFFORT = Effort(positions=400, finalists=16)
+MARGIN = 0.4  # in stock cards: a line that is further behind after the first pass is dropped
+CONTENDERS = 4  # how many different sets of plays are compared
+ENDINGS, ENDINGS_MARGIN = 6, 0.2  # how many discards are kept for each, and how far behind its best
+GUESSES, PLAYED_OUT = 128, 32  # how many guesses there are, and how many the look ahead uses
+NEXT_POSITIONS = 60  # where the search of the next line stops branching
+# A line's chance is a blend. The evaluator and the champion's network were trained separately, so
+# their errors differ and partly cancel.
+CHAMPION_WEIGHT = 0.15
+FIRST_PASS_WEIGHT = 0.2  # unlike the guesses, it reflects what rivals tend to keep in hand
+LOOK_AHEAD_WEIGHT = 0.75  # less than 1, because so few guesses leave some noise
+
 _STOPS = {Stop.STOCK_PLAYED: 0, Stop.CARDS_DRAWN: 1, Stop.TURN_OVER: 2, None: 3}
 _SUPPLY = Unseen._fields.index("supply") - len(Unseen._fields)
 
 
-class Rated(NamedTuple):
-    """Where lines stop. The arrays go by line, and their seats start with the view's own."""
-
-    positions: Sequence[Position]
-    rows: Array
-    scores: Array  # log-odds, which unlike chances tell lines apart in a decided game
-    chances: Array
-
-    @property
-    def best(self) -> int:
-        return int(self.scores.argmax())
+def best_line(view: View) -> tuple[Move, ...]:
+    """Return the best moves up to the next new card, or none if the variant is unsupported."""
+    if unsupported_reason(view.rules):
+        return ()
+    judge = Judge(view)
+    if not (lines := judge.contenders()):
+        return (view.legal_moves[0],)
+    best = max(lines, key=judge.look_ahead) if len(lines) > 1 else lines[0]
+    return tuple(moves_to(best.position, view))
 
 
 class Outlook:
-    """What one seat can see. Nothing else goes into its row."""
+    """What one seat can see, encoded as a row in which that seat comes first."""
 
     def __init__(self, view: View) -> None:
         self.view, self.rivals = view, rivals_of(view)
@@ -74,7 +87,7 @@ class Outlook:
 
 
 def rows_after(rules: Rules, rows: Array, lines: Sequence[Sequence[Position]]) -> Array:
-    """Each of `rows` once for each of its `lines`, which the seat to play has then played."""
+    """Return the row after each line. `lines[n]` has the lines of the seat to play in `rows[n]`."""
     rows = rows.repeat([*map(len, lines)], axis=0)
     flat: list[int] = []
     for own in lines:
@@ -95,66 +108,40 @@ def rows_after(rules: Rules, rows: Array, lines: Sequence[Sequence[Position]]) -
 
 
 def own_lead(leads: Array, sizes: Array) -> Array:
-    """By row: the first seat's lead over its rivals, each counted by how likely it is to win."""
+    """Return each row's lead of the first seat over its rivals, weighted by their chances."""
     rivals = chances(leads[:, 1:], sizes)
     lead: Array = leads[:, 0] - (rivals * leads[:, 1:]).cumsum(axis=1)[:, -1]
     return lead
 
 
-def rate(
-    evaluator: Evaluator, outlooks: Sequence[Outlook], lines: Sequence[Sequence[Position]]
-) -> list[Rated]:
-    """Rates each outlook's `lines`, all at once. The outlooks have the same rules and seats."""
-    rules, starts = outlooks[0].view.rules, np.array([outlook.row for outlook in outlooks])
-    if not any(lines):
-        return [Rated([], starts[:0], np.zeros(0), np.zeros(0))] * len(outlooks)
-    rows = rows_after(rules, starts, lines)
-    leads, sizes = evaluator.leads(rules, rows), stock_sizes(rules, rows)
-    scores, odds = own_lead(leads, sizes) * card_weight(sizes)[:, 0], chances(leads, sizes)
-    ends = np.cumsum([*map(len, lines)]).tolist()
-    return [
-        Rated(positions, rows[part], scores[part], odds[part])
-        for positions, part in zip(lines, map(slice, [0, *ends], ends), strict=True)
-    ]
-
-
-EFFORT = Effort(positions=400, finalists=16)
-MARGIN = 0.4  # stock cards: a line that is further behind at first sight gets no second look
-CONTENDERS = 4  # how many ways to play are compared
-ENDINGS, ENDINGS_MARGIN = 6, 0.2  # how many endings of each way, and how far behind its best
-GUESSES, PLAYED_OUT = 128, 32  # at the hidden cards, and in how many of them play goes on
-NEXT_POSITIONS = 60  # where the search of the next line stops branching
-# The evaluator and the champion learned apart, so their errors differ, and partly cancel.
-CHAMPIONS_SAY = 0.15
-FIRST_SIGHTS_SAY = 0.2  # it knows what a rival tends to keep in hand, which the guesses do not
-LOOK_AHEADS_SAY = 0.75  # so few guesses leave some noise in it
-
-
 class Line(NamedTuple):
-    position: Position
-    chance: float
+    """A line that has been valued with guesses at the hidden cards."""
+
+    position: Position  # where it ends
+    chance: float  # to win
     guesses: Array  # its row with the hidden cards filled in, for each guess that is played out
     guessed: float  # the mean chance in those
 
 
-class _Sighted(NamedTuple):
-    """The arrays go by line."""
+class _FirstPass(NamedTuple):
+    """The result of the first pass. The arrays are indexed by line."""
 
     options: Options
     rows: Array
     leads: Array
-    champions: Array  # the leads, with the seat's own as the champion has it
+    champions: Array  # the leads again, with the seat's own as the champion's network sees it
     order: list[int]  # the best first
-    behind: Array  # in stock cards
+    behind: Array  # how far each line is behind the best, in stock cards
 
     def best_of(self, order: Sequence[int]) -> list[int]:
+        """Return the first few lines of `order` that are close to its first."""
         return [
             n for n in order[:ENDINGS] if self.behind[n] - self.behind[order[0]] < ENDINGS_MARGIN
         ]
 
 
 class Judge:
-    """It knows `view` and nothing else."""
+    """A judge of the lines from one view. It knows nothing of the game beyond that view."""
 
     def __init__(self, view: View) -> None:
         self._view, self._rules, self._outlook = view, view.rules, Outlook(view)
@@ -163,36 +150,43 @@ class Judge:
         unseen = self._outlook.unseen
         deck = np.repeat(range(len(unseen)), unseen) if any(unseen) else view.rules.deck()
         # Every line gets the same guesses, so that their luck cancels when lines are compared.
-        places = _spread(view.rules.players * view.rules.hand + 1) * len(deck) // (2 * GUESSES)
+        places = (
+            _guess_places(view.rules.players * view.rules.hand + 1) * len(deck) // (2 * GUESSES)
+        )
         self._next_tops, *cards = np.take(deck, places)
         self._next_cards = np.reshape(cards, (view.rules.players, view.rules.hand, GUESSES))
 
     def contenders(self) -> list[Line]:
-        """The best ways to play, each with its best ending, and the best first.
+        """Return the best few sets of plays, each with its best discard, and the best first.
 
-        Empty if the rules demand more plays than the search could follow.
+        The list is empty if the rules force more plays than the search could follow.
         """
         if not (options := rate_options(self._view, self._network, EFFORT)):
             return []
-        sighted, ways = self._at_first_sight(options), defaultdict[object, list[int]](list)
-        for number in sighted.order:
-            if sighted.behind[number] < MARGIN:
-                ways[_way(options.positions[number])].append(number)
-        few = [number for way in [*ways.values()][:CONTENDERS] for number in sighted.best_of(way)]
+        first_pass, ways = self._first_pass(options), defaultdict[object, list[int]](list)
+        for number in first_pass.order:
+            if first_pass.behind[number] < MARGIN:
+                ways[_plays_of(options.positions[number])].append(number)
+        few = [
+            number for way in [*ways.values()][:CONTENDERS] for number in first_pass.best_of(way)
+        ]
         best: dict[object, Line] = {}
-        for line in sorted(self._closely(sighted, few), key=lambda line: -line.chance):
-            best.setdefault(_way(line.position), line)
+        for line in sorted(self._with_guesses(first_pass, few), key=lambda line: -line.chance):
+            best.setdefault(_plays_of(line.position), line)
         return [*best.values()]
 
     def compare(self, positions: list[Position]) -> list[Line]:
-        """The first of `positions`, and then the best few of the others."""
-        sighted = self._at_first_sight(rate_positions(self._view, self._network, positions))
-        return self._closely(sighted, [0, *sighted.best_of([n for n in sighted.order if n])])
+        """Value the first of `positions`, and the best few of the others, in that order."""
+        first_pass = self._first_pass(rate_positions(self._view, self._network, positions))
+        return self._with_guesses(
+            first_pass, [0, *first_pass.best_of([n for n in first_pass.order if n])]
+        )
 
     def look_ahead(self, line: Line) -> float:
-        """The chance to win, once whoever is to play has made their best line in each guess.
+        """Return the line's chance to win, corrected by playing the best next line in each guess.
 
-        The evaluator errs most about what a seat can do at once, and a search knows just that.
+        The evaluator is most often wrong about what a seat can do at once, which a search finds
+        out.
         """
         rules = self._rules
         if not rules.hand or not stock_sizes(rules, line.guesses).all():
@@ -204,10 +198,13 @@ class Judge:
         parts = np.split(np.arange(len(rows)), np.cumsum([*map(len, lines)])[:-1])
         best = [part[scores[part].argmax()] for part in parts]
         later = float(_mean(_chance(leads[best], sizes[best])))
-        return line.chance + LOOK_AHEADS_SAY * (later - line.guessed)
+        return line.chance + LOOK_AHEAD_WEIGHT * (later - line.guessed)
 
     def _next_lines(self, line: Line) -> list[list[Position]]:
-        """By guess. A plain discard stands for all, since trying each made play no stronger."""
+        """Return the lines that could follow `line`, for each guess.
+
+        Each ends with one plain discard, because trying every discard made play no stronger.
+        """
         rules, (kept, piles, needs, *_) = self._rules, line.position
         if mover := line.guesses[0, layout.MOVER]:
             kept, piles = (), tuple(map(tuple, self._outlook.rivals[0].discards))
@@ -227,35 +224,40 @@ class Judge:
         hands = [tuple(sorted([*kept, *cards])) for cards in drawn.T.tolist()]
         return [*map(lines_from, hands, seat[:, layout.STOCK_TOP].tolist())]
 
-    def _at_first_sight(self, options: Options) -> _Sighted:
+    def _first_pass(self, options: Options) -> _FirstPass:
         rules, own = self._rules, self._view.players[self._view.seat]
         rows = rows_after(rules, np.array([self._outlook.row]), [options.positions])
         leads, sizes = self._evaluator.leads(rules, rows), stock_sizes(rules, rows)
         # The champion says what a line adds to the lead that the stocks show now.
         now = min(rival.stock_size for rival in self._outlook.rivals) - own.stock_size
         lead, champions = own_lead(leads, sizes), leads.copy()
-        champions[:, 0] += (dissent := now + options.scores - lead) * (sizes[:, 0] > 0)
-        lead += CHAMPIONS_SAY * dissent
+        champions[:, 0] += (difference := now + options.scores - lead) * (sizes[:, 0] > 0)
+        lead += CHAMPION_WEIGHT * difference
         order = np.argsort(-lead * card_weight(sizes)[:, 0], kind="stable").tolist()
-        return _Sighted(options, rows, leads, champions, order, lead[order[0]] - lead)
+        return _FirstPass(options, rows, leads, champions, order, lead[order[0]] - lead)
 
-    def _closely(self, sighted: _Sighted, few: Sequence[int]) -> list[Line]:
-        """Means are of chances, as the lead in a guess that is sure to win would swamp the rest."""
-        rules, rows = self._rules, sighted.rows[few]
+    def _with_guesses(self, first_pass: _FirstPass, few: Sequence[int]) -> list[Line]:
+        """Value the lines numbered `few` by guessing the hidden cards.
+
+        It averages chances and not leads, since the lead in a guess that wins would swamp the rest.
+        """
+        rules, rows = self._rules, first_pass.rows[few]
         guesses, sizes = self._guesses(rows), stock_sizes(rules, rows)
-        first = _chance(sighted.leads[few], sizes)
+        first = _chance(first_pass.leads[few], sizes)
         each = first[:, None]
         if rules.hand:
             leads = self._evaluator.leads(rules, guesses.reshape(-1, rows.shape[1]))
             each = _chance(leads.reshape(len(rows), GUESSES, -1), sizes[:, None])
-        odds = CHAMPIONS_SAY * _chance(sighted.champions[few], sizes) + FIRST_SIGHTS_SAY * first
-        odds += (1 - CHAMPIONS_SAY - FIRST_SIGHTS_SAY) * _mean(each)
-        positions = [sighted.options.positions[number] for number in few]
+        odds = (
+            CHAMPION_WEIGHT * _chance(first_pass.champions[few], sizes) + FIRST_PASS_WEIGHT * first
+        )
+        odds += (1 - CHAMPION_WEIGHT - FIRST_PASS_WEIGHT) * _mean(each)
+        positions = [first_pass.options.positions[number] for number in few]
         guessed = _mean(each[:, :PLAYED_OUT]).tolist()
         return [*map(Line, positions, odds.tolist(), guesses[:, :PLAYED_OUT], guessed)]
 
     def _guesses(self, rows: Array) -> Array:
-        """By row and guess: the row with the hidden hands and the next cards filled in."""
+        """Return `rows` with the hidden hands and the next cards filled in, by row and guess."""
         filled = rows[:, None].repeat(GUESSES, axis=1)
         tops = filled[:, :, layout.seat_start(self._rules, 0) + layout.STOCK_TOP]
         tops[...] = np.where(tops == layout.FACE_DOWN, self._next_tops, tops)
@@ -270,37 +272,27 @@ class Judge:
         return filled
 
 
-def best_line(view: View) -> tuple[Move, ...]:
-    """The moves up to the next new card. Empty in a variant that the evaluator doubts."""
-    if unsupported_reason(view.rules):
-        return ()
-    judge = Judge(view)
-    if not (lines := judge.contenders()):
-        return (view.legal_moves[0],)
-    best = max(lines, key=judge.look_ahead) if len(lines) > 1 else lines[0]
-    return tuple(moves_to(best.position, view))
-
-
 def _chance(leads: Array, sizes: Array) -> Array:
     return chances(leads, sizes)[..., 0]
 
 
 def _mean(values: Array) -> Array:
-    """Over the last axis. Unlike `mean`, `cumsum` adds in the same order on every machine."""
+    """Return the mean over the last axis. `cumsum` adds in the same order on every machine."""
     mean: Array = values.cumsum(axis=-1)[..., -1] / values.shape[-1]
     return mean
 
 
-def _way(position: Position) -> object:
-    """What lines have in common that differ only in their discards."""
+def _plays_of(position: Position) -> object:
+    """Return a key that is equal for lines that differ only in their discards."""
     return position.stop, position.needs, *sorted(play[:2] for play in position.plays)
 
 
 @cache
-def _spread(count: int) -> Array:
-    """For each of `count` cards: where in the unseen cards each guess takes it.
+def _guess_places(count: int) -> Array:
+    """Return where among the unseen cards each guess takes each of `count` cards.
 
-    The places are evenly spread, and so are those of the guesses that are played out.
+    The places run from 0 to 2 * GUESSES. They are evenly spread, and so are those of the first
+    PLAYED_OUT guesses alone.
     """
     step = 2 * GUESSES // PLAYED_OUT
     batches = [range(first, 2 * GUESSES, step) for first in range(1, step, 2)]

@@ -1,4 +1,8 @@
-"""The ways to play a turn, on a model of the rules that is many times quicker than `Turn`."""
+"""The search for the ways to play a turn, and the facts about a view that it is scored with.
+
+The search has its own small model of the rules, which is many times quicker than the SDK's `Turn`.
+It sees only what the seat sees, so a plan stops where a new card would be revealed.
+"""
 
 import heapq
 from collections.abc import Iterator
@@ -13,26 +17,28 @@ from arena.sdk.bot import View
 from arena.sdk.turn import Stop
 
 STOCK, HAND = -1, -2  # where a played card comes from, if not from a discard pile
-# The search tries the cheapest plans first, so a long run on one pile is found however it is cut.
+# The search tries the cheapest plans first. Staying on one building pile costs nothing, so a long
+# run is found even when the search is cut short.
 _WILD_COST, _NEW_PILE_COST = 1, 3
 _MOST_CARDS_TO_ARRANGE = 3  # in a discard-all turn; three cards go onto three piles in 60 ways
 
 
 class Position(NamedTuple):
-    """Your cards and the building piles, after some moves of this turn."""
+    """The seat's own cards and the building piles, after some moves of this turn."""
 
     hand: Cards
-    piles: tuple[Cards, ...]
+    piles: tuple[Cards, ...]  # the discard piles
     needs: Cards  # ascending, because it does not matter which building pile needs what
-    stop: Stop | None = None
+    stop: Stop | None = None  # why the plan cannot go on, or None if it can
     plays: tuple[tuple[int, int, int], ...] = ()  # each is (source, card, the need that it meets)
     discards: tuple[tuple[int, int], ...] = ()  # each is (card, pile)
 
 
 def explore(view: View, limit: int) -> tuple[list[Position], list[Position]]:
-    """Where plays can lead: the positions that reveal a card, and those that may end the turn.
+    """Return the positions that plays can lead to, as two lists.
 
-    The search stops branching after `limit` positions.
+    The first has those that reveal a new card, and the second those at which the seat may stop
+    playing and end its turn. After `limit` positions, the search tries only stock plays.
     """
     me = view.players[view.seat]
     needs = tuple(sorted(len(pile) + 1 for pile in view.building))
@@ -45,7 +51,7 @@ def explore(view: View, limit: int) -> tuple[list[Position], list[Position]]:
 def explore_from(
     start: Position, stock_top: int, rules: Rules, limit: int
 ) -> tuple[list[Position], list[Position]]:
-    """Like `explore`, for a position that is only imagined."""
+    """Do as `explore` does, from a position that need not come from a real view."""
     revealing: list[Position] = []
     resting: list[Position] = []
     seen = {start[:4]}
@@ -109,7 +115,10 @@ def _after_play(position: Position, play: tuple[int, int, int], rules: Rules) ->
 
 
 def endings(position: Position, whole_hand: bool) -> list[Position]:
-    """Every way to end the turn here, by discarding one card or else the `whole_hand`."""
+    """Return every way to end the turn here, by discarding one card or else the `whole_hand`.
+
+    Of a whole hand, only the last few cards are tried in every arrangement.
+    """
     if not position.hand:
         return [position._replace(stop=Stop.TURN_OVER)]
     if not whole_hand:
@@ -123,7 +132,7 @@ def endings(position: Position, whole_hand: bool) -> list[Position]:
 
 
 def plain_ending(position: Position, whole_hand: bool) -> Position:
-    """One fair way to end the turn here, to tell whether the others are worth a look."""
+    """Return one sensible way to end the turn here, which is far cheaper than all `endings`."""
     if not position.hand:
         return position._replace(stop=Stop.TURN_OVER)
     for _ in position.hand if whole_hand else range(1):
@@ -146,11 +155,15 @@ def _plain_discard(position: Position) -> Position:
 
 @lru_cache(maxsize=4096)
 def _least_harm(hand: Cards, pile: Cards) -> tuple[int, int]:
+    """Return the harm of the best discard onto `pile`, and its card negated, so high cards win."""
     return min([(_harm(card, pile), -card) for card in hand])
 
 
 def _harm(card: int, pile: Cards) -> int:
-    """How bad it is to discard `card` onto `pile`. A pile that runs downward plays off in order."""
+    """Return how bad it is to discard `card` onto `pile`. A pile that runs downward is best.
+
+    The greedy sample bot has the same rule. This copy keeps released figures independent of it.
+    """
     if card == WILD:
         return 1000
     if not pile:
@@ -172,7 +185,7 @@ def _without(cards: Cards, card: int) -> Cards:
 
 
 def moves_to(position: Position, view: View) -> list[Move]:
-    """The plan that leads from `view` to `position`."""
+    """Return the moves that lead from `view` to `position`."""
     needs = [len(pile) + 1 for pile in view.building]
     moves: list[Move] = []
     for source, card, need in position.plays:
@@ -189,12 +202,13 @@ def moves_to(position: Position, view: View) -> list[Move]:
 
 
 def rivals_of(view: View) -> list[PlayerView]:
-    """The other seats that are still in, from the next to play."""
+    """Return the other seats that are still in the game, starting with the next to play."""
     others = view.players[view.seat + 1 :] + view.players[: view.seat]
     return [player for player in others if not player.out] or others
 
 
 def count_unseen(view: View) -> Array:
+    """Return how many of each card the seat cannot see, indexed by card."""
     rules = view.rules
     seen = view.hand + [player.stock_top for player in view.players]
     for piles in (view.building, *(player.discards for player in view.players)):

@@ -46,6 +46,21 @@ def test_every_sum_is_exact_so_its_order_cannot_matter(style):
         assert max(-low.min(), bounds.max()) * steps < 2 ** (np.finfo(layer.dtype).nmant + 1)
 
 
+@pytest.mark.parametrize("seats", [2, 5])
+@pytest.mark.parametrize("style", TRAINED)
+def test_alternatives_get_exactly_the_leads_that_their_whole_rows_get(style, seats):
+    rules, network = custom_rules("any", TRAINED[style][0], players=seats), evaluator.trained(style)
+    _, key, moves, _ = record([greedy.choose] * seats, rules, 0)
+    moments = WatchedGame(rules, key, ()).moments(moves, every=False)
+    reveals = [reveal for _, moment in moments for reveal in moment.reveals][:60]
+    rows, columns, values, *_ = map(np.array, zip(*reveals, strict=True))
+    whole = rows[:, None].repeat(values.shape[1], axis=1)
+    whole[np.arange(len(rows)), :, columns] = values
+    expected = network.leads(rules, whole.reshape(-1, rows.shape[1]))
+    leads = network.alternative_leads(rules, rows, columns, values)
+    assert leads.reshape(expected.shape).tolist() == expected.tolist()
+
+
 def test_the_figures_are_those_of_this_version():
     """If this fails after a release, raise VERSION: published folders hold the old figures."""
     figures = []
@@ -79,9 +94,9 @@ def test_training_goes_on_from_a_saved_round(tmp_path):
 @pytest.mark.slow
 def test_self_play_teaches_the_shipped_network_what_it_already_knows(seats):
     rules, network = custom_rules("any", "short", players=seats), evaluator.trained("discard-one")
-    lessons = train_evaluator.play_round(network, rules, (0, 0))
-    signal = lessons.inputs
+    examples = train_evaluator.play_round(network, rules, (0, 0))
+    signal = examples.inputs
     for layer in network.layers:
         signal = np.maximum(signal, 0) @ layer[:-1] + layer[-1]
-    odds = evaluator.chances(evaluator.by_seat(signal) - lessons.sizes, lessons.sizes)
-    assert np.square(odds - lessons.targets).mean() < 0.15 * lessons.targets.var()
+    odds = evaluator.chances(evaluator.by_seat(signal) - examples.sizes, examples.sizes)
+    assert np.square(odds - examples.targets).mean() < 0.15 * examples.targets.var()

@@ -3,7 +3,7 @@ import pytest
 
 from arena.analysis.mistakes import position_of, turn_after
 from arena.engine import layout
-from arena.engine.judge import LOOK_AHEADS_SAY, Judge, Outlook, rows_after
+from arena.engine.judge import LOOK_AHEAD_WEIGHT, Judge, Outlook, rows_after
 from arena.engine.search import explore, moves_to, plain_ending
 from arena.rules import WILD, Discard, Play, custom_rules
 from arena.rules.view import unseen_cards
@@ -51,7 +51,7 @@ def test_looking_ahead_sees_a_rivals_win_from_deep_in_its_discards():
     view = view_of(game)
     feeding = turn_after(view, [Play("hand", 1, 0), Discard(12, 0)])
     (line,) = Judge(view).compare([position_of(feeding)])
-    nothing_left = line.chance - LOOK_AHEADS_SAY * line.guessed
+    nothing_left = line.chance - LOOK_AHEAD_WEIGHT * line.guessed
     assert line.guessed > 0.01
     assert Judge(view).look_ahead(line) == pytest.approx(nothing_left, abs=0.002)
 

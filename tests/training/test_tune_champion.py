@@ -13,7 +13,7 @@ def test_the_trainer_learns_values_that_lie_two_steps_away():
     dice = np.random.default_rng(0)
     # The first step earns nothing and leads to the second, which earns the first feature.
     first, second = np.array([[1, 1, 0], [-1, 1, 0]]), np.array([[1, 0, 1], [-1, 0, 1]])
-    lessons = tune_champion.Lessons(
+    examples = tune_champion.Examples(
         rows=np.array([first, second]),
         next_rows=np.array([second, second]),
         rewards=np.array([[0, 0], [1, -1]]),
@@ -21,7 +21,7 @@ def test_the_trainer_learns_values_that_lie_two_steps_away():
         weights=np.ones(2),
     )
     trainer = tune_champion.Trainer([dice.normal(0, 0.3, size) for size in [(4, 16), (17, 1)]], 0)
-    trainer.study([lessons] * 2000, 0.002, dice)
+    trainer.train([examples] * 2000, 0.002, dice)
     values = Network(trainer.average)(np.vstack([first, second]))
     assert values == pytest.approx([0.5, -0.5, 1, -1], abs=0.05)
 
