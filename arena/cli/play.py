@@ -18,7 +18,7 @@ from arena.cli.bot_options import check_seed, refuse_unused_token
 from arena.rules import PRESETS, Rules
 from arena.system.errors import ArenaError
 from arena.system.event_loop import run_loop
-from arena.system.listening import listen, url_of, wsgi_server
+from arena.system.network import listen, url_of, wsgi_server
 from arena.system.text import log_lines
 from arena.web.app import MAX_REQUEST_BYTES, create_play_app
 from arena.web.background import Background

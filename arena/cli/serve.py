@@ -21,7 +21,7 @@ from arena.config.season_file import read_teams_round
 from arena.storage.locks import holding
 from arena.storage.organiser import editing_organiser, organiser_path, reading_organiser
 from arena.system.event_loop import stop_signals
-from arena.system.listening import listen, url_of, wsgi_server
+from arena.system.network import listen, url_of, wsgi_server
 from arena.tournament.loading import is_finished, load_file, rounds_of, warnings_of
 from arena.tournament.scheduled_round import starts_by_itself
 from arena.tournament.scheduler_process import SchedulerProcess

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_rescheduled
 
-from arena.system.listening import most_open_files
+from arena.system.network import most_open_files
 
 REFEREE_MS_PER_REQUEST = 0.15  # about how much CPU time the referee spends on one request
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 128

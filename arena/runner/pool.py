@@ -36,9 +36,9 @@ from arena.runner.messages import (
     receive_batch,
     this_machine,
 )
-from arena.system.addresses import is_loopback
 from arena.system.child_process import Child, usable_cores
 from arena.system.errors import ArenaError
+from arena.system.network import is_loopback
 
 if TYPE_CHECKING:
     from arena.bots.http.bot import ReadyBot

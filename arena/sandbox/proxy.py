@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import h11
 import trio
 
-from arena.system.addresses import is_allowed
+from arena.system.network import is_allowed
 
 _MOST_CONNECTIONS = 128
 _CONNECT_S = 10.0

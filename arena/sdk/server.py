@@ -16,7 +16,7 @@ from flask import Flask
 from arena.sdk.app import HELLO_KEY, guarded, make_app
 from arena.sdk.bot import Bot
 from arena.system.errors import ArenaError
-from arena.system.listening import listen, url_of, wsgi_server
+from arena.system.network import listen, url_of, wsgi_server
 from arena.system.text import printable, shorten
 
 _DEFAULT_PORT = 8000

@@ -17,9 +17,9 @@ from arena.config.model import BY_TEAM, Registration, Tournament
 from arena.config.values import check_name, check_url
 from arena.storage.results import read_store
 from arena.storage.teams import Team, editing_teams, name_taken, reading_teams
-from arena.system.addresses import is_allowed, is_loopback
 from arena.system.errors import ArenaError
 from arena.system.files import explaining_write_errors
+from arena.system.network import is_allowed, is_loopback
 from arena.system.text import look_of, name_key, printable
 
 FROZEN_SUFFIX = ".frozen"  # names an empty file that marks an upload's folder as one to keep

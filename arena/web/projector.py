@@ -31,8 +31,8 @@ from arena.site.replay import frames_of
 from arena.standings.model import Row
 from arena.standings.season import SeasonBoard
 from arena.storage.teams import reading_teams
-from arena.system.addresses import is_loopback
 from arena.system.errors import ArenaError
+from arena.system.network import is_loopback
 from arena.tournament.scheduler_process import Showing
 from arena.web.live import (
     ROUND_KEY,

@@ -14,7 +14,7 @@ from arena.bots.http.endpoint import Endpoint
 from arena.bots.http.transport import HttpSession
 from arena.bots.interface import NoReply
 from arena.storage.results import read_store
-from arena.system.addresses import is_allowed
+from arena.system.network import is_allowed
 from tests.support.club import Club, first_move, team_bot
 
 ALLOWED, FORBIDDEN = "127.0.0.1", "127.0.0.2"

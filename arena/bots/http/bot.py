@@ -20,7 +20,7 @@ from arena.bots.interface import BotFault, Reply, Route
 from arena.protocol.messages import FaultKind, Hello
 from arena.protocol.replies import BadReply, Choice, parse_reply
 from arena.system import monitoring
-from arena.system.listening import most_open_files
+from arena.system.network import most_open_files
 
 # A response that takes more CPU time than this to parse delays the bot's next request, by a
 # multiple of that time.

@@ -23,7 +23,7 @@ from arena.bots.http.relayed import open_relayed
 from arena.bots.http.response import Misconfigured
 from arena.bots.interface import NoReply, OutOfResources
 from arena.bots.poller import READ_BYTES, NotSent, poller
-from arena.system.addresses import is_allowed
+from arena.system.network import is_allowed
 from arena.system.text import printable, shorten
 
 REFUSED = "the connection was refused: check that the bot is running, and on that port"

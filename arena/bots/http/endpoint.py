@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from arena import __version__
 from arena.bots.entrant import Hosted, Relayed
-from arena.system.addresses import is_loopback
 from arena.system.errors import ArenaError
+from arena.system.network import is_loopback
 from arena.system.text import printable
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)

@@ -28,7 +28,7 @@ from arena.bots.http.relayed import LINK_STATE, Access
 from arena.bots.relay import wire
 from arena.bots.relay.process import Adopt, Notify, Presence, SiteMessage, Started
 from arena.bots.relay.wire import BareStream
-from arena.system.listening import most_open_files
+from arena.system.network import most_open_files
 from arena.system.parent_process import Parent
 
 # A silent link gets no more requests. This is less than the referee waits for a late reply, so a

@@ -12,7 +12,7 @@ from flask.typing import ResponseReturnValue
 from arena.config.model import Registration, Tournament
 from arena.config.season_file import read_teams_round
 from arena.storage.teams import Team, TeamsFile, editing_teams, name_taken, reading_teams
-from arena.system.addresses import is_loopback
+from arena.system.network import is_loopback
 from arena.system.text import duration, name_key
 from arena.tournament.registration import (
     check_team_name,

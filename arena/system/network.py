@@ -1,19 +1,66 @@
-"""Sets up a server: its port, its limit on open files, and waitress."""
+"""Classifies IP addresses, and sets up a server: its port, its limit on open files, and waitress.
+
+The address checks keep a URL that a stranger supplied away from private networks.
+"""
 
 import errno
 import logging
 import socket
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 from wsgiref.types import WSGIApplication
 
 from arena.system.errors import ArenaError
 from arena.system.text import printable
 
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# Older versions of Python call parts of these global.
+_SPECIAL = [ip_network(each) for each in ("192.0.0.0/24", "192.88.99.0/24", "2001::/23")]
 _ENOUGH_FILES = 10_000
 _MOST_CONNECTIONS = 500 if sys.platform == "win32" else 2000  # Windows can watch only 512
+
+
+def _unwrapped(text: str) -> IPv4Address | IPv6Address:
+    """Parse an address, without its zone. An IPv4-mapped address comes back as IPv4."""
+    address = ip_address(text.partition("%")[0])
+    return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address
+
+
+def is_allowed(text: str, networks: Iterable[str]) -> bool:
+    """Return whether the address is public, or lies in one of `networks`."""
+    address = _unwrapped(text)
+    listed = any(address in ip_network(network, strict=False) for network in networks)
+    return listed or _is_public(address)
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        # These carry an IPv4 address, which is where the packets end up.
+        if address in _NAT64:
+            return _is_public(IPv4Address(int(address) & 0xFFFF_FFFF))
+        if address.sixtofour:
+            return _is_public(address.sixtofour)
+        if address not in _GLOBAL_UNICAST:
+            return False
+    special = address.is_multicast or any(address in network for network in _SPECIAL)
+    return address.is_global and not special
+
+
+def is_loopback(host: str) -> bool:
+    """Return whether a URL's host names this machine itself."""
+    host = host.lower().rstrip(".")
+    with suppress(OSError, ValueError):
+        host = socket.inet_ntoa(socket.inet_aton(host))  # short forms, such as 127.1
+    try:
+        address = _unwrapped(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 @cache
