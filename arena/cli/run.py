@@ -172,9 +172,7 @@ def run_command(
 
 
 @click.command("demo")
-@click.option(
-    "--out", type=Path, metavar="DIR", default=Path("leaderboards", "demo"), show_default=True
-)
+@click.option("--out", type=Path, metavar="DIR", default="leaderboards/demo", show_default=True)
 def demo_command(out: Path) -> None:
     """Play the sample bots over HTTP across the presets, and publish."""
     say(f"Starting the sample bots: {', '.join(_DEMO_BOTS)}.")

@@ -15,7 +15,7 @@ from arena.sandbox.spec import Sandbox
 from arena.sdk.starters import LANGUAGES
 from tests.support.checked import PATIENT, check, named
 from tests.support.cup import arena
-from tests.support.tools import require, require_package, require_sandbox
+from tests.support.tools import require, require_package, require_sandbox, symlink
 
 CRATES = ("tiny_http", "serde_json", "serde_derive")
 NEEDS = {
@@ -125,7 +125,7 @@ def test_the_javascript_starter_runs_inside_a_package_of_modules_and_sends_plans
 @pytest.mark.parametrize("dangling_link", [False, True])
 def test_nothing_is_written_if_anything_is_in_the_way(tmp_path, obstacle, dangling_link):
     if dangling_link:
-        (tmp_path / obstacle).symlink_to(tmp_path / "nowhere")
+        symlink(tmp_path / obstacle, tmp_path / "nowhere")
     else:
         (tmp_path / obstacle).write_text("mine")
     before = snapshot(tmp_path)

@@ -55,7 +55,8 @@ def test_a_command_runs_in_the_files_folder_or_one_written_the_windows_way(folde
     folder.write("teams/otters/bot.js", "")
     text = OTTERS + 'command = "node bot.js"\n'
     assert folder.read(text).bots[0].cwd == str(folder.path)
-    assert folder.read(text + r"cwd = 'teams\otters'").bots[0].cwd == f"{folder.path}/teams/otters"
+    (bot, *_) = folder.read(text + r"cwd = 'teams\otters'").bots
+    assert bot.cwd == str(folder.path / "teams" / "otters")
 
 
 class TestBotFolders:

@@ -10,6 +10,7 @@ from arena.config.bots import read_bot_folder
 from arena.config.values import for_this_system, split_command
 from arena.sdk.starters import LANGUAGES
 from arena.system.errors import ArenaError
+from tests.support.tools import symlink
 from tests.support.zips import write_files
 
 SERVER, FUNCTION = "serve(choose)", "def choose(view): ..."
@@ -74,7 +75,7 @@ def test_the_suggested_bot_file_fits_the_project(kind, tmp_path):
 
 def test_a_suggestion_quotes_nothing_from_outside_the_folder(tmp_path):
     write_files(tmp_path, {"dummy": '[package]\nname = "hunter2"', "bot/main.rs": ""})
-    (tmp_path / "bot/Cargo.toml").symlink_to("../dummy")
+    symlink(tmp_path / "bot/Cargo.toml", "../dummy")
     with pytest.raises(ArenaError, match="rustc") as refusal:
         read_bot_folder(tmp_path / "bot")
     assert "hunter2" not in str(refusal.value)

@@ -13,6 +13,7 @@ from arena.tournament.registration import file_has_name, uploaded_entrant
 from tests.support.cup import TRUSTED, Cup, arena
 from tests.support.sandboxed import write_bot
 from tests.support.season import write_season
+from tests.support.tools import symlink
 
 DIRS = 'bot_dirs = "bots/**"\n'
 COMMAND = 'command = "./bot"'
@@ -50,7 +51,7 @@ def test_folders_are_sandboxed_unless_they_are_trusted(folder, table, of_folder,
     # A pattern that finds nothing must not hide the folders of another.
     cup.path.write_text('bot_dirs = ["typo", "bots/*"]\n' + table)
     conditions = read_conditions(cup.path, (), None, None)
-    (link := folder.path / "link").symlink_to(bot)
+    symlink(link := folder.path / "link", bot)
     sandboxed = [conditions.sandboxes(each) for each in (bot, link, own)]
     assert sandboxed == [bool(of_folder), bool(of_folder), bool(of_command)]
 
@@ -106,16 +107,16 @@ def test_without_a_sandbox_only_the_commands_that_would_start_a_folder_refuse(cu
 )
 def test_a_folder_that_holds_too_much_is_refused(folder, text, held):
     folder.write("a/b/earlier.arena.db", "")
-    (folder.path / "up").symlink_to("..")
+    symlink(folder.path / "up", "..")
     assert f'the folder of "a" holds {held}' in folder.refusal("[sandbox]\n" + text)
 
 
 def test_only_the_folder_at_fault_is_left_out(folder):
     for name in ("outer", "outer/inner", "honest"):
         folder.write(f"bots/{name}/bot.toml", COMMAND)
-    (folder.path / "bots/copycat").symlink_to("honest")
+    symlink(folder.path / "bots/copycat", "honest")
     (folder.path / "bots/linked").mkdir()
-    (folder.path / "bots/linked/bot.toml").symlink_to(folder.write("private.toml", "hunter2 = 1"))
+    symlink(folder.path / "bots/linked/bot.toml", folder.write("private.toml", "hunter2 = 1"))
     cup = folder.read(DIRS + "[sandbox]", skip_bad_folders=True)
     assert [bot.name for bot in cup.bots[2:]] == ["honest", "inner"]
     assert (len(cup.warnings), "hunter2" in str(cup.warnings)) == (3, False)

@@ -20,6 +20,7 @@ from arena.sdk.starters import LANGUAGES, starter_files, write_starter
 from arena.system.errors import ArenaError
 from arena.uploads import unpacking
 from arena.uploads.unpacking import UploadLimits, pack
+from tests.support.tools import symlink
 from tests.support.zips import tarred, write_files, zipped
 
 LIMITS = UploadLimits()
@@ -97,7 +98,7 @@ def test_real_zips_all_give_the_same_folder(kind, folder):
     files, left_out = REAL_ZIPS[kind]
     bot, note = unpack("bot.zip", zipped(files), folder)
     assert (bot.command, files_in(folder), note) == (("./run",), BOT, left_out)
-    assert subprocess.check_output(bot.command, cwd=folder) == b"ran\n"
+    assert os.name == "nt" or subprocess.check_output(bot.command, cwd=folder) == b"ran\n"
 
 
 @pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
@@ -105,7 +106,7 @@ def test_a_tar_is_taken_whatever_it_is_called(compression, folder):
     litter = {"./bot/._run": "x", "./bot/.venv/python": (tarfile.SYMTYPE, "/usr/bin/python3")}
     bot, note = unpack("bot.zip", tarred(inside("./bot/") | litter, compression), folder)
     assert (files_in(folder), note) == (BOT, "Left out: ._run, .venv")
-    assert subprocess.check_output(bot.command, cwd=folder) == b"ran\n"
+    assert os.name == "nt" or subprocess.check_output(bot.command, cwd=folder) == b"ran\n"
 
 
 @pytest.mark.parametrize(
@@ -306,10 +307,10 @@ def test_a_packed_folder_unpacks_to_itself_less_its_litter(folder, tmp_path):
     mine = write_files(tmp_path / "mine", BOT | {".git/config": "secret", "env/pyvenv.cfg": ""})
     os.utime(mine / "run", (0, 0))  # before the zip format's first year
     (mine / "logs").mkdir()
-    (mine / "again").symlink_to("run")
+    symlink(mine / "again", "run")
     data, note = pack(tmp_path / "mine", LIMITS)
     assert (note, unpack("a.zip", data, folder)[1]) == ("Left out: .git, env", "")
     assert (files_in(folder), (folder / "logs").is_dir()) == (BOT | {"again": BOT["run"]}, True)
-    (tmp_path / "mine" / "up").symlink_to("..")
+    symlink(tmp_path / "mine" / "up", "..")
     with pytest.raises(ArenaError, match='"up" is a link'):
         pack(tmp_path / "mine", LIMITS)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,14 @@ def require_sandbox():
         spec.require_sandbox()
     except ArenaError as error:
         _lacking(str(error))
+
+
+def symlink(link, target):
+    """Make a symbolic link. Windows lets only some users do that, and Wine only pretends to."""
+    with suppress(OSError):
+        link.symlink_to(target)
+    if not link.is_symlink():
+        _lacking("this user cannot make symbolic links")
 
 
 def _lacking(reason):
