@@ -1,4 +1,9 @@
-"""The interfaces through which the runner, the standings and `arena verify` use any format."""
+"""The interfaces through which the runner, the standings and `arena verify` use any format.
+
+A pairing is the set of bots that meet in a game. A game becomes "public" once it is stored and
+shows no cards of a game still to be played. To void a game is to annul it, so that it is played
+again. An open-ended round, such as a ladder, plays on until it is closed.
+"""
 
 import math
 from abc import ABC, abstractmethod

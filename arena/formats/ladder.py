@@ -38,8 +38,9 @@ class Ladder(RoundFormat):
         self._pairings_made = 0
         # The number of each pairing's next game.
         self._numbers: Counter[tuple[str, Members]] = Counter()
+        # A copy of `_numbers` from when the ladder closed, or None while it is open.
         self._before_closing: Counter[tuple[str, Members]] | None = None
-        self._unplayed: dict[Scheduled, None] = {}
+        self._unplayed: dict[Scheduled, None] = {}  # used as an ordered set
         # Public games, by variant, bot and version.
         self._placed_by: Counter[tuple[str, str, str]] = Counter()
         # These three are keyed by variant and bot.
@@ -49,6 +50,7 @@ class Ladder(RoundFormat):
 
     @property
     def is_closing(self) -> bool:
+        """Whether the ladder has closed, so that only its closing games count."""
         return self._before_closing is not None
 
     def is_closing_game(self, game: Scheduled) -> bool:

@@ -1,7 +1,7 @@
 """The events in a round's log. Together with the games, they are all that decides its standings.
 
-The log is kept in the round's store, and its public events are copied into leaderboard.json. So
-the names and fields here are part of both formats: add to them, and change none.
+The log is kept in the round's store, and its public events are copied into leaderboard.json. So the
+names and fields here are part of both file formats: add to them, and change none.
 """
 
 from datetime import datetime

@@ -1,4 +1,8 @@
-"""Keeps a round's standings current as its store grows, without reading any game twice."""
+"""Keeps a round's standings current as its store grows, without reading any game twice.
+
+A tally holds the running totals that standings are computed from. An entry records that a ladder's
+bots came, went or changed version.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -27,7 +31,7 @@ def analysis_of(tally: Tally) -> Analysis | None:
     if tally.adjusted is None:
         return None
     plan, games = tally.plan, tally.adjusted.games
-    return Analysis(evaluator=VERSION, games=games, ranking=plan.ranking, doubts=tally.doubts)
+    return Analysis(evaluator=VERSION, games=games, ranking=plan.ranking, doubts=tally.unsupported)
 
 
 def actions_of(events: Iterable[PublicEvent]) -> list[Ruling]:

@@ -35,7 +35,7 @@ OVERALL = ""  # stands for all variants together. No variant has this name
 _ORDINARY, _WITHDREW_EARLY, _NEVER_MOVED, _NO_GAMES = range(4)
 
 
-def doubts_of(plan: Plan) -> dict[str, str]:
+def unsupported_reasons(plan: Plan) -> dict[str, str]:
     """Return why luck cannot be estimated, for each such variant of a round with analysis."""
     reasons = {
         name: unsupported_reason(part.rules)
@@ -103,7 +103,7 @@ class Tally:
         self.plan, self.format, self._is_adjusted = plan, new_format(plan), is_adjusted
         has_adjusted = plan.analysis and not is_adjusted
         self.adjusted = type(self)(plan, is_adjusted=True) if has_adjusted else None
-        self.games, self.doubts = 0, doubts_of(plan)
+        self.games, self.unsupported = 0, unsupported_reasons(plan)
         self.overall = {bot: Totals() for bot in plan.bots}
         self.by_variant = {name: {bot: Totals() for bot in plan.bots} for name in plan.variants}
         self._results: dict[str, Counter[DealResult]] = {name: Counter() for name in plan.variants}
@@ -205,10 +205,11 @@ class Tally:
     def _rows(
         self, totals: Mapping[str, Mapping[str, Totals]]
     ) -> tuple[list[Row], dict[str, list[Row]]]:
-        ratings, skills, doubts = self._ratings(), self._skills(), self.doubts
-        unsupported = (
-            {*doubts, OVERALL} if len(doubts) == len(self.plan.variants) else doubts.keys()
-        )
+        ratings, skills = self._ratings(), self._skills()
+        # Skill is left out for each variant whose luck is unknown, and overall if all are such.
+        unsupported = set(self.unsupported)
+        if len(unsupported) == len(self.plan.variants):
+            unsupported.add(OVERALL)
         rows = {
             part: self._rows_of(
                 own, ratings[part], None if part in unsupported else skills.get(part)

@@ -49,79 +49,6 @@ class VoidRequest(NamedTuple):
     only_forfeits: bool = False
 
 
-def checked_reason(reason: str) -> str:
-    """Return the reason for a void without surrounding spaces, or refuse its length."""
-    reason = reason.strip().encode(errors="replace").decode()
-    if not 0 < len(reason) <= LONGEST_REASON:
-        raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
-    return reason
-
-
-def bot_to_void(request: VoidRequest, state: RoundState) -> str | None:
-    """Return the bot that the request names, as the round spells it, or None for one game."""
-    names = sorted(state.bots | state.departed.keys())
-    return None if request.game else one_of(names, request.bot or "", "the round has no bot")
-
-
-def games_to_void(request: VoidRequest, store: Store, format: RoundFormat) -> list[PlayedGame]:
-    """Return the games that are asked for, with those that must be voided along with them.
-
-    Those are the other games that had the same cards, and in a bracket the later games that were
-    played only because of a voided result.
-    """
-
-    if (bot := bot_to_void(request, store.state())) is None:
-        _, game, _, void_reason = store.game(request.game or "")
-        if void_reason is not None:
-            raise ArenaError(f"game {game.game} is void already: {void_reason}")
-        if not format.can_replay(game.scheduled):
-            raise ArenaError(
-                f"game {game.game} came before the ladder closed, so it does not count."
-            )
-        keys = {game.key}
-    else:
-        keys = {
-            game.key
-            for _, game, _, _ in store.games()
-            if bot in game.seats and format.can_replay(game.scheduled)
-            if not request.only_forfeits or game.seats.index(bot) in game.forfeits
-        }
-    games, bracket = [], new_format(format.plan) if store.state().policy.has_bracket else None
-    for _, game, _, _ in store.games():
-        if game.key in keys or (bracket and not bracket.includes(game.scheduled)):
-            games.append(game)
-        elif bracket:
-            bracket.record(game.scheduled, game.winners)
-    return games
-
-
-def consequences_of_voiding(
-    state: RoundState, tournament: Tournament, final: RoundState | None = None
-) -> Iterator[str]:
-    """Yield a sentence for each thing that a void in this round can change, besides its games.
-
-    `final` is the state of the season's final, if that is known and is another round.
-    """
-    if state.policy.has_bracket:
-        yield "Every later game that came about through a voided one is voided too."
-    elif state.terms and state.terms.season and (state.is_over or state.is_reopened):
-        yield (
-            "The round's season points are provisional until its voided games are played again, "
-            "and may then change."
-        )
-    teams = (team for team, why in tournament.inactive_teams.items() if why != "not-entered")
-    if left := sorted(state.bots & {*teams, *state.departed}):
-        yield (
-            f"These have left, and lose any of their games that is voided, even a win: "
-            f"{', '.join(left)}."
-        )
-    if final is not None and final.seeding:
-        yield (
-            f"The final was seeded {', '.join(final.seeding)}. Once it has a game it is not drawn "
-            "again, even if a finalist drops out of the qualifying places."
-        )
-
-
 def close(round: StoredRound, deadline: Deadline, request: str | None = None) -> str:
     """Close the round, so that its standings stay as they are whatever happens to bots later.
 
@@ -192,6 +119,37 @@ def reopen(round: StoredRound, request: str | None = None) -> str:
     return text
 
 
+def forfeit(round: StoredRound, bots: Collection[str], request: str | None = None) -> str:
+    """Have absent bots lose the games that they have left in the round."""
+    names = tuple(sorted(bots))
+    event = Forfeited(bots=names, text=f"Forfeited for absence: {', '.join(names)}.")
+    replay([event], round.state)  # a refusal of the event says more than the error below
+    if not names:
+        raise ArenaError("no bot is absent, so none was forfeited.")
+    return round.record(event, request=request)
+
+
+def remove(round: StoredRound, bot: str, request: str | None = None) -> str:
+    """Take out a bot of the round's files. A team is removed in the teams file instead."""
+    bot = one_of(sorted(round.state.bots), bot, "the round has no bot")
+    return _change_bots(round, Removed(bot=bot, text=f"Removed the bot {bot}."), request)
+
+
+def restore(round: StoredRound, bot: str, request: str | None = None) -> str:
+    """Put back a bot that `remove` took out."""
+    return _change_bots(round, Restored(bot=bot, text=f"Restored the bot {bot}."), request)
+
+
+def _change_bots(round: StoredRound, event: Removed | Restored, request: str | None) -> str:
+    with round.store.changing():
+        text = round.record(event, request=request)
+        # The selected pairings depend on the bots. With the old ones, the round could seem
+        # finished.
+        round.take_terms()
+    round.follow_own_change()
+    return text
+
+
 def effect_of_void(
     round: StoredRound, wanted: VoidRequest
 ) -> tuple[dict[str, Scheduled], set[str]]:
@@ -228,37 +186,6 @@ def void(round: StoredRound, wanted: VoidRequest, request: str | None = None) ->
     return text
 
 
-def forfeit(round: StoredRound, bots: Collection[str], request: str | None = None) -> str:
-    """Have absent bots lose the games that they have left in the round."""
-    names = tuple(sorted(bots))
-    event = Forfeited(bots=names, text=f"Forfeited for absence: {', '.join(names)}.")
-    replay([event], round.state)  # a refusal of the event says more than the error below
-    if not names:
-        raise ArenaError("no bot is absent, so none was forfeited.")
-    return round.record(event, request=request)
-
-
-def remove(round: StoredRound, bot: str, request: str | None = None) -> str:
-    """Take out a bot of the round's files. A team is removed in the teams file instead."""
-    bot = one_of(sorted(round.state.bots), bot, "the round has no bot")
-    return _change_bots(round, Removed(bot=bot, text=f"Removed the bot {bot}."), request)
-
-
-def restore(round: StoredRound, bot: str, request: str | None = None) -> str:
-    """Put back a bot that `remove` took out."""
-    return _change_bots(round, Restored(bot=bot, text=f"Restored the bot {bot}."), request)
-
-
-def _change_bots(round: StoredRound, event: Removed | Restored, request: str | None) -> str:
-    with round.store.changing():
-        text = round.record(event, request=request)
-        # The selected pairings depend on the bots. With the old ones, the round could seem
-        # finished.
-        round.take_terms()
-    round.follow_own_change()
-    return text
-
-
 def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str], None]) -> int:
     """Void games for `arena redo`, reopening the round if it is closed, and return how many."""
     checked_reason(wanted.reason)
@@ -280,3 +207,75 @@ def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str],
             if of_season and not round.state.policy.has_bracket:  # its file does not name the final
                 say("A final that has a game is not drawn again, whatever the season's table says.")
     return len(games)
+
+
+def checked_reason(reason: str) -> str:
+    """Return the reason for a void without surrounding spaces, or refuse its length."""
+    reason = reason.strip().encode(errors="replace").decode()
+    if not 0 < len(reason) <= LONGEST_REASON:
+        raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
+    return reason
+
+
+def bot_to_void(request: VoidRequest, state: RoundState) -> str | None:
+    """Return the bot that the request names, as the round spells it, or None for one game."""
+    names = sorted(state.bots | state.departed.keys())
+    return None if request.game else one_of(names, request.bot or "", "the round has no bot")
+
+
+def games_to_void(request: VoidRequest, store: Store, format: RoundFormat) -> list[PlayedGame]:
+    """Return the games that are asked for, with those that must be voided along with them.
+
+    Those are the other games that had the same cards, and in a bracket the later games that were
+    played only because of a voided result.
+    """
+    if (bot := bot_to_void(request, store.state())) is None:
+        _, game, _, void_reason = store.game(request.game or "")
+        if void_reason is not None:
+            raise ArenaError(f"game {game.game} is void already: {void_reason}")
+        if not format.can_replay(game.scheduled):
+            raise ArenaError(
+                f"game {game.game} came before the ladder closed, so it does not count."
+            )
+        keys = {game.key}
+    else:
+        keys = {
+            game.key
+            for _, game, _, _ in store.games()
+            if bot in game.seats and format.can_replay(game.scheduled)
+            if not request.only_forfeits or game.seats.index(bot) in game.forfeits
+        }
+    games, bracket = [], new_format(format.plan) if store.state().policy.has_bracket else None
+    for _, game, _, _ in store.games():
+        if game.key in keys or (bracket and not bracket.includes(game.scheduled)):
+            games.append(game)
+        elif bracket:
+            bracket.record(game.scheduled, game.winners)
+    return games
+
+
+def consequences_of_voiding(
+    state: RoundState, tournament: Tournament, final: RoundState | None = None
+) -> Iterator[str]:
+    """Yield a sentence for each thing that a void in this round can change, besides its games.
+
+    `final` is the state of the season's final, if that is known and is another round.
+    """
+    if state.policy.has_bracket:
+        yield "Every later game that came about through a voided one is voided too."
+    elif state.terms and state.terms.season and (state.is_over or state.is_reopened):
+        yield (
+            "The round's season points are provisional until its voided games are played again, "
+            "and may then change."
+        )
+    teams = (team for team, why in tournament.inactive_teams.items() if why != "not-entered")
+    if left := sorted(state.bots & {*teams, *state.departed}):
+        yield (
+            f"These have left, and lose any of their games that is voided, even a win: "
+            f"{', '.join(left)}."
+        )
+    if final is not None and final.seeding:
+        yield (
+            f"The final was seeded {', '.join(final.seeding)}. Once it has a game it is not drawn "
+            "again, even if a finalist drops out of the qualifying places."
+        )

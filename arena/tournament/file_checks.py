@@ -24,9 +24,9 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
         why = "is closed" if plan.closed else "was begun with release 0.1"
         yield f"Warning: this round {why}, so it goes on ranking by {plan.ranking}."
     if plan.analysis:
-        from arena.standings.tally import doubts_of  # slow to import
+        from arena.standings.tally import unsupported_reasons  # slow to import
 
-        for name, reason in doubts_of(plan).items():
+        for name, reason in unsupported_reasons(plan).items():
             yield f'Warning: luck stays in the results of "{name}", because {reason}.'
     if tournament.seeding is not None and store.has_games():
         order = [name_key(bot) for bot in final_order(tournament.seeding) or ()]

@@ -244,8 +244,8 @@ def read_season_standings(season: Season, folder: Path | None = None) -> SeasonB
 def final_order(seeding: Tournament | Season) -> list[str] | None:
     """Return the bots of a round or a season, the best first, or None until it is finished."""
     if isinstance(seeding, Season):
-        table = read_season_standings(seeding)
-        return [row.bot for row in table.overall] if table.finished else None
+        board = read_season_standings(seeding)
+        return [row.bot for row in board.overall] if board.finished else None
     result = result_of(seeding)
     return [place.bot for place in result.places or ()] if result.listed.finished else None
 

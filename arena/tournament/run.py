@@ -237,5 +237,5 @@ def run_season(
                 progress.say(f"{printable(round.name)} starts at {starts_at}.")
             are_settled &= is_settled
     finally:
-        table, _ = run_loop(lambda: publish_season(season.path, folder))
-    return SeasonSummary(table, last)
+        standings, _ = run_loop(lambda: publish_season(season.path, folder))
+    return SeasonSummary(standings, last)

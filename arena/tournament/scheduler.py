@@ -68,7 +68,7 @@ class Scheduler:
         self._status = Status()
         self._tick_due = trio.Event()
 
-    def hear(self, requests: Requests) -> None:
+    def receive(self, requests: Requests) -> None:
         """Take a message from the site."""
         self._requested = requests.reservations
         self._retry_now(requests.retry)
@@ -396,7 +396,7 @@ async def _main(site: Parent[Requests | Stop]) -> None:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(scheduler.run)
         while isinstance(message, Requests):
-            scheduler.hear(message)
+            scheduler.receive(message)
             message = await trio.to_thread.run_sync(site.receive, abandon_on_cancel=True)
         nursery.cancel_scope.cancel()
 

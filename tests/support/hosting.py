@@ -51,7 +51,7 @@ class _SchedulerThread(SchedulerProcess):
         self._running.result()
 
     def refresh(self, *bots):
-        self._call(self._scheduler.hear, Requests(dict(self._reservations), list(bots)))
+        self._call(self._scheduler.receive, Requests(dict(self._reservations), list(bots)))
 
     def _call(self, *call):
         with suppress(trio.RunFinishedError):

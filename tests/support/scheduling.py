@@ -13,7 +13,7 @@ from tests.support.club import PATIENCE_S
 
 
 @pytest.fixture(autouse=True)
-def in_a_hurry(monkeypatch):
+def with_short_ticks(monkeypatch):
     """Import this into a test module to make its schedulers look at everything more often."""
     monkeypatch.setattr(health_checks, "PING_S", 0.2)
     monkeypatch.setattr(scheduler, "_TICK_S", 0.1)
@@ -29,7 +29,7 @@ async def publishes(round, condition=lambda board: board["finished"]):
     await until(lambda: (round.out / "leaderboard.json").exists() and condition(round.board))
 
 
-class Desk:
+class DrivenScheduler:
     """A scheduler, the last status that it reported, and the organiser's way to act on it."""
 
     def __init__(self, file):
@@ -57,10 +57,10 @@ class Desk:
 
 @asynccontextmanager
 async def playing(cup):
-    desk = Desk(cup.path)
+    driven = DrivenScheduler(cup.path)
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(desk.scheduler.run)
-        yield desk
+        nursery.start_soon(driven.scheduler.run)
+        yield driven
         nursery.cancel_scope.cancel()
 
 

@@ -14,7 +14,7 @@ from tests.support.cup import TINY, Cup, arena
 from tests.support.hosting import WITH_TEAMS, hosting, kinds_of_actions, row_of
 from tests.support.organiser import Organiser, is_at_rest, published
 from tests.support.sandboxed import write_bot
-from tests.support.scheduling import in_a_hurry  # noqa: F401
+from tests.support.scheduling import with_short_ticks  # noqa: F401
 from tests.support.season import write_round, write_season
 
 TYPO = 'comand = "$PYTHON bot.py"\n'

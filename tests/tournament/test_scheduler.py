@@ -20,7 +20,7 @@ from tests.support.cup import TINY
 from tests.support.organiser import is_at_rest
 from tests.support.played import SEED, fill_store
 from tests.support.raw_bot import http
-from tests.support.scheduling import in_a_hurry, playing, prepend, publishes, until, verifies  # noqa: F401
+from tests.support.scheduling import playing, prepend, publishes, until, verifies, with_short_ticks  # noqa: F401
 from tests.support.season import write_round, write_season
 
 PAST, FUTURE = "2020-01-01T18:00:00", "2999-01-01T18:00:00"
@@ -37,10 +37,10 @@ async def test_an_idle_ladder_only_pings_and_notices_what_changes(cup, steady, s
     late = serve_bot(on_other=lambda _: http() if is_up.is_set() else http(status="503 Asleep"))
     bots = {"a": steady.url, "mended": mended.url, "late": late.url}
     cup.write(bots, format="ladder", games=2, limits={"startup_s": 3})
-    async with playing(cup) as desk:
+    async with playing(cup) as driven:
         await publishes(cup, lambda board: board["games_played"] and board["seeds"][-1]["seed"])
-        await desk.reaches("idle")
-        assert "503" in desk.status.rounds["cup"].absent["late"]
+        await driven.reaches("idle")
+        assert "503" in driven.status.rounds["cup"].absent["late"]
         posts, hellos, seeds = count(mended, "POST"), count(mended, "GET"), cup.board["seeds"]
         await until(lambda: count(mended, "GET") > hellos + 3)
         assert (count(mended, "POST"), cup.board["seeds"]) == (posts, seeds)
@@ -52,7 +52,7 @@ async def test_an_idle_ladder_only_pings_and_notices_what_changes(cup, steady, s
         assert "An open ladder" in await verifies(cup)
 
         played = cup.board["games_played"]
-        assert (await desk.do("void", bot="late", reason="Wi-Fi")).endswith("Reason: Wi-Fi")
+        assert (await driven.do("void", bot="late", reason="Wi-Fi")).endswith("Reason: Wi-Fi")
         await publishes(cup, lambda board: board["voids"] and board["games_played"] == played)
         prepend(cup, f"ends_at = {PAST}")
         await publishes(cup)
@@ -95,18 +95,18 @@ async def test_a_ladder_reveals_in_batches_and_gives_way_to_a_round(
     prepend(ladder, f"starts_at = {PAST}")
     prepend(week, f"starts_at = {FUTURE}")
     season = write_season(tmp_path, [ladder, week])
-    async with playing(season) as desk:
+    async with playing(season) as driven:
         await publishes(ladder, lambda b: len({game["seed_sha256"] for game in ladder.games}) > 1)
         assert ladder.board["seeds"][0]["seed"] and not week.store.exists()
         week.path.write_text(week.path.read_text().replace(FUTURE, PAST))
         await publishes(week)
-        await desk.do("pause", "ladder")
-        await desk.reaches("paused", "ladder")
+        await driven.do("pause", "ladder")
+        await driven.reaches("paused", "ladder")
     assert [bot.peak["requests"] for bot in served] == [1, 1]
     await verifies(season)
     played = ladder.count()
-    async with playing(season) as desk:
-        await desk.reaches("paused", "ladder")
+    async with playing(season) as driven:
+        await driven.reaches("paused", "ladder")
     assert ladder.count() == played
 
 
@@ -116,17 +116,17 @@ async def test_a_bot_is_reserved_only_between_its_games_and_the_rest_play_on(
     may_answer = threading.Event()
     reserved = serve_bot(lambda _: may_answer.wait() and http())
     cup.write({"a": steady.url, "b": steady.url, "reserved": reserved.url}, games=10)
-    async with playing(cup) as desk:
+    async with playing(cup) as driven:
         await until(lambda: reserved.moves)
-        desk.scheduler.hear(Requests({7: "reserved"}, []))
+        driven.scheduler.receive(Requests({7: "reserved"}, []))
         await trio.sleep(0.5)
-        assert desk.status.granted == []
+        assert driven.status.granted == []
         may_answer.set()
-        await until(lambda: desk.status.granted == [7])
+        await until(lambda: driven.status.granted == [7])
         requests = len(reserved.requests)
         await until(lambda: sum(game.members == ("a", "b") for game in cup.stored()) == 10)
         assert len(reserved.requests) == requests and cup.count() < 30
-        desk.scheduler.hear(Requests({}, []))
+        driven.scheduler.receive(Requests({}, []))
         await publishes(cup)
     assert len(cup.board["seeds"]) == 1
 
@@ -134,12 +134,12 @@ async def test_a_bot_is_reserved_only_between_its_games_and_the_rest_play_on(
 @pytest.mark.slow
 async def test_no_launched_bot_plays_while_the_cores_are_reserved(cup, steady):
     cup.write({"a": steady.url, "b": steady.url, "launched": {"sample": "random"}}, games=2)
-    async with playing(cup) as desk:
-        desk.scheduler.hear(Requests({1: Shared.CORES}, []))
-        await until(lambda: cup.count() >= 2 and desk.status.rounds["cup"].present)
-        assert (desk.status.granted, desk.status.rounds["cup"].present) == ([1], ["a", "b"])
-        assert (desk.status.rounds["cup"].waking, cup.count()) == ([], 2)
-        desk.scheduler.hear(Requests({}, []))
+    async with playing(cup) as driven:
+        driven.scheduler.receive(Requests({1: Shared.CORES}, []))
+        await until(lambda: cup.count() >= 2 and driven.status.rounds["cup"].present)
+        assert (driven.status.granted, driven.status.rounds["cup"].present) == ([1], ["a", "b"])
+        assert (driven.status.rounds["cup"].waking, cup.count()) == ([], 2)
+        driven.scheduler.receive(Requests({}, []))
         await publishes(cup)
 
 
@@ -158,19 +158,19 @@ async def test_a_finished_rounds_analysis_waits_while_clocks_run(
     prepend(first, f"starts_at = {FUTURE}")
     if clock == "a run":
         run.enter_context(write_store(second.store))
-    async with playing(write_season(tmp_path, [first, second])) as desk:
-        await desk.reaches("waiting", "first")
+    async with playing(write_season(tmp_path, [first, second])) as driven:
+        await driven.reaches("waiting", "first")
         if clock == "a batch":
-            await desk.do("start", "second")
+            await driven.do("start", "second")
             await until(lambda: slow.moves)
         elif clock == "an upload's test":
-            desk.scheduler.hear(Requests({1: Shared.CORES}, []))
-        await desk.do("close", "first")
-        await desk.reaches("finished", "first")
+            driven.scheduler.receive(Requests({1: Shared.CORES}, []))
+        await driven.do("close", "first")
+        await driven.reaches("finished", "first")
         assert first.board["finished"] and not re.search("Analysing|Reviewing", caplog.text)
         may_answer.set()
         run.close()
-        desk.scheduler.hear(Requests({}, []))
+        driven.scheduler.receive(Requests({}, []))
         await until(lambda: "Reviewing" in caplog.text)
         await publishes(first, lambda board: board["analysis"]["games"] == 2)
 
@@ -201,16 +201,16 @@ async def test_reservations_and_games_take_turns(autojump_clock):
 async def test_it_outlasts_a_folder_that_cannot_be_written_and_a_broken_file(cup, steady):
     bots = dict.fromkeys("ab", steady.url)
     cup.write(bots).out.parent.write_text("in the way")
-    async with playing(cup) as desk:
-        await desk.reaches("error")
-        assert "cannot write" in desk.status.rounds["cup"].error
+    async with playing(cup) as driven:
+        await driven.reaches("error")
+        assert "cannot write" in driven.status.rounds["cup"].error
         cup.path.write_text("games = [")
-        await until(lambda: "cup.toml" in (desk.status.error or ""))
+        await until(lambda: "cup.toml" in (driven.status.error or ""))
         cup.out.parent.unlink()
         cup.write(bots)
         await publishes(cup)
         cup.write(bots, games=6)
         await publishes(cup, lambda board: board["finished"] and board["games_played"] == 6)
-        await desk.reaches("finished")
-        assert desk.status.error is desk.status.rounds["cup"].error is None
+        await driven.reaches("finished")
+        assert driven.status.error is driven.status.rounds["cup"].error is None
     await verifies(cup)

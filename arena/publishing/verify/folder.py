@@ -172,8 +172,8 @@ def _adding_luck(board: Leaderboard, tally: Tally) -> Callable[[LoggedGame], Non
     if analysis is None or adjusted is None:
         return lambda _: None
     if analysis.evaluator != VERSION:
-        tally.doubts = analysis.doubts
-    elif analysis.doubts != tally.doubts:
+        tally.unsupported = analysis.doubts
+    elif analysis.doubts != tally.unsupported:
         raise Mismatch("the doubts of the analysis are not those that its evaluator has")
     between_games = _BetweenGames(board, adjusted)
 
