@@ -5,8 +5,6 @@ events and returns the sentence that is published, or raises `ArenaError` and ch
 `request` is the id of the organiser's request, by which `Store.outcome_of` finds that it is done.
 """
 
-# MERGED: Chooses the games that a void strikes out, and says what else a void can change.
-
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 `changes_of_bots` turns the difference between those into events for the round's log.
 """
 
-# MERGED: The events that would bring a round's state into line with its files and its teams. Pure.
-
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
