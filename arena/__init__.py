@@ -23,7 +23,7 @@ __all__ = [
     "run_tournament",
 ]
 
-_HOMES = {
+_MODULES = {
     "ArenaError": "system.errors",
     "Leaderboard": "standings.model",
     "Row": "standings.model",
@@ -35,4 +35,4 @@ def __getattr__(name: str) -> object:
     # Imported on first use, so that `arena --help` and a bot's start pay for none of it.
     if name not in __all__:
         raise AttributeError(f"module 'arena' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"arena.{_HOMES.get(name, 'api')}"), name)
+    return getattr(importlib.import_module(f"arena.{_MODULES.get(name, 'api')}"), name)

@@ -14,7 +14,7 @@ _Path = str | os.PathLike[str]
 
 
 def load_tournament(path: _Path) -> Tournament:
-    """Reads and checks a tournament file, or raises `ArenaError` saying what to change."""
+    """Read and check a tournament file, or raise an `ArenaError` that says what to change."""
     return loading.load_tournament(Path(path))
 
 
@@ -27,7 +27,10 @@ def run_tournament(
     workers: int | None = None,
     dask: str | None = None,
 ) -> Leaderboard:
-    """Does what `arena run` does. If a bot stayed absent, the result is not `finished`."""
+    """Play and publish a tournament as `arena run` does, and return its leaderboard.
+
+    If a bot stayed absent, the leaderboard is not `finished`.
+    """
     if not isinstance(tournament, Tournament):
         tournament = loading.load_tournament(Path(tournament), skip_bad_folders=forfeit_absent)
     options = RunOptions(fresh=fresh, forfeit_absent=forfeit_absent, workers=workers, dask=dask)
@@ -36,7 +39,7 @@ def run_tournament(
 
 
 def read_leaderboard(tournament: Tournament | _Path) -> Leaderboard:
-    """The standings so far. It changes nothing, and works while a run is playing."""
+    """Return the standings so far. This changes nothing, and works while a run is playing."""
     if not isinstance(tournament, Tournament):
         tournament = loading.load_tournament(Path(tournament), need_secrets=False)
     return read_standings(tournament)

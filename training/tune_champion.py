@@ -132,7 +132,7 @@ class SelfPlayGame:
 
 
 def _weight(one: Position, other: Position) -> float:
-    """Return how much a pair of plans counts: 2 over the variance that luck gives their difference."""
+    """Return a pair's weight: 2 over the variance that luck gives the two plans' difference."""
     if one.stop != other.stop:
         return 0.5
     if one.stop != Stop.TURN_OVER:

@@ -26,7 +26,7 @@ from arena.publishing.publication import (
     prepare_to_publish,
 )
 from arena.referee.record import FinishedGame
-from arena.stats.models import LATEST_MODEL
+from arena.stats import LATEST_MODEL
 from arena.storage.analysis import LuckFile
 from arena.storage.results_writer import write_store
 from arena.system.errors import ArenaError

@@ -19,8 +19,7 @@ from arena.cli import output_columns, say
 from arena.config.model import Season
 from arena.referee.record import Absence, PlayedGame
 from arena.rules import Game, Rules
-from arena.rules.describe import ENDINGS_IN_WORDS, cards_text
-from arena.rules.explain import describe_move
+from arena.rules.describe import ENDINGS_IN_WORDS, cards_text, describe_move
 from arena.rules.notation import replay
 from arena.standings.season import (
     SeasonBoard,

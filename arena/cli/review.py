@@ -33,8 +33,7 @@ from arena.publishing.verify.reading import SHA256, Mismatch, read_folder, read_
 from arena.publishing.verify.report import report
 from arena.publishing.verify.season import is_season, verify_season
 from arena.rules import Move, Play, Rules
-from arena.rules.describe import cards_text
-from arena.rules.explain import describe_move
+from arena.rules.describe import cards_text, describe_move
 from arena.rules.notation import replay
 from arena.site.habits import GameMistake, Habits, find_mistakes, habits_of
 from arena.site.rendering import HOME, Site, game_address, render

@@ -1,4 +1,7 @@
-"""Finds the folders that `bot_dirs` means, and names those that were meant but hold no bot."""
+"""Finds the bots' folders that a tournament file's `bot_dirs` patterns match.
+
+It also warns of folders that seem meant as bots, but have no bot.toml.
+"""
 
 import glob
 import os
@@ -16,10 +19,14 @@ BOT_FILE = "bot.toml"
 _MISNAMED = re.compile(r"(?i).*\.toml(\.\w+)?|bot([_ -]toml|\.(txt|tml|tom|ya?ml|ini))")
 _ARCHIVE = re.compile(r"(?i).*\.(zip|7z|rar|tar|tgz|gz)")
 _GENERATED = re.compile(r"leaderboards|.*\.arena\.logs|__pycache__|__MACOSX|node_modules")
-_MOST_SEARCHED = 200  # folders, for one near miss
+_MOST_SEARCHED = 200  # how many folders `near_miss` looks in
 
 
 def find_bot_folders(patterns: tuple[str, ...], base: Path, warnings: list[str]) -> list[Path]:
+    """Return the matching folders that hold a bot.toml, and add the other matches to `warnings`.
+
+    A pattern that finds no bot is refused, unless it is for all of an existing folder's contents.
+    """
     with within("bot_dirs"):
         cleaned = list(map(_cleaned, patterns))
         found = list(dict.fromkeys(path for each in cleaned for path in _matches(each, base)))
@@ -64,7 +71,7 @@ def _matches(pattern: str, base: Path) -> list[Path]:
 
 
 def _misses(pattern: str, base: Path, found: Collection[Path]) -> Iterator[Path]:
-    """The folders and archives that the pattern's last wildcard matches, and that give no bot."""
+    """Yield the folders and archives that the pattern's last wildcard matches, but hold no bot."""
     wild = re.match(r".*[*?\[][^/]*", pattern)
     above_bots = {parent for folder in found for parent in folder.parents}
     settled = set(found)
@@ -87,7 +94,7 @@ def _why_no_bot(path: Path) -> str:
 
 
 def near_miss(folder: Path) -> str | None:
-    """Advice about a file in `folder` that was probably meant as its bot.toml."""
+    """Return advice on a file in `folder` that was probably meant as its bot.toml, if any."""
     misnamed = None
     for parent, folders, files in islice(os.walk(folder), _MOST_SEARCHED):
         folders[:] = sorted(

@@ -1,4 +1,4 @@
-"""Bots from `[[bots]]` tables, and from folders with a `bot.toml`."""
+"""Reads bots from a tournament file's `[[bots]]` tables, and from folders with a bot.toml."""
 
 import os
 import unicodedata
@@ -93,6 +93,7 @@ def _advice(folder: Path) -> str:
 
 
 def _entrant(table: BotFile, name: str, cwd: Path) -> Entrant:
+    """Return the bot that `table` describes, by its URL, its sample's name or its command."""
     common: dict[str, Any] = {"name": name, "concurrency": table.concurrency}
     common["requests_per_minute"] = table.requests_per_minute
     if table.build is not None and table.command is None:

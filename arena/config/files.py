@@ -1,8 +1,11 @@
-"""Reads a file as bytes, as text or as TOML, and explains what is wrong with it."""
+"""Reads a file as bytes, text, TOML or a workbook, and explains what is wrong with it."""
 
+import csv
+import io
 import re
 import stat
 import tomllib
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +31,7 @@ _ENDLESS_KEY = re.compile(
 _TOML_NAME = re.compile(r"""\bname[ \t]*=[ \t]*["']([^"'\n]{1,200})""")
 _SAVE_AS_UTF8 = "Save it as UTF-8."
 _POSITION = re.compile(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", re.DOTALL)
+# Advice for a line of invalid TOML, by a pattern that finds the mistake. The first match counts.
 _TOML_HINTS = {
     r"[=\[,]\s*[“”„‘’«]|[“”‘’»]\s*\]?\s*$": 'Use straight quotes ("), not typographic ones.',
     r"^[^\"'#]*[\u00a0\u2000-\u200b\u202f\u3000]": (
@@ -44,6 +48,12 @@ _TOML_HINTS = {
     r"=\s*(#|$)": "Give the key a value, or remove the line.",
 }
 
+# The rest are for workbooks.
+_MAX_UNPACKED_BYTES = 32 << 20
+_MAX_CELLS = 1_000_000
+_EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
+_SAVE_AS_CSV = 'Save the sheet of bots as "CSV UTF-8".'
+
 
 class Text(NamedTuple):
     """The text of a file, and its encoding if that had to be assumed."""
@@ -53,6 +63,7 @@ class Text(NamedTuple):
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return the content of a regular file of at most 1 MiB, or raise `ArenaError`."""
     try:
         # Opening a pipe would wait for ever.
         if not stat.S_ISREG(path.stat().st_mode):
@@ -132,7 +143,7 @@ def read_toml(path: Path, warnings: list[str]) -> dict[str, Any]:
 
 
 def _explain_toml_error(message: str, text: str) -> str:
-    """The line itself is not shown, because it may hold a token."""
+    """Return tomllib's `message` with advice. It never quotes the line, which may hold a token."""
     position = _POSITION.fullmatch(message)
     problem = printable(shorten(position[1] if position else message, 120))
     lines = text.rstrip("\n").split("\n")
@@ -148,3 +159,53 @@ def _toml_hint(problem: str, line: str) -> str:
         if re.search(pattern, line):
             return hint
     return "Check the quotes, commas and brackets on this line and those before it."
+
+
+def read_sheets(data: bytes) -> dict[str, str]:
+    """Return each visible sheet of a workbook as CSV text, by the sheet's name."""
+    import python_calamine as calamine  # most rosters are text
+
+    sheets, cells = {}, 0
+    try:
+        _refuse_large_archive(data)
+        workbook = calamine.load_workbook(io.BytesIO(data))
+        for each in workbook.sheets_metadata:
+            if each.visible != calamine.SheetVisibleEnum.Visible:
+                continue
+            sheet = workbook.get_sheet_by_name(each.name)
+            last_row, last_column = sheet.end or (0, 0)
+            if (cells := cells + (last_row + 1) * (last_column + 1)) > _MAX_CELLS:
+                raise ArenaError(
+                    f"sheet {quoted(each.name)} reaches row {last_row + 1:,} and column "
+                    f"{last_column + 1:,}, and the limit is 1 million cells in all. {_SAVE_AS_CSV}"
+                )
+            text = io.StringIO()
+            rows = sheet.to_python(skip_empty_area=False)
+            csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
+            sheets[each.name] = text.getvalue()
+    except calamine.PasswordError:
+        raise ArenaError(f"the workbook has a password. {_SAVE_AS_CSV}") from None
+    except (calamine.CalamineError, zipfile.BadZipFile, OSError, ValueError) as error:
+        cause = printable(shorten(str(error), 100))
+        raise ArenaError(
+            f"this is a workbook that is damaged, or no workbook ({cause}). {_SAVE_AS_CSV}"
+        ) from None
+    return sheets
+
+
+def _refuse_large_archive(data: bytes) -> None:
+    if data.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED_BYTES:
+                raise ArenaError(
+                    f"unpacked, the workbook is over the limit of 32 MiB. {_SAVE_AS_CSV}"
+                )
+
+
+def _cell_text(value: object) -> str:
+    """Return a cell as a spreadsheet would export it, so that a rounded token is still noticed."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return f"{value:.15g}" if abs(value) < _EXACT_BELOW else f"{value:.5E}"
+    return " ".join(str(value).splitlines())

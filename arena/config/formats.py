@@ -1,4 +1,4 @@
-"""The keys of a tournament file that choose its format, and that go only with some formats."""
+"""Reads the keys of a tournament file that choose its format and its start and end."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -26,6 +26,7 @@ def refuse_keys_of_other_formats(file: TournamentFile, keys: Collection[str]) ->
 
 
 def with_format(settings: Tournament, file: TournamentFile) -> Tournament:
+    """Return `settings` with the file's format, the keys that go with it, and its dates."""
     format = cast(FormatName, file.format)
     policy = POLICIES[format]
     if policy.has_challengers and not file.challengers:
@@ -81,7 +82,7 @@ def _moment(file: TournamentFile, key: str) -> datetime | None:
 
 
 def versioned(bot: Entrant, tournament: Tournament) -> Entrant:
-    """On a ladder, a launched bot's version is its folder's content."""
+    """Return `bot`, marked to take its version from its folder's content if versions are rated."""
     if not isinstance(bot, Launched):
         return bot
     # A folder that holds the tournament changes with every game.

@@ -1,4 +1,6 @@
-"""A tournament as its file describes it, and the limits on its size."""
+"""The settings of a tournament and of a season, once read and checked, and the limits on their
+size.
+"""
 
 import math
 import os
@@ -23,7 +25,7 @@ MAX_GAMES = 10_000_000
 MAX_NAME_LENGTH = 64
 MAX_BEST_OF = 999
 MAX_ROUNDS = 100
-MAX_LADDER_SEATS = 200_000  # in its closing games, which are all drawn up at once
+MAX_LADDER_SEATS = 200_000  # in a ladder's closing games, which are all scheduled at once
 
 # Where a bot was entered. A folder of `bot_dirs` is `IN_FOLDER` and then the folder's path.
 IN_FILE, IN_ROSTER, BY_TEAM, IN_FOLDER = "file", "roster", "team", "folder:"
@@ -33,7 +35,7 @@ SandboxScope = Literal["uploads", "folders", "all"]
 
 
 class Unavailable(NamedTuple):
-    """Why a bot that belongs to a round cannot even be woken."""
+    """The reason why a round's bot cannot even be tried, such as a missing token."""
 
     cause: str  # for the organiser and the bot's own team. It may name paths
     public_cause: str
@@ -41,8 +43,10 @@ class Unavailable(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Registration:
+    """The settings by which teams enter through the site."""
+
     teams_path: Path
-    # With neither of these, a code is drawn and stored.
+    # If neither of these is set, a random code is made and stored.
     join_code: str | None = field(default=None, repr=False)
     join_code_env: str | None = None
     allow_networks: tuple[str, ...] = ()
@@ -52,7 +56,9 @@ class Registration:
 
     @property
     def uploads_folder(self) -> Path:
-        """Hidden, so that no wildcard of `bot_dirs` runs an upload outside the sandbox."""
+        """The folder of uploads. It is hidden so that no wildcard of `bot_dirs` runs one
+        unsandboxed.
+        """
         return self.teams_path.with_name(f".{self.teams_path.name}.uploads")
 
 
@@ -68,18 +74,18 @@ class Tournament:
     challengers: tuple[str, ...] = ()
     best_of: int = 5
     seeding_path: Path | None = None
-    seeding: "Tournament | Season | None" = field(
-        default=None, repr=False
-    )  # that file, once it is loaded
+    # The file at `seeding_path`, once it is loaded.
+    seeding: "Tournament | Season | None" = field(default=None, repr=False)
     take: int | None = None
     starts_at: datetime | None = None
     ends_at: datetime | None = None
-    season: str | None = None  # the name of the one that it was loaded as a round of
+    season: str | None = None  # the season's name, if this was loaded as one of its rounds
     games: int = 20
     max_tables: int = 200
     analysis: bool = False
     ranking: Ranking = "results"
-    review_moves: int = 6000  # in the games that its published folder reviews. No file sets it
+    # How many moves the games that are reviewed for publishing may have in all. No file sets it.
+    review_moves: int = 6000
     deals: Deals = "independent"
     seed: str | None = field(default=None, repr=False)
     limits: Limits = DEFAULT_LIMITS
@@ -87,7 +93,7 @@ class Tournament:
     registration: Registration | None = None
     sandbox: Sandbox = field(default_factory=Sandbox)  # the limits of each sandboxed bot
     sandbox_scope: SandboxScope = "uploads"
-    # These three go by a bot's name. One that `sources` lacks is in the file itself.
+    # These three are keyed by a bot's name. A bot that `sources` lacks is in the file itself.
     sources: dict[str, str] = field(default_factory=dict, hash=False)
     unavailable: dict[str, Unavailable] = field(default_factory=dict, hash=False)  # not in `bots`
     inactive_teams: dict[str, TeamStatus] = field(default_factory=dict, hash=False)
@@ -107,13 +113,13 @@ class Tournament:
 
     @property
     def secrets(self) -> list[str | None]:
-        """What a launched bot must not find in its environment, unless it is its own."""
+        """The secrets that are kept out of a launched bot's environment, except for its own."""
         join_code = self.registration.join_code if self.registration else None
         return [join_code, *(bot.token for bot in self.bots)]
 
     @property
     def private_paths(self) -> dict[Path, str]:
-        """What a sandboxed bot must not see, by real path."""
+        """The real paths that a sandboxed bot must not see, each with a description."""
         paths = {self.store_path: "the results store", self.path: "the tournament file"}
         if self.registration:
             paths[self.registration.teams_path] = "the teams file"
@@ -121,7 +127,7 @@ class Tournament:
 
     @property
     def slug(self) -> str:
-        """The name of its folder within a season's."""
+        """The name of this round's folder within its season's published folder."""
         stem = self.path.stem
         return stem if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", stem) else file_stem(stem)
 
@@ -140,6 +146,8 @@ class Tournament:
 
 @dataclass(frozen=True, kw_only=True)
 class Season:
+    """A season's file, read and checked, with its rounds."""
+
     path: Path
     name: str
     rounds: tuple[Tournament, ...]
@@ -154,7 +162,7 @@ class Season:
 
     @property
     def teams_round(self) -> Tournament:
-        """The first round that teams can enter, whose teams file they all share. Else the first."""
+        """The first round that teams can enter, or else the first. All share one teams file."""
         return next((each for each in self.all_rounds if each.registration), self.rounds[0])
 
     @property
@@ -168,7 +176,7 @@ def store_path_of(file: Path) -> Path:
 
 
 def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
-    """Refuses too many bots or games, and too few bots for a variant unless more may join."""
+    """Refuse too many bots or games, and too few bots for a variant unless more may join."""
     bots = len(tournament.names)
     widest = max(tournament.variants, key=lambda rules: rules.players)
     with within(tournament.path):
@@ -195,6 +203,7 @@ def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
 
 
 def whole_rotations(games: int, rules: Rules) -> int:
+    """Return `games` rounded up, so that each bot has each seat equally often."""
     return math.ceil(games / rules.players) * rules.players
 
 
@@ -207,7 +216,7 @@ def check_bot_count(bots: int) -> None:
 
 
 def _games_of_variant(tournament: Tournament, seats: int) -> int:
-    """At most."""
+    """Return the most games that a variant with this many seats could have."""
     tables = math.comb(len(tournament.bots), seats)
     if tournament.policy.has_bracket:
         return len(tournament.bots) * tournament.best_of

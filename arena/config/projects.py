@@ -28,6 +28,8 @@ _MOST_FOLDERS, _MOST_FILES, _MOST_READ_BYTES = 200, 200, 1 << 16
 
 
 class _Suggestion(NamedTuple):
+    """The lines to suggest for a bot.toml, and a remark to go before them."""
+
     language: str
     command: str
     build: str = ""
@@ -35,7 +37,7 @@ class _Suggestion(NamedTuple):
 
 
 class _Project:
-    """The files of a contestant's folder. No link is followed, as a suggestion may quote a file."""
+    """The files of a contestant's folder. Links are skipped, as a suggestion may quote a file."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, files = folder, list[PurePosixPath]()
@@ -87,6 +89,7 @@ def advice_on_bot_file(folder: Path) -> str:
 
 
 def _suggestion(project: _Project) -> str:
+    """Return advice on the bot.toml, for the language that most of the project's files are in."""
     counts = Counter(_SUGGESTERS[file.suffix] for file in project.sources(*_SUGGESTERS))
     if not counts:
         return (

@@ -1,7 +1,8 @@
-"""A roster: a table of bots, as a spreadsheet or a sign-up form exports it."""
+"""Reads a roster: a table of bots, as a spreadsheet or a sign-up form exports it.
 
-# MERGED:
-# Tells from a roster's headings which columns hold the name, the URL and the token.
+A roster may have titles above its header, any separator, and headings in a form's own words. So
+each heading is split into words, and scored for how well it fits a bot's name, URL or token.
+"""
 
 import csv
 import io
@@ -14,14 +15,14 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from arena.bots.entrant import Entrant, Hosted
-from arena.config.files import WORKBOOK_MARKS, decode, encoding_warning, read_bytes
+from arena.config.files import WORKBOOK_MARKS, decode, encoding_warning, read_bytes, read_sheets
 from arena.config.model import check_bot_count
 from arena.config.values import check_name, check_token, check_url, trim
-from arena.config.workbook import read_sheets
 from arena.system.errors import ArenaError, quoted, within
 from arena.system.text import name_key, shorten
 
 _MAX_HEADINGS = 1000
+# These sets hold the words by which headings are recognised.
 _FILLER = {"what", "is", "the", "of", "for", "s", "please", "enter", "optional", "required"}
 _ENTRANT = {"team", "bot", "entrant", "entry", "teams", "bots"}
 _PERSON = {"captain", "contact", "coach", "leader", "lead", "member", "members", "teacher"}
@@ -35,8 +36,18 @@ _NOT_A_BOT = {"email", "mail", "repo", "repository", "github", "gitlab", "source
 _HINT_OF_URL = re.compile(r"(?i)ur[li]|endpoint|link|address")
 _JOINED = re.compile(r"\b(team|bot)(name|url|token)\b")
 
+_ENCODING_FIX = 'Save it as "CSV UTF-8", or name its encoding, as in roster_encoding = "cp1250".'
+_SEPARATORS = "\t;,|"
+_HEADER_WITHIN_ROWS = 50
+_MAX_LINE_LENGTH = 131_072  # what the csv module allows for one cell
+_END = "\x01"  # read after the last line: it is a row of its own unless a quote is still open
+_RULED_LINE = re.compile(r"[-=:+`\s]*")
+_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
+
 
 class Columns(NamedTuple):
+    """Which columns of a roster hold a bot's name, URL and token."""
+
     name: int
     url: int
     token: int | None
@@ -44,7 +55,10 @@ class Columns(NamedTuple):
 
 
 def find_columns(row: Sequence[str], name_heading: str | None) -> Columns | None:
-    """None if `row` is no header."""
+    """Return the columns that `row` names, or None if it is not a header.
+
+    `name_heading` is the tournament file's `roster_name_column`, if it has one.
+    """
     if len(row) - row.count("") > _MAX_HEADINGS:
         raise ArenaError(f"the row is over the limit of {_MAX_HEADINGS:,} columns. Delete some.")
     if not _HINT_OF_URL.search(unicodedata.normalize("NFKC", " ".join(row))):
@@ -84,7 +98,10 @@ def name_column_key(heading: str) -> str:
 
 
 def _name_columns(headings: Mapping[int, set[str]]) -> list[int]:
-    """A plain "Name" beside a team's column is a person's in a form, and elsewhere is unclear."""
+    """Return the columns that fit a bot's name best. More than one means that it is unclear.
+
+    In a form's export, a plain "Name" beside a team's column is taken for a person's name.
+    """
     teams = _best_columns(headings, _team_name_score)
     plain = [column for column, words in headings.items() if words in ({"name"}, {"names"})]
     if teams and any(words & _FORM for words in headings.values()):
@@ -93,6 +110,7 @@ def _name_columns(headings: Mapping[int, set[str]]) -> list[int]:
 
 
 def _words(heading: str) -> set[str]:
+    """Return the words of a heading that carry meaning, in lower case."""
     # Advice in brackets, as in "Bot URL (https://...)", is not part of the heading.
     text = re.sub(r"\(.*?\)", " ", unicodedata.normalize("NFKC", heading[:200]), flags=re.DOTALL)
     if "://" in text and len(text.split()) == 1:
@@ -108,7 +126,7 @@ def _best_columns(headings: Mapping[int, set[str]], fit: Callable[[set[str]], in
 
 
 def _team_name_score(words: set[str]) -> int:
-    """How well a heading fits, from 0 for not at all."""
+    """Return how well a heading fits a team's name. As in the other scores, 0 is not at all."""
     if words & (_PERSON | _URL | {"token"}) or not words & _ENTRANT:
         return 0
     rest = words - _ENTRANT - {"your", "name", "names"}
@@ -141,15 +159,6 @@ def _token_score(words: set[str]) -> int:
         return 3
     # Some other service's token must not be sent to the bot.
     return 0 if words & _NOT_A_BOT else 2 if "bot" in words else 1
-
-
-_ENCODING_FIX = 'Save it as "CSV UTF-8", or name its encoding, as in roster_encoding = "cp1250".'
-_SEPARATORS = "\t;,|"
-_HEADER_WITHIN_ROWS = 50
-_MAX_LINE_LENGTH = 131_072  # what the csv module allows for one cell
-_END = "\x01"  # read after the last line: it is a row of its own unless a quote is still open
-_RULED_LINE = re.compile(r"[-=:+`\s]*")
-_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 
 
 class _Row(NamedTuple):
@@ -198,6 +207,7 @@ def _refuse_peoples_names(header: _Header) -> NoReturn:
 
 
 def _sheet_of_bots(sheets: dict[str, str], name_heading: str | None) -> tuple[str, _Header]:
+    """Return the text and the header of the one sheet that lists bots."""
     found = {}
     for name, text in sheets.items():
         with within(f"sheet {quoted(name)}"):
@@ -210,7 +220,7 @@ def _sheet_of_bots(sheets: dict[str, str], name_heading: str | None) -> tuple[st
 
 
 def _rows(text: str, separator: str) -> Iterator[_Row]:
-    """The rows that are not blank, each with the line that it starts on."""
+    """Yield the rows that are not blank, each with the line that it starts on."""
     lines = io.StringIO(f"{text}\n{_END}")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line, last_line = 1, text.count("\n") + 2
@@ -233,7 +243,10 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
 def _find_header(
     text: str, name_heading: str | None, separators: str = _SEPARATORS
 ) -> _Header | None:
-    """The separator is the one under which a header shows, so titles and data cannot mislead."""
+    """Return the roster's header, or None if it has none.
+
+    Each separator is tried until a header appears, so that titles and data cannot mislead.
+    """
     for number, line in enumerate(text.split("\n"), 1):
         if len(line) > _MAX_LINE_LENGTH:
             raise ArenaError(
@@ -273,7 +286,10 @@ def _headers(text: str, separator: str, name_heading: str | None) -> Iterator[_H
 
 
 def _header_below_titles(headers: list[_Header], text: str) -> _Header:
-    """A title such as "Team names, bot URLs" passes for a header: take the last above any bot."""
+    """Return the last of `headers` that is above every bot.
+
+    A title such as "Team names, bot URLs" can pass for a header too.
+    """
     top = min(header.line for header in headers)
     below = enumerate(text.split("\n")[top:], top + 1)
     first_bot = next((number for number, line in below if "://" in line), math.inf)
@@ -282,10 +298,11 @@ def _header_below_titles(headers: list[_Header], text: str) -> _Header:
 
 
 def _is_entry(row: _Row, header: _Header) -> bool:
+    """Return whether `row` is meant as a bot, and not as a title, a comment or a header."""
     columns = header.columns
     name, url = _cell(row, columns.name), _cell(row, columns.url)
     if (name, url) == (header.cells[columns.name], header.cells[columns.url]):
-        return False  # the header, which exports that were joined repeat
+        return False  # the header, which is repeated where exports were joined
     if row.line < header.line:
         return url.startswith(("http://", "https://")) and bool(name) and not name.endswith(":")
     if any("://" in cell for cell in row.cells):

@@ -1,4 +1,4 @@
-"""Decides which bots are sandboxed, and refuses the folders that would show them too much."""
+"""Decides which bots are sandboxed, and refuses folders that would show them private files."""
 
 import os
 from collections import defaultdict
@@ -52,14 +52,19 @@ def require_sandbox_for(bot: Launched, file: Path) -> None:
 
 
 class Private:
-    """What a sandboxed bot must not see, unless it is its own."""
+    """The paths that a sandboxed bot must not see, such as the store and other bots' folders.
+
+    `paths` maps each path to a description of it, for error messages.
+    """
 
     def __init__(self, paths: Mapping[Path, str]) -> None:
+        # By folder: each private thing at or below it, and the bot that owns it, if any.
         self._in: defaultdict[Path, list[tuple[Entrant | None, str]]] = defaultdict(list)
         for path, what in paths.items():
             self._add(path, None, what)
 
     def add_bot(self, bot: Entrant, folder: Path | None = None) -> None:
+        """Make a bot's folder private to that bot. `folder` is used if the bot has no command."""
         if folder := Path(bot.cwd) if isinstance(bot, Launched) else folder:
             self._add(folder, bot, f"another bot, {quoted(bot.name)}")
 
@@ -68,6 +73,7 @@ class Private:
             self._in[folder].append((owner, what))
 
     def sandboxed(self, bot: Entrant, sandbox: Sandbox) -> Entrant:
+        """Return `bot` with the sandbox's limits. Refuse it if its folder holds a private path."""
         if not isinstance(bot, Launched):
             return bot
         folder = Path(os.path.realpath(bot.cwd))
@@ -83,13 +89,17 @@ class Private:
 
 
 def refuse_shown(private: Mapping[Path, str]) -> None:
+    """Refuse a private path that lies in a folder that every sandboxed bot can see."""
     for path, what in private.items():
         if runtime := runtime_holding(path):
             raise ArenaError(f"{what} is in {runtime}, which every sandboxed bot sees. Move it.")
 
 
 def refuse_linked_bot_file(folder: Path) -> None:
-    """The arena reads this file itself, and its refusals quote it."""
+    """Refuse a bot.toml that is a link out of its folder.
+
+    The arena reads this file outside the sandbox, and its error messages may quote it.
+    """
     if not Path(os.path.realpath(folder / BOT_FILE)).is_relative_to(os.path.realpath(folder)):
         raise ArenaError(
             f"{folder / BOT_FILE} is a link that leads out of its folder, which the sandbox does "
@@ -98,7 +108,10 @@ def refuse_linked_bot_file(folder: Path) -> None:
 
 
 def refuse_nested(one: Entrant, other: Entrant) -> None:
-    """Of two bots on a command line. One bot may play itself."""
+    """Refuse two bots on a command line if a sandboxed one's folder holds the other's.
+
+    They may have the same folder, so that a bot can play itself.
+    """
     for outer, inner in ((one, other), (other, one)):
         if isinstance(outer, Launched) and outer.sandbox and isinstance(inner, Launched):
             private = Private({})
@@ -108,7 +121,10 @@ def refuse_nested(one: Entrant, other: Entrant) -> None:
 
 
 def distrusted(bot: Entrant, allow_networks: tuple[str, ...]) -> Entrant:
-    """For a bot from a contestant's bot.toml, whose URL is held to the address rule."""
+    """Return a bot from a contestant's bot.toml, with its URL marked as untrusted.
+
+    Such a URL may only lead to a public address, or into `allow_networks`.
+    """
     if isinstance(bot, Hosted):
         return replace(bot, trusted=False, allow_networks=allow_networks)
     return bot

@@ -1,4 +1,7 @@
-"""The keys of each TOML table, with their types, ranges and defaults. A new key is one line."""
+"""The keys of each TOML table with their types, ranges and defaults, and the code that checks them.
+
+To add a key, add a field to its table's class.
+"""
 
 import os
 from collections.abc import Callable, Collection
@@ -22,7 +25,7 @@ from arena.system.errors import ArenaError, did_you_mean, quoted, within
 
 
 def _text(clean: Callable[[str], str]) -> Meta:
-    """Text that is not blank. `clean` refuses it, or returns the form to keep."""
+    """Return the constraint for text that is not blank, which `clean` refuses or tidies."""
     return Meta(pattern=r"\S", extra={"clean": clean})
 
 
@@ -38,6 +41,8 @@ _DAY_S = 86_400
 
 
 class LimitsTable(Struct, frozen=True):
+    """The keys under [limits]."""
+
     move_ms: Annotated[int, Meta(ge=1, le=_DAY_S * 1000)] = Limits().move_ms
     bank_ms: Annotated[int, Meta(ge=0, le=_DAY_S * 1000)] = Limits().bank_ms
     strikes: Annotated[int, Meta(ge=1, le=1_000_000_000)] = Limits().strikes
@@ -45,6 +50,8 @@ class LimitsTable(Struct, frozen=True):
 
 
 class SandboxTable(Struct):
+    """The keys under [sandbox]."""
+
     enabled: bool = True
     memory_mb: Annotated[int, Meta(ge=16, le=1 << 20)] = Sandbox().memory_mb
     processes: Annotated[int, Meta(ge=1, le=65_536)] = Sandbox().processes
@@ -54,6 +61,8 @@ class SandboxTable(Struct):
 
 
 class RegistrationTable(Struct):
+    """The keys under [registration]."""
+
     join_code: Annotated[str, _text(values.check_join_code)] | None = None
     join_code_env: _Variable | None = None
     allow_networks: tuple[Annotated[str, _text(values.check_network)], ...] = ()
@@ -64,7 +73,10 @@ class RegistrationTable(Struct):
 
 
 class BotFile(Struct):
-    """A contestant writes it, so it has no key that reaches the organiser's secrets or folders."""
+    """The keys of a bot.toml.
+
+    A contestant writes that file, so no key may reach the organiser's secrets or folders.
+    """
 
     name: Name | None = None
     command: Any = None  # a line or a list of words
@@ -77,6 +89,8 @@ class BotFile(Struct):
 
 
 class BotTable(BotFile):
+    """The keys under [[bots]], which the organiser writes."""
+
     sample: Annotated[str, _choice(SAMPLE_BOTS)] | None = None
     cwd: PathText | None = None
     token: Annotated[str, _text(values.check_token)] | None = None
@@ -98,6 +112,8 @@ VariantTable: Any = msgspec.defstruct(
 
 
 class TournamentFile(Struct):
+    """The top-level keys of a tournament file."""
+
     name: Name | None = None
     format: Annotated[str, _choice(get_args(FormatName))] = Tournament.format
     challengers: tuple[Name, ...] = ()
@@ -140,7 +156,10 @@ _KINDS |= {list: "a list", dict: "a table"}
 
 
 def read_table(table: Any, schema: type[_Table]) -> _Table:
-    """Refusals name the key and the kind of value found, never the value: it may be a secret."""
+    """Check a decoded TOML table, and return it as a `schema`.
+
+    An error names the key and the kind of value found, but never the value, which may be a secret.
+    """
     if not isinstance(table, dict):
         raise ArenaError(f"this must be a table of key = value lines, not {_kind(table)}.")
     fields = _fields(schema)
@@ -151,7 +170,7 @@ def read_table(table: Any, schema: type[_Table]) -> _Table:
 
 
 def only_one_of(table: Struct, *keys: str) -> str | None:
-    """Which of `keys` is given, if any."""
+    """Return which of `keys` is given, or None. Refuse a table that gives more than one."""
     given = [key for key in keys if getattr(table, key) is not None]
     if len(given) > 1:
         raise ArenaError(f"both {given[0]} and {given[1]} are given. Keep only one.")
@@ -159,7 +178,10 @@ def only_one_of(table: Struct, *keys: str) -> str | None:
 
 
 def read_secret(table: Struct, key: str, *, needed: bool) -> str | None:
-    """The value of `key`, or of the environment variable that `key`_env names."""
+    """Return the value of `key`, or of the environment variable that `key`_env names.
+
+    An unset or invalid variable is an error if the secret is `needed`, and otherwise gives None.
+    """
     secret: str | None = getattr(table, key)
     if only_one_of(table, key, f"{key}_env") != f"{key}_env":
         return secret
@@ -177,7 +199,7 @@ def read_secret(table: Struct, key: str, *, needed: bool) -> str | None:
 
 @cache
 def _fields(schema: type[Struct]) -> dict[str, tuple[msgspec.structs.FieldInfo, Any]]:
-    """Each key's field, and msgspec's description of its type less the `| None`."""
+    """Return each key's field, with msgspec's description of its type less any `| None`."""
     infos = [(field, inspect.type_info(field.type)) for field in msgspec.structs.fields(schema)]
     return {field.name: (field, getattr(info, "types", [info])[0]) for field, info in infos}
 
@@ -205,7 +227,7 @@ def _clean(value: Any, info: Any) -> Any:
 
 
 def _problem(value: Any, field: msgspec.structs.FieldInfo, info: Any) -> str:
-    """Why msgspec refused `value`, in words for someone who edits the file."""
+    """Return why msgspec refused `value`, in words for someone who edits the file."""
     whole = isinstance(info, inspect.IntType)
     match info, value:
         case inspect.VarTupleType(item_type=inspect.FloatType()), _:

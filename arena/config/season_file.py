@@ -1,4 +1,4 @@
-"""A season's file, which names the files of its rounds."""
+"""Reads a season's file, which names the files of its rounds and the points for each place."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +17,8 @@ from arena.system.text import printable, shorten
 
 
 class SeasonFile(Struct):
+    """The keys of a season's file."""
+
     name: Name | None = None
     rounds: tuple[PathText, ...] = ()
     points: tuple[Annotated[float, Meta(ge=0, le=1e9)], ...] = (10, 8, 6, 5, 4, 3, 2, 1)
@@ -30,7 +32,10 @@ def is_season_file(path: Path) -> bool:
 
 
 def read_season(path: Path, load_round: Callable[[Path], Tournament]) -> tuple[Season, Path | None]:
-    """The season without its final, and that one's file."""
+    """Return the season without its final, and the path of the final's file if it has one.
+
+    `load_round` reads each round's file.
+    """
     warnings: list[str] = []
     with within(path):
         file = _read_keys(path, warnings)
@@ -65,6 +70,7 @@ def _taking_uploads(round: Tournament) -> Tournament:
 
 
 def _uneven_registration(rounds: tuple[Tournament, ...]) -> Iterator[str]:
+    """Yield a warning for each way in which the rounds' [registration] tables disagree."""
     tables = [each.registration for each in rounds if each.registration]
     for each in rounds:
         if tables and not (each.registration or each.seeding_path):
@@ -95,6 +101,7 @@ def _read_keys(path: Path, warnings: list[str]) -> SeasonFile:
 
 
 def refuse_separate_teams(season: Season) -> None:
+    """Refuse a season whose rounds do not all share one teams file."""
     files = {each.registration.teams_path for each in season.all_rounds if each.registration}
     if len(files) > 1:
         raise ArenaError(
@@ -105,6 +112,9 @@ def refuse_separate_teams(season: Season) -> None:
 
 
 def read_teams_round(path: Path) -> Tournament:
-    """The round of the file `path` that says how teams enter, without its teams."""
+    """Return the round whose settings say how teams enter, from a season's or a round's file.
+
+    The teams themselves are not loaded.
+    """
     read = partial(read_tournament, need_secrets=False)
     return read_season(path, read)[0].teams_round if is_season_file(path) else read(path)

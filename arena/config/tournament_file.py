@@ -75,14 +75,14 @@ def read_tournament(
     skip_bad_folders |= tolerant or not need_secrets
     with within(path):
         tournament = _read(path, _Strictness(need_secrets, skip_bad_folders, tolerant))
-    borrows = tournament.policy.has_bracket and not tournament.bots  # from its seeding
-    may_be_few = tournament.registration is not None or borrows or tolerant
+    takes_seeded_bots = tournament.policy.has_bracket and not tournament.bots
+    may_be_few = tournament.registration is not None or takes_seeded_bots or tolerant
     check_size(tournament, teams_may_join=may_be_few)
     return tournament
 
 
 def read_settings(path: Path) -> Tournament:
-    """The tournament without its roster and bot folders, which a contestant may not have."""
+    """Return the tournament without its roster and bot folders, which a contestant may lack."""
     with within(path):
         return _read(path, _Strictness(), skip=("roster", "bot_dirs"))
 
@@ -97,7 +97,7 @@ def sandboxed_folders(path: Path) -> frozenset[Path]:
 
 
 def check_submission_name(path: Path, folder: Path, name: str) -> None:
-    """If `folder` is one of the tournament's `bot_dirs`, refuses a name that is not free there."""
+    """Refuse `name` if `folder` is among the tournament's `bot_dirs`, and another bot has it."""
     file, base, others = _read_keys(path, []), path.parent.resolve(), {}
     try:
         folders = {each.resolve() for each in find_bot_folders(file.bot_dirs, base, [])}
@@ -227,6 +227,7 @@ def _custom_variants(tables: Any) -> dict[str, Rules]:
 def _with_bots(
     file: TournamentFile, settings: Tournament, strictness: _Strictness, warnings: list[str]
 ) -> Tournament:
+    """Return `settings` with the bots of its [[bots]] tables, its roster and its folders."""
     entered: dict[str, tuple[str, Entrant]] = {}
     sources: dict[str, str] = {}
     unreadable: dict[str, str] = {}
@@ -242,7 +243,7 @@ def _with_bots(
             )
 
     @contextmanager
-    def guarding(folder: Path) -> Iterator[None]:
+    def skipping_if_bad(folder: Path) -> Iterator[None]:
         try:
             yield
         except ArenaError as error:
@@ -276,7 +277,7 @@ def _with_bots(
     with tolerating(IN_FOLDER):
         folders = find_bot_folders(file.bot_dirs, base, warnings)
     for folder in folders:
-        with guarding(folder):
+        with skipping_if_bad(folder):
             if scope != "uploads":
                 refuse_linked_bot_file(folder)
             in_folders[folder] = read_bot_folder(folder, warnings)
@@ -293,14 +294,14 @@ def _with_bots(
             listed = [private.sandboxed(bot, sandbox) for bot in listed]
         networks = settings.registration.allow_networks if settings.registration else ()
         for folder in list(in_folders):
-            with guarding(folder):
+            with skipping_if_bad(folder):
                 bot = private.sandboxed(in_folders.pop(folder), sandbox)
                 in_folders[folder] = distrusted(bot, networks)
     # Of two folders that claim a name, the one that bears it keeps it.
     for folder in sorted(
         in_folders, key=lambda f: name_key(f.name) != name_key(in_folders[f].name)
     ):
-        with guarding(folder):
+        with skipping_if_bad(folder):
             enter(_place_of(folder), in_folders[folder])
     for folder, bot in in_folders.items():
         if entered[name_key(bot.name)][1] is bot:
@@ -355,7 +356,7 @@ def _registration(table: RegistrationTable, path: Path) -> Registration:
 
 
 def _read_certificates(path: Path) -> str:
-    """The file's certificates as PEM. A private key beside them must not travel to workers."""
+    """Return a file's certificates as PEM, without any private key, since workers are sent them."""
     with within(f"ca_file: {path}"):
         blocks = _CERTIFICATE.findall(read_bytes(path))
         pem = "".join(block.decode().replace("\r\n", "\n") + "\n" for block in blocks)

@@ -1,9 +1,7 @@
-"""Single values, such as names, URLs and tokens, checked the same way wherever they come from."""
+"""Checks single values, such as names, URLs, tokens and commands, wherever they come from.
 
-# MERGED:
-# Splits a command line into words, the same way on every system.
-#
-# shlex would eat the backslashes of a Windows path, and hides whether an operator was quoted.
+Each `check_` function returns the value tidied, or raises an `ArenaError` that says what to change.
+"""
 
 import ipaddress
 import os
@@ -27,13 +25,25 @@ _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + _INVISIBLE
 _HOST_NAME = re.compile(rb"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _EXAMPLE = "as in https://otters.example/bot or http://192.168.1.20:8000"
 
+# The rest are for commands.
+# \" is a plain quote to POSIX shells and to Windows alike. Every other backslash is itself.
+_PIECE = re.compile(r"""'([^']*+)'|"((?:\\"|[^"])*+)"|((?:\\"|[^\s'"])++)""")
+_WORD = re.compile(rf"((?:{_PIECE.pattern})+)\s*")
+_OPERATOR = re.compile(r"&&|\|\||\||^\d?>>?|^<|[;&]$|^&|`|\$\(")
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_JAVA_TOOLS, _CLASS_PATH_OPTIONS = ("java", "javac"), ("-cp", "-classpath", "--class-path")
+# Either system's separator, but not the colon of a drive such as C:\.
+_CLASS_PATH_ENTRY = re.compile(r"(?:[A-Za-z]:(?=\\))?[^:;]+")
+_WINDOWS_PATH = re.compile(r"([\w. -]+)(?:\\[\w. *-]+)+")
+
 
 def trim(text: str) -> str:
+    """Return `text` without the spaces and invisible characters around it."""
     return text.strip(_PADDING)
 
 
 def check_name(name: str) -> str:
-    """`name` without the spaces around it. Markup is allowed: whatever shows a name escapes it."""
+    """Check a name. Markup is allowed, because whatever shows a name escapes it."""
     name = trim(name)
     if len(name) > MAX_NAME_LENGTH:
         raise ArenaError(
@@ -48,7 +58,7 @@ def check_name(name: str) -> str:
 
 
 def check_url(url: str) -> str:
-    """`url` as given, without the spaces around it. A refusal never shows it: it may hold a key."""
+    """Check a bot's URL. An error never shows the URL, which may hold a secret."""
     url = trim(url)
     if not url.lower().startswith(("http://", "https://")):
         raise ArenaError(f"the URL must start with http:// or https://, {_EXAMPLE}")
@@ -79,7 +89,7 @@ def _check_address(url: str) -> None:
 
 
 def check_token(token: str) -> str:
-    """`token` without the spaces around it, if it can travel in an HTTP header."""
+    """Check that a token can be sent in an HTTP header."""
     token = trim(token)
     if not token:
         raise ArenaError("the token is empty. Give one, or leave it out.")
@@ -117,13 +127,14 @@ def check_network(text: str) -> str:
 
 
 def check_path(text: str) -> str:
-    """A path that means the same on every system."""
+    """Check a path, and return it with forward slashes and with ~ expanded."""
     if re.search(r"[\x00-\x1f]", text):
         raise ArenaError(f"{quoted(text)} holds a control character. {BACKSLASH_HINT}")
     return os.path.expanduser(text.strip().replace("\\", "/"))  # noqa: PTH111 (never raises)
 
 
 def check_variable(text: str) -> str:
+    """Check the name of an environment variable."""
     if not re.fullmatch(r"[A-Za-z_]\w{0,127}", text.strip(), re.ASCII):
         raise ArenaError("give the name of an environment variable, such as OTTERS_TOKEN, no $.")
     return text.strip()
@@ -138,7 +149,7 @@ def check_encoding(name: str) -> str:
 
 
 def choose(word: str, choices: Collection[str]) -> str:
-    """The choice that `word` spells, whatever its case and separators."""
+    """Return the one of `choices` that `word` spells, whatever its case and separators."""
     spelt = re.sub(r"[\s_\u2010-\u2015-]+", "-", name_key(word))
     if spelt not in choices:
         raise ArenaError(f"{quoted(word)} is unknown. {did_you_mean(spelt[:80], choices)}")
@@ -146,24 +157,17 @@ def choose(word: str, choices: Collection[str]) -> str:
 
 
 def preset_named(name: str) -> Rules:
-    """The preset that `name` spells, whatever its case."""
+    """Return the preset that `name` spells, whatever its case."""
     with within("variant"):
         return PRESETS[choose(name, PRESETS)]
 
 
-# \" is a plain quote to POSIX shells and to Windows alike. Every other backslash is itself.
-_PIECE = re.compile(r"""'([^']*+)'|"((?:\\"|[^"])*+)"|((?:\\"|[^\s'"])++)""")
-_WORD = re.compile(rf"((?:{_PIECE.pattern})+)\s*")
-_OPERATOR = re.compile(r"&&|\|\||\||^\d?>>?|^<|[;&]$|^&|`|\$\(")
-_CONTROL = re.compile(r"[\x00-\x1f]")
-_JAVA_TOOLS, _CLASS_PATH_OPTIONS = ("java", "javac"), ("-cp", "-classpath", "--class-path")
-# Either system's separator, but not the colon of a drive such as C:\.
-_CLASS_PATH_ENTRY = re.compile(r"(?:[A-Za-z]:(?=\\))?[^:;]+")
-_WINDOWS_PATH = re.compile(r"([\w. -]+)(?:\\[\w. *-]+)+")
-
-
 def split_command(text: str) -> tuple[str, ...]:
-    """The words of `text`. Quotes group words; nothing is expanded, and no shell runs it."""
+    """Split a command line into words, in the same way on every system.
+
+    Quotes group words. Nothing is expanded, and no shell runs it. shlex will not do, because it
+    drops the backslashes of a Windows path, and hides whether an operator was quoted.
+    """
     text = text.strip()
     if _CONTROL.search(_PIECE.sub(lambda piece: piece[3] or "", text)) or "\b" in text:
         raise ArenaError(
@@ -208,7 +212,7 @@ def _check_words(words: list[str]) -> tuple[str, ...]:
 
 
 def read_command(value: object) -> tuple[str, ...]:
-    """The words of a `command` key, which holds a line or a list of words."""
+    """Return the words of a `command` key, which holds a line or a list of words."""
     if isinstance(value, str):
         return split_command(value)
     if isinstance(value, list) and all(isinstance(word, str) for word in value):

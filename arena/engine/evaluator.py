@@ -174,7 +174,7 @@ def _differences(blocks: list[Array]) -> tuple[Array, Array]:
 
 
 def _weighted_sums(inputs: Array, weights: Array) -> Array:
-    """Multiply `inputs`, whose first axis is the feature, by `weights`. The last axis is the unit."""
+    """Multiply `inputs` by `weights`, turning a first axis of features into a last one of units."""
     sums: Array = inputs.reshape(len(inputs), -1).astype(np.float32).T @ weights
     return sums.reshape(*inputs.shape[1:], -1)
 

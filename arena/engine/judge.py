@@ -37,7 +37,7 @@ from arena.engine.search import (
     rivals_of,
 )
 from arena.rules import Move, Rules
-from arena.rules.cards import shuffled
+from arena.rules.state import shuffled
 from arena.sdk.bot import View
 from arena.sdk.turn import Stop
 

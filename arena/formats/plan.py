@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from arena.formats.deals import Deals, Members, Scheduled
 from arena.formats.policy import DEFAULT_FORMAT, POLICIES, FormatPolicy, PublishedFormat
 from arena.rules import Rules
-from arena.stats.models import FIRST_MODEL, RatingModel
+from arena.stats import FIRST_MODEL, RatingModel
 
 Ranking = Literal["results", "skill"]
 # Why a bot that is in the standings gets no more games. "withdrawn-early" means that it still had

@@ -1,17 +1,19 @@
-"""Every message of the protocol. The JSON Schema is generated from these types."""
+"""The types of every message of the protocol.
+
+The JSON Schema is generated from these types, with their docstrings as its descriptions.
+"""
 
 from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Meta, Struct, UnsetType, to_builtins
 
-from arena.rules.json_keys import JsonKeys
-from arena.rules.moves import Discard, Move, Pass, Play
+from arena.rules.moves import Discard, JsonKeys, Move, Pass, Play
 from arena.rules.view import TableView
 
 PROTOCOL = 1
 PRACTICE_PREFIX = "practice-"
-# Any slower, and one bot could hold a tournament up for days.
+# A bot may not ask for a lower rate, because it could then hold a tournament up for days.
 LEAST_REQUESTS_PER_MINUTE = 60
 
 FaultKind = Literal["timeout", "unreachable", "http_status", "bad_reply", "illegal_move"]
@@ -39,8 +41,9 @@ class PastPass(Pass, frozen=True, kw_only=True, tag="pass"):
 PastMove: TypeAlias = PastPlay | PastDiscard | PastPass
 
 
-@cache  # only legal moves get here, and there are few
+@cache  # the cache stays small, since only legal moves get here
 def past_move(seat: int, move: Move) -> PastMove:
+    """Return `move` as an entry of a request's history."""
     if isinstance(move, Play):
         return PastPlay(move.source, move.card, move.pile, move.from_pile, seat=seat)
     if isinstance(move, Discard):
@@ -67,7 +70,8 @@ class MoveRequest(TableView, JsonKeys, kw_only=True, dict=True, tag_field="type"
     history: list[PastMove]
     last_fault: LastFault | None
 
-    # A key's value is made when it is first read, and kept, since a bot may change it.
+    # A bot may use the request as a dict. Each value is converted when it is first read, and then
+    # kept, since the bot may change it.
     def __getitem__(self, key: str) -> Any:
         read = self.__dict__.setdefault("_read", {})
         if key not in read and key in self.__struct_fields__:

@@ -1,4 +1,4 @@
-"""Reads what bots send back. Shapes are checked here; legality is the rules' business."""
+"""Parses what bots send back. It checks a reply's shape, and leaves legality to the rules."""
 
 import json
 from functools import lru_cache
@@ -18,10 +18,11 @@ _CACHED_BYTES = 128
 
 
 class BadReply(Exception):
-    """A body that is no reply. The message says what to change."""
+    """An error for a body that is not a valid reply. The message says what to change."""
 
 
 def parse_reply(body: bytes) -> Choice:
+    """Return the choice in the body of a bot's reply, or raise `BadReply`."""
     # Bots send the same few short bodies again and again.
     return _parse_short_reply(body) if len(body) <= _CACHED_BYTES else _parse_reply(body)
 
@@ -73,6 +74,7 @@ def _decode(body: bytes) -> Any:
 
 
 def parse_move(move: Any, where: str) -> Move:
+    """Return the move in a decoded JSON value. `where` names that value in an error message."""
     if not isinstance(move, dict):
         raise BadReply(f'"{where}" must be an object like those in legal_moves, not {_shown(move)}')
     action = _word(move, "action", ("play", "discard", "pass"), where)
@@ -110,7 +112,7 @@ def _shown(value: Any) -> str:
 
 
 def parse_hello(body: bytes) -> Hello:
-    """The hello in the body of a 200. Whatever is missing or mistyped gets its default."""
+    """Parse a hello, which is a bot's answer to GET. A missing or mistyped key gets its default."""
     try:
         hello = _decode(body)
     except BadReply:

@@ -1,4 +1,4 @@
-"""The game loop, without I/O: who must be asked, what they are told, and what their choice does."""
+"""The game loop, without I/O: who must be asked, what they are sent, and what their choice does."""
 
 from collections.abc import Iterator
 
@@ -14,24 +14,25 @@ _FORCED_MOVES_AT_ONCE = 256
 
 
 class Transcript:
-    """A game, with its moves and how many of them each seat has been told."""
+    """A game with the moves made so far, and how many of them each seat has been sent."""
 
     def __init__(self, game: Game, game_id: str) -> None:
         self.game = game
         self.game_id = game_id
         self.moves: list[PastMove] = []
-        self._told = [0] * game.rules.players
+        self._moves_sent = [0] * game.rules.players
 
     def apply(self, move: Move) -> None:
+        """Make one move and record it, or raise `IllegalMove`."""
         seat = self.game.seat
         self.game.apply(move)
         self.moves.append(past_move(seat, move))
 
     def decisions(self) -> Iterator[int | None]:
-        """Makes the forced moves, and yields the seat to play wherever it has a choice.
+        """Make the forced moves, and yield the seat to play wherever it has a choice.
 
-        The caller then makes a move or forfeits. None comes amid a long run of forced moves, so
-        that an event loop can see to its other games.
+        The caller must then make a move or forfeit. During a long run of forced moves this yields
+        None now and then, so that an event loop can see to its other games.
         """
         game = self.game
         while legal := game.legal_moves():
@@ -43,7 +44,10 @@ class Transcript:
                     yield None
 
     def apply_choice(self, choice: Choice) -> None:
-        """Raises `IllegalMove` at the first illegal move. A plan's moves before that stand."""
+        """Make the move or the plan that a bot chose, up to the end of its turn.
+
+        Raise `IllegalMove` at the first illegal move. A plan's moves before that one stand.
+        """
         game = self.game
         if isinstance(choice, int):
             legal = game.legal_moves()
@@ -68,7 +72,7 @@ class Transcript:
     def move_request(
         self, move_ms: int, bank_ms: int, last_fault: LastFault | None = None, *, copy: bool = True
     ) -> MoveRequest:
-        """The next request for the seat to play. Its history is not sent to that seat again."""
+        """Return the next request for the seat to play, with the moves that are new to it."""
         view = view_of(self.game, copy=copy)
         return MoveRequest(  # spelt out, because ** would take longer than all the rest
             step=view.step,
@@ -84,11 +88,12 @@ class Transcript:
             game=self.game_id,
             move_ms=move_ms,
             bank_ms=bank_ms,
-            history=self._news_for(view.seat),
+            history=self._take_history(view.seat),
             last_fault=last_fault,
         )
 
     def game_over(self, seat: int, last_fault: LastFault | None = None) -> GameOver:
+        """Return the closing message for `seat`. The game must be over."""
         outcome = self.game.outcome
         assert outcome is not None
         return GameOver(
@@ -98,11 +103,11 @@ class Transcript:
             ending=outcome.ending.value,
             winners=list(outcome.winners),
             stock_sizes=[len(stock) for stock in self.game.stocks],
-            history=self._news_for(seat),
+            history=self._take_history(seat),
             last_fault=last_fault,
         )
 
-    def _news_for(self, seat: int) -> list[PastMove]:
-        news = self.moves[self._told[seat] :]
-        self._told[seat] = len(self.moves)
-        return news
+    def _take_history(self, seat: int) -> list[PastMove]:
+        unsent = self.moves[self._moves_sent[seat] :]
+        self._moves_sent[seat] = len(self.moves)
+        return unsent

@@ -13,7 +13,7 @@ __all__ = ["Observation", "as_bot", "env"]
 
 
 def env(rules: Rules | str = "classic", render_mode: str | None = None) -> "SkipBoEnv":
-    """A PettingZoo AEC environment. `rules` may be the name of a preset."""
+    """Return a PettingZoo AEC environment. `rules` may be the name of a preset."""
     try:
         from arena.rl.environment import SkipBoEnv  # a trained bot is served without PettingZoo
     except ModuleNotFoundError as error:

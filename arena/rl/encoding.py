@@ -1,7 +1,11 @@
-"""A view as an array, and moves as numbered actions. Trained policies depend on every detail."""
+"""Encodes a view as an array, and moves as numbered actions.
+
+Users' trained policies depend on every detail of this, so it must not change.
+"""
 
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -13,7 +17,7 @@ from arena.sdk.bot import View, as_view
 
 Observation: TypeAlias = dict[str, NDArray[Any]]  # "observation" and "action_mask"
 
-_DEPTH = 3  # of the cards of a discard pile that are shown one by one
+_DEPTH = 3  # how many of a discard pile's top cards an observation shows
 
 
 def action_count(rules: Rules) -> int:
@@ -22,8 +26,9 @@ def action_count(rules: Rules) -> int:
     return plays + cards * rules.discard_piles + 1
 
 
+@lru_cache(maxsize=4096)  # every step numbers all its legal moves
 def action_of(move: Move, rules: Rules) -> int:
-    """Plays go by source and then by pile, discards by card and pile, and the pass is last."""
+    """Return a move's number. Plays come first, then discards, and the pass is last."""
     cards = rules.top + 1
     if isinstance(move, Play):
         if move.from_pile is not None:
@@ -38,6 +43,7 @@ def action_of(move: Move, rules: Rules) -> int:
 
 
 def move_of(action: SupportsIndex, view: TableView) -> Move:
+    """Return the legal move with the number `action`, or raise `IllegalMove`."""
     wanted = operator.index(action)
     for move in view.legal_moves:
         if action_of(move, view.rules) == wanted:
@@ -52,7 +58,10 @@ def observation_size(rules: Rules) -> int:
 
 
 def observe(view: TableView) -> Observation:
-    """Every number is from 0 to 1. docs/guides/reinforcement-learning.md lists them."""
+    """Return a view as numbers from 0 to 1, and a mask of the legal actions.
+
+    docs/guides/reinforcement-learning.md lists the numbers.
+    """
     rules, cards = view.rules, view.rules.top + 1
     array, at = np.zeros(observation_size(rules), np.float32), 0
     for card in view.hand:
@@ -85,7 +94,7 @@ def observe(view: TableView) -> Observation:
 def as_bot(
     policy: Callable[[Observation], SupportsIndex],
 ) -> Callable[[View | dict[str, Any]], Move]:
-    """A bot that shows `policy` what the environment would, and takes its action."""
+    """Return a bot that shows `policy` what the environment would, and takes its action."""
 
     def choose(view: View | dict[str, Any]) -> Move:
         view = as_view(view)

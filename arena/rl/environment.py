@@ -16,7 +16,7 @@ from arena.sdk.local import dealt
 
 
 class SkipBoEnv(AECEnv):  # type: ignore[misc]
-    """As under the referee, an agent is asked only when it has a choice."""
+    """A PettingZoo environment for one variant. An agent acts only when it has a choice."""
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": "skipbo_v0",
@@ -49,7 +49,7 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """A seed deals the cards that it deals in `play_game`, and decides the later resets too."""
+        """Deal a new game. A seed deals as it does in `play_game`, and decides later resets too."""
         if seed is not None:
             self._seeds.seed(operator.index(seed))
         self._transcript = dealt(self.rules, self._seeds.getrandbits(128) if seed is None else seed)
@@ -59,20 +59,20 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self._go_on()
+        self._advance()
 
     def step(self, action: SupportsIndex | None) -> None:
-        """An action that the mask rules out raises `IllegalMove`, and changes nothing."""
+        """Take an action. One that the mask rules out raises `IllegalMove`, and changes nothing."""
         if self.terminations[self.agent_selection]:
             self._was_dead_step(action)
         elif action is None:
             raise TypeError("the action may be None only once the game is over")
         else:
             self._transcript.apply(move_of(action, view_of(self._game, copy=False)))
-            self._go_on()
+            self._advance()
 
-    def _go_on(self) -> None:
-        """Makes the forced moves, up to the next choice or the end."""
+    def _advance(self) -> None:
+        """Make the forced moves, up to the next choice or the end of the game."""
         game = self._game
         next((seat for seat in self._transcript.decisions() if seat is not None), None)
         self.agent_selection = self.possible_agents[game.seat]
@@ -94,7 +94,7 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
         return observe(_view_from(self._game, self.possible_agents.index(agent)))
 
     def render(self) -> str | None:
-        """The table as the seat to play sees it."""
+        """Return or print the table, as the seat to play sees it."""
         game = self._game
         lines = [f"Building piles need {' '.join(str(len(pile) + 1) for pile in game.building)}"]
         for seat, agent in enumerate(self.possible_agents):
@@ -117,12 +117,13 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
 
 
 def _view_from(game: Game, seat: int) -> TableView:
+    """Return what `seat` sees, even out of turn or after the end, when it has no legal moves."""
     if seat == game.seat and game.outcome is None:
         return view_of(game, copy=False)
-    # Bots get views only on their turn, when no stock is empty.
-    twin = game.copy()
-    twin.seat, twin.stocks = seat, [stock or [WILD] for stock in game.stocks]
-    view = view_of(twin, copy=False)
+    # `view_of` needs the seat to be on turn, and every stock to have a top card.
+    altered = game.copy()
+    altered.seat, altered.stocks = seat, [stock or [WILD] for stock in game.stocks]
+    view = view_of(altered, copy=False)
     view.legal_moves = []
     for player, stock in zip(view.players, game.stocks, strict=True):
         player.stock_size = len(stock)

@@ -1,32 +1,16 @@
-"""One game: its state, its legal moves, and what a move does."""
+"""A game in progress: the deal, the legal moves, and what each move does."""
 
 from collections.abc import Collection
-from enum import StrEnum
 from typing import Any, Self
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import ValidationError, convert
 
-from arena.rules.cards import Table, shuffled
-from arena.rules.explain import why_illegal
+from arena.rules.describe import why_illegal
 from arena.rules.moves import PASS, WILD, Discard, Move, Play, move_table
+from arena.rules.state import Ending, Outcome, Table, shuffled
 from arena.rules.variants import Rules
 
 MAX_MOVES = 20_000
-
-
-class Ending(StrEnum):
-    STOCK_EMPTY = "stock_empty"
-    FORFEIT = "forfeit"
-    BLOCKED = "blocked"
-    TURN_LIMIT = "turn_limit"
-
-
-class Outcome(Struct, frozen=True):
-    """How a game ended. Several winners share a draw; only a sole winner earns `points`."""
-
-    ending: Ending
-    winners: tuple[int, ...]
-    points: int
 
 
 class IllegalMove(ValueError):
@@ -34,7 +18,7 @@ class IllegalMove(ValueError):
 
 
 def as_move(move: Move | dict[str, Any]) -> Move:
-    """A move, which may come in its JSON form."""
+    """Return `move` as a `Move`, converting it if it is in its JSON form."""
     try:
         return convert(move, Move) if isinstance(move, dict) else move
     except ValidationError as error:
@@ -48,7 +32,7 @@ class Game(Table):
     """
 
     def __init__(self, rules: Rules, key: bytes, *, absent: Collection[int] = ()) -> None:
-        """Deals a game. `key` decides every shuffle; `absent` seats are out from the start."""
+        """Deal a game. `key` decides every shuffle, and `absent` seats are out from the start."""
         self._lay_out(rules, key)
         self.draw_pile = shuffled(rules.deck(), key, 0)
         for seat in range(rules.players):
@@ -78,6 +62,7 @@ class Game(Table):
         self._discarding = False
         self._key = key
         self._reshuffles = 0
+        # The game is blocked once every seat has had a turn in which no card moved.
         self._card_moved = False
         self._idle_seats: frozenset[int] = frozenset()
         self._table = move_table(rules.building_piles, rules.discard_piles)
@@ -85,27 +70,27 @@ class Game(Table):
 
     @classmethod
     def _in_mid_turn(cls, rules: Rules, key: bytes, *, discarding: bool = False) -> Self:
-        """An empty table, for code that places the cards itself."""
+        """Return a game with an empty table, for code that places the cards itself."""
         game = cls.__new__(cls)
         game._lay_out(rules, key)
         game._discarding = discarding
         return game
 
     def copy(self) -> Self:
-        """An independent game in the same state."""
-        twin = type(self).__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        twin.stocks = [stock[:] for stock in self.stocks]
-        twin.hands = [hand[:] for hand in self.hands]
-        twin.discards = [[pile[:] for pile in piles] for piles in self.discards]
-        twin.building = [pile[:] for pile in self.building]
-        twin.draw_pile = self.draw_pile[:]
-        twin.set_aside = self.set_aside[:]
-        twin.out = self.out[:]
-        return twin
+        """Return an independent game in the same state."""
+        duplicate = type(self).__new__(type(self))
+        duplicate.__dict__.update(self.__dict__)
+        duplicate.stocks = [stock[:] for stock in self.stocks]
+        duplicate.hands = [hand[:] for hand in self.hands]
+        duplicate.discards = [[pile[:] for pile in piles] for piles in self.discards]
+        duplicate.building = [pile[:] for pile in self.building]
+        duplicate.draw_pile = self.draw_pile[:]
+        duplicate.set_aside = self.set_aside[:]
+        duplicate.out = self.out[:]
+        return duplicate
 
     def legal_moves(self) -> tuple[Move, ...]:
-        """The moves of the seat to play, in the protocol's order. Empty once the game is over."""
+        """Return the moves of the seat to play, in the protocol's order, or none after the end."""
         if self._legal is None:
             self._legal = tuple(self._list_moves())
         return self._legal
@@ -141,7 +126,7 @@ class Game(Table):
         return moves
 
     def apply(self, move: Move | dict[str, Any]) -> None:
-        """Makes `move` for the seat to play, or raises `IllegalMove` and changes nothing."""
+        """Make `move` for the seat to play, or raise `IllegalMove` and change nothing."""
         if move not in (self._legal or self.legal_moves()):
             if isinstance(move, dict):
                 return self.apply(as_move(move))
@@ -161,7 +146,7 @@ class Game(Table):
             self._finish(Ending.TURN_LIMIT)
 
     def forfeit(self) -> None:
-        """Puts the seat to play out of the game. Its cards stay where they lie."""
+        """Put the seat to play out of the game. Its cards stay where they lie."""
         if self.outcome is not None:
             raise IllegalMove("the game is over")
         self._legal = None
@@ -231,7 +216,7 @@ class Game(Table):
         hand.sort()
 
     def _draw(self, count: int) -> list[int]:
-        """Up to `count` cards, in the order drawn."""
+        """Take up to `count` cards from the draw pile, which is reshuffled if it runs out."""
         drawn = self.draw_pile[: -count - 1 : -1]
         del self.draw_pile[len(self.draw_pile) - len(drawn) :]
         if len(drawn) < count and any(self.set_aside):
@@ -258,6 +243,7 @@ class Game(Table):
 
 
 def _add_plays(moves: list[Move], by_pile: tuple[Play, ...], card: int, needs: list[int]) -> None:
+    """Add to `moves` those of a card's plays, `by_pile`, that the building piles accept."""
     if card == WILD:
         moves += by_pile
     elif needs.count(card) == 1:

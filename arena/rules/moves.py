@@ -1,14 +1,50 @@
-"""The three kinds of move."""
+"""The three kinds of move: a play, a discard and a pass. Each can also be read like its JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from functools import lru_cache
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
+import msgspec
 from msgspec import Struct, field
 
-from arena.rules.json_keys import JsonKeys
-
 WILD = 0
+
+
+class JsonKeys:
+    """A mixin that lets a Struct be read like its JSON object: `move["from"]`, or `dict(move)`.
+
+    Code that was written for the protocol's JSON then works with the typed messages too. It has no
+    `__len__`, because NumPy would then take a list of moves for a two-dimensional array.
+    """
+
+    __slots__ = ()
+
+    def _json(self) -> dict[str, Any]:
+        content: dict[str, Any] = msgspec.to_builtins(self)
+        return content
+
+    def __getitem__(self, key: str) -> Any:
+        return self._json()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._json())
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._json().get(key, default)
+
+    def keys(self) -> KeysView[str]:
+        return self._json().keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._json().values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._json().items()
+
+    def copy(self) -> dict[str, Any]:
+        return self._json().copy()
+
+
 Source = Literal["stock", "hand", "discard"]
 
 
@@ -43,6 +79,8 @@ _Value = TypeVar("_Value")
 
 
 class _ByCard(dict[int, _Value], Generic[_Value]):
+    """A dictionary that builds the value for a card when it is first asked for."""
+
     def __init__(self, build: Callable[[int], _Value]) -> None:
         self._build = build
 
@@ -52,7 +90,7 @@ class _ByCard(dict[int, _Value], Generic[_Value]):
 
 
 class MoveTable:
-    """Each card's moves by target pile, built once: listing legal moves then allocates none."""
+    """A cache of each card's moves by target pile, so that listing legal moves creates none."""
 
     def __init__(self, building_piles: int, discard_piles: int) -> None:
         def plays(source: Source, from_pile: int | None = None) -> _ByCard[tuple[Play, ...]]:

@@ -1,4 +1,8 @@
-"""A game's moves as short text, for the store and the published games."""
+"""A game's moves as short text, for the store and the published games.
+
+Each move is one token. "s3:0" plays a 3 from the stock onto building pile 0, "h3:0" plays it from
+the hand, and "d2.3:0" from discard pile 2. "x3:0" discards it, "p" passes and "f" forfeits.
+"""
 
 import re
 from collections.abc import Iterator
@@ -34,12 +38,12 @@ def from_token(token: str) -> Move:
     return Play("stock" if letter == "s" else "hand", card, pile)
 
 
-# Makes a move that the referee has accepted before. Checking it again is most of a move's cost.
+# This makes a move that is known to be legal. Checking it again would be most of its cost.
 apply_unchecked = Game._make
 
 
 def replay(game: Game, moves: str) -> Iterator[tuple[int, Move | None]]:
-    """Makes each of `moves` on `game`, then yields its seat and the move (None for a forfeit)."""
+    """Make each of `moves` in `game`, then yield its seat and the move (None for a forfeit)."""
     for token in moves.split():
         seat = game.seat
         if token == FORFEIT:

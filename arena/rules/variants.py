@@ -1,4 +1,4 @@
-"""Variants as data: twelve settings, checked on construction."""
+"""The variants of the game: the settings that define one, their checks, and the presets."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -26,7 +26,7 @@ _MOST = {"players": 6, "building_piles": MAX_CARDS, "max_turns": 1_000_000_000}
 
 
 class RulesError(ArenaError, ValueError):
-    """Settings that make no playable game."""
+    """An error for settings that make no playable game."""
 
 
 class Rules(Struct, frozen=True, cache_hash=True, kw_only=True):
@@ -83,11 +83,11 @@ class Rules(Struct, frozen=True, cache_hash=True, kw_only=True):
 
     @property
     def cards(self) -> int:
-        """How many cards the deck has."""
+        """The number of cards in the deck."""
         return self.top * self.copies + self.wilds
 
     def deck(self) -> list[int]:
-        """Every card in ascending order, so the wilds come first."""
+        """Return every card in ascending order, so the wilds come first."""
         return [0] * self.wilds + sorted([*range(1, self.top + 1)] * self.copies)
 
 
@@ -134,7 +134,7 @@ PRESETS: Mapping[str, Rules] = MappingProxyType(
 
 
 def custom_rules(name: str, base: str, **settings: Any) -> Rules:
-    """The preset `base` under another name, with some settings overridden."""
+    """Return the preset `base` under another name, with some settings overridden."""
     if base not in PRESETS:
         raise RulesError(f'base "{base}" is no preset. {did_you_mean(base, PRESETS)}')
     for setting in settings:

@@ -1,12 +1,12 @@
-"""What the seat to play can see, and a whole game that fits what it sees."""
+"""A seat's view of a game, and the reverse: dealing a whole game that fits a view."""
 
 from collections import Counter
 
 from msgspec import Struct
 
-from arena.rules.cards import shuffled
 from arena.rules.game import Game
 from arena.rules.moves import Move
+from arena.rules.state import shuffled
 from arena.rules.variants import Rules
 
 
@@ -35,9 +35,9 @@ class TableView(Struct, kw_only=True):
 
 
 def view_of(game: Game, *, copy: bool = True) -> TableView:
-    """The view of the seat to play. This is the one place that decides what a bot may see.
+    """Return the view of the seat to play. This is the one place that decides what a bot may see.
 
-    Without `copy` it shares the game's own lists, which suits only encoding it at once.
+    With `copy=False` the view shares the game's own lists, so use it before the next move.
     """
     hand, building, set_aside = game.hands[game.seat], game.building, game.set_aside
     discards = game.discards
@@ -62,7 +62,7 @@ def view_of(game: Game, *, copy: bool = True) -> TableView:
 
 
 def unseen_cards(view: TableView) -> list[int]:
-    """The cards of the draw pile, the other hands and the stocks' depths, in ascending order."""
+    """Return the cards of the draw pile, the other hands and the covered stocks, in order."""
     unseen = Counter(view.rules.deck())
     unseen.subtract(dict(enumerate(view.set_aside)))
     unseen.subtract(view.hand)
@@ -76,7 +76,7 @@ def unseen_cards(view: TableView) -> list[int]:
 
 
 def redeal(view: TableView, key: bytes, *, discarding: bool = False) -> Game:
-    """A game that looks like `view` from its seat, with the hidden cards dealt by `key`.
+    """Return a game that looks like `view` from its seat, with the hidden cards dealt by `key`.
 
     `discarding` says that the seat has already begun the discards of a discard-all turn.
     """

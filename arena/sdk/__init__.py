@@ -1,10 +1,9 @@
 """Write a bot as one function from a view to a move, then serve it or play it in-process."""
 
 from arena.protocol.messages import GameOver
-from arena.sdk.app import make_app
 from arena.sdk.bot import Bot, Choice, View
 from arena.sdk.local import play_game, play_out
-from arena.sdk.server import serve
+from arena.sdk.server import make_app, serve
 from arena.sdk.turn import Stop, Turn, deal, unseen_cards
 
 __all__ = [

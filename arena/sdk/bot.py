@@ -1,4 +1,4 @@
-"""What a bot is: a function from a view to a choice."""
+"""The type of a bot, which is a function from a view to a choice, and checks on what it returns."""
 
 import operator
 import reprlib
@@ -22,7 +22,7 @@ encode = msgspec.json.Encoder(enc_hook=operator.index).encode
 
 
 def as_view(view: View | dict[str, Any]) -> View:
-    """A view, which may be the dict that a starter's own server has read."""
+    """Return `view` as a `View`, converting it if it is a request's decoded JSON."""
     return msgspec.convert(view, View) if isinstance(view, dict) else view
 
 
@@ -54,7 +54,7 @@ def _from_dict(move: dict[str, Any]) -> Move:
 
 
 def reply_to(view: View, bot: Bot) -> bytes:
-    """The body of the bot's reply."""
+    """Ask `bot` for its choice, and return that as the JSON body of a reply."""
     choice = checked(bot(view))
     if isinstance(choice, int):
         return encode(MoveReply(choice))

@@ -1,4 +1,4 @@
-"""Whole games between bot functions, in this process, with no HTTP and no clock."""
+"""Plays whole games between bot functions, in this process, with no HTTP and no clock."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,15 +8,17 @@ from arena.rules import PRESETS, Game, Outcome, Rules, RulesError
 from arena.sdk.bot import Bot, checked
 from arena.system.errors import did_you_mean
 
-# What the views say of the clock: the referee's defaults.
+# There is no clock here, so the views show the referee's default time limits.
 _MOVE_MS, _BANK_MS = 1000, 3000
 
 
 def key_from(seed: int | str) -> bytes:
+    """Return the shuffle key that a user's seed stands for."""
     return hashlib.sha256(str(seed).encode()).digest()
 
 
 def rules_of(rules: Rules | str) -> Rules:
+    """Return `rules`, or the preset that it names."""
     if not isinstance(rules, str):
         return rules
     if rules not in PRESETS:
@@ -25,17 +27,18 @@ def rules_of(rules: Rules | str) -> Rules:
 
 
 def play_game(bots: Sequence[Bot], rules: Rules | str = "classic", *, seed: int | str) -> Outcome:
-    """Deals a game from `seed` and plays it. `rules` may be the name of a preset."""
+    """Deal a game from `seed`, play it, and return its outcome. `rules` may name a preset."""
     return _play(dealt(rules_of(rules), seed), bots)
 
 
 def dealt(rules: Rules, seed: int | str) -> Transcript:
+    """Return a new game that was dealt from `seed`, ready to be played."""
     key = key_from(seed)
     return Transcript(Game(rules, key), hashlib.sha256(key).hexdigest()[:16])
 
 
 def play_out(game: Game, bots: Sequence[Bot]) -> Outcome:
-    """Plays `game` from where it stands to its end, changing it. `bots` go by seat."""
+    """Play `game` from where it stands to its end, changing it. `bots` has one for each seat."""
     return _play(Transcript(game, "local"), bots)
 
 

@@ -1,4 +1,4 @@
-"""Looking ahead from a view: with the visible cards alone, or with the hidden ones guessed."""
+"""Tools for looking ahead from a view, with only the visible cards or with the others guessed."""
 
 from collections.abc import Hashable
 from enum import StrEnum
@@ -12,12 +12,12 @@ from arena.sdk.local import key_from
 
 
 def unseen_cards(view: View | dict[str, Any]) -> list[int]:
-    """The cards of the draw pile, the other hands and the stocks' depths, in ascending order."""
+    """Return the cards of the draw pile, the other hands and the covered stocks, in order."""
     return views.unseen_cards(as_view(view))
 
 
 def deal(view: View | dict[str, Any], seed: int | str) -> Game:
-    """A game that fits `view`, with the hidden cards dealt at random by `seed`."""
+    """Return a game that fits `view`, with the hidden cards dealt at random by `seed`."""
     view = as_view(view)
     # Once a discard-all turn has begun discarding, no play is listed. If it has not begun and
     # no play is listed, a discard must come next, so the two cases need not be told apart.
@@ -67,11 +67,14 @@ class Turn:
 
     @property
     def key(self) -> Hashable:
-        """Equal for plans from one view that lead to the same position, to search it only once."""
+        """A value that is equal for plans that lead from one view to the same position.
+
+        A search can use it to visit each position only once.
+        """
         return self.stop, self.hand, self.discards, tuple(sorted(self.needs))
 
     def after(self, move: Move | dict[str, Any]) -> Self:
-        """The turn one move on. Raises `IllegalMove`, saying why, if the move is not legal."""
+        """Return the turn one move on, or raise `IllegalMove` with the reason."""
         if self.stop:
             raise IllegalMove(f"the plan has to stop here ({self.stop}): send it as it is")
         later = object.__new__(type(self))

@@ -12,7 +12,7 @@ from arena.formats.plan import Ranking
 from arena.lifecycle.events import Place, PublicEvent
 from arena.lifecycle.machine import Phase
 from arena.referee.record import Ruling, Seed, Void
-from arena.stats.models import FIRST_MODEL, RatingModel
+from arena.stats import FIRST_MODEL, RatingModel
 
 # The format number of a published folder, by rating model. The formats differ only in that model.
 FORMATS: dict[RatingModel, int] = {"variant-mean": 1, "pooled": 2}

@@ -14,7 +14,7 @@ from arena.lifecycle.events import Place
 from arena.lifecycle.machine import RoundState
 from arena.standings.model import FORMATS, Leaderboard
 from arena.standings.text import Escape, for_excel
-from arena.stats.models import LATEST_MODEL
+from arena.stats import LATEST_MODEL
 from arena.system.text import counted, markdown_text, name_key, printable, spreadsheet_text
 
 

@@ -12,7 +12,7 @@ from wcwidth import wcswidth, wrap
 
 from arena.protocol.messages import FAULT_KINDS
 from arena.standings.model import FORMATS, Estimate, Leaderboard, Row
-from arena.stats.models import FIRST_MODEL
+from arena.stats import FIRST_MODEL
 from arena.system.text import (
     counted,
     markdown_text,

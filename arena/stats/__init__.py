@@ -1,1 +1,11 @@
-"""Ratings and the sequential test. Pure."""
+"""The statistics: ratings, and the sequential test that compares two bots. They do no I/O.
+
+The names of the rating models are here so that they can be imported without NumPy, which is slow.
+"""
+
+from typing import Literal
+
+# A published folder names its model, so a model's figures may never change: add another instead.
+RatingModel = Literal["variant-mean", "pooled"]
+FIRST_MODEL: RatingModel = "variant-mean"
+LATEST_MODEL: RatingModel = "pooled"

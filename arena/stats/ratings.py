@@ -1,7 +1,12 @@
-"""Ratings: a seat's chance to win is a softmax of the strengths at its table."""
+"""Fits Elo ratings with 95% intervals to the results of games, for any number of seats.
 
-# MERGED:
-# Skill: the rating from results less their luck. See docs/internals/ratings.md.
+In the model, each bot has a *strength* in logits, and a seat's chance to win is the softmax of the
+strengths at its table. A weak Gaussian prior keeps the strengths finite. The *information* is the
+negated Hessian of the log posterior, and its inverse estimates the strengths' covariance.
+
+`fit_ratings` uses the results alone. `fit_skill` first takes out each game's luck, which narrows
+the intervals. docs/internals/ratings.md gives the mathematics.
+"""
 
 import math
 from collections import defaultdict
@@ -12,22 +17,25 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.stats.models import LATEST_MODEL, RatingModel
+from arena.stats import LATEST_MODEL, RatingModel
 
 MEAN_RATING = 1500.0
 PRIOR_SD = 400.0
 Z_95 = 1.959964
-# The shares of one game. It divides evenly among any number of winners up to six.
+# A game is worth this many shares, which divide evenly among any number of winners up to six.
 WHOLE_GAME = 60
 
 ELO_PER_LOGIT = 400 / math.log(10)
 PRIOR_PRECISION = (ELO_PER_LOGIT / PRIOR_SD) ** 2
 # A bot that scores about 1% in an even field has this share of the others' information.
 _WELL_MEASURED = 1 / 25
-# The pull at the estimate understates that at the truth. This factor comes from simulations.
-_PULLS = 2
+# The prior pulls the estimated strength less than the true one. This factor is from simulations.
+_PULL_FACTOR = 2
 
 Floats: TypeAlias = NDArray[np.float64]
+
+# With this much information, that of 3 even games, the observed variance gets half the weight.
+_HALF_TRUSTED = 0.75
 
 
 class DealResult(NamedTuple):
@@ -42,9 +50,9 @@ class DealResult(NamedTuple):
 class Ratings:
     """Ratings on the Elo scale, with what is needed to tell two of them apart."""
 
-    index: Mapping[str, int]
+    index: Mapping[str, int]  # each bot's position in the arrays
     values: Floats
-    # More than one when the error has several estimates, of which the largest counts.
+    # There are several if the error has several estimates. The largest variance then counts.
     covariances: tuple[Floats, ...]
     # How far each interval reaches beyond its margin: upwards if positive, else downwards.
     stretch: Floats
@@ -53,18 +61,21 @@ class Ratings:
         return float(self.values[self.index[bot]])
 
     def margin(self, bot: str) -> float:
+        """Return half the width of the bot's 95% interval, before any stretch."""
         i = self.index[bot]
         return _margin([matrix[i, i] for matrix in self.covariances])
 
     def interval(self, bot: str) -> tuple[float, float]:
-        """How far the 95% interval reaches below the rating, and how far above."""
+        """Return how far the bot's 95% interval reaches below its rating, and how far above."""
         margin, stretch = self.margin(bot), float(self.stretch[self.index[bot]])
         return margin + max(0.0, -stretch), margin + max(0.0, stretch)
 
     def only(self, bots: Iterable[str]) -> "Ratings":
+        """Return the same ratings, without the bots that are not in `bots`."""
         return replace(self, index={bot: self.index[bot] for bot in bots if bot in self.index})
 
     def too_close_to_call(self, one: str, other: str) -> bool:
+        """Return whether the 95% interval of the two bots' difference includes 0."""
         i, j = self.index[one], self.index[other]
         margin = _margin([each[i, i] + each[j, j] - 2 * each[i, j] for each in self.covariances])
         return abs(self.rating(one) - self.rating(other)) <= margin
@@ -74,8 +85,8 @@ def _margin(variances: Sequence[float]) -> float:
     return Z_95 * math.sqrt(max(0.0, *variances))
 
 
-class Tables:
-    """All results at tables of one size, as arrays with a row for each distinct result."""
+class ResultGroup:
+    """All the results with one number of seats, as arrays with a row for each distinct result."""
 
     def __init__(self, rows: Sequence[tuple[DealResult, int]], index: Mapping[str, int]) -> None:
         self.bots = np.array([[index[bot] for bot in deal.bots] for deal, _ in rows])
@@ -85,16 +96,19 @@ class Tables:
         self.times = np.array([[times] for _, times in rows], dtype=float)
 
     def chances(self, strengths: Floats) -> Floats:
+        """Return each seat's chance to win, by row and seat."""
         seated = strengths[self.bots]
         weights = np.exp(seated - seated.max(axis=1, keepdims=True))
         chances: Floats = weights / weights.sum(axis=1, keepdims=True)
         return chances
 
     def add_outer_products(self, matrix: Floats, left: Floats, right: Floats) -> None:
+        """Add each row's outer product of `left` and `right` to its bots' cells of `matrix`."""
         cells = (self.bots[:, :, None], self.bots[:, None, :])
         np.add.at(matrix, cells, left[:, :, None] * right[:, None, :])
 
     def add_for_each_game(self, matrix: Floats, by_row: Floats) -> None:
+        """Add each row's matrix in `by_row` to its bots' cells of `matrix`, once for each game."""
         cells = (self.bots[:, :, None], self.bots[:, None, :])
         np.add.at(matrix, cells, (self.times * self.games)[:, :, None] * by_row)
 
@@ -107,10 +121,10 @@ def fit_ratings(
     model: RatingModel = LATEST_MODEL,
     absent: Collection[str] = (),
 ) -> Ratings:
-    """The most probable ratings, given how often each result occurred.
+    """Return the most probable ratings, given how often each result occurred.
 
-    A weak prior keeps them finite whatever the results, and the order of games does not matter.
-    `absent` bots forfeited every game, so they have no strength to measure the others against.
+    The order of the games does not matter. `paired` says that a result holds several games on the
+    same cards. `absent` bots forfeited every game, so the others are not measured against them.
     """
     index = {bot: position for position, bot in enumerate(bots)}
     size = len(index)
@@ -129,7 +143,9 @@ def fit_ratings(
     covariances = [centre @ inverse @ centre.T]
     if paired:
         # Games of one deal are not independent. This estimate alone collapses for an unbeaten bot.
-        covariances.append(centre @ inverse @ _scatter(groups, strengths) @ inverse @ centre.T)
+        covariances.append(
+            centre @ inverse @ _residual_products(groups, strengths) @ inverse @ centre.T
+        )
     return Ratings(
         index,
         MEAN_RATING + ELO_PER_LOGIT * (strengths - strengths.mean()),
@@ -139,34 +155,40 @@ def fit_ratings(
 
 
 def stretches(
-    groups: Sequence[Tables], strengths: Floats, information: Floats, centre: Floats
+    groups: Sequence[ResultGroup], strengths: Floats, information: Floats, centre: Floats
 ) -> Floats:
-    """The prior pulls ratings inwards, and a lopsided record has a long tail outwards."""
+    """Return how far each interval must reach beyond its margin, in logits.
+
+    The prior pulls ratings inwards, and a lopsided record has a long tail outwards.
+    """
     pull = centre @ np.linalg.solve(information, PRIOR_PRECISION * strengths)
     tail = Z_95**2 / 6 * _skew(groups, strengths) / information.diagonal() ** 2
-    stretch: Floats = _PULLS * pull + tail
+    stretch: Floats = _PULL_FACTOR * pull + tail
     return stretch
 
 
-def grouped(index: Mapping[str, int], results: Mapping[DealResult, int]) -> list[Tables]:
+def grouped(index: Mapping[str, int], results: Mapping[DealResult, int]) -> list[ResultGroup]:
+    """Return `results` as one group for each number of seats."""
     by_size = defaultdict(list)
     for row in sorted(results.items()):
         by_size[len(row[0].bots)].append(row)
-    return [Tables(rows, index) for rows in by_size.values()]
+    return [ResultGroup(rows, index) for rows in by_size.values()]
 
 
-def maximise(groups: Sequence[Tables], mean: Floats, precision: Floats) -> tuple[Floats, Floats]:
-    """The strengths in logits under a Gaussian prior, and the information on them."""
+def maximise(
+    groups: Sequence[ResultGroup], mean: Floats, precision: Floats
+) -> tuple[Floats, Floats]:
+    """Return the most probable strengths under a Gaussian prior, and the information on them."""
     strengths = mean.copy()
     for _ in range(200):
         # The log posterior's gradient, and its negated Hessian.
         gradient, information = precision @ (mean - strengths), precision.copy()
-        for tables in groups:
-            chances = tables.chances(strengths)
-            expected = tables.times * tables.games * chances
-            np.add.at(gradient, tables.bots, tables.times * tables.wins - expected)
-            np.add.at(information, (tables.bots, tables.bots), expected)
-            tables.add_outer_products(information, -expected, chances)
+        for group in groups:
+            chances = group.chances(strengths)
+            expected = group.times * group.games * chances
+            np.add.at(gradient, group.bots, group.times * group.wins - expected)
+            np.add.at(information, (group.bots, group.bots), expected)
+            group.add_outer_products(information, -expected, chances)
         step = np.linalg.solve(information, gradient)
         longest = float(np.abs(step).max())
         strengths += step / max(1.0, longest)  # a full Newton step can overshoot
@@ -176,7 +198,11 @@ def maximise(groups: Sequence[Tables], mean: Floats, precision: Floats) -> tuple
 
 
 def field_weights(information: Floats, absent: list[int]) -> Floats:
-    """Equal, but for bots whose own ratings are so vague that they would blur all the others."""
+    """Return each bot's weight in the mean that ratings are measured from.
+
+    The weights are equal, except that bots with very uncertain ratings count less. They would
+    otherwise widen every other bot's interval.
+    """
     known = information.diagonal().copy()
     if len(known) - len(absent) > 1:  # measured against itself alone, a bot would have no error
         known[absent] = 0
@@ -184,26 +210,27 @@ def field_weights(information: Floats, absent: list[int]) -> Floats:
     return weights / float(weights.sum())
 
 
-def _skew(groups: Sequence[Tables], strengths: Floats) -> Floats:
-    """The log likelihood's third derivative by each strength."""
+def _skew(groups: Sequence[ResultGroup], strengths: Floats) -> Floats:
+    """Return the log likelihood's third derivative by each strength."""
     skew = np.zeros(len(strengths))
-    for tables in groups:
-        chances = tables.chances(strengths)
-        variance = tables.times * tables.games * chances * (1 - chances)
-        np.add.at(skew, tables.bots, variance * (2 * chances - 1))
+    for group in groups:
+        chances = group.chances(strengths)
+        variance = group.times * group.games * chances * (1 - chances)
+        np.add.at(skew, group.bots, variance * (2 * chances - 1))
     return skew
 
 
-def _scatter(groups: Sequence[Tables], strengths: Floats) -> Floats:
-    scatter = np.zeros((len(strengths), len(strengths)))
-    for tables in groups:
-        surprise = tables.wins - tables.games * tables.chances(strengths)
-        tables.add_outer_products(scatter, tables.times * surprise, surprise)
-    return scatter
+def _residual_products(groups: Sequence[ResultGroup], strengths: Floats) -> Floats:
+    """Return the sum of the residuals' outer products, for the sandwich estimate of the error."""
+    products = np.zeros((len(strengths), len(strengths)))
+    for group in groups:
+        residuals = group.wins - group.games * group.chances(strengths)
+        group.add_outer_products(products, group.times * residuals, residuals)
+    return products
 
 
 def mean_ratings(parts: Sequence[Ratings]) -> Ratings:
-    """Each bot's mean over the independent `parts` that rate it, as "variant-mean" has it."""
+    """Return each bot's mean over the independent `parts` that rate it ("variant-mean")."""
     index = {bot: i for i, bot in enumerate(sorted({bot for part in parts for bot in part.index}))}
     size = len(index)
     totals, counts, covariance = np.zeros(size), np.zeros(size), np.zeros((2, size, size))
@@ -217,72 +244,77 @@ def mean_ratings(parts: Sequence[Ratings]) -> Ratings:
     return Ratings(index, totals / counts, tuple(covariance), np.zeros(size))
 
 
-# On this little information, that of 3 even games, the scatter seen is believed by half.
-_HALF_BELIEVED = 0.75
-
-
 class Fit(NamedTuple):
-    """In logits."""
+    """Fitted strengths and their uncertainty, in logits."""
 
     strengths: Floats
     information: Floats  # as if no luck had been taken out
-    errors: Sequence[Floats]  # covariances: by the scatter seen, and by the luck that was left in
+    # Two covariances: one from the observed residuals, and one from the luck that was left in.
+    errors: Sequence[Floats]
 
     def covariances(self, centre: Floats) -> tuple[Floats, ...]:
-        """On the Elo scale. Few games hardly show their scatter, so they lean on the model's."""
+        """Return `errors` on the Elo scale, for strengths measured from a mean by `centre`.
+
+        A few games say little about their own variance, so it is blended with the model's.
+        """
         seen, least = (centre @ each @ centre.T for each in self.errors)
         model = centre @ np.linalg.inv(self.information) @ centre.T
-        doubt = _HALF_BELIEVED / (_HALF_BELIEVED + self.information.diagonal())
-        own, lent = np.sqrt(1 - doubt), np.sqrt(doubt)
+        model_share = _HALF_TRUSTED / (_HALF_TRUSTED + self.information.diagonal())
+        own, lent = np.sqrt(1 - model_share), np.sqrt(model_share)
         blends = (
             np.outer(own, own) * each + np.outer(lent, lent) * model for each in (seen, least)
         )
         return tuple(ELO_PER_LOGIT**2 * each for each in blends)
 
 
-def _spread(chances: Floats) -> Floats:
-    """By row, the covariance of one game's shares."""
-    spread: Floats = chances[:, :, None] * (np.eye(chances.shape[1]) - chances[:, None, :])
-    return spread
+def _share_covariance(chances: Floats) -> Floats:
+    """Return the covariance of one game's shares, for each row of `chances`."""
+    covariance: Floats = chances[:, :, None] * (np.eye(chances.shape[1]) - chances[:, None, :])
+    return covariance
 
 
 def luck_taken(chances: Floats) -> Floats:
-    """By row, the matrix that gives the part of the luck to take out: all of it at an even table.
+    """Return, for each row of `chances`, the matrix that gives the part of the luck to take out.
 
-    Luck is measured as between equals. Where one bot wins whatever the cards, it is only noise.
+    Between equal bots that is all of it, since luck is measured as if they were equal. Where one
+    bot wins whatever the cards, luck is only noise, and little is taken out.
     """
-    taken: Floats = _spread(chances) / np.minimum(0.5, chances.max(axis=1))[:, None, None]
+    taken: Floats = _share_covariance(chances) / np.minimum(0.5, chances.max(axis=1))[:, None, None]
     return taken
 
 
-def _surprise(tables: Tables, strengths: Floats) -> Floats:
-    chances = tables.chances(strengths)
-    luck = np.einsum("rij,rj->ri", luck_taken(chances), tables.luck)
-    surprise: Floats = tables.wins - luck - tables.games * chances
-    return surprise
+def _residuals(group: ResultGroup, strengths: Floats) -> Floats:
+    """Return each seat's result, less its luck and less its expected result."""
+    chances = group.chances(strengths)
+    luck = np.einsum("rij,rj->ri", luck_taken(chances), group.luck)
+    residuals: Floats = group.wins - luck - group.games * chances
+    return residuals
 
 
 def fit_adjusted(
-    groups: Sequence[Tables], mean: Floats, precision: Floats, prior_errors: Sequence[Floats]
+    groups: Sequence[ResultGroup], mean: Floats, precision: Floats, prior_errors: Sequence[Floats]
 ) -> Fit:
-    """The strengths at which the surprises balance the prior, whose mean has `prior_errors`."""
+    """Fit the strengths to results less their luck, so that the residuals balance the prior.
+
+    `mean` and `precision` are the prior's, and `prior_errors` are its mean's two covariances.
+    """
     strengths, information = maximise(groups, mean, precision)
     for count in range(100):
         gradient, information = precision @ (mean - strengths), precision.copy()
-        for tables in groups:
-            np.add.at(gradient, tables.bots, tables.times * _surprise(tables, strengths))
-            tables.add_for_each_game(information, _spread(tables.chances(strengths)))
+        for group in groups:
+            np.add.at(gradient, group.bots, group.times * _residuals(group, strengths))
+            group.add_for_each_game(information, _share_covariance(group.chances(strengths)))
         step = np.linalg.solve(information, gradient)
         if (longest := float(np.abs(step).max())) < 1e-4:
             break
         # The luck that is taken out moves with the strengths, so whole steps may go to and fro.
         strengths = strengths + step / max(1.0 if count < 3 else 2.0, longest)
     seen, least = (precision @ each @ precision for each in prior_errors)
-    for tables in groups:
-        chances, surprise = tables.chances(strengths), _surprise(tables, strengths)
-        tables.add_outer_products(seen, tables.times * surprise, surprise)
-        spread = _spread(chances)
-        tables.add_for_each_game(least, spread - luck_taken(chances) @ spread)
+    for group in groups:
+        chances, residuals = group.chances(strengths), _residuals(group, strengths)
+        group.add_outer_products(seen, group.times * residuals, residuals)
+        covariance = _share_covariance(chances)
+        group.add_for_each_game(least, covariance - luck_taken(chances) @ covariance)
     inverse = np.linalg.inv(information)
     return Fit(strengths, information, [inverse @ each @ inverse for each in (seen, least)])
 
@@ -290,7 +322,7 @@ def fit_adjusted(
 def fit_skill(
     bots: Sequence[str], results: Mapping[DealResult, int], absent: Collection[str] = ()
 ) -> Ratings:
-    """Like `fit_ratings`, for results that have their luck."""
+    """Return the ratings from results less their luck. Every result must have its luck."""
     index, size = {bot: position for position, bot in enumerate(bots)}, len(bots)
     if not size:
         return Ratings(index, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))

@@ -1,4 +1,4 @@
-"""Ratings that run on while bots change, at a cost that does not grow with their history."""
+"""A ladder's ratings, which go on as bots get new versions, at a cost that does not grow."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -29,17 +29,18 @@ def _inverse(matrix: Floats) -> Floats:
 
 
 class RunningRatings:
-    """Each bot's present version has a strength. All that older games showed is one Gaussian prior.
+    """The ratings of each bot's current version.
 
-    So what an old version taught about its rivals stays, and holds the scale where it was.
+    Whenever a version changes, the games so far are folded into one Gaussian prior and forgotten.
+    So what an old version showed about its rivals still counts, and keeps the scale in place.
     """
 
     def __init__(self, *, adjusted: bool = False) -> None:
-        """If `adjusted`, results have their luck, and the ratings are skill."""
+        """Start with no bots. If `adjusted`, results must have their luck, which is taken out."""
         self._index: dict[str, int] = {}
         self._mean: Floats = np.zeros(0)
         self._covariance: Floats = np.zeros((0, 0))
-        self._errors = [self._covariance] * 2 if adjusted else []  # of the prior, as `Fit` has them
+        self._errors = [self._covariance] * 2 if adjusted else []  # the prior's `Fit.errors`
         self._results: Counter[DealResult] = Counter()  # since the prior was made
 
     def add(self, result: DealResult) -> None:
@@ -66,7 +67,10 @@ class RunningRatings:
         return Ratings(dict(self._index), values, covariances, np.zeros(size))
 
     def renew(self, bots: Mapping[str, tuple[float, float] | None]) -> None:
-        """Gives each bot a new version, or an earlier one with its rating and margin."""
+        """Start a new version of each of `bots`, adding those that are not known yet.
+
+        A bot's value is None, or the rating and margin of an earlier version that it returns to.
+        """
         if self._results:
             self._mean, information, errors = self._fit()
             self._covariance, self._results = _inverse(information), Counter()

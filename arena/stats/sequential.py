@@ -1,5 +1,6 @@
-"""Which of two bots is stronger, from pairs of games on the same cards.
+"""Decides which of two bots is stronger, from pairs of games on the same cards.
 
+This is a generalised sequential probability ratio test, as chess engines use. Throughout,
 `counts[i]` is the number of pairs in which the first bot had a mean score of i / 4.
 """
 
@@ -11,18 +12,19 @@ from functools import partial
 from statistics import NormalDist
 
 _SCORES = (0.0, 0.25, 0.5, 0.75, 1.0)
-# Those of pairs less their luck, which are rounded to the nearest of these.
+# A pair's score less its luck is rounded to the nearest of these.
 _ADJUSTED = tuple(step / 20 for step in range(-5, 26))
-# A result that has not been seen is still possible.
+# A result that has not been seen is still possible, so it gets this count.
 _UNSEEN = 0.001
 _ERROR_RATE = 0.05
 LLR_BOUND = math.log((1 - _ERROR_RATE) / _ERROR_RATE)
 _Z_95 = NormalDist().inv_cdf(0.975)
 _Z_99 = NormalDist().inv_cdf(0.995)
-_HALVINGS = 32
+_HALVINGS = 32  # the steps of each bisection
 
 
 def expected_score(elo: float) -> float:
+    """Return the mean score of a bot that leads by `elo`."""
     return 1 / (1 + 10 ** (-elo / 400))
 
 
@@ -31,7 +33,7 @@ def _elo(score: float) -> float | None:
 
 
 def _misfit(counts: Sequence[int], score: float, scale: Sequence[float] = _SCORES) -> float:
-    """How much log likelihood is lost by the best distribution that has `score` as its mean."""
+    """Return the log likelihood that is lost by the best distribution whose mean is `score`."""
     possible = (*_SCORES, scale[0], scale[-1])
     terms = [
         (count or _UNSEEN, each - score)
@@ -49,16 +51,20 @@ def _misfit(counts: Sequence[int], score: float, scale: Sequence[float] = _SCORE
 
 
 def log_likelihood_ratio(counts: Sequence[int], elo0: float, elo1: float) -> float:
-    """Positive if the pairs favour a lead of `elo1` over one of `elo0`.
+    """Return the evidence for a lead of `elo1` over one of `elo0`, positive if it favours `elo1`.
 
-    The usual shortcut through mean and variance is far too sure of itself after a few pairs.
+    The usual approximation from the mean and variance is far too confident after a few pairs.
     """
     return _misfit(counts, expected_score(elo0)) - _misfit(counts, expected_score(elo1))
 
 
 @dataclass
 class SequentialTest:
-    """Pairs with their luck and pairs without are independent samples, so their evidence adds."""
+    """A running test of whether the first bot leads by `elo1` or by `elo0`.
+
+    Pairs with their luck taken out and pairs without are independent samples, so their evidence
+    adds up, in the log likelihood ratio `llr`.
+    """
 
     elo0: float
     elo1: float
@@ -71,7 +77,7 @@ class SequentialTest:
     _squares: float = 0.5
 
     def add(self, quarters: int, luck: float | None = None) -> None:
-        """`luck` is the first bot's mean over the pair."""
+        """Add a pair in which the first bot scored `quarters` / 4, with a mean luck of `luck`."""
         self.counts[quarters] += 1
         if luck is None:
             self._plain[quarters] += 1
@@ -93,7 +99,10 @@ class SequentialTest:
         return sum(self._adjusted)
 
     def skill(self) -> tuple[float | None, ...]:
-        """The likeliest lead by all the evidence, and its 95% interval, as in `estimate`."""
+        """Return the likeliest lead by all the evidence, and the two ends of its 95% interval.
+
+        All are in Elo, with None for an unbounded one.
+        """
         low, high = 0.0, 1.0
         for _ in range(2 * _HALVINGS):
             third = (high - low) / 3
@@ -107,13 +116,13 @@ class SequentialTest:
 
     @property
     def is_stronger(self) -> bool | None:
-        """None while it is too early to tell."""
+        """Whether the first bot is the stronger, or None while it is too early to tell."""
         return self.llr > 0 if abs(self.llr) >= LLR_BOUND else None
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """None stands for no limit, as after nothing but wins."""
+    """The first bot's mean score and lead. An Elo figure is None if unbounded, as by all wins."""
 
     score: float
     elo: float | None
@@ -123,7 +132,10 @@ class Estimate:
 
 
 def estimate(counts: Sequence[int], is_stronger: bool | None = None) -> Estimate:
-    """`counts` must hold at least one pair. `is_stronger` is the verdict that ended them."""
+    """Estimate the first bot's lead from `counts`, which must hold at least one pair.
+
+    `is_stronger` is the verdict of the sequential test, if that is what ended the games.
+    """
     pairs, weighted = sum(counts), list(zip(counts, _SCORES, strict=True))
     score = sum(count * each for count, each in weighted) / pairs
     error = math.sqrt(sum(count * (each - score) ** 2 for count, each in weighted)) / pairs
@@ -138,7 +150,10 @@ def estimate(counts: Sequence[int], is_stronger: bool | None = None) -> Estimate
 def _likelihood_limits(
     misfit: Callable[[float], float], score: float, is_stronger: bool | None
 ) -> tuple[float, float]:
-    """A test stops when luck has favoured its verdict, so the other side needs more room."""
+    """Return the ends of the score's likelihood interval.
+
+    A test tends to stop when chance has favoured its verdict, so the other side gets more room.
+    """
     return (
         _likelihood_limit(misfit, score, 0, _Z_99 if is_stronger is True else _Z_95),
         _likelihood_limit(misfit, score, 1, _Z_99 if is_stronger is False else _Z_95),
@@ -148,6 +163,7 @@ def _likelihood_limits(
 def _likelihood_limit(
     misfit: Callable[[float], float], score: float, end: float, z: float
 ) -> float:
+    """Return the score between `score` and `end` that is `z` standard deviations less likely."""
     if score == end:
         return end
     for _ in range(_HALVINGS):

@@ -27,7 +27,7 @@ from arena.lifecycle.events import (
 )
 from arena.lifecycle.machine import Deadline, RoundState, refuse_unless_allowed, replay
 from arena.referee.record import PlayedGame
-from arena.stats.models import FIRST_MODEL
+from arena.stats import FIRST_MODEL
 from arena.storage.results import Store
 from arena.storage.results_writer import write_store
 from arena.system.errors import ArenaError, one_of, within

@@ -36,7 +36,7 @@ from arena.publishing.publication import refuse_if_store_is_lost, round_folder
 from arena.rules import Rules
 from arena.standings.model import Leaderboard
 from arena.standings.season import RoundResult, SeasonBoard, round_result, season_board
-from arena.stats.models import FIRST_MODEL, LATEST_MODEL
+from arena.stats import FIRST_MODEL, LATEST_MODEL
 from arena.storage.results import History, Store, StoredGame, read_store
 from arena.system.text import name_key
 

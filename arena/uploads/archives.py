@@ -1,4 +1,4 @@
-"""Lists and reads the members of a zip or a tar archive that a stranger made.
+"""Lists and reads the members of an untrusted zip or tar archive.
 
 Nothing here writes a file, and the time and memory that an archive can cost are bounded.
 """
@@ -40,7 +40,7 @@ _LATEST_TIME = 1 << 33
 # Europe's, which has the accented letters of the American one in the same places.
 ASSUMED_CODE_PAGE = "cp850"
 
-Parts = tuple[str, ...]  # of a path
+Parts = tuple[str, ...]  # the components of a path
 
 
 class Member(NamedTuple):
@@ -69,6 +69,7 @@ class TooManyBytes(Exception):
 
 
 def is_archive(file: IO[bytes]) -> bool:
+    """Return whether the file starts like a zip, a tar or a compressed file."""
     start = _start_of(file)
     return start.startswith((*_ZIP_MARKS, *_COMPRESSIONS)) or start[_TAR_MARK_AT:] == _TAR_MARK
 
@@ -159,9 +160,9 @@ def _open_zip_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[byte
 
 
 class _BoundedTar:
-    """The decompressed bytes of a tar archive, which bound what `tarfile` does as it lists them.
+    """A wrapper around a tar archive's decompressed bytes, which limits what listing it costs.
 
-    `tarfile` reads a header of any stated size into memory, and some take it long to parse.
+    `tarfile` reads a header of any stated size into memory, and some headers are slow to parse.
     """
 
     def __init__(self, file: IO[bytes], most_bytes: int) -> None:
@@ -233,7 +234,7 @@ def as_link(member: Member, target: str, *, from_top: bool = False) -> Member:
 
 
 def _decoded(name: bytes) -> tuple[str, bool]:
-    """Return a name with its accents composed, as source code has them, and if it is a guess."""
+    """Return a name in Unicode's composed form, and whether its encoding had to be guessed."""
     try:
         return unicodedata.normalize("NFC", name.decode()), False
     except UnicodeDecodeError:
@@ -241,6 +242,7 @@ def _decoded(name: bytes) -> tuple[str, bool]:
 
 
 def _checked_parts(name: str) -> Parts:
+    """Return the components of a member's name, or refuse one that leads out of the archive."""
     name = name.replace("\\", "/")
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
     # A drive counts at any depth, since the folders above it may be taken off.

@@ -39,7 +39,7 @@ from arena.uploads.archives import (
 _MAX_DEPTH, _MAX_NAME_BYTES = 20, 200
 _MOST_LINKS_IN_A_ROW = 8
 # What systems, editors and package managers leave in a folder, and is of no use on another machine.
-_LITTER = re.compile(
+_JUNK = re.compile(
     r"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git|\.idea|\.vscode|\.vs|\.gradle"
     r"|\.?venv|__pycache__|\.\w+_cache|cmake-build-\w+|CMakeCache\.txt|CMakeFiles"
 )
@@ -70,6 +70,7 @@ class UploadLimits(NamedTuple):
         return 28_000 + 2 * self.files
 
     def too_large(self) -> ArenaError:
+        """Return the error for an upload that is larger than `upload_mb`."""
         return _over_the_limit(f"the upload is over the limit of {self.upload_mb} MiB")
 
     def too_large_unpacked(self) -> ArenaError:
@@ -89,9 +90,9 @@ def _over_the_limit(problem: str) -> ArenaError:
 def unpack(
     filename: str, file: IO[bytes], folder: Path, limits: UploadLimits
 ) -> tuple[Launched, str]:
-    """Fill the empty `folder`, and return its bot and notes on what was left out or guessed.
+    """Fill the empty `folder` from an upload. Return its bot, and notes on what was changed.
 
-    A refusal is for the team to read, and names no path of ours.
+    An `ArenaError` from here is shown to the team, so it names no path on the server.
     """
     if (size := file.seek(0, os.SEEK_END)) > limits.upload_bytes:
         raise limits.too_large()
@@ -158,15 +159,18 @@ def _left_out_note(names: Iterable[str]) -> str:
 
 
 def _select(members: list[Member], limits: UploadLimits) -> tuple[list[Member], set[str]]:
-    """Return the files, links to files and empty folders to keep, and names for what is not."""
+    """Choose which members to keep: files, links to files and empty folders.
+
+    Return those, and the names of what is left out.
+    """
     files: dict[Parts, Member] = {}
     for member in members:
         is_file = member.parts and member.kind != "folder"
         if is_file and files.setdefault(member.parts, member) is not member:
             raise ArenaError(f"it holds {quoted(member.name)} twice. Remove one, and zip it anew.")
-    litter = {parts: name for parts in files if (name := _litter_in(parts, files))}
-    useful = {parts: member for parts, member in files.items() if parts not in litter}
-    kept, left_out = [_resolved(member, useful) for member in useful.values()], {*litter.values()}
+    junk = {parts: name for parts in files if (name := _junk_in(parts, files))}
+    useful = {parts: member for parts, member in files.items() if parts not in junk}
+    kept, left_out = [_resolved(member, useful) for member in useful.values()], {*junk.values()}
     # A build with no network cannot fetch node_modules again, so it stays if there is room.
     if _excess(kept, limits):
         kept = [member for member in kept if "node_modules" not in member.parts]
@@ -188,7 +192,7 @@ def _select(members: list[Member], limits: UploadLimits) -> tuple[list[Member], 
         member
         for member in members
         if member.kind == "folder" and member.parts not in parents
-        if "node_modules" not in member.parts and not _litter_in(member.parts, files)
+        if "node_modules" not in member.parts and not _junk_in(member.parts, files)
     ]
     return kept + empty[: limits.files], left_out
 
@@ -205,6 +209,7 @@ def _resolved(member: Member, files: dict[Parts, Member]) -> Member:
 
 
 def _excess(files: list[Member], limits: UploadLimits) -> ArenaError | None:
+    """Return the error for the limit that `files` exceed, or None if they fit."""
     if len(files) > limits.files:
         return limits.too_many_files()
     if sum(member.size for member in files) > limits.unpacked_mb << 20:
@@ -212,13 +217,13 @@ def _excess(files: list[Member], limits: UploadLimits) -> ArenaError | None:
     return None
 
 
-def _litter_in(parts: Parts, files: Container[Parts]) -> str | None:
+def _junk_in(parts: Parts, files: Container[Parts]) -> str | None:
     """Return the first part of this path that is of no use on another machine."""
     for depth, part in enumerate(parts[:_MAX_DEPTH]):
         if (*parts[:depth], ".cargo-checksum.json") in files:
             return None  # cargo refuses a vendored crate that lacks a file
         if (
-            _LITTER.fullmatch(part)
+            _JUNK.fullmatch(part)
             or (*parts[: depth + 1], "pyvenv.cfg") in files
             or (part == "target" and (*parts[:depth], "Cargo.toml") in files)
             # Few archives keep its links, so the build makes it again.
@@ -254,7 +259,7 @@ def _write_members(members: list[Member], folder: Path) -> set[str]:
                 os.utime(path, (max(0, member.modified - ahead_s),) * 2)
                 if _is_built_for_another_system(member, start):
                     foreign.append(path)
-    for path in foreign:  # or make would take it for up to date
+    for path in foreign:  # if it stayed, make would think that it is up to date
         path.unlink()
     return {f"{path.name} (built for another system)" for path in foreign}
 
@@ -302,6 +307,7 @@ def _is_built_for_another_system(member: Member, start: bytes) -> bool:
 
 
 def _bot_in(folder: Path) -> Launched:
+    """Return the bot that an unpacked folder describes, which must have a command."""
     if not (folder / BOT_FILE).is_file():
         advice = advice_on_bot_file(folder)
         raise ArenaError(f"it has no {BOT_FILE}, which says how to start the bot. {advice}")
@@ -337,7 +343,10 @@ def _composed(path: str) -> Parts:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """Yield every path in `folder`. Of a folder that is left out, which may be huge, only one."""
+    """Yield every path in `folder`, but only one for each folder that will be left out.
+
+    Such a folder may be huge, and one path is enough to name it in the note.
+    """
     for path in sorted(folder.iterdir()):
         if (marker := path / "pyvenv.cfg").exists():
             yield marker
@@ -349,10 +358,11 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _is_left_out(path: Path) -> bool:
     is_cargos_output = path.name == "target" and path.with_name("Cargo.toml").exists()
-    return is_cargos_output or bool(_LITTER.fullmatch(path.name))
+    return is_cargos_output or bool(_JUNK.fullmatch(path.name))
 
 
 def _member_of(parts: Parts, path: Path, folder: Path) -> Member:
+    """Describe a path on disk as an archive's member, so that `_select` can judge it."""
     facts = path.lstat()
     member = Member(parts, "other", facts.st_size, facts.st_mtime, False, lambda: path.open("rb"))
     if stat.S_ISLNK(facts.st_mode):

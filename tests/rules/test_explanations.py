@@ -1,7 +1,7 @@
 import pytest
 
 from arena.rules import WILD, Discard, IllegalMove, Pass, Play
-from arena.rules.explain import describe_move
+from arena.rules.describe import describe_move
 from tests.rules.positions import from_discard, from_hand, from_stock, make, position
 
 

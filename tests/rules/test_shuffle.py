@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 
 from arena.rules import PRESETS, Game
-from arena.rules.cards import shuffled
+from arena.rules.state import shuffled
 from tests.rules.positions import from_hand, make, position
 
 KEY = bytes(range(32))

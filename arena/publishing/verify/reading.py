@@ -19,7 +19,7 @@ from arena.publishing.folder import GAMES_FILE, PLAN_FILE, LoggedGame, PlanFile
 from arena.publishing.publication import LEADERBOARD_FILE
 from arena.rules import PRESETS
 from arena.standings.model import FORMATS, Leaderboard
-from arena.stats.models import FIRST_MODEL
+from arena.stats import FIRST_MODEL
 from arena.system.errors import ArenaError, quoted
 from arena.system.text import name_key, shorten
 

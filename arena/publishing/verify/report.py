@@ -20,7 +20,7 @@ from arena.rules import PRESETS, Ending, Rules
 from arena.rules.variants import SETTINGS
 from arena.standings.model import Leaderboard, Row
 from arena.standings.text import progress_in_words, skill_notes
-from arena.stats.models import LATEST_MODEL
+from arena.stats import LATEST_MODEL
 from arena.system.text import counted, printable
 
 _EVENTS = ("Absent", "Struck out", "Won by forfeit", "Voided", "Voided wins", "Redealt")

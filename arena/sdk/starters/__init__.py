@@ -19,11 +19,11 @@ from arena.system.files import explaining_write_errors
 class Language(NamedTuple):
     """How the starter of one language is built and run. Its commands work on every system."""
 
-    program: str
+    program: str  # the name of its source file
     command: str
-    extras: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()  # the other files that it needs
     build: str = ""
-    packages: str = ""  # Debian's and Ubuntu's, with which it builds and runs with no network
+    packages: str = ""  # the Debian and Ubuntu packages that let it build and run with no network
     built: tuple[str, ...] = ()  # what the build leaves in the folder
 
 
@@ -89,7 +89,7 @@ def render(path: str, language: str, chosen: Language) -> str:
 
 
 def _arena_source() -> str:
-    """The git URL and commit that pip installed this arena from, if others can reach them."""
+    """Return the git URL and commit that this arena was installed from, or "" if not public."""
     with suppress(metadata.PackageNotFoundError, KeyError, ValueError):
         record = metadata.distribution("skipbo-arena").read_text("direct_url.json")
         origin = json.loads(record or "{}")
@@ -112,7 +112,7 @@ def _template(path: str) -> Template:
 
 
 def write_starter(folder: Path, language: str) -> list[Path]:
-    """Writes all of the files, or none."""
+    """Write a starter into `folder`, and return its files. If any cannot be written, none is."""
     texts = {folder / path: text for path, text in starter_files(language).items()}
     if obstacles := dict.fromkeys(str(each) for path in texts for each in _in_the_way_of(path)):
         raise ArenaError(
@@ -136,5 +136,6 @@ def write_starter(folder: Path, language: str) -> list[Path]:
 
 
 def _in_the_way_of(path: Path) -> list[Path]:
+    """Return what stops `path` from being created: itself, or a parent that is not a folder."""
     no_folders = [each for each in path.parents if not os.path.isdir(each)]  # noqa: PTH112
     return [each for each in (path, *no_folders) if os.path.lexists(each)]

@@ -1,6 +1,7 @@
 """Makes a bot's folder around one source file, and finds out how a source file is started.
 
-The files are strangers', so they are searched with patterns that take linear time, never parsed.
+The files are untrusted, so they are never parsed, only searched with patterns that take linear
+time.
 """
 
 import re
@@ -41,6 +42,7 @@ class JavaFile(NamedTuple):
 
 
 def read_java(text: str) -> JavaFile:
+    """Return what the Java source `text` declares."""
     tokens = list(filter(None, _JAVA_TOKEN.findall(text[:_MOST_JAVA_CHARACTERS])))
     package, public_type, main_type = "", None, None
     current, is_public, depth = None, False, 0
@@ -59,6 +61,7 @@ def read_java(text: str) -> JavaFile:
 
 
 def is_python_server(text: str) -> bool:
+    """Return whether the Python source `text` seems to start a server itself."""
     return bool(_PYTHON_SERVER.search(text))
 
 
@@ -93,7 +96,7 @@ def folder_around(suffix: str, code: bytes) -> dict[str, bytes]:
 
 
 def _way_to_run(language: str, suffix: str, text: str) -> Language:
-    """Return the language's starter, changed where this program needs something else."""
+    """Return how to build and run a program: like its language's starter, where that works."""
     if language == "jar":
         return Language("bot.jar", "java -jar bot.jar")
     starter = LANGUAGES[language]
