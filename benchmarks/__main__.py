@@ -1,4 +1,7 @@
-"""`python -m benchmarks`: the referee's cost, clocks and scale. It needs Node.js and POSIX."""
+"""`python -m benchmarks` measures the arena's cost, clocks and scale. It needs Node.js and POSIX.
+
+Each part is a function that yields the rows of a table, as a label and a figure.
+"""
 
 import os
 import platform
@@ -33,7 +36,11 @@ _Rows = Iterator[tuple[str, str]]
 
 
 def _cost_at(concurrency: int, rounds: int, *, alone: bool) -> _Rows:
-    """Each round measures everything once, so that each ratio compares like with like."""
+    """Yield the CPU cost of a request, as a ratio to stock httpx's.
+
+    Each round measures everything once, so that each ratio compares like with like. `alone` leaves
+    out the other points of comparison.
+    """
     seconds, ratios = defaultdict(list), defaultdict(list)
     with node_bots(2, concurrency) as urls:
         after = trio.run(clients.stock_httpx, urls, concurrency)
@@ -62,11 +69,13 @@ def _cost_at(concurrency: int, rounds: int, *, alone: bool) -> _Rows:
 
 
 def cost() -> _Rows:
+    """Measure the CPU time of a request, with many connections and with few."""
     yield from _cost_at(32, rounds=5, alone=False)
     yield from _cost_at(1, rounds=3, alone=True)
 
 
 def clocks() -> _Rows:
+    """Measure how well the clocks hold when many slow bots play at once."""
     with node_bots(8, concurrency=64, delay_ms=50) as urls:
         run = run_arena(
             urls, 'variants = ["short"]\ngames = 20\n[limits]\nmove_ms = 200\nbank_ms = 0'
@@ -79,7 +88,7 @@ def clocks() -> _Rows:
 
 
 def connected() -> _Rows:
-    """The same 50 teams by URL, and then connected, while 30 visitors poll the pages."""
+    """Measure the latency of 50 teams, by URL and then connected, while 30 visitors poll pages."""
     medians = []
     with node_bots(5, concurrency=1, delay_ms=50) as urls:
         for way in ("by URL", "connected"):
@@ -95,6 +104,7 @@ def connected() -> _Rows:
 
 
 def scale() -> _Rows:
+    """Measure how time, memory and the store grow from 5,000 games to 50,000."""
     with node_bots(2, concurrency=32) as urls:
         small, big = (run_arena(urls, f'variants = ["short"]\ngames = {n}') for n in (5000, 50_000))
     yield "50,000 over 5,000 games: time", f"{big.wall_s / small.wall_s:.1f} ({big.wall_s:.0f} s)"
@@ -103,6 +113,7 @@ def scale() -> _Rows:
 
 
 def field() -> _Rows:
+    """Measure the pairing, scheduling and rating of 300 bots."""
     bots, dice = [f"bot {number:03}" for number in range(300)], random.Random(0)
     start = time.process_time()
     select_pairings(bots, 4, 200)
@@ -129,6 +140,7 @@ def field() -> _Rows:
 
 
 def sandbox() -> _Rows:
+    """Measure what the sandbox adds to the time of a request."""
     for name, delay_ms, pause_ms in (
         ("answers at once", 0, 0),
         ("answers in 5 ms", 5, 0),
@@ -145,6 +157,7 @@ def sandbox() -> _Rows:
 
 
 def ladder() -> _Rows:
+    """Measure how soon a ladder plays a new version, and what many versions cost."""
     waits = seconds_to_first_game()
     median, longest = statistics.median(waits), max(waits)
     yield "from a new version's hello to its first move", f"{median:.2f} s, at most {longest:.2f} s"

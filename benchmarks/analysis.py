@@ -1,4 +1,4 @@
-"""Measures luck and mistakes on deals that the training never saw: python -m benchmarks luck"""
+"""Measures the quality of luck, chances and mistakes, on deals that the training never saw."""
 
 import importlib
 import statistics
@@ -48,7 +48,7 @@ MASTER = Match("master", "champion", "classic", 2, 1000)
 
 @cache
 def games_of(match: Match) -> list[Recorded]:
-    """Each game has a deal of its own, and the bot takes each seat in turn."""
+    """Play a match. Each game has a deal of its own, and the bot takes each seat in turn."""
     rules = custom_rules(match.preset, match.preset, players=match.seats)
     bot, rival, seats = BOTS[match.bot], BOTS[match.rival], range(match.seats)
     return [
@@ -67,6 +67,7 @@ def _title(match: Match) -> str:
 
 
 def _luck_in(match: Match) -> tuple[str, str]:
+    """Return a row that says how much of the variance in the bot's score its luck explains."""
     games, start = games_of(match), time.process_time()
     lucks = np.array([luck_by_seat(game.rules, game.key, game.moves) for game in games])
     ms = (time.process_time() - start) / len(games) * 1000
@@ -84,7 +85,7 @@ def _luck_in(match: Match) -> tuple[str, str]:
 
 
 def _calibration(match: Match) -> tuple[str, str]:
-    """By tenth of the predicted chance: how much more often those seats won, in points.
+    """Return a row with how much more often seats won than predicted, by tenth of the prediction.
 
     The luck that was still to come has a mean of 0, so taking it out only steadies the figures.
     """
@@ -99,6 +100,7 @@ def _calibration(match: Match) -> tuple[str, str]:
 
 
 def luck() -> Rows:
+    """Measure luck and the calibration of chances in each of `MATCHES`."""
     for match in MATCHES:
         yield _luck_in(match)
         if match.bot == match.rival:
@@ -106,11 +108,13 @@ def luck() -> Rows:
 
 
 def master() -> Rows:
+    """Measure the same in games of the master against the champion."""
     yield _luck_in(MASTER)
     yield _calibration(MASTER)
 
 
 def _habits(games: Sequence[Recorded], seats: Sequence[int]) -> str:
+    """Describe the mean cost of the given seats' mistakes, and the three costliest kinds."""
     costs = defaultdict[str, float](float)
     for game, seat in zip(games, seats, strict=True):
         for mistake in mistakes_of(seat, game.rules, game.key, game.moves):
@@ -121,6 +125,7 @@ def _habits(games: Sequence[Recorded], seats: Sequence[int]) -> str:
 
 
 def mistakes() -> Rows:
+    """Measure what each sample bot's mistakes cost, and whether planted faults are found."""
     short, games = custom_rules("short", "short"), 6
     played: dict[str, list[tuple[Recorded, int]]] = {name: [] for name in SAMPLES}
     for pair in combinations(SAMPLES, 2):

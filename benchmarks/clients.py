@@ -1,4 +1,7 @@
-"""What the referee is compared with. Each function returns CPU seconds for one request or move."""
+"""The baselines that the referee's cost is compared with.
+
+Each public function returns the CPU seconds of one request or move.
+"""
 
 import contextlib
 import importlib.util
@@ -17,7 +20,7 @@ from benchmarks.rig import children_cpu, posts_received
 
 
 def _typical_request() -> bytes:
-    """The one of median size in a game like those that the referee plays."""
+    """Return the request of median size in a game like those that the referee plays."""
     transcript = Transcript(Game(PRESETS["classic"], b"benchmark"), "0123456789abcdef")
     requests = []
     while legal := transcript.game.legal_moves():
@@ -46,7 +49,7 @@ async def _cpu_per_post(connections: Sequence[_Post], requests: int) -> float:
 
 
 async def stock_httpx(urls: Sequence[str], concurrency: int) -> float:
-    """One client for each connection, which is the cheapest way to use stock httpx's client."""
+    """Measure stock httpx with one client for each connection, which is its cheapest use."""
 
     def poster(client: httpx.AsyncClient, url: str) -> _Post:
         return lambda: client.post(
@@ -81,7 +84,7 @@ class _BareConnection:
 
 
 async def bare_socket(urls: Sequence[str], concurrency: int) -> float:
-    """A trio socket and httptools, with no deadline, limit or game."""
+    """Measure a trio socket and httptools, with no deadline, limit or game."""
     async with contextlib.AsyncExitStack() as stack:
         connections = []
         for url in [*urls] * concurrency:
@@ -91,7 +94,7 @@ async def bare_socket(urls: Sequence[str], concurrency: int) -> float:
 
 
 def engine() -> float:
-    """Listing the legal moves and making one, with the deal's share."""
+    """Measure listing the legal moves and making one, including a share of the deal."""
     moves, start = 0, time.process_time()
     for number in range(300):
         game = Game(PRESETS["classic"], b"%d" % number)
@@ -102,7 +105,7 @@ def engine() -> float:
 
 
 def kaggle_environments(urls: Sequence[str]) -> float | None:
-    """Its rock-paper-scissors game between URL agents, if it is installed."""
+    """Measure its rock-paper-scissors game between URL agents, or return None if not installed."""
     if importlib.util.find_spec("kaggle_environments") is None:
         return None
     with contextlib.redirect_stdout(io.StringIO()):  # it lists the games that it cannot load

@@ -1,4 +1,4 @@
-"""A served tournament whose teams connect or give URLs, played while visitors poll its pages."""
+"""Plays a served tournament whose teams connect or give URLs, while visitors poll its pages."""
 
 import json
 import statistics
@@ -41,6 +41,8 @@ allow_networks = ["127.0.0.1"]
 
 
 class Night(NamedTuple):
+    """The measurements of one such tournament."""
+
     rows: Any  # of the standings
     median_ms: float  # of all requests
     requests: int
@@ -49,7 +51,7 @@ class Night(NamedTuple):
 
 
 def play_night(urls: Sequence[str], visitors: int, *, connected: bool) -> Night:
-    """A team for each URL. A connected one has an `arena connect` process of its own."""
+    """Play with a team for each URL. If `connected`, each has an `arena connect` process."""
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, port = Path(name), free_port(())
         file, site = folder / "cup.toml", f"http://127.0.0.1:{port}"
@@ -88,7 +90,7 @@ def play_night(urls: Sequence[str], visitors: int, *, connected: bool) -> Night:
 
 
 def _median_ms(store_path: Path) -> float:
-    """Interpolated within its bucket, which at 50 ms is 1.6 ms wide."""
+    """Return the median latency, interpolated within its bucket, which at 50 ms is 1.6 ms wide."""
     histogram: Counter[int] = Counter()
     with read_store(store_path) as store:
         for stored in store.games():
@@ -99,7 +101,7 @@ def _median_ms(store_path: Path) -> float:
 
 @contextmanager
 def _running(ready: str, *arguments: str) -> Iterator[None]:
-    """Runs an `arena` command, from when it has printed `ready`."""
+    """Run an `arena` command, and enter the block once it has printed `ready`."""
     with tempfile.TemporaryDirectory() as name, (log := Path(name) / "log").open("w") as output:
         command = [sys.executable, "-m", "arena", *arguments]
         with subprocess.Popen(command, stdout=output, stderr=output) as process:

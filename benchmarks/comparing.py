@@ -17,6 +17,8 @@ _ROUNDS = 3
 
 
 class _Timed(NamedTuple):
+    """The times of one comparison, and its counts of pairs by score."""
+
     wall_s: float
     cpu_s: float
     pairs: list[int]
@@ -37,6 +39,7 @@ def _compare(python: str, bot: str, folder: Path) -> _Timed:
 
 
 def time_comparisons() -> Iterator[tuple[str, str]]:
+    """Measure the comparison over HTTP and as functions, and check that the results agree."""
     other = os.environ.get("BASELINE_PYTHON")
     rounds = []
     with tempfile.TemporaryDirectory() as name:

@@ -1,4 +1,4 @@
-"""A ladder that goes on: how soon a new version plays, and what many versions cost."""
+"""Measures a running ladder: how soon a new version plays, and what many versions cost."""
 
 import json
 import random
@@ -20,13 +20,13 @@ _NEW_VERSIONS, _FIELD = 5, 40
 
 
 def seconds_to_first_game() -> list[float]:
-    """From the hello that shows a new version to its first move, under `arena serve --play`."""
+    """Return the times from the hello that shows a new version to that version's first move."""
     with (
         tempfile.TemporaryDirectory() as name,
         node_bots(3, concurrency=4) as urls,
-        noting_bot() as mended,
+        noting_bot() as changing,
     ):
-        urls.append(mended)
+        urls.append(changing)
         bots = "".join(f'[[bots]]\nname = "{at}"\nurl = "{url}"\n' for at, url in enumerate(urls))
         Path(name, "cup.toml").write_text(
             f'format = "ladder"\ngames = 2\nvariants = ["short"]\n{bots}'
@@ -43,8 +43,8 @@ def seconds_to_first_game() -> list[float]:
                         time.sleep(0.2)
             finally:
                 server.terminate()
-    asked, greeted = NotingBot.asked, NotingBot.greeted
-    return [asked[each] - greeted[each] for each in range(1, _NEW_VERSIONS + 1)]
+    asked, pinged = NotingBot.asked, NotingBot.pinged
+    return [asked[each] - pinged[each] for each in range(1, _NEW_VERSIONS + 1)]
 
 
 def _has_revealed_all(board: Path) -> bool:
@@ -52,7 +52,7 @@ def _has_revealed_all(board: Path) -> bool:
 
 
 def costs_of_versions(marks: tuple[int, ...]) -> Iterator[tuple[int, float, float]]:
-    """At each number of versions: the MB that this process holds, and the CPU time of a refresh.
+    """Yield each of `marks`, a number of versions, with the MB in use and a refresh's CPU time.
 
     The games are simulated, 20 for each version.
     """

@@ -52,6 +52,7 @@ def _seconds(workers: list[subprocess.Popen[str]], game: str) -> list[float]:
 
 
 def luck_cost() -> Iterator[tuple[str, str]]:
+    """Yield the time of a game's luck in each variant, and its ratio to BASELINE_PYTHON's."""
     pythons = filter(None, (sys.executable, os.environ.get("BASELINE_PYTHON")))
     with ExitStack() as stack:
         workers = [stack.enter_context(_start(python)) for python in pythons]

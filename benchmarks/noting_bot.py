@@ -1,4 +1,4 @@
-"""A bot in the benchmark's own process, which tells when a server first calls on it."""
+"""A bot in the benchmark's own process, which records when the arena first contacts it."""
 
 import json
 import threading
@@ -9,11 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class NotingBot(BaseHTTPRequestHandler):
-    """A bot that notes when each of its versions was first greeted, and first asked for a move."""
+    """A bot that notes when each of its versions was first pinged, and first asked for a move."""
 
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
     version = 0
-    greeted: dict[int, float] = {}  # noqa: RUF012
+    pinged: dict[int, float] = {}  # noqa: RUF012
     asked: dict[int, float] = {}  # noqa: RUF012
 
     def handle(self) -> None:
@@ -21,7 +21,7 @@ class NotingBot(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        self.greeted.setdefault(self.version, time.monotonic())
+        self.pinged.setdefault(self.version, time.monotonic())
         self._send({"version": str(self.version)})
 
     def do_POST(self) -> None:
@@ -41,7 +41,7 @@ class NotingBot(BaseHTTPRequestHandler):
 @contextmanager
 def noting_bot() -> Iterator[str]:
     """Serve a `NotingBot` that has noted nothing yet, and yield its URL."""
-    NotingBot.version, NotingBot.greeted, NotingBot.asked = 0, {}, {}
+    NotingBot.version, NotingBot.pinged, NotingBot.asked = 0, {}, {}
     with ThreadingHTTPServer(("127.0.0.1", 0), NotingBot) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

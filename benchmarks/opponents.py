@@ -1,4 +1,4 @@
-"""Sparring partners for the champion, in styles that the sample bots lack."""
+"""The opponents that the champion is trained and measured against, some in styles of their own."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from sample_bots import greedy, planner, random_bot
 
 
 def _planner_that_values(*, wild: int, hand_card: int, new_hand: int, caution: int) -> Bot:
-    """The planner's search with other tastes. Its own are 8, 2, 12 and 1."""
+    """Return the planner with other weights in its score. Its own are 8, 2, 12 and 1."""
 
     def score(turn: Turn, view: View) -> int:
         plays = [move for move in turn.moves if isinstance(move, Play)]

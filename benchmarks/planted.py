@@ -1,4 +1,4 @@
-"""Bots with one known fault, to see whether the analysis finds it."""
+"""Bots with one known fault each, to see whether the analysis finds it."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -11,18 +11,19 @@ from arena.sdk import Bot, Choice, Stop, Turn, View
 from benchmarks.recording import Player
 from sample_bots import greedy, master, planner
 
-# Takes the view and the end of a good line. Gives the start of a bad one, or None to play well.
+# A fault takes the view and the turn after the best line of moves. It returns the turn after the
+# start of a worse line, or None to play the best one.
 Fault: TypeAlias = Callable[[View, Turn], Turn | None]
 
 
 def hoarder(view: View) -> Choice:
-    """Plays nothing but its stock card, so that the draw pile runs out."""
+    """Play nothing but the stock card, so that the draw pile runs out."""
     legal = view.legal_moves
     return legal[0] if isinstance(legal[0], Play) and legal[0].source == "stock" else legal[-1]
 
 
 def quitter(bot: Bot) -> Player:
-    """`bot`, which forfeits when it is behind and cannot play its stock card at once."""
+    """Return `bot`, changed to forfeit when it is behind and cannot play its stock card at once."""
 
     def choose(view: View) -> Choice | None:
         me, needs = view.players[view.seat], [len(pile) + 1 for pile in view.building]
@@ -74,7 +75,7 @@ def _holds_back(view: View, good: Turn) -> Turn | None:
 
 
 def _empties_its_piles(view: View, good: Turn) -> Turn | None:
-    """Reaches its stock card from its discard piles where it can, and so keeps its hand."""
+    """Reach the stock card from the discard piles where possible, and so keep the hand."""
     if good.stop != Stop.STOCK_PLAYED:
         return None
     ways = [turn for turn in planner.positions(Turn(view)) if turn.stop == good.stop]
@@ -91,7 +92,7 @@ def _buries(view: View, good: Turn) -> Turn | None:
 
 
 def _discards_tidily_but_blindly(view: View, good: Turn) -> Turn | None:
-    """Takes any other discard that covers nothing out of order."""
+    """Take any other discard that covers nothing out of order."""
     if (turn := _before_discard(view, good)) is None:
         return None
     tidy = [
@@ -104,12 +105,14 @@ def _discards_tidily_but_blindly(view: View, good: Turn) -> Turn | None:
 
 
 def _best_ending(view: View, turn: Turn) -> list[Move]:
-    """The discard that the judge would make, since a poor one would be a second fault."""
+    """Return the discard that the judge would make, since a poor one would be a second fault."""
     lines = Judge(view).compare(endings(position_of(turn), whole_hand=False))
     return moves_to(max(lines, key=lambda line: line.chance).position, view)
 
 
 def _master_with(fault: Fault) -> Bot:
+    """Return the master, changed to make `fault` wherever it can."""
+
     def choose(view: View) -> Choice:
         line = master.choose(view)
         assert isinstance(line, Sequence)
@@ -120,7 +123,7 @@ def _master_with(fault: Fault) -> Bot:
     return choose
 
 
-# By the kind of mistake that each makes. They are for variants that let a seat hold cards back.
+# The faulty bots, by their kind of mistake. They need a variant that lets a seat hold cards back.
 PLANTED: dict[str, Bot] = {
     "missed_stock": _master_with(_ignores_long_runs),
     "wasted_wild": _master_with(_spends_wilds),

@@ -10,10 +10,12 @@ from arena.sdk import Choice, View
 from arena.sdk.bot import checked
 from arena.sdk.local import key_from
 
-Player: TypeAlias = Callable[[View], Choice | None]  # None forfeits
+Player: TypeAlias = Callable[[View], Choice | None]  # a bot, which may return None to forfeit
 
 
 class Recorded(NamedTuple):
+    """A played game. Its first three fields are the arguments of `luck_by_seat` and `chart`."""
+
     rules: Rules
     key: bytes
     moves: str
@@ -21,6 +23,7 @@ class Recorded(NamedTuple):
 
 
 def record(players: Sequence[Player], rules: Rules, seed: int | str) -> Recorded:
+    """Play a game between `players`, dealt from `seed`."""
     transcript, forfeits = Transcript(Game(rules, key := key_from(seed)), ""), []
     game = transcript.game
     for seat in transcript.decisions():

@@ -1,4 +1,4 @@
-"""Whether finished work is done again: when a season restarts, and when a team joins a ladder.
+"""Checks whether finished work is redone when a season restarts, or when a team joins a ladder.
 
 It uses the arena only through its commands, its site and its published folder.
 """
@@ -28,7 +28,7 @@ _PAIRS = 7
 _CLOSED_ROUNDS = 10
 # The first versions of these bots play 500 games, and so does each later set of versions.
 _LADDER_BOTS, _PLACING_GAMES, _SETS_OF_VERSIONS = 20, 50, 10
-_POLL_S, _PATIENCE_S = 1.0, 300
+_POLL_S, _TIMEOUT_S = 1.0, 300
 _IDLE_S, _IDLE_SHARE = 0.5, 0.1  # a server is idle once it uses this share of a core for this long
 
 # A stock of 5 is the smallest that the analysis judges.
@@ -142,7 +142,7 @@ def _cost_of_joining(server: "_Server", team: str, url: str) -> float:
         games = sum(row["games"] for row in board["overall"] if row["bot"] == team)
         return games >= _PLACING_GAMES and all(seed["seed"] for seed in board["seeds"])
 
-    with httpx.Client(base_url=server.url, trust_env=False, timeout=_PATIENCE_S) as browser:
+    with httpx.Client(base_url=server.url, trust_env=False, timeout=_TIMEOUT_S) as browser:
         server.wait_until(server.is_listening)
         browser.get("/").raise_for_status()
         token = re.findall(r'name="form_token" value="(\w+)"', browser.get("/join").text)[0]
@@ -194,7 +194,7 @@ class _Server:
 
     def is_listening(self) -> bool:
         with suppress(httpx.ConnectError):
-            return httpx.get(self.url, trust_env=False, timeout=_PATIENCE_S).is_success
+            return httpx.get(self.url, trust_env=False, timeout=_TIMEOUT_S).is_success
         return False
 
     def is_idle(self) -> bool:
@@ -207,7 +207,7 @@ class _Server:
         return False
 
     def wait_until(self, condition: Callable[[], bool], pause_s: float = 0.02) -> None:
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _TIMEOUT_S
         while not condition():
             if self._process.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"The server has ended, or is stuck:\n{self._log.read_text()}")

@@ -1,4 +1,4 @@
-"""Node bots, and whole runs of `arena run` against them."""
+"""Starts Node.js bots, and measures whole runs of `arena run` against them."""
 
 import json
 import resource
@@ -19,6 +19,7 @@ import psutil
 
 @contextmanager
 def node_bots(count: int, concurrency: int, delay_ms: int = 0) -> Iterator[list[str]]:
+    """Start `count` copies of bot.js, and yield their URLs."""
     node = shutil.which("node") or sys.exit("The benchmarks need Node.js for their bots.")
     command = [node, str(Path(__file__).with_name("bot.js")), str(concurrency), str(delay_ms)]
     with ExitStack() as stack:
@@ -32,13 +33,14 @@ def node_bots(count: int, concurrency: int, delay_ms: int = 0) -> Iterator[list[
 
 
 def posts_received(urls: Sequence[str]) -> int:
+    """Return how many requests the bots at `urls` have answered in all."""
     with httpx.Client(trust_env=False, verify=False) as client:
         return sum(client.get(url).json()["posts"] for url in set(urls))
 
 
 @dataclass(frozen=True)
 class Measured:
-    """One `arena run`, with every process that it started, from its first import to its exit."""
+    """The cost of one `arena run` with all its processes, from its first import to its exit."""
 
     wall_s: float
     cpu_s: float
@@ -49,7 +51,7 @@ class Measured:
 
 
 def run_arena(urls: Sequence[str], settings: str, python: str = sys.executable) -> Measured:
-    """`python` may be that of another environment, which has another version of the arena."""
+    """Run a tournament between `urls`. `python` may be that of another version of the arena."""
     bots = [f'[[bots]]\nname = "bot {i}"\nurl = "{url}"\n' for i, url in enumerate(urls)]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -73,12 +75,13 @@ def run_arena(urls: Sequence[str], settings: str, python: str = sys.executable) 
 
 
 def children_cpu() -> float:
+    """Return the CPU seconds of this process's children that have ended."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
 def _watch_memory(run: subprocess.Popen[bytes]) -> tuple[int, bytes]:
-    """The most resident memory of the run's processes together, and what it printed."""
+    """Wait for the run. Return its processes' peak resident memory, and its error output."""
     root, peak = psutil.Process(run.pid), 0
     while True:
         with suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""The time of a request to one launched bot, outside the sandbox and in it."""
+"""Measures the time of a request to one launched bot, outside the sandbox and in it."""
 
 import shutil
 import statistics
@@ -24,7 +24,10 @@ _TURN_S = 0.1
 
 
 async def request_seconds(delay_ms: int, pause_ms: int) -> list[tuple[float, float]]:
-    """The medians outside and inside, for several pairs: two of one program differ in speed."""
+    """Return the median times outside and inside, for each of several pairs of processes.
+
+    One pair would not do, because two processes of the same program differ in speed.
+    """
     return [await _time_pair(delay_ms, pause_ms / 1000) for _ in range(_PAIRS)]
 
 
@@ -47,7 +50,7 @@ async def _time_pair(delay_ms: int, pause_s: float) -> tuple[float, float]:
 async def _take_turns(
     bots: list[HttpBot], request: bytes, pause_s: float, total_s: float
 ) -> list[float]:
-    """Each bot's median."""
+    """Send requests to each bot in turn for `total_s`, and return each bot's median time."""
     seconds: dict[HttpBot, list[float]] = {bot: [] for bot in bots}
     end = time.perf_counter() + total_s
     while time.perf_counter() < end:

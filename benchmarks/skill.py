@@ -1,4 +1,4 @@
-"""Holds skill and its interval to the truth, in tournaments that are drawn from real games."""
+"""Measures how often skill's 95% interval covers the truth, in tournaments of real games."""
 
 import itertools
 import random
@@ -23,6 +23,7 @@ _Pools = Mapping[frozenset[str], Sequence[DealResult]]
 
 
 def _played() -> _Pools:
+    """Play many games between each pair of bots, and return them with their luck."""
     dice, rules = random.Random(0), PRESETS["short"]
 
     def mixed(mostly: Player, sometimes: Player, share: float) -> Player:
@@ -50,6 +51,7 @@ def _played() -> _Pools:
 
 
 def _scored(ratings: Ratings, truth: Ratings) -> tuple[float, ...]:
+    """Return the share of intervals that cover the truth, their length, and the squared error."""
     errors = ratings.values - truth.values
     down, up = np.transpose([ratings.interval(bot) for bot in ratings.index])
     hits = (-up <= errors) & (errors <= down)
@@ -57,7 +59,7 @@ def _scored(ratings: Ratings, truth: Ratings) -> tuple[float, ...]:
 
 
 def skill() -> Iterator[tuple[str, str]]:
-    """Each kind of rating has as its truth the fit to all the games."""
+    """Compare skill with the plain rating. The truth for each is its own fit to all the games."""
     pools, dice = _played(), random.Random(1)
     fits: list[Callable[..., Ratings]] = [fit_skill, fit_ratings]
     for (title, bots), games in itertools.product(_FIELDS.items(), (4, 20, 100)):

@@ -21,6 +21,8 @@ BOTS = {name: importlib.import_module(path).choose for name, path in MODULES.ite
 
 
 class Match(NamedTuple):
+    """A number of games of a bot against copies of one rival."""
+
     bot: str
     rival: str
     preset: str
@@ -58,6 +60,8 @@ class Timed:
 
 
 class Result(NamedTuple):
+    """The result of a match, and the CPU time of each of the bot's requests."""
+
     match: Match
     score: float  # the bot's mean share of a game
     ms: list[float]
@@ -86,7 +90,7 @@ def play(match: Match, seed: str) -> Result:
 
 
 def wilson_interval(score: float, games: int) -> tuple[float, float]:
-    """The 95% interval. Unlike the usual one, it keeps a width when a bot wins every game."""
+    """Return Wilson's 95% interval, which keeps a width when a bot wins every game."""
     pull = 1.96**2 / games
     middle = score + pull / 2
     reach = math.sqrt(pull * score * (1 - score) + pull**2 / 4)
