@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from arena.engine.evaluator import unsupported_reason
 from arena.engine.judge import Judge
-from arena.engine.search import Position, endings, moves_to
+from arena.engine.search import Position, endings, moves_to, rivals_of
 from arena.protocol.transcript import Transcript
 from arena.rules import WILD, Discard, Game, Move, Play, Rules
 from arena.rules.notation import FORFEIT, from_token
@@ -216,9 +216,8 @@ def _danger(needs: Sequence[int], view: View) -> int:
 
     The planner sample bot has the same measure. This copy keeps reviews independent of it.
     """
-    others = view.players[view.seat + 1 :] + view.players[: view.seat]
-    rival = next((player for player in others if not player.out), None)
-    if rival is None or rival.stock_top == WILD:
+    rival = rivals_of(view)[0]
+    if rival.stock_top == WILD:
         return 0
     showing = [pile[-1] for pile in rival.discards if pile]
 

@@ -1,7 +1,7 @@
 """The evaluator: a neural network that gives each seat's chance to win from a position.
 
 Positions come as *rows*, which `layout.py` defines. The network says what each seat's cards are
-worth, measured in stock cards. A seat's *lead* is that worth less the size of its stock, and
+worth, measured in stock cards. A seat's *lead* is that worth minus the size of its stock, and
 `chances` turns leads into chances. training/train_evaluator.py fits the weights by self-play.
 
 Every machine gives the same figures. Inputs are whole numbers and weights are whole multiples of 1
@@ -34,7 +34,8 @@ TRAINED = {
 _FIXED = ("top", "hand", "discard_piles", "building_piles", "must_play", "stock_first")
 _LEAST_TURNS = 200  # the network cannot see a turn limit coming
 # Larger batches than these would not fit the processor's cache.
-_ROWS_AT_ONCE, _ROWS_WITH_ALTERNATIVES_AT_ONCE, _SUMS_AT_ONCE = 1024, 400, 800
+_ROWS_AT_ONCE = 1024
+_ROWS_WITH_ALTERNATIVES_AT_ONCE = _SUMS_AT_ONCE = 400
 _WON = 1000  # added to the lead of a seat whose stock is empty
 
 
@@ -102,8 +103,9 @@ class Evaluator:
     ) -> Array:
         """Return what each seat's cards are worth, by row, alternative and seat.
 
-        A row's `values` go into the column `fields` of the seat at the place `changed`. Rows with
-        the same kind of change should be adjacent, since such rows are evaluated together.
+        Row `n` changes the seat that plays `changed[n]` turns after the seat to play: each of
+        `values[n]` goes into that seat's column `fields[n]`. Adjacent rows with the same kind of
+        change are evaluated together, so the rows should be sorted by it.
         """
         in_order, places = _seats_in_order(rules, rows)
         each, count, alternatives = np.arange(len(rows)), places.shape[1], values.shape[1]

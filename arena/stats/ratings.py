@@ -81,6 +81,9 @@ class Ratings:
         return abs(self.rating(one) - self.rating(other)) <= margin
 
 
+NO_RATINGS = Ratings({}, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
+
+
 def _margin(variances: Sequence[float]) -> float:
     return Z_95 * math.sqrt(max(0.0, *variances))
 
@@ -127,9 +130,8 @@ def fit_ratings(
     same cards. `absent` bots forfeited every game, so the others are not measured against them.
     """
     index = {bot: position for position, bot in enumerate(bots)}
-    size = len(index)
-    if not size:
-        return Ratings(index, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
+    if not (size := len(index)):
+        return NO_RATINGS
     groups = grouped(index, results)
     strengths, information = maximise(groups, np.zeros(size), PRIOR_PRECISION * np.eye(size))
 
@@ -325,7 +327,7 @@ def fit_skill(
     """Return the ratings from results less their luck. Every result must have its luck."""
     index, size = {bot: position for position, bot in enumerate(bots)}, len(bots)
     if not size:
-        return Ratings(index, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
+        return NO_RATINGS
     groups, unit = grouped(index, results), np.eye(size)
     fit = fit_adjusted(groups, np.zeros(size), PRIOR_PRECISION * unit, [unit / PRIOR_PRECISION] * 2)
     centre = unit - field_weights(fit.information, [index[bot] for bot in absent])

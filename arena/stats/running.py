@@ -8,6 +8,7 @@ import numpy as np
 from arena.stats.ratings import (
     ELO_PER_LOGIT,
     MEAN_RATING,
+    NO_RATINGS,
     PRIOR_SD,
     Z_95,
     DealResult,
@@ -55,7 +56,7 @@ class RunningRatings:
     def ratings(self) -> Ratings:
         size = len(self._index)
         if not size:
-            return Ratings({}, np.zeros(0), (np.zeros((0, 0)),), np.zeros(0))
+            return NO_RATINGS
         fit = self._fit()
         centre = np.eye(size) - field_weights(fit.information, [])
         covariances = (

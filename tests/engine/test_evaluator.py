@@ -43,7 +43,8 @@ def test_every_sum_is_exact_so_its_order_cannot_matter(style):
         # No signal is negative, so a partial sum lies between the negative and the positive terms'.
         low, bounds = (np.append(bounds, 1) @ part(layer, 0) for part in (np.minimum, np.maximum))
         steps *= WEIGHT_STEPS
-        assert max(-low.min(), bounds.max()) * steps < 2 ** (np.finfo(layer.dtype).nmant + 1)
+        # A partial sum over the differences of two inputs lies within the width of that range.
+        assert (bounds - low).max() * steps < 2 ** (np.finfo(layer.dtype).nmant + 1)
 
 
 @pytest.mark.parametrize("seats", [2, 5])
