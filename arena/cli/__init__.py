@@ -121,6 +121,7 @@ class _LazyGroup(click.Group):
         gc.disable()  # importing makes many objects, and next to no garbage
         try:
             module = importlib.import_module(f"arena.cli.{_MODULES.get(cmd_name, cmd_name)}")
+            gc.freeze()  # or the next collection would walk all of those objects
         finally:
             gc.enable()
         command: click.Command = getattr(module, f"{cmd_name}_command")
