@@ -1,7 +1,11 @@
 """The events in a round's log. Together with the games, they are all that decides its standings.
 
-The log is kept in the round's store, and its public events are copied into leaderboard.json. So the
-names and fields here are part of both file formats: add to them, and change none.
+The log is kept in the round's store (its SQLite file), and its public events are copied into
+leaderboard.json. So the names and fields here are part of both file formats: add to them, and
+change none.
+
+"The round's files" are its tournament file and the roster and bot folders that the tournament file
+names. An upload is code that a team handed in on the site.
 """
 
 from datetime import datetime
@@ -25,21 +29,28 @@ class Place(Struct, frozen=True, omit_defaults=True):
 class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="event"):
     """The fields of every event. The store fills in `at` and `after` as it records one."""
 
-    # Its kind in the `actions` list of leaderboard.json, if it is listed.
+    # The event's kind in the `actions` list of leaderboard.json, or "" if it is not listed there.
     action: ClassVar[str] = ""
 
     at: datetime | None = None
-    after: int = 0  # how many games were public before it, including voided ones
-    text: str = ""  # the published sentence, for a decision that is listed under `actions`
+    after: int = 0  # how many games were public before this event, including voided ones
+    text: str = ""  # the public description of a decision that is listed under `actions`
 
 
 class Started(_Event, frozen=True, kw_only=True, tag="started"):
-    """The round began. From now on, a bot that leaves the files does not simply vanish from it."""
+    """The round began.
+
+    From now on, a bot that is deleted from the round's files does not simply vanish from the round:
+    its departure is recorded as an event.
+    """
 
     uploads_until: datetime | None = None  # None: later uploads count too, as on an open ladder
-    # Whether the file set that deadline. If not, a team may still hand in its first upload later.
+    # Whether the tournament file set that deadline. If it did not, a team may still hand in its
+    # first upload later.
     is_deadline_announced: bool = False
-    ranks_idle_last: bool = True  # False only for a round that an earlier release finished
+    # Whether a bot that never made a move ranks below all that did. This is False only for a round
+    # that an earlier release finished.
+    ranks_idle_last: bool = True
 
 
 class Cancelled(_Event, frozen=True, kw_only=True, tag="cancelled"):
@@ -49,7 +60,7 @@ class Cancelled(_Event, frozen=True, kw_only=True, tag="cancelled"):
 
 
 class Entered(_Event, frozen=True, kw_only=True, tag="entered"):
-    """Bots joined the round, or teams that were only listed gave a bot."""
+    """Bots joined the round, or teams that were in the standings without a bot now have one."""
 
     bots: tuple[str, ...]
 
@@ -72,7 +83,7 @@ class Withdrew(_Event, frozen=True, kw_only=True, tag="withdrew"):
     action = "withdraw"
 
     bot: str
-    dropped: int = 0  # the games that it had left, and that are now never played
+    dropped: int = 0  # the number of games that the team had left, which are now never played
 
 
 class Returned(_Event, frozen=True, kw_only=True, tag="returned"):
@@ -84,12 +95,16 @@ class Returned(_Event, frozen=True, kw_only=True, tag="returned"):
 
 
 class Removed(_Event, frozen=True, kw_only=True, tag="removed"):
-    """The organiser took a bot out, and with it its games unless the list of bots is fixed."""
+    """The organiser took a bot out of the round.
+
+    The bot's games stop counting too, unless the list of bots is fixed, as it is in a knockout and
+    once a round has been closed.
+    """
 
     action = "remove"
 
     bot: str
-    # It was deleted from the round's files, so it returns if it is put back there.
+    # Whether the bot was deleted from the round's files. Putting it back in them restores it.
     from_file: bool = False
 
 
@@ -119,7 +134,7 @@ class Voided(_Event, frozen=True, kw_only=True, tag="voided"):
 
 
 class Amended(_Event, frozen=True, kw_only=True, tag="amended"):
-    """The organiser changed a key of the file that affects the standings, such as `games`."""
+    """The organiser changed a tournament file's key that affects the standings, such as `games`."""
 
     action = "amend"
 
@@ -133,7 +148,10 @@ class Resumed(_Event, frozen=True, kw_only=True, tag="resumed"):
 
 
 class Closed(_Event, frozen=True, kw_only=True, tag="closed"):
-    """The list of bots was fixed. Any games that are left, such as a ladder's, are still played."""
+    """The list of bots was fixed.
+
+    Any games that are left, such as a ladder's closing games, are still played.
+    """
 
     action = "close"
 
@@ -152,13 +170,17 @@ class Reopened(_Event, frozen=True, kw_only=True, tag="reopened"):
 
     action = "reopen"
 
-    places: tuple[Place, ...] | None = None  # its last ranks, which count until it ends again
+    # The final ranks that the round had, which count in its season until the round ends again.
+    places: tuple[Place, ...] | None = None
 
 
 class Configured(_Event, frozen=True, kw_only=True, tag="configured"):
-    """The round's settings were read from its file. They are published as part of plan.json."""
+    """The round's settings were read from its tournament file.
 
-    terms: Plan  # the settings, as a plan with no bots: those come from other events
+    They are published as part of plan.json.
+    """
+
+    terms: Plan  # the settings, as a `Plan` with no bots. The bots come from other events
 
 
 class Located(_Event, frozen=True, kw_only=True, tag="located"):
@@ -171,12 +193,12 @@ class UploadChosen(_Event, frozen=True, kw_only=True, tag="upload-chosen"):
     """One of a team's uploads became the one that plays this round."""
 
     bot: str
-    upload: str  # its id
-    bot_file: str  # what its bot.toml says, as JSON
+    upload: str  # the upload's id
+    bot_file: str  # what the upload's bot.toml says, as JSON
 
 
 class Scored(_Event, frozen=True, kw_only=True, tag="scored"):
-    """The final places of a closed round were worked out, so its games need not be read again."""
+    """The final ranks of a closed round were worked out, so its games need not be read again."""
 
     places: tuple[Place, ...]
 
@@ -200,5 +222,6 @@ PublicEvent: TypeAlias = (
     | EndedEarly
     | Reopened
 )
-# These four are not published: they name private things, or repeat what the folder shows anyway.
+# The four events added here are not published: they name private things, or repeat what the
+# published folder shows anyway.
 Event: TypeAlias = PublicEvent | Configured | Located | UploadChosen | Scored

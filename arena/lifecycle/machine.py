@@ -2,12 +2,12 @@
 
 A round's state is what its events give when `apply` takes them in order, starting from
 `RoundState()`. Nothing else changes it. Files, teams, the clock and the organiser only propose
-events, and an event counts once it is in the store. So a restart finds the same state, and
-`arena verify` can work it out again from the published events.
+events, and an event counts once it is in the round's store (its SQLite file). So a restart finds
+the same state, and `arena verify` can work it out again from the published events.
 
 A round is always in one phase:
 
-    pending     It has not begun. Its standings are only a preview of its files.
+    pending     The round has not begun. Its standings only preview the bots in its files.
     running     Games are played, and bots come and go.
     finished    Every game is played, but a new bot or a void makes it run again.
     closing     The list of bots is fixed, and its last games are played.
@@ -16,11 +16,14 @@ A round is always in one phase:
     replaying   The games that were voided after it was reopened are played again.
     cancelled   It was closed without a game, and counts for nothing.
 
-To void a game is to annul it, so that it is played again with new cards.
+To void a game is to annul it, so that it is played again with new cards. A round's "files" are its
+tournament file and the roster and bot folders that the tournament file names. Its "plan" lists its
+format, bots, variants and settings, which together decide what games it has. An upload is code that
+a team handed in on the site.
 
 `TRANSITIONS` says which events each phase allows, and which phase follows. `_changed` says what
 else an event changes. Games are not events: they have a table of their own in the store, and the
-round's format says which are due under the plan that this state gives.
+round's format says which games are due under the plan that this state gives.
 """
 
 from collections.abc import Iterable, Mapping
@@ -64,7 +67,8 @@ from arena.system.errors import ArenaError, quoted
 Phase = Literal[
     "pending", "running", "finished", "closing", "closed", "reopened", "replaying", "cancelled"
 ]
-# Why a bot plays no more. "unlisted" means that the organiser deleted it from the files.
+# Why a bot plays no more. "unlisted" means that the organiser deleted the bot from the round's
+# files.
 Departure = Literal["withdrawn", "removed", "unlisted"]
 
 _SET_UP = (Configured, Located, Entered, Listed, Drawn, UploadChosen)
@@ -140,7 +144,8 @@ class Deadline(NamedTuple):
     """The last moment at which an upload can be received and still play a round."""
 
     at: datetime
-    # It was set in the file. If not, a team with no bot may still upload its first.
+    # Whether the tournament file set the deadline. If it did not, a team with no bot may still hand
+    # in its first upload after the deadline.
     is_announced: bool
 
 
@@ -148,23 +153,26 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
     """The state of a round: all that its events have decided so far."""
 
     phase: Phase = "pending"
-    terms: Plan | None = None  # the settings from its file, as a plan with no bots
-    bots: frozenset[str] = frozenset()  # those that have a row in the standings
+    terms: Plan | None = None  # the tournament file's settings, as a plan with no bots
+    bots: frozenset[str] = frozenset()  # the bots that have a row in the standings
     seeding: tuple[str, ...] = ()  # a knockout's bots, the top seed first
     inactive: dict[str, Inactivity] = {}  # bots in the standings that get no more games, and why
     departed: dict[str, Departure] = {}
-    # Bots that the organiser forfeited, until the round finishes.
+    # Absent bots that lose their remaining games by the organiser's decision. The set is emptied
+    # when the round finishes.
     forfeited: frozenset[str] = frozenset()
     # Voided games to play again, although one of their bots has left or the round ended early.
     replays: frozenset[Scheduled] = frozenset()
     ended_early: bool = False
-    ranks_idle_last: bool = True
+    ranks_idle_last: bool = True  # a bot that never made a move ranks below all that did
     deadline: Deadline | None = None
     sources: dict[str, str] = {}  # where each bot was entered, as in `Tournament.sources`
     uploads: dict[str, UploadChosen] = {}  # the upload that each team plays with
     places: tuple[Place, ...] | None = None  # a closed round's final ranks, once worked out
-    earlier_places: tuple[Place, ...] | None = None  # its final ranks before it was last reopened
-    # The published sentences of the decisions made while it was reopened.
+    # The final ranks that the round had before it was last reopened.
+    earlier_places: tuple[Place, ...] | None = None
+    # The public description (`text`) of each decision to reopen the round, and of each decision
+    # made while it was reopened.
     corrections: tuple[str, ...] = ()
 
     @property
@@ -174,7 +182,7 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def has_been_closed(self) -> bool:
-        """Whether its bots and its settings are fixed, which they stay even if it is reopened."""
+        """Whether the round's bots and settings are fixed. They stay fixed if it is reopened."""
         return self.phase not in ("pending", "running", "finished")
 
     @property
@@ -188,12 +196,15 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def takes_new_bots(self) -> bool:
-        """Whether bots can join and leave the standings. A knockout's are set by `Drawn` alone."""
+        """Whether bots can join and leave the standings.
+
+        They cannot once the round has been closed. A knockout's bots are set by `Drawn` alone.
+        """
         return not (self.has_been_closed or self.policy.has_bracket)
 
     @property
     def policy(self) -> FormatPolicy:
-        """The traits of the round's format. It has none until its settings are recorded."""
+        """The traits of the round's format. All are off until the settings are recorded."""
         return self.terms.policy if self.terms else FormatPolicy()
 
     @property
@@ -210,7 +221,10 @@ class RoundState(Struct, frozen=True, kw_only=True, dict=True):
     def forfeiting(self) -> frozenset[str]:
         """The bots that lose their games without being asked.
 
-        A bot that has left forfeits only the games that cannot be dropped.
+        These are the bots in `forfeited`, and the bots that have left but still have games to play.
+        While bots can join and leave, a departed bot's unplayed games are taken off the schedule,
+        so it forfeits only its games in `replays`. In a knockout, or once the round has been
+        closed, it forfeits every game that is still due for it.
         """
         needed = self.bots
         if self.takes_new_bots:
@@ -302,8 +316,9 @@ def _changed(state: RoundState, event: Event) -> RoundState:
                 forfeited=state.forfeited.difference(event.pardoned),
             )
         case Finished():
-            # Record who ranks last. Otherwise a team that joined later would lift these bots back
-            # up, by making the round unfinished again.
+            # A bot that withdrew with games unplayed ranks below the others once the round is
+            # finished. Mark those bots for good. Otherwise a team that joined later would lift them
+            # back up, by making the round unfinished again.
             last = [bot for bot, why in state.inactive.items() if why == "withdrawn-early"]
             inactive = state.inactive | dict.fromkeys(last, "withdrawn-last")
             return replace(state, forfeited=frozenset(), inactive=inactive)
@@ -341,7 +356,7 @@ def _after_departure(state: RoundState, event: Withdrew | Removed) -> RoundState
     if isinstance(event, Withdrew):
         _require(bot not in state.departed, f"{quoted(bot)} has left already")
         state = replace(state, departed=state.departed | {bot: "withdrawn"})
-        if state.is_reopened:  # it ended with the team in it, so its row stays as it was
+        if state.is_reopened:  # the round ended with the team, so the team's row stays as it was
             return state
         mark: Inactivity = "withdrawn-early" if event.dropped else "withdrawn"
         if state.inactive.get(bot) == "not-entered":
@@ -379,7 +394,11 @@ def _after_return(state: RoundState, event: Returned | Restored) -> RoundState:
 
 
 def _games_that_would_be_dropped(state: RoundState, event: Voided) -> Iterable[Scheduled]:
-    """Return the voided games that a fixed schedule would drop, and so must keep as replays."""
+    """Return the voided games that would not be played again unless they were kept in `replays`.
+
+    A round robin or a gauntlet takes an unplayed game off its schedule if one of the game's bots is
+    inactive, or if the round ended early. A voided game counts as unplayed.
+    """
     if not state.policy.has_fixed_schedule:
         return ()
     return (
