@@ -1,8 +1,12 @@
-"""Caches the analysis of a round's games, their luck and their reviews, in files beside its store.
+"""Caches the analysis of a round's games, in files beside the round's SQLite results store.
+
+The analysis has two parts. A game's "luck" is how much the cards favoured each seat. Its "review"
+is its chances to win, its lucky cards and its mistakes.
 
 Lines are only appended, so several processes can write without a lock, and no reader has to wait.
 Each line has a digest of what it was computed from. A line that is damaged, or that belongs to
-another store or evaluator, is therefore ignored, and whatever is missing is computed again.
+another store or another version of the analysis code, is therefore ignored, and whatever is missing
+is computed again.
 """
 
 import hashlib
@@ -79,7 +83,10 @@ class LuckFile(_AppendOnlyFile[_LuckLine]):
         self._lines |= {line.game: line for line in self._new_lines()}
 
     def take(self, game: PlayedGame, rules: Rules) -> tuple[float, ...] | None:
-        """Return the game's luck by seat and forget it, or None if `read_on` has not found it."""
+        """Return the game's luck by seat, or None if `read_on` has found no valid line for it.
+
+        The game's line is removed from memory, so it can be taken only once.
+        """
         line = self._lines.pop(game.game, None)
         return line.luck if line and line.digest == _luck_digest(game, rules, line.luck) else None
 
@@ -109,7 +116,7 @@ class ReviewFile(_AppendOnlyFile[_ReviewLine]):
         self._read_on()
         line = self._lines.get((game.game, part))
         if line and line.digest == _review_digest(game, rules, part, line.content):
-            with suppress(msgspec.ValidationError):  # another release gave it another shape
+            with suppress(msgspec.ValidationError):  # another release wrote it in another shape
                 return msgspec.json.decode(zlib.decompress(line.content), type=kind)
         return None
 

@@ -26,7 +26,7 @@ class Damaged(Exception):
 class Schema:
     """One kind of SQLite file: how to recognise it, build it and name it in messages."""
 
-    noun: str  # what messages call it
+    noun: str  # what messages call this kind of file
     mark: bytes  # SQLite's application id
     remedy: str  # advice for when the file is damaged and has no backup
     # The statements that create format 1, then those that lead to each later format. They may only
@@ -75,10 +75,12 @@ def _connect_to_read(path: Path) -> sqlite3.Connection:
         options = "mode=rw"  # a killed writer may have left changes to roll back
     elif os.access(path.parent, os.W_OK) or side_file(path, "-wal").exists():
         options = "mode=ro"
-    else:  # unable to make its side files, SQLite reads only what it is told cannot change
+    else:
+        # SQLite cannot create its -wal and -shm files in a read-only folder. It then reads the
+        # database only if it is told that the database cannot change.
         options = "mode=ro&immutable=1"
     uri = f"{path.absolute().as_uri()}?{options}"
-    if not uri.startswith("file:///"):  # it names a server
+    if not uri.startswith("file:///"):  # the URI names a server
         raise ArenaError(
             f"{path} is on a network drive, where SQLite cannot share a file safely. Move the "
             "tournament's folder to a local disk. `arena run --out` can publish to the network."
@@ -102,7 +104,10 @@ def _format_of(database: sqlite3.Connection, path: Path | None, schema: Schema) 
 
 
 def _emulate_migrations(database: sqlite3.Connection, schema: Schema) -> None:
-    """Add temporary views for the tables and columns that an old file lacks. It is not changed."""
+    """Add temporary views for the tables and columns that an old file lacks.
+
+    The file itself is not changed.
+    """
     query = """SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
         WHERE t.type = 'table'"""
     present = set(database.execute(query))
@@ -173,7 +178,7 @@ def _empty(schema: Schema) -> sqlite3.Connection:
 
 
 def _save_as(database: sqlite3.Connection, path: Path) -> None:
-    """Copy a database to `path`, unless a file is there.
+    """Copy a database to `path`, unless a file already exists at that path.
 
     The copy appears all at once, and only its owner can read it at any time.
     """

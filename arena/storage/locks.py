@@ -1,4 +1,8 @@
-"""File locks that keep a second run off a results store, and a second server off a server's files.
+"""File locks that keep two processes from working on the same files.
+
+There are two kinds. A store lock is held by whoever writes a round's results store, such as `arena
+run` or `arena serve --play`. A server lock is held by `arena serve` on a file that no second server
+may use.
 
 The operating system frees each lock when its process ends, so a crash leaves none behind. Testing
 a lock means taking it for an instant, and both kinds of lock take care that nobody mistakes such a
@@ -19,8 +23,11 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _LOCK_SUFFIX = ".lock"
-_GUARD_SUFFIX = ".guard.lock"  # a second lock, which everyone holds while trying a server's
-# Held while a store's lock is tested, or two of our threads would each take the other for a run.
+# The guard is a second lock. Everyone holds it while taking or testing a server lock, so that a
+# test is never mistaken for a running server.
+_GUARD_SUFFIX = ".guard.lock"
+# Held while a store lock is tested. Otherwise two threads of this process that tested the lock at
+# once could each mistake the other's test for a running `arena run`.
 testing_store_lock = threading.RLock()
 
 
@@ -32,19 +39,23 @@ def locking_store(path: Path) -> Iterator[None]:
         "`arena serve --play`. Wait for that one to end, or stop it."
     )
     with explaining_write_errors(path):
-        held = _acquire(_store_lock_file(path), refusal, wait_s=1)  # outlasts a test by `is_locked`
+        # The wait outlasts the instant for which `is_locked` takes the lock to test it.
+        held = _acquire(_store_lock_file(path), refusal, wait_s=1)
     with held:
         yield
 
 
 def is_locked(path: Path) -> bool:
-    """Return whether a run or a scheduler holds the lock of the store at `path`."""
+    """Return whether a writer, such as `arena run`, holds the lock of the store at `path`."""
     return _is_taken(_store_lock_file(path), testing_store_lock)
 
 
 @contextmanager
 def holding(path: Path, refusal: str) -> Iterator[None]:
-    """Hold a server's lock on the file `path`, or raise `refusal` if another server holds it."""
+    """Hold the server lock on the file `path`.
+
+    If another server holds that lock, raise `ArenaError` with the message `refusal`.
+    """
     with explaining_write_errors(path), _server_guard(path):
         held = _acquire(_server_lock_file(path), refusal, wait_s=0)
     with held:

@@ -1,7 +1,8 @@
 """The organiser's file holds the secret link to the organiser's page, and a log of actions.
 
-The site adds each action to the log, and the scheduler reads it from there. So an action is carried
-out even if the server is killed in between.
+The site adds each action to the log, and the scheduler (the process that plays the games for `arena
+serve --play`) reads the action from the log. So an action is carried out even if the server is
+killed in between.
 """
 
 import secrets
@@ -18,7 +19,8 @@ from msgspec import Struct
 from arena.storage.database import Schema, reading, transaction, writing
 
 _FORMAT_1 = (
-    "CREATE TABLE link (secret TEXT NOT NULL)",  # not hashed, since each start prints it
+    # Not hashed, since the server prints it at each start.
+    "CREATE TABLE link (secret TEXT NOT NULL)",
     """CREATE TABLE actions (
         serial INTEGER PRIMARY KEY,
         at TEXT NOT NULL,
@@ -80,7 +82,10 @@ class OrganiserFile:
         return link
 
     def add(self, action: Action, outcome: str | None) -> int | None:
-        """Log an action and return its serial. With no `outcome`, it waits for the scheduler."""
+        """Log an action and return its serial number.
+
+        An action with no `outcome` waits for the scheduler to carry it out.
+        """
         return self._database.execute(
             "INSERT INTO actions (at, content, outcome) VALUES (?, ?, ?)",
             (

@@ -1,8 +1,12 @@
 """A round's results store is a SQLite file. This module has its schema, and reads it.
 
-Games are streamed, and never loaded all at once. A game is "standing" unless it was voided. It is
-"withheld" while it would show the cards of a game that is still to be played, and "public" from
-then on. A seed is the secret that a batch of games was dealt from.
+Games are streamed, and never loaded all at once. A game is "standing" unless it was voided, that
+is, annulled so that it is played again. It is "withheld" while it would show the cards of a game
+that is still to be played, and "public" from then on. A seed is the secret that the games of one
+stretch of play were dealt from.
+
+The round's "log" is the list of events that decide its state. Its "plan" lists its format, bots,
+variants and settings. An "entry" records that a ladder's bots came, went or changed version.
 """
 
 import heapq
@@ -73,16 +77,16 @@ _FORMAT_2 = (
     "ALTER TABLE games ADD COLUMN versions TEXT",  # JSON, by seat
     "ALTER TABLE games ADD COLUMN finished_at INTEGER",  # Unix time
     "ALTER TABLE games ADD COLUMN checksum INTEGER",  # of the `RECORD` columns
-    # Each pause for a bot's rate limit or dropped link.
+    # Each time that the referee waited because of a bot's rate limit or lost connection.
     "CREATE TABLE waits (bot TEXT NOT NULL, seconds REAL NOT NULL)",
     # Why each absent bot is absent, as JSON. It is private, and is deleted when the bot returns.
     "CREATE TABLE absences (bot TEXT PRIMARY KEY, content TEXT NOT NULL)",
-    "CREATE TABLE entries (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",  # a ladder's
+    "CREATE TABLE entries (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",  # ladders only
     "CREATE TABLE rulings (serial INTEGER PRIMARY KEY, content TEXT NOT NULL)",
 )
 _FORMAT_3 = (
     # The round's log. It takes the place of `rulings`, and of the settings "plan", "finished_plan"
-    # and "uploads", which are now only read.
+    # and "uploads", which are still read from old stores but are no longer written.
     """CREATE TABLE events (
         serial INTEGER PRIMARY KEY,
         content TEXT NOT NULL,  -- JSON
@@ -111,7 +115,7 @@ _latency = msgspec.msgpack.Decoder(tuple[dict[int, int], ...]).decode
 class StoredGame(NamedTuple):
     """A game as the store holds it."""
 
-    serial: int  # its place in the order of becoming public
+    serial: int  # the game's place in the order of becoming public, or negative if it is withheld
     game: PlayedGame
     latency: tuple[dict[int, int], ...]  # a histogram for each seat
     void_reason: str | None
@@ -156,10 +160,10 @@ class Revision(NamedTuple):
 
 
 class Publication(msgspec.Struct, frozen=True, kw_only=True):
-    """A record of the last publishing, which shows whether the folder must be written again."""
+    """A record of the last publishing, to tell whether the published folder is out of date."""
 
     revision: Revision
-    luck_bytes: int  # the size of the luck file
+    luck_bytes: int  # the size of the file that caches how much the cards favoured each seat
     made_by: str  # the arena's version
     board_sha256: str  # of leaderboard.json
     files: tuple[str, ...]  # relative to the published folder
@@ -219,7 +223,10 @@ class Store:
         return not has_events and bool(has_seeds or self.fixed_plan())
 
     def outcome_of(self, request: str) -> str | None:
-        """Return the published sentences of an organiser's request, or None if it is not done."""
+        """Return the public text of the events that carried out an organiser's request.
+
+        Return None if the request has not been carried out.
+        """
         rows = self._rows("SELECT content FROM events WHERE request = ? ORDER BY serial", request)
         return " ".join(filter(None, (_event(content).text for (content,) in rows))) or None
 
@@ -259,7 +266,7 @@ class Store:
         return sorted(self._decoded(members, Members) for (members,) in self._rows(query, variant))
 
     def bot_names(self) -> set[str]:
-        """Return every bot that has a game, even a voided one or one of a dropped variant."""
+        """Return every bot that has a game, even a voided one or one of a removed variant."""
         query = """SELECT DISTINCT members FROM games WHERE void_reason IS NULL
             UNION SELECT members FROM games WHERE void_reason IS NOT NULL"""  # each has an index
         return {bot for (members,) in self._rows(query) for bot in self._decoded(members, Members)}
@@ -303,7 +310,7 @@ class Store:
                     raise Damaged(f"game {game.game} does not follow from its moves")
 
     def waits(self) -> dict[str, int]:
-        """Return how often the referee waited for each bot's rate limit or dropped link."""
+        """Return how often the referee waited for each bot's rate limit or lost connection."""
         return dict(self._rows("SELECT bot, count(*) FROM waits GROUP BY bot"))
 
     def void_count(self) -> int:
@@ -332,7 +339,10 @@ class Store:
         return {team: (upload, bot) for team, (upload, bot) in frozen.items()}
 
     def last_played(self) -> int:
-        """Return the Unix time of the latest public game: 1 if that is unknown, or 0 if none."""
+        """Return the Unix time at which the latest public game finished.
+
+        Return 1 if that game has no recorded time, and 0 if there is no public game.
+        """
         query = "SELECT coalesce(finished_at, 1) FROM games WHERE serial > 0 ORDER BY serial DESC"
         return int(next(self._rows(query), [0])[0])
 
@@ -463,7 +473,7 @@ def _has_its_winners(game: GameResult) -> bool:
 
 
 def vanished(path: Path) -> ArenaError:
-    """Return the error for a store that is known to have existed, and is not there now."""
+    """Return the error for a store that is known to have existed, and is missing now."""
     return ArenaError(
         f"{path} has vanished, and the round's results with it. If its folder was moved, move it "
         "back, or start this again from the new place. Otherwise put a backup in its place."

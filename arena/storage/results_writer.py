@@ -1,7 +1,8 @@
 """Writes to a round's results store, which has one writer at a time.
 
 A new game is withheld, which a negative serial marks, until every game that shares its cards is
-stored or its seed is revealed. Then it is released, and gets the next positive serial.
+stored or its seed is revealed. Then it is released, and gets the next positive serial. A seed is
+the secret that the games of one batch, or stretch of play, are dealt from.
 """
 
 import glob
@@ -53,7 +54,7 @@ class WritableStore(Store):
 
     def __init__(self, database: sqlite3.Connection, path: Path, notices: list[str]) -> None:
         super().__init__(database, path)
-        self.notices = notices  # messages for the organiser about what opening it did
+        self.notices = notices  # messages for the organiser about what opening the store did
         self._file = path.stat()
 
     @contextmanager
@@ -106,12 +107,16 @@ class WritableStore(Store):
                 )
 
     def set_publication(self, publication: Publication) -> None:
-        """Note what was published. That is no change to the round, so the revision stays."""
+        """Record what was published. The round has not changed, so its revision stays the same."""
         with transaction(self._database, self.path, SCHEMA):
             self._set("publication", publication)
 
     def _set(self, name: str, value: object) -> None:
-        """Set a setting. One that has this value already is not written, so it is no change."""
+        """Set a setting.
+
+        If the setting already has this value, nothing is written, so the revision does not
+        increase.
+        """
         self._database.execute(
             """INSERT INTO settings VALUES (?1, ?2)
             ON CONFLICT (name) DO UPDATE SET value = ?2 WHERE value != ?2""",
@@ -121,7 +126,8 @@ class WritableStore(Store):
     def checkpoint(self) -> None:
         """Move the latest changes from SQLite's write-ahead log into the store's own file.
 
-        A reader in another process can hold some of them back, and then the next call moves those.
+        A reader in another process can keep some changes from being moved. The next call moves
+        them.
         """
         with explaining_errors(self.path, SCHEMA):
             for _ in range(_CHECKPOINT_TRIES):
@@ -146,13 +152,14 @@ class WritableStore(Store):
             )
 
     def reveal_seeds(self, *, fixed_too: bool) -> None:
-        """Make the seeds public: the random ones, and with `fixed_too` that of the file too."""
+        """Make the random seeds public, and with `fixed_too` also the tournament file's seed."""
         with self.changing() as database:
             database.execute(
                 "UPDATE seeds SET revealed = 1 WHERE NOT revealed AND (? OR NOT fixed)",
                 (fixed_too,),
             )
-            # A revealed secret deals no more, so its withheld games have nothing left to hide.
+            # No more games are dealt from a revealed seed, so its withheld games have nothing left
+            # to hide.
             self._release("seed IN (SELECT serial FROM seeds WHERE revealed)")
 
     def add_version(self, bot: str, version: str) -> None:
@@ -184,7 +191,10 @@ class WritableStore(Store):
             database.execute("DELETE FROM absences WHERE bot = ?", (bot,))
 
     def add_games(self, games: Iterable[FinishedGame], format: Format) -> None:
-        """Store finished games, and release those whose deal is now complete."""
+        """Store finished games.
+
+        Each game is made public once all the games that share its cards are stored.
+        """
         with self.changing(synced=False) as database:
             for finished in games:
                 game = finished.game
@@ -263,7 +273,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
         if fresh and path.exists():
             notices.append(f"Starting over. The old store is now {_set_aside(path)}.")
         leftovers = list(path.parent.glob(f"{glob.escape(path.name)}.*{PARTIAL_SUFFIX}*"))
-        if not path.exists():  # the side files of a deleted store would spoil the new one
+        if not path.exists():  # SQLite's side files of a deleted store would spoil the new one
             leftovers += [side_file(path, suffix) for suffix in _SIDE_FILES]
         with explaining_write_errors(path):
             for leftover in leftovers:
@@ -281,7 +291,7 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
         try:
             yield store
         finally:
-            with suppress(ArenaError):  # nothing is lost while the side file stays
+            with suppress(ArenaError):  # nothing is lost while the write-ahead log stays
                 store.checkpoint()
 
 
@@ -289,7 +299,8 @@ def write_store(path: Path, *, fresh: bool = False) -> Iterator[WritableStore]:
 def write_store_briefly(path: Path) -> Iterator[WritableStore | None]:
     """Open the store for a quick change, or yield None if a run or a server holds it.
 
-    Meanwhile `is_locked` blocks in this process's other threads, so none takes this for a run.
+    Meanwhile `is_locked` blocks in this process's other threads, so that none of them mistakes this
+    brief change for an `arena run`.
     """
     with testing_store_lock, nullcontext() if is_locked(path) else write_store(path) as store:
         yield store

@@ -1,4 +1,9 @@
-"""The teams file holds the teams that registered on the site, and outlives any round."""
+"""The teams file holds the teams that registered on the site, and outlives any round.
+
+A team gives its bot as a URL, as a "connection" (a bot that plays through `arena connect`), or as
+an "upload" of code, which the site checks before it may play. Each time that a team does so is
+recorded as a "choice". A team's "link" is the secret address of its private page.
+"""
 
 import hashlib
 import hmac
@@ -69,8 +74,10 @@ _TEAMS = "SELECT number, name, token, state FROM teams"
 _UNRECORDED_CHOICE = """SELECT number AS team, NULL AS at,
     CASE WHEN upload IS NULL THEN 'url' ELSE 'upload' END AS kind, url, upload FROM teams
     WHERE number = :team AND NOT EXISTS (SELECT 1 FROM choices WHERE team = :team)"""
-KEPT_UPLOADS = 5  # for each team: so many that passed, and as many that did not
-KEPT_CHOICES = 20  # for each team: its latest, besides any that a deadline needs
+# Each team keeps this many uploads that passed their check, and as many that did not.
+KEPT_UPLOADS = 5
+# Each team keeps this many of its latest choices, besides any that a deadline needs.
+KEPT_CHOICES = 20
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Team:
 
 @dataclass(frozen=True)
 class _Choice:
-    """A team's choice of bot, with the state of its upload if it is one."""
+    """A team's choice of bot, with the upload's state if the team chose an upload."""
 
     serial: int | None
     at: datetime | None
@@ -125,7 +132,8 @@ class TeamsFile:
     """The teams, their uploads and the settings, within one transaction.
 
     A team's bot is its latest choice that can play: a URL, a connection, or an upload that passed.
-    A new upload is chosen when it is received, so the end of its check overrides no later choice.
+    A new upload is chosen when it is received, and not when its check ends. So an upload that
+    passes does not override a choice that the team made during the check.
     """
 
     def __init__(self, database: sqlite3.Connection) -> None:
@@ -141,7 +149,10 @@ class TeamsFile:
         return [self._team(row, uploads_until) for row in rows]
 
     def awaited_checks(self, deadline: datetime) -> list[str]:
-        """Return the names of the entered teams whose bot for `deadline` depends on a check."""
+        """Return the names of the entered teams whose bot for `deadline` is not known yet.
+
+        Such a team has an upload that came by the deadline and is still being checked.
+        """
         query = "SELECT number, name FROM teams WHERE state = 'entered' ORDER BY number"
         return [
             name
@@ -157,7 +168,7 @@ class TeamsFile:
     def with_link(self, link: str, *, removed: bool = False) -> Team | None:
         """Return the team with this private link, or None.
 
-        A removed team's link opens nothing. With `removed`, only such teams are found.
+        A removed team's link opens nothing. With `removed`, only removed teams are found.
         """
         query = f"{_TEAMS} WHERE link_sha256 = ? AND (state = 'removed') = ?"
         row = self._database.execute(query, (_hashed(link), removed)).fetchone()
@@ -173,8 +184,8 @@ class TeamsFile:
     def add(self, name: str, url: str, claim: str | None = None) -> str:
         """Register a team, and return the secret of its private link. Only its hash is stored.
 
-        `claim` is a secret of the person who registers. Given the same one, `claimed_link` returns
-        the link again.
+        `claim` is a secret of the person who registers. Given the same claim, `claimed_link`
+        returns the link again.
         """
         if self.named(name):
             raise name_taken()
@@ -215,8 +226,12 @@ class TeamsFile:
         return [Upload(*row) for row in self._database.execute(query, (team.number,))]
 
     def add_upload(self, team: Team, filename: str) -> Upload:
-        """Record a new upload as the team's latest choice, which counts once it has passed."""
-        # The id is random, or a teams file from a backup could give out a folder's name again.
+        """Record a new upload as the team's latest choice.
+
+        The choice counts once the upload has passed its check.
+        """
+        # The id names the upload's folder. It is random, because otherwise a teams file restored
+        # from a backup could give out the name of an existing folder again.
         upload_id = f"{team.number}-{secrets.token_hex(8)}"
         number = 1 + max((each.number for each in self.uploads(team)), default=0)
         at = self._choose(team.number, "upload", upload=upload_id)
@@ -240,7 +255,7 @@ class TeamsFile:
         """Delete the records of the team's older uploads and choices.
 
         Whatever is or may become the team's bot stays, be it now or for one of `deadlines`.
-        Failures never push out an upload that passed.
+        Uploads that passed are counted separately, so failed ones never push them out.
         """
         choices, uploads = self._choices(team.number), self.uploads(team)
         needed = {each for until in (None, *deadlines) for each in _candidates(choices, until)}
@@ -327,7 +342,9 @@ class TeamsFile:
         """Record a choice of the team with that number, and return its time in ISO 8601."""
         if kind == "upload":
             self._record_old_choice(team)
-        else:  # this one counts under every deadline, so no earlier choice can count again
+        else:
+            # Deadlines apply only to uploads. So a URL or a connection counts under every deadline,
+            # and no earlier choice can count again.
             self._database.execute("DELETE FROM choices WHERE team = ?", (team,))
         at = datetime.now(UTC).isoformat(timespec="microseconds")
         query = "INSERT INTO choices (team, at, kind, url, upload) VALUES (?, ?, ?, ?, ?)"
@@ -398,8 +415,8 @@ def _new_secret() -> str:
 def _link_for(token: str, claim: str) -> str:
     """Derive a link's secret.
 
-    The team's token makes it random whatever the claim. The claim is not stored, so the file alone
-    cannot give the link.
+    The team's token makes it random whatever the claim. The claim is not stored, so the teams file
+    alone cannot give the link.
     """
     digest = hmac.digest(token.encode(), claim.encode(errors="replace"), "sha256")
     return digest[:_SECRET_BYTES].hex()
