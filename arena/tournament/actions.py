@@ -1,6 +1,7 @@
 """Carries out the organiser's actions that need a round's store or its bots.
 
-Each function returns the sentence for the organiser's log, or raises `ArenaError` to refuse.
+Each function returns the message that the organiser's log shows as the action's outcome, or raises
+`ArenaError` to refuse. Only `step` gives its message later, through a callback.
 """
 
 from collections.abc import Awaitable, Callable
@@ -85,8 +86,8 @@ async def step(
 ) -> None:
     """Ask for a knockout's next game to be played and shown on the projector.
 
-    Once it is known whether there is one, `answer` is called with a sentence and whether that is a
-    refusal.
+    Once it is known whether a game was played, `answer` is called with the message for the
+    organiser's log, and with True if the request was refused.
     """
     if not scheduled.tournament.policy.has_bracket:
         raise ArenaError("only a knockout has a next game.")

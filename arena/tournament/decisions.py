@@ -1,8 +1,9 @@
 """The organiser's decisions about a round: closing, reopening, forfeiting, removing and voiding.
 
 To void a game is to annul it, so that it is played again with new cards. Each decision stores its
-events and returns the sentence that is published, or raises `ArenaError` and changes nothing.
-`request` is the id of the organiser's request, by which `Store.outcome_of` finds that it is done.
+events and returns the public text that describes it, or raises `ArenaError` and changes nothing.
+`request` is the id of the organiser's request, by which `Store.outcome_of` finds that the request
+was carried out. A "seed" is the secret that games are dealt from.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -50,8 +51,9 @@ class VoidRequest(NamedTuple):
 def close(round: StoredRound, deadline: Deadline, request: str | None = None) -> str:
     """Close the round, so that its standings stay as they are whatever happens to bots later.
 
-    A ladder plays its closing games first, and a knockout plays on to its winner. A round that has
-    no games is cancelled. `deadline` is the upload deadline for a ladder's closing games.
+    A ladder first plays its closing games, which alone give its final standings, and a knockout
+    plays on to its winner. A round that has no games is cancelled. `deadline` is the upload
+    deadline for a ladder's closing games.
     """
     state, plan = round.state, round.plan
     if state.is_over or state.phase == "closing":
@@ -79,7 +81,8 @@ def close(round: StoredRound, deadline: Deadline, request: str | None = None) ->
 
 
 def _early_end(round: StoredRound) -> EndedEarly:
-    if round.plan.rating_model == FIRST_MODEL:  # that folder format cannot record an early end
+    # Release 0.1's published folder cannot record an early end.
+    if round.plan.rating_model == FIRST_MODEL:
         raise ArenaError(
             "a round that was begun with release 0.1 cannot be closed before its end. "
             "Forfeit its absent bots instead."
@@ -121,14 +124,17 @@ def forfeit(round: StoredRound, bots: Collection[str], request: str | None = Non
     """Have absent bots lose the games that they have left in the round."""
     names = tuple(sorted(bots))
     event = Forfeited(bots=names, text=f"Forfeited for absence: {', '.join(names)}.")
-    replay([event], round.state)  # a refusal of the event says more than the error below
+    replay([event], round.state)  # raise any refusal first: it says more than the error below
     if not names:
         raise ArenaError("no bot is absent, so none was forfeited.")
     return round.record(event, request=request)
 
 
 def remove(round: StoredRound, bot: str, request: str | None = None) -> str:
-    """Take out a bot of the round's files. A team is removed in the teams file instead."""
+    """Remove a bot that was entered by the tournament file, its roster or a bot folder.
+
+    A registered team is removed in the teams file instead.
+    """
     bot = one_of(sorted(round.state.bots), bot, "the round has no bot")
     return _change_bots(round, Removed(bot=bot, text=f"Removed the bot {bot}."), request)
 
@@ -141,8 +147,8 @@ def restore(round: StoredRound, bot: str, request: str | None = None) -> str:
 def _change_bots(round: StoredRound, event: Removed | Restored, request: str | None) -> str:
     with round.store.changing():
         text = round.record(event, request=request)
-        # The selected pairings depend on the bots. With the old ones, the round could seem
-        # finished.
+        # Select the pairings again, since they depend on the bots. With the old pairings, the round
+        # could seem finished.
         round.take_terms()
     round.follow_own_change()
     return text
@@ -202,13 +208,15 @@ def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str],
                 void(round, wanted)
             for sentence in consequences_of_voiding(round.state, tournament):
                 say(sentence)
-            if of_season and not round.state.policy.has_bracket:  # its file does not name the final
+            # A round's tournament file does not name the season's final, so this warning is
+            # general.
+            if of_season and not round.state.policy.has_bracket:
                 say("A final that has a game is not drawn again, whatever the season's table says.")
     return len(games)
 
 
 def checked_reason(reason: str) -> str:
-    """Return the reason for a void without surrounding spaces, or refuse its length."""
+    """Return the reason for a void without surrounding spaces. Refuse an empty or long one."""
     reason = reason.strip().encode(errors="replace").decode()
     if not 0 < len(reason) <= LONGEST_REASON:
         raise ArenaError(f"--reason is published: give 1 to {LONGEST_REASON} characters")
@@ -216,7 +224,10 @@ def checked_reason(reason: str) -> str:
 
 
 def bot_to_void(request: VoidRequest, state: RoundState) -> str | None:
-    """Return the bot that the request names, as the round spells it, or None for one game."""
+    """Return the bot that the request names, as the round spells it.
+
+    Return None if the request is for a single game.
+    """
     names = sorted(state.bots | state.departed.keys())
     return None if request.game else one_of(names, request.bot or "", "the round has no bot")
 
@@ -257,7 +268,8 @@ def consequences_of_voiding(
 ) -> Iterator[str]:
     """Yield a sentence for each thing that a void in this round can change, besides its games.
 
-    `final` is the state of the season's final, if that is known and is another round.
+    `final` is the state of the season's final, if that state is known and this round is not itself
+    the final.
     """
     if state.policy.has_bracket:
         yield "Every later game that came about through a voided one is voided too."

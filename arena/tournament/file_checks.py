@@ -60,7 +60,7 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
 def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
     """Yield warnings about what was assumed or left out in reading the round's files.
 
-    They include stored games that no longer count because their bot's name has gone.
+    One warning is about stored games that no longer count, because no bot has their bot's name now.
     """
     yield from tournament.warnings
     if tournament.season and not store.has_games():
@@ -75,7 +75,8 @@ def reading_warnings(tournament: Tournament, store: Store) -> Iterator[str]:
     gone, new = played - written - teams, written - played
     fixed = store.recorded_plan()
     are_bots_fixed = fixed is not None and (fixed.closed or not fixed.policy.has_fixed_schedule)
-    # If bots only left, assume that was intended, unless reading the files gave warnings.
+    # If bots have gone and no new name has appeared, assume that was intended, unless reading the
+    # files gave warnings.
     if gone and (new or tournament.warnings) and not are_bots_fixed:
         hint = f", while {_listed(new)} never played" if new else ""
         yield (
@@ -101,9 +102,10 @@ def _misleading_names(names: Iterable[str]) -> Iterator[str]:
 
 
 def refuse_contradictions(tournament: Tournament, store: Store) -> None:
-    """Raise `ArenaError` if the file has changed a setting that games were played under.
+    """Raise `ArenaError` if the tournament file changed a setting that games were played under.
 
-    Such games must not share standings with new ones. An unknown challenger is refused too.
+    Games played under the old setting must not share standings with new games. A name under a
+    gauntlet's `challengers` that matches no bot is refused too.
     """
     if change := _contradiction(tournament, store):
         raise ArenaError(
@@ -132,7 +134,7 @@ def refuse_empty_bracket(tournament: Tournament) -> None:
 
 
 def _contradiction(tournament: Tournament, store: Store) -> str | None:
-    """Return a phrase for the first such setting that has changed, or None."""
+    """Describe the first setting that has changed since games were played, or return None."""
     if not store.has_games():
         return None
     if (format := stored_format(store)) != tournament.format:

@@ -25,7 +25,9 @@ class _WakeUp(NamedTuple):
 class HealthChecker:
     """Pings a round's absent bots, or all its bots while the round is open-ended.
 
-    A ping is one cheap request. Waking a bot, which may build and start it, is left to the runner.
+    A ping is one cheap request. Waking a bot, which may build and start it, is left to the runner
+    that plays the games. An open-ended round is one that plays on until it is closed, such as a
+    ladder.
     """
 
     def __init__(self, round: Round) -> None:
@@ -49,7 +51,10 @@ class HealthChecker:
         self._wake_ups.pop(bot, None)
 
     async def ping(self, bot: Entrant) -> None:
-        """Ping the bot, and have it woken if it is back or has changed. Back off if that fails."""
+        """Ping the bot, and have it woken if it is back or has changed.
+
+        While waking does not help, the wait before each new attempt grows.
+        """
         round, name, now = self._round, bot.name, trio.current_time()
         self._pinged_at[name] = now
         answers, version = await _probe(bot)
@@ -64,7 +69,7 @@ class HealthChecker:
 
 
 async def _probe(bot: Entrant) -> tuple[bool, str | None]:
-    """Return whether the bot is worth waking, and its version if that shows without waking it."""
+    """Return whether the bot is worth waking, and its version if known without waking it."""
     if isinstance(bot, Hosted):
         hello = await say_hello(bot)
         return (False, None) if hello is None else (True, hello.version)

@@ -1,6 +1,11 @@
 """Works out who plays a round, from its files, its teams and its recorded state.
 
-`changes_of_bots` turns the difference between those into events for the round's log.
+The round's "files" are its tournament file and the roster and bot folders that the tournament file
+names. A bot's "source" is the place that entered it: one of those, or a registered team. An upload
+is code that a team handed in, which the site checks before it may play.
+
+`changes_of_bots` compares the files and teams with the recorded state, and turns each difference
+into an event for the round's log.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -31,16 +36,21 @@ from arena.tournament.registration import teams_of, uploaded_entrant
 
 
 def deadline_of(announced: datetime | None, otherwise: datetime) -> Deadline:
-    """Return the upload deadline: the `announced` time, or `otherwise` if that is earlier."""
+    """Return the upload deadline: the `announced` time, or `otherwise` if that is earlier.
+
+    If no time was announced, the deadline is `otherwise`.
+    """
     if announced is not None and announced <= otherwise:
         return Deadline(announced, is_announced=True)
     return Deadline(otherwise, is_announced=False)
 
 
 def teams_by(tournament: Tournament, deadline: Deadline | None) -> tuple[list[Team], list[str]]:
-    """Return the teams with their bots as of the deadline, and the names of those being checked.
+    """Return the teams with their bots as of the deadline, and the names of those that must wait.
 
-    If the deadline was not announced, a team that had no upload by then gets its present bot.
+    A team must wait if its upload came by the deadline and is still being checked. If the
+    tournament file did not announce the deadline, a team that had no upload by then gets its
+    present bot.
     """
     if tournament.registration is None or deadline is None:
         return teams_of(tournament), []
@@ -151,7 +161,8 @@ def changes_of_bots(
 ) -> list[Event]:
     """Return the events for each bot that has joined, left or come back.
 
-    `played` has the bots that have games, and `games_left` counts those that a bot has yet to play.
+    `played` names the bots that have games, and `games_left` counts the games that a bot has yet to
+    play.
     """
     wanted = _wanted(tournament, played)
     every_source = [*state.sources.items(), *tournament.sources.items()]
@@ -190,7 +201,11 @@ def _next_change(
     games_left: Callable[[str], int],
     state: RoundState,
 ) -> Event | None:
-    """Return the next event that moves a known bot towards `wanted`, or None if it is there."""
+    """Return the next event that moves a known bot towards the status `wanted`.
+
+    Return None if no more events are needed. A `wanted` of None means that the files and teams no
+    longer list the bot.
+    """
     departure = state.departed.get(bot)
     is_wanted_in = wanted in ("entered", "not-entered")
     if departure in (None, "withdrawn") and wanted == "removed":
@@ -203,7 +218,7 @@ def _next_change(
         return Withdrew(bot=bot, dropped=dropped, text=f"{bot} withdrew{unplayed}.")
     if departure == "withdrawn" and is_wanted_in:
         return Returned(bot=bot, text=f"{bot} came back.")
-    # A bot that the organiser removed stays out, even though its folder or row is still there.
+    # A bot that the organiser removed stays out, even though its folder or roster row still exists.
     is_back = departure == "unlisted" or (departure == "removed" and is_team)
     if is_back and is_wanted_in and (state.takes_new_bots or bot in state.bots):
         return Restored(bot=bot, text=f"Restored {'the team ' if is_team else ''}{bot}.")

@@ -1,6 +1,7 @@
 """Loads a round or a season with all its bots: those of its files, and the registered teams.
 
-"Secrets" are the bots' tokens and the other values that a file takes from the environment.
+"Secrets" are the bots' tokens and the other values that a tournament file takes from the
+environment. A knockout's "seeding" is the round or season whose standings seed its bracket.
 """
 
 from collections.abc import Iterable
@@ -25,7 +26,7 @@ from arena.tournament.registration import entrant_of, teams_of
 def load_tournament(
     path: Path, *, need_secrets: bool = True, skip_bad_folders: bool = False
 ) -> Tournament:
-    """Load one round's file.
+    """Load one round's tournament file.
 
     Commands that play nothing pass `need_secrets=False`, and may get too few bots to play.
     """
@@ -79,12 +80,12 @@ def _progress_of(store_path: Path) -> Literal["pending", "begun", "finished"]:
 
 @dataclass(frozen=True)
 class _Loader:
-    """Loads a file with the files that it names."""
+    """Loads a tournament file or a season's file, with the other files that it names."""
 
     need_secrets: bool = False
     skip_bad_folders: bool = False
     is_served: bool = False
-    seeded: tuple[Path, ...] = ()  # the files that this one seeds, to detect a cycle
+    seeded: tuple[Path, ...] = ()  # the rounds that the file being loaded seeds, to detect a cycle
 
     def round(self, path: Path) -> Tournament:
         tournament = self._as_written(path)
@@ -116,8 +117,8 @@ class _Loader:
     def _as_written(self, path: Path) -> Tournament:
         """Read a round's file. How much may be missing depends on how far the round has got.
 
-        A finished round needs no token, folder or roster. One that has begun can be shown and
-        served without them, but `arena run` asks for them first.
+        A finished round needs no token, bot folder or roster. A round that has begun can be shown
+        and served without them, but `arena run` refuses to play it while they are missing.
         """
         read = partial(read_tournament, path, need_secrets=self.need_secrets)
         try:
@@ -134,7 +135,8 @@ class _Loader:
     ) -> Tournament:
         """Return the round with its teams, and with its seeding, which is loaded from `path`.
 
-        A round that has no bots or registration of its own takes those of its seeding.
+        A round that has no bots or registration of its own takes the bots and the registration of
+        its seeding.
         """
         inherits_bots = not (tournament.bots or tournament.registration)
         if path is not None and seeding is None:

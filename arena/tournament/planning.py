@@ -1,7 +1,8 @@
-"""Makes a round's plan from its file and its store, and reads standings from the stores.
+"""Makes a round's plan from its tournament file and its store, and reads standings.
 
-The two need each other, since a bracket is seeded by earlier standings. A round's "terms" are its
-settings, held as a plan with no bots.
+A plan lists a round's format, bots, variants and settings. Plans and standings need each other,
+since a bracket is seeded by earlier standings. A round's "terms" are its settings, held as a plan
+with no bots.
 """
 
 import math
@@ -41,14 +42,15 @@ from arena.storage.results import History, Store, StoredGame, read_store
 from arena.system.text import name_key
 
 _PairingsByVariant = Mapping[str, Collection[Members]]
-# Cached, because a round that has not begun stores no selection, and is planned at every look.
+# Cached, because a round that has not begun stores no selected pairings, so its plan is made again
+# each time that the round is shown.
 _selected_pairings = lru_cache(maxsize=64)(select_pairings)
 
 
 def make_plan(tournament: Tournament, store: Store) -> Plan:
     """Return the plan that the round's event log gives, or else the one that its files give.
 
-    The log gives none before the round begins, and none in a store of release 0.1 or 0.2.
+    The log gives no plan before the round begins, or in a store of release 0.1 or 0.2.
     """
     if (plan := store.state().plan) is not None:
         return plan
@@ -102,14 +104,18 @@ def terms_of(
     else:
         seated = {bot for bot in state.bots if state.inactive.get(bot) not in WITHOUT_BOT}
         terms = _terms_of_file(tournament, store, seated, in_play)
-    # A command that is given the round's own file does not know its season.
+    # A command that is given only the round's tournament file does not know the round's season, so
+    # the recorded season is kept.
     return replace(terms, season=tournament.season or (state.terms and state.terms.season))
 
 
 def _terms_of_file(
     tournament: Tournament, store: Store, seated: Collection[str], in_play: _PairingsByVariant
 ) -> Plan:
-    """Return the file's settings. Where they contradict played games, those of the store win."""
+    """Return the tournament file's settings, as a plan with no bots.
+
+    Where a setting contradicts the games already played, the stored setting is used.
+    """
     deals, model, format = tournament.deals, LATEST_MODEL, tournament.format
     if store.has_games():
         # Games keep the model that first rated them, so that an upgrade moves no rank.
@@ -142,8 +148,9 @@ def _terms_of_file(
 
 
 def _with_presentation(plan: Plan, tournament: Tournament, *, is_closed: bool) -> Plan:
-    """Return the plan with those of the file's settings that change no game."""
-    # A closed round keeps its standings, and format 1 says that rows rank by rating.
+    """Return the plan with those of the tournament file's settings that change no game."""
+    # Two kinds of round keep their way of ranking: a closed round, whose standings must not change,
+    # and a round of the first rating model, whose published folder (format 1) must rank by rating.
     ranking = plan.ranking if is_closed or plan.rating_model == FIRST_MODEL else tournament.ranking
     return replace(
         plan,
@@ -161,7 +168,10 @@ def stored_format(store: Store) -> FormatName:
 
 
 def seeding_of(tournament: Tournament, without: Collection[str] = ()) -> tuple[str, ...]:
-    """Return a knockout's bots, the top seed first. If one is out, the next best moves up."""
+    """Return a knockout's bots, the top seed first.
+
+    Bots in `without` and inactive teams are left out, and the next best bots move up.
+    """
     out = {*without, *tournament.inactive_teams}
     names = [name for name in tournament.names if name not in out]
     if tournament.seeding is not None:
@@ -174,8 +184,9 @@ def seeding_of(tournament: Tournament, without: Collection[str] = ()) -> tuple[s
 def resume_format(plan: Plan, store: Store, history: History | None = None) -> RoundFormat:
     """Create the plan's format, and give it all the store's results and entries.
 
-    For an open-ended format, `history` is moved past what was read, so the caller can go on from
-    there.
+    An entry records that a ladder's bots came, went or changed version. For an open-ended format
+    such as a ladder, the cursor `history` is moved past what was read, so that the caller can use
+    it to read only later games and entries.
     """
     format = new_format(plan)
     if plan.policy.is_open_ended:
@@ -199,7 +210,8 @@ def _pairings(
 ) -> tuple[Members, ...] | None:
     """Return the selected pairings of a variant, or None if all can be played.
 
-    A stored selection is kept while it fits. A new one keeps every pairing that has begun.
+    A stored selection is kept while the bots, `max_tables` and the number of seats stay the same. A
+    new selection keeps every pairing that has begun.
     """
     if math.comb(len(bots), rules.players) <= max_tables:
         return None
@@ -221,14 +233,17 @@ def read_standings(tournament: Tournament) -> Leaderboard:
 
 
 def result_of(round: Tournament) -> RoundResult:
-    """Return the round's part in its season. The games of a closed round are not read."""
+    """Return what the season's standings need to know of the round.
+
+    The games of a closed round are not read once its final ranks are stored.
+    """
     with read_store(round.store_path) as store:
         state = None if store.has_unlogged_history() else store.state()
     return round_result(round.name, round.slug, state, lambda: read_standings(round))
 
 
 def board_of_season(season: Season, result: Callable[[Tournament], RoundResult]) -> SeasonBoard:
-    """Return the season's standings. `result` gives each round's part in them."""
+    """Return the season's standings. `result` gives the outcome of each round."""
     results = [result(each) for each in season.all_rounds]
     final = results.pop() if season.final else None
     return season_board(season.name, season.points, season.drop_worst, results, final)
@@ -271,13 +286,13 @@ def events_so_far(plan: Plan, store: Store, *, is_finished: bool) -> Iterator[Ev
     """Yield the first events of a log for a round that release 0.1 or 0.2 began without one.
 
     Those releases took a round's bots from its files each time, so `plan` comes from the files as
-    they are now. That leaves the standings as those releases would show them. No event has a
-    published sentence, since none is a new decision.
+    they are now. That leaves the standings as those releases would show them. No event has a public
+    `text`, since none is a new decision.
     """
     bare = replace(plan, bots=(), seeding=(), inactive={}, closed=False, ended_early=False)
     yield Configured(terms=bare)
-    # These bots have games that do not count now. Recording them as removed gets a return
-    # published.
+    # These bots have games that do not count now. They are recorded as removed, so that if one of
+    # them comes back, its return is published.
     left = sorted(store.bot_names() - plan.entered)
     if plan.policy.has_bracket:
         yield Drawn(seeding=plan.seeding)

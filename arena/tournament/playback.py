@@ -19,7 +19,7 @@ class Step(NamedTuple):
     """The organiser's request for the next game."""
 
     move_ms: int
-    # It is called with the sentence for the organiser's log, and whether that is a refusal.
+    # Called with the message for the organiser's log, and with True if the request was refused.
     answer: Callable[[str, bool], None]
 
 

@@ -27,7 +27,10 @@ _LOCAL_SUFFIXES = (".local", ".lan", ".home", ".internal", ".home.arpa", ".local
 
 
 def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
-    """Return a team's bot. Its URL is held to the allowed networks, and its code is sandboxed."""
+    """Return a team's bot.
+
+    A team's URL may reach only the allowed networks, and its uploaded code runs in a sandbox.
+    """
     if team.upload and team.uploaded_bot and not team.url:
         return uploaded_entrant(team.name, team.token, team.upload, team.uploaded_bot, tournament)
     registration = tournament.registration
@@ -44,7 +47,9 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
 
 
 def stored_bot(bot: Launched) -> str:
-    """Return an upload's bot.toml as JSON to be stored, so that no reader needs its folder."""
+    """Return an upload's bot.toml as JSON to be stored, so that no reader needs the upload's
+    folder.
+    """
     keys = ("command", "build", "concurrency", "requests_per_minute")
     return json.dumps({key: getattr(bot, key) for key in keys})
 
@@ -79,8 +84,8 @@ def access_file(tournament: Tournament) -> Path:
 def check_team_name(name: str, tournament: Tournament) -> str:
     """Return the cleaned name, or raise `ArenaError` if a team may not have it.
 
-    A name that only looks like a taken one is refused here. One that equals another team's, or that
-    has stored games, is left for the caller to refuse as it adds the team.
+    A name that only looks like a taken one is refused here. A name that equals another team's name,
+    or that has stored games, is left for the caller to refuse as it adds the team.
     """
     name = check_name(name)
     if printable(name) != name:
@@ -123,7 +128,7 @@ def file_has_name(name: str, tournament: Tournament) -> bool:
 
 
 def has_played(name: str, store: Path) -> bool:
-    """Return whether the store has games under `name`, even in a variant that was since dropped."""
+    """Return whether the store has games under `name`, even in a variant that was since removed."""
     with read_store(store) as results:
         return name_key(name) in set(map(name_key, results.bot_names()))
 
@@ -176,7 +181,7 @@ def _where_bots_may_be(networks: Sequence[str]) -> str:
 
 
 def written_code(file: Path, registration: Registration) -> str | None:
-    """Return the join code that the file gives, or None if it gives none.
+    """Return the join code that the tournament file gives, or None if it gives none.
 
     An unset `join_code_env` is refused, and is never replaced by a random code.
     """
@@ -189,7 +194,10 @@ def written_code(file: Path, registration: Registration) -> str | None:
 
 
 def join_code(file: Path, registration: Registration) -> str:
-    """Return the file's join code, or else a random one that is made and stored on first use."""
+    """Return the tournament file's join code.
+
+    If that file gives none, return a random code, which is made and stored on first use.
+    """
     if code := written_code(file, registration):
         return code
     with reading_teams(registration.teams_path) as teams_file:

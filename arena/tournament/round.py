@@ -1,7 +1,9 @@
 """Plays the games of a round that is open, in batches.
 
 A batch is a stretch of play whose games are dealt from one secret seed. The seed's hash is
-published before the first game, and the seed itself when the batch ends.
+published before the first game, and the seed itself when the batch ends. The round's "format" says
+which games are due, and a "runner" plays them. An open-ended round, such as a ladder, plays on
+until it is closed.
 """
 
 import logging
@@ -36,7 +38,7 @@ from arena.tournament.round_folder import RoundFolder
 from arena.tournament.stored_round import StoredRound
 
 _REQUESTS_PER_STOCK_CARD = 5
-_REQUESTS_PER_WORKER = 100_000  # some 15 seconds of one core: less is not worth a process
+_REQUESTS_PER_WORKER = 100_000  # about 15 seconds on one core. Less work is not worth a process
 _MOST_DEFAULT_WORKERS, _MOST_WORKERS = 8, 256
 
 _Result = TypeVar("_Result")
@@ -45,7 +47,7 @@ _Show = Callable[[PlayedGame], Awaitable[None]]
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """The command-line options that say how a round is played, beyond what its file says."""
+    """The command-line options that say how a round is played, beyond its tournament file."""
 
     fresh: bool = False
     forfeit_absent: bool = False
@@ -77,7 +79,8 @@ class Progress:
 def default_workers(format: Format, cores: int | None = None) -> int:
     """Return how many worker processes the due games are worth.
 
-    That is at most half the cores, since the bots, the store and the publisher need some too.
+    That is at most half the cores, since the bots, the store and the publishing process need cores
+    too.
     """
     cards = sum(
         len(numbers) * len(members) * format.variants[variant].stock
@@ -90,7 +93,8 @@ def default_workers(format: Format, cores: int | None = None) -> int:
 class Round:
     """A round that is open for play: its store, its bots, its runner and its published folder.
 
-    Change the store only through `change`. While a batch plays, the folder is kept current.
+    Change the store only through `change`. While a batch plays, the published folder is kept
+    current.
     """
 
     def __init__(
@@ -115,7 +119,7 @@ class Round:
         self._unstored: list[Event] = []
         self._has_unstored = trio.Event()
         self._changing, self._own_thread = trio.Lock(), trio.CapacityLimiter(1)
-        # The cached answer of `can_play`, after its key.
+        # The cache of `can_play`: the key that the answer was computed for, and the answer.
         self._playable: tuple[object, bool] = None, False
 
     @property
@@ -167,7 +171,8 @@ class Round:
         is_first = not bots.entrants
         changed = bots.enter(stored.entrants)
         if self.is_open_ended:
-            # After a restart, the health checks find the known bots that have changed.
+            # After a restart every bot seems new. Those that the format already has as present are
+            # not woken, since the periodic pings find any of them that have changed.
             bots.wake(bot for bot in changed if not (is_first and bot in self.format.present))
         if self._runner is not None and (self.plan != before or self.is_open_ended):
             self._runner.enter()
@@ -175,7 +180,7 @@ class Round:
     async def follow(self, tournament: Tournament) -> None:
         """Record any changes in the round's files and teams.
 
-        A batch keeps the settings that it began with, so a change to those ends the batch.
+        A batch keeps the settings that it began with, so a change of settings ends the batch.
         """
 
         def follow() -> bool:
@@ -202,7 +207,7 @@ class Round:
 
     @property
     def is_awaiting_checks(self) -> bool:
-        """Whether it must wait for the check of an upload that came in time."""
+        """Whether play must wait for the site to check code that was uploaded by the deadline."""
         return bool(self.stored.awaited_checks) and not self.is_open_ended
 
     @property
@@ -266,13 +271,13 @@ class Round:
             try:
                 if self._is_pausing:
                     runner.drain()
-                await self.folder.publish()  # the secret's hash is out before its first game
+                await self.folder.publish()  # publish the seed's hash before the first game
                 if tournament.seed is None:
                     self._say(f"This run's secret has the SHA-256 hash {seed_hash(seed)}")
                 nursery.start_soon(self._keep_storing, options)
                 nursery.start_soon(self.folder.keep_current)
                 await runner.gather()
-                # An open-ended round has no total until its bots are entered.
+                # An open-ended round has no total of games until its bots are entered.
                 if not self.is_open_ended:
                     self._show_progress()
                 is_busy = True
@@ -302,7 +307,9 @@ class Round:
             limits=tournament.limits,
             seed=seed,
             attempts=self.stored.attempts,
-            # A seeded run must repeat, and the rotations of a paired deal must match.
+            # A game that a failed worker lost gets new cards, except in two cases. A run with a
+            # fixed seed must be repeatable, and all games of a paired deal must have the same
+            # cards.
             redeal_lost_games=tournament.seed is None and tournament.deals == "independent",
             workers=options.workers or default_workers(self.format),
             dask=options.dask,
@@ -351,7 +358,8 @@ class Round:
         """Store the last results and reveal the seed.
 
         After a batch that was cut short, the format may count a game that was never stored. The
-        round is then left marked as in a batch, so it cannot finish until it has been opened again.
+        round is then left marked as in a batch, so it cannot finish until it has been loaded from
+        its store again.
         """
 
         def end_batch() -> None:
@@ -366,7 +374,7 @@ class Round:
             self._progress.end()
 
     def pause(self) -> None:
-        """End the batch once the games in play, and the rest of their deals, are over."""
+        """End the batch once the games in play, and any that share their cards, are over."""
         self._is_pausing = True
         if self._runner is not None:
             self._runner.drain()

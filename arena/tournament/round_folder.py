@@ -1,4 +1,9 @@
-"""Keeps the published folder of a round or a season current, by way of worker processes."""
+"""Keeps the published folder of a round or a season current, by way of worker processes.
+
+The published folder holds the standings, the games and the website. A round with analysis also
+publishes each game's "luck" (how much the cards favoured each seat), which is computed some time
+after the game, and "reviews" of a sample of games (their chances to win, lucky cards and mistakes).
+"""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -25,8 +30,8 @@ from arena.tournament.planning import read_season_standings
 from arena.tournament.stored_round import StoredRound
 
 _REFRESH_S = 1.5
-_REFRESH_REST = 10  # the pause after an update is so many times as long as the update took
-_LUCK_REFRESH_S = 5.0  # the pause when only the luck of some games is new
+_REFRESH_REST = 10  # the pause after an update is this many times the update's duration
+_LUCK_REFRESH_S = 5.0  # the least time between updates if only the luck of some games is new
 
 
 class RoundFolder:
@@ -41,7 +46,11 @@ class RoundFolder:
         change: Callable[[Callable[[], Any]], Awaitable[Any]],
         revision: Callable[[], Revision],
     ) -> None:
-        """`change` runs a function that uses the store, and `revision` returns its revision."""
+        """Prepare to publish the round `stored` in the folder at `path`.
+
+        `change` runs a function that uses the round's store. `revision` returns the store's
+        revision, which differs after every change to the store.
+        """
         self._stored, self._path, self._say = stored, path, say
         self._change, self._revision = change, revision
         self._publisher = PublisherProcess(stored.store.path, path, say)
@@ -55,7 +64,11 @@ class RoundFolder:
 
     @property
     def is_out_of_date(self) -> bool:
-        """Whether the store has changed since the last publishing, or new luck is due there."""
+        """Whether the folder should be published again.
+
+        It should if the store has changed since the last publishing. It also should if the luck of
+        more games has been computed, and `_LUCK_REFRESH_S` has passed since the last publishing.
+        """
         if self._published is None or self._published.revision != self._revision():
             return True
         is_luck_due = trio.current_time() > self._published_at + _LUCK_REFRESH_S
@@ -63,7 +76,7 @@ class RoundFolder:
         return is_luck_due and self._published.luck_bytes != luck.size()
 
     async def is_whole(self) -> bool:
-        """Return whether the published folder still has all that was last written there."""
+        """Return whether the published folder still has every file of the last publishing."""
         files = self._published.files if self._published else ()
         return await trio.to_thread.run_sync(has_files, self._path, files)
 
@@ -88,16 +101,21 @@ class RoundFolder:
         await self._note_publishing(is_for_good=False)
 
     async def finish(self, *, review: bool = True) -> Leaderboard:
-        """Publish, and stop the publisher. With `review`, first complete the luck and reviews."""
+        """Publish for the last time, stop the worker process, and return the standings.
+
+        With `review`, a round with analysis first computes the luck of all remaining games, and
+        reviews a sample of its games.
+        """
         moves = self._stored.tournament.review_moves if review and self._stored.plan.analysis else 0
         board = await self._publisher.finish(self._draft, moves)
         await self._note_publishing(is_for_good=bool(moves) or not self._stored.plan.analysis)
         return board
 
     async def _note_publishing(self, *, is_for_good: bool) -> None:
-        """Record what was published and a closed round's places, and checkpoint the store.
+        """Record what was published and a closed round's final ranks, and checkpoint the store.
 
-        After the checkpoint, a copy of the store's one file is complete.
+        The checkpoint moves SQLite's write-ahead log into the store's main file, so that a copy of
+        that file alone holds the whole round.
         """
         report, store = self._publisher.latest, self._stored.store
         assert report is not None
@@ -107,7 +125,7 @@ class RoundFolder:
             if self._published is not None and self._published.revision == store.revision():
                 state = store.state()
                 if state.phase == "closed" and state.places is None and report.places is not None:
-                    store.record(Scored(places=report.places))  # it changes no published file
+                    store.record(Scored(places=report.places))  # this changes no published file
                     self._published = structs.replace(self._published, revision=store.revision())
                 if is_for_good:
                     store.set_publication(self._published)
@@ -142,7 +160,8 @@ async def publish_season(file: Path, folder: Path) -> tuple[SeasonBoard, tuple[s
 
 
 def _publish_season(file: Path, folder: Path) -> tuple[SeasonBoard, tuple[str, ...]]:
-    from arena.publishing.folder import write_season_files  # the parent does without Jinja
+    # Imported here, so that the parent process need not import Jinja.
+    from arena.publishing.folder import write_season_files
 
     if not isinstance(season := load_file(file), Season):
         raise ArenaError(f"{file} is no longer a season's file.")

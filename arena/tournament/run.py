@@ -1,6 +1,8 @@
 """Carries out `arena run`, for one round or for the rounds of a season that are due.
 
-Each round plays all its missing games under one secret seed, and is then published.
+Each round plays all its missing games under one secret seed, and is then published. An "upload" is
+code that a team handed in on the site, which checks it before it may play. An upload "came in time"
+if it was received by the round's deadline.
 """
 
 import time
@@ -88,7 +90,10 @@ def _must_close(tournament: Tournament, options: RunOptions, now: datetime) -> b
 def _wait_for_checks(
     tournament: Tournament, options: RunOptions, now: datetime, progress: Progress
 ) -> None:
-    """Wait until the site has checked the uploads that came in time, as it cannot during a run."""
+    """Wait until the site has checked the uploads that came in time.
+
+    This must come before the run, because the site cannot check uploads during a run.
+    """
     if tournament.registration is None:
         return
     with read_store(None if options.fresh else tournament.store_path) as store:
@@ -173,7 +178,8 @@ async def _follow_teams(
 ) -> None:
     """Record each team that leaves or comes back during the run.
 
-    A team that joins now waits for the next run, or a late one could hold up a final.
+    A team that joins now waits for the next run. Otherwise a late team could hold up a season's
+    final.
     """
 
     def statuses() -> list[object]:
@@ -201,7 +207,10 @@ class SeasonSummary(NamedTuple):
 def run_season(
     season: Season, folder: Path, options: RunOptions, progress: Progress
 ) -> SeasonSummary:
-    """Play the rounds that are due, in order. If an absent bot holds one up, later ones wait."""
+    """Play the rounds that are due, in order.
+
+    If an absent bot keeps a round from finishing, the later rounds wait.
+    """
     if options.close or options.fresh:
         raise ArenaError(
             f"{season.path} is a season: give --close or --fresh with the file of one round."

@@ -1,7 +1,10 @@
 """Tracks one round under `arena serve --play`: when it must open, play, publish and close.
 
-The scheduler reads the properties here to decide what to do next. A batch is a stretch of play
-whose games are dealt from one secret seed.
+The scheduler, which is the loop that drives all the served rounds, reads the properties here to
+decide what to do next. A batch is a stretch of play whose games are dealt from one secret seed. A
+round's "analysis" computes each game's luck (how much the cards favoured each seat), and reviews a
+sample of games for their mistakes. An open-ended round, such as a ladder, plays on until it is
+closed.
 """
 
 import time
@@ -44,7 +47,7 @@ Job = Literal["batch", "analysis"]
 def starts_by_itself(tournament: Tournament) -> bool:
     """Return whether a round with no `starts_at` plays without waiting for the organiser.
 
-    A season's round waits. So does one with registration, unless teams can join as it goes on.
+    A season's round waits. So does a round with registration, unless teams can join as it goes on.
     """
     is_ready = tournament.policy.is_open_ended or tournament.registration is None
     return is_ready and tournament.season is None
@@ -71,14 +74,14 @@ class _TimeEstimate(Progress):
 
 
 class ScheduledRound:
-    """A round of the served file, and the scheduler's knowledge of it.
+    """One round that `arena serve --play` serves, and what the scheduler knows of it.
 
     The round is open, with its store locked and `round` set, from its start until it is closed and
     published. Its recorded `state` is known whether or not it is open.
     """
 
     def __init__(self, tournament: Tournament, reservations: Reservations) -> None:
-        self.tournament = tournament  # as last read, without its secrets
+        self.tournament = tournament  # as last read, without secrets such as the bots' tokens
         self.season: Season | None = None
         self.choice: Logged | None = None  # the organiser's last start, pause or step
         self.is_seeded = True  # false for a final until the other rounds are finished
@@ -86,14 +89,15 @@ class ScheduledRound:
         self.health: HealthChecker | None = None
         self.playback = Playback()
         self.job: Job | None = None
-        self.is_elsewhere = False  # an `arena run` holds its store
-        self.published_state: RoundState | None = None  # as its folder last showed it
-        # Teams whose uploads must be checked before a ladder can close, found anew at each tick.
+        self.is_elsewhere = False  # an `arena run` holds the round's store
+        self.published_state: RoundState | None = None  # the state that was last published
+        # Teams whose uploads must be checked before a ladder can close. The scheduler finds them
+        # anew on each pass of its loop.
         self.checks_before_closing: list[str] = []
         self._reservations = reservations
         self._stored_state = RoundState()  # as last read, for use while the round is not open
         self._has_store = False
-        self._is_published = True  # its folder needs nothing more, as things stand
+        self._is_published = True  # the published folder needs nothing more, as things stand
         self._error: str | None = None
         self._must_reopen = False  # after an error, nothing in memory is trusted
         self._file_error: str | None = None
@@ -113,7 +117,7 @@ class ScheduledRound:
 
     @property
     def is_started(self) -> bool:
-        """Whether the organiser, the clock or the file says that it should play."""
+        """Whether the round should play, according to the organiser, the clock or its settings."""
         if self.choice is not None:
             return self.choice.action.kind == "start"
         if self.tournament.starts_at is not None:
@@ -123,12 +127,12 @@ class ScheduledRound:
 
     @property
     def is_new(self) -> bool:
-        """Whether it has no store yet, so that opening it reads nothing."""
+        """Whether the round has no store yet, so that opening the round reads no games."""
         return not self._has_store
 
     @property
     def is_settled(self) -> bool:
-        """Whether it is cancelled or has its final places, which is all that a season needs."""
+        """Whether the round is cancelled or has final ranks, so its season need not wait for it."""
         return self.state.phase == "cancelled" or self.state.places is not None
 
     @property
@@ -137,13 +141,13 @@ class ScheduledRound:
 
     @property
     def is_on(self) -> bool:
-        """Whether it may play now, provided that it has a game that can be played."""
+        """Whether the round may play now, provided that it has a game that can be played."""
         is_wanted = self.is_started or self.playback.step is not None
         return is_wanted and not self._awaits_seeding and self.state.has_games_left
 
     @property
     def _awaits_seeding(self) -> bool:
-        """Whether it is a final that has no game yet, while other rounds are unfinished."""
+        """Whether this is a season's final with no game yet, while other rounds are unfinished."""
         return not (self.is_seeded or (self.round and self.round.format.games_played))
 
     @property
@@ -158,7 +162,7 @@ class ScheduledRound:
 
     @property
     def must_close(self) -> bool:
-        """Whether it is open-ended and its `ends_at` has passed."""
+        """Whether the round is open-ended and its `ends_at` has passed."""
         return self.is_open_ended and _has_come(self.tournament.ends_at)
 
     @property
@@ -171,13 +175,13 @@ class ScheduledRound:
 
     @property
     def _has_work(self) -> bool:
-        """Whether it can still change, is due to begin, or has something to publish."""
+        """Whether the round can still change, is due to begin, or has something to publish."""
         can_change = self.state.phase != "pending" and not self.state.is_over
         return can_change or self.must_begin or not self._is_published
 
     @property
     def owes_analysis(self) -> bool:
-        """Whether its games are over, and their luck and reviews are yet to be completed."""
+        """Whether the round's games are over, and their analysis is yet to be completed."""
         if self.round is None or self.state.has_games_left or self.state.phase == "pending":
             return False
         return self.round.plan.analysis and not self._is_published and self._may_retry
@@ -261,11 +265,15 @@ class ScheduledRound:
         await self._stack.aclose()
 
     async def reread(self) -> None:
-        """Record changes in its files and teams. Teams are followed even if its file is broken."""
+        """Record changes in the round's files and teams.
+
+        Changes of teams are recorded even if the tournament file is broken.
+        """
         if (round := self.round) is None:
             if not self.is_elsewhere:
                 await self.read_store()
-                # It will not be opened, which is what otherwise clears the error.
+                # An error is normally cleared once the round is open again. A round with no work
+                # will not be opened, so its error is cleared here.
                 if not self._has_work:
                     self._error = None
             return
@@ -284,7 +292,7 @@ class ScheduledRound:
             await round.follow(latest)
 
     async def may_close(self, deadline: Deadline) -> bool:
-        """Return whether each upload that was received by a ladder's deadline has its result."""
+        """Return whether each upload that was received by a ladder's deadline has been checked."""
         _, awaited = await trio.to_thread.run_sync(teams_by, self.tournament, deadline)
         self.checks_before_closing = awaited
         return not awaited
@@ -315,7 +323,8 @@ class ScheduledRound:
             await self._publish(round)
         if self.playback.step and not (self.is_on and round.can_play):
             self._end_step(round)
-        if not (self.is_on and round.can_play):  # if it can play, a batch must succeed first
+        # If the round can play, only a successful batch clears the error.
+        if not (self.is_on and round.can_play):
             self._error = None
 
     async def _publish(self, round: Round) -> None:
@@ -335,7 +344,7 @@ class ScheduledRound:
         self.published_state = self.state
 
     async def analyse(self) -> None:
-        """Complete the luck and the reviews, on every core."""
+        """Complete the analysis of the round's games, using every core."""
         assert self.round is not None
         with self.surviving_errors():
             async with self._reservations.reserve(Shared.MACHINE):
@@ -352,7 +361,8 @@ class ScheduledRound:
             self._error = None
             if self.has_played_in_batch or not round.can_play:
                 self._retry_s = _FIRST_RETRY_S
-            elif not is_step:  # each batch publishes a seed, so keep those without games few
+            elif not is_step:
+                # Each batch publishes a seed, so back off after a batch that played no game.
                 self._retry_later()
         if is_step:
             self._end_step(round)

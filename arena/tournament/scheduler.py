@@ -3,6 +3,11 @@
 Games are played in batches, each dealt from one secret seed. Only one round plays a batch at a
 time, so no bot gets more requests at once than its concurrency allows. An open-ended round, such as
 a ladder, gives way to every other round.
+
+The scheduler runs as a child process of the website, "the site". The site can "reserve" a bot or
+the machine's cores, as when a team tests its bot, and no game uses them until the reservation ends.
+A "job" is a batch or the analysis of a round's games, and only one job runs at a time. A "tick" is
+one pass of the scheduler's loop.
 """
 
 import gc
@@ -39,7 +44,10 @@ _log = logging.getLogger("arena")
 
 
 class Scheduler:
-    """Drives the rounds of one file, from a loop that looks at everything twice a second."""
+    """Drives the rounds of one tournament file or season's file, from a loop.
+
+    The loop looks at everything twice a second.
+    """
 
     def __init__(self, file: Path, options: RunOptions, report: Callable[[Status], None]) -> None:
         self._file, self._options, self._report = file, options, report
@@ -48,12 +56,15 @@ class Scheduler:
         self._reservations = Reservations()
         # The site's reservations of bots or cores, by number.
         self._requested: dict[int, Resource] = {}
-        self._held: dict[int, trio.CancelScope] = {}  # those of them that have a task
+        # The reservations that a task waits for or holds, by number.
+        self._held: dict[int, trio.CancelScope] = {}
         self._granted: set[int] = set()
         self._waiting: list[Logged] = []  # the organiser's actions that are yet to be carried out
         self._choices: dict[str, Logged] = {}  # the last start, pause or step, by slug
-        self._taken: set[str] = set()  # keys of handled actions, whose outcome may be unlogged
-        # Outcomes that are not yet in the log, by serial.
+        # The keys of the actions that were handled, whose outcomes may not be in the organiser's
+        # log yet.
+        self._taken: set[str] = set()
+        # Outcomes that are not yet in the organiser's log, by the action's serial number.
         self._outcomes: dict[int, tuple[str, bool]] = {}
         self._batch_ends_at = self._read_at = 0.0
         self._stamps: object = None  # the times and sizes of the files, when last read
@@ -85,7 +96,7 @@ class Scheduler:
                     scheduled.health.retry_now(bot)
 
     async def run(self) -> None:
-        """Play until cancelled. Then reveal the batch's secret, and publish."""
+        """Play until cancelled. Then reveal the batch's seed, and publish."""
         try:
             async with trio.open_nursery() as self._nursery:
                 while True:
@@ -109,7 +120,7 @@ class Scheduler:
         self._follow_reservations()
         await self._reread()
         for scheduled in self._rounds.values():
-            scheduled.checks_before_closing = []  # each reason to close finds them again
+            scheduled.checks_before_closing = []  # filled again below, if the round is due to close
         must_wait = await self._carry_out_actions()
         for scheduled in self._rounds.values():
             scheduled.is_seeded = self._is_seeded(scheduled)
@@ -125,7 +136,10 @@ class Scheduler:
         self._report_status()
 
     def _may_open(self, scheduled: ScheduledRound) -> bool:
-        """Return whether it may be opened now, since reading its games could slow a batch."""
+        """Return whether the round may be opened now.
+
+        Opening a round reads all its games, which could slow another round's batch.
+        """
         return self._busy is None or scheduled.is_new
 
     def _report_status(self) -> None:
@@ -146,11 +160,14 @@ class Scheduler:
             self._errors[step.__name__] = str(error)
 
     async def _reread(self) -> None:
-        """Read the files at once if one has changed, and now and then for rosters and folders."""
+        """Read the rounds' files again if one of them has changed.
+
+        Rosters and bot folders are not watched, so the files are also read again at intervals.
+        """
         rounds = list(self._rounds.values())
         settings = _stamps([self._file, *(each.tournament.path for each in rounds)])
         was_settings, self._settings_stamps = self._settings_stamps, settings
-        if rounds and settings != was_settings:  # an editor may be halfway through saving it
+        if rounds and settings != was_settings:  # an editor may be halfway through saving a file
             self._must_reread = True
             return
         registrations = filter(None, (each.tournament.registration for each in rounds))
@@ -166,7 +183,8 @@ class Scheduler:
         has_changed, now = stamps != self._stamps, trio.current_time()
         if has_changed or self._must_reread or now > self._read_at + health_checks.PING_S:
             self._stamps, self._read_at, self._must_reread = stamps, now, False
-            # The log comes first, so that the teams are read after every action that it lists.
+            # The organiser's log is read first, so that the teams are read after every action that
+            # the log lists.
             await self._noting_error(self._read_log)
             await self._noting_error(self._read_file)
             for scheduled in self._rounds.values():
@@ -281,7 +299,9 @@ class Scheduler:
                     organiser.settle(serial, outcome, refused=is_refusal)
 
         if outcomes := dict(self._outcomes):
-            self._report_status()  # or the page that shows an outcome could show an older status
+            # Report the status first. Otherwise a page could show an outcome beside an older
+            # status.
+            self._report_status()
             await trio.to_thread.run_sync(write, outcomes)
             for serial in outcomes:
                 del self._outcomes[serial]
@@ -318,7 +338,7 @@ class Scheduler:
             elif ready := [each for each in rounds if each.can_play]:
                 self._start_job(min(ready, key=lambda each: each.is_open_ended), "batch")
             return
-        if not busy.has_played_in_batch:  # a long build must not use the batch's time up
+        if not busy.has_played_in_batch:  # a bot's slow build must not use up the batch's time
             self._batch_ends_at = trio.current_time() + LADDER_BATCH_S
         others = [each for each in rounds if not each.is_open_ended]
         gives_way = busy.is_open_ended and (
@@ -338,7 +358,11 @@ class Scheduler:
         self._nursery.start_soon(work)
 
     def _start_pings(self) -> None:
-        """Ping the bots that are due, but none that is in a game or a test: a ping is a request."""
+        """Ping the bots that are due for a ping.
+
+        A bot that is in a game or a test is not pinged, since a ping is a request and counts
+        towards the bot's concurrency.
+        """
         busy = self._busy
         waking = busy.round.bots.waking if busy and busy.round else set()
         for scheduled in self._rounds.values():
@@ -354,7 +378,10 @@ class Scheduler:
             self._tick_due.set()
 
     def _follow_reservations(self) -> None:
-        """Start a task for each reservation that the site has newly asked for, and end the rest."""
+        """Start a task for each reservation that the site has newly asked for.
+
+        End the tasks of the reservations that the site no longer wants.
+        """
         for number in self._held.keys() - self._requested.keys():
             self._held.pop(number).cancel()
             self._granted.discard(number)
@@ -390,9 +417,14 @@ class _Printable(logging.Formatter):
 
 
 async def _main(site: Parent[Requests | Stop]) -> None:
-    """Schedule until the site says to stop. The arguments are the file and the memory in MB."""
+    """Schedule until the site says to stop.
+
+    The command-line arguments are the tournament file or season's file, and the memory in MB.
+    """
     scheduler = Scheduler(Path(sys.argv[1]), RunOptions(memory_mb=int(sys.argv[2])), site.send)
-    message = site.receive()  # it comes before any game, as earlier reservations still hold
+    # Wait for the first message before playing, since reservations made before a restart still
+    # hold.
+    message = site.receive()
     async with trio.open_nursery() as nursery:
         nursery.start_soon(scheduler.run)
         while isinstance(message, Requests):
@@ -407,7 +439,9 @@ if __name__ == "__main__":
     _log.addHandler(terminal)
     _log.setLevel(logging.INFO)
     parent: Parent[Requests | Stop] = Parent(Requests | Stop)
-    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
+    # Otherwise a full garbage collection would walk every imported module while a bot's reply is
+    # being timed.
+    gc.freeze()
     with suppress(KeyboardInterrupt):
         run_loop(lambda: _main(parent))
     os._exit(0)

@@ -1,7 +1,9 @@
 """Runs the scheduler as a child of the site, so that serving a page never delays a bot's clock.
 
-This is the site's side, with the messages that the two exchange. The organiser's actions are not
-messages: the scheduler reads them from the organiser's file.
+The scheduler is the process that plays the games for `arena serve --play`, and the site is the web
+server. This module is the site's side, with the messages that the two exchange. A "reservation"
+keeps games off a bot or the machine's cores while the site needs them, as for a team's test. The
+organiser's actions are not messages: the scheduler reads them from the organiser's file.
 """
 
 import itertools
@@ -29,10 +31,10 @@ _END_S, _POLL_S = 20.0, 0.1
 
 # What the scheduler is doing about a round. It follows from the round's phase, and is not stored.
 Activity = Literal[
-    "unknown",  # the scheduler has yet to tell
+    "unknown",  # the scheduler has not reported yet
     "waiting",  # for the organiser, or for its starts_at
-    "unseeded",  # for the rounds before it
-    "checking",  # for the checks of uploads that came in time
+    "unseeded",  # a season's final waits for the rounds before it
+    "checking",  # waiting for the checks of code that was uploaded by the deadline
     "playing",
     "queued",  # behind another round
     "pausing",
@@ -41,24 +43,30 @@ Activity = Literal[
     "finished",
     "reopened",
     "cancelled",
-    "elsewhere",  # an `arena run` has it
+    "elsewhere",  # an `arena run` holds the round's store
     "error",
 ]
 
 
 class Stop(Struct, frozen=True, tag=True):
-    """Asks the scheduler to reveal its secret, publish and exit."""
+    """Asks the scheduler to reveal the secret seed of its games, publish and exit."""
 
 
 class Requests(Struct, frozen=True, tag=True):
-    """What the site wants of the scheduler. Each message also makes it read the files again."""
+    """What the site wants of the scheduler.
+
+    Each message also makes the scheduler read the rounds' files again.
+    """
 
     reservations: dict[int, Resource]  # all that the site holds or waits for, by number
     retry: list[str]  # these bots may have come back or changed
 
 
 class Showing(Struct, frozen=True):
-    """A game of a stepped final, as the projector plays it out. Times are Unix times."""
+    """A knockout game that the organiser asked for, as the projector shows it move by move.
+
+    Times are Unix times.
+    """
 
     game: PlayedGame
     started_at: float
@@ -75,13 +83,13 @@ class RoundStatus(Struct, frozen=True, kw_only=True):
 
     activity: Activity
     phase: Phase = "pending"
-    is_started: bool = False  # it plays whenever it can
+    is_started: bool = False  # the round plays whenever it can
     left_s: int | None = None
     error: str | None = None
     absent: dict[str, str] = {}  # each with the cause
     forfeiting: list[str] = []
     waking: list[str] = []
-    present: list[str] = []  # when they were last woken
+    present: list[str] = []  # the bots that answered when they were last woken
     awaited_checks: list[str] = []
     is_stepping: bool = False
     showing: Showing | None = None
@@ -115,7 +123,7 @@ class SchedulerProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Ask the scheduler to stop, and give it time to reveal its secret and to publish."""
+        """Ask the scheduler to stop, and give it time to reveal its seed and to publish."""
         with self._lock:
             self._is_ending.set()
         if self._child is not None:
@@ -158,14 +166,17 @@ class SchedulerProcess:
         self._send(Requests(self._reservations, list(bots)))
 
     def _send(self, message: Requests | Stop) -> None:
-        """Send a message, unless the scheduler has died. The next one starts up to date."""
+        """Send a message, unless the scheduler has died.
+
+        A lost message does no harm, since a restarted scheduler is sent the current reservations.
+        """
         with self._lock:
             if self._child is not None:
                 self._child.send(message)
 
     @asynccontextmanager
     async def reserving(self, resource: Resource) -> AsyncIterator[None]:
-        """Wait until no game uses the resource. None does until this is left."""
+        """Wait until no game uses the resource, and keep games off it until the block ends."""
         with self._lock:
             self._reservations[number := next(self._numbers)] = resource
             self.refresh()

@@ -1,7 +1,10 @@
-"""Records every change to a round in its store, and keeps the round's format in step with that.
+"""Records every change to a round in its store, and keeps the round's format in step.
 
-A batch is a stretch of play whose games are dealt from one secret seed. A round's "terms" are its
-settings, held as a plan with no bots.
+The format is the object that says which games are due, and a runner plays them. A batch is a
+stretch of play whose games are dealt from one secret seed. A round's plan lists its format, bots,
+variants and settings, and its "terms" are the settings alone, held as a plan with no bots. An
+"entry" records that the bots of an open-ended round, such as a ladder, came, went or changed
+version.
 """
 
 from collections import Counter, defaultdict
@@ -76,14 +79,15 @@ class StoredRound:
         self.ignored_teams: Callable[[str], bool] = lambda _: False
         self.entrants: list[Entrant] = []
         self.unavailable: dict[str, Unavailable] = {}
-        self.awaited_checks: list[str] = []  # teams whose upload came in time, and has no result
+        # Teams whose upload came by the deadline and is still being checked.
+        self.awaited_checks: list[str] = []
         self._keeps_missing = keeps_missing
         self._pairings_in_play: dict[str, set[Members]] = defaultdict(set)  # by variant
         self._versions = {bot: seen[-1] for bot, seen in store.versions().items()}
         self._load_format(make_plan(tournament, store))
         if store.has_unlogged_history():
             self._start_log_for_old_store()
-        store.reveal_seeds(fixed_too=False)  # a killed run may have left its secret
+        store.reveal_seeds(fixed_too=False)  # a killed run may have left its seed unrevealed
         self._refresh()
 
     @property
@@ -128,7 +132,7 @@ class StoredRound:
         follow_history(self.format, steps)
 
     def record(self, *events: Event, request: str | None = None) -> str:
-        """Add events to the round's log, and return their published sentences."""
+        """Add events to the round's log, and return their public descriptions as one text."""
         self.store.record(*events, request=request)
         return " ".join(filter(None, (event.text for event in events)))
 
@@ -152,10 +156,13 @@ class StoredRound:
         The caller must have checked that `tournament` does not contradict the played games.
         """
         self.tournament = self._as_read = tournament
-        # A season's finished round closes before the teams are read, so that none can change it.
+        # A season's finished round closes before the teams are read, so that no change of teams can
+        # alter its result.
         self.conclude()
         if self.is_in_a_batch and self.format.is_finished:
-            return  # likewise, since it can close only when the batch ends
+            # For the same reason the teams are not read now: the round has played all its games,
+            # but it can close only when the batch ends.
+            return
         if self.state.is_over:
             self.take_terms()
         elif self.state.phase != "pending":
@@ -165,7 +172,8 @@ class StoredRound:
         self._refresh()
         was_finished = self.state.phase == "finished"
         self.conclude()
-        if was_finished and self.state.has_games_left:  # a finished round chooses no uploads
+        # No uploads were chosen above, while the round was still finished.
+        if was_finished and self.state.has_games_left:
             with self.store.changing():
                 self._settle_lineup()
 
@@ -197,7 +205,7 @@ class StoredRound:
         tournament = with_teams(tournament, (t for t in teams if not self.ignored_teams(t.name)))
         has_gaps = tournament.inactive_teams or not self.state.bots.issubset(tournament.names)
         played = self.store.bot_names() if has_gaps else set()
-        if self.is_in_a_batch:  # any of these may be in its first game
+        if self.is_in_a_batch:  # any active bot may be playing its first game, not yet stored
             played |= self.state.active
             self._note_pairings_in_play()
         self.tournament = with_missing_bots(
@@ -250,8 +258,9 @@ class StoredRound:
     def _choose_uploads(self) -> None:
         """Record the upload with which each team plays.
 
-        In an open-ended round a newer upload replaces it, but only once it has played its quota of
-        games, so that a team cannot drop an unlucky start.
+        In an open-ended round a newer upload replaces the chosen one, but only once the chosen one
+        has played its quota of games or is unable to play, so that a team cannot drop an unlucky
+        start.
         """
         state = self.state
         active = state.active.difference(self.awaited_checks)
@@ -329,7 +338,10 @@ class StoredRound:
         self._refresh()
 
     def end_batch(self) -> None:
-        """Reveal the batch's seed. Call it once no game is in play, since it must deal no more."""
+        """Reveal the batch's seed.
+
+        Call this only when no game is in play, since a revealed seed must deal no more games.
+        """
         self._pairings_in_play.clear()
         self.store.reveal_seeds(fixed_too=False)
         self._refresh()
@@ -364,7 +376,7 @@ def record_teams(rounds: Iterable[Tournament], say: Callable[[str], None]) -> bo
     """Record the teams as they are now, in each round that has begun and can still change.
 
     Return whether that was done in all of them. A round that a run or a server holds is left out,
-    since those follow the teams themselves for as long as they play.
+    since runs and servers record changes of teams themselves for as long as they play.
     """
     is_done = True
     for tournament in rounds:
@@ -390,11 +402,11 @@ def changing_teams(
 ) -> Iterator[None]:
     """Record in the rounds whatever the enclosed code does to the teams file.
 
-    `rounds` loads the rounds. An error in one is only a warning, since the teams file has the
+    `rounds` loads the rounds. An error in a round is only a warning, since the teams file has the
     change and the next run records it.
     """
 
-    with suppress(ArenaError):  # the change may be what mends it
+    with suppress(ArenaError):  # the enclosed change may be what mends the error
         record_teams(rounds(), say)  # an old release's store must first record its present bots
     yield
     try:
