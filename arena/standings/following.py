@@ -1,7 +1,8 @@
 """Keeps a round's standings current as its store grows, without reading any game twice.
 
 A tally holds the running totals that standings are computed from. An entry records that a ladder's
-bots came, went or changed version.
+bots came, went or changed version. A round's plan lists its format, bots, variants and settings. A
+game's "luck" is how much the cards favoured each seat, and is computed some time after the game.
 """
 
 from collections.abc import Iterable, Iterator
@@ -47,7 +48,7 @@ def _fingerprint(store: Store) -> tuple[str, int]:
 class Follower:
     """A cursor over a round's store, and the totals of all that it has read.
 
-    The live site, the published folder and the terminal each get their standings from one.
+    The live site, the published folder and the terminal each get their standings from a follower.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -55,7 +56,7 @@ class Follower:
         self._history, self._analysed = History(), History()
         self._luck: LuckFile | None = None
         self._seen_fingerprint: tuple[str, int] | None = None
-        self._has_skipped_games = False  # it has read games that the plan does not count
+        self._has_skipped_games = False  # whether games were read that the plan does not count
         self._voids: list[Void] = []
         self._entries: list[Entry] = []
 

@@ -1,7 +1,9 @@
 """Computes a ladder's standings, in which each version of a bot is rated separately.
 
 Once the ladder has closed, only its closing games count, and they are rated like any other round.
-In this module a "part" is a variant's name, or `OVERALL` for all variants together.
+In this module a "part" is a variant's name, or `OVERALL` for all variants together. An "entry"
+records that bots came, went or changed version. A "fit" computes all the ratings from the results.
+A bot's "skill" is its rating once the estimated luck of the cards is taken out of its results.
 """
 
 import itertools
@@ -22,7 +24,7 @@ from arena.standings.tally import OVERALL, Latencies, Luck, Tally, Totals, resul
 from arena.stats.ratings import Ratings
 from arena.stats.running import RunningRatings
 
-_MOST_POINTS = 64  # in a bot's rating chart
+_MOST_POINTS = 64  # the most points that a bot's rating chart keeps
 
 
 _VERDICTS = {
@@ -46,7 +48,7 @@ class Version:
     name: str
     since: datetime
     totals: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))  # by variant
-    rated: dict[str, Rated] = field(default_factory=dict)  # its latest rating, by part
+    rated: dict[str, Rated] = field(default_factory=dict)  # this version's latest rating, by part
 
     @property
     def overall(self) -> Totals:
@@ -86,7 +88,7 @@ class LadderTally(Tally):
         self._closing_versions: dict[str, str] = {}
         self._latest: datetime | None = None  # when the last game finished
         self._games_at_last_fit = 0  # the number of games when an entry last caused a fit
-        # With one variant, its standings are the overall ones.
+        # If there is only one variant, that variant's standings are the overall standings.
         self._parts = [OVERALL, *plan.variants] if len(plan.variants) > 1 else [OVERALL]
         self._running = {part: RunningRatings(adjusted=is_adjusted) for part in self._parts}
 
@@ -101,7 +103,8 @@ class LadderTally(Tally):
             for bot, name in ({} if entry.closes else entry.versions).items()
             if name is not None and ((now := self._current(bot)) is None or now.name != name)
         }
-        # A fit is slow on a large ladder, and newcomers alone need none if no game is new.
+        # A fit is slow on a large ladder, so skip it if all the changed bots are newcomers and no
+        # game was added since the last fit.
         needs_fit = self._games_at_last_fit != self.games or any(map(self._current, changed))
         if (changed and needs_fit) or entry.closes:
             self._games_at_last_fit = self.games
@@ -140,7 +143,8 @@ class LadderTally(Tally):
             for seat, version in enumerate(played):
                 if version is not None:
                     version.totals[part].add(game, rules, seat, latency[seat] if latency else {})
-            # Half of a paired deal can become public after its version has gone.
+            # A game of a paired deal is withheld until the deal's other games are played, so it can
+            # become public after one of its versions was replaced. Such a game is not rated.
             if all(
                 each and each is self._current(bot)
                 for bot, each in zip(game.seats, played, strict=True)
@@ -148,7 +152,10 @@ class LadderTally(Tally):
                 self._running[part].add(result_of(game, luck))
 
     def _rate(self) -> dict[str, Ratings]:
-        """Return the ratings of the current versions that have played, and save them in each."""
+        """Return the ratings of the current versions that have played.
+
+        Each rating is also saved in its `Version`.
+        """
         by_part = {}
         for part, running in self._running.items():
             ratings, shown = running.ratings(), []
@@ -166,7 +173,10 @@ class LadderTally(Tally):
         return dict.fromkeys(self.plan.variants, by_part[OVERALL]) | by_part
 
     def _skills(self) -> dict[str, Ratings]:
-        """Return the skills, except of bots for which the analysis is still at an older version."""
+        """Return the skills of the bots whose current version the luck analysis has reached.
+
+        The analysis lags behind play, so for other bots it still describes an older version.
+        """
         adjusted = self.adjusted
         if adjusted is None or adjusted.format.is_closing != self.format.is_closing:
             return {}
@@ -196,7 +206,10 @@ class LadderTally(Tally):
         return self._points[bot] + self._point_of(bot)
 
     def verdict_on(self, bot: str) -> str:
-        """Return a sentence that compares its last two versions, as of the last `standings`."""
+        """Return a sentence that compares the bot's last two versions.
+
+        It uses the ratings from the last call of `standings`.
+        """
         latest = list(itertools.islice(reversed(self.versions.get(bot, {}).values()), 2))
         if self.format.is_placing(bot) and not self.format.is_closing:
             return "The latest version is still being placed."

@@ -1,6 +1,7 @@
 """The data model of the standings, as in leaderboard.json. Every page is made from it.
 
-A bot's skill is its rating once the estimated luck of the cards is taken out of its results.
+A game's "luck" is an estimate of how much the cards favoured each seat. A bot's "skill" is its
+rating once that luck is taken out of its results. Both exist only in a round with "analysis".
 """
 
 from typing import NamedTuple
@@ -51,11 +52,11 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     faults: dict[str, int]
     latency_ms: Latency
     too_close_to_call: bool  # the games do not show that it is better than the next row's bot
-    version: str | None = None  # on a ladder, where the figures are this version's alone
+    version: str | None = None  # only on a ladder, where the row describes this version alone
     provisional: bool | None = None  # on a ladder: the version has yet to play all its games
-    withdrawn: bool = False  # its team left after the round began
-    not_entered: bool = False  # its team has no bot, so it gets no games
-    never_moved: bool = False  # it had games, and made no move of its own in any
+    withdrawn: bool = False  # the bot's team left after the round began
+    not_entered: bool = False  # the team has no bot, so it gets no games
+    never_moved: bool = False  # the bot had games, and made no move of its own in any
     skill: float | UnsetType | None = UNSET  # these three are set only with analysis
     skill_low: float | UnsetType | None = UNSET
     skill_high: float | UnsetType | None = UNSET
@@ -109,19 +110,20 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     variants: dict[str, list[Row]]
     voids: list[Void]
     versions: dict[str, list[str]]  # the versions that each bot has reported, oldest first
-    # How often the referee waited for each bot's rate limit or dropped link.
+    # How often the referee waited for each bot's rate limit or lost connection.
     waits: dict[str, int] = field(default_factory=dict)
     bracket: list[MatchResult] | None = None  # only for a knockout
     entries: list[Entry] | None = None  # only for a ladder
     actions: list[Ruling] = field(default_factory=list)
     analysis: Analysis | None = None
-    # Both are None for a comparison, and for a round as release 0.1 or 0.2 left it.
+    # `phase` and `events` are None for the games of `arena compare`, and for a round as release 0.1
+    # or 0.2 left it.
     phase: Phase | None = None
     events: list[PublicEvent] | None = None
 
     @property
     def places(self) -> tuple[Place, ...] | None:
-        """Each bot's final place, or None while that can still change through a game or luck."""
+        """Each bot's final rank, or None while a game or the luck analysis can still change it."""
         if not self.is_final:
             return None
         return tuple(Place(r.bot, r.rank, r.games > 0, r.never_moved) for r in self.overall)

@@ -1,4 +1,9 @@
-"""Computes a season's standings from those of its rounds, and writes them as text."""
+"""Computes a season's standings from those of its rounds, and writes them as text.
+
+Each bot earns points for its final rank in each round. Its `drop_worst` lowest-scoring rounds are
+"dropped", which means that they do not count. A season may end with a final, which is a knockout
+that is seeded by these standings.
+"""
 
 import csv
 import io
@@ -22,11 +27,12 @@ class SeasonRound(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One round, as the season's leaderboard.json lists it."""
 
     name: str
-    folder: str  # its folder's name, inside the season's folder `rounds`
+    folder: str  # the name of the round's folder, inside the season's folder `rounds`
     begun: bool
     finished: bool
-    cancelled: bool = False  # it counts for nothing, not even as a round to drop
-    provisional: bool = False  # it was reopened, and its earlier points count until it is finished
+    cancelled: bool = False  # the round counts for nothing, not even as a bot's worst round
+    # The round was reopened, and the points that it gave before count until it is finished again.
+    provisional: bool = False
 
     @property
     def is_settled(self) -> bool:
@@ -41,7 +47,7 @@ class SeasonRow(Struct, frozen=True, kw_only=True):
     bot: str
     season_points: float
     by_round: list[float | None]  # None: the round is not finished, or the bot had no game in it
-    dropped: list[int]  # the indexes of its worst rounds, which do not count
+    dropped: list[int]  # the indexes of the bot's worst rounds, which do not count
 
 
 class SeasonBoard(Struct, frozen=True, kw_only=True):
@@ -72,7 +78,9 @@ class RoundResult(Struct, frozen=True, kw_only=True):
 
     listed: SeasonRound
     bots: Collection[str] = ()
-    places: Sequence[Place] | None = None  # those that earn points, if any do yet
+    # The ranks that earn season points: the round's final ranks, or its earlier ones while it is
+    # reopened. None if there are none yet.
+    places: Sequence[Place] | None = None
     seeding: Sequence[str] = ()
     corrections: Sequence[str] = ()
 
@@ -80,8 +88,9 @@ class RoundResult(Struct, frozen=True, kw_only=True):
 def round_result(
     name: str, folder: str, state: RoundState | None, board: Callable[[], Leaderboard]
 ) -> RoundResult:
-    """Return a round's part in its season. `board` is called only if `state` does not say enough.
+    """Return what the season's standings need to know of one round.
 
+    `board` returns the round's standings, and is called only if `state` lacks the final ranks.
     `state` is None for a round of release 0.1 or 0.2, whose store has no event log.
     """
     listed = SeasonRound(name=name, folder=folder, begun=False, finished=False)
@@ -105,8 +114,8 @@ def round_result(
 def _points_in(places: Sequence[Place], points: Sequence[float]) -> dict[str, float]:
     """Return each bot's points, by `name_key`.
 
-    Bots that tie share their places' points. A bot that had no game has no entry, and one that
-    never made a move has 0.
+    Bots that tie share equally the points of the ranks that they cover. A bot that had no game has
+    no entry, and one that never made a move has 0.
     """
     earned: dict[str, float] = {}
     for rank, group in itertools.groupby(places, lambda place: place.rank):
@@ -121,7 +130,7 @@ def _points_in(places: Sequence[Place], points: Sequence[float]) -> dict[str, fl
 
 
 def _never_moved(places: Iterable[Place]) -> set[str]:
-    """Return the keys of the bots that had games, and made no move in any round."""
+    """Return the `name_key` of the bots that had games, and made no move in any round."""
     played = [each for each in places if each.had_games]
     idle = {name_key(each.bot) for each in played if each.never_moved}
     return idle - {name_key(each.bot) for each in played if not each.never_moved}

@@ -1,6 +1,9 @@
 """Keeps running totals of a round's games, and computes the standings from them.
 
-A bot's skill is its rating once the estimated luck of the cards is taken out of its results.
+A game's "luck" is an estimate of how much the cards favoured each seat. A bot's "skill" is its
+rating once that luck is taken out of its results. Both exist only in a round with "analysis". A
+paired deal is a set of games that have the same cards, one for each rotation of the seats. A
+comparison is the games of one `arena compare`.
 """
 
 import itertools
@@ -36,7 +39,10 @@ _ORDINARY, _WITHDREW_EARLY, _NEVER_MOVED, _NO_GAMES = range(4)
 
 
 def unsupported_reasons(plan: Plan) -> dict[str, str]:
-    """Return why luck cannot be estimated, for each such variant of a round with analysis."""
+    """Return why luck cannot be estimated, for each variant in which it cannot.
+
+    The result is empty for a round without analysis.
+    """
     reasons = {
         name: unsupported_reason(part.rules)
         for name, part in plan.variants.items()
@@ -46,9 +52,10 @@ def unsupported_reasons(plan: Plan) -> dict[str, str]:
 
 
 def result_of(game: PlayedGame, luck: Luck) -> DealResult:
-    """Return each bot's share of the win and its luck.
+    """Return each bot's share of the win, and each bot's luck.
 
-    In a comparison a bot may hold several seats. Their shares are added, and there is no luck.
+    In a comparison a bot may hold several seats. The shares of those seats are added, and there is
+    no luck.
     """
     winners, bots = [game.seats[seat] for seat in game.winners], game.members
     shares = tuple(winners.count(bot) * WHOLE_GAME // (len(winners) or 1) for bot in bots)
@@ -70,12 +77,15 @@ class Totals:
     forfeits: int = 0
     shares: int = 0
     points: int = 0
-    has_moved: bool = False  # it chose at least one move itself
+    has_moved: bool = False  # the bot chose at least one move itself
     faults: Counter[str] = field(default_factory=Counter)
     latency: Counter[int] = field(default_factory=Counter)
 
     def add(self, game: PlayedGame, rules: Rules, seat: int, latency: Mapping[int, int]) -> None:
-        """Add the result of one seat in a game. `latency` is its histogram of reply times."""
+        """Add the result of one seat in a game.
+
+        `latency` is the seat's histogram of reply times.
+        """
         self.has_moved = self.has_moved or game.has_own_move(seat, rules)
         self.shares += share_of(game, seat)
         # In a comparison a bot may hold several seats, and the game still counts once.
@@ -115,7 +125,7 @@ class Tally:
         self.plan = plan
         self.format.change_plan(plan)
         for totals in (self.overall, *self.by_variant.values()):
-            # In the plan's order, which decides the last digits of a rating.
+            # Keep the bots in the plan's order, since their order affects a rating's last digits.
             in_order = {bot: totals.get(bot) or Totals() for bot in plan.bots}
             totals.clear()
             totals.update(in_order)
@@ -177,7 +187,7 @@ class Tally:
         return self._rows({OVERALL: self.overall} | self.by_variant)
 
     def _ratings(self) -> dict[str, Ratings]:
-        """Fit the ratings of each variant, and under the key `OVERALL` those of all together."""
+        """Fit the ratings of each variant, and under `OVERALL` those of all variants together."""
         results = {name: self._deal_results(name) for name in self.by_variant}
         ratings = {name: self._fit(self.by_variant[name], results[name]) for name in results}
         if self.plan.rating_model == "variant-mean" and not self._is_adjusted:
@@ -206,7 +216,8 @@ class Tally:
         self, totals: Mapping[str, Mapping[str, Totals]]
     ) -> tuple[list[Row], dict[str, list[Row]]]:
         ratings, skills = self._ratings(), self._skills()
-        # Skill is left out for each variant whose luck is unknown, and overall if all are such.
+        # Skill is left out for each variant whose luck cannot be estimated. If that is so for every
+        # variant, skill is left out of the overall standings too.
         unsupported = set(self.unsupported)
         if len(unsupported) == len(self.plan.variants):
             unsupported.add(OVERALL)
@@ -222,7 +233,7 @@ class Tally:
         self, totals: Mapping[str, Totals], ratings: Ratings, skills: Ratings | None
     ) -> list[Row]:
         ranking = skills if skills and skills.index and self.plan.ranking == "skill" else ratings
-        # Bots rank by the figure as it is published.
+        # Bots rank by their rating or skill as it is published, rounded to one decimal.
         shown = {bot: round(ranking.rating(bot), 1) for bot in ranking.index}
         ranks, by_rating = self.format.rank(shown), not self.plan.policy.has_bracket
         tiers = {bot: self._tier(bot, totals[bot]) for bot in ranks}
@@ -246,8 +257,9 @@ class Tally:
         return rows
 
     def _tier(self, bot: str, own: Totals) -> int:
-        """Return the bot's tier of the standings. A higher tier ranks below, whatever its rating.
+        """Return the bot's tier, which is the group of the standings that it ranks in.
 
+        A bot with a higher tier number ranks below one with a lower number, whatever their ratings.
         Without tiers, a team could win a round by withdrawing after a lucky start.
         """
         if not own.games:

@@ -1,4 +1,7 @@
-"""Writes a round's standings as text: for a terminal, and as Markdown, CSV and JSON."""
+"""Writes a round's standings as text: for a terminal, and as Markdown, CSV and JSON.
+
+A bot's "skill" is its rating once the estimated luck of the cards is taken out of its results.
+"""
 
 import csv
 import io
@@ -34,7 +37,7 @@ Escape = Callable[[str], str]
 def terminal_text(board: Leaderboard, variant: str | None = None, columns: int = 1000) -> str:
     """Return the standings for a terminal, with the overall ones last, where they stay in view.
 
-    Names are cut to fit `columns`. Those that would then look alike stay whole, and wrap.
+    Names are cut to fit `columns`. Names that would then look alike stay whole, and wrap.
     """
     room = max(_NARROWEST_NAME, columns - _FIGURES_WIDTH - _SKILL_WIDTH * _has_skill(board.overall))
     cut = {row.bot: _cut(printable(row.bot), room) for row in board.overall}
@@ -71,8 +74,8 @@ def _cut(name: str, room: int) -> str:
 def markdown(board: Leaderboard, variant: str | None = None) -> str:
     """Return the standings as Markdown.
 
-    `arena verify` compares published folders with this text. So it must stay the same for the
-    folders of earlier releases, and may change only with data that those lack.
+    `arena verify` compares published folders with this text. So the text must stay the same for the
+    folders of earlier releases, and may change only for data that those folders lack.
     """
     board = _as_in_its_format(board)
     parts = [f"# {markdown_text(board.name)}", f"{progress_in_words(board).capitalize()}."]
@@ -101,7 +104,7 @@ def markdown(board: Leaderboard, variant: str | None = None) -> str:
 
 
 def _as_in_its_format(board: Leaderboard) -> Leaderboard:
-    """Return the standings without skill if their folder has format 1.
+    """Return the standings without skill if their published folder has format 1.
 
     Release 0.1 verifies the whole Markdown and CSV of such a folder, and knows nothing of skill.
     """
@@ -117,7 +120,7 @@ def _as_in_its_format(board: Leaderboard) -> Leaderboard:
 
 
 def bot_notes(board: Leaderboard, escape: Escape) -> Iterator[str]:
-    """Yield a line for each mark that rows of the standings carry, with the bots that have it."""
+    """Yield a line for each label that rows carry, such as "Withdrawn", naming its bots."""
     marked = {
         "Withdrawn": [row.bot for row in board.overall if row.withdrawn],
         "Not entered, for lack of a bot": [row.bot for row in board.overall if row.not_entered],
