@@ -1,4 +1,9 @@
-"""Writes a round's published folder from its store, and updates it as the store grows."""
+"""Writes a round's published folder from its store, and updates it as the store grows.
+
+A round's "plan" lists its format, bots, variants and settings. A round with "analysis" also
+publishes each game's "luck" (how much the cards favoured each seat), which is computed some time
+after the game, and "reviews" of a sample of games (their chances to win, lucky cards and mistakes).
+"""
 
 import gzip
 import hashlib
@@ -55,9 +60,10 @@ class PlanFile(Struct, kw_only=True):
 
 
 class Publisher:
-    """Keeps one published folder current. After an error its state is unknown, so make a new one.
+    """Keeps one published folder current. After an error, create a new publisher.
 
-    It publishes the plan that the store's event log gives, or `draft` if the log gives none. The
+    An error leaves this object's state unknown. The publisher uses the plan that the store's event
+    log gives. If the log gives none, as before the round begins, it uses the plan `draft`. The
     season that the round belongs to always comes from `draft`.
     """
 
@@ -80,7 +86,11 @@ class Publisher:
                 leftover.unlink()
 
     def _follow_plan(self, store: Store) -> None:
-        """Write plan.json if it has changed. Start over if the totals or files are not valid."""
+        """Write plan.json if it has changed.
+
+        Publish everything again if a published file is missing, or if the running totals of the
+        standings no longer hold.
+        """
         plan = replace(store.state().plan or self._draft, season=self._draft.season)
         before = self._follower.plan
         is_whole = has_files(self._folder, self.files)
@@ -97,7 +107,7 @@ class Publisher:
         """Bring the folder up to date with the store, and return the standings."""
         self._follow_plan(store)
         self._site.keep_replays(store)
-        # The games go first, so that the standings never count a game that is not there.
+        # The games are written first, so that the standings never count an unpublished game.
         if isinstance(self._log, AnalysedGameLog):
             self._log.extend(self._new_games(store), self._follower.new_luck(store))
         else:
@@ -136,7 +146,7 @@ class Publisher:
 class LoggedGame(PlayedGame, frozen=True, kw_only=True):
     """A game as one line of the published games file."""
 
-    # This exposes even a changed move that is legal and leads to the same result.
+    # This hash exposes a changed move, even one that is legal and leads to the same result.
     moves_sha256: str
     luck: tuple[float, ...] | None = None  # by seat
 
@@ -205,16 +215,17 @@ class AnalysedGameLog:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / GAMES_FILE
-        self._analysed_bytes = 0  # the size of the games that have their luck, which come first
-        self._waiting: deque[int] = deque()  # the size of each game after those
+        # The bytes of the games that have their luck, which come first in the file.
+        self._analysed_bytes = 0
+        self._waiting: deque[int] = deque()  # the bytes of each later game, whose luck is unknown
 
     def extend(
         self, games: Iterable[PlayedGame], analysed: Iterable[tuple[PlayedGame, Luck]]
     ) -> None:
         """Append the new `games`, and add their luck to the newly `analysed` ones.
 
-        Both continue from the last call, in the store's order. The first call replaces whatever the
-        folder held.
+        Both iterables continue from the last call, in the store's order. The first call replaces
+        whatever the folder held.
         """
         with replacing(self._path) as file:
             if self._analysed_bytes:
@@ -234,7 +245,10 @@ class AnalysedGameLog:
 
 
 def write_season_files(board: SeasonBoard, folder: Path) -> tuple[str, ...]:
-    """Write a season's own files, not its rounds', and return their paths within `folder`."""
+    """Write a season's own files, and return their paths within `folder`.
+
+    The files of the season's rounds are not written.
+    """
     assets = ASSET_FOLDER.glob("[!.]*")
     contents: dict[str, str | bytes] = {
         **{f"{ASSETS}/{asset.name}": asset.read_bytes() for asset in assets},

@@ -1,4 +1,8 @@
-"""Publishes a round from a worker process, so that ratings and pages never delay a bot's clock."""
+"""Publishes a round from a worker process, so that ratings and pages never delay a bot's clock.
+
+A game's "luck" is how much the cards favoured each seat. Its "review" is its chances to win, its
+lucky cards and its mistakes. A round's "plan" lists its format, bots, variants and settings.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,8 +42,8 @@ class PublisherProcess:
     async def finish(self, draft: Plan, review_moves: int) -> Leaderboard:
         """Publish for the last time, end the worker, and return the standings.
 
-        Unless `review_moves` is 0, first complete the luck on every core, and review a sample of
-        games that has about that many moves.
+        Unless `review_moves` is 0, first compute all the missing luck, using every core, and review
+        a sample of games that has about that many moves.
         """
         if review_moves:
             await self._complete_luck(draft)
@@ -52,7 +56,7 @@ class PublisherProcess:
     async def _complete_luck(self, draft: Plan) -> None:
         """Publish the results, then compute the missing luck and report progress meanwhile.
 
-        Ctrl-C stops this at once, and the next run continues from there.
+        Ctrl-C stops this at once, and the next run computes only the luck that is still missing.
         """
         await self._luck.aclose()
         if not (left := (await self._publish(draft)).games_to_analyse):
@@ -62,7 +66,7 @@ class PublisherProcess:
             while left:
                 self._say(f"Analysing the luck of {counted(left, 'game')}.")
                 await trio.sleep(_PROGRESS_INTERVAL_S)
-                with suppress(ArenaError):  # the last publishing reports it, if it persists
+                with suppress(ArenaError):  # the last publishing reports a lasting error
                     left = (await self._publish(draft)).games_to_analyse
 
         try:
@@ -80,12 +84,12 @@ class PublisherProcess:
             paths = self._store, self._folder
             return await self._worker.call(publish_store, *paths, plan, last, review_moves)
 
-        # Cancelling would end the worker, and the next one would have to read every game again.
+        # Cancelling would end the worker, and the next worker would have to read every game again.
         with trio.CancelScope(shield=True):
             try:
                 # A plan can be large, so only a new worker is sent it.
                 report = await call(None if self._worker.is_running else draft)
-            except WorkerKilled:  # a new one can start from the store
+            except WorkerKilled:  # a new worker can start again from the store
                 report = await call(draft)
         for warning in report.warnings:
             if last or self.latest is None or warning not in self.latest.warnings:

@@ -1,7 +1,7 @@
 """Checks a published folder before it is written, without reading any game or page.
 
 The checks say whether the folder is complete and current, and refuse to put private files on the
-web or to overwrite the only record of a round.
+web or to overwrite the only record of a round. A "comparison" is the games of one `arena compare`.
 """
 
 import hashlib
@@ -99,9 +99,11 @@ def comparison_folder(published: Path) -> Path:
 def prepare_to_publish(
     folder: Path, private: Mapping[Path, str], say: Callable[[str], object]
 ) -> None:
-    """Refuse a folder that holds private files, and move out those of an earlier comparison.
+    """Refuse to publish in a folder that holds private files.
 
-    `private` has a description of each file that the command reads or writes, by its real path.
+    The exception is the private files that an earlier comparison left in the folder, which are
+    moved out. `private` has a description of each file that the command reads or writes, by its
+    real path.
     """
     real = Path(os.path.realpath(folder))
     held = [what for path, what in private.items() if path.is_relative_to(real)]
@@ -117,8 +119,8 @@ def prepare_to_publish(
 
 def _move_comparison_files(folder: Path, say: Callable[[str], object]) -> None:
     """Move the hidden files that release 0.2 kept in a comparison's folder to their new place."""
-    # The store sorts before its side files. So it moves first, and a move that was cut short is
-    # not taken for a second store.
+    # The store sorts before SQLite's side files. So the store moves first, and a move that was cut
+    # short is not taken for a second store.
     hidden = sorted([*folder.glob(".compare.arena.*"), *folder.glob(f".{COMPARISON_TERMS}")])
     if not hidden:
         return

@@ -1,7 +1,7 @@
 """This module has the function that the publishing worker runs. `process.py` calls it.
 
-Both processes import this module, so it imports little: the worker does without trio, and its
-parent without NumPy and Jinja.
+Both processes import this module, so it imports little: the worker need not import trio, and the
+parent process need not import NumPy or Jinja.
 """
 
 from contextlib import ExitStack
@@ -20,7 +20,7 @@ from arena.storage.results import Publication, read_store, vanished
 if TYPE_CHECKING:
     from arena.publishing.folder import Publisher
 
-# In the worker, this lasts from call to call, so that each call reads only the new games.
+# In the worker, the publisher lasts from call to call, so that each call reads only the new games.
 _publisher: "Publisher | None" = None
 
 
@@ -28,7 +28,7 @@ class PublishReport(Struct, kw_only=True):
     """What the worker published in one call."""
 
     publication: Publication
-    places: tuple[Place, ...] | None  # None unless they are final
+    places: tuple[Place, ...] | None  # the bots' final ranks, or None if ranks can still change
     board: Leaderboard | None  # sent only by the last call
     warnings: list[str]
     has_analysis: bool
@@ -38,7 +38,12 @@ class PublishReport(Struct, kw_only=True):
 def publish_store(
     store_path: Path, folder: Path, draft: Plan | None, last: bool, review_moves: int
 ) -> PublishReport:
-    """Publish the store as it is now. This runs in the worker, whose first call has the `draft`."""
+    """Publish the store as it is now.
+
+    This runs in the worker. The first call must give `draft`, which is the plan (format, bots,
+    variants and settings) to show if the round has not begun. Unless `review_moves` is 0, a sample
+    of games with about that many moves is also reviewed for lucky cards and mistakes.
+    """
     from arena.publishing.folder import Publisher  # slow to import
 
     global _publisher

@@ -1,7 +1,8 @@
 """Checks a round's published history: its events, and a ladder's entries.
 
 Events are put through the round's state machine again. An entry records that bots came, went or
-changed version. The folder may be forged, so both checks limit the work that it can cause.
+changed version. The folder may be forged, so both checks limit the work that the folder can cause.
+The `after` of an event or an entry is the number of games that were public before it.
 """
 
 from collections import Counter
@@ -21,7 +22,8 @@ from arena.standings.model import Leaderboard
 # The kinds of `actions` that releases 0.1 and 0.2, which kept no event log, could publish.
 _EARLIER_ACTIONS = ("forfeit", "void", "close", "remove", "restore")
 MOST_EVENTS = 20_000
-# Applying an event may copy every list in the state. This limits their lengths, summed over events.
+# Applying an event may copy every list in the state. This limits the total length of those lists,
+# summed over all events.
 MOST_WORK = 10_000_000
 _MOST_SEATS = 6
 # Entries may name bots that appear nowhere else, because release 0.2 left no other trace of a bot
@@ -88,14 +90,16 @@ def _check_place_among_games(event: PublicEvent, state: RoundState, after: int) 
 
 
 def _check_games_after_last_event(board: Leaderboard, state: RoundState, after: int) -> None:
-    # A removed bot's games are in `after` too, and are not published. So there may be fewer.
+    # `after` also counts a removed bot's games, which are not published. So the folder may have
+    # fewer games than `after`.
     public = board.games_played + sum(void.serial is not None for void in board.voids)
     if public > after and _allows_no_games(state):
         raise Mismatch(f"games were played while the round was {state.phase}")
 
 
 def _allows_no_games(state: RoundState) -> bool:
-    # An earlier release's round may be pending, with games, as its log begins.
+    # A round from an earlier release already has games when its log begins, and the first events of
+    # that log find the round pending. So a pending round may have games.
     return not state.has_games_left and state.phase != "pending"
 
 
@@ -127,7 +131,8 @@ def _check_actions(board: Leaderboard, events: list[PublicEvent]) -> None:
     earlier = board.actions[: max(0, len(board.actions) - len(actions))]
     if earlier + actions != board.actions or any(e.kind not in _EARLIER_ACTIONS for e in earlier):
         raise Mismatch("its actions are not those that its events give")
-    # A decision may lack its sentence only among the first events, which convert an older round.
+    # A decision may lack its public `text` only if it is among the first events, which were
+    # recorded together to give a log to a round from an earlier release.
     first = events[0] if events else None
     for event in events:
         is_silent = event.action and not event.text and not isinstance(event, Closed)

@@ -1,4 +1,9 @@
-"""Verifies a round's folder: its seeds, each game, the counts, the standings and their copies."""
+"""Verifies a round's folder: its seeds, each game, the counts, the standings and their copies.
+
+A "seed" is a secret that games were dealt from, whose hash is published before play. The "copies"
+are the standings as Markdown and CSV. An "entry" records that a ladder's bots came, went or changed
+version. A game's "luck" is how much the cards favoured each seat.
+"""
 
 import itertools
 import math
@@ -88,7 +93,8 @@ def verify(
     """Check a round's folder, and raise `Mismatch` with the first thing that is wrong.
 
     If any seed hashes were `announced`, only those seeds may have dealt games. With `expects_all`,
-    each of them must also be in this folder, which is not so for one round of a season.
+    each announced hash must also be in this folder. Pass False for one round of a season, since
+    some of the hashes belong to other rounds.
     """
     if not os.path.lexists(folder / LEADERBOARD_FILE):
         raise ArenaError(
@@ -167,7 +173,10 @@ def verify(
 
 
 def _adding_luck(board: Leaderboard, tally: Tally) -> Callable[[LoggedGame], None]:
-    """Return a function that adds a game to the luck-adjusted tally, up to the published count."""
+    """Return a function that adds a game to the luck-adjusted tally.
+
+    It adds only as many games as the published standings say have their luck.
+    """
     analysis, adjusted = board.analysis, tally.adjusted
     if analysis is None or adjusted is None:
         return lambda _: None

@@ -1,4 +1,8 @@
-"""Checks published games: each one's deal, moves, faults, result and luck."""
+"""Checks published games: each one's deal, moves, faults, result and luck.
+
+A game's "luck" is how much the cards favoured each seat, and the "evaluator" is the code that
+estimates it. A "strike" is a fault, as counted towards forfeiting a game.
+"""
 
 import random
 from collections import Counter, deque
@@ -20,9 +24,9 @@ _MOST_LUCK = 1000
 
 
 def check_deal(game: LoggedGame, seed: str | None, voids: int, format: Format) -> None:
-    """Check the game's seats, and if `seed` is revealed, its cards and id.
+    """Check the game's seats, and if `seed` is revealed, the game's cards and id.
 
-    `voids` is how often its place in the schedule was voided.
+    `voids` is how many earlier games at the same place in the schedule were annulled.
     """
     dealt = format.deal(seed or "", game.scheduled, game.attempt)
     if game.seats != dealt.seats:
@@ -100,7 +104,8 @@ def _shown(value: object) -> str:
 class LuckCheck:
     """Checks the form of each game's luck, and recomputes it for a random sample or for all.
 
-    If luck decides the ranks, it is recomputed for all.
+    If the ranks go by skill, which is the rating with luck taken out, every game's luck is
+    recomputed.
     """
 
     def __init__(self, plan: Plan, analysis: Analysis | None, *, every: bool) -> None:
@@ -120,7 +125,7 @@ class LuckCheck:
 
     @property
     def is_slow(self) -> bool:
-        """Whether it recomputes more games than a sample has."""
+        """Whether this check recomputes more games than a sample has."""
         return self._every and self._analysis is not None and self._analysis.games > SAMPLE_GAMES
 
     def add(self, line: int, game: LoggedGame) -> None:

@@ -39,7 +39,10 @@ class _Format(msgspec.Struct):
 
 
 def read_folder(folder: Path) -> tuple[Leaderboard, Plan]:
-    """Return a round's standings and plan, once they agree and are within a tournament's limits."""
+    """Return a round's standings, and its plan: the format, bots, variants and settings.
+
+    Raise `Mismatch` if the two disagree, or exceed the limits of a tournament file.
+    """
     board = read_json(folder / LEADERBOARD_FILE, Leaderboard)
     plan_file = read_json(folder / PLAN_FILE, PlanFile)
     plan = plan_file.plan
@@ -99,7 +102,8 @@ def in_game(line: int, game: LoggedGame, error: Mismatch) -> Mismatch:
 
 
 def _size_of(path: Path) -> int:
-    # A pipe or a device may never end, and nor may the kernel's files, whose size is 0.
+    # Reading a pipe or a device may never end. The same goes for the kernel's files, such as those
+    # in /proc, whose size is 0.
     status = path.stat()
     if not stat.S_ISREG(status.st_mode) or not status.st_size:
         raise Mismatch(f"{path.name} is empty, or is no ordinary file")

@@ -44,12 +44,13 @@ class Findings:
     redealt: int = 0  # games that were dealt again more often than they were voided
     by_seed: Counter[str] = field(default_factory=Counter)  # games, by their seed's hash
     by_limits: Counter[GameLimits | None] = field(default_factory=Counter)
-    # Forfeits in games with no limits on record, by the faults that led to them.
+    # Forfeits in games whose limit on faults is not on record, by the number of faults that led to
+    # each forfeit.
     unproven_forfeits: Counter[int] = field(default_factory=Counter)
     by_bot: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unchecked: list[str] = field(default_factory=list)  # names of files that could not be checked
-    luck: str = ""  # a sentence on how much luck was recomputed
-    state: RoundState | None = None  # what its events give, if it has any
+    luck: str = ""  # a sentence on how many games had the luck of their cards recomputed
+    state: RoundState | None = None  # the state that the round's events give, if it has any
 
     def __post_init__(self) -> None:
         for void in self.board.voids:
