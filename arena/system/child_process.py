@@ -63,7 +63,10 @@ async def end(process: trio.Process, wait_s: float = _END_S) -> None:
 
 
 class Child(Generic[_Message]):
-    """The parent's end of the pipes to a child. If it is gone, they raise `EOFError`."""
+    """The parent's end of the pipes to a child.
+
+    `send` and `receive` raise `EOFError` if the child is gone.
+    """
 
     def __init__(self, process: trio.Process, kind: Any) -> None:
         assert process.stdin is not None and process.stdout is not None
@@ -104,12 +107,18 @@ class Child(Generic[_Message]):
         return self._process.returncode is not None
 
     async def exit_code(self) -> int | None:
-        """Return the exit code of a child whose output has closed. It is negative for a signal."""
+        """Return the exit code of a child whose output has closed.
+
+        The code is negative if a signal ended the child.
+        """
         await end(self._process, _ABANDON_S)
         return self._process.returncode
 
     async def abandon(self) -> None:
-        """Kill the child and wait only briefly, as at the lowest priority even dying is slow."""
+        """Kill the child, and wait only briefly for it to exit.
+
+        This is for a child at the lowest CPU priority, which can be slow even to die.
+        """
         self._process.kill()
         await end(self._process, _ABANDON_S)
 

@@ -20,7 +20,10 @@ class Unfinished(ArenaError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence that suggests the choice closest to `word`, or else lists the choices."""
+    """Return a sentence that suggests the choice closest to `word`, or else lists the choices.
+
+    The sentence lists them when no choice is close.
+    """
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     if close:

@@ -23,8 +23,9 @@ _THREADS_PER_HOST = 8
 def run_loop(main: Callable[[], Awaitable[_Result]]) -> _Result:
     """Run `main` as `trio.run` does, but let a stop signal cancel it cleanly.
 
-    `KeyboardInterrupt` is then raised. A single exception is unwrapped from its exception groups,
-    so that callers can catch it, and so is the first of several errors for the user.
+    After such a signal, `KeyboardInterrupt` is raised. A single exception is unwrapped from its
+    exception groups, so that callers can catch it. If there are several, and each is an
+    `ArenaError` or a `KeyboardInterrupt`, only the first is raised.
     """
     try:
         return trio.run(_until_signalled, main)
@@ -56,7 +57,7 @@ def stop_signals() -> list[signal.Signals]:
     wanted = [signal.SIGINT, signal.SIGTERM]
     if sys.platform == "win32":
         wanted.append(signal.SIGBREAK)
-    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores SIGHUP
         wanted.append(signal.SIGHUP)
     return wanted
 
@@ -85,8 +86,8 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
 class _PerHostResolver(trio.abc.HostnameResolver):
     """A DNS resolver with separate threads for each host.
 
-    trio's own lookups share one pool of threads with each other and with the store, so one host
-    whose lookups hang would stall everything.
+    trio's own lookups share one pool of threads with each other and with the work on the results
+    database, so one host whose lookups hang would stall everything.
     """
 
     def __init__(self) -> None:

@@ -39,7 +39,10 @@ class Listed(NamedTuple):
 def _entries(
     folder: Path, place: Path = Path(), leave_out: _Filter = _nothing
 ) -> Iterator[tuple[Path, os.stat_result]]:
-    """Yield each folder, file and link. Sockets and devices could lead out of a sandbox."""
+    """Yield each folder, file and link.
+
+    Sockets and devices are skipped, because they could lead out of a sandbox.
+    """
     if len(place.parts) > _MAX_DEPTH:
         raise OSError(f"its folders are over {_MAX_DEPTH} deep")
     for path in sorted((folder / place).iterdir()):
@@ -99,4 +102,5 @@ def copy_folder(source: Path, target: Path, max_bytes: int) -> None:
             shutil.copyfile(source / place, target / place, follow_symlinks=False)
         if not stat.S_ISLNK(status.st_mode):
             (target / place).chmod(0o755 if status.st_mode & stat.S_IXUSR else 0o644)
-            os.utime(target / place, ns=(status.st_atime_ns, status.st_mtime_ns))  # for make
+            # `make` compares modification times, so the copy keeps them.
+            os.utime(target / place, ns=(status.st_atime_ns, status.st_mtime_ns))

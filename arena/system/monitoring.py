@@ -1,13 +1,14 @@
-"""Provides what both kinds of monitor need: a bot's log, and a way to show that they still work.
+"""Provides what both kinds of monitor need: a bot's log, and a way to show that it still works.
 
 A monitor is the arena's process that runs a bot's command: the process monitor, or the sandbox
 monitor for a sandboxed bot. The referee must tell a bot that crashed from a monitor that failed,
 because only the first is the bot's fault.
 
-While a monitor works, it answers pings on a loopback port that its status file names. When its bot
-ends or it ends its bot, it creates a marker file beside the status file. So a monitor that gives
-neither an answer nor a marker has failed. Checking its process would not do, because a killed
-monitor can still be listed as running after its bot has died with it.
+Each monitor writes a status file, which holds a loopback port and its bot's process group. While
+the monitor works, it answers pings on that port. When the bot ends by itself, or the monitor ends
+the bot on purpose, the monitor creates a marker file beside the status file. So a monitor that
+gives neither an answer nor a marker has failed. Checking the monitor's process would not do,
+because a killed monitor can still be listed as running after its bot has died with it.
 """
 
 import json
@@ -40,7 +41,7 @@ class Log:
             file.write(data)
 
     def say(self, line: str) -> None:
-        """Add one line of the monitor's own."""
+        """Add a line that comes from the monitor, and not from the bot."""
         self.write(f"{line}\n".encode(errors="replace"))
 
     def drain(self, output: IO[bytes]) -> None:
@@ -88,7 +89,7 @@ def has_concluded(status_file: Path) -> bool:
 
 
 def process_group_of(status_file: Path) -> int | None:
-    """Return the process group of the monitor's bot, if that was started."""
+    """Return the process group of the monitor's bot, or None if no bot was started."""
     with suppress(OSError, ValueError):
         return int(json.loads(status_file.read_bytes())[1])
     return None

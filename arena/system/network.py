@@ -19,7 +19,7 @@ from arena.system.text import printable
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
-# Older versions of Python call parts of these global.
+# These networks are not public, but older versions of Python say that parts of them are global.
 _SPECIAL = [ip_network(each) for each in ("192.0.0.0/24", "192.88.99.0/24", "2001::/23")]
 _ENOUGH_FILES = 10_000
 _MOST_CONNECTIONS = 500 if sys.platform == "win32" else 2000  # Windows can watch only 512
@@ -82,7 +82,8 @@ def most_open_files() -> int:
 def wsgi_server(app: WSGIApplication, listener: socket.socket, **options: Any) -> Any:
     """Return a waitress server for `app`, which starts with `run()`. `options` are waitress's.
 
-    Connections get at most half of the open files, so that a request can still open a store.
+    Connections get at most half of the limit on open files, so that a request can still open a
+    results database.
     """
     from waitress.server import create_server  # slow to import, and the referee serves nothing
 

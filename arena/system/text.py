@@ -12,7 +12,8 @@ import msgspec
 _CONTROL_CHARACTERS = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-# Besides Markdown's own marks: GitHub's maths, emoji and bare links, and Jekyll's braces.
+# The characters to escape: Markdown's own marks, those that GitHub reads as maths, emoji or a bare
+# link, and Jekyll's braces.
 _MARKDOWN_MARKS = re.compile(r"[\\`*_{}\[\]()#!|~$:@]|(?<=www)\.", re.IGNORECASE)
 
 

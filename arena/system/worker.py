@@ -51,7 +51,7 @@ class _Outcome(Struct):
 
 
 class Worker:
-    """A child process that runs one call at a time. It starts with the first call.
+    """A child process that runs one call at a time. The first call starts the process.
 
     A function must be defined at the top level of its module, and be fully annotated. The parent
     imports that module too, so the function should do any slow imports itself.
@@ -167,5 +167,6 @@ def _serve(parent: Parent[_Call]) -> NoReturn:
 
 if __name__ == "__main__":
     _set_priority(sys.argv[2])
-    gc.set_threshold(20_000)  # or collecting during imports takes a twentieth of a short job
+    # Otherwise garbage collection during imports takes a twentieth of a short job.
+    gc.set_threshold(20_000)
     _serve(Parent(_Call))
