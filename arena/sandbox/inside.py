@@ -53,11 +53,12 @@ def _drop_privileges(processes: int) -> None:
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)
-    # In a user namespace of its own, only the bot's processes count. As no user is mapped into
-    # it, the bot has no rights there, and can make no further one.
+    # In a user namespace of its own, only the bot's processes count. As no user is mapped into that
+    # namespace, the bot has no rights in it, and cannot create another user namespace.
     call_libc("unshare", CLONE_NEWUSER)
     for limit, most in (
-        (resource.RLIMIT_NPROC, processes + 1),  # one extra, so that the monitor sees the breach
+        # One extra process is allowed, so that the monitor can see the bot exceed its limit.
+        (resource.RLIMIT_NPROC, processes + 1),
         (resource.RLIMIT_NOFILE, _MOST_OPEN_FILES),
         (resource.RLIMIT_CORE, 0),
         (resource.RLIMIT_MSGQUEUE, 0),

@@ -1,9 +1,12 @@
 """The sandbox monitor: a process that starts bubblewrap, and enforces the limits from outside it.
 
-It reads a `SandboxSpec` from standard input. A second line there means that the bot has finished
-starting, and may from then on be paused while nobody waits for it. When that input closes it ends
-the sandbox, and if it is killed the sandbox dies too. Its optional argument is the status file of
-`system/monitoring.py`.
+It reads a `SandboxSpec` from standard input. A second line of input means that the bot has finished
+starting. From then on, the bot may be paused while nobody waits for a reply from it. When the input
+closes, the monitor ends the sandbox. If the monitor is killed, the sandbox dies too.
+
+The optional argument is the path of a status file, in which the monitor writes the port where it
+answers pings. That lets the referee tell a failed monitor from a crashed bot, as only a crash is
+the bot's fault. See `system/monitoring.py`.
 """
 
 import fcntl
@@ -46,9 +49,12 @@ _NS_GET_USERNS = 0xB701
 
 
 def _bubblewrap(spec: SandboxSpec, channel: int) -> list[str]:
-    """Return the command that runs `inside.py` in a sandbox. `channel` is its socket to us."""
+    """Return the command that runs `inside.py` in a sandbox.
+
+    `channel` is the descriptor of the socket over which `inside.py` talks to this monitor.
+    """
     builds, limits = spec.result is not None, spec.limits
-    # A little over the limit, so that a breach shows.
+    # Each disk is a little larger than the limit, so that a bot can be seen to exceed the limit.
     disk = ["--perms", "1777", "--size", str((limits.disk_mb + 1) * MB), "--tmpfs"]
     words = [spec.bubblewrap, "--die-with-parent", "--hostname", "sandbox", "--cap-drop", "ALL"]
     # The bot's processes are then one group to pause, and can send bubblewrap itself no signal.
@@ -68,9 +74,11 @@ def _bubblewrap(spec: SandboxSpec, channel: int) -> list[str]:
         file.chmod(0o644)
         shown[f"/etc/{name}"] = str(file)
     for place, real in shown.items():
-        # Left to itself, bubblewrap would make the folders above it for their owner alone.
+        # Left to itself, bubblewrap would create the mount's parent folders so that only their
+        # owner could enter them.
         words += ["--perms", "0755", "--dir", str(Path(place).parent), "--ro-bind", real, place]
-    # This holds a copy of the folder, which may take disk_mb too, and what is written there.
+    # /bot gets twice disk_mb: once for the copy of the bot's folder, and once for what the bot
+    # writes.
     words += ["--perms", "1777", "--size", str((2 * limits.disk_mb + 1) * MB), "--tmpfs", "/bot"]
     words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/bot"]
     script = Path(inside.__file__).relative_to(Path(__file__).parents[2])
@@ -132,9 +140,11 @@ class Meter:
             with suppress(FileNotFoundError, ProcessLookupError, IndexError):  # it has just ended
                 fields = self._stat(pid)
                 ticks += sum(map(int, fields[11:15]))
-                if pid != "1":  # bubblewrap's own
+                if pid != "1":  # process 1 is bubblewrap's, and not the bot's
                     threads += int(fields[17])
-                    if fields[0] == b"Z":  # its other threads may live on, with all its memory
+                    # The main thread has ended, but other threads may live on with all the
+                    # process's memory.
+                    if fields[0] == b"Z":
                         pid = f"{pid}/task/{self._last_thread(pid)}"
                         fields = self._stat(pid)
                     resident[pid] = int(fields[21]) * self._page_bytes
@@ -144,7 +154,8 @@ class Meter:
         limits, most = self._limits, self._limits.memory_mb * MB
         if threads > limits.processes:
             return over(limits, "processes")
-        # The settings sum is cheap, but counts a page for each process that shares it.
+        # The sum of resident sizes is cheap, but counts a shared page once for each process that
+        # shares it. So it only decides whether the exact sum is worth computing.
         if (
             sum(resident.values()) > most
             and sum(map(self._proportional_size, resident.items())) > most
@@ -186,7 +197,7 @@ class Meter:
 
 
 class _CoreLimiter:
-    """Confines a sandbox that uses over half of the cores to one half, for a while."""
+    """Confines a sandbox that uses over half of the cores to one half of them, for a while."""
 
     def __init__(self, pid: int) -> None:
         self._pid, self._all = pid, sorted(os.sched_getaffinity(0))
@@ -278,7 +289,7 @@ def _run(
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=[theirs.fileno()],
-            start_new_session=True,  # it has no terminal
+            start_new_session=True,  # so that the sandbox has no terminal
             umask=0o022,
         )
     assert sandbox.stdout is not None
@@ -303,7 +314,7 @@ def _run(
     code = sandbox.returncode
     with suppress(ProcessLookupError):
         signal.pidfd_send_signal(init, signal.SIGKILL)
-    select.select([init], [], [])  # it is the last of the sandbox's processes to end
+    select.select([init], [], [])  # init is the last of the sandbox's processes to end
     sandbox.kill()
     sandbox.wait()
     draining.join(timeout=1)
@@ -321,7 +332,10 @@ def _run(
 
 
 def _copy_build_out(folder: int, result: Path, spec: SandboxSpec) -> tuple[int, str | None]:
-    """Copy a finished build's folder out. No process is left that could change it."""
+    """Copy a finished build's folder out of the sandbox, and return what `_run` returns.
+
+    No process is left that could change the folder during the copy.
+    """
     try:
         copy_folder(Path(f"/proc/self/fd/{folder}"), result, spec.limits.disk_mb * MB)
     except TooLarge:

@@ -23,7 +23,7 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 # Only these parts of a Python installation are mounted, because `python -m venv .` turns the
 # organiser's whole folder into an installation.
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
-# The parts of each program's installation to mount. If the first is missing, the folder is no
+# The parts of each program's installation to mount. If the first part is missing, the folder is no
 # installation (it may be a home folder), and only the program is mounted.
 _PARTS = {
     "node": ("include/node", "bin", "lib"),
@@ -72,7 +72,7 @@ def runtimes() -> Runtimes:
             shown[str(path)] = os.path.realpath(path)
     for package in ("arena", "sample_bots"):
         shown[f"{ARENA_INSIDE}/{package}"] = os.path.realpath(Path(__file__).parents[2] / package)
-    # A runtime that was chosen over the system's must come before it.
+    # A runtime that was chosen over the system's must come first on the PATH.
     own = [str(each) for each in programs if str(each) not in _SYSTEM_PATH]
     return Runtimes(shown, os.pathsep.join(dict.fromkeys([*own, *_SYSTEM_PATH])))
 
@@ -84,7 +84,7 @@ def runtime_holding(path: Path) -> str | None:
 
 
 def _python_prefixes() -> list[Path]:
-    """Return Python's installations, with each that a virtual environment links through."""
+    """Return Python's installations, including any that a virtual environment's symlinks cross."""
     prefixes, program = [Path(sys.prefix), Path(sys.base_prefix)], Path(sys.executable)
     while program.is_symlink():
         program = Path(os.path.normpath(program.parent / program.readlink()))
@@ -129,7 +129,10 @@ def _version(program: str, argument: str) -> str | None:
 
 @cache
 def _ask_version(path: str, argument: str, _changed_ns: int) -> str | None:
-    """Run the program to learn its version. The last argument makes an upgrade ask again."""
+    """Run the program to learn its version.
+
+    `_changed_ns` is only part of the cache's key, so that an upgraded program is run again.
+    """
     run = subprocess.run(
         [path, argument],
         cwd="/",

@@ -1,8 +1,10 @@
 """Lets the referee connect directly to a bot that runs in a network namespace of its own.
 
-A private folder holds two things. The socket broker is a Unix socket, through which the sandbox
-monitor hands each caller a new TCP socket that belongs to the bot's network. The activity signal is
-a named pipe, which tells the monitor when the bot is being waited for and so must not be paused.
+The sandbox monitor is the process that starts the sandbox, and may pause the bot while nobody waits
+for a reply. It shares with the referee a private folder that holds two things. The socket broker is
+a Unix socket, through which the sandbox monitor hands each caller a new TCP socket that belongs to
+the bot's network. The activity signal is a named pipe, which tells the monitor when the bot is
+being waited for and so must not be paused.
 """
 
 import errno

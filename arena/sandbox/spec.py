@@ -18,9 +18,9 @@ from arena.system.errors import ArenaError
 from arena.system.text import log_lines
 
 SANDBOX_MONITOR = "arena.sandbox.monitor"
-BREACH_FILE = "breach"  # in the work folder, it says which limit was exceeded
+BREACH_FILE = "breach"  # a file in `SandboxSpec.work` that names the exceeded limit
 MB = 1 << 20
-PACKAGES = ".packages"  # in a bot's folder, the Python packages that it needs
+PACKAGES = ".packages"  # the subfolder of a bot's folder that holds its Python packages
 # The sandbox monitor's exit codes, besides 0 and `monitoring.CANNOT_START`. BREACHED means that the
 # command exceeded a limit.
 FAILED, BREACHED, NO_SANDBOX = 1, 125, 126
@@ -49,7 +49,7 @@ class SandboxSpec(Struct, frozen=True, kw_only=True):
     limits: Sandbox
     commands: list[list[str]]  # run in order, until one fails
     folder: str  # a copy of the bot's folder
-    work: str  # a private folder, for the socket broker and the breach file
+    work: str  # a private folder, for `BREACH_FILE` and the files of `socket_broker.py`
     log: str
     bubblewrap: str  # the program's path
     shown: dict[str, str]  # read-only mounts: each path in the sandbox, with its real path
@@ -75,7 +75,8 @@ def spec_for(
 
     Raise `ArenaError` if this machine lacks what the sandbox needs.
     """
-    from arena.sandbox.runtimes import ARENA_INSIDE, runtimes  # the monitor does not need these
+    # Imported late, as the sandbox monitor does not need these.
+    from arena.sandbox.runtimes import ARENA_INSIDE, runtimes
     from arena.sandbox.system_calls import compiled_filters
 
     if sys.platform != "linux":
@@ -86,8 +87,8 @@ def spec_for(
         filters = compiled_filters()
     except OSError as error:
         raise no_sandbox(str(error)) from None
-    # On its author's machine, a project with this file is installed in editable mode, which puts
-    # its src folder on the import path. Do the same here.
+    # On its author's machine, a project with a pyproject.toml is installed in editable mode, which
+    # puts its src folder on the import path. Do the same here.
     own_code = ["/bot/src"] if os.path.lexists(folder / "pyproject.toml") else []
     environment = {
         "PATH": f"{runtimes().search_path}:/bot/{PACKAGES}/bin:/bot/node_modules/.bin",
@@ -152,7 +153,8 @@ def no_sandbox(why: str) -> ArenaError:
 @cache
 def require_sandbox() -> None:
     """Run a trivial command in the sandbox, and raise `ArenaError` if that fails."""
-    from arena.system.child_process import BlockingChild  # the sandbox monitor does without trio
+    # Imported late, as it loads trio, which the sandbox monitor does not need.
+    from arena.system.child_process import BlockingChild
 
     with tempfile.TemporaryDirectory(prefix="arena-") as name:
         folder, log = Path(name, "bot"), Path(name, "log")

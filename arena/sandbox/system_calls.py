@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-# Every other call fails with ENOSYS, as on a kernel that lacks it, so libraries use their
-# fallbacks. That keeps out the kernel's rarely used parts, whatever it gains later, and also:
+# A call that this module does not list fails with ENOSYS, as on a kernel that lacks it, so
+# libraries use their fallbacks. That keeps out the kernel's rarely used parts, any calls that the
+# kernel gains later, and also:
 # - memory that belongs to no process, and so would not be counted (memfd_create, System V IPC)
 # - the organiser's keys in the kernel (keyctl)
 # - ways to go on working while paused (timer_create, io_uring)
@@ -56,15 +57,16 @@ _ALLOWED = {
         recvmsg sendmmsg sendmsg sendto setsockopt shutdown""",
     "the machine": "getrandom riscv_flush_icache sysinfo uname",
 }
-# These seem to succeed, and do nothing.
+# These calls report success to the program, but do nothing.
 _IGNORED = {
-    # All processes stay in the one group that the monitor pauses, and on the cores it allows.
+    # All processes stay in the one process group that the sandbox monitor pauses, and on the cores
+    # that the monitor allows.
     "groups and cores": "sched_setaffinity setpgid setsid",
     # make resets its user before each command, which the kernel refuses to an unmapped user.
     "users": "setgid setregid setresgid setresuid setreuid setuid",
 }
 
-_ALLOW, _FAIL_WITH = 0x7FFF_0000, 0x0005_0000  # the second takes an errno in its low bits
+_ALLOW, _FAIL_WITH = 0x7FFF_0000, 0x0005_0000  # `_FAIL_WITH` takes an errno in its low bits
 _ON_OTHER_ARCHITECTURES, _MASKED_EQUAL, _UNKNOWN_CALL = 2, 7, -1  # from seccomp.h
 _INT, _SOCKET_TYPE = 0xFFFF_FFFF, 0xF
 _AF_NETLINK, _NETLINK_ROUTE = 16, 0
@@ -92,17 +94,18 @@ class _Rule(NamedTuple):
 
 
 def _argument_is(argument: int, value: int, mask: int = _INT) -> _Comparison:
-    """Compare only the bits that the kernel reads, so that setting others evades no rule."""
+    """Compare only the bits that the kernel reads, so that setting other bits evades no rule."""
     return _Comparison(argument, _MASKED_EQUAL, mask, value)
 
 
 @cache
 def compiled_filters() -> tuple[bytes, ...]:
-    """Return the filters as BPF programs. A call goes through only if each of them allows it.
+    """Return the filters as BPF programs. A call goes through only if every filter allows it.
 
     Raises `OSError` if libseccomp is missing.
     """
-    # One libseccomp filter cannot allow a call for all but a few arguments, so there are two.
+    # One libseccomp filter cannot allow a call for all but a few arguments, so there are two
+    # filters.
     return _compile(_ALLOW, _refused_uses()), _compile(_FAIL_WITH | errno.ENOSYS, _allowed_calls())
 
 
@@ -111,7 +114,7 @@ def _allowed_calls() -> Iterator[_Rule]:
         yield from (_Rule(action, call) for calls in groups.values() for call in calls.split())
     for call in ("socket", "socketpair"):
         yield _Rule(_ALLOW, call, (_argument_is(0, socket.AF_UNIX),))
-    # Programs list the network's interfaces with this one.
+    # Programs list the network's interfaces with a netlink socket.
     yield _Rule(_ALLOW, "socket", (_argument_is(0, _AF_NETLINK), _argument_is(2, _NETLINK_ROUTE)))
     for family in (socket.AF_INET, socket.AF_INET6):
         for kind, protocol in (
