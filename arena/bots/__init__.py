@@ -1,1 +1,1 @@
-"""Reaches, builds, starts and wakes the contestants' bots."""
+"""Builds, starts and reaches the contestants' bots, and waits until they answer."""

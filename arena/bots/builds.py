@@ -1,7 +1,10 @@
 """Builds a launched bot's folder and installs its packages, caching the result by content.
 
-A sandboxed bot is built on a copy of its folder, and the result is stored in the cache. Any other
-bot is built in its own folder.
+A launched bot is one that the arena starts on its own machine. A sandboxed bot is built on a copy
+of its folder, and the result is stored in the cache. Any other bot is built in its own folder.
+
+Each build runs under a monitor, which is a child process that logs the build and ends it. A build
+that fails raises `Absent`, the error for a bot that cannot be made ready to play.
 """
 
 import hashlib
@@ -90,17 +93,17 @@ def cache_folder() -> Path:
 
 
 class Builds:
-    """Runs the builds of one command, a few at a time, and remembers those that failed."""
+    """Runs the builds of one `arena` command, a few at a time, and remembers those that failed."""
 
     def __init__(self, secrets: Collection[str] = (), allow_networks: Sequence[str] = ()) -> None:
-        """Hide `secrets` from builds, and let those with a network reach `allow_networks`."""
+        """Hide `secrets` from builds, and let builds that have a network reach `allow_networks`."""
         self._secrets, self._allow_networks = secrets, tuple(allow_networks)
-        # This is entered around each build. A runner sets it to pause the games of launched bots,
-        # which a build would slow down.
+        # This is entered around each build. The code that plays a round sets it to pause the games
+        # of launched bots, which a build would slow down.
         self.taking_cores: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._build_slots = trio.Semaphore(max(1, usable_cores() // 2))
         # Failures are kept only in memory, as a missing compiler may be installed before the next
-        # command.
+        # `arena` command.
         self._failures: dict[str, Absent] = {}
 
     async def prepare(self, bot: Launched, work: Path) -> Built:
@@ -136,7 +139,8 @@ class Builds:
             return Built(source, None)
         commands = [filled_in(step, bot, 0) for step in steps]
         key = _key(content, commands, limits.build_network, limits.disk_mb, runtimes(), sys.version)
-        # An upload's build lies beside it, and is deleted with it.
+        # The builds of a team's upload are kept beside the upload's folder, and are deleted with
+        # it.
         cache = Path(f"{bot.cwd}.builds") if bot.of_team else cache_folder()
         async with self._cache_entry(key, cache) as (entry, draft):
             if draft is not None:
@@ -162,7 +166,7 @@ class Builds:
             except OSError as error:
                 raise _unreadable(error) from None
 
-        # Two bots may share the folder, and its content changes while one of them builds.
+        # Two bots may share the folder, and the folder's content changes while either bot is built.
         async with _locked(_key(folder)), self._build_slots:
             if not await trio.Path(entry := cache_folder() / (key := await key_now())).is_dir():
                 if key in self._failures:
@@ -188,9 +192,10 @@ class Builds:
 
     @asynccontextmanager
     async def _cache_entry(self, key: str, cache: Path) -> AsyncIterator[tuple[Path, Path | None]]:
-        """Lock a cache entry, and yield its path with None if it exists, or else with a draft.
+        """Lock a cache entry, and yield its path and a draft, or None in place of the draft.
 
-        The draft is a folder to build in. It is renamed to the entry if the build succeeds.
+        There is a draft only if the entry does not exist yet. The draft is a folder to build in. It
+        is renamed to the entry if the build succeeds.
         """
         entry = cache / key
         async with _locked(key):
@@ -231,7 +236,7 @@ def _snapshot(folder: Path, copy: Path, limits: Sandbox) -> str:
 
 
 def _failure(bot: Launched, folder: Path, log_folder: Path, code: int) -> Absent:
-    """Return the absence for a build that failed, with the cause if its log or files show one."""
+    """Return the `Absent` for a failed build, with the cause if the log or the files show one."""
     log = _log_in(log_folder)
     if code == CANNOT_START and bot.build:
         cause = why_not_starting(replace(bot, command=bot.build), 0, folder, log_folder / "log")
@@ -304,7 +309,10 @@ def _drop_unused() -> None:
 
 
 def package_steps(bot: Launched, folder: Path, has_network: bool) -> list[Step]:
-    """Return the commands to run in the sandbox first. `folder` has the bot's files."""
+    """Return the commands that install a sandboxed bot's packages, which run before its build.
+
+    `folder` has the bot's files.
+    """
     return [*(_pip(folder) if has_network else ()), *_npm(bot, folder, has_network)]
 
 
@@ -319,7 +327,8 @@ def _declared_dependencies(file: Path, *, can_build: bool) -> list[str]:
     """Return pip's arguments for what a pyproject.toml depends on."""
     if not _is_plain_file(file):
         return []
-    # Where the list cannot be read here, pip installs the project itself, and says what is wrong.
+    # If the list of dependencies cannot be read here, pip installs the project itself, and says
+    # what is wrong.
     whole_project = ["."] if can_build else []
     with suppress(ValueError, TypeError, AttributeError, RecursionError):
         if file.stat().st_size <= _MOST_MANIFEST_BYTES:
@@ -345,5 +354,5 @@ def _npm(bot: Launched, folder: Path, has_network: bool) -> list[Step]:
 
 
 def _is_plain_file(path: Path) -> bool:
-    """Return whether `path` is a file and no link, which could lead to a private file."""
+    """Return whether `path` is a regular file. A symbolic link could lead to a private file."""
     return not path.is_symlink() and path.is_file()

@@ -219,10 +219,14 @@ def _first_line(file: Path) -> bytes:
 
 
 def listens_elsewhere(pid: int, port: int) -> list[str]:
-    """Return where a process's descendants listen, or nothing if one listens on `port`."""
-    import psutil  # slow to import, and most bots are up before this is asked
+    """Return the addresses on which the descendants of the process `pid` listen.
 
-    # Where the system refuses to tell, psutil may raise any of these. This is only a hint.
+    Return an empty list if one of them can be reached at 127.0.0.1 on `port`.
+    """
+    import psutil  # slow to import, and most bots are up before this function is called
+
+    # Where the system refuses to tell, psutil may raise any of these errors. They are ignored, as
+    # the result is only a hint.
     found, unknown = set(), (psutil.Error, OSError, RuntimeError)
     with suppress(*unknown):
         for process in psutil.Process(pid).children(recursive=True):

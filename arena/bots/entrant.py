@@ -1,4 +1,8 @@
-"""Describes each kind of bot that can be entered in a tournament, and the limits on its play."""
+"""Describes each kind of bot that can be entered in a tournament, and the limits on its play.
+
+A bot's hello is its optional reply to a GET, which gives its version and its concurrency. The relay
+is the process of `arena serve` that carries requests to bots behind `arena connect`.
+"""
 
 from typing import TypeAlias
 
@@ -13,8 +17,9 @@ SAMPLE_BOTS = ("random", "greedy", "planner", "champion", "master")
 class Limits(Struct, frozen=True):
     """The time that a bot gets, and the number of faults at which it forfeits a game.
 
-    Each request gets `move_ms`, and any time beyond that comes out of the game's `bank_ms`. A bot
-    has `startup_s` to become ready before play.
+    Each request gets `move_ms`, and any time beyond that comes out of `bank_ms`, the bot's reserve
+    for one game. A bot forfeits a game at its fault number `strikes`, where a fault is a reply that
+    is late, missing, malformed or illegal. A bot has `startup_s` to become ready before play.
     """
 
     move_ms: int = 1000
@@ -37,7 +42,7 @@ class Limits(Struct, frozen=True):
         return self if seconds is None else replace(self, startup_s=seconds, hosted_startup_s=None)
 
 
-# Free hosts take about a minute to wake, and often a little more.
+# Free hosting services take about a minute to start a sleeping bot, and often a little more.
 DEFAULT_LIMITS = Limits(hosted_startup_s=120)
 
 
@@ -67,7 +72,7 @@ class Hosted(_Entry, frozen=True, kw_only=True):
     # A URL that came from the web may reach only public addresses and `allow_networks`.
     trusted: bool = True
     allow_networks: tuple[str, ...] = ()
-    relayed: Relayed | None = None  # for a connected bot, whose `url` is empty
+    relayed: Relayed | None = None  # set for a bot behind `arena connect`, whose `url` is empty
 
 
 class Launched(_Entry, frozen=True, kw_only=True):
@@ -78,7 +83,8 @@ class Launched(_Entry, frozen=True, kw_only=True):
     build: tuple[str, ...] | None = None  # runs again only when the content of `cwd` changes
     sandbox: Sandbox | None = None
     version_is_content: bool = False  # its version is a hash of its files, whatever its hello says
-    has_own_folder: bool = True  # if not, its files are only the code that `command` names
+    # If False, the bot's files are not all of `cwd`, but only the code that `command` names.
+    has_own_folder: bool = True
 
 
 class Sample(_Entry, frozen=True, kw_only=True):

@@ -31,7 +31,7 @@ from arena.sdk.server import import_file, version_of
 from arena.system.errors import ArenaError, did_you_mean
 from arena.system.text import printable, shorten
 
-# Files in these folders belong to no bot, even if such a folder lies inside a bot's.
+# Files in these folders belong to no bot, even if such a folder lies inside a bot's folder.
 _LIBRARIES = tuple(
     folder + os.sep
     for folder in (
@@ -93,7 +93,10 @@ def _belongs_to_a_bot(module: object) -> bool:
 
 
 def watch_reading(files: set[str]) -> None:
-    """From now on, add to `files` each module that a bot imports or file it reads in its folder."""
+    """From now on, add to `files` the path of each file that a bot uses.
+
+    Those are the modules that the bot imports, and the files that it reads in its own folder.
+    """
 
     def on_audit_event(event: str, details: tuple[Any, ...]) -> None:
         if event != "open" or not _ImportContext.entered or isinstance(details[0], int):

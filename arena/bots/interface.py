@@ -1,4 +1,10 @@
-"""Defines what a bot is to the referee: a request goes in, and a reply or a fault comes out."""
+"""Defines what a bot is to the referee: a request goes in, and a reply or a fault comes out.
+
+A fault is a reply that is late, missing, malformed or illegal. One of the arena's own processes may
+stand between the referee and a bot. A monitor runs the command of a bot that the arena starts. The
+relay carries requests to a bot behind `arena connect`, over a WebSocket that is called the bot's
+link.
+"""
 
 import math
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -81,9 +87,10 @@ class Bot(Protocol):
     name: str
     hello: Hello
     concurrency: int
-    requests_per_minute: float  # infinite if it has no limit
+    requests_per_minute: float  # infinite if the bot has no limit
     shares_cores: bool  # whether it runs on the referee's machine
-    not_before: float  # on trio's clock: the next request waits until then, off the bot's clock
+    # The next request waits until this time on trio's clock. The wait is not charged to the bot.
+    not_before: float
 
     async def ask(self, request: bytes) -> Reply:
         """Answer a JSON message of the protocol, or raise `BotFault`."""

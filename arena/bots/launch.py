@@ -1,7 +1,9 @@
 """Starts a bot's command under a monitor, and explains why a command did not start.
 
-A monitor is a child process that logs the command and ends it. It is the process monitor
-(`process_monitor.py`), or for a sandboxed bot the sandbox monitor (`sandbox/monitor.py`).
+A monitor is a child process that runs the command, logs its output and ends it. It is the process
+monitor (`process_monitor.py`), or for a sandboxed bot the sandbox monitor (`sandbox/monitor.py`).
+Each monitor has a status file, through which the arena can tell a failure of the monitor from the
+end of its command, and can end a bot whose monitor has died (see `system/monitoring.py`).
 """
 
 import json
@@ -96,14 +98,16 @@ def environment_for(entrant: Entrant, port: int, secrets: Collection[str]) -> di
         if name != "BOT_TOKEN"
         and (name == entrant.token_env or not _holds_a_secret(value, secrets))
     }
-    # With the arena's own environment last, `python` and `arena` are found even if not activated.
+    # The folder of the arena's own Python goes last on the PATH, so that `python` and `arena` are
+    # found even if their virtual environment is not activated.
     path = [environment.get("PATH", os.defpath), str(Path(sys.executable).parent)]
     environment |= {"PORT": str(port), "PYTHONUNBUFFERED": "1", "PATH": os.pathsep.join(path)}
     return environment | ({"BOT_TOKEN": entrant.token} if entrant.token else {})
 
 
 def _holds_a_secret(value: str, secrets: Collection[str]) -> bool:
-    # A short secret may be part of anything, such as PATH, by chance.
+    # A short secret must match the whole value, as it may be part of anything, such as PATH, by
+    # chance.
     return any(each == value.strip() or (len(each) >= 12 and each in value) for each in secrets)
 
 
@@ -118,7 +122,10 @@ async def launch(
 async def launch_sandboxed(
     entrant: Launched, folder: Path, work: Path, port: int, log: Path
 ) -> Monitor:
-    """Start a bot in the sandbox. It runs in `folder`, and is reached through `work`."""
+    """Start a bot in the sandbox.
+
+    It runs in a copy of `folder`, and is reached through a socket in the private folder `work`.
+    """
     assert entrant.sandbox is not None
     variables = {"PORT": str(port)} | ({"BOT_TOKEN": entrant.token} if entrant.token else {})
     command = filled_in(entrant.command, entrant, port)
@@ -162,7 +169,7 @@ def _command(entrant: Launched | Sample, port: int) -> tuple[list[str], Path]:
 
 def filled_in(words: Sequence[str], entrant: Launched, port: int) -> list[str]:
     """Return a command with $PORT and $PYTHON replaced, and paths as a sandbox would see them."""
-    if entrant.sandbox is not None:  # where its folder is /bot
+    if entrant.sandbox is not None:  # in the sandbox, the bot's folder is /bot
         own = re.compile(rf"^{re.escape(os.path.realpath(entrant.cwd))}(?=/|$)")
         words = [own.sub("/bot", word) for word in words]
     values = {"PORT": str(port), "PYTHON": sys.executable}
@@ -174,7 +181,7 @@ def why_not_starting(
 ) -> str | None:
     """Return why a bot's command ended or could not run, if its log or its files show that.
 
-    `folder` is where it was built.
+    `folder` is where the bot was built.
     """
     mistakes, output = _mistakes_in_command(entrant, port, folder), log_tail(log, _DIAGNOSED_LINES)
     if isinstance(entrant, Sample) or folder is None:

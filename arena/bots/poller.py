@@ -27,7 +27,10 @@ class NotSent(Exception):
 
 
 class Departure(Struct):
-    """The time on trio's clock at which one iteration's held requests were sent, or 0 before."""
+    """The time on trio's clock at which one iteration's held requests were sent.
+
+    It is 0 until they have been sent.
+    """
 
     at: float = 0.0
 
@@ -35,8 +38,8 @@ class Departure(Struct):
 class Poller(trio.abc.Instrument):
     """The epoll of one event loop, which trio calls just before and after it waits for I/O.
 
-    It is an instrument, because as a task it would leave each reply on the bot's clock for one more
-    iteration.
+    It is a trio instrument, because a task would read each reply one iteration later, and the bot
+    would be charged for that time.
     """
 
     __slots__ = ("_departure", "_epoll", "_held", "_holder", "_waiting", "_watched")

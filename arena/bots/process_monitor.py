@@ -1,8 +1,12 @@
 """The process monitor: it runs one unsandboxed bot's command, logs it, and ends its process tree.
 
 It reads the command as a line of JSON from standard input. It ends the bot when that input closes,
-which happens even if the referee is killed. Its argument is the status file of
-`system/monitoring.py`.
+which happens even if the referee is killed.
+
+Its argument is the path of a status file. The monitor writes in that file the port on which it
+answers pings, so that the referee can tell a failed monitor from a crashed bot: only a crash is the
+bot's fault. It also writes the bot's process group, so that the bot can be ended if the monitor
+dies. See `system/monitoring.py`.
 """
 
 import json
@@ -20,8 +24,8 @@ from typing import Any
 from arena.system.monitoring import CANNOT_START, STARTED, Liveness, Log
 from arena.system.parent_process import own_process_group, take_input
 
-# An environment variable that the bot's descendants inherit. It identifies even those that have
-# left the process tree and the process group.
+# An environment variable that the bot's descendants inherit. It identifies even the descendants
+# that have left the process tree and the process group.
 _MARK = "ARENA_LAUNCH"
 _TERMINATE_S = 2.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -96,7 +100,7 @@ def _die_with_monitor() -> None:
 
 
 def _wait_for(bot: subprocess.Popen[bytes]) -> None:
-    """Wait for the bot to end, and meanwhile reap the adopted orphans that do."""
+    """Wait for the bot to end, and meanwhile reap any adopted orphans that end."""
     if sys.platform == "linux":
         while (
             ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
@@ -108,7 +112,8 @@ def _wait_for(bot: subprocess.Popen[bytes]) -> None:
 def end_tree(mark: str, group: int | None, *, with_children: bool = False) -> None:
     """End a bot's processes: those in its process group, and those that have inherited `mark`.
 
-    `with_children` adds the caller's own descendants. Each is asked to terminate, and then killed.
+    `with_children` adds the caller's own descendants. Each process is asked to terminate, and is
+    killed if it does not.
     """
     import psutil
 

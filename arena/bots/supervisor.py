@@ -1,6 +1,11 @@
 """Makes bots ready to play, and builds, starts and restarts those that the arena launches.
 
-To wake a bot is to send it requests until it answers one. It is then "present".
+To wake a bot is to send it requests until it answers one. It is then "present", and if that fails
+it is "absent". One of those requests asks for the bot's hello, which gives its version and its
+concurrency.
+
+A launched bot runs under a monitor, which is a child process that logs the bot's output and ends
+the bot. A failure of the monitor is the arena's fault, and does not count as a crash of the bot.
 """
 
 import math
@@ -39,8 +44,8 @@ from arena.system.text import file_stem
 
 _MOST_CRASHES = 3  # in a row, without the bot ever answering
 _RESTART_PAUSE_S = 0.2
-# Bots start a few at a time, or on a busy machine none would be up within startup_s. A bot that
-# takes longer than this no longer holds up the next.
+# Bots start a few at a time, because otherwise, on a busy machine, none would be up within
+# startup_s. A bot that takes longer than this to start no longer holds up the next bot.
 _HEAD_START_S = 2.0
 _KEEPS_FAILING = (
     "its command keeps ending: look in its log for the reason. It must survive both a GET with no "
@@ -62,10 +67,11 @@ class Supervisors:
         self.patient, self.work, self.builds = patient, work, Builds(secrets)
         self.ports: set[int] = set()
         self.starting = trio.Semaphore(2 * usable_cores())
-        # This channel carries the name of each bot that ends unexpectedly. Waking it restarts it.
+        # This channel carries the name of each bot that ends unexpectedly. Waking that bot restarts
+        # it.
         self.report_crash, self.crashes = trio.open_memory_channel[str](math.inf)
         # The last sandbox limit that each bot exceeded. It is kept here, because a bot's games can
-        # be over before its monitor has said why it ended.
+        # be over before the monitor has said why the bot ended.
         self.breaches: dict[str, str] = {}
         self._by_name: dict[str, BotSupervisor] = {}
 
@@ -84,15 +90,15 @@ class BotSupervisor:
     def __init__(self, entrant: Entrant, shared: Supervisors) -> None:
         self.entrant = self.latest = entrant  # the settings in use, and those for the next wake
         self.log = shared.log_folder / f"{file_stem(entrant.name)}.log"
-        self.build_log: str | None = None  # set once its build has succeeded
-        self.breach: str | None = None  # describes the sandbox limit that last ended it
-        self.lost_its_monitor = False  # it last ended because its monitor process failed
+        self.build_log: str | None = None  # set once the bot's build has succeeded
+        self.breach: str | None = None  # describes the sandbox limit that last ended the bot
+        self.lost_its_monitor = False  # the bot last ended because its monitor failed
         self.content = ContentVersion(entrant)
-        self.declared_version: str | None = None  # in the hello of a launched bot
+        self.declared_version: str | None = None  # the version in a launched bot's hello
         self._shared = shared
-        self._version: str | None = None  # of the content that is built
+        self._version: str | None = None  # the hash of the bot's files as they were built
         self._work = shared.work / os.urandom(4).hex()
-        self._folder: Path | None = None  # where it runs, once it is built
+        self._folder: Path | None = None  # where the bot runs, once it is built
         self._monitor: Monitor | None = None
         self._port = 0
         self._waking: trio.CancelScope | None = None
@@ -109,7 +115,7 @@ class BotSupervisor:
         *,
         restart_if_edited: bool = True,
     ) -> ReadyBot:
-        """Wait until the bot is present, or raise `Absent`. A dead or hung one is restarted."""
+        """Wait until the bot is present, or raise `Absent`. A dead or hung bot is restarted."""
         if self.latest != self.entrant:
             await self.stop()
             self.entrant, self._folder, self._version = self.latest, None, None
@@ -148,7 +154,8 @@ class BotSupervisor:
             return await self._start(rules, limits, on_failure)
         except Absent as absence:
             await self.stop()
-            self._folder = None  # it may be corrected before the next try, so build it again
+            # The bot's files may be corrected before the next try, so build them again then.
+            self._folder = None
             log = log_tail(self.log)
             raise Absent(absence.cause, log, absence.request, absence.reply) from None
 
@@ -226,7 +233,7 @@ class BotSupervisor:
                 task_status.started(monitor)
                 await monitor.process.wait()
             finally:
-                content.note_busy()  # it may save its state as it ends
+                content.note_busy()  # the bot may write files as it ends
                 await monitor.end()
                 if self._is_sandboxed and monitor.process.returncode == BREACHED:
                     self.breach = self._shared.breaches[self.entrant.name] = read_breach(self._work)
@@ -259,7 +266,7 @@ class BotSupervisor:
         return monitor
 
     async def stop(self) -> None:
-        """End the bot's processes. Waking it starts it again."""
+        """End the bot's processes. Waking the bot starts it again."""
         monitor, self._monitor = self._monitor, None
         if monitor is not None:
             await monitor.end()

@@ -2,8 +2,9 @@
 
 A sandboxed bot writes only to a copy of its folder. Any other bot runs in the folder itself, and no
 portable call says who wrote a file. So a change counts as the bot's own output if it was made while
-the bot was busy, unless it is to source code. What was left out is remembered in the user's
-cache folder, so that the version stays the same from one command to the next.
+the bot was busy (being built, starting, answering or stopping), unless the changed file is source
+code. What was left out is remembered in the user's cache folder, so that the version stays the same
+from one `arena` command to the next.
 """
 
 import hashlib
@@ -52,7 +53,7 @@ class ContentVersion:
         )
         self._folder = Path(os.path.realpath(bot.cwd if bot else ""))
         self._is_tracked = bot is not None and bot.has_own_folder and bot.sandbox is None
-        # Spans in which it ran with no request to answer.
+        # The spans of time in which the bot ran with no request to answer.
         self._idle: list[tuple[float, float]] = []
         self._idle_since = math.inf
 
@@ -134,7 +135,8 @@ class ContentVersion:
             if not is_known_output and self._was_idle(changed_at):
                 is_output = False
             if place in record.counted and not record.runs:
-                is_output = False  # a killed command has left no sign of when its bot ended
+                # An `arena` command that was killed has left no record of when its bot ended.
+                is_output = False
             if content != record.seen.get(place) and not is_output:
                 counted[place] = content
             elif place in record.counted:
@@ -155,7 +157,7 @@ def _fingerprint_of_named_code(command: Sequence[str], cwd: Path) -> str:
                 continue
             if _is_source(path.name):
                 files.update(path.parent.glob(f"*{path.suffix}"))
-            elif word == command[0] or path.suffix == ".jar":  # any other may be its log
+            elif word == command[0] or path.suffix == ".jar":  # any other file may be the bot's log
                 files.add(path)
     digest = hashlib.sha256()
     for file in filter(Path.is_file, sorted(files)):
@@ -164,7 +166,7 @@ def _fingerprint_of_named_code(command: Sequence[str], cwd: Path) -> str:
 
 
 def _belongs_to_a_tool(path: Path) -> bool:
-    """Return whether this is installed packages, which can be huge, or an editor's own state."""
+    """Return whether `path` holds installed packages, which can be huge, or an editor's state."""
     return path.name in _TOOL_NAMES or any(os.path.exists(path / mark) for mark in _TOOL_MARKERS)  # noqa: PTH110 (never raises)
 
 
@@ -177,5 +179,6 @@ def _is_alive(pid: int, since: float) -> bool:
     import psutil  # slow to import
 
     with suppress(psutil.Error):
-        return psutil.Process(pid).create_time() < since + 2  # or its id has been reused
+        # A process that was created after the run began has only reused the id.
+        return psutil.Process(pid).create_time() < since + 2
     return False

@@ -1,7 +1,8 @@
 """Wakes a bot: asks for its hello and sends it a practice request, until it answers.
 
 The hello is the bot's description of itself, which it gives in answer to a GET. A bot that has
-answered a practice request with status 200 is "present".
+answered a practice request with status 200 is "present". A practice request is a request for a move
+in a game that does not count. A bot that is not present in time is "absent".
 """
 
 import math
@@ -48,7 +49,7 @@ class Absent(Exception):
     """A bot could not be woken. `cause` is what happened, then a colon and what to do about it.
 
     `log` is the end of a launched bot's output, made printable. `request` is the last practice
-    request, if it got to the bot, and `reply` the start of what came back.
+    request, if that request got to the bot, and `reply` is the start of what came back.
     """
 
     def __init__(
@@ -65,8 +66,9 @@ class _Failure(NamedTuple):
     cause: str
     request: bytes = b""
     reply: bytes = b""
-    give_up_after_s: float = math.inf  # how long it may repeat, unless the caller is `patient`
-    # A milder `cause` to report as progress, if this is normal at first.
+    # How long this failure may repeat before the attempts end, unless the caller is `patient`.
+    give_up_after_s: float = math.inf
+    # A milder `cause` to report as progress, if this failure is normal while a bot starts.
     while_waiting: str | None = None
 
 
@@ -116,7 +118,7 @@ async def wake(
 async def say_hello(bot: Hosted) -> Hello | None:
     """Ping a bot with one GET. Return its hello, or None if it seems to be down.
 
-    A bot that is up but has no hello gets the default one.
+    A bot that is up but has no hello gets the default `Hello`.
     """
     try:
         session = HttpSession(Endpoint.of(bot))
@@ -158,7 +160,8 @@ class _Waking:
             wait_s = min(timeout_s, give_up_at - trio.current_time())
             outcome = await _send(session, request, wait_s)
             if wait_s > 0 and session.status_seen == 200:
-                # What looked like no hello may have come from the host, while the bot slept.
+                # If there was no hello, ask again: the hosting service may have answered the first
+                # GET while the bot slept.
                 return hello if hello != Hello() else await _get_hello(session, move_s)
             before = failure
             if outcome is not None:
@@ -168,14 +171,15 @@ class _Waking:
                 failure = self._timeout_failure(request) if wait_s == timeout_s else failure
                 timeout_s *= 2
             on_failure(failure.while_waiting or failure.cause)
-            # The wording may change from try to try, as a login page's address does.
+            # Failures are compared by `give_up_after_s`, because their wording may change from try
+            # to try, as a login page's address does.
             if failure.give_up_after_s != before.give_up_after_s:
                 since = trio.current_time()
             if not patient and trio.current_time() - since > failure.give_up_after_s:
                 raise self._absent("every try fails alike", failure)
             await trio.sleep_until(min(give_up_at, trio.current_time() + pause))
             pause = min(pause * 2, longest_pause)
-            # Make up for time that we were suspended.
+            # Extend the deadline by any time for which this process was suspended.
             give_up_at += max(0.0, trio.current_time() - due_at)
         raise self._absent(f"it was not present within {startup_s:g} s", failure)
 
@@ -220,7 +224,7 @@ class _Waking:
         if any(address.endswith(f":{port}") for address in self._elsewhere):
             advice = 'listen on 127.0.0.1 itself, as "localhost" can mean ::1'
             return _Failure(f"{cause}: {advice}", give_up_after_s=_WRONG_S)
-        # The other port may be a debugger's, and the bot's own may yet open.
+        # The other port may be a debugger's, and the bot's own port may yet open.
         return _Failure(f"{cause}: take the port from the environment variable PORT")
 
     def _absent(self, how: str, failure: _Failure) -> Absent:
@@ -234,7 +238,10 @@ class _Waking:
 
 
 async def _get_hello(session: HttpSession, wait_s: float) -> Hello:
-    """Return the bot's hello, or the default one. Raise `Absent` for another protocol."""
+    """Return the bot's hello, or the default `Hello` if it gives none.
+
+    Raise `Absent` if the hello names a protocol that this referee does not speak.
+    """
     reply = await _send(session, None, wait_s)
     hello = (
         parse_hello(reply.body) if isinstance(reply, Response) and not reply.is_refused else Hello()

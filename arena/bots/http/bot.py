@@ -1,4 +1,10 @@
-"""Asks a bot that is an HTTP server for moves, and turns its responses into replies or faults."""
+"""Asks a bot that is an HTTP server for moves, and turns its responses into replies or faults.
+
+A bot's hello is its reply to a GET, which gives its version and its concurrency. One of the arena's
+own processes may stand between the referee and a bot: a monitor, which runs the command of a bot
+that the arena launches, or the relay, which carries requests to `arena connect`. A failure of
+either process is not the bot's fault.
+"""
 
 import math
 from pathlib import Path
@@ -31,7 +37,7 @@ _idle_in_process = 0
 
 
 class ReadyBot(Struct, frozen=True, kw_only=True):
-    """A bot whose server has answered its hello, with all that a worker needs to reach it."""
+    """A bot that is ready to play, with all that another process needs in order to reach it."""
 
     name: str
     endpoint: Endpoint
@@ -39,8 +45,9 @@ class ReadyBot(Struct, frozen=True, kw_only=True):
     concurrency: int
     launched: bool
     requests_per_minute: float = math.inf
-    # The status file of the arena's monitor process that runs the bot. It is None if there is no
-    # monitor, or if a failure of the monitor is not to excuse the bot.
+    # The path of the status file of the bot's monitor. That file says where to ping the monitor, to
+    # see whether it has failed. This is None if there is no monitor, or if the monitor has failed
+    # so often that the bot may be killing it, and is no longer excused.
     monitor: str | None = None
 
     @property
@@ -52,8 +59,8 @@ class ReadyBot(Struct, frozen=True, kw_only=True):
 class HttpBot:
     """A `Bot` that is reached over HTTP, with one connection for each concurrent request.
 
-    Connections are kept for reuse. The idle ones of all the bots in a process may take up at most a
-    quarter of its limit on open files.
+    Connections are kept for reuse. The idle connections of all the bots in a process may take up at
+    most a quarter of that process's limit on open files.
     """
 
     def __init__(self, ready: ReadyBot, make_transport: TransportFactory = best_transport) -> None:

@@ -83,7 +83,7 @@ class Connection:
         return False
 
     async def receive(self, after_sending: bytes = b"") -> bytes:
-        """Send `after_sending`, then return the next bytes, or none if the server has closed."""
+        """Send `after_sending`, then return the next bytes, or b"" if the server has closed."""
         sock = self._socket
         while after_sending:
             try:
@@ -93,7 +93,7 @@ class Connection:
             except ssl.SSLWantReadError:
                 await wait_readable(self._fd)
             except (BrokenPipeError, ConnectionResetError):
-                break  # it may have answered before it hung up
+                break  # the server may have answered before it hung up
         # One read takes a whole TLS record, so nothing is ever left waiting inside the TLS layer.
         try:
             if self._poller:
@@ -144,9 +144,10 @@ class Connection:
 
 
 class _SandboxConnection(Connection):
-    """A connection to a sandboxed bot, which signals while a response is awaited.
+    """A connection to a sandboxed bot, which signals to the sandbox monitor while it waits.
 
-    The sandbox monitor may pause a bot that uses the CPU at other times.
+    The sandbox monitor is the process that enforces the sandbox's limits. It may pause a bot that
+    uses the CPU while nobody waits for a response.
     """
 
     def __init__(self, sock: socket.socket, broker_folder: str) -> None:
@@ -247,7 +248,7 @@ def explain_connect_error(error: BaseException, *, is_tls: bool = False) -> NoRe
         detail = (
             f"the connection failed ({_describe_error(cause)}): check the network and the firewall"
         )
-    # A host that is still waking may hang up in mid-handshake.
+    # A hosting service that is still starting the bot may hang up in mid-handshake.
     is_permanent = isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError)
     return (Misconfigured if is_permanent else NoReply)("unreachable", detail)
 

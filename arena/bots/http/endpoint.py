@@ -1,4 +1,4 @@
-"""Describes where a bot is and builds the requests to it, also as shell commands."""
+"""Describes where a bot is and builds the requests to it, and shell commands that resend them."""
 
 import base64
 import json
@@ -29,7 +29,9 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
     trusted: bool = True  # if False, the URL may lead only to public addresses and `allow_networks`
     allow_networks: tuple[str, ...] = ()
     relayed: Relayed | None = None  # set if the bot is reached through `arena connect`
-    broker_folder: str | None = None  # for a sandboxed bot, the folder that holds its socket broker
+    # For a sandboxed bot, the folder with the Unix socket through which the bot's private network
+    # is reached. See `sandbox/socket_broker.py`.
+    broker_folder: str | None = None
 
     @staticmethod
     def of(bot: Hosted) -> "Endpoint":
@@ -74,7 +76,10 @@ class Endpoint(Struct, frozen=True, kw_only=True, dict=True):
         return proxy if "://" in proxy else f"http://{proxy}"
 
     def request(self, body: bytes | None) -> httpx.Request:
-        """Build a POST of `body`, or the GET that asks for the bot's hello if it is None."""
+        """Build a POST of `body`, or a GET if `body` is None.
+
+        The GET asks for the bot's hello, which gives its version and its concurrency.
+        """
         headers = {
             "User-Agent": f"skipbo-arena/{__version__}",
             "Accept": "application/json",

@@ -67,7 +67,7 @@ class QuickReader:
         if (size := len(name)) == 16:
             if name.lower() == b"content-encoding":
                 raise _Unusual
-        elif size == 14 and len(value) > 4:  # a Content-Length that may be too much
+        elif size == 14 and len(value) > 4:  # a Content-Length that may be over the limit
             raise _Unusual
 
     def on_body(self, body: bytes) -> None:

@@ -1,9 +1,10 @@
 """Reaches a bot that runs behind `arena connect`, through the relay process of `arena serve`.
 
-The relay listens on loopback, and writes its port and two keys to a private file. The referee sends
-one key and a team's number, and the relay answers with the other key, so no other user of the
-machine can impersonate either. The relay then sends the state of the team's link (its WebSocket),
-and from there on the connection carries HTTP.
+The relay carries the referee's requests to such bots. It listens on loopback, and its port and two
+keys are written to a private file, the access file. The referee sends one key and a team's number,
+and the relay answers with the other key, so no other user of the machine can impersonate the
+referee or the relay. The relay then sends the state of the team's link (its WebSocket), and from
+there on the connection carries HTTP.
 """
 
 import hmac
@@ -21,7 +22,7 @@ from arena.bots.interface import Route, Undelivered
 from arena.system.files import explaining_write_errors, replace_file
 
 _KEY_BYTES, _TEAM_BYTES = 32, 8
-# Whether the team's link is up, and for how many seconds it has been so without a break.
+# Whether the team's link is up, and for how many seconds it has been up without a break.
 LINK_STATE = struct.Struct("!?d")
 _INSPECT_S = 5.0
 

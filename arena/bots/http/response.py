@@ -18,7 +18,8 @@ ERROR_BODY_WAIT_S = 0.1
 
 # These statuses mean that the bot's own code read the request and could not handle it.
 REQUEST_STATUSES = (400, 422, 500)
-# A proxy or tunnel answers for a bot that it cannot reach. Those from 520 up are Cloudflare's.
+# A proxy or tunnel answers with these statuses for a bot that it cannot reach. Those from 520 up
+# are Cloudflare's.
 GATEWAY_STATUSES = (502, 503, 504, *range(520, 531))
 # These statuses are temporary, so a later attempt may succeed.
 PASSING_STATUSES = (408, 425, 429, *GATEWAY_STATUSES)
@@ -83,7 +84,7 @@ class Response(Struct, gc=False):
 
     @property
     def is_refused(self) -> bool:
-        """Whether the headers alone make it a fault."""
+        """Whether the headers alone make the response a fault."""
         return self.status != 200 or bool(self.compression) or self.is_too_long
 
     @property

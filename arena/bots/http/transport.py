@@ -28,12 +28,15 @@ Stage = Literal["connection", "tls", "reply"]
 
 
 class SlotTransport(httpx.AsyncBaseTransport):
-    """A fast httpx transport that keeps one connection, and sends one request at a time."""
+    """A fast httpx transport that keeps one connection, and sends one request at a time.
+
+    It is one "slot" of a bot's concurrency, which is the most requests that the bot gets at once.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._idle: Connection | None = None
-        # The last status that `handle_async_request` saw, even if the body failed.
+        # The last status that `handle_async_request` saw, even if reading the body then failed.
         self.status_seen: int | None = None
         self.stage: Stage = "reply"
         self.on_parsed: Callable[[float], object] = lambda _: None
@@ -173,7 +176,10 @@ class HttpSession:
         make_transport: TransportFactory = best_transport,
         on_parsed: Callable[[float], object] = lambda _: None,
     ) -> None:
-        """`on_parsed` is called with the CPU seconds that each unusual response took to parse."""
+        """`on_parsed` is called with the CPU seconds that each unusual response took to parse.
+
+        A response is unusual if the fast parser could not read it.
+        """
         self.endpoint = endpoint
         self._transport = transport = make_transport(endpoint)
         self._may_resend = False
@@ -195,7 +201,9 @@ class HttpSession:
         return self._transport.stage if isinstance(self._transport, SlotTransport) else "reply"
 
     async def send(self, body: bytes | None) -> Response:
-        """Post `body`, or send a GET if it is None. Raise `NoReply` without a complete response.
+        """Post `body`, or send a GET if it is None.
+
+        Raise `NoReply` if no complete response arrives.
 
         If a kept connection turns out to be closed, the request is sent once more on a new one.
         """
@@ -221,7 +229,10 @@ class HttpSession:
         await self._transport.aclose()
 
     async def abort(self) -> None:
-        """Close the connection without waiting for the server, which would cost clock time."""
+        """Close the connection without waiting for the server.
+
+        Such a wait would count against the bot's time.
+        """
         if isinstance(self._transport, SlotTransport):
             self._transport.close()
         await self._transport.aclose()

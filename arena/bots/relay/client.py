@@ -1,7 +1,12 @@
 """The client of `arena connect`, which runs on a team's machine.
 
 It keeps a WebSocket (its link) open to the site, through any proxy that the environment names, and
-forwards each request that comes over the link to the team's bot.
+forwards each request that comes over the link to the team's bot. The relay is the site's process at
+the other end of the link. The team's "private link" is another thing: the secret URL of its page on
+the site.
+
+To wake the bot is to start it if need be, and to send it requests until it answers. Its hello is
+its reply to a GET, which gives its version and its concurrency.
 """
 
 import random
@@ -40,7 +45,9 @@ _SILENT_S = 3.0  # the relay pings a silent link twice a second
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
 _REMEMBERED_REPLIES = 256
 _BAD_GATEWAY = 502
-_DECLARED_LENGTH = 40  # pages cut a version at 60 characters, and its hash must show
+# The most characters kept of the version that a bot declares. The site's pages cut a version at 60
+# characters, and the hash that is appended must still show.
+_DECLARED_LENGTH = 40
 
 
 class Unreached(Exception):
@@ -58,7 +65,7 @@ class Ended(Exception):
 class Site:
     """The club's site, as a team's client reaches it.
 
-    The private link's secret goes in a header, which proxies do not log.
+    The secret from the team's private link is sent in a header, because proxies do not log headers.
     """
 
     def __init__(self, url: str, secret: str) -> None:
@@ -185,7 +192,10 @@ async def _open_websocket(stream: trio.abc.Stream, request: events.Request) -> C
 
 
 def _refusal(response: Response) -> Exception:
-    """Return `Ended` if the site itself refused, or else `Unreached`, as for a proxy's error."""
+    """Return `Ended` if the site itself refused, and `Unreached` for any other answer.
+
+    Such an answer may be a proxy's error page.
+    """
     end, _ = wire.read_from_relay(response.body)
     if isinstance(end, wire.End):
         return Ended(end)
@@ -218,7 +228,8 @@ class LocalBot:
     def hello(self) -> Hello | None:
         """The hello to send in place of the bot's own, or None if the bot's own will do.
 
-        It differs if bot.toml overrides the bot's limits, or if the version is a hash of its code.
+        The bot's own hello will not do if bot.toml overrides the bot's limits, or if the version is
+        a hash of the bot's code.
         """
         ready, entrant = self.ready, self._supervisor.entrant
         is_versioned = isinstance(entrant, Launched) and entrant.version_is_content
@@ -257,7 +268,8 @@ class LocalBot:
             self._busy -= 1
             if not self._waking.locked():
                 self._note_if_idle()
-            # One connection too many could shut the others out of a bot that serves one at a time.
+            # One connection too many could shut the other connections out of a bot that serves one
+            # connection at a time.
             has_room = len(self._idle) + self._busy < ready.concurrency
             if has_room and self.ready is ready and not self._waking.locked():
                 self._idle.append(session)
@@ -312,7 +324,7 @@ class Client:
                 if str(failure) != reported:
                     self._say(f"Cannot reach {self._site.name}: {failure}. Still trying.")
                 reported = str(failure)
-            # So that a room does not retry in step.
+            # The pause is random, so that a roomful of clients do not all retry at once.
             await trio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE_S)
 
@@ -350,7 +362,10 @@ class Client:
             self._on_report(message)
 
     async def _keep_answering(self) -> None:
-        """Answer requests until one is cancelled. A task each would cost a fifth more CPU."""
+        """Answer requests until one is cancelled.
+
+        Tasks are reused, because a new task for each request would cost a fifth more CPU time.
+        """
         with trio.CancelScope() as working:
             while True:
                 while not self._waiting:
@@ -361,10 +376,11 @@ class Client:
                     self._reply(request, await self._bot.ask(request.method, body))
                 finally:
                     del self._working[request.id]
-                if working.cancel_called:  # too late for this request, and not meant for the next
+                # The cancellation came too late for this request, and must not hit the next one.
+                if working.cancel_called:
                     return
         if request.method == "POST" and self._bot.ready.launched:
-            await self._bot.wake()  # as a run would, in case it hangs
+            await self._bot.wake()  # restarts the bot if it hangs, as `arena run` would
 
     def _reply(self, request: wire.Request, response: Response) -> None:
         status = response.status if 200 <= response.status <= 599 else _BAD_GATEWAY

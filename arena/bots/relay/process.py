@@ -22,12 +22,14 @@ _MODULE = "arena.bots.relay.server"
 
 
 class Adopt(Struct, tag=True):
-    """Gives the relay a team's new WebSocket (its link), which replaces any earlier one."""
+    """Gives the relay a team's new WebSocket (its link), which replaces any earlier link."""
 
     team: int
     client: str
     acceptance: bytes  # the response that ends the WebSocket's handshake
-    shared: bytes  # the shared socket on Windows; elsewhere it comes over a Unix socket
+    # On Windows, the client's socket as `socket.share` encodes it. Elsewhere this is empty, and the
+    # socket is passed over a Unix socket.
+    shared: bytes
 
 
 class Notify(Struct, tag=True):
@@ -43,7 +45,7 @@ SiteMessage: TypeAlias = Adopt | Notify
 
 
 class Started(Struct):
-    """The relay's first message."""
+    """The relay's first message to the site, which says how the referee can reach the relay."""
 
     access: Access
     pid: int  # `Popen.pid` is that of a launcher if Python runs in a venv on Windows

@@ -5,8 +5,8 @@ the team's client opened.
 
 A request counts as delivered once it is sent over a link, since a client could deny having got it.
 From then on the referee's connection stays open, and the bot's clock runs, whatever the link does.
-If the link is down before then, the connection is closed, which tells the referee to wait with the
-clock stopped.
+If the link is down before then, the relay closes the referee's connection, which tells the referee
+to wait with the clock stopped.
 """
 
 import gc
@@ -31,10 +31,11 @@ from arena.bots.relay.wire import BareStream
 from arena.system.network import most_open_files
 from arena.system.parent_process import Parent
 
-# A silent link gets no more requests. This is less than the referee waits for a late reply, so a
-# link that dies unnoticed costs a game one strike at most.
+# A link that has been silent for this long gets no more requests. This is less than the referee
+# waits for a late reply, so a link that dies unnoticed costs its bot at most one strike (a fault
+# that counts towards forfeiting) in a game.
 _QUIET_S = 2.5
-_BREAK_S = 3 * wire.PING_S  # a link that works is never silent for so long
+_BREAK_S = 3 * wire.PING_S  # a link that works is never silent for this long
 _DEAD_S, _HANDSHAKE_S = 30.0, 10.0
 # Each client has an allowance of frames, which requests and pings top up, so that no client can
 # take the relay's time from the others.
@@ -57,7 +58,8 @@ class _Team:
         self.link: wire.Link | None = None
         self._broken_at = trio.current_time()  # when the link was last seen down or silent
         self.pending: dict[str, _Pending] = {}
-        # Keyed by the payload of the ping that follows each.
+        # The messages that the client has not confirmed. Each is followed by a ping, whose pong
+        # confirms it, and is keyed by that ping's payload.
         self._unconfirmed: dict[bytes, bytes] = {}
 
     @property
@@ -150,7 +152,8 @@ class _Relay:
         self._parent, self._access, self._nursery = parent, access, nursery
         self._teams: dict[int, _Team] = defaultdict(_Team)
         self._reported: set[int] = set()
-        # A client remembers its replies by id, even across a restart of the server.
+        # A client remembers its replies by id, even across a restart of the server, so each relay's
+        # ids get a random prefix.
         prefix = secrets.token_hex(4)
         self._ids = (f"{prefix}-{number}" for number in itertools.count())
 
@@ -167,7 +170,8 @@ class _Relay:
 
     async def _serve_client(self, team: _Team, message: Adopt, sock: socket.socket) -> None:
         with sock, suppress(OSError):
-            # Sent at once, so that links take over in the order in which the site accepted them.
+            # The handshake's response is sent at once, so that links take over in the order in
+            # which the site accepted them.
             sock.setblocking(False)
             sock.sendall(message.acceptance)
             stream = trio.SocketStream(trio.socket.from_stdlib_socket(sock))

@@ -1,6 +1,10 @@
 """The messages between the relay and a team's client, and the WebSocket that carries them.
 
-A message is one line of JSON, and then a body. docs/guides/connecting.md describes each of them.
+The relay is the site's process that carries the referee's requests to `arena connect`, the client.
+The WebSocket between the two is called a link.
+
+A message is one line of JSON, and then a body. docs/reference/connect-protocol.md describes each
+message.
 """
 
 import math
@@ -18,7 +22,7 @@ from wsproto.connection import Connection, ConnectionState
 from arena.bots.http.response import MAX_BYTES
 
 _READ_BYTES = 16 << 10
-PING_S = 0.5  # the relay pings a link that has been silent for so long
+PING_S = 0.5  # the relay pings a link that has been silent for this long
 _MOST_UNSENT_BYTES = 8 << 20
 _CLOSE_TIMEOUT_S, _FLUSH_POLL_S = 2.0, 0.01
 _REPLY_LINE_BYTES = 1024
@@ -27,7 +31,7 @@ MAX_UNCONFIRMED = 1000  # the most messages that the relay keeps until a client 
 
 
 class Entry(Struct):
-    """The site's answer to a client that asks which team its private link belongs to."""
+    """The site's answer to a client that asks which team a secret team-page URL belongs to."""
 
     team: str
     token: str
@@ -118,7 +122,10 @@ def read_from_client(data: bytes) -> tuple[Reply, bytes]:
 
 
 class BareStream(trio.abc.Stream):
-    """A TCP stream that yields to the event loop less often than trio's, which always does."""
+    """A TCP stream that yields to the event loop less often than trio's stream does.
+
+    trio's stream yields on every call.
+    """
 
     def __init__(self, stream: trio.SocketStream) -> None:
         """Take over the socket of `stream`, which can then no longer be used."""
@@ -166,7 +173,7 @@ class Link:
 
     def __init__(self, stream: trio.abc.Stream, socket: Connection, most_bytes: int) -> None:
         self.heard_at = trio.current_time()
-        self.frames_allowed = math.inf  # each one that arrives counts this down
+        self.frames_allowed = math.inf  # each frame that arrives counts this down
         self.on_pong: Callable[[bytes], object] = lambda payload: None
         self._bare = BareStream(stream) if isinstance(stream, trio.SocketStream) else None
         self._stream, self._socket, self._most_bytes = self._bare or stream, socket, most_bytes
@@ -189,7 +196,7 @@ class Link:
         self._send(events.Ping(payload))
 
     def close(self, code: int = 1000, reason: str = "") -> None:
-        """Send a Close frame, and give it and what was sent before a moment to arrive."""
+        """Send a Close frame, and allow a moment for that frame and earlier messages to arrive."""
         self._send(events.CloseConnection(code, reason))
         self._scope.deadline = min(self._scope.deadline, trio.current_time() + _CLOSE_TIMEOUT_S)
 
@@ -266,7 +273,7 @@ class Link:
             self._socket.receive_data(bytes(data))
 
     async def _answer_close(self, event: events.CloseConnection) -> None:
-        """Answer a Close frame with our own, as RFC 6455 requires, and wait until it has left.
+        """Answer a Close frame with our own, as RFC 6455 requires, and wait until ours is sent.
 
         wsproto also reports a malformed frame as a Close, with the code that we must send.
         """
