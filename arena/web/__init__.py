@@ -1,4 +1,4 @@
-"""The live site: public pages, the teams' and organiser's pages, and tables for people to play at.
+"""The live site: public pages, the teams' and organiser's pages, and games against bots.
 
 Its templates are in arena/site/templates.
 """

@@ -1,7 +1,8 @@
 """Creates the Flask app, with the guards on every request and the routing of a season's rounds.
 
 The guards are security headers, a limit on a request's size, and error pages that leak nothing. A
-season's standings are at the top of its site, and each round's pages are under /rounds/NAME/.
+season is a series of rounds. Its standings are at the root of its site, and each round's pages are
+under /rounds/NAME/.
 """
 
 import logging
@@ -68,9 +69,10 @@ def create_app(
     public_url: str | None = None,
     scheduler: SchedulerProcess | None = None,
 ) -> Flask:
-    """Create the site for the round or season file at `path`.
+    """Create the site for the tournament file or season file at `path`.
 
-    The site reads its files again at most once in `interval_s`.
+    The site reads that file and the rounds' results again at most once in `interval_s`. `scheduler`
+    is the process that plays the games under `arena serve --play`.
     """
     app = Flask(__name__, static_folder=ASSET_FOLDER, static_url_path=f"/{ASSETS}")
     app.extensions[LIVE_KEY] = LiveSites(path, interval_s, scheduler)
@@ -97,7 +99,8 @@ def create_play_app(tables: Tables) -> Flask:
 
 def _add_guards(app: Flask) -> None:
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    # Windows' registry may call these text/plain, which a browser then refuses to use.
+    # Windows' registry may give these suffixes the type text/plain, and a browser then refuses to
+    # use the files.
     for suffix, kind in _ASSET_TYPES.items():
         mimetypes.add_type(kind, suffix)
     app.before_request(_refuse_large_requests)
@@ -166,7 +169,7 @@ def _route_in_season() -> ResponseReturnValue | None:
             del request.environ[ROUND_KEY]
             request.root_path = top
             abort(404)
-        # A team has one link, whatever the round.
+        # A team's page has the same URL in every round, so redirect to the season's root.
         return redirect(top + query, 307) if "teams" in request.blueprints else None
     if not isinstance(season, Season) or request.blueprint != "site":
         return None

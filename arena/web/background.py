@@ -1,7 +1,12 @@
 """Does the site's slow work outside its request threads: sample bots' moves, hints and reviews.
 
 One worker process does it all, one call at a time, so that visitors can use up neither the site's
-threads nor the cores that timed bots need. The functions at the end of this module run there.
+threads nor the cores that timed bots need. The functions at the end of this module run in that
+worker.
+
+A hint is a good move for a person who plays against a bot. A game's review is its chances to win,
+its lucky cards and its mistakes. A store is the SQLite file that holds a round's games, and the
+reviews of those games are cached in a review file that belongs to it.
 """
 
 import importlib
@@ -60,7 +65,10 @@ class Background:
         self._cached: dict[object, bytes] = {}
 
     def samples(self) -> dict[str, Callable[[], Bot]]:
-        """Return a factory for each sample bot, by name. Their moves are made in the worker."""
+        """Return a factory for each sample bot, by name.
+
+        The sample bots' moves are computed in the worker.
+        """
         return {name: partial(_SampleBot, name, self) for name in SAMPLE_BOTS}
 
     def run(self, function: Callable[[], Awaitable[_Result]]) -> _Result:
@@ -169,7 +177,7 @@ def _sample_reply(sample: str, request: bytes) -> bytes:
 
 
 def hint_json(request: bytes) -> bytes:
-    """Return the best answer to a move request, in the form of a replay's frame.
+    """Return the best answer to a move request, encoded as a replay encodes a move.
 
     In a variant that the analysis does not support, this is the move of the sample bot `champion`.
     """
@@ -185,7 +193,7 @@ def review_json(game: PlayedGame, rules: Rules, seat: int) -> bytes:
 
 
 def stored_review_json(store: Path, game: PlayedGame, rules: Rules) -> bytes:
-    """Return a stored game's review, from the store's review file if it is there."""
+    """Return a stored game's review, from the store's review file if that file has it."""
     return msgspec.json.encode(_reviewer(store).review(game, rules))
 
 

@@ -1,7 +1,11 @@
 """Holds the live site's state: the tournament file, the standings and a cache of rendered pages.
 
-The state is refreshed when a visitor asks for a page. The site writes to a results store only to
-record a team that joins or leaves while no run or scheduler holds that store.
+A round's store is the SQLite file that holds its games and decisions. Games are played either by
+`arena run` (a "run") or by the scheduler, which is the process that `arena serve --play` starts.
+Whichever plays a round holds a lock on its store.
+
+The state is refreshed when a visitor asks for a page. The site writes to a store only to record a
+team that joins or leaves while no run or scheduler holds that store.
 """
 
 import hashlib
@@ -42,14 +46,18 @@ from arena.tournament.stored_round import record_teams
 
 LIVE_KEY = "arena.live"
 SITE_KEY = "arena.site"  # the fixed `Site` of an app that has no tournament
-ROUND_KEY = "arena.round"  # in a request's environment: the round of a season that it asks for
+# The key, in a request's WSGI environment, of the season's round that the request asks for.
+ROUND_KEY = "arena.round"
 _MAX_CACHED_BYTES = 32_000_000
 _log = logging.getLogger(__name__)
 _Value = TypeVar("_Value")
 
 
 class LogOnce:
-    """Logs an error for the organiser once, however often it recurs. Visitors never see it."""
+    """Logs an error for the organiser once, however often it recurs.
+
+    Visitors never see the error.
+    """
 
     def __init__(self, consequence: str) -> None:
         self._consequence = consequence
@@ -95,11 +103,15 @@ class _WatchedFile:
     """Follows edits to the tournament file, and keeps the last good version while it is broken."""
 
     def __init__(self, path: Path, interval_s: float, *, records_teams: bool) -> None:
-        """Read the file. With `records_teams`, the rounds' stores learn of its teams' changes."""
+        """Read the tournament file or season file at `path`.
+
+        With `records_teams`, each team that joins or leaves is recorded in the rounds' stores.
+        """
         self._path = path.absolute()
         self._loaded = load_file(path)
         self._records_teams = records_teams
-        self._must_record = False  # a run held a store at the last try
+        # True if the last try to record the teams found a store that a run held.
+        self._must_record = False
         self._timer = _RefreshTimer(interval_s)
         self._lock = threading.Lock()
         self._errors = LogOnce("The site keeps the last good version of the file.")
@@ -116,7 +128,10 @@ class _WatchedFile:
             return self._loaded
 
     def record_teams(self) -> None:
-        """Record the teams as last read in each round's store. Call this before one withdraws."""
+        """Record in each round's store the teams as they were last read.
+
+        Call this before a team withdraws.
+        """
         with self._lock:
             self._record_teams()
 
@@ -170,9 +185,13 @@ class CachedPage(NamedTuple):
 
 
 class LiveSite:
-    """The live pages of one round. Visitors share each reading and rendering until it changes.
+    """The live pages of one round.
 
-    Its games are read only once a page needs them, so a season's old rounds cost next to nothing.
+    All visitors share one reading of the store and one rendering of each page, until the round
+    changes.
+
+    The round's games are read only once a page needs them, so a season's old rounds cost next to
+    nothing.
     """
 
     def __init__(self, sites: "LiveSites", tournament: Tournament, interval_s: float) -> None:
@@ -193,7 +212,7 @@ class LiveSite:
         self._read_state()
 
     def tournament(self, *, reread: bool = False) -> Tournament:
-        """Return the round's settings, as its file was last read."""
+        """Return the round's settings, as its tournament file was last read."""
         rounds = rounds_of(self._sites.file.current(reread=reread))
         own = (each for each in rounds if each.path == self._tournament.path)
         return next(own, self._tournament)
@@ -205,7 +224,7 @@ class LiveSite:
             return self._state or RoundState()
 
     def result(self) -> RoundResult:
-        """Return the round's part in its season."""
+        """Return what the round contributes to its season's standings."""
         with self._lock:
             self._keep_current(needs_pages=False)
             round = self._tournament
@@ -245,7 +264,10 @@ class LiveSite:
 
     @property
     def index(self) -> GameIndex:
-        """The search index of the games that count. Use it only within `cached`, under its lock."""
+        """The search index of the games that count.
+
+        Use it only in a function passed to `cached`, which holds this site's lock.
+        """
         assert self._totals is not None
         return self._totals.index
 
@@ -327,7 +349,10 @@ class LiveSite:
 
 
 def _holding_up(format: RoundFormat, absent: set[str], board: Leaderboard) -> tuple[str, ...]:
-    """Return the absent bots that the round waits for, or none if some game can do without them."""
+    """Return the absent bots that the round waits for. A bot is absent if it does not answer.
+
+    Return no bots if some game that is due can be played without them.
+    """
     needed: set[str] = set()
     for series in format.due() if absent and not board.is_open_ended else ():
         if absent.isdisjoint(series.members):
@@ -337,7 +362,11 @@ def _holding_up(format: RoundFormat, absent: set[str], board: Leaderboard) -> tu
 
 
 def _revision(store: Store) -> object:
-    """Return a value that changes whenever the store's standings may have, luck included."""
+    """Return a value that changes whenever the store's standings may have changed.
+
+    The standings include how lucky each bot's cards were. That is measured after the games, and is
+    kept in a separate file.
+    """
     return store.revision(), LuckFile(store.path).size()
 
 
@@ -350,7 +379,7 @@ def _revisions(seeding: Tournament | Season | None) -> list[object]:
 
 
 class LiveSites:
-    """The live sites of everything in the served file: one round, or each round of a season."""
+    """The live sites of the served tournament file or season file, one for each round."""
 
     def __init__(
         self, path: Path, interval_s: float, scheduler: SchedulerProcess | None = None
@@ -363,7 +392,8 @@ class LiveSites:
         self._last_played: dict[Path, int] = {}
         self._deadline: NextDeadline | None = None
         self._deadline_timer = _RefreshTimer(interval_s)
-        # A lost or damaged store stops the server from starting. Later, it only makes pages stale.
+        # A lost or damaged store stops the server from starting. Once the server runs, such a store
+        # only makes pages stale.
         if isinstance(loaded := self.file.current(), Season):
             for round in loaded.all_rounds:
                 refuse_if_store_is_lost(round, round_folder(loaded.published_folder, round))
@@ -404,13 +434,19 @@ class LiveSites:
         return status.activity in ("playing", "pausing", "elsewhere")
 
     def is_in_a_run(self, round: Tournament) -> bool:
-        """Return whether `arena run` is playing. Unlike a scheduler, it cannot pause for a test."""
+        """Return whether `arena run` is playing.
+
+        Unlike the scheduler, a run cannot pause its games while a team tests its bot.
+        """
         if self.scheduler is None:
             return is_locked(round.store_path)
         return any(each.activity == "elsewhere" for each in self.scheduler.status.rounds.values())
 
     def last_played(self) -> dict[Path, int]:
-        """Return the Unix time of each round's latest game, or 0, by the round's file."""
+        """Return the Unix time of each round's latest game, keyed by its tournament file's path.
+
+        The time is 0 for a round with no games.
+        """
         if self._timer.due():
             with self._timer.refreshing():
                 for each in rounds_of(self.file.current()):
@@ -419,7 +455,10 @@ class LiveSites:
         return defaultdict(int, self._last_played)
 
     def latest_round(self, *, reread: bool = False) -> Tournament:
-        """Return the round that played last, or else the first. Those with teams come first."""
+        """Return the round that played last, or the first round if none has played.
+
+        If any rounds let teams register, only those rounds are considered.
+        """
         loaded = self.file.current(reread=reread)
         if not isinstance(loaded, Season):
             return loaded
@@ -516,7 +555,11 @@ def _deadlines_of(round: Tournament, takes_uploads: bool) -> Iterator[NextDeadli
 
 
 def _stored_state(round: Tournament) -> RoundState:
-    """Return the round's state. If its store cannot be read, its file's times are taken to hold."""
+    """Return the round's state.
+
+    If its store cannot be read, return the state of a round that has not begun, so that the times
+    in its tournament file still apply.
+    """
     try:
         with read_store(round.store_path) as store:
             return store.state()

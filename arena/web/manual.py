@@ -15,7 +15,7 @@ from arena.web.live import render_page
 
 _PACKAGE = Path(__file__).parent.parent
 SCHEMA_FILE = _PACKAGE / "protocol" / "schema.json"
-# Their paths in a clone of the repository.
+# The two documents' paths in a clone of the repository.
 PROTOCOL, RULES = "protocol.md", "docs/reference/rules.md"
 _ON_THE_SITE = {
     "protocol.md": "protocol.html",
@@ -52,7 +52,7 @@ def manual_page(source: str) -> str:
 
 
 def manual_file(source: str) -> Path:
-    """Return a document's path: in the package if it was installed, or else in the clone."""
+    """Return a document's path: in the installed package, or else in the repository's clone."""
     packaged = _PACKAGE / "protocol" / Path(source).name
     return packaged if packaged.exists() else _PACKAGE.parent / source
 
@@ -77,7 +77,7 @@ def read_manual(source: str) -> Manual:
 
 
 def _point_at_site(link: Token) -> None:
-    """Point a relative link at the site's page, or make it plain text if there is none."""
+    """Point a relative link at the site's page, or make it plain text if the site lacks it."""
     target = str(link.attrs["href"])
     if target.startswith(("#", "http://", "https://")):
         return

@@ -1,7 +1,8 @@
 """The projector: a page for a big screen that shows what is on now, as a series of slides.
 
 A round's projector shows its standings, or its bracket and any game that the organiser is playing
-back. A season's projector moves on from round to round, and adds the season's standings.
+back. Such a game is already over, and is revealed to the audience move by move. A season's
+projector moves on from round to round, and adds the season's standings.
 """
 
 import itertools
@@ -47,7 +48,8 @@ _LINGER_S = 8.0  # a finished playback stays up this long before the bracket ret
 # More than this on one slide could not be read across a room.
 _MOST_COLUMNS, _MOST_MATCHES = 4, 8
 PUBLIC_URL_KEY = "ARENA_PUBLIC_URL"
-_LONGEST_SITE = 300  # characters of an address, so that any Host header fits a QR code
+# The site's address is cut to this many characters, so that any Host header fits a QR code.
+_LONGEST_SITE = 300
 _COLUMN_ROWS = 10
 _SLIDE_ROWS = 2 * _COLUMN_ROWS
 _LARGE_ROWS = 6  # a slide with at most this many rows gets larger type
@@ -56,7 +58,7 @@ routes = Blueprint("projector", __name__)
 
 
 class Column(NamedTuple):
-    """Matches of one stage, as many as fit the screen's height."""
+    """One column of a bracket: matches of one stage, as many as fit the screen's height."""
 
     stage: int
     matches: list[BracketMatch]
@@ -66,7 +68,7 @@ class ShownGame(NamedTuple):
     """The game that is being played back on the projector, and how far the playback has got."""
 
     showing: Showing
-    moves: int | None  # how many may be seen, or None for all of them and the result
+    moves: int | None  # how many moves may be seen, or None for all of them and the result
 
 
 class _Frame(NamedTuple):
@@ -106,7 +108,7 @@ def game() -> Response:
 
 
 def _season() -> Season | None:
-    """Return the season, if the request is for its projector and not for that of one round."""
+    """Return the season if the request is for the season's projector, or None for a round's."""
     loaded = live_sites().file.current()
     return loaded if isinstance(loaded, Season) and ROUND_KEY not in request.environ else None
 
@@ -180,7 +182,8 @@ def _round_slide(site: LiveSite, index: int, shown: ShownGame | None, frame: _Fr
 
     def make(pages: Pages) -> str:
         contents = _contents(pages)
-        content = contents[index % len(contents)]  # they may have changed since they were counted
+        # The slides may have changed since they were counted.
+        content = contents[index % len(contents)]
         show = partial(_render, pages.site, frame, board=pages.board, pages_root=pages_root)
         if isinstance(content, _Standings):
             return show(
@@ -246,7 +249,10 @@ def _join_url() -> str | None:
 
 @lru_cache(maxsize=8)
 def _qr_code(url: str) -> Markup:
-    """Return a QR code that is dark on light in either theme, or cameras may not read it."""
+    """Return a QR code that is dark on light in either theme.
+
+    Otherwise cameras may not read it.
+    """
     code = segno.make_qr(url, error="m")
     return Markup(code.svg_inline(light="#fff", omitsize=True, svgclass="qr", title="QR code"))
 
@@ -302,7 +308,11 @@ def bracket_slides(format: RoundFormat) -> list[list[Column]]:
 
 
 def headline(pages: Pages, state: RoundState, shown: ShownGame | None) -> dict[str, object]:
-    """Return the match that is on or next as `now`, and the absent bots that matches wait for."""
+    """Return the template's values for the headline above a bracket.
+
+    `now` is the match that is on or next. `waits_for` is the absent bots, those that do not answer,
+    for which matches wait.
+    """
     matches = pages.format.matches
     if shown is not None:
         own = (match for match in matches if match.members == shown.showing.game.members)

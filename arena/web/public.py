@@ -1,4 +1,8 @@
-"""The live site's public routes. The static site's pages have the same addresses here."""
+"""The live site's public routes.
+
+Each page of the published folder, which is the static copy of the site, has the same address here.
+A store is the SQLite file that holds a round's games.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -46,7 +50,7 @@ def _store() -> Iterator[Store]:
     try:
         with read_store(live_site().store_path) as store:
             yield store
-    except ArenaError:  # its message names the organiser's files
+    except ArenaError:  # not shown, as its message names the organiser's files
         abort(503, "The results cannot be read just now.")
 
 

@@ -1,6 +1,7 @@
 """Serves reviews of games, and finds a bot's habits: the mistakes that it makes most often.
 
-Both are slow, so the background worker computes them when a visitor first asks.
+A game's review is its chances to win, its lucky cards and its mistakes. Reviews and habits are both
+slow to compute, so the site's worker process computes them when a visitor first asks.
 """
 
 import time
@@ -28,7 +29,7 @@ REVIEWS_KEY = "arena.reviews"
 HABIT_GAMES = 20
 _CACHE_S = 120  # habits are kept at least this long, however fast a bot's games come in
 
-_Entry = tuple[Path, str, str]  # a round's store, a bot and its version
+_Entry = tuple[Path, str, str]  # a round's results file, a bot's name and the bot's version
 
 routes = Blueprint("reviews", __name__)
 
@@ -53,7 +54,7 @@ class Reviews:
 
     @property
     def revision(self) -> tuple[int, float]:
-        """A value that changes whenever a cached bot's page may show outdated habits."""
+        """A value that changes whenever a bot's cached page may show outdated habits."""
         return self._searches_done, time.monotonic() // _CACHE_S
 
     def added_to(self, pages: Pages) -> Pages:

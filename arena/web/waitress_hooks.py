@@ -1,8 +1,9 @@
 """Extends the waitress server with two things that it lacks.
 
-A view can take over its request's socket, which is how a WebSocket gets to the relay. And a path
-can have its own limit on the size of a body: waitress stores a whole body before any view sees it,
-and hangs up on one over its single limit, so that the sender may never see the refusal.
+A view can take over its request's socket, which is how the WebSocket of `arena connect` gets to the
+relay, the process that serves such sockets. And a path can have its own limit on the size of a
+body: waitress stores a whole body before any view sees it, and hangs up on a body that exceeds the
+one limit it has for all paths, so that the sender may never see the refusal.
 """
 
 import copy
@@ -61,7 +62,7 @@ def take_socket() -> socket.socket:
 
 
 class _Drain(wasyncore.dispatcher):
-    """Discards what a client still sends after its answer, and then closes the connection.
+    """Discards what a client still sends after being answered, and then closes the connection.
 
     Closing a socket with unread data resets the connection, and the client loses the answer.
     """
@@ -77,11 +78,12 @@ class _Drain(wasyncore.dispatcher):
     def handle_read(self) -> None:
         self._last_read = time.monotonic()
         try:
-            self.recv(1 << 18)  # which closes it at the end of the data
+            self.recv(1 << 18)  # `recv` closes the connection at the end of the data
         except OSError:
             self.close()
 
-    # waitress's loop has no timers, but it asks this at least once a second.
+    # waitress's loop has no timers, but it calls `writable` at least once a second. So an overdue
+    # connection claims to be writable, and `handle_write` then closes it.
     writable = _is_overdue
 
     def handle_write(self) -> None:
@@ -122,7 +124,7 @@ def with_large_bodies(
             self.error = None if self.has_own_limit else RequestEntityTooLarge(_NOT_TAKEN)
             length = max(self.content_length, self.body_bytes_received)
             self.headers = {**self.headers, "CONTENT_LENGTH": str(length), "CONNECTION": "close"}
-            return len(data)  # the rest is part of the body, and no further request
+            return len(data)  # the rest is part of the body, and not a further request
 
     class Channel(channel):  # type: ignore[valid-type, misc]
         """A connection that discards an unread body before it closes."""

@@ -1,7 +1,8 @@
 """Carries out the forms of the organiser's page.
 
-Every action is added to the log in the organiser's file. The site carries out the simple ones
-itself, and the scheduler's process reads the others from that log.
+Every action is added to a log in the organiser's file, an SQLite file that also holds the secret
+link to this page. The site carries out the simple actions itself. The scheduler, which is the
+process that plays the games of `arena serve --play`, reads the other actions from that log.
 """
 
 import logging
@@ -32,7 +33,7 @@ _log = logging.getLogger(__name__)
 class Outcome(NamedTuple):
     """What came of an action, as far as the site can tell at once."""
 
-    message: str | None = None  # None leaves the action to the scheduler
+    message: str | None = None  # None if the scheduler is to record the action's outcome
     own_link: str | None = None  # the organiser's new link, if it was reissued
     team_link: tuple[str, str] | None = None  # a team's name and its new link
     serial: int | None = None  # the action's number in the log
@@ -105,7 +106,7 @@ def _action_in_form(round: Tournament) -> Action:
 
 
 def _is_bot_of_files(name: str, round: Tournament) -> bool:
-    """Return whether the round knows a bot of this name that is not a team."""
+    """Return whether the round knows a bot of this name that no team entered."""
     state = live_sites().of(round).state()
     return (name in state.bots or name in state.departed) and state.sources.get(name) != BY_TEAM
 

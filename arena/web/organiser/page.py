@@ -1,4 +1,9 @@
-"""Serves the organiser's page at /organiser/LINK: the state of rounds and bots, and the forms."""
+"""Serves the organiser's page at /organiser/LINK: the state of rounds and bots, and the forms.
+
+LINK is a secret that acts as the organiser's password. The page exists only under `arena serve
+--play`, whose scheduler is the process that plays the games. A void is the organiser's cancelling
+of finished games, so that they are played again.
+"""
 
 import hmac
 import os
@@ -37,11 +42,16 @@ routes = Blueprint("organiser", __name__, url_prefix="/organiser/<link>")
 
 @routes.url_value_preprocessor
 def _check_link(_endpoint: str | None, values: dict[str, Any] | None) -> None:
-    """Refuse a wrong link. This comes before the check of a form, whose refusal shows the page."""
+    """Refuse a wrong link.
+
+    This must run before a form's CSRF token is checked, because a form that fails that check is
+    answered with the organiser's page.
+    """
     assert values is not None
     link = None
     if (found := live_sites().scheduler) is not None:
-        if not found.file.parent.is_dir():  # the link is kept there, so it cannot be checked
+        # The link is kept in that folder, so without the folder it cannot be checked.
+        if not found.file.parent.is_dir():
             abort(503, "The tournament's folder has been moved or deleted. Put it back.")
         with reading_organiser(found.file) as organiser:
             link = organiser.link()
@@ -65,7 +75,9 @@ class ShownBot(NamedTuple):
     state: str
     why: str
     row: Row | None
-    action: str  # "remove" or "restore" for a bot that is not a team, where that can be done
+    # "remove" or "restore" if the organiser can do that to this bot, and otherwise "". It is always
+    # "" for a team's bot.
+    action: str
 
 
 def _rounds() -> dict[str, ShownRound]:
@@ -94,7 +106,7 @@ def page(link: str, slug: str | None = None) -> ResponseReturnValue:
         done = act(shown.tournament)
     except FormError as error:
         return refused_page(link, slug, problems=error.problems), error.status
-    if done.team_link:  # it is stored nowhere, so only this reply can show it
+    if done.team_link:  # the new link is stored nowhere, so only this reply can show it
         return _render(link, slug, shown, done, {})
     return redirect(url_for(".page", link=done.own_link or link, slug=slug, done=done.serial), 303)
 
@@ -109,7 +121,10 @@ def _named(rounds: dict[str, ShownRound], slug: str | None) -> ShownRound:
 
 
 def _default_round(rounds: dict[str, ShownRound]) -> str:
-    """Return the round to show first: an unfinished one, preferably not an open ladder."""
+    """Return the round to show first: an unfinished one, preferably not an open ladder.
+
+    An open ladder rates new versions of bots until it is closed, so it is unfinished for long.
+    """
     unfinished = [slug for slug, each in rounds.items() if not each.state.is_over]
     scheduled = [
         slug
@@ -154,7 +169,10 @@ def _render(
 
 
 def _refused_void(log: list[Logged], round: Tournament) -> dict[str, str]:
-    """Return the fields of the round's last void if the scheduler refused it, for correction."""
+    """Return the form fields of the round's last void, if the scheduler refused that void.
+
+    The page fills the form with them, so that the organiser can correct them.
+    """
     voids = (each for each in reversed(log) if each.action.kind == "void")
     last = next((each for each in voids if each.action.round == round.slug), None)
     if last is None or not last.refused:
@@ -228,7 +246,10 @@ def _as_sentence(cause: str) -> str:
 
 
 def _last_fault(tournament: Tournament, bot: str) -> str:
-    """Describe a bot's latest fault. It is from a finished game, so it reveals no hand in play."""
+    """Describe a bot's latest fault.
+
+    The fault is from a finished game, so it reveals no hand in play.
+    """
 
     def read(_: Pages) -> str:
         with read_store(tournament.store_path) as store:

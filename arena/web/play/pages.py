@@ -1,4 +1,7 @@
-"""The routes for playing against a bot: the lobby, a card table, its moves and its replay."""
+"""The routes for playing against a bot: the lobby, a card table, its moves and its replay.
+
+A table is one game between a person and bots. A position is the number of moves made so far.
+"""
 
 import re
 import secrets
@@ -147,7 +150,7 @@ def state(table_id: str) -> Response:
 
 
 class _Attempt(msgspec.Struct):
-    """A move that the browser sends, with the number of moves that it had seen before it."""
+    """A move that the browser sends, with the number of moves that the browser had seen."""
 
     position: int
     move: tuple[int, int, int]  # source, target and card, as in a replay's frame
@@ -208,7 +211,7 @@ def review(table_id: str) -> Response:
 @_without_tournament.get("/")
 @_without_tournament.get("/index.html")
 def latest_table() -> ResponseReturnValue:
-    """Redirect to this browser's latest table, and open one if it has none."""
+    """Redirect to this browser's latest table, or open a table if the browser has none."""
     tables = _tables()
     for table in tables.of(_owner()):
         return redirect(url_for("play.table_page", table_id=table.id))

@@ -1,7 +1,7 @@
 """Holds the card tables at which people play against bots.
 
-A `Table` is one game, and decides what the person's browser may see of it. `Tables` is all the open
-tables of a site, whose number is limited.
+A `Table` is one game, and decides what the person's browser may see of it. `Tables` holds all the
+open tables of a site, and limits their number.
 """
 
 import logging
@@ -35,10 +35,11 @@ from arena.web.background import Background
 SEAT = 0  # the person's seat, which plays first
 _log = logging.getLogger("arena.web")
 MAX_TABLES = 50
-MAX_OWN_TABLES = 3  # of one browser
-# When all are taken, a table that was left alone for this long goes to a newcomer.
+MAX_OWN_TABLES = 3  # the most tables that one browser may have
+# When all tables are taken, a table that was left alone for this long goes to a newcomer.
 _IDLE_S, _IDLE_BETWEEN_GAMES_S = 600, 60
-# A request may wait a moment for the bots, but never with most of the server's threads.
+# A request may wait a moment for the bots, but only a few requests may wait at once, so that most
+# of the server's threads stay free.
 _MAX_WAITING, _WAIT_S, _POLL_S = 4, 1.0, 0.01
 
 _Result = TypeVar("_Result")
@@ -83,9 +84,9 @@ class TableState(Struct):
 class Table:
     """One game between a person and bots. Use it only on the event loop of `Background`.
 
-    The referee makes forced moves at once, but a person should make all of their own. So the table
-    keeps a second copy of the game, which follows the referee's and waits at each of the person's
-    moves.
+    The referee makes a seat's only legal move without asking, but a person should make every move
+    of their own. So the table keeps a second copy of the game, which follows the referee's copy and
+    waits at each of the person's moves.
     """
 
     def __init__(
@@ -136,9 +137,12 @@ class Table:
         return game.outcome is None and game.seat != SEAT and not self._is_broken
 
     def move(self, position: int, source: int, target: int, card: int) -> None:
-        """Make the person's move, or raise `IllegalMove`. `position` is the one that they saw.
+        """Make the person's move, or raise `IllegalMove`.
 
-        A browser sends a move again if the reply was lost, so a move that was made is no error.
+        `position` is the number of moves that the person had seen.
+
+        A browser sends a move again if the reply was lost, so repeating a move that was already
+        made is not an error.
         """
         game = self.game
         if 0 <= position < len(self._frames):
@@ -189,13 +193,19 @@ class Table:
         )
 
     def request(self) -> bytes | None:
-        """Return the request that a bot in the person's seat would get, or None out of turn."""
+        """Return the request that a bot in the person's seat would get.
+
+        Return None if it is not the person's move.
+        """
         if self.game.seat != SEAT or self.game.outcome:
             return None
         return msgspec.json.encode(Transcript(self.game, self._game_id).move_request(0, 0))
 
     def played(self) -> PlayedGame | None:
-        """Return the game's record, or None until it is over, as the record reveals every card."""
+        """Return the game's record, or None until the game is over.
+
+        The record is held back because it reveals every card.
+        """
         if self.game.outcome is None:
             return None
         return PlayedGame(
@@ -237,7 +247,7 @@ class Tables:
         limits: Limits | None = None,
         seed: str | None = None,
     ) -> None:
-        """Time the opponents if there are `limits`. A `seed` makes every deal the same."""
+        """With `limits`, the opponents' replies are timed. A `seed` makes every deal the same."""
         self.background, self.opponents, self.variants = background, opponents, variants
         self.seed, self._limits = seed, limits
         self._tables: dict[str, Table] = {}

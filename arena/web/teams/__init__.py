@@ -14,10 +14,13 @@ from arena.web.teams.state import STATE_KEY, TeamState, team_state
 
 
 def add_team_pages(app: Flask, organiser: Blueprint, organiser_page: Callable[..., str]) -> None:
-    """Add the pages, which work whenever the file has a [registration], even one added later.
+    """Add the teams' pages to `app`.
 
-    The organiser's routes get the same guards. `organiser_page` renders that page with the
-    `problems` of a form.
+    They work whenever the tournament file has a [registration] table, even if that table is added
+    while the site runs.
+
+    The routes in `organiser` get the same CSRF check and error page. `organiser_page` renders the
+    organiser's page with the `problems` of a form.
     """
     pages = {"teams.join": join.join_page, f"teams.{organiser.name}": organiser_page}
     routes = Blueprint("teams", __name__, static_folder="assets", static_url_path="/team-assets")
@@ -34,7 +37,7 @@ def add_team_pages(app: Flask, organiser: Blueprint, organiser_page: Callable[..
 
 
 def _check_form(pages: Mapping[str, Callable[..., str]]) -> ResponseReturnValue | None:
-    """If a form lacks its CSRF token, show its page again so that it can be sent again."""
+    """If a form lacks its CSRF token, show the form's page, so that the form can be resent."""
     try:
         forms.check_csrf_token()
     except forms.FormError as error:

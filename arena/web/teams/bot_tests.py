@@ -1,9 +1,12 @@
 """Runs the "Test my bot" button: the steps of `arena check`, and then a practice game.
 
-Each test has its own thread, and none runs while `arena run` plays. Under `arena serve --play` a
-test first reserves its bot, or the cores, so that it slows no game. Only a few tests run at once. A
-hosted bot's test joins the queue for that only after the bot has answered, because waiting for a
-bot costs almost nothing.
+Each test has its own thread, and none runs while `arena run` plays. Under `arena serve --play`,
+games are played by a process called the scheduler. So that a test slows no game, it first asks the
+scheduler to reserve what it needs: the bot itself if the team hosts the bot, or this machine's
+cores if the bot is an upload.
+
+Only a few tests run at once, and the others wait in a queue. A hosted bot's test joins the queue
+only after the bot has answered, because waiting for a bot costs almost nothing.
 """
 
 import logging
@@ -66,20 +69,20 @@ class BotTest:
 
     kind: ClassVar[str] = "test"  # a team's tests of one kind run one at a time
     practises: ClassVar[bool] = True
-    # If True, the test waits for the team's earlier test or for `arena run` to end. If False, it is
-    # dropped in those cases.
+    # If True, the test waits for the team's earlier test or for `arena run` to end. If False, the
+    # test is dropped in those cases.
     needs_result: ClassVar[bool] = False
 
     bot: Hosted | Launched
     tournament: Tournament
-    last_fault: Evidence | None = None  # the bot's latest in the tournament, as the test began
+    last_fault: Evidence | None = None  # the bot's latest tournament fault when the test began
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     progress: str = "Reaching your bot"
     build_log: str = ""
     steps: tuple[Step, ...] = ()
     practice: Practice | None = None
-    stopped: str | None = None  # why it ended early
-    is_of_earlier_bot: bool = False  # the team has started `arena connect` since
+    stopped: str | None = None  # why the test ended early
+    is_of_earlier_bot: bool = False  # the team has started `arena connect` since this test
     finished: threading.Event = field(default_factory=threading.Event)
 
     @property
@@ -104,7 +107,10 @@ WaitInQueue = Callable[[], Awaitable[None]]
 
 
 async def run_test(test: BotTest, wait_in_queue: WaitInQueue) -> None:
-    """Wake or build the bot, check it, and play the practice game. Record it all on `test`."""
+    """Wait for a hosted bot to answer or build an upload, check the bot, and play a practice game.
+
+    The progress and the results are recorded on `test`.
+    """
     bot, limits = test.bot, test.tournament.limits
     if isinstance(bot, Hosted):
         if not await _wake(test, bot):
@@ -120,7 +126,7 @@ async def run_test(test: BotTest, wait_in_queue: WaitInQueue) -> None:
         await _run_steps(test, limits)
     if steps.cancelled_caught:
         test.stopped = _too_slow("The steps", STEPS_S)
-    elif test.practises and test.steps[0].status != "fail":  # the bot is present
+    elif test.practises and test.steps[0].status != "fail":  # the bot has answered
         test.progress = "Playing a practice game"
         with trio.move_on_after(PRACTICE_S) as game:
             try:
@@ -203,7 +209,7 @@ class _TimeLimitedSeat:
 
 
 async def _practise(bot: Hosted | Launched, rules: Rules, limits: Limits) -> Practice:
-    """Play a game with random cards against sample bots. It is not stored."""
+    """Play a game with random cards against sample bots. The game is not stored."""
     numbers = [""] if rules.players == 2 else [f" {seat}" for seat in range(1, rules.players)]
     seats = (bot.name, *(f"greedy{number}" for number in numbers))
     dealt = Deal(PRACTICE_PREFIX + secrets.token_hex(4), seats, secrets.token_bytes(32))
@@ -232,7 +238,10 @@ async def _practise(bot: Hosted | Launched, rules: Rules, limits: Limits) -> Pra
 
 
 class CheckQueue:
-    """Runs bot tests, and keeps each team's latest. A team runs one of each kind at a time."""
+    """Runs bot tests, and keeps each team's latest test of each kind.
+
+    A team runs only one test of each kind at a time.
+    """
 
     def __init__(
         self,
@@ -256,7 +265,10 @@ class CheckQueue:
         return waiting.index(test) + 1 if test in waiting else None
 
     def submit(self, test: BotTest) -> None:
-        """Start `test`, or drop it if the team has one under way and it needs no result."""
+        """Start `test`, once the team's earlier test of the same kind has ended.
+
+        If that earlier test is still running, `test` is dropped unless it has `needs_result`.
+        """
         with self._lock:
             earlier = self.latest(test.bot.name, test.kind)
             if earlier is not None and earlier.is_running and not test.needs_result:
@@ -265,7 +277,7 @@ class CheckQueue:
         threading.Thread(target=self._run_after, args=[earlier, test], daemon=True).start()
 
     def stop(self, team: str, reason: str) -> None:
-        """Stop the team's running test, if it has one, and show `reason` on its page."""
+        """Stop the team's running test, if it has one, and show `reason` on the team's page."""
         test = self.latest(team)
         if test is not None and test.is_running:
             test.stopped = reason
@@ -289,7 +301,10 @@ class CheckQueue:
                 test.finished.set()
 
     async def _supervise(self, test: BotTest) -> None:
-        """Run `test` until it ends or is stopped. A failure of the arena starts it again."""
+        """Run `test` until it ends or is stopped.
+
+        If one of the arena's own processes fails, the test starts again, up to a few times.
+        """
         failures = 0
         while test.stopped is None:
             try:
@@ -313,7 +328,7 @@ class CheckQueue:
 
         async def wait_in_queue() -> None:
             with self._lock:
-                if test not in self._queue:  # it keeps its place while it waits for a run
+                if test not in self._queue:  # a test keeps its place while `arena run` plays
                     self._queue.append(test)
             while self.place_in_queue(test):  # noqa: ASYNC110, the others are on other threads
                 await trio.sleep(_POLL_S)
@@ -337,7 +352,7 @@ class CheckQueue:
         return is_done
 
     def _must_stop(self, test: BotTest) -> bool:
-        """Return whether `test` may not run now, and note why on it."""
+        """Return whether `test` may not run now, and record the reason on `test`."""
         if test.stopped is None and self._is_in_a_run(test.tournament):
             if test.needs_result:
                 test.progress = "Waiting until the tournament has stopped playing"

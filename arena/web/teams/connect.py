@@ -1,4 +1,9 @@
-"""Accepts the WebSocket of `arena connect` at /connect, and hands its socket to the relay."""
+"""Accepts the WebSocket of `arena connect` at /connect, and hands its socket to the relay.
+
+The relay is the process that carries the referee's requests to a team's client, which is the team's
+running `arena connect`. A client proves its team with `link`, the secret from the URL of the team's
+page.
+"""
 
 import re
 from typing import NoReturn

@@ -1,4 +1,10 @@
-"""Tracks the teams that are connected with `arena connect`, and reports their games to them."""
+"""Tracks the teams that are connected with `arena connect`, and reports their games to them.
+
+A client is a team's running `arena connect`. It proves its team with `link`, the secret from the
+URL of the team's page. The relay is the process that holds the clients' WebSockets, and carries the
+referee's requests over them. The teams file records each team's latest client, and a store holds a
+round's games.
+"""
 
 import socket
 import threading
@@ -57,12 +63,13 @@ class Connections:
         self.lock, self._is_playing = threading.Lock(), is_playing
         self._relay: RelayProcess | None = None
         self._clients: dict[int, ConnectedClient] = {}
-        self._reported_up_to: dict[Path, int] = {}  # by store, the serial of the last game reported
+        # For each store, the serial number of the last game that was reported.
+        self._reported_up_to: dict[Path, int] = {}
 
     def why_ended(
         self, teams: TeamsFile, tournament: Tournament, link: str, client: str
     ) -> wire.End | None:
-        """Return the message that ends a client, or None if it is still its team's choice."""
+        """Return the message that ends a client, or None if the team still uses that client."""
         if (team := teams.with_link(link)) is None:
             return DEAD_LINK
         # Games that are in play keep the bots that they began with.

@@ -15,7 +15,10 @@ _TOKEN = re.compile(r"[0-9a-f]{32}")
 
 
 class FormError(Exception):
-    """A refusal that shows a form again. `problems` is by field name, with "" for the form."""
+    """A refusal that shows a form again.
+
+    `problems` maps each field's name to its error. The key "" is for an error of the whole form.
+    """
 
     def __init__(self, problems: dict[str, str], status: int = 400, wait_s: int = 0) -> None:
         super().__init__(problems)
@@ -66,7 +69,8 @@ def check_csrf_token() -> None:
     if request.method != "POST":
         return
     cookie, sent = _cookie(), request.form.get(_FIELD, "")
-    # Cookies are shared between the ports of a host, so check the browser's header too.
+    # Cookies are shared between the ports of a host, so also check Sec-Fetch-Site, in which the
+    # browser says where the form came from.
     if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
         raise FormError({"": "Nothing was changed, because another site sent that form."}, 403)
     if not (cookie and _TOKEN.fullmatch(sent) and hmac.compare_digest(cookie, sent)):

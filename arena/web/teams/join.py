@@ -29,8 +29,9 @@ routes = Blueprint("join", __name__)
 
 @routes.after_request
 def _keep_for_back(response: Response) -> Response:
-    """Let the Back button keep what was typed, as "no-store" would not. These pages hold no
-    secret.
+    """Let the browser cache the page, so that the Back button keeps what was typed.
+
+    The site's usual "no-store" would lose that. These pages hold no secret.
     """
     response.headers["Cache-Control"] = "private, no-cache"
     return response
@@ -72,7 +73,7 @@ def join_page(problems: dict[str, str]) -> str:
 
 
 def own_address(registration: Registration) -> str | None:
-    """Return the visitor's address as a URL's host, if bots may be hosted there.
+    """Return the visitor's address as a URL's host, if bots may be hosted at that address.
 
     The form shows it, because few people know their own address.
     """
@@ -98,8 +99,8 @@ def _check_code(visitor: str, tournament: Tournament, registration: Registration
         raise FormError({"": f"{problem} Try again in {duration(wait_s)}."}, 429, wait_s)
     if not is_right:
         entry, problems = _checked_entry(tournament, registration)
-        # The standings show these names to anyone, so this reveals nothing to a stranger. It does
-        # not reveal the names of teams that have left.
+        # The standings show these names to anyone, so this reveals nothing to a stranger. This
+        # check does not reveal the names of teams that have left.
         if name_key(entry.get("name", "")) in {name_key(bot.name) for bot in tournament.bots}:
             problems["name"] = sentence(name_taken())
         raise FormError({"code": "That is not the join code.", **problems}, 403)
@@ -154,7 +155,8 @@ def _why_taken(holder: Team | None) -> str:
 def announce(file: Path, host: str, port: int, public_url: str | None = None) -> list[str]:
     """Return the lines that `arena serve` prints about joining.
 
-    This also saves the site's address in the teams file, for `arena teams link`.
+    This also saves the site's address in the teams file, which records the registered teams, so
+    that `arena teams link` can print whole URLs.
     """
     registration = read_teams_round(file).registration
     if registration is None:

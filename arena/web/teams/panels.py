@@ -1,4 +1,9 @@
-"""Works out what a team's page says about its uploads, and about when its changes take effect."""
+"""Works out what a team's page says about its uploads, and about when its changes take effect.
+
+A round is played by the upload that each team had at the round's deadline. An open ladder has no
+deadline: it rates one version of a team's bot at a time, and a newer upload waits until the earlier
+one is "placed", which means that it has had the games that give it a rating.
+"""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -29,7 +34,7 @@ class Timing(NamedTuple):
     """Sentences for a team's page, which say when each of its actions takes effect."""
 
     url: str
-    uploads: list[str]  # which upload plays each round that takes no later one
+    uploads: list[str]  # for each round that does not take a new upload now, which upload plays it
     absence: str
     withdrawal: str
 
@@ -118,7 +123,7 @@ def _why_no_sandbox(private: tuple[tuple[Path, str], ...]) -> str | None:
 
 
 def upload_warning(tournament: Tournament) -> str | None:
-    """Return a warning for the organiser if the file allows uploads that cannot be run."""
+    """Return a warning for the organiser if uploads are allowed but cannot be run."""
     if not (tournament.registration and tournament.registration.uploads):
         return None
     why = _why_no_sandbox(tuple(tournament.private_paths.items()))
@@ -141,7 +146,8 @@ def upload_panel(team: Team) -> dict[str, Any]:
     tournament, registration = current_registration()
     with reading_teams(registration.teams_path) as teams:
         earlier = team_state().uploads.uploads(teams, team)
-        # Read with the list, or one that passes just now could show as not in use.
+        # Read this together with the list. Otherwise an upload that passes its check just now could
+        # show as not in use.
         in_use = (teams.named(team.name) or team).upload
     limits = UploadLimits(registration.upload_mb)
     can_build = registration.uploads and not upload_warning(tournament)

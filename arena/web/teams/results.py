@@ -1,4 +1,9 @@
-"""Works out how a team's bot has fared in each round, and whether its last test is outdated."""
+"""Works out how a team's bot has fared in each round, and whether its last test is outdated.
+
+A test is a run of the "Test my bot" button. A fault is a reply that is late, missing, malformed or
+illegal, and its evidence is the record of what went wrong. An absence is a failure to get the bot
+to answer at all. A ladder is a round that rates each new version of a bot.
+"""
 
 import itertools
 from datetime import datetime
@@ -44,8 +49,8 @@ class OwnRound(NamedTuple):
 
     tournament: Tournament
     state: RoundState
-    record: str  # its games, in a sentence or two
-    is_listed: bool = False  # it has a row in the standings, and so a page of results
+    record: str  # the team's results, in a sentence or two
+    is_listed: bool = False  # the team has a row in the standings, and so a page of results
     faults: tuple[ShownFault, ...] = ()  # the latest, newest first
     fault_count: int = 0  # counts only the faults whose evidence is kept
     absence: Absence | None = None
@@ -74,12 +79,12 @@ def own_rounds(team: Team, *, all_faults: bool = False) -> list[OwnRound]:
 def _own_round(site: LiveSite, bot: str, all_faults: bool) -> OwnRound:
     try:
         if site.board_if_readable() is not None:
-            if all_faults:  # too large to keep for every team
+            if all_faults:  # too large to cache for every team
                 return site.read(partial(_read_round, site, bot, None))
             read = partial(_read_round, site, bot, _FAULTS_ON_THE_PAGE)
             return site.remembered(("own round", bot), read)
     except ArenaError:
-        pass  # the round's site logs it when it next reads the store
+        pass  # the round's `LiveSite` logs the error when it next reads the results
     record = "Its results cannot be read just now."
     return OwnRound(site.tournament(), site.state(), record, is_readable=False)
 
@@ -122,7 +127,7 @@ def _record(row: Row | None, board: Leaderboard) -> str:
 
 
 def last_fault(team: Team, rounds: list[OwnRound]) -> Evidence | None:
-    """Return the latest fault that the team's present bot has made in any round."""
+    """Return the latest fault that the team's current bot has made in any round."""
     latest = []
     for each in rounds:
         chosen = each.state.uploads.get(team.name)
@@ -136,7 +141,10 @@ def last_fault(team: Team, rounds: list[OwnRound]) -> Evidence | None:
 def why_outdated(
     test: BotTest, team: Team, tournament: Tournament, rounds: list[OwnRound]
 ) -> str | None:
-    """Return why the test says nothing of the team's bot as it is now, or None if it does."""
+    """Return why the test says nothing of the team's bot as it is now.
+
+    Return None if the test still applies.
+    """
     uploaded = Path(test.bot.cwd).name if isinstance(test.bot, Launched) else None
     if uploaded != team.upload:
         return "The last test was of your earlier bot."

@@ -36,8 +36,8 @@ class Throttle:
         """Record an attempt and return 0, or return the seconds to wait if the limit is reached.
 
         With `counts=False` the attempt is not recorded, but is still refused at the limit.
-        Otherwise a visitor who guesses join codes could recognise the right one by its being let
-        through.
+        Otherwise a visitor who guesses join codes could recognise the right one because only that
+        code would be let through.
         """
         with self._lock:
             now = self._clock()
@@ -85,12 +85,13 @@ def resume_upload_checks() -> None:
 
 
 def current_registration(*, reread: bool = False) -> tuple[Tournament, Registration]:
-    """Return the latest round and its [registration] settings, or answer 404 if it has none.
+    """Return the latest round and its [registration] settings. Answer 404 if it has none.
 
     Pass `reread` after changing the teams, so that the change is seen at once.
     """
     tournament = live_sites().latest_round(reread=reread)
-    if not tournament.path.parent.is_dir():  # or a team that joins would start a new teams file
+    # Without this check, a team that joins would start a new teams file, without the other teams.
+    if not tournament.path.parent.is_dir():
         raise ArenaError(f"{tournament.path.parent} has vanished. Move it back.")
     if tournament.registration is None:
         abort(404, "In this tournament, the organiser enters the bots.")

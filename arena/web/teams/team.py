@@ -1,4 +1,9 @@
-"""Serves a team's own page at /team/LINK, with its forms and faults. LINK acts as a password."""
+"""Serves a team's own page at /team/LINK, with its forms and faults. LINK acts as a password.
+
+The forms edit the teams file, the SQLite file that records the registered teams. A fault is a reply
+of the team's bot that was late, missing, malformed or illegal. A test is a run of the "Test my bot"
+button.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -105,7 +110,8 @@ def team_page(link: str, problems: dict[str, str]) -> str:
 
 def _test_values(team: Team, rounds: list[OwnRound]) -> dict[str, Any]:
     test, (tournament, _) = team_state().checks.latest(team.name), current_registration()
-    # Read first, or a test that ends just now could show as finished without its last result.
+    # Read this first. Otherwise a test that ends just now could show as finished without its last
+    # result.
     running = test is not None and test.is_running
     game = test.practice if test else None
     return {
@@ -161,7 +167,9 @@ def _change_url(link: str) -> None:
 
 
 def _withdraw(link: str) -> None:
-    live_sites().file.record_teams()  # a store from an earlier release must first learn of the team
+    # A round's store (its file of results) from an earlier release of the arena may not list the
+    # team yet, so record the team there before it withdraws.
+    live_sites().file.record_teams()
     with editing_team(link) as (teams, team):
         teams.set_state(team, "withdrawn")
 

@@ -1,4 +1,9 @@
-"""Takes an upload from its bytes to being the team's bot: unpacks, builds, checks and keeps it."""
+"""Takes an upload from its bytes to being the team's bot: unpacks, builds, checks and keeps it.
+
+The teams file is the SQLite file that records the teams and their uploads. A round is played by the
+bot that each team had at the round's deadline, so an upload that was made before a deadline may
+still be needed after a newer one has arrived.
+"""
 
 import shutil
 import threading
@@ -24,7 +29,7 @@ from arena.web.live import LogOnce
 from arena.web.teams.bot_tests import BotTest, CheckQueue
 from arena.web.teams.forms import sentence
 
-_MAX_LOG = 16_000  # characters, for each of the build's log and the check's
+_MAX_LOG = 16_000  # characters, for the build's log and again for the check's log
 _RETRY_S = 5.0
 _ACTIONS_THAT_TAKE_BOTS = ("start", "step", "close")
 
@@ -38,13 +43,13 @@ class _UploadCheck(BotTest):
     needs_result = True
 
     team: Team
-    upload: Upload  # its log so far says what was left out
+    upload: Upload  # its log so far says which files were left out in unpacking
     on_result: Callable[[Upload], None]
 
     def conclude(self) -> None:
         steps = shorten(_log_of(self.steps), _MAX_LOG)
         parts = [self.upload.log, self.build_log[-_MAX_LOG:], steps]
-        if (languages := describe_languages()) not in steps:  # a failed build's log has it
+        if (languages := describe_languages()) not in steps:  # a failed build's log has them
             parts.insert(0, languages)
         log = printable_lines("\n\n".join(filter(None, parts)))
         self.on_result(replace(self._judged(), log=log))
@@ -81,7 +86,7 @@ class UploadReceiver:
 
     def __init__(self, checks: CheckQueue, deadlines: Callable[[], set[datetime]]) -> None:
         self._checks, self._deadlines = checks, deadlines
-        self._unpacking = threading.Lock()  # one at a time bounds the memory that it takes
+        self._unpacking = threading.Lock()  # unpacking one upload at a time bounds the memory used
         self._under_way: dict[str, _UploadCheck] = {}  # by the upload's id
         self._storing_errors = LogOnce("The site keeps trying to store an upload's result.")
         self._tidying_errors = LogOnce("Until that is fixed, every upload is checked and kept.")
@@ -92,7 +97,8 @@ class UploadReceiver:
         """Record the upload, and start its check unless it fails to unpack."""
         registration = tournament.registration
         assert registration is not None
-        # This comes first, so that waiting for others to unpack cannot make it miss a deadline.
+        # Record the upload first, so that it cannot miss a deadline while other uploads are
+        # unpacked.
         with editing_teams(registration.teams_path) as teams:
             upload = teams.add_upload(team, shorten(filename, 100))
         try:
@@ -102,7 +108,7 @@ class UploadReceiver:
                 self._settle(registration, team, upload)
                 return upload
             with editing_teams(registration.teams_path) as teams:
-                teams.settle_upload(upload, bot)  # all that `resume` needs
+                teams.settle_upload(upload, bot)  # stores all that `resume` needs
             self._start_check(team, tournament, upload, bot)
         except Exception:
             lost = replace(upload, state="unchecked", verdict="The site could not store it.")
@@ -127,7 +133,7 @@ class UploadReceiver:
         for team, upload, bot in unfinished:
             if bot is not None:
                 self._start_check(team, tournament, upload, bot)
-            else:  # it was being unpacked, or an older release received it
+            else:  # the upload was being unpacked, or an older release of the arena received it
                 verdict = "The site stopped before it had a result."
                 self._settle(
                     registration, team, replace(upload, state="unchecked", verdict=verdict)
@@ -141,7 +147,9 @@ class UploadReceiver:
         """Delete the team's old uploads, except those that a round plays or may play."""
         with self._tidying_errors.catching():
             with editing_teams(registration.teams_path) as teams:
-                # Read while no choice can be added, so a later deadline follows every choice.
+                # Read the deadlines while the teams file is locked, so that no team can choose a
+                # bot meanwhile. Any deadline that arises later then comes after every choice seen
+                # here.
                 teams.forget_old_uploads(team, self._deadlines())
                 uploads = teams.uploads(team)
                 folders = list(registration.uploads_folder.glob(f"{team.number}-*"))
@@ -207,7 +215,10 @@ class UploadReceiver:
 def _unpacked(
     registration: Registration, upload: Upload, filename: str, content: IO[bytes]
 ) -> tuple[Upload, str | None]:
-    """Unpack `content`, and return the upload with its stored bot, or failed and with None."""
+    """Unpack `content`, and return the upload and its bot's settings, encoded for storing.
+
+    If unpacking fails, return the upload marked as failed, and None.
+    """
     folder = registration.uploads_folder / upload.id
     with explaining_write_errors(folder):
         folder.parent.mkdir(mode=0o700, exist_ok=True)
@@ -221,16 +232,18 @@ def _unpacked(
 
 
 def upload_deadlines(loaded: Tournament | Season) -> set[datetime]:
-    """Return every time, past or future, at which a round of `loaded` may fix its teams' bots.
+    """Return every time, past or future, at which a round of `loaded` may freeze its teams' bots.
 
-    A round uses only some of them. An extra one costs no more than a check or a kept upload.
+    A round uses only some of these times. An extra time costs no more than a check or a kept
+    upload.
     """
     rounds = rounds_of(loaded)
     deadlines = {at for each in rounds for at in (each.starts_at, each.ends_at) if at}
     for round in rounds:
         with read_store(round.store_path) as store:
             deadlines |= {deadline.at for deadline in [store.state().deadline] if deadline}
-    # A season's round has a log of its own if it was ever served by itself.
+    # The organiser's actions are logged for the file that is served. So a season's round has a log
+    # of its own if it was ever served by itself.
     for file in {loaded.path, *(each.path for each in rounds)}:
         with reading_organiser(file) as organiser:
             log = organiser.log()

@@ -1,4 +1,7 @@
-"""Takes a team's code at /team/LINK/upload, from the team's page or from `arena submit`."""
+"""Takes a team's code at /team/LINK/upload, from the team's page or from `arena submit`.
+
+LINK is the secret that identifies the team and acts as its password.
+"""
 
 import os
 import re
@@ -50,9 +53,9 @@ def admit_upload() -> bool:
 
 
 def large_body_gate(app: Flask) -> Callable[[str], int | None]:
-    """Return a function that gives the limit on a path's body, or None if it has the usual one.
+    """Return a function that gives the limit on a path's body, or None for the usual limit.
 
-    It is for a server that stores a body before the app sees it.
+    The function is for a WSGI server that stores a whole body before the app sees the request.
     """
 
     def most_bytes_for(path: str) -> int | None:
@@ -88,7 +91,10 @@ def from_form(link: str) -> ResponseReturnValue:
 
 @routes.put("")
 def from_program(link: str) -> ResponseReturnValue:
-    """Take an upload from `arena submit`. No other site can send a PUT, so it needs no token."""
+    """Take an upload from `arena submit`.
+
+    No other site can make a browser send a PUT, so this needs no CSRF token.
+    """
     with tempfile.TemporaryFile() as file:
         shutil.copyfileobj(request.stream, file)
         upload = _receive(link, request.args.get("name") or "bot.zip", file)
@@ -139,9 +145,13 @@ def _receive(link: str, filename: str, content: IO[bytes]) -> Upload:
 
 
 def _refuse_for_now(team: Team, *, counts: bool) -> None:
-    """Raise `FormError` if the team may not upload now. `counts` uses up one of its uploads."""
+    """Raise `FormError` if the team may not upload now.
+
+    With `counts`, this call counts as an upload towards the team's rate limit.
+    """
     if reason := why_no_uploads(current_registration()[0]):
-        # The page shows the reason itself, and only for as long as it holds.
+        # Only `arena submit` is told the reason. The team's page shows the reason anyway, and only
+        # for as long as the reason holds.
         raise _refusal(f"Nothing was uploaded. {reason if _is_program() else ''}".strip(), 409)
     if wait_s := team_state().upload_rate.take(team.name, counts=counts):
         limit = f"A team may upload {UPLOADS} times in {duration(UPLOAD_WINDOW_S)}."
