@@ -1,6 +1,7 @@
 """Derives a game's seating, id and shuffle key from its place in the schedule and a seed.
 
-Published folders are verified with these functions, so no detail of them may change.
+A seed is the secret text that games are dealt from. Published folders are verified with these
+functions, so no detail of them may change.
 """
 
 import hashlib
@@ -57,10 +58,11 @@ def rotations_of(number: int, size: int) -> range:
 def seating(variant: str, members: Members, number: int) -> tuple[str, ...]:
     """Return the bots in seat order for game `number` of a pairing.
 
-    A block has as many games as seats, and rotates one order. Each block takes the next order.
+    Games come in blocks, each with as many games as there are seats. The games of one block are the
+    rotations of one order of the bots, and each block takes the next order.
     """
     block, rotation = divmod(number, len(members))
-    # Sorted by a hash, so that no choice of name buys a place behind a weak bot.
+    # Sorted by a hash, so that a team cannot choose a name that seats it after a weak bot.
     mixed = sorted(
         members, key=lambda bot: hashlib.sha256(_joined(variant, *members, bot)).digest()
     )
@@ -71,9 +73,10 @@ def seating(variant: str, members: Members, number: int) -> tuple[str, ...]:
 
 @cache
 def _cyclic_orders(size: int) -> list[tuple[int, ...]]:
-    """Return every order of `size` players round a table, those with new neighbours first.
+    """Return every order of `size` players round a table.
 
-    Neighbours matter, because a player's moves set up the player in the next seat.
+    Orders whose neighbours have sat together least often come first. Neighbours matter, because a
+    player's moves set up the player in the next seat.
     """
 
     def neighbours(order: tuple[int, ...]) -> list[tuple[int, int]]:

@@ -2,7 +2,8 @@
 
 A pairing is the set of bots that meet in a game. A game becomes "public" once it is stored and
 shows no cards of a game still to be played. To void a game is to annul it, so that it is played
-again. An open-ended round, such as a ladder, plays on until it is closed.
+again. An open-ended round, such as a ladder, plays on until it is closed. A round's "plan" lists
+its format, bots, variants and settings.
 """
 
 import math
@@ -47,7 +48,7 @@ class BracketMatch:
     wins: list[int] = field(default_factory=lambda: [0, 0])
     games: int = 0
     winner: str | None = None
-    both_forfeited: bool = False  # both bots forfeited its last game, which ended the match
+    both_forfeited: bool = False  # both bots forfeited the last game, which ended the match
     # The next match of the winner and of the loser, each with the side (0 or 1) that it takes.
     winner_to: "tuple[BracketMatch, int] | None" = None
     loser_to: "tuple[BracketMatch, int] | None" = None
@@ -62,7 +63,7 @@ class BracketMatch:
 
     @property
     def is_decided_by_seed(self) -> bool:
-        """Whether it ended with the wins level, so that the better seed went through."""
+        """Whether the match ended with the wins level, so that the better seed went through."""
         return self.winner is not None and not self.is_bye and self.wins[0] == self.wins[1]
 
 
@@ -118,7 +119,10 @@ class RoundFormat(ABC):
         self.change_plan(plan)
 
     def change_plan(self, plan: Plan) -> None:
-        """Adopt a changed plan. The results so far are kept, and count if it includes them."""
+        """Adopt a changed plan.
+
+        The results so far are kept, and count if the new plan includes them.
+        """
         self.plan, self.variants = plan, {name: part.rules for name, part in plan.variants.items()}
 
     @property
@@ -176,7 +180,10 @@ class RoundFormat(ABC):
     def follow(
         self, game: Scheduled, versions: Sequence[str | None] | None, winners: Collection[int]
     ) -> None:
-        """Note that a game has become public, even a voided one. `versions` go by seat."""
+        """Note that a game has become public, even a voided one.
+
+        `versions` has the version of the bot in each seat.
+        """
         return
 
 

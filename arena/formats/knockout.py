@@ -11,7 +11,10 @@ MOST_DRAWS = 10
 
 
 def _seeds_in_order(stages: int) -> list[int]:
-    """Return the seeds down the first stage, placed so that the top two meet only in the final."""
+    """Return the seeds in the order of the first stage's slots, with 0 as the top seed.
+
+    The order lets the top two seeds meet only in the final.
+    """
     order = [0]
     for _ in range(stages):
         order = [each for seed in order for each in (seed, 2 * len(order) - 1 - seed)]
@@ -119,7 +122,7 @@ class Knockout(RoundFormat):
         return f"A knockout, best of {self.plan.best_of}, seeded: {', '.join(self.plan.seeding)}."
 
     def rank(self, ratings: Mapping[str, float]) -> dict[str, int]:
-        """Rank the bots by how far each got. Those that are not yet out share the first rank."""
+        """Rank the bots by how far each got. Bots that are not yet out share the first rank."""
         reached = dict.fromkeys(self.plan.bots, self.stages + 1.0)
         for match in self.matches:
             if match.winner is None:

@@ -1,9 +1,11 @@
-"""The ladder format gives each new version of a bot a quota of games, which "place" it.
+"""The ladder format gives each new version of a bot a quota of games.
 
-Rivals are chosen to make those games informative. When the ladder closes, every bot plays a fresh
-set of closing games. The pairings follow from the entries and games, in the order in which they
-became public, so `arena verify` can work them out again. For the same reason, they use only
-arithmetic that gives the same result on every machine.
+Those games "place" the version, that is, they establish its rating. Rivals are chosen to make the
+games informative. When the ladder closes, every bot plays a fresh set of closing games. A pairing
+is the set of bots that meet in a game. An "entry" records that bots came, went or changed version.
+The pairings follow from the entries and games, in the order in which they became public, so `arena
+verify` can work them out again. For the same reason, pairings are chosen with only arithmetic that
+gives the same result on every machine.
 """
 
 import heapq
@@ -17,7 +19,8 @@ from arena.formats.deals import Members, Scheduled, seating
 from arena.formats.interface import Entry, RoundFormat, Series
 from arena.formats.plan import Plan
 
-# Pairings scheduled at once for a version, so that one slow rival does not hold it up.
+# How many pairings are scheduled ahead for a version, so that one slow rival does not hold that
+# version up.
 _PAIRINGS_AHEAD = 3
 _EVEN_WITHIN = 350  # the gap in rating at which a game is half as informative as an even one
 # The value of even the most uneven game, so that no bot is starved of games.
@@ -34,7 +37,8 @@ class Ladder(RoundFormat):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self._last_versions: dict[str, str] = {}  # like `present`, with the bots that are away
+        # Like `present`, but including the bots that are away.
+        self._last_versions: dict[str, str] = {}
         self._pairings_made = 0
         # The number of each pairing's next game.
         self._numbers: Counter[tuple[str, Members]] = Counter()
@@ -72,7 +76,7 @@ class Ladder(RoundFormat):
         )
 
     def is_owed_games(self, bot: str) -> bool:
-        """Return whether its last version has yet to play its games, even if the bot is away."""
+        """Return whether the bot's last version has yet to play its quota, even if it is away."""
         version = self._last_versions.get(bot)
         return version is not None and any(
             self._placed_by[name, bot, version] < part.games
@@ -103,7 +107,10 @@ class Ladder(RoundFormat):
         return self.plan.ended_early or (self.is_closing and not self._unplayed)
 
     def due(self) -> Iterator[Series]:
-        """Yield the games whose bots are all present. The rest wait, so leaving erases no game."""
+        """Yield the games whose bots are all present.
+
+        The other games wait, so a bot cannot get rid of a scheduled game by going away.
+        """
         for game in self._unplayed:
             if self._can_play(game):
                 yield Series(game.variant, game.members, range(game.number, game.number + 1))
@@ -155,7 +162,11 @@ class Ladder(RoundFormat):
         return sum(map(self._can_play, self._upcoming[variant, bot]))
 
     def _schedule(self, variant: str, bots: list[str]) -> None:
-        """Add pairings, one for each bot in turn, until those being placed have enough ahead."""
+        """Add pairings, one for each bot in turn, until none of `bots` needs more.
+
+        A bot needs more while its playable upcoming games are fewer than both the rest of its quota
+        and `_PAIRINGS_AHEAD` pairings.
+        """
         seats = self.variants[variant].players
 
         def needs_pairing(bot: str) -> bool:
@@ -175,7 +186,7 @@ class Ladder(RoundFormat):
             gap = self._rough_ratings[variant, bot] - self._rough_ratings[variant, rival]
             information = max(_LEAST_INFORMATION, _EVEN_WITHIN**2 / (gap * gap + _EVEN_WITHIN**2))
             if self._games_owed(variant, rival) > len(self._upcoming[variant, rival]):
-                information *= 4  # the game places that rival too
+                information *= 4  # the game counts towards that rival's quota too
             met = self._numbers[variant, (min(bot, rival), max(bot, rival))]
             rested = 1 + self._pairings_made - self._last_pairing[variant, rival]
             return information * rested / (1 + (met > 0)), rival
@@ -195,7 +206,10 @@ class Ladder(RoundFormat):
             self._last_pairing[variant, bot] = self._pairings_made
 
     def _close(self, bots: list[str]) -> None:
-        """Schedule the closing games: a new quota for each bot, with rivals that ignore results."""
+        """Schedule the closing games: a new quota for each bot.
+
+        Rivals are chosen without regard to earlier results.
+        """
         self._before_closing, self._unplayed = self._numbers.copy(), {}
         generator = random.Random(0)  # only its method `random` is the same in every Python version
         for variant, part in self.plan.variants.items():

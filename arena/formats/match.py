@@ -1,7 +1,8 @@
 """A match of two bots on paired deals, which a sequential test may end early.
 
 The two sides take alternate seats, then swap and play the same cards. So with any number of seats
-each side holds every seat once, and equal bots expect half the score.
+each side holds every seat once, and equal bots expect half the score. Those two games are a "pair".
+A game's "luck" is how much the cards favoured each seat, and the test can allow for it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -40,7 +41,7 @@ class Match:
         """Plan up to `pairs` pairs, changing variant with each. One bot may play both `sides`."""
         self.variants = {rules.name: rules for rules in variants}
         self.pairs_counted = 0
-        self.half_points = 0  # the first side's
+        self.half_points = 0  # the first side's score, in half points
         self._sides, self._pairs, self._test = sides, pairs, test
         self._members, self._names = tuple(sorted(set(sides))), list(self.variants)
         self._waiting: dict[int, int] = {}  # the half points of games that are not yet counted

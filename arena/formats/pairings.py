@@ -1,4 +1,7 @@
-"""Chooses pairings when there are too many combinations of bots to play them all."""
+"""Chooses pairings when there are too many combinations of bots to play them all.
+
+A pairing is the set of bots that meet in a game, one for each seat.
+"""
 
 import heapq
 import math
@@ -60,7 +63,9 @@ class _Design:
         self.pairings: set[Members] = set()
         self.appearances = dict.fromkeys(bots, 0)
         self.met: dict[str, Counter[str]] = {bot: Counter() for bot in bots}
-        self._gaps = [0] * len(bots)  # how often rotations have paired bots that far apart
+        # By distance on the circle of bots, how often `add_rotations` has paired bots that far
+        # apart.
+        self._gaps = [0] * len(bots)
         self._random = random.Random(0)
 
     def add(self, pairing: Members, change: int = 1) -> None:
@@ -118,7 +123,10 @@ class _Design:
         return added
 
     def even_out_bots(self, fresh: list[Members]) -> None:
-        """Move seats in `fresh` from the busiest bots to the idlest, until they are within one."""
+        """Give seats in the `fresh` pairings to the bots with the fewest pairings.
+
+        This stops when no seat can be moved from a bot that has at least two pairings more.
+        """
         moved = True
         while moved:
             moved = False

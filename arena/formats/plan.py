@@ -54,7 +54,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     best_of: int = 0  # the length of a knockout's matches, in games
     pairs: int = 0  # the number of pairs of games in a comparison
     closed: bool = False  # bots no longer come or go
-    ended_early: bool = False  # it was closed with games left, which are never played
+    ended_early: bool = False  # the round was closed with games left, which are never played
     inactive: dict[str, Inactivity] = {}  # by bot. Their played games count all the same
     # Voided games that are played again even if a bot is inactive or the round ended early.
     replays: tuple[Scheduled, ...] = ()
@@ -82,7 +82,11 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
 
     @property
     def seated(self) -> tuple[str, ...]:
-        """The bots among which pairings are selected. A withdrawal changes no other's pairings."""
+        """The bots among which pairings are selected.
+
+        Withdrawn bots are included, so that a withdrawal changes no other bot's pairings. Teams
+        that have no bot are left out.
+        """
         return tuple(bot for bot in self.bots if self.inactive.get(bot) not in WITHOUT_BOT)
 
     def pairings(self, variant: str) -> Iterator[Members]:

@@ -16,8 +16,8 @@ class FormatPolicy:
     # The keys of a tournament file that this format takes, and that some other format refuses.
     file_keys: tuple[str, ...] = ()
 
-    # Every game is known from the start. So unplayed games can be dropped when a bot withdraws or
-    # the round ends early, and `games` and `variants` may change after play has begun.
+    # Every game is known from the start. So unplayed games can be taken off the schedule when a bot
+    # withdraws or the round ends early, and `games` and `variants` may change after play has begun.
     has_fixed_schedule: bool = False
 
     # Bots are seeded into a bracket and eliminated. None can join later, ranks go by how far each
@@ -34,10 +34,10 @@ class FormatPolicy:
     # Two bots share all the seats of a game between them, and play pairs of games on one deal.
     is_comparison: bool = False
 
-    # Its variants must have two seats.
+    # The format's variants must have two seats.
     needs_two_seats: bool = False
 
-    # Release 0.1 had it, so a published folder of that release's layout may name it.
+    # Release 0.1 had this format, so a published folder of that release's layout may name it.
     is_in_first_release: bool = False
 
     @property

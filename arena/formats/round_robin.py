@@ -11,8 +11,10 @@ from arena.formats.plan import Plan
 class RoundRobin(RoundFormat):
     """A fixed schedule of games.
 
-    The unplayed games of an inactive bot are dropped, and so are all of a round that ended early.
-    The plan's `replays` are never dropped.
+    A pairing is the set of bots that meet in a game. An unplayed game is "dropped", which means
+    that it is never played, if one of its bots is inactive (as after a withdrawal) or if the round
+    ended early. The plan's `replays`, which are annulled games that must be played again, are never
+    dropped.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -56,7 +58,10 @@ class RoundRobin(RoundFormat):
         return plan.format_name == self.plan.format_name
 
     def unplayed_in(self, variant: str) -> int:
-        """Return how many planned games of a variant have no result, even if it ended early."""
+        """Return how many planned games of a variant have no result.
+
+        The games that were dropped because the round ended early are counted too.
+        """
         others = (game for game in self._replays if not self.plan.active.issuperset(game.members))
         return self._unplayed[variant] + sum(game.variant == variant for game in others)
 
