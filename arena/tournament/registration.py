@@ -47,8 +47,9 @@ def entrant_of(team: Team, tournament: Tournament) -> Hosted | Launched:
 
 
 def stored_bot(bot: Launched) -> str:
-    """Return an upload's bot.toml as JSON to be stored, so that no reader needs the upload's
-    folder.
+    """Return an upload's bot.toml as JSON to be stored.
+
+    Code that reads the stored settings then does not need the upload's folder.
     """
     keys = ("command", "build", "concurrency", "requests_per_minute")
     return json.dumps({key: getattr(bot, key) for key in keys})

@@ -307,9 +307,9 @@ class Round:
             limits=tournament.limits,
             seed=seed,
             attempts=self.stored.attempts,
-            # A game that a failed worker lost gets new cards, except in two cases. A run with a
-            # fixed seed must be repeatable, and all games of a paired deal must have the same
-            # cards.
+            # A game that a failure of the arena cut short gets new cards, except in two cases. A
+            # run with a fixed seed must be repeatable, and all games of a paired deal must have the
+            # same cards.
             redeal_lost_games=tournament.seed is None and tournament.deals == "independent",
             workers=options.workers or default_workers(self.format),
             dask=options.dask,
