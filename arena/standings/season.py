@@ -1,8 +1,8 @@
 """Computes a season's standings from those of its rounds, and writes them as text.
 
 Each bot earns points for its final rank in each round. Its `drop_worst` lowest-scoring rounds are
-"dropped", which means that they do not count. A season may end with a final, which is a knockout
-that is seeded by these standings.
+"dropped", which means that they do not count, once more than that many rounds have given points. A
+season may end with a final, which is a knockout that is seeded by these standings.
 """
 
 import csv
