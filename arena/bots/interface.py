@@ -69,7 +69,8 @@ class Route(NamedTuple):
     """The state of the arena's own processes between the referee and a bot."""
 
     failure: str | None = None  # a clause that says which of them has failed
-    may_recover: bool = False  # the bot can outlive that process, so a game may wait for it
+    # The bot keeps running without the failed process, so a game may wait for that to return.
+    may_recover: bool = False
     link_up_s: float = math.inf  # how long a connected bot's link has been up without a break
 
 

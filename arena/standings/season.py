@@ -195,12 +195,12 @@ def _notes_on_seeding(rows: Sequence[SeasonRow], seeding: Sequence[str]) -> Iter
     if outside := [bot for bot in finalists if bot not in qualifying]:
         left_out = [bot for bot in qualifying if bot not in finalists]
         yield (
-            f"In the final, but outside the qualifying places of this table: {', '.join(outside)}. "
+            f"In the final, but outside the places that now qualify: {', '.join(outside)}. "
             f"Within those places, but not in the final: {', '.join(left_out)}."
         )
     if [name_key(bot) for bot in finalists] != seeds:
         yield (
-            f"The table has changed since the final was seeded {', '.join(seeding)}. "
+            f"The standings have changed since the final was seeded {', '.join(seeding)}. "
             f"It now has them in the order {', '.join(finalists)}. The bracket stands."
         )
 

@@ -211,7 +211,7 @@ def void_games(tournament: Tournament, wanted: VoidRequest, say: Callable[[str],
             # A round's tournament file does not name the season's final, so this warning is
             # general.
             if of_season and not round.state.policy.has_bracket:
-                say("A final that has a game is not drawn again, whatever the season's table says.")
+                say("A final that has a game is not drawn again, whatever the standings now say.")
     return len(games)
 
 

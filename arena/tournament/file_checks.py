@@ -52,7 +52,7 @@ def likely_mistakes(tournament: Tournament, plan: Plan, store: Store) -> Iterato
     for name, part in plan.variants.items():
         if part.tables and (left_out := set(plan.seated).difference(*part.tables)):
             yield (
-                f'Warning: "{name}" has too few tables to seat {counted(len(left_out), "bot")}. '
+                f'Warning: "{name}" has too few pairings to seat {counted(len(left_out), "bot")}. '
                 f"Raise max_tables to at least {math.ceil(len(plan.bots) / part.rules.players)}."
             )
 

@@ -68,15 +68,15 @@ def with_missing_bots(
     """Add to `unavailable` the bots that belong to the round, but that its files do not give now.
 
     A bot whose source cannot be read always belongs. With `keeps_missing`, so does one whose folder
-    or roster row has gone, and a folder with a broken bot.toml enters a bot under the folder's
-    name. `played` names the bots that have games.
+    or roster row has gone. `keeps_missing` also adds a placeholder bot for each new folder whose
+    bot.toml is broken, named after the folder. `played` names the bots that have games.
     """
     unavailable, sources = dict(tournament.unavailable), dict(tournament.sources)
     listed = {*tournament.names, *tournament.inactive_teams}
     in_use = set(tournament.sources.values())
     for bot in sorted(state.bots - listed):
         source = state.sources.get(bot, "")
-        # A broken folder was entered under its own name, and now holds a bot of another name.
+        # Drop a placeholder whose folder has been mended, and now gives its bot another name.
         was_misnamed = source.startswith(IN_FOLDER) and source in in_use and bot not in played
         if not was_misnamed and (why := _why_missing(tournament, source, keeps_missing)):
             unavailable[bot], sources[bot] = why, source

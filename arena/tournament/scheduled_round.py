@@ -84,7 +84,7 @@ class ScheduledRound:
         self.tournament = tournament  # as last read, without secrets such as the bots' tokens
         self.season: Season | None = None
         self.choice: Logged | None = None  # the organiser's last start, pause or step
-        self.is_seeded = True  # false for a final until the other rounds are finished
+        self.is_seeded = True  # false for a final until the other rounds are over
         self.round: Round | None = None
         self.health: HealthChecker | None = None
         self.playback = Playback()

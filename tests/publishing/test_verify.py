@@ -148,7 +148,7 @@ PLANS = {
     "not 3 of the bots,": ("three", {"tables": [list("abz")]}),
     "in sorted order": ("three", {"tables": [list("cba")]}),
     "or one twice": ("three", {"tables": [list("abc")] * 2}),
-    "lists no table": ("three", {"tables": []}),
+    "lists no pairing": ("three", {"tables": []}),
     "multiple of its seats": ("short", {"games": 3}),
     "no positive multiple": ("short", {"games": -2}),
     "limit of 10,000,000": ("short", {"games": 10**12}),
@@ -190,7 +190,7 @@ def test_tables_grown_by_a_newcomer_or_shrunk_by_a_removal_pass_and_show(tmp_pat
         tables = plan.variants["three"].tables
         shown.append(len(tables))
         counts = ", ".join(f"{bot} {sum(bot in table for table in tables)}" for bot in bots)
-        assert f"Tables by bot: {counts}\n" in result.stdout
+        assert f"Pairings by bot: {counts}\n" in result.stdout
     assert shown[1] > 4
 
 

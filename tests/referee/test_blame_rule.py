@@ -62,10 +62,10 @@ def test_a_bot_that_cannot_have_caused_the_failures_is_absent_and_never_charged(
     )
     limit = FailureLimit(lambda _: None)
     for _ in range(MOST_ARENA_FAILURES):
-        limit.note("bot", "its warden was killed")
+        limit.note("bot", "its monitor was killed")
         limit.note("bot", "the same failure, in another game")
         assert limit.apply(sandboxed) == sandboxed
-    limit.note("bot", "its warden was killed")
+    limit.note("bot", "its monitor was killed")
     with pytest.raises(Absent, match="no fault of the bot"):
         limit.apply(sandboxed)
     assert limit.apply(sandboxed) == sandboxed  # when it is called again

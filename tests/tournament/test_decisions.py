@@ -189,7 +189,7 @@ def test_a_void_after_the_final_names_its_consequences_before_and_after(tmp_path
         assert f"These have left, and forfeit them: {first}" in outcome
         host.publishes(season, lambda board: board["finished"] and board["notes"])
         for page in (host.read("/"), (season.out / "index.html").read_text()):
-            assert f"outside the qualifying places of this table: {first}" in page
+            assert f"outside the places that now qualify: {first}" in page
             assert f"but not in the final: {third}" in page and "Copied code" in page
         assert {row["bot"] for row in final.board["overall"]} == {first, second}
     season.assert_verifies()

@@ -82,7 +82,7 @@ def test_adding_a_bot_keeps_the_selected_tables(cup, bots):
 
 def test_too_few_tables_for_the_bots_is_said(cup, bots):
     result = cup.write(bots("abcde"), variants=["four"], tables=FOUR, max_tables=1).run()
-    assert "too few tables to seat 1 bot. Raise max_tables to at least 2" in result.stderr
+    assert "too few pairings to seat 1 bot. Raise max_tables to at least 2" in result.stderr
 
 
 @pytest.mark.parametrize(

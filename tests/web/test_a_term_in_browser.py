@@ -154,7 +154,7 @@ def follow_the_final(organiser, room, final):
     assert get("projector.json").json() is None
     room.check("5-final-drawn")
     projector.keyboard.press("ArrowRight")
-    shows(projector, "h2", "The season's table")
+    shows(projector, "h2", "The season's standings")
     table = [row["bot"] for row in get("leaderboard.json").json()["overall"]]
     expect(projector.locator("tbody th")).to_have_text(table)
     room.check("6-season")

@@ -140,7 +140,7 @@ def test_a_club_night_from_this_page_alone(tmp_path, page, steady, serve_bot):  
         published(cup, lambda board: len(board["voids"]) == 9 and board["finished"])
 
         moved = cup.path.rename(cup.path.with_suffix(".moved"))
-        shows("#troubles", "cup.toml")
+        shows("#errors", "cup.toml")
         assert str(tmp_path) not in page.inner_text("main")
         moved.rename(cup.path)
         press("Close cup", inside="Close the round")

@@ -128,7 +128,7 @@ def test_a_bots_page_leads_to_its_own_faults_only(page, visit, tmp_path):
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [
-        ((), 3, "absent when it was last called"),
+        ((), 3, "absent when the referee last tried"),
         (("--forfeit-absent",), 0, "absent from 2 of its 2 games"),
     ],
 )

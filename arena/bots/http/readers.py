@@ -99,7 +99,7 @@ class Reader:
 
     @property
     def refused(self) -> Response | None:
-        """The response so far, if its headers have already made it a fault."""
+        """The response so far, if its status or headers already rule it out as a valid reply."""
         return self._response() if self._head and self._head.is_refused else None
 
     def feed(self, data: bytes) -> Response | None:
@@ -136,7 +136,7 @@ class Reader:
         return response
 
     def broken(self) -> Response:
-        """Return the partial response of a broken connection if its headers make it a fault.
+        """Return the partial response of a broken connection if its status or headers rule it out.
 
         Otherwise raise `NoReply`.
         """

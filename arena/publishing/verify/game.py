@@ -47,7 +47,7 @@ def check_moves(played: LoggedGame, rules: Rules) -> None:
     except ValueError:
         raise Mismatch("its key is not hexadecimal") from None
     if list(played.absent) != [seat for seat in range(rules.players) if seat in played.absent]:
-        raise Mismatch("its absent seats are not seats of its table, in order")
+        raise Mismatch("its absent seats are not seats of the game, in order")
     _replay(played, game)
     if game.outcome is None:
         raise Mismatch(f"its moves stop at step {game.step}, before the game is over")

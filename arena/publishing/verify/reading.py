@@ -182,22 +182,24 @@ def _problem_of_variant(name: str, part: VariantPlan, plan: Plan) -> str | None:
     if policy.needs_two_seats and seats > 2:
         return f"has too many seats for a {plan.format_name}"
     if (part.games < 1 or part.games % seats) if policy.has_game_quota else part.games:
-        return f"has {part.games} games at a table, which is no positive multiple of its seats"
+        return (
+            f"has {part.games} games for each pairing, which is no positive multiple of its seats"
+        )
     if part.tables is None:
         return None
     if "max_tables" not in policy.file_keys:
-        return f"has a list of tables, which a {plan.format_name} never has"
+        return f"has a list of pairings, which a {plan.format_name} never has"
     if seats == 2:
-        return "has a list of tables, but with two seats every pair of bots meets"
+        return "has a list of pairings, but with two seats every pair of bots meets"
     if not part.tables or len(part.selected) < len(part.tables):
-        return "lists no table, or one twice"
+        return "lists no pairing, or one twice"
     for table in part.tables:
         if (
             len(table) != seats
             or not _is_strictly_sorted(table)
             or not plan.entered.issuperset(table)
         ):
-            return f"has a table that is not {seats} of the bots, in sorted order"
+            return f"has a pairing that is not {seats} of the bots, in sorted order"
     return None
 
 

@@ -103,18 +103,18 @@ def _schedule(plan: Plan) -> Iterator[str]:
             each = f": {counted(part.games, 'game')} for each version" if part.games else ""
             yield f"{name} ({_rules_in_words(part.rules)}){each}."
             continue
-        tables, possible = plan.pairing_count(name), math.comb(len(plan.bots), part.rules.players)
+        pairings, possible = plan.pairing_count(name), math.comb(len(plan.bots), part.rules.players)
         yield (
             f"{name} ({_rules_in_words(part.rules)}): {counted(part.games, 'game')} at each of "
-            + counted(tables, "table")
+            + counted(pairings, "pairing")
             + ("." if part.tables is None else f", selected from {possible:,}.")
         )
         if part.tables is not None:
             seated = Counter(itertools.chain(*part.tables))
-            yield "  Tables by bot: " + ", ".join(f"{bot} {seated[bot]:,}" for bot in plan.bots)
+            yield "  Pairings by bot: " + ", ".join(f"{bot} {seated[bot]:,}" for bot in plan.bots)
             met = Counter(pair for each in part.tables for pair in itertools.combinations(each, 2))
             least = min(met.values()) if len(met) == math.comb(len(plan.bots), 2) else 0
-            yield f"  Two bots share from {least:,} to {counted(max(met.values()), 'table')}."
+            yield f"  Two bots share from {least:,} to {counted(max(met.values()), 'pairing')}."
 
 
 def _rules_in_words(rules: Rules) -> str:

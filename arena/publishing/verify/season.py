@@ -114,7 +114,7 @@ def _seeding_notes(board: SeasonBoard, found: dict[str, Findings]) -> Iterator[s
         raise Mismatch("the final is not a knockout")
     if seeded != [key for key in standings if key in seeded]:
         yield (
-            "Note: the final is NOT seeded in the order of this table. Either the table was "
+            "Note: the final is NOT seeded in the order of these standings. Either they were "
             "changed after the final began, or the seeding was chosen. Ask the organiser."
         )
         return

@@ -155,7 +155,7 @@ def _reissue(_: Action, organiser: OrganiserFile) -> Outcome:
     return Outcome("Reissued the organiser's link. Bookmark this page anew.", own_link=link)
 
 
-# The actions that the site carries out itself. The scheduler has the rest, in `ROUND_ACTIONS`.
+# The actions that the site carries out itself. The rest are `_SCHEDULER_ACTIONS`.
 _SITE_ACTIONS: dict[str, Callable[[Action, OrganiserFile], Outcome]] = {
     "start": lambda *_: Outcome("Started play."),
     "pause": lambda *_: Outcome("Paused play."),

@@ -99,8 +99,8 @@ def _check_code(visitor: str, tournament: Tournament, registration: Registration
         raise FormError({"": f"{problem} Try again in {duration(wait_s)}."}, 429, wait_s)
     if not is_right:
         entry, problems = _checked_entry(tournament, registration)
-        # The standings show these names to anyone, so this reveals nothing to a stranger. This
-        # check does not reveal the names of teams that have left.
+        # Without the join code, compare only with the names that the standings show anyway.
+        # Comparing with all names would reveal those of teams that have left.
         if name_key(entry.get("name", "")) in {name_key(bot.name) for bot in tournament.bots}:
             problems["name"] = sentence(name_taken())
         raise FormError({"code": "That is not the join code.", **problems}, 403)

@@ -160,7 +160,9 @@ def _change_url(link: str) -> None:
         raise FormError(problems)
     url = values["url"]
     with editing_team(link) as (teams, team):
-        if url or team.url:  # a field that was left empty chooses nothing
+        # Saving a URL, or clearing one, changes the team's bot. An empty field that was empty
+        # before must not replace an upload or a connected bot.
+        if url or team.url:
             teams.set_url(team, url)
     if url != team.url:
         team_state().checks.stop(team.name, "You changed the URL, so the test stopped.")
@@ -168,7 +170,7 @@ def _change_url(link: str) -> None:
 
 def _withdraw(link: str) -> None:
     # A round's store (its file of results) from an earlier release of the arena may not list the
-    # team yet, so record the team there before it withdraws.
+    # team yet. Record it there first, or the games that it has played would leave the standings.
     live_sites().file.record_teams()
     with editing_team(link) as (teams, team):
         teams.set_state(team, "withdrawn")
