@@ -1,12 +1,15 @@
 """A game's luck: how much better each card that came was than the average card that could have.
 
-The game is replayed. Wherever a card is drawn or a stock card is turned up, the evaluator gives
-each seat's chance to win with every card that could have come. The card's luck is the chance with
-the real card, less the mean of those chances. docs/internals/analysis.md gives the method.
+The game is replayed. Wherever a card is drawn or a stock card is turned up, the evaluator (a neural
+network) gives each seat's chance to win with every card that could have come. The card's luck is
+the chance with the real card, less the mean of those chances. docs/internals/analysis.md gives the
+method.
 
-Throughout, `moves` is a game's moves in the rules' notation, which must be legal, and `absent` is
-the seats that were out from the start. A *row* is a position, encoded as `engine.layout` says.
-A *lead* is a seat's advantage as the evaluator sees it, measured in stock cards.
+Throughout, `moves` is a game's moves in the rules' notation, which must be legal, `key` decides its
+shuffles, and `absent` is the seats that were out from the start. A *row* is a position, encoded as
+`engine.layout` says. A *lead* is a seat's advantage as the evaluator sees it, measured in stock
+cards. A *reveal* is one hidden card coming to light, and a *moment* is the deal, a move or a
+forfeit. Luck is in *shares of a game*: 0.1 is ten percentage points of the chance to win.
 """
 
 import operator
@@ -23,13 +26,15 @@ from arena.engine.layout import Array, Cards
 from arena.rules import Game, Play, Rules
 from arena.rules.notation import FORFEIT, apply_unchecked, from_token
 
-_PARTS = 10_000  # every figure is rounded to a whole number of these parts of a game
+# Every figure is rounded to a whole number of parts, of which a game has this many.
+_PARTS = 10_000
 # The next three serve the estimate of which seat plays better, in `_skill_edges`.
 _NOISE = 0.03  # the variance, per revealed card, of the lead that equal bots seem to earn
 _PRIOR_CARDS = 20  # the seats start as if they had played equally well for this many cards
 _CARDS_PER_STOCK_CARD = 4  # how many cards a seat sees for each stock card that the leader plays
 # Real bots make more mistakes, and differ more, than the evaluator saw in self-play. So a lead
-# counts for less while the stocks are long, and a good card is put to less use.
+# counts for less while the stocks are long: its square is halved when the shortest stock has
+# `_LONG_RACE` cards. And a good card is put to less use: luck is scaled by `_PUT_TO_USE`.
 _LONG_RACE = 60  # stock cards
 _PUT_TO_USE = 0.95
 
@@ -79,7 +84,8 @@ class Reveal(NamedTuple):
 class Moment(NamedTuple):
     """The deal, a move or a forfeit, with the cards that it revealed."""
 
-    seats: Cards  # the seats that are still in, in the order that its rows list them
+    # The seats that are still in the game, in the order in which this moment's rows list them.
+    seats: Cards
     reveals: list[Reveal]
     row: list[int]  # the position afterwards
 
@@ -88,7 +94,8 @@ class WatchedGame(Game):
     """A game that reports each card that it reveals, and which others could have come instead."""
 
     def __init__(self, rules: Rules, key: bytes, absent: Collection[int]) -> None:
-        # The cards last drawn, and the draw pile's size and the set-aside cards before that.
+        # The cards last drawn, and then the draw pile's size and the counts of the set-aside cards
+        # as they were before that draw.
         self._last_draw: tuple[list[int], int, list[int]] = [], 0, []
         super().__init__(rules, key, absent=absent)
         # Until the first reshuffle, any hidden card is as likely to be drawn as to lie in a stock,
@@ -126,7 +133,8 @@ class WatchedGame(Game):
         """Describe what just happened. `turned_up` lists the seats that have a new stock card."""
         rules, seats = self.rules, self._seats_in()
         (drawn, left, set_aside), self._last_draw = self._last_draw, ([], 0, [])
-        # Start from the table with the new cards taken back, so that no row knows of a later one.
+        # Start from the position with the new cards taken back, so that no reveal's row shows a
+        # card that is revealed later.
         hand, stacks = self.hands[self.seat][:], self.discards[self.seat][:]
         for number, card in enumerate(drawn):
             if rules.hand:
@@ -175,7 +183,10 @@ class WatchedGame(Game):
 
 @lru_cache(maxsize=1 << 13)
 def _with_each_card(hand: int, top: int) -> Cards:
-    """Return the code of the hand with one card more, for each card of the deck."""
+    """Return the code of `hand` with one card added, for each card from 0 (the wild) to `top`.
+
+    A code is a hand packed into one number, as `layout.hand_code` does it.
+    """
     return tuple([layout.with_card(hand, card) for card in range(top + 1)])
 
 
@@ -211,7 +222,7 @@ class Alternatives:
 
 
 def _matrix(rows: Sequence[Sequence[int]]) -> Array:
-    """Return `rows` as an array, which this does sooner than `np.array`."""
+    """Return `rows` as an array. This is faster than `np.array`."""
     return np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1)
 
 
@@ -224,7 +235,8 @@ def _analyse(
     """
     game, evaluator = WatchedGame(rules, key, absent), trained(rules.style)
     odds, luck = np.zeros((2, len(moves.split()) + 1, rules.players))
-    # A forfeit changes the width of the rows, so each stretch between forfeits goes separately.
+    # A row has columns only for the seats that are still in, so a forfeit changes the width of the
+    # rows. Each stretch between forfeits is therefore evaluated separately.
     for seats, group in groupby(game.moments(moves, every=with_chances), lambda m: m[1].seats):
         numbers, moments = zip(*group, strict=True)
         if reveals := [reveal for moment in moments for reveal in moment.reveals]:
@@ -238,7 +250,8 @@ def _analyse(
     if game.outcome and game.outcome.winners:
         odds[-1, list(game.outcome.winners)] = 1 / len(game.outcome.winners)
     luck = np.rint(luck * _PARTS).astype(int)
-    # Each moment's largest figure absorbs the rounding error, so that its luck adds up to 0.
+    # Each moment's largest figure absorbs the rounding error, so that the seats' luck in that
+    # moment adds up to 0.
     luck[np.arange(len(luck)), abs(luck).argmax(axis=1)] -= luck.sum(axis=1)
     return np.rint(odds * _PARTS).astype(int), luck
 
@@ -255,8 +268,9 @@ def _skill_edges(alternatives: Alternatives) -> Array:
     """Return the lead that each seat will still gain by playing better, by reveal and seat.
 
     The estimate extrapolates what each seat has gained so far, beyond what its cards gave it.
-    Without it, a card would count for much in a game that the weaker bot was never going to win.
-    Only earlier cards and moves go into a reveal's estimate, so it cannot bias that card's luck.
+    Without the estimate, a card would count for much in a game that the weaker bot was never going
+    to win. Only earlier cards and moves go into a reveal's estimate, so it cannot bias that card's
+    luck.
     """
     leads, sizes = alternatives.leads, alternatives.sizes[:, 0]
     expected = alternatives.mean(leads)
@@ -274,7 +288,8 @@ def _skill_edges(alternatives: Alternatives) -> Array:
 def _lead_factor(rules: Rules, seats: int) -> float:
     """Return the factor on the evaluator's leads that calibrates a chart's chances.
 
-    A lead lasts better among ordinary bots than in self-play. This is fitted to the sample bots.
+    A lead lasts better among ordinary bots than in self-play. The factor is fitted to the sample
+    bots.
     """
     if rules.style != "discard-one":
         return 1

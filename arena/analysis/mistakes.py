@@ -1,8 +1,9 @@
 """Finds a seat's mistakes in a played game, judged only by what the seat could see.
 
-A seat's moves are cut into *lines*, each of which runs from one new card to the next. A line is a
-mistake if the engine's `Judge` finds one with a clearly higher chance to win. Its *kind* is the
-advice that explains the difference.
+A seat's moves are cut into *lines*, each of which runs from one new card to the next: a line ends
+with a stock play, a refilled hand or the end of the turn. A line is a mistake if the engine's
+`Judge` finds another line with a clearly higher chance to win. A mistake's *kind* is the advice
+that explains the difference.
 """
 
 from collections import Counter
@@ -18,7 +19,9 @@ from arena.rules.notation import FORFEIT, from_token
 from arena.sdk.bot import View
 from arena.sdk.turn import Stop, Turn
 
-_LEAST_COST = 0.003  # in shares of a game. The evaluator cannot rank lines that are closer
+# The least loss in the chance to win, from 0 to 1, that counts as a mistake. The evaluator (the
+# network that estimates those chances) cannot rank lines that are closer.
+_LEAST_COST = 0.003
 _NEAR = 4  # the `_danger` when the next seat is at most two cards short of its stock card
 
 
@@ -93,7 +96,8 @@ class Mistake(NamedTuple):
 
     step: int  # how many moves had been made, as in the seat's request
     kind: str  # a key of KINDS
-    cost: float  # the chance to win that it gave away, in shares of a game
+    # The chance to win that the played line gave away, from 0 to 1.
+    cost: float
     better: tuple[Move, ...]  # the line to play from `step`
 
 
@@ -107,7 +111,9 @@ class _Played(NamedTuple):
 def mistakes_of(
     seat: int, rules: Rules, key: bytes, moves: str, absent: Collection[int] = ()
 ) -> list[Mistake]:
-    """Return the seat's mistakes in the order of play, or none if the variant is unsupported.
+    """Return the seat's mistakes in the order of play.
+
+    The list is empty if the evaluator does not support the variant.
 
     `moves` is the game in the rules' notation, and `absent` the seats that were out from the start.
     """
@@ -155,7 +161,10 @@ def position_of(turn: Turn) -> Position:
 
 
 def _with_other_discards(line: _Played) -> list[Position]:
-    """Return where the line ended, and then where its plays could have led with other discards."""
+    """Return the position where the line ended, followed by its alternatives.
+
+    An alternative has the same plays, and any one of the ways to discard after them.
+    """
     view, end = line
     if not isinstance(end.moves[-1], Discard):
         return [position_of(end)]
@@ -166,7 +175,8 @@ def _with_other_discards(line: _Played) -> list[Position]:
 def _mistakes_in(line: _Played) -> Iterator[Mistake]:
     """Yield a line's mistakes: at most one in its plays, and one in its discard.
 
-    The plays are judged as if the best discard had followed, so that no fault counts twice.
+    The plays are judged as if the best discard had followed, so that a bad discard does not count
+    against the plays too.
     """
     view, played, judge = line.view, line.end.moves, Judge(line.view)
     own, others = judge.compare(_with_other_discards(line)), judge.contenders()
@@ -212,9 +222,13 @@ def _kind_of_play(view: View, played: Turn, better: Turn) -> str:
 
 
 def _danger(needs: Sequence[int], view: View) -> int:
-    """Return how close building piles that take `needs` bring the next seat to its stock card.
+    """Return how close the building piles bring the next seat to playing its stock card.
 
-    The planner sample bot has the same measure. This copy keeps reviews independent of it.
+    `needs` is the card that each building pile takes next. The result is 16 if that seat's top
+    discards already reach its stock card, and halves with each card that the seat lacks.
+
+    The planner sample bot has the same measure. This copy keeps the mistakes that are reported
+    independent of that bot.
     """
     rival = rivals_of(view)[0]
     if rival.stock_top == WILD:
@@ -240,10 +254,17 @@ def _cards(turn: Turn) -> Counter[tuple[str, int]]:
 
 
 def _kind_of_discard(view: View, turn: Turn, played: Sequence[Move], better: list[Discard]) -> str:
-    """Return the first kind whose advice tells the discards apart. `turn` is just before them."""
+    """Return the first kind of mistake whose advice tells the two ways to discard apart.
+
+    `turn` is the state just before the discards.
+    """
 
     def buried(discards: list[Discard]) -> int:
-        """Return how many of `discards` cover a card that does not soon follow them."""
+        """Return how many of `discards` bury the card that they cover.
+
+        A card is not buried if it is equal to the discard, or is one or two higher, counting on
+        from the top number to 1.
+        """
         count, tops = 0, [pile[-1] if pile else None for pile in turn.discards]
         for move in discards:
             top, tops[move.pile] = tops[move.pile], move.card
