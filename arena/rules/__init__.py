@@ -1,4 +1,8 @@
-"""The rules of Skip-Bo and Skip-Bo Junior. They use no I/O or clock, and shuffle from a key."""
+"""The rules of Skip-Bo and Skip-Bo Junior.
+
+This package uses no I/O and no clock. Every shuffle of a game is derived from the game's *key*, a
+string of bytes, so the same key and the same moves always give the same game.
+"""
 
 from arena.rules.game import Game, IllegalMove
 from arena.rules.moves import WILD, Discard, Move, Pass, Play

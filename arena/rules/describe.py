@@ -69,7 +69,8 @@ def describe_move(move: Move) -> str:
 def why_illegal(table: Table, move: Move, legal: Sequence[Move], discarding: bool) -> str:
     """Return the reason why `move` is not among the `legal` moves, for the bot's author.
 
-    `discarding` says that the seat has begun the discards of a discard-all turn.
+    `discarding` says that the seat has begun the discards of a "discard-all" turn, which ends by
+    discarding the whole hand.
     """
     if not legal:
         return "the game is over"
@@ -96,7 +97,10 @@ def why_illegal(table: Table, move: Move, legal: Sequence[Move], discarding: boo
 
 
 def _why_not_play(table: Table, move: Play, discarding: bool) -> str:
-    """Return what is wrong with a play, or "" if nothing is. The checks below do likewise."""
+    """Return what is wrong with a play, or "" if nothing is.
+
+    The functions below that check one part of a move also return a reason or "".
+    """
     if discarding:
         return "after your first discard you may only discard the rest of your hand"
     reason = _not_at_source(table, move) or _no_such_pile(

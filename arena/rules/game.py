@@ -70,7 +70,11 @@ class Game(Table):
 
     @classmethod
     def _in_mid_turn(cls, rules: Rules, key: bytes, *, discarding: bool = False) -> Self:
-        """Return a game with an empty table, for code that places the cards itself."""
+        """Return a game with no cards dealt, for code that places the cards itself.
+
+        `discarding` says that the seat to play has begun the discards of a "discard-all" turn,
+        which ends by discarding the whole hand.
+        """
         game = cls.__new__(cls)
         game._lay_out(rules, key)
         game._discarding = discarding
@@ -90,7 +94,11 @@ class Game(Table):
         return duplicate
 
     def legal_moves(self) -> tuple[Move, ...]:
-        """Return the moves of the seat to play, in the protocol's order, or none after the end."""
+        """Return the legal moves of the seat to play. There are none once the game is over.
+
+        The protocol fixes their order: plays from the stock, from the hand and from the discard
+        piles, and then the discards or the pass.
+        """
         if self._legal is None:
             self._legal = tuple(self._list_moves())
         return self._legal
@@ -216,7 +224,11 @@ class Game(Table):
         hand.sort()
 
     def _draw(self, count: int) -> list[int]:
-        """Take up to `count` cards from the draw pile, which is reshuffled if it runs out."""
+        """Take up to `count` cards from the draw pile.
+
+        If the draw pile runs out, the cards of the finished building piles are shuffled into a new
+        one.
+        """
         drawn = self.draw_pile[: -count - 1 : -1]
         del self.draw_pile[len(self.draw_pile) - len(drawn) :]
         if len(drawn) < count and any(self.set_aside):
@@ -243,7 +255,11 @@ class Game(Table):
 
 
 def _add_plays(moves: list[Move], by_pile: tuple[Play, ...], card: int, needs: list[int]) -> None:
-    """Add to `moves` those of a card's plays, `by_pile`, that the building piles accept."""
+    """Add to `moves` those of a card's plays that the building piles accept.
+
+    `by_pile` has the card's play onto each building pile, and `needs` has the card that each
+    building pile takes next.
+    """
     if card == WILD:
         moves += by_pile
     elif needs.count(card) == 1:

@@ -13,8 +13,8 @@ WILD = 0
 class JsonKeys:
     """A mixin that lets a Struct be read like its JSON object: `move["from"]`, or `dict(move)`.
 
-    Code that was written for the protocol's JSON then works with the typed messages too. It has no
-    `__len__`, because NumPy would then take a list of moves for a two-dimensional array.
+    Code that was written for the protocol's JSON then works with the typed messages too. The mixin
+    has no `__len__`, because NumPy would then take a list of moves for a two-dimensional array.
     """
 
     __slots__ = ()

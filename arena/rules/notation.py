@@ -2,6 +2,8 @@
 
 Each move is one token. "s3:0" plays a 3 from the stock onto building pile 0, "h3:0" plays it from
 the hand, and "d2.3:0" from discard pile 2. "x3:0" discards it, "p" passes and "f" forfeits.
+
+A wild is written as card 0. A game's tokens are separated by spaces.
 """
 
 import re
@@ -38,12 +40,16 @@ def from_token(token: str) -> Move:
     return Play("stock" if letter == "s" else "hand", card, pile)
 
 
-# This makes a move that is known to be legal. Checking it again would be most of its cost.
+# `apply_unchecked(game, move)` makes a move that is known to be legal. Checking the move again
+# would be most of the cost of making it.
 apply_unchecked = Game._make
 
 
 def replay(game: Game, moves: str) -> Iterator[tuple[int, Move | None]]:
-    """Make each of `moves` in `game`, then yield its seat and the move (None for a forfeit)."""
+    """Make each of `moves` in `game`, and after each yield the seat that moved and the move.
+
+    The move is None for a forfeit.
+    """
     for token in moves.split():
         seat = game.seat
         if token == FORFEIT:

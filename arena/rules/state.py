@@ -42,7 +42,10 @@ class Table:
     discards: list[list[list[int]]]
     building: list[list[int]]
     draw_pile: list[int]
-    set_aside: list[int]  # set_aside[card] is how many of that card the finished piles hold
+    # `set_aside[card]` is how many of that card lie in finished building piles, which wait to be
+    # shuffled into a new draw pile.
+    set_aside: list[int]
+    # Whether each seat has left the game, by a forfeit or by being absent from the start.
     out: list[bool]
     seat: int  # the seat to play
     step: int  # moves made

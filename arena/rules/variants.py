@@ -1,4 +1,7 @@
-"""The variants of the game: the settings that define one, their checks, and the presets."""
+"""The variants of the game: the settings that define one, their checks, and the presets.
+
+A *preset* is a variant that comes with the arena. docs/reference/rules.md explains each setting.
+"""
 
 from collections.abc import Mapping
 from types import MappingProxyType

@@ -62,7 +62,7 @@ def view_of(game: Game, *, copy: bool = True) -> TableView:
 
 
 def unseen_cards(view: TableView) -> list[int]:
-    """Return the cards of the draw pile, the other hands and the covered stocks, in order."""
+    """Return the cards of the draw pile, the other hands and the covered stocks, sorted."""
     unseen = Counter(view.rules.deck())
     unseen.subtract(dict(enumerate(view.set_aside)))
     unseen.subtract(view.hand)
@@ -78,7 +78,8 @@ def unseen_cards(view: TableView) -> list[int]:
 def redeal(view: TableView, key: bytes, *, discarding: bool = False) -> Game:
     """Return a game that looks like `view` from its seat, with the hidden cards dealt by `key`.
 
-    `discarding` says that the seat has already begun the discards of a discard-all turn.
+    `discarding` says that the seat has already begun the discards of a "discard-all" turn, which
+    ends by discarding the whole hand.
     """
     hidden = shuffled(unseen_cards(view), key, 0)
 
