@@ -1,6 +1,9 @@
 """The types of every message of the protocol.
 
 The JSON Schema is generated from these types, with their docstrings as its descriptions.
+
+A *hello* is a bot's optional reply to a GET, which gives its version and what requests it can take.
+A *plan* is a reply with several moves.
 """
 
 from functools import cache
@@ -70,8 +73,8 @@ class MoveRequest(TableView, JsonKeys, kw_only=True, dict=True, tag_field="type"
     history: list[PastMove]
     last_fault: LastFault | None
 
-    # A bot may use the request as a dict. Each value is converted when it is first read, and then
-    # kept, since the bot may change it.
+    # A bot may use the request as a dict. Each value is converted to its JSON form when it is first
+    # read, and then kept, since the bot may change that value.
     def __getitem__(self, key: str) -> Any:
         read = self.__dict__.setdefault("_read", {})
         if key not in read and key in self.__struct_fields__:

@@ -1,4 +1,7 @@
-"""Parses what bots send back. It checks a reply's shape, and leaves legality to the rules."""
+"""Parses what bots send back.
+
+This module checks a reply's shape, and leaves the legality of its moves to the rules.
+"""
 
 import json
 from functools import lru_cache

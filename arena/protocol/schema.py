@@ -20,7 +20,8 @@ def json_schema() -> dict[str, Any]:
         }
     definitions["Request"] = {"oneOf": [move_request, game_over]}
     definitions["Reply"] = {"oneOf": [move_reply, plan_reply]}
-    # Every field of a hello is optional, so at the top level it would accept any object.
+    # Every field of a hello (a bot's reply to a GET) is optional, so at the top level the hello's
+    # schema would accept any object. It therefore excludes the keys of the other messages.
     others = [{"required": [key]} for key in ("type", "move", "moves")]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

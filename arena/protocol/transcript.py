@@ -31,8 +31,9 @@ class Transcript:
     def decisions(self) -> Iterator[int | None]:
         """Make the forced moves, and yield the seat to play wherever it has a choice.
 
-        The caller must then make a move or forfeit. During a long run of forced moves this yields
-        None now and then, so that an event loop can see to its other games.
+        A move is forced if it is the only legal one. When a seat is yielded, the caller must make
+        a move or forfeit. During a long series of forced moves this yields None now and then, so
+        that an event loop can see to its other games.
         """
         game = self.game
         while legal := game.legal_moves():
@@ -44,7 +45,9 @@ class Transcript:
                     yield None
 
     def apply_choice(self, choice: Choice) -> None:
-        """Make the move or the plan that a bot chose, up to the end of its turn.
+        """Make the move, or the plan of several moves, that a bot chose.
+
+        Any moves of a plan that come after the end of the bot's turn are ignored.
 
         Raise `IllegalMove` at the first illegal move. A plan's moves before that one stand.
         """
@@ -72,9 +75,14 @@ class Transcript:
     def move_request(
         self, move_ms: int, bank_ms: int, last_fault: LastFault | None = None, *, copy: bool = True
     ) -> MoveRequest:
-        """Return the next request for the seat to play, with the moves that are new to it."""
+        """Return the next request for the seat to play.
+
+        Its history has the moves that this seat has not been sent yet, and they now count as sent.
+        """
         view = view_of(self.game, copy=copy)
-        return MoveRequest(  # spelt out, because ** would take longer than all the rest
+        # The fields are spelt out, because passing them with ** would take longer than all the rest
+        # of this method.
+        return MoveRequest(
             step=view.step,
             rules=view.rules,
             seat=view.seat,
