@@ -1,6 +1,6 @@
-"""Encodes a view as an array, and moves as numbered actions.
+"""Encodes a view (what one seat can see of a game) as an array, and moves as numbered actions.
 
-Users' trained policies depend on every detail of this, so it must not change.
+Users' trained policies depend on every detail of this encoding, so it must not change.
 """
 
 import operator
@@ -94,7 +94,11 @@ def observe(view: TableView) -> Observation:
 def as_bot(
     policy: Callable[[Observation], SupportsIndex],
 ) -> Callable[[View | dict[str, Any]], Move]:
-    """Return a bot that shows `policy` what the environment would, and takes its action."""
+    """Return a bot function that plays by `policy`.
+
+    The bot gives `policy` the observation that the environment would give, and makes the move whose
+    action number `policy` returns.
+    """
 
     def choose(view: View | dict[str, Any]) -> Move:
         view = as_view(view)

@@ -16,7 +16,11 @@ from arena.sdk.local import dealt
 
 
 class SkipBoEnv(AECEnv):  # type: ignore[misc]
-    """A PettingZoo environment for one variant. An agent acts only when it has a choice."""
+    """A PettingZoo environment for one variant.
+
+    An agent acts only when it has a choice. The environment makes any move that is the only legal
+    one.
+    """
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": "skipbo_v0",
@@ -49,7 +53,11 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal a new game. A seed deals as it does in `play_game`, and decides later resets too."""
+        """Deal a new game.
+
+        A seed gives the same deal as it does in `arena.sdk.play_game`. It also decides the deals of
+        later resets that have no seed.
+        """
         if seed is not None:
             self._seeds.seed(operator.index(seed))
         self._transcript = dealt(self.rules, self._seeds.getrandbits(128) if seed is None else seed)
@@ -62,7 +70,10 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
         self._advance()
 
     def step(self, action: SupportsIndex | None) -> None:
-        """Take an action. One that the mask rules out raises `IllegalMove`, and changes nothing."""
+        """Take an action for the selected agent.
+
+        An action that the action mask rules out raises `IllegalMove`, and changes nothing.
+        """
         if self.terminations[self.agent_selection]:
             self._was_dead_step(action)
         elif action is None:
@@ -117,7 +128,10 @@ class SkipBoEnv(AECEnv):  # type: ignore[misc]
 
 
 def _view_from(game: Game, seat: int) -> TableView:
-    """Return what `seat` sees, even out of turn or after the end, when it has no legal moves."""
+    """Return what `seat` sees.
+
+    This also works out of turn and after the end of the game. The view then has no legal moves.
+    """
     if seat == game.seat and game.outcome is None:
         return view_of(game, copy=False)
     # `view_of` needs the seat to be on turn, and every stock to have a top card.
