@@ -7,5 +7,6 @@
 - `judge.py` combines both networks with guesses at the hidden cards, to find the best play.
 
 The engine reads its own weights and does no other I/O, and every machine gives the same results.
-Those results are released: see `arena.analysis.VERSION` before you change one.
+Published luck and mistakes depend on those results, so raise `arena.analysis.VERSION` with any
+change that alters a released figure.
 """

@@ -1,4 +1,6 @@
-"""The champion's choice of a plan: the search lists the plans, and a small network scores them.
+"""The champion bot's choice of moves: the search lists plans, and a small network scores them.
+
+A *plan* is a series of moves that ends with a stock play, a refilled hand or the end of the turn.
 
 training/tune_champion.py fits the network's weights by self-play.
 """
@@ -17,8 +19,9 @@ from arena.sdk.turn import Stop
 
 WEIGHTS = Path(__file__).parent / "weights" / "champion"
 _MOST_ENDINGS = 1500
-# A plan that reaches the stock card pays this for each play, in stock cards. A play that waits
-# until the next stock card is known can still be made then, and may turn out to be unwanted.
+# A plan that reaches the stock card pays this for each play, in stock cards. That favours short
+# plans: a play that is put off until the next stock card is known can still be made then, and may
+# turn out to be unwanted.
 _COST_OF_A_PLAY = 0.01
 # Inputs and weights are whole multiples of these fractions. Every sum is then exact in 64 bits,
 # so the order in which a machine adds them up cannot change a move.
@@ -28,8 +31,9 @@ _ROWS_AT_ONCE = 16
 
 
 class Network:
-    """The champion's network. Each layer is a matrix whose last row is the bias, with ReLUs
-    between.
+    """The champion's network.
+
+    Each layer is a matrix whose last row is the bias, and there are ReLUs between the layers.
     """
 
     def __init__(self, layers: Sequence[Array]) -> None:
@@ -38,8 +42,9 @@ class Network:
         ]
 
     def __call__(self, rows: Array) -> Array:
-        """Return each row's value: how many stock cards the seat will gain on its rivals from
-        there.
+        """Return the value of each of `rows`, which are indexed by position and feature.
+
+        The value is how many stock cards the seat will gain on its rivals from that position on.
         """
         count, width = rows.shape
         signal = np.zeros((count + -count % _ROWS_AT_ONCE, width))
@@ -61,7 +66,8 @@ class Network:
         )
 
 
-# The released network of each style. Loading them now keeps that time off a bot's clock.
+# The released network for each style, which is the setting that says how a turn goes. Loading the
+# networks on import keeps that time out of a bot's time limit for a move.
 NETWORKS = {path.stem: Network.load(path) for path in WEIGHTS.glob("*.npz")}
 
 
@@ -69,7 +75,8 @@ class Effort(NamedTuple):
     """Bounds on the search. Counts, unlike a clock, give the same answer on every machine."""
 
     positions: int  # how many positions plays may lead to
-    finalists: int  # at how many of them every discard is tried
+    # At how many of those positions every discard is tried.
+    finalists: int
 
 
 class Options(NamedTuple):
@@ -87,7 +94,7 @@ class Options(NamedTuple):
 def rate_options(view: View, network: Network, effort: Effort) -> Options | None:
     """Search for plans and score them.
 
-    Return None if the rules force a longer run of plays than the search could follow.
+    Return None if the rules force a longer series of plays than the search could follow.
     """
     candidates, resting = explore(view, effort.positions)
     if view.players[view.seat].stock_size == 1:

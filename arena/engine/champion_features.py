@@ -1,12 +1,16 @@
-"""The inputs of the champion's network: a row of numbers for each position that a plan reaches.
+"""The inputs of the champion bot's network: a row of numbers for each position.
+
+Each position is the end of a *plan*: the moves that the seat can make before it sees a new card or
+ends its turn. A building pile *needs* the card that it takes next, and a seat *scores* when it
+plays its stock card.
 
 A building pile starts again after its last card, so the numbers form a circle. Arrays index them by
 *rank*, which is the card less one. Most features count ranks from a stock card, because rotating
 the whole circle changes nothing in the game.
 
 A *run* is a bit mask that belongs to a starting rank. Bit k is set if the seat can play the card k
-places further round the circle when a building pile needs it. A *gap* is how many cards a seat
-lacks, not counting wilds, to build up to a rank.
+places further round the circle when a building pile needs that card. A *gap* is how many cards a
+seat lacks, not counting wilds, to build up to a rank.
 """
 
 from collections.abc import Sequence
@@ -29,7 +33,9 @@ _AROUND = np.arange(-8, 4)  # the ranks around a stock card that get columns of 
 _LEVELS = np.arange(6)
 _STOPS = {stop: number for number, stop in enumerate(Stop)}
 
-# For every possible run: its bits, their count, and its length if 0, 1 or 2 cards are filled in.
+# Tables for every possible run. `BITS` is indexed by run and bit, and `BIT_COUNT` by run.
+# `RUN_LENGTHS` says how many cards can be played in a row. It is indexed by how many missing cards
+# are filled in (0, 1 or 2), and then by run.
 BITS = (np.arange(1 << HORIZON)[:, None] >> np.arange(HORIZON)) & 1
 BIT_COUNT = BITS.sum(axis=1).astype(np.int8)
 _HOLES = (1 - BITS).cumsum(axis=1)
@@ -37,7 +43,10 @@ RUN_LENGTHS = np.stack([(holes >= _HOLES).sum(axis=1) for holes in range(3)]).as
 
 
 class Circle:
-    """Lookup tables for the numbers 1 to `top`. Most go by a starting rank and a later one."""
+    """Lookup tables for the numbers 1 to `top`.
+
+    `steps`, `bit` and `path` are indexed by a starting rank and a later rank.
+    """
 
     def __init__(self, top: int) -> None:
         ranks = np.arange(top)
@@ -59,7 +68,8 @@ circle_of = lru_cache(maxsize=16)(Circle)
 def _drop_kinds(steps: Array) -> Array:
     """Return a one-hot table of how a card relates to the one beneath it.
 
-    The kinds are: equal, 1, 2 or 3 lower, 1 or 2 higher, and anything else.
+    The table is indexed by the upper card, the lower card and the kind. The kinds say what the
+    upper card is: equal, 1, 2 or 3 lower, 1 or 2 higher, and anything else.
     """
     kinds = np.stack([steps == drop % len(steps) for drop in (0, 1, 2, 3, -1, -2)], axis=2)
     kinds = np.dstack([kinds, ~kinds.any(axis=2)])
@@ -84,7 +94,8 @@ def read_piles(sets: Sequence[Sequence[Cards]], circle: Circle) -> Piles:
     cards = np.array([(pile[::-1] + padding)[:_DEPTH] for pile in numbers]).T  # top card first
     heights = np.array([len(pile) for pile in numbers])[:, None]
 
-    # A run digs down a pile for as long as each card comes later than all those above it.
+    # A run digs down a discard pile for as long as each card is a wild, or comes later round the
+    # circle than all the cards above it.
     steps = circle.steps_to_card[cards]
     in_order = (steps[1:] > np.maximum.accumulate(steps)[:-1]) | (cards[1:, :, None] == WILD)
     bits = circle.bit_of_card[cards]
@@ -111,7 +122,10 @@ def read_piles(sets: Sequence[Sequence[Cards]], circle: Circle) -> Piles:
 
 
 def read_hands(hands: Sequence[Cards], circle: Circle) -> tuple[Array, Array]:
-    """Return each hand's count of every card, and its run from every starting rank."""
+    """Return each hand's count of every card, and its run from every starting rank.
+
+    The first array is indexed by hand and card, and the second by hand and rank.
+    """
     numbers: dict[Cards, int] = {}
     rows = np.array([numbers.setdefault(hand, len(numbers)) for hand in hands])
     width = circle.top + 1
@@ -122,7 +136,10 @@ def read_hands(hands: Sequence[Cards], circle: Circle) -> tuple[Array, Array]:
 
 
 def describe(view: View, positions: Sequence[Position]) -> Array:
-    """Return a row of features for each of `positions`, which must all have a `stop`."""
+    """Return a row of features for each of `positions`.
+
+    Each position must be the end of a plan, so its `stop` must be set.
+    """
     table = _Table(view, positions)
     blocks = [*table.my_cards(), *table.my_stock(), *table.threats(), *table.race()]
     columns = [block[:, None] if block.ndim == 1 else block for block in blocks]
@@ -194,7 +211,10 @@ class _Table:
         ]
 
     def my_stock(self) -> list[Array]:
-        """Return features for how near my stock card is. They are 0 once it has been played."""
+        """Return features for how near I am to playing my stock card.
+
+        They are 0 in a position in which that card has been played, and if the card is a wild.
+        """
         stock, top = self.me.stock_top - 1, self.circle.top
         around = (stock + _AROUND) % top
         gaps = self.pile_gaps[:, :, stock]
@@ -202,7 +222,7 @@ class _Table:
         short = self.gaps[:, stock] - self.wilds
         ahead = (self.needs[nearest, self.rows][:, None] + np.arange(HORIZON)) % top
         wanted = BITS[self.missing[nearest, self.rows, stock]]
-        # The others will move the building piles, so every starting rank counts for something.
+        # The rivals will move the building piles, so every starting rank counts for something.
         paths = self.circle.path[:, stock]
         from_any = BIT_COUNT.take(~self.runs & paths) - self.wilds[:, None]
         in_plain_view = BIT_COUNT.take(~self.piles.runs & paths)[self.rows, self.needs].min(axis=0)
@@ -220,7 +240,8 @@ class _Table:
             (from_any <= _LEVELS[:3, None, None]).sum(axis=2).T * (2 / top),
             from_any[:, (rival + 1) % top, None] <= _LEVELS[:3],  # once the next seat has scored
             in_plain_view[:, None] <= _LEVELS[:3],
-            self.rival_gaps[:, (stock + 1) % top, None] <= _LEVELS[:2],  # it can build past me
+            # Whether the next seat can build past my stock card.
+            self.rival_gaps[:, (stock + 1) % top, None] <= _LEVELS[:2],
             (wanted * self.plenty[ahead]).sum(axis=1, keepdims=True).clip(-2, 2),
             self._for_all(around == rival),
         ]
@@ -246,7 +267,8 @@ class _Table:
         around = (stocks[0] + _AROUND) % circle.top
         return [
             nearest[0][:, None] > _LEVELS,
-            nearest[0] < before,  # a seat that could not get there before may be able to now
+            # Whether the next seat is nearer to its stock card than it was before my moves.
+            nearest[0] < before,
             nearest[1:].min(axis=0, initial=3)[:, None] <= _LEVELS[:3],
             chances.max(axis=0) * 2,
             np.minimum(chances.sum(axis=0), 2),

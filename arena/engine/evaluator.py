@@ -1,11 +1,14 @@
 """The evaluator: a neural network that gives each seat's chance to win from a position.
 
-Positions come as *rows*, which `layout.py` defines. The network says what each seat's cards are
-worth, measured in stock cards. A seat's *lead* is that worth minus the size of its stock, and
-`chances` turns leads into chances. training/train_evaluator.py fits the weights by self-play.
+Positions come as *rows* of whole numbers, which `layout.py` defines. The network says what each
+seat's cards are worth, measured in stock cards. A seat's *lead* is that worth minus the size of its
+stock, and `chances` turns leads into chances. training/train_evaluator.py fits the weights by
+self-play. A seat's *place* is how many others play before it, so the seat to play has place 0. The
+network sees one *pair of neighbours* at a time: a seat and the seat that plays next. An array that
+is "by row and seat" has those axes, in that order.
 
-Every machine gives the same figures. Inputs are whole numbers and weights are whole multiples of 1
-/ WEIGHT_STEPS, so each sum is exact in whatever order it is added up. The rest is arithmetic and
+Every machine gives the same figures. Inputs are whole numbers and weights are whole multiples of
+`1/WEIGHT_STEPS`, so each sum is exact in whatever order it is added up. The rest is arithmetic and
 square roots, which IEEE 754 fixes to the last bit.
 """
 
@@ -24,7 +27,8 @@ from arena.rules import PRESETS, Rules
 WEIGHTS = Path(__file__).parent / "weights" / "evaluator"
 WEIGHT_STEPS = 4096
 
-# For each style: the preset that its network was trained on, and the ranges of settings it saw.
+# For each style (the setting that says how a turn goes): the preset that the style's network was
+# trained on, and the range of each setting that the training varied.
 TRAINED = {
     "discard-one": ("classic", {"copies": (10, 14), "wilds": (12, 24), "stock": (5, 30)}),
     "discard-all": ("junior-2", {"copies": (8, 10), "wilds": (14, 24), "stock": (5, 15)}),
@@ -82,15 +86,17 @@ class Evaluator:
     def alternative_leads(self, rules: Rules, rows: Array, columns: Array, values: Array) -> Array:
         """Return the leads by row, alternative and seat, for rows that each have alternatives.
 
-        Alternative `k` of row `n` has `values[n, k]` in column `columns[n]`, which must hold some
-        of a seat's cards. The figures are those that `leads` would give, but they come sooner,
-        because what a row's alternatives have in common is computed only once.
+        Alternative `k` of row `n` has `values[n, k]` in column `columns[n]`, which must be a seat's
+        stock card, its hand or one of its discard piles. The figures are those that `leads` would
+        give, but they are computed faster, because what a row's alternatives have in common is
+        computed only once.
         """
         sizes = stock_sizes(rules, rows)
         seats, fields = layout.seat_and_column(rules, columns)
         changed = (seats - rows[:, layout.MOVER]) % sizes.shape[1]
         order = np.lexsort((fields == layout.STOCK_TOP, changed))
-        # With the row as the fastest axis, arithmetic on the result runs in long loops.
+        # With the row as the axis that varies fastest in memory, NumPy's arithmetic on the result
+        # runs in long loops.
         worths = np.empty((*values.shape, sizes.shape[1]), order="F")
         for part in np.array_split(order, len(order) // _ROWS_WITH_ALTERNATIVES_AT_ONCE + 1):
             worths[part] = self._worths(
@@ -105,7 +111,8 @@ class Evaluator:
 
         Row `n` changes the seat that plays `changed[n]` turns after the seat to play: each of
         `values[n]` goes into that seat's column `fields[n]`. Adjacent rows with the same kind of
-        change are evaluated together, so the rows should be sorted by it.
+        change are evaluated together, so the rows should be sorted by the seat that changes, and
+        then by whether its stock card is what changes.
         """
         in_order, places = _seats_in_order(rules, rows)
         each, count, alternatives = np.arange(len(rows)), places.shape[1], values.shape[1]
@@ -130,8 +137,9 @@ class Evaluator:
         """Return the network's outputs for one pair of neighbours, by alternative and row.
 
         `groups` has the pair's `Features.blocks` for each group of rows. Only a row's first
-        alternative goes through the whole first layer. The others add their differences from it,
-        which most features lack. Every sum is exact, so splitting it like this changes no figure.
+        alternative goes through the whole first layer. The others add their differences from the
+        first, and most features have no difference. Every sum is exact, so splitting a sum like
+        this changes no figure.
         """
         weights, bias = self.layers[0][:-1], self.layers[0][-1]
         inputs = [np.concatenate([block[:, 0] for block in blocks]) for blocks in groups]
@@ -162,7 +170,8 @@ class Evaluator:
 def _differences(blocks: list[Array]) -> tuple[Array, Array]:
     """Return the numbers of the features that vary by alternative, and how they vary.
 
-    The second array has each later alternative less the first, by feature, alternative and row.
+    The second array is indexed by feature, alternative and row. It holds each later alternative's
+    value minus the first alternative's.
     """
     features, differences, start = [], [], 0
     for block in blocks:
@@ -176,7 +185,11 @@ def _differences(blocks: list[Array]) -> tuple[Array, Array]:
 
 
 def _weighted_sums(inputs: Array, weights: Array) -> Array:
-    """Multiply `inputs` by `weights`, turning a first axis of features into a last one of units."""
+    """Multiply `inputs` by `weights`.
+
+    The first axis of `inputs` is the feature. The result lacks that axis, and has a new last axis
+    for the layer's units.
+    """
     sums: Array = inputs.reshape(len(inputs), -1).astype(np.float32).T @ weights
     return sums.reshape(*inputs.shape[1:], -1)
 
@@ -216,7 +229,8 @@ def _seats_in_order(rules: Rules, rows: Array) -> tuple[Array, Array]:
 def by_seat(outputs: Array) -> Array:
     """Return the worths by row and place, from outputs by row, pair of neighbours and member.
 
-    The network values both seats of each pair, so with three seats or more, a seat has two values.
+    A pair's two members are a seat and the next seat. The network values both, so with three seats
+    or more, a seat has two values, which are added.
     """
     if outputs.shape[1] == 1:
         return outputs[:, 0]
@@ -230,7 +244,10 @@ def stock_sizes(rules: Rules, rows: Array) -> Array:
 
 
 def card_weight(sizes: Array) -> Array:
-    """Return what a lead of one stock card adds to the log-odds. It grows as the stocks shrink."""
+    """Return what a lead of one stock card adds to the log-odds of winning.
+
+    The weight grows as the two shortest stocks shrink. The last axis of `sizes` is the seat.
+    """
     shortest = np.sort(sizes, axis=-1)[..., :2].sum(axis=-1, keepdims=True)
     weight: Array = 1.8 / np.sqrt(shortest + 2)
     return weight

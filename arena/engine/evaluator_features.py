@@ -1,8 +1,8 @@
 """The inputs of the evaluator's network: small whole numbers that describe a position.
 
-The network sees one pair of neighbouring seats at a time. Its inputs are the features of a seat,
-those of the next seat, and a few that describe the whole table. Their order is fixed by the
-weights, so any change here means training again.
+The network estimates what each seat's cards are worth. It sees one pair of neighbouring seats at a
+time. Its inputs are the features of a seat, those of the next seat, and a few that describe the
+whole table. Their order is fixed by the weights, so any change here means training again.
 
 A building pile starts again after its last card, so the numbers form a circle. These terms are
 used throughout:
@@ -14,6 +14,9 @@ used throughout:
 
 The last axis of every array is the position, and in `_describe_seats` the one before is the seat.
 Masks are 16-bit integers, for speed.
+
+A building pile's *need* is the card that it takes next. A seat *scores* when it plays its stock
+card, and its *outs* are the cards that would bring that play nearer.
 """
 
 from collections.abc import Sequence
@@ -42,8 +45,8 @@ class _Circle:
     """Lookup tables and arithmetic for masks of the numbers 1 to `top`.
 
     The tables have an entry for every way that a discard pile can end, which is the low 16 bits of
-    its `layout.pile_code`. `first` and `second` give its top two cards as masks, `runs` its run
-    from each starting rank, and `shape` features that say how tidily it is stacked.
+    its `layout.pile_code`. `first` and `second` give its top two cards as masks, `runs` the pile's
+    run from each starting rank, and `shape` features that say how tidily the pile is stacked.
     """
 
     def __init__(self, top: int) -> None:
@@ -53,7 +56,8 @@ class _Circle:
         numbered, wild = cards > 0, cards == WILD
         self.first, self.second = (1 << (cards[:2] + 1).astype(np.int16)) >> 2
 
-        # A run digs down a pile for as long as each card comes later than all those above it.
+        # A run digs down a discard pile for as long as each card is a wild, or comes later round
+        # the circle than all the cards above it.
         starts = np.arange(top, dtype=np.int8)[:, None]
         steps = np.where(numbered[:, None], (cards[:, None] - 1 - starts) % top, -1)
         self.runs = np.zeros(steps.shape[1:], np.int16)  # by starting rank
@@ -88,13 +92,19 @@ class _Circle:
         return steps
 
     def bits(self, masks: Array) -> Array:
-        """Return each bit of each of `masks` as a feature. Both go along the first axis."""
+        """Return each bit of each of `masks` as a feature.
+
+        The first axis of `masks` is the mask. The result's first axis has `top` features for each
+        mask.
+        """
         ranks = (1 << np.arange(self.top, dtype=np.int16))[:, None]
         bits: Array = masks.reshape(len(masks), 1, -1) & ranks != 0
         return bits.view(np.int8).reshape(-1, *masks.shape[1:])
 
     def reach(self, runs: Array, needs: Array, holes: Any) -> Array:
-        """Return, for each building pile, the ranks that the seat can make it need.
+        """Return, for each building pile, a mask of the ranks that the seat can build it up to.
+
+        A rank is in the mask if the seat's plays can leave the building pile needing that rank.
 
         `runs` start at the piles' `needs`, and up to `holes` of their holes may be filled.
         """
@@ -106,7 +116,7 @@ _circle_of = lru_cache(maxsize=4)(_Circle)
 
 
 class _Summary(NamedTuple):
-    """What the features that relate a seat to the next one need to know of each."""
+    """The facts about one seat from which the features that relate two neighbours are computed."""
 
     card: Array  # the stock card
     can_score: Array  # whether the seat can reach that card now
@@ -126,7 +136,8 @@ class Features:
 
     `table` is the positions' rows, transposed. `seats` is indexed by a seat's column, by seat and
     by position, and `to_play` says by seat and position whose turn it is. `seats` may hold several
-    versions of one seat, so that what they have in common is computed only once.
+    versions of one seat, which differ in some of its cards, so that what the versions have in
+    common is computed only once.
     """
 
     def __init__(self, rules: Rules, table: Array, seats: Array, to_play: Array) -> None:
@@ -138,11 +149,11 @@ class Features:
     def blocks(self, lineup: Sequence[range], positions: slice) -> list[list[Array]]:
         """Return the inputs for each pair of neighbours, as blocks of consecutive features.
 
-        `lineup` picks a table's seats, in order from the one to play. One of its ranges may hold
-        several versions of a seat. A block is indexed by feature, version and position, and has
-        just one version if it does not depend on that seat.
+        `lineup` has a range of indexes into `seats` for each seat of the game, in order from the
+        seat to play. One of its ranges may hold several versions of a seat. A block is indexed by
+        feature, version and position, and has just one version if it does not depend on that seat.
 
-        Two seats make just one pair. More make a pair of each seat and the next.
+        Two seats make just one pair. Three or more seats make a pair of each seat and the next.
         """
         count, versions = len(lineup), max(map(len, lineup))
         seats = np.array([[*each] * (versions // len(each)) for each in [*lineup, lineup[0]]])
@@ -182,7 +193,10 @@ def _describe_table(table: Array, seats: Array, unseen: Any) -> Array:
 def _describe_seats(
     rules: Rules, table: Array, seats: Array, to_play: Array, unseen: Any
 ) -> tuple[Array, Array]:
-    """Return the features that each seat has on its own, and the fields of its `_Summary`."""
+    """Return the features that each seat has on its own, and the fields of its `_Summary`.
+
+    The arrays are indexed by feature or field, and then by seat and position.
+    """
     circle, top = _circle_of(rules.top), rules.top
 
     # Unpack the columns. `layout.hand_code` and `layout.pile_code` define their bits.

@@ -9,6 +9,9 @@ costs more than the one before and is spent on fewer lines:
 3. The *look ahead* also plays the next line in some of those guesses.
 
 A *row* is a position as `layout.py` encodes it, and a *lead* is an advantage in stock cards.
+
+Two networks value the lines. The *evaluator* gives each seat's lead, from which the chances to win
+follow. The smaller network of the *champion* bot gives a second opinion.
 """
 
 from collections import defaultdict
@@ -44,13 +47,16 @@ from arena.sdk.turn import Stop
 EFFORT = Effort(positions=400, finalists=16)
 MARGIN = 0.4  # in stock cards: a line that is further behind after the first pass is dropped
 CONTENDERS = 4  # how many different sets of plays are compared
-ENDINGS, ENDINGS_MARGIN = 6, 0.2  # how many discards are kept for each, and how far behind its best
+# How many ways to discard are kept for each set of plays, and how far they may be behind that set's
+# best, in stock cards.
+ENDINGS, ENDINGS_MARGIN = 6, 0.2
 GUESSES, PLAYED_OUT = 128, 32  # how many guesses there are, and how many the look ahead uses
 NEXT_POSITIONS = 60  # where the search of the next line stops branching
 # A line's chance is a blend. The evaluator and the champion's network were trained separately, so
 # their errors differ and partly cancel.
 CHAMPION_WEIGHT = 0.15
-FIRST_PASS_WEIGHT = 0.2  # unlike the guesses, it reflects what rivals tend to keep in hand
+# Unlike the guesses, the first pass reflects what rivals tend to keep in hand.
+FIRST_PASS_WEIGHT = 0.2
 LOOK_AHEAD_WEIGHT = 0.75  # less than 1, because so few guesses leave some noise
 
 _STOPS = {Stop.STOCK_PLAYED: 0, Stop.CARDS_DRAWN: 1, Stop.TURN_OVER: 2, None: 3}
@@ -58,7 +64,10 @@ _SUPPLY = Unseen._fields.index("supply") - len(Unseen._fields)
 
 
 def best_line(view: View) -> tuple[Move, ...]:
-    """Return the best moves up to the next new card, or none if the variant is unsupported."""
+    """Return the best moves up to the next new card.
+
+    The result is empty if the evaluator does not support the variant.
+    """
     if unsupported_reason(view.rules):
         return ()
     judge = Judge(view)
@@ -108,7 +117,11 @@ def rows_after(rules: Rules, rows: Array, lines: Sequence[Sequence[Position]]) -
 
 
 def own_lead(leads: Array, sizes: Array) -> Array:
-    """Return each row's lead of the first seat over its rivals, weighted by their chances."""
+    """Return, for each row, the first seat's lead minus the mean of its rivals' leads.
+
+    The mean weights each rival by its chance to win. `leads` and the stock `sizes` are indexed by
+    row and seat.
+    """
     rivals = chances(leads[:, 1:], sizes)
     lead: Array = leads[:, 0] - (rivals * leads[:, 1:]).cumsum(axis=1)[:, -1]
     return lead
@@ -119,8 +132,11 @@ class Line(NamedTuple):
 
     position: Position  # where it ends
     chance: float  # to win
-    guesses: Array  # its row with the hidden cards filled in, for each guess that is played out
-    guessed: float  # the mean chance in those
+    # The row where the line ends, with the hidden cards filled in, for each of the `PLAYED_OUT`
+    # guesses that the look ahead uses.
+    guesses: Array
+    # The mean chance to win over those guesses.
+    guessed: float
 
 
 class _FirstPass(NamedTuple):
@@ -130,11 +146,12 @@ class _FirstPass(NamedTuple):
     rows: Array
     leads: Array
     champions: Array  # the leads again, with the seat's own as the champion's network sees it
-    order: list[int]  # the best first
+    # The lines' numbers, with the best line first.
+    order: list[int]
     behind: Array  # how far each line is behind the best, in stock cards
 
     def best_of(self, order: Sequence[int]) -> list[int]:
-        """Return the first few lines of `order` that are close to its first."""
+        """Return the first few lines of `order` that are nearly as good as `order[0]`."""
         return [
             n for n in order[:ENDINGS] if self.behind[n] - self.behind[order[0]] < ENDINGS_MARGIN
         ]
@@ -149,7 +166,8 @@ class Judge:
         self._network = NETWORKS[view.rules.style]
         unseen = self._outlook.unseen
         deck = np.repeat(range(len(unseen)), unseen) if any(unseen) else view.rules.deck()
-        # Every line gets the same guesses, so that their luck cancels when lines are compared.
+        # Every line gets the same guesses, so that a guess's good or bad cards cancel out when
+        # lines are compared.
         places = (
             _guess_places(view.rules.players * view.rules.hand + 1) * len(deck) // (2 * GUESSES)
         )
@@ -239,7 +257,8 @@ class Judge:
     def _with_guesses(self, first_pass: _FirstPass, few: Sequence[int]) -> list[Line]:
         """Value the lines numbered `few` by guessing the hidden cards.
 
-        It averages chances and not leads, since the lead in a guess that wins would swamp the rest.
+        Chances are averaged, and not leads, since the lead in a guess that wins would swamp the
+        rest.
         """
         rules, rows = self._rules, first_pass.rows[few]
         guesses, sizes = self._guesses(rows), stock_sizes(rules, rows)
@@ -291,7 +310,8 @@ def _plays_of(position: Position) -> object:
 def _guess_places(count: int) -> Array:
     """Return where among the unseen cards each guess takes each of `count` cards.
 
-    The places run from 0 to 2 * GUESSES. They are evenly spread, and so are those of the first
+    The array is indexed by card and guess. The places run from 0 to 2 * GUESSES, and the caller
+    scales them to the number of unseen cards. They are evenly spread, and so are those of the first
     PLAYED_OUT guesses alone.
     """
     step = 2 * GUESSES // PLAYED_OUT

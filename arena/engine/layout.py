@@ -4,8 +4,9 @@ A row holds, in this order: the seat to play (`MOVER`), how many cards it is abo
 the card that each building pile needs (from `NEEDS`), the columns of each seat that is still in the
 game, in the order of play, and the fields of `Unseen`.
 
-A row has no place for the order of the draw pile or of a stock, so the evaluator cannot cheat. A
-*mask* is a set of numbered cards, in which bit 0 stands for the card 1.
+A row has no place for the order of the draw pile or of a stock, so the evaluator (the network that
+estimates each seat's chance to win) cannot cheat. A *mask* is a set of numbered cards, in which bit
+0 stands for the card 1.
 """
 
 from collections.abc import Iterable, Sequence
@@ -76,12 +77,19 @@ def seat_start(rules: Rules, place: int) -> int:
 
 
 def seat_and_column(rules: Rules, columns: Array) -> tuple[Array, Array]:
-    """Return the seat that each of a row's `columns` belongs to, and which of its own it is."""
+    """Return the seat that each of a row's `columns` belongs to, and the column within that seat.
+
+    Seats are numbered in the row's order. The column within a seat is `STOCK_TOP`, `HAND` and so
+    on.
+    """
     return divmod(columns - seat_start(rules, 0), PILES + rules.discard_piles)
 
 
 def seats_of(rules: Rules, rows: Array) -> Array:
-    """Return the seats' columns, by row and seat. Writing to the result changes `rows`."""
+    """Return the seats' columns, indexed by row, seat and the column within that seat.
+
+    Writing to the result changes `rows`.
+    """
     columns = rows[:, seat_start(rules, 0) : -len(Unseen._fields)]
     return columns.reshape(len(rows), -1, PILES + rules.discard_piles)
 
@@ -115,7 +123,7 @@ def pile_code(pile: Cards) -> int:
 
     Bits 0 to 15 hold its top `DEPTH` cards as digits, with the top card lowest. Bits 16 to 27 are a
     mask of the cards under the top two. Bits 28 and 29 count the covered wilds, and the bits from
-    32 give the height. Both counts are capped.
+    32 give the height. The count of wilds is capped at 3, and the height at 15.
     """
     digits = deep = 0
     for card in pile[-DEPTH:]:

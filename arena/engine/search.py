@@ -1,7 +1,9 @@
-"""The search for the ways to play a turn, and the facts about a view that it is scored with.
+"""The search for the ways to play a turn, and the facts about a view that help to score them.
 
 The search has its own small model of the rules, which is many times quicker than the SDK's `Turn`.
-It sees only what the seat sees, so a plan stops where a new card would be revealed.
+The search knows only the *view*, which is what the seat to play can see. So a *plan*, a series of
+this turn's moves, stops where a new card would be revealed. A building pile's *need* is the card
+that it takes next.
 """
 
 import heapq
@@ -18,7 +20,7 @@ from arena.sdk.turn import Stop
 
 STOCK, HAND = -1, -2  # where a played card comes from, if not from a discard pile
 # The search tries the cheapest plans first. Staying on one building pile costs nothing, so a long
-# run is found even when the search is cut short.
+# series of plays onto one pile is found even when the search is cut short.
 _WILD_COST, _NEW_PILE_COST = 1, 3
 _MOST_CARDS_TO_ARRANGE = 3  # in a discard-all turn; three cards go onto three piles in 60 ways
 
@@ -37,8 +39,9 @@ class Position(NamedTuple):
 def explore(view: View, limit: int) -> tuple[list[Position], list[Position]]:
     """Return the positions that plays can lead to, as two lists.
 
-    The first has those that reveal a new card, and the second those at which the seat may stop
-    playing and end its turn. After `limit` positions, the search tries only stock plays.
+    The first list has the positions that reveal a new card, and the second has the positions at
+    which the seat may stop playing and end its turn. After `limit` positions, the search tries only
+    stock plays.
     """
     me = view.players[view.seat]
     needs = tuple(sorted(len(pile) + 1 for pile in view.building))
@@ -115,7 +118,9 @@ def _after_play(position: Position, play: tuple[int, int, int], rules: Rules) ->
 
 
 def endings(position: Position, whole_hand: bool) -> list[Position]:
-    """Return every way to end the turn here, by discarding one card or else the `whole_hand`.
+    """Return every way to end the turn from `position`.
+
+    The seat discards all its cards if `whole_hand` is true, and otherwise one card.
 
     Of a whole hand, only the last few cards are tried in every arrangement.
     """
@@ -155,14 +160,18 @@ def _plain_discard(position: Position) -> Position:
 
 @lru_cache(maxsize=4096)
 def _least_harm(hand: Cards, pile: Cards) -> tuple[int, int]:
-    """Return the harm of the best discard onto `pile`, and its card negated, so high cards win."""
+    """Return the harm of the best discard from `hand` onto `pile`, and that discard's card.
+
+    The card is negated, so that the higher of two equally harmful cards sorts first.
+    """
     return min([(_harm(card, pile), -card) for card in hand])
 
 
 def _harm(card: int, pile: Cards) -> int:
     """Return how bad it is to discard `card` onto `pile`. A pile that runs downward is best.
 
-    The greedy sample bot has the same rule. This copy keeps released figures independent of it.
+    The greedy sample bot has the same rule. This copy keeps released figures independent of that
+    bot.
     """
     if card == WILD:
         return 1000
