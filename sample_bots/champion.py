@@ -14,7 +14,8 @@ from sample_bots import greedy
 __all__ = ["app", "choose"]
 
 EFFORT = Effort(positions=400, finalists=8)
-# The work grows with all of these. Past them a turn could take too long, so greedy plays it.
+# The search's work grows with each of these settings. Beyond these limits a turn could take too
+# long, so the greedy bot chooses the moves instead.
 _MOST_PILES, _MOST_NUMBERS, _MOST_HAND_CARDS = 12, 40, 24
 
 

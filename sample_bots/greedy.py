@@ -18,7 +18,10 @@ def choose(view: View) -> Move:
 
 
 def harm(card: int, pile: Sequence[int]) -> int:
-    """Return how bad it is to discard `card` onto `pile`. One that runs downward plays in order."""
+    """Return how bad it is to discard `card` onto `pile`.
+
+    A pile whose cards run downward is best, because they come off it in the order of play.
+    """
     if card == WILD:
         return 1000
     if not pile:

@@ -1,7 +1,8 @@
-"""The strongest bot. It plays the line that the review of mistakes would recommend.
+"""The strongest bot. It plays the moves that the arena's review of mistakes would recommend.
 
-It adds the evaluator and a look ahead to the champion's search. They are in `arena.engine`, which
-is not a public API.
+It answers with a *line*: its moves up to the next new card or the end of its turn. To the champion
+bot's search it adds the *evaluator*, a network that estimates each seat's chance to win, and a look
+at the line that could follow. Both are in `arena.engine`, which is not a public API.
 """
 
 from collections.abc import Sequence

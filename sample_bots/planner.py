@@ -14,7 +14,8 @@ MAX_POSITIONS = 300  # a count, unlike a clock, gives the same answer on every m
 
 def choose(view: View) -> Sequence[Move]:
     start = Turn(view)
-    # Where the rules make you play on, a position with a play left is no place to stop.
+    # Some variants make you play while you can. In those, a position with a play left is no place
+    # to stop.
     ends = [turn for turn in positions(start) if turn.stop or not must_play_on(turn)]
     if not ends:
         return view.legal_moves[:1]
@@ -25,7 +26,7 @@ def choose(view: View) -> Sequence[Move]:
 
 
 def positions(start: Turn) -> Iterator[Turn]:
-    """Yield each position that plays can lead to once, the nearest first."""
+    """Yield each position that plays can lead to, once each, with the fewest plays first."""
     queue, seen = [start], {start.key}
     for turn in queue:
         yield turn
@@ -53,7 +54,10 @@ def score(turn: Turn, view: View) -> int:
 
 
 def danger(needs: Sequence[int], view: View) -> int:
-    """Return how close building piles that take `needs` bring the next seat to its stock card."""
+    """Return how close the building piles bring the next seat to playing its stock card.
+
+    `needs` is the card that each building pile takes next.
+    """
     others = view.players[view.seat + 1 :] + view.players[: view.seat]
     rival = next((player for player in others if not player.out), None)
     if rival is None or rival.stock_top == WILD:

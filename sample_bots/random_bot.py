@@ -12,7 +12,8 @@ from arena.sdk import View, make_app, serve
 def choose(view: View) -> Move:
     plays: list[Move] = [move for move in view.legal_moves if isinstance(move, Play)]
     moves = plays or view.legal_moves
-    # Dice seeded from the position make the same choice whenever a game is played again.
+    # A random generator that is seeded from the position makes the same choice whenever a game is
+    # played again.
     dice = random.Random(f"{view.step} {view.hand} {view.building} {view.draw_size}")
     return moves[int(dice.random() * len(moves))]
 
