@@ -1,6 +1,6 @@
 """Finds the bots' folders that a tournament file's `bot_dirs` patterns match.
 
-It also warns of folders that seem meant as bots, but have no bot.toml.
+This module also warns of folders that seem meant as bots, but have no bot.toml.
 """
 
 import glob
@@ -25,7 +25,8 @@ _MOST_SEARCHED = 200  # how many folders `near_miss` looks in
 def find_bot_folders(patterns: tuple[str, ...], base: Path, warnings: list[str]) -> list[Path]:
     """Return the matching folders that hold a bot.toml, and add the other matches to `warnings`.
 
-    A pattern that finds no bot is refused, unless it is for all of an existing folder's contents.
+    A pattern that finds no bot is refused, unless it matches everything in a folder that exists, as
+    "submissions/*" does.
     """
     with within("bot_dirs"):
         cleaned = list(map(_cleaned, patterns))
@@ -37,7 +38,10 @@ def find_bot_folders(patterns: tuple[str, ...], base: Path, warnings: list[str])
 
 
 def matching_folders(patterns: tuple[str, ...], base: Path) -> list[Path]:
-    """Return the folders that hold a bot. Unlike `find_bot_folders`, it may find none."""
+    """Return the matching folders that hold a bot.toml.
+
+    Unlike `find_bot_folders`, this never refuses a pattern that matches no bot.
+    """
     with within("bot_dirs"):
         return [folder for each in patterns for folder in _with_bot_file(_cleaned(each), base)]
 
@@ -60,7 +64,7 @@ def _glob(pattern: str, base: Path) -> list[Path]:
 
 def _matches(pattern: str, base: Path) -> list[Path]:
     folders = _with_bot_file(pattern, base)
-    # A folder of submissions may be empty yet. Any other pattern that finds nothing is a typo.
+    # A folder of submissions may still be empty. Any other pattern that finds nothing is a typo.
     parent = re.fullmatch(r"(.*/)?\*+", pattern)
     if not folders and not (parent and os.path.isdir(base / (parent[1] or ""))):  # noqa: PTH112
         raise ArenaError(

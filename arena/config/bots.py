@@ -23,7 +23,7 @@ def read_bot_tables(
     """Yield each bot, with the place where it was entered.
 
     With `need_secrets`, a bot whose token or folder is missing is refused. If `unplayable` is
-    given, the refusal is put there instead, under the bot's name.
+    given, the refusal is put into that dictionary instead, under the bot's name.
     """
     if not isinstance(tables, list):
         raise ArenaError("bots: start each bot with a line [[bots]], in double brackets.")
@@ -75,7 +75,8 @@ def read_bot_folder(folder: Path, warnings: list[str] | None = None) -> Entrant:
         if not only_one_of(table, "command", "url"):
             raise ArenaError(f"command or url is missing. {_advice(folder)}")
         if (name := table.name) is None:
-            # A symbolic link gives its own name, and macOS may store accents decomposed.
+            # A symbolic link gives the bot the link's name, and not its target's. macOS may store
+            # accents decomposed.
             own_name = folder.name if folder.name not in ("", "..") else folder.resolve().name
             with within("name (by default the folder's)"):
                 name = check_name(unicodedata.normalize("NFC", own_name))

@@ -17,8 +17,8 @@ from arena.system.text import printable, shorten
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig"]
 _UNICODE += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
-# One code page for each script. A few names are too little evidence to tell the Latin ones apart:
-# the bytes of "Bøje" in Windows-1252 are "Břje" in Windows-1250.
+# One code page for each writing system. A few names are too little evidence to tell the Latin code
+# pages apart: the bytes of "Bøje" in Windows-1252 are "Břje" in Windows-1250.
 _CODE_PAGES = ["cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030"]
 _NAMES_SHOWN = 5
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -48,7 +48,7 @@ _TOML_HINTS = {
     r"=\s*(#|$)": "Give the key a value, or remove the line.",
 }
 
-# The rest are for workbooks.
+# The remaining constants are for workbooks.
 _MAX_UNPACKED_BYTES = 32 << 20
 _MAX_CELLS = 1_000_000
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
@@ -83,9 +83,9 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, fix: str, code_page: str | None = None) -> Text:
-    """Return a file's text, with "\\n" for every kind of line end.
+    """Return a file's text, with "\n" for every kind of line end.
 
-    Text that is not Unicode is read in `code_page`, or else in the likeliest one.
+    Text that is not Unicode is read in `code_page`, or in the likeliest code page if none is given.
     `fix` tells the user how to have the file read rightly.
     """
     import chardet  # slow to import, and many commands read no file
@@ -99,7 +99,7 @@ def decode(data: bytes, fix: str, code_page: str | None = None) -> Text:
         include_encodings=[*_UNICODE, *([code_page] if code_page else _CODE_PAGES)],
         no_match_encoding=code_page or "cp1252",
     )
-    # chardet names none for a short file with a control character, such as DOS's end mark.
+    # chardet names no encoding for a short file with a control character, such as DOS's end mark.
     encoding = (detected["encoding"] or "utf-8").upper().replace("CP125", "WINDOWS-125")
     try:
         text = data.decode(encoding).rstrip("\0\x1a")
@@ -143,7 +143,10 @@ def read_toml(path: Path, warnings: list[str]) -> dict[str, Any]:
 
 
 def _explain_toml_error(message: str, text: str) -> str:
-    """Return tomllib's `message` with advice. It never quotes the line, which may hold a token."""
+    """Return tomllib's `message` with advice.
+
+    The result never quotes the faulty line, which may hold a token.
+    """
     position = _POSITION.fullmatch(message)
     problem = printable(shorten(position[1] if position else message, 120))
     lines = text.rstrip("\n").split("\n")
@@ -203,7 +206,11 @@ def _refuse_large_archive(data: bytes) -> None:
 
 
 def _cell_text(value: object) -> str:
-    """Return a cell as a spreadsheet would export it, so that a rounded token is still noticed."""
+    """Return a cell's text as a spreadsheet would export it.
+
+    A spreadsheet rounds a long token of digits as if it were a number. Such a cell comes out in the
+    form 1.23457E+19, by which the reader of rosters notices the damage.
+    """
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -1,4 +1,7 @@
-"""Reads the keys of a tournament file that choose its format and its start and end."""
+"""Reads the keys of a tournament file that choose its format and its start and end.
+
+A *format* is the rule for who plays whom: a round robin, a gauntlet, a ladder or a knockout.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -59,7 +62,10 @@ def with_format(settings: Tournament, file: TournamentFile) -> Tournament:
 
 
 def _moment(file: TournamentFile, key: str) -> datetime | None:
-    """Return the date and time under `key`. One with no offset is in this machine's time zone."""
+    """Return the date and time under `key`.
+
+    A time with no offset from UTC is taken to be in this machine's time zone.
+    """
     written: datetime | None = getattr(file, key)
     if written is None:
         return None
@@ -82,9 +88,14 @@ def _moment(file: TournamentFile, key: str) -> datetime | None:
 
 
 def versioned(bot: Entrant, tournament: Tournament) -> Entrant:
-    """Return `bot`, marked to take its version from its folder's content if versions are rated."""
+    """Return `bot`, marked with whether its version is a hash of its folder's content.
+
+    That is so for a bot with a command and a folder of its own, in a format that rates each version
+    of a bot separately.
+    """
     if not isinstance(bot, Launched):
         return bot
-    # A folder that holds the tournament changes with every game.
+    # A folder that holds the tournament file also holds the results, so its content changes with
+    # every game.
     is_own = not tournament.path.is_relative_to(Path(bot.cwd).resolve())
     return structs.replace(bot, version_is_content=is_own and tournament.policy.rates_versions)

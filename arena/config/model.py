@@ -1,5 +1,7 @@
-"""The settings of a tournament and of a season, once read and checked, and the limits on their
-size.
+"""The checked settings of a tournament and of a season, and the limits on their size.
+
+A *round* is one tournament, and a *season* is several rounds whose ranks earn points. A round's
+*store* is the SQLite file that holds its games.
 """
 
 import math
@@ -25,19 +27,25 @@ MAX_GAMES = 10_000_000
 MAX_NAME_LENGTH = 64
 MAX_BEST_OF = 999
 MAX_ROUNDS = 100
-MAX_LADDER_SEATS = 200_000  # in a ladder's closing games, which are all scheduled at once
+# The limit on a ladder's bots times the games of each. When a ladder closes, every bot plays new
+# games for the final standings, and those games are all scheduled at once.
+MAX_LADDER_SEATS = 200_000
 
-# Where a bot was entered. A folder of `bot_dirs` is `IN_FOLDER` and then the folder's path.
+# A bot's source, which is where it was entered: in the tournament file, in the roster, by a team on
+# the site, or in a folder of `bot_dirs`. A folder's source is `IN_FOLDER` followed by the folder's
+# path.
 IN_FILE, IN_ROSTER, BY_TEAM, IN_FOLDER = "file", "roster", "team", "folder:"
 TeamStatus = Literal["not-entered", "withdrawn", "removed"]
-# Which bots are sandboxed: only uploads, the folders of `bot_dirs` too, or every command.
+# Which bots are sandboxed: only uploads, the folders of `bot_dirs` too, or every bot that is
+# started by a command.
 SandboxScope = Literal["uploads", "folders", "all"]
 
 
 class Unavailable(NamedTuple):
     """The reason why a round's bot cannot even be tried, such as a missing token."""
 
-    cause: str  # for the organiser and the bot's own team. It may name paths
+    # The cause for the organiser and the bot's own team. It may name paths.
+    cause: str
     public_cause: str
 
 
@@ -56,8 +64,10 @@ class Registration:
 
     @property
     def uploads_folder(self) -> Path:
-        """The folder of uploads. It is hidden so that no wildcard of `bot_dirs` runs one
-        unsandboxed.
+        """The folder that holds the teams' uploaded bots.
+
+        The folder is hidden, so that no wildcard of `bot_dirs` matches an upload and runs it
+        without the sandbox.
         """
         return self.teams_path.with_name(f".{self.teams_path.name}.uploads")
 
@@ -84,7 +94,8 @@ class Tournament:
     max_tables: int = 200
     analysis: bool = False
     ranking: Ranking = "results"
-    # How many moves the games that are reviewed for publishing may have in all. No file sets it.
+    # How many moves there may be in all the games that are reviewed for publishing. A review finds
+    # a game's lucky cards and mistakes. The tournament file has no key for this.
     review_moves: int = 6000
     deals: Deals = "independent"
     seed: str | None = field(default=None, repr=False)
@@ -93,7 +104,8 @@ class Tournament:
     registration: Registration | None = None
     sandbox: Sandbox = field(default_factory=Sandbox)  # the limits of each sandboxed bot
     sandbox_scope: SandboxScope = "uploads"
-    # These three are keyed by a bot's name. A bot that `sources` lacks is in the file itself.
+    # These three are keyed by a bot's name. A bot that `sources` lacks was entered in the
+    # tournament file itself.
     sources: dict[str, str] = field(default_factory=dict, hash=False)
     unavailable: dict[str, Unavailable] = field(default_factory=dict, hash=False)  # not in `bots`
     inactive_teams: dict[str, TeamStatus] = field(default_factory=dict, hash=False)
@@ -108,12 +120,16 @@ class Tournament:
 
     @property
     def names(self) -> list[str]:
-        """The names of all its bots, in order, whether or not they can be reached."""
+        """The names of all the tournament's bots, in order, whether or not they can be reached."""
         return [*(bot.name for bot in self.bots), *self.unavailable]
 
     @property
     def secrets(self) -> list[str | None]:
-        """The secrets that are kept out of a launched bot's environment, except for its own."""
+        """The join code and the bots' tokens.
+
+        They are kept out of the environment of a bot that the arena launches, except for that bot's
+        own token.
+        """
         join_code = self.registration.join_code if self.registration else None
         return [join_code, *(bot.token for bot in self.bots)]
 
@@ -162,7 +178,10 @@ class Season:
 
     @property
     def teams_round(self) -> Tournament:
-        """The first round that teams can enter, or else the first. All share one teams file."""
+        """The first round that teams can enter, or the first round of all if there is none.
+
+        All the rounds that teams can enter share one teams file.
+        """
         return next((each for each in self.all_rounds if each.registration), self.rounds[0])
 
     @property
@@ -203,7 +222,10 @@ def check_size(tournament: Tournament, *, teams_may_join: bool = False) -> None:
 
 
 def whole_rotations(games: int, rules: Rules) -> int:
-    """Return `games` rounded up, so that each bot has each seat equally often."""
+    """Return `games` rounded up to a multiple of the number of seats.
+
+    Each bot can then have each seat equally often.
+    """
     return math.ceil(games / rules.players) * rules.players
 
 

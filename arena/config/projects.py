@@ -37,7 +37,11 @@ class _Suggestion(NamedTuple):
 
 
 class _Project:
-    """The files of a contestant's folder. Links are skipped, as a suggestion may quote a file."""
+    """The files of a contestant's folder.
+
+    Links are skipped, because a suggestion may quote a file, and a link could lead to a file
+    outside the folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder, files = folder, list[PurePosixPath]()
@@ -68,7 +72,10 @@ class _Project:
         return [file for file in self.files if file.suffix in suffixes][:_MOST_FILES]
 
     def program(self, suffixes: tuple[str, ...], is_it: Callable[[str], object]) -> PurePosixPath:
-        """Return the likeliest source file whose text passes `is_it`, or else the likeliest."""
+        """Return the file with one of `suffixes` that is likeliest to be the bot's program.
+
+        A file whose text passes `is_it` is preferred. Among equals, the order of `files` decides.
+        """
         sources = self.sources(*suffixes)
         return next((file for file in sources if is_it(self.text(file))), sources[0])
 
@@ -76,7 +83,7 @@ class _Project:
 def advice_on_bot_file(folder: Path) -> str:
     """Return what to do about a missing bot.toml, or one with no command.
 
-    If it suggests the file's content, that follows the first line.
+    If the advice suggests content for the bot.toml, that content starts on its second line.
     """
     project = _Project(folder)
     if os.path.lexists(folder / BOT_FILE):

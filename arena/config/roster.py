@@ -40,7 +40,8 @@ _ENCODING_FIX = 'Save it as "CSV UTF-8", or name its encoding, as in roster_enco
 _SEPARATORS = "\t;,|"
 _HEADER_WITHIN_ROWS = 50
 _MAX_LINE_LENGTH = 131_072  # what the csv module allows for one cell
-_END = "\x01"  # read after the last line: it is a row of its own unless a quote is still open
+# A marker that is read after the last line. It makes a row of its own unless a quote is still open.
+_END = "\x01"
 _RULED_LINE = re.compile(r"[-=:+`\s]*")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 
@@ -98,7 +99,9 @@ def name_column_key(heading: str) -> str:
 
 
 def _name_columns(headings: Mapping[int, set[str]]) -> list[int]:
-    """Return the columns that fit a bot's name best. More than one means that it is unclear.
+    """Return the columns that fit a bot's name best.
+
+    If several are returned, it is unclear which of them holds the name.
 
     In a form's export, a plain "Name" beside a team's column is taken for a person's name.
     """
@@ -131,7 +134,7 @@ def _team_name_score(words: set[str]) -> int:
         return 0
     rest = words - _ENTRANT - {"your", "name", "names"}
     if words & {"name", "names"}:
-        # "Team rep name" may be a person's, so it does not beat "Team".
+        # "Team rep name" may be a person's name, so that heading does not beat "Team".
         return 1 if rest else 2
     return int(rest <= {"called", "which", "are", "you", "on", "in"})
 
@@ -234,7 +237,8 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
                 yield _Row(line, [cell and trim(cell) for cell in cells])
             line = reader.line_num + 1
     except csv.Error:
-        pass  # a cell of over 128 kB, which has the same cause
+        # A cell is over 128 kB, which is also caused by a quote that is never closed.
+        pass
     raise ArenaError(
         f'line {line}: a cell starts with a " that is never closed. Remove or close it.'
     )
@@ -302,7 +306,8 @@ def _is_entry(row: _Row, header: _Header) -> bool:
     columns = header.columns
     name, url = _cell(row, columns.name), _cell(row, columns.url)
     if (name, url) == (header.cells[columns.name], header.cells[columns.url]):
-        return False  # the header, which is repeated where exports were joined
+        # This row is the header, which is repeated where exports were joined.
+        return False
     if row.line < header.line:
         return url.startswith(("http://", "https://")) and bool(name) and not name.endswith(":")
     if any("://" in cell for cell in row.cells):

@@ -1,4 +1,9 @@
-"""Decides which bots are sandboxed, and refuses folders that would show them private files."""
+"""Decides which bots are sandboxed, and refuses folders that would show them private files.
+
+A sandboxed bot can read all of its own folder, and the folders of the language runtimes. So nothing
+private may lie in those: no tournament file, no store (a round's database of results), no teams
+file and no other bot.
+"""
 
 import os
 from collections import defaultdict
@@ -19,21 +24,27 @@ _STORES = ("*.arena.db", "*.teams.db")  # of any tournament
 
 
 def sandbox_scope(file: TournamentFile) -> SandboxScope:
-    """Return which of a file's bots are sandboxed. By default, contestants' code is."""
+    """Return which of the tournament file's bots are sandboxed.
+
+    By default that is the contestants' code: the uploads, and the folders of `bot_dirs`.
+    """
     if file.sandbox is None:
         return "folders" if file.bot_dirs else "uploads"
     return "all" if file.sandbox.enabled else "uploads"
 
 
 def sandbox_limits(file: TournamentFile) -> Sandbox:
-    """Return the file's limits, which hold for uploads even under `enabled = false`."""
+    """Return the limits under [sandbox], which hold for uploads even with `enabled = false`."""
     keys = asdict(file.sandbox or SandboxTable())
     del keys["enabled"]
     return Sandbox(**keys)
 
 
 def refuse_without_sandbox(tournament: Tournament) -> None:
-    """Raise `ArenaError` if a bot of the tournament's file needs a sandbox, and there is none."""
+    """Raise `ArenaError` if a bot needs the sandbox, and this machine has none.
+
+    The bots that teams uploaded are not checked here.
+    """
     for bot in tournament.bots:
         if isinstance(bot, Launched) and not bot.of_team:
             require_sandbox_for(bot, tournament.path)
@@ -58,7 +69,8 @@ class Private:
     """
 
     def __init__(self, paths: Mapping[Path, str]) -> None:
-        # By folder: each private thing at or below it, and the bot that owns it, if any.
+        # By folder: the owner and the description of each private path at or below that folder. The
+        # owner is a bot, or None.
         self._in: defaultdict[Path, list[tuple[Entrant | None, str]]] = defaultdict(list)
         for path, what in paths.items():
             self._add(path, None, what)
@@ -108,7 +120,7 @@ def refuse_linked_bot_file(folder: Path) -> None:
 
 
 def refuse_nested(one: Entrant, other: Entrant) -> None:
-    """Refuse two bots on a command line if a sandboxed one's folder holds the other's.
+    """Refuse two bots on a command line if a sandboxed bot's folder holds the other's folder.
 
     They may have the same folder, so that a bot can play itself.
     """

@@ -75,7 +75,7 @@ class RegistrationTable(Struct):
 class BotFile(Struct):
     """The keys of a bot.toml.
 
-    A contestant writes that file, so no key may reach the organiser's secrets or folders.
+    A contestant writes that file, so no key may give access to the organiser's secrets or folders.
     """
 
     name: Name | None = None
@@ -97,7 +97,8 @@ class BotTable(BotFile):
     token_env: _Variable | None = None
 
 
-# `Rules` knows each setting's real range. This one only keeps absurd numbers out of its messages.
+# `Rules` checks each setting's real range. The range here only keeps absurd numbers out of the
+# error messages of `Rules`.
 _SETTING_TYPES: dict[type, Any] = {
     int: Annotated[int, Meta(ge=-(10**12), le=10**12)],
     str: Annotated[str, _choice(get_args(Style))],
@@ -137,7 +138,8 @@ class TournamentFile(Struct):
     limits: LimitsTable = LimitsTable()
     registration: RegistrationTable | None = None
     sandbox: SandboxTable | None = None
-    # Their tables are read one by one, so that a refusal can name the variant or the bot.
+    # The tables under these two keys are read one by one, so that a refusal can name the variant or
+    # the bot.
     variant: Any = {}
     bots: Any = []
 

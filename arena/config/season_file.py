@@ -1,4 +1,8 @@
-"""Reads a season's file, which names the files of its rounds and the points for each place."""
+"""Reads a season's file, which names the files of its rounds and the points for each rank.
+
+A *season* is several tournaments, its *rounds*, whose ranks earn points. It may end with a *final*,
+which is one more tournament.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -52,7 +56,9 @@ def read_season(path: Path, load_round: Callable[[Path], Tournament]) -> tuple[S
         rounds = tuple(replace(load_round(each), season=name) for each in paths[: len(file.rounds)])
     warnings += _uneven_registration(rounds)
     if any(each.registration and each.registration.uploads for each in rounds):
-        rounds = tuple(map(_taking_uploads, rounds))  # or the site's form would come and go
+        # If one round takes uploads, every round with a [registration] table does. Otherwise the
+        # site's upload form would come and go.
+        rounds = tuple(map(_taking_uploads, rounds))
     season = Season(
         path=path,
         name=name,

@@ -1,4 +1,8 @@
-"""Turns a tournament file into a `Tournament`."""
+"""Turns a tournament file into a `Tournament`.
+
+A tournament's bots come from three places: the tournament file's [[bots]] tables, its *roster* (a
+spreadsheet of names and URLs), and the folders that its `bot_dirs` patterns match.
+"""
 
 import os
 import re
@@ -65,12 +69,11 @@ def read_tournament(
 ) -> Tournament:
     """Return the tournament that `path` describes, with every path made absolute.
 
-    Commands that play nothing pass `need_secrets=False`: then an unset `token_env` is no error,
-    and nor is a missing `cwd`. They also skip bad folders of `bot_dirs`, each with a warning.
+    Commands that play nothing pass `need_secrets=False`: then an unset `token_env` is no error, and
+    nor is a missing `cwd`. Those commands also skip bad folders of `bot_dirs`, each with a warning.
     A round that has begun may be read as `tolerant`. Then a bot, a roster or a folder that cannot
-    be used is listed under `unavailable` or `unreadable`, and is no error.
-    With a [registration] table there may be too few bots yet, so call `check_size` once the teams
-    are added.
+    be used is listed under `unavailable` or `unreadable`, and is no error. With a [registration]
+    table there may be too few bots yet, so call `check_size` once the teams are added.
     """
     skip_bad_folders |= tolerant or not need_secrets
     with within(path):
@@ -97,7 +100,10 @@ def sandboxed_folders(path: Path) -> frozenset[Path]:
 
 
 def check_submission_name(path: Path, folder: Path, name: str) -> None:
-    """Refuse `name` if `folder` is among the tournament's `bot_dirs`, and another bot has it."""
+    """Refuse the bot in `folder` if its `name` looks blank, or another bot has that name.
+
+    `path` is the tournament file. Nothing is checked unless its `bot_dirs` match `folder`.
+    """
     file, base, others = _read_keys(path, []), path.parent.resolve(), {}
     try:
         folders = {each.resolve() for each in find_bot_folders(file.bot_dirs, base, [])}
@@ -227,7 +233,7 @@ def _custom_variants(tables: Any) -> dict[str, Rules]:
 def _with_bots(
     file: TournamentFile, settings: Tournament, strictness: _Strictness, warnings: list[str]
 ) -> Tournament:
-    """Return `settings` with the bots of its [[bots]] tables, its roster and its folders."""
+    """Return `settings` with the bots of the file's [[bots]] tables, roster and `bot_dirs`."""
     entered: dict[str, tuple[str, Entrant]] = {}
     sources: dict[str, str] = {}
     unreadable: dict[str, str] = {}
@@ -286,7 +292,8 @@ def _with_bots(
         private = Private(settings.private_paths)
         for bot in listed:
             private.add_bot(bot)
-        # Of a folder and a link to it, the link is the one to refuse.
+        # If one bot's folder is a link to another's, only the link must be refused. So a link does
+        # not make the folder that it leads to private.
         for folder, bot in in_folders.items():
             if not folder.is_symlink():
                 private.add_bot(bot, folder)
@@ -297,7 +304,8 @@ def _with_bots(
             with skipping_if_bad(folder):
                 bot = private.sandboxed(in_folders.pop(folder), sandbox)
                 in_folders[folder] = distrusted(bot, networks)
-    # Of two folders that claim a name, the one that bears it keeps it.
+    # If the bots of two folders have the same name, the folder that is itself called by that name
+    # is entered first, and so keeps the name.
     for folder in sorted(
         in_folders, key=lambda f: name_key(f.name) != name_key(in_folders[f].name)
     ):
@@ -345,7 +353,8 @@ def _registration(table: RegistrationTable, path: Path) -> Registration:
             )
         return Registration(
             teams_path=Path(os.path.realpath(teams)),
-            # Only the site needs the code, and a run may well be started from another terminal.
+            # Only the site needs the join code, and `arena run` may well be started from another
+            # terminal, in which the code's variable is not set.
             join_code=read_secret(table, "join_code", needed=False),
             join_code_env=table.join_code_env,
             allow_networks=table.allow_networks,
@@ -356,7 +365,11 @@ def _registration(table: RegistrationTable, path: Path) -> Registration:
 
 
 def _read_certificates(path: Path) -> str:
-    """Return a file's certificates as PEM, without any private key, since workers are sent them."""
+    """Return the certificates in the file at `path`, as PEM.
+
+    Any private key in the file is left out, since the result is sent to the workers that play games
+    for the tournament.
+    """
     with within(f"ca_file: {path}"):
         blocks = _CERTIFICATE.findall(read_bytes(path))
         pem = "".join(block.decode().replace("\r\n", "\n") + "\n" for block in blocks)

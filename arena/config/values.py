@@ -25,8 +25,8 @@ _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + _INVISIBLE
 _HOST_NAME = re.compile(rb"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _EXAMPLE = "as in https://otters.example/bot or http://192.168.1.20:8000"
 
-# The rest are for commands.
-# \" is a plain quote to POSIX shells and to Windows alike. Every other backslash is itself.
+# The remaining constants are for commands. \" is a plain quote to POSIX shells and to Windows
+# alike. Every other backslash stands for itself.
 _PIECE = re.compile(r"""'([^']*+)'|"((?:\\"|[^"])*+)"|((?:\\"|[^\s'"])++)""")
 _WORD = re.compile(rf"((?:{_PIECE.pattern})+)\s*")
 _OPERATOR = re.compile(r"&&|\|\||\||^\d?>>?|^<|[;&]$|^&|`|\$\(")
@@ -165,8 +165,8 @@ def preset_named(name: str) -> Rules:
 def split_command(text: str) -> tuple[str, ...]:
     """Split a command line into words, in the same way on every system.
 
-    Quotes group words. Nothing is expanded, and no shell runs it. shlex will not do, because it
-    drops the backslashes of a Windows path, and hides whether an operator was quoted.
+    Quotes group words. Nothing is expanded, and no shell runs the command. shlex will not do,
+    because it drops the backslashes of a Windows path, and hides whether an operator was quoted.
     """
     text = text.strip()
     if _CONTROL.search(_PIECE.sub(lambda piece: piece[3] or "", text)) or "\b" in text:
@@ -225,7 +225,7 @@ def read_command(value: object) -> tuple[str, ...]:
 def for_this_system(words: Sequence[str], folder: Path) -> tuple[str, ...]:
     """Return a command of a bot.toml with its paths as this system writes them.
 
-    Such a file is written on a contestant's system, and run on the organiser's too.
+    A bot.toml is written on a contestant's system, and run on the organiser's system too.
     """
     is_java = Path(words[0]).stem in _JAVA_TOOLS
     adapted = []
