@@ -37,7 +37,7 @@ _MOST_HEADER_BYTES, _MOST_LISTING_CPU_S = 1 << 15, 5.0
 _MOST_LINK_BYTES = 4096
 _LATEST_TIME = 1 << 33
 # Windows writes names in its language's DOS code page, and does not say which. This is Western
-# Europe's, which has the accented letters of the American one in the same places.
+# Europe's code page, which has the accented letters of the American one in the same places.
 ASSUMED_CODE_PAGE = "cp850"
 
 Parts = tuple[str, ...]  # the components of a path
@@ -83,9 +83,11 @@ def _start_of(file: IO[bytes]) -> bytes:
 
 @contextmanager
 def open_archive(file: IO[bytes], most_members: int, most_bytes: int) -> Iterator[list[Member]]:
-    """Yield the archive's members. Read them in that order, as a compressed tar cannot skip back.
+    """Yield the list of the archive's members.
 
-    Damage that shows while they are listed or read becomes an `ArenaError`.
+    Read the members in the list's order, as a compressed tar cannot skip back.
+
+    Damage that shows while the members are listed or read becomes an `ArenaError`.
     """
     start = _start_of(file)
     try:
@@ -114,7 +116,7 @@ def _damaged() -> ArenaError:
 
 
 def _zip_members(file: IO[bytes], most_members: int) -> list[Member]:
-    # Each entry has this mark, and counting them is far quicker than reading them.
+    # Each entry has this mark, and counting the marks is far quicker than reading the entries.
     chunks = iter(partial(file.read, 1 << 20), b"")
     if sum(chunk.count(_ZIP_ENTRY_MARK) for chunk in chunks) > most_members:
         raise TooManyMembers
@@ -153,7 +155,7 @@ def _zip_name(entry: zipfile.ZipInfo) -> bytes:
 def _open_zip_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
     if entry.flag_bits & _ZIP_PASSWORD:
         raise ArenaError("the zip has a password. Zip the folder without one.")
-    # The other methods inflate without a bound, whatever size the entry states.
+    # The other compression methods unpack without a bound, whatever size the entry states.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ArenaError("the zip is compressed in an unusual way. Zip it with Deflate.")
     return archive.open(entry)
@@ -178,7 +180,8 @@ class _BoundedTar:
             raise TooManyBytes
         before = time.thread_time()
         position = self._file.seek(position, whence)
-        self._deadline += time.thread_time() - before  # the limit on bytes bounds this time
+        # Seeking does not count against the deadline, since the limit on bytes bounds its time.
+        self._deadline += time.thread_time() - before
         return position
 
     def read(self, size: int) -> bytes:
@@ -198,7 +201,9 @@ def _tar_members(file: IO[bytes], most_members: int, most_bytes: int) -> list[Me
             raise TooManyMembers
         if entry.size < 0:
             raise _damaged()
-        archive.pax_headers = entry.pax_headers = {}  # or every later entry would get a copy
+        # Drop the extended headers. Otherwise every later entry would get a copy of the global
+        # ones.
+        archive.pax_headers = entry.pax_headers = {}
         name, is_guessed = _decoded(entry.name.encode(errors="surrogateescape"))
         member = Member(
             parts=_checked_parts(name),
@@ -213,7 +218,8 @@ def _tar_members(file: IO[bytes], most_members: int, most_bytes: int) -> list[Me
             target = _decoded(entry.linkname.encode(errors="surrogateescape"))[0]
             member = as_link(member, target, from_top=entry.islnk())
         members.append(member)
-    # tarfile takes a damaged header for the end, and a checksum is only tested at the real one.
+    # tarfile takes a damaged header for the end of the archive, and the compression's checksum is
+    # only tested at the real end. So read on to the real end.
     while padding := source.read(_MOST_HEADER_BYTES):
         if padding.strip(b"\0"):
             raise _damaged()
@@ -228,7 +234,11 @@ def _open_tar_entry(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> IO[byte
 
 
 def as_link(member: Member, target: str, *, from_top: bool = False) -> Member:
-    """Return `member` as a link. If it leads out of the archive, its target is no member's path."""
+    """Return `member` as a link to `target`.
+
+    `target` starts from the link's folder, or with `from_top` from the top of the archive. If the
+    link leads out of the archive, its target matches no member's path.
+    """
     path = posixpath.join(*(() if from_top else member.parts[:-1]), target)
     return member._replace(kind="link", target=tuple(posixpath.normpath(path).split("/")))
 
@@ -245,7 +255,7 @@ def _checked_parts(name: str) -> Parts:
     """Return the components of a member's name, or refuse one that leads out of the archive."""
     name = name.replace("\\", "/")
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
-    # A drive counts at any depth, since the folders above it may be taken off.
+    # A drive such as C: is refused at any depth, since unpacking may take off the folders above it.
     if parts and (".." in parts or re.search(r"^/|(^|/)[A-Za-z]:", name)):
         raise ArenaError(
             f"the entry {quoted(name)} leads out of its folder. Zip the bot's folder itself."

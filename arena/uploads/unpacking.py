@@ -1,6 +1,7 @@
 """Turns an upload, an archive or a single file, into a bot's folder, and a folder into a zip.
 
-Only plain files are ever written, under names that were checked, so none can land elsewhere.
+Only plain files are ever written, under names that were checked, so no file can land outside the
+bot's folder.
 """
 
 import io
@@ -66,7 +67,7 @@ class UploadLimits(NamedTuple):
 
     @property
     def entries(self) -> int:
-        """The most members of an archive, with its folders and the files that are left out."""
+        """The limit on an archive's members, counting folders and the files that are left out."""
         return 28_000 + 2 * self.files
 
     def too_large(self) -> ArenaError:
@@ -134,7 +135,8 @@ def _write_single_file(name: str, code: bytes, folder: Path, notes: list[str]) -
 
 def _extract(file: IO[bytes], folder: Path, limits: UploadLimits) -> list[str]:
     """Write what is of use in the archive into `folder`, and return notes on the rest."""
-    # A tar is decompressed whole, with what is left out.
+    # A tar is decompressed whole, including the files that are left out, so this limit is higher
+    # than the limit on what is kept.
     most_bytes = 5 * limits.unpacked_mb << 20
     try:
         with open_archive(file, limits.entries, most_bytes) as members:
@@ -161,7 +163,7 @@ def _left_out_note(names: Iterable[str]) -> str:
 def _select(members: list[Member], limits: UploadLimits) -> tuple[list[Member], set[str]]:
     """Choose which members to keep: files, links to files and empty folders.
 
-    Return those, and the names of what is left out.
+    Return those members, and the names of what is left out.
     """
     files: dict[Parts, Member] = {}
     for member in members:
@@ -171,7 +173,8 @@ def _select(members: list[Member], limits: UploadLimits) -> tuple[list[Member], 
     junk = {parts: name for parts in files if (name := _junk_in(parts, files))}
     useful = {parts: member for parts, member in files.items() if parts not in junk}
     kept, left_out = [_resolved(member, useful) for member in useful.values()], {*junk.values()}
-    # A build with no network cannot fetch node_modules again, so it stays if there is room.
+    # A build with no network cannot fetch node_modules again, so that folder is kept if the limits
+    # leave room for it.
     if _excess(kept, limits):
         kept = [member for member in kept if "node_modules" not in member.parts]
         left_out.add("node_modules (too large)")
@@ -186,7 +189,7 @@ def _select(members: list[Member], limits: UploadLimits) -> tuple[list[Member], 
                 f"{quoted(member.name)} is a link to a folder or to something outside the upload, "
                 "or is no plain file. Put a copy in its place."
             )
-    # A bot may expect a folder for its logs, say.
+    # Empty folders are kept, because a bot may expect one, say for its logs.
     parents = {member.parts[:-1] for member in members}
     empty = [
         member
@@ -226,7 +229,8 @@ def _junk_in(parts: Parts, files: Container[Parts]) -> str | None:
             _JUNK.fullmatch(part)
             or (*parts[: depth + 1], "pyvenv.cfg") in files
             or (part == "target" and (*parts[:depth], "Cargo.toml") in files)
-            # Few archives keep its links, so the build makes it again.
+            # Few archives keep the links in node_modules/.bin, so the build makes that folder
+            # again.
             or (part == ".bin" and "node_modules" in parts[:depth])
         ):
             return part
@@ -234,11 +238,16 @@ def _junk_in(parts: Parts, files: Container[Parts]) -> str | None:
 
 
 def _write_members(members: list[Member], folder: Path) -> set[str]:
-    """Write the members, with a copy for each link, and return names for those left out."""
+    """Write the members into `folder`, with a copy of the target in place of each link.
+
+    Files that were built for another system are left out. Return their names, for the note.
+    """
     files = [member for member in members if member.kind != "folder"]
-    # Zipping a folder, and not its files, puts everything inside that folder.
+    # Zipping a folder, and not its files, puts everything inside that folder. `wrapping` is the
+    # path that all the files share, which is taken off.
     wrapping = tuple(os.path.commonprefix([each.parts[:-1] for each in files]))  # noqa: RUF071
-    # make compares the files' times. A zip's are local, and so may lie in our future.
+    # make compares the files' times. A zip's times are in its maker's time zone, and so may lie in
+    # our future.
     ahead_s = max(0, max(member.modified for member in files) - time.time())
     foreign = []
 
@@ -324,7 +333,7 @@ def _bot_in(folder: Path) -> Launched:
 
 
 def pack(folder: Path, limits: UploadLimits) -> tuple[bytes, str]:
-    """Return a zip of what `unpack` would keep of `folder`, and a note on the rest."""
+    """Return a zip of what `unpack` would keep of `folder`, and a note on what was left out."""
     paths: dict[Parts, Path] = {}
     for path in _walk(folder):
         paths[_composed(path.relative_to(folder).as_posix())] = path
