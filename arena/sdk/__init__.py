@@ -1,4 +1,7 @@
-"""Write a bot as one function from a view to a move, then serve it or play it in-process."""
+"""Write a bot as one function from a view to a move, then serve it or play it in-process.
+
+A *view* is what the seat to play can see of the game.
+"""
 
 from arena.protocol.messages import GameOver
 from arena.sdk.bot import Bot, Choice, View

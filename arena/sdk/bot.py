@@ -1,4 +1,8 @@
-"""The type of a bot, which is a function from a view to a choice, and checks on what it returns."""
+"""The type of a bot, which is a function from a view to a choice, and checks on what it returns.
+
+A *view* is what the seat to play can see of the game, as the referee's request gives it. A *plan*
+is several moves of one turn, which are made in order.
+"""
 
 import operator
 import reprlib

@@ -38,7 +38,10 @@ def dealt(rules: Rules, seed: int | str) -> Transcript:
 
 
 def play_out(game: Game, bots: Sequence[Bot]) -> Outcome:
-    """Play `game` from where it stands to its end, changing it. `bots` has one for each seat."""
+    """Play `game` from where it stands to its end, and return the outcome.
+
+    `game` is changed in place. `bots` has one bot for each seat.
+    """
     return _play(Transcript(game, "local"), bots)
 
 

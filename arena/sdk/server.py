@@ -1,7 +1,7 @@
 """Serves a bot over HTTP: as a Flask app that checks its token, and on a waitress server.
 
-It also imports a bot's Python file, and finds the version that the file would serve. A *hello* is
-what a bot answers to GET: its version, its concurrency and so on.
+This module also imports a bot's Python file, and finds the version that the file would serve. A
+*hello* is what a bot answers to GET: its version, its concurrency and so on.
 """
 
 import hmac
@@ -24,7 +24,8 @@ from arena.system.errors import ArenaError
 from arena.system.network import listen, url_of, wsgi_server
 from arena.system.text import printable, shorten
 
-# Above any real request: a variant with 1,000 piles can list some 35 MB of legal moves.
+# This is larger than any real request: a variant with 1,000 piles can list some 35 MB of legal
+# moves.
 MAX_REQUEST_BYTES = 64 << 20
 # Where `app.extensions` keeps the hello of an app made here.
 HELLO_KEY = "arena.hello"
@@ -57,8 +58,8 @@ def make_app(
     """Return a Flask app that plays `bot` at the path "/".
 
     `version` is recorded with the results. Up to `concurrency` threads may be in `bot` at once.
-    `on_game_over` gets each closing message. `token` defaults to $BOT_TOKEN. `requests_per_minute`
-    asks the referee to keep under your host's rate limit.
+    `on_game_over` gets the message that closes each game. `token` defaults to $BOT_TOKEN.
+    `requests_per_minute` asks the referee to keep under your host's rate limit.
     """
     if not callable(bot):
         raise TypeError(f"bot must be a function that takes the view, not {bot!r}")
@@ -185,7 +186,10 @@ def _port_from_environment() -> int:
 
 
 def import_file(file: Path) -> ModuleType:
-    """Import a Python file as a module named after it, or NAME_bot if that name is taken."""
+    """Import a Python file as a module named after the file.
+
+    If a module has that name already, "_bot" is added to the name.
+    """
     name = f"{file.stem}_bot" if file.stem in sys.modules else file.stem
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)
@@ -194,7 +198,11 @@ def import_file(file: Path) -> ModuleType:
 
 
 def version_of(module: ModuleType) -> str | None:
-    """Return the version of a bot's module, from its `app` or else its `VERSION`, if it has one."""
+    """Return the version of a bot's module, or None if it has none.
+
+    If the module has an `app` from `make_app`, that app's version counts. Otherwise the module's
+    `VERSION` does.
+    """
     hello = getattr(getattr(module, "app", None), "extensions", {}).get(HELLO_KEY)
     version = hello.version if hello else getattr(module, "VERSION", None)
     return shorten(printable(version), 200) if isinstance(version, str) else None

@@ -1,4 +1,8 @@
-"""Tools for looking ahead from a view, with only the visible cards or with the others guessed."""
+"""Tools for looking ahead from a view, with only the visible cards or with the others guessed.
+
+A *view* is what the seat to play can see of the game. A *plan* is several moves of one turn, which
+a bot sends in one reply. A plan has to stop where a hidden card would be revealed.
+"""
 
 from collections.abc import Hashable
 from enum import StrEnum
@@ -12,15 +16,16 @@ from arena.sdk.local import key_from
 
 
 def unseen_cards(view: View | dict[str, Any]) -> list[int]:
-    """Return the cards of the draw pile, the other hands and the covered stocks, in order."""
+    """Return the cards of the draw pile, the other hands and the covered stocks, sorted."""
     return views.unseen_cards(as_view(view))
 
 
 def deal(view: View | dict[str, Any], seed: int | str) -> Game:
     """Return a game that fits `view`, with the hidden cards dealt at random by `seed`."""
     view = as_view(view)
-    # Once a discard-all turn has begun discarding, no play is listed. If it has not begun and
-    # no play is listed, a discard must come next, so the two cases need not be told apart.
+    # A "discard-all" turn ends by discarding the whole hand, and no play is legal once those
+    # discards have begun. If they have not begun and no play is legal, a discard must come next
+    # anyway, so the two cases need not be told apart.
     only_discards = bool(view.hand) and not isinstance(view.legal_moves[0], Play)
     discarding = view.rules.style == "discard-all" and only_discards
     return views.redeal(view, key_from(seed), discarding=discarding)

@@ -1,4 +1,7 @@
-"""The starter bots that `arena new` writes."""
+"""The starter bots that `arena new` writes.
+
+A *starter* is a small working bot in one language, which a contestant goes on to edit.
+"""
 
 import json
 import os
@@ -89,7 +92,10 @@ def render(path: str, language: str, chosen: Language) -> str:
 
 
 def _arena_source() -> str:
-    """Return the git URL and commit that this arena was installed from, or "" if not public."""
+    """Return the git URL and commit that this arena was installed from.
+
+    Return "" unless it was installed from an https URL with no credentials in it.
+    """
     with suppress(metadata.PackageNotFoundError, KeyError, ValueError):
         record = metadata.distribution("skipbo-arena").read_text("direct_url.json")
         origin = json.loads(record or "{}")
@@ -100,7 +106,7 @@ def _arena_source() -> str:
 
 def _template(path: str) -> Template:
     source = files(__name__) / "templates" / f"{Path(path).name.lstrip('.')}.jinja"
-    # Workflows have a use of their own for double braces.
+    # GitHub's workflow files use double braces themselves, so variables are marked by << >>.
     template: Template = Template(
         source.read_text(encoding="utf-8"),
         variable_start_string="<<",
@@ -112,7 +118,10 @@ def _template(path: str) -> Template:
 
 
 def write_starter(folder: Path, language: str) -> list[Path]:
-    """Write a starter into `folder`, and return its files. If any cannot be written, none is."""
+    """Write a starter into `folder`, and return the paths of its files.
+
+    If any file cannot be written, none of them is left behind.
+    """
     texts = {folder / path: text for path, text in starter_files(language).items()}
     if obstacles := dict.fromkeys(str(each) for path in texts for each in _in_the_way_of(path)):
         raise ArenaError(

@@ -16,7 +16,7 @@ _LANGUAGE_OF |= dict.fromkeys((".js", ".mjs", ".cjs"), "javascript")
 _LANGUAGE_OF |= dict.fromkeys((".cpp", ".cc", ".cxx"), "cpp")
 SUFFIXES = tuple(sorted(_LANGUAGE_OF))
 
-# A Python server must learn its port, from the variable or through the SDK's `serve`.
+# A Python server must learn its port, from the variable PORT or through the SDK's `serve`.
 _PYTHON_SERVER = re.compile(r"""(?m)^[^#\n]*?(?:["']PORT["']|\bserve\()""")
 _PYTHON_APP = re.compile(r"(?m)^app(?:: ?\w+)? ?= ?(?:\w+\.){0,2}(?:make_app|Flask)\(")
 _PYTHON_CHOOSE = re.compile(r"(?m)^(?:def +choose *\(|choose *=)")
