@@ -5,7 +5,8 @@ The names of the rating models are here so that they can be imported without Num
 
 from typing import Literal
 
-# A published folder names its model, so a model's figures may never change: add another instead.
+# A published folder names the rating model that made its figures, so a model's figures may never
+# change: add another model instead.
 RatingModel = Literal["variant-mean", "pooled"]
 FIRST_MODEL: RatingModel = "variant-mean"
 LATEST_MODEL: RatingModel = "pooled"

@@ -1,11 +1,17 @@
 """Fits Elo ratings with 95% intervals to the results of games, for any number of seats.
 
 In the model, each bot has a *strength* in logits, and a seat's chance to win is the softmax of the
-strengths at its table. A weak Gaussian prior keeps the strengths finite. The *information* is the
-negated Hessian of the log posterior, and its inverse estimates the strengths' covariance.
+strengths of the bots in that game. A weak Gaussian prior keeps the strengths finite. The
+*information* is the negated Hessian of the log posterior, and its inverse estimates the strengths'
+covariance.
 
-`fit_ratings` uses the results alone. `fit_skill` first takes out each game's luck, which narrows
-the intervals. docs/internals/ratings.md gives the mathematics.
+`fit_ratings` uses the results alone. `fit_skill` first takes out each game's *luck*, which is how
+much the cards that came changed each seat's chance to win. That narrows the intervals.
+docs/internals/ratings.md gives the mathematics.
+
+The *field* is all the bots together. `centre` is the matrix that subtracts the field's mean
+strength from each strength. An interval reaches one *margin* to each side of its rating, and a
+further *stretch* to one side.
 """
 
 import math
@@ -39,11 +45,16 @@ _HALF_TRUSTED = 0.75
 
 
 class DealResult(NamedTuple):
-    """What each bot at a table won from one deal: one game, or all rotations of a paired deal."""
+    """What each bot won from one deal of the cards.
+
+    A deal is one game, unless it is *paired*: then it is played once for each rotation of the
+    seats. `shares` has `WHOLE_GAME` for each game that a bot won alone.
+    """
 
     bots: tuple[str, ...]
     shares: tuple[int, ...]
-    luck: tuple[float, ...] = ()  # in shares of a game, if it is known
+    # Each bot's luck, if it is known, in a unit where a whole game is 1.
+    luck: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,8 @@ class Ratings:
 
     index: Mapping[str, int]  # each bot's position in the arrays
     values: Floats
-    # There are several if the error has several estimates. The largest variance then counts.
+    # There are several covariance matrices if the error has several estimates. The largest variance
+    # then counts.
     covariances: tuple[Floats, ...]
     # How far each interval reaches beyond its margin: upwards if positive, else downwards.
     stretch: Floats
@@ -89,7 +101,11 @@ def _margin(variances: Sequence[float]) -> float:
 
 
 class ResultGroup:
-    """All the results with one number of seats, as arrays with a row for each distinct result."""
+    """All the results with one number of seats, as arrays with a row for each distinct result.
+
+    `bots` (each bot's index), `wins` and `luck` are indexed by row and seat. `games` and `times`
+    have one column: how many games the result holds, and how often it occurred.
+    """
 
     def __init__(self, rows: Sequence[tuple[DealResult, int]], index: Mapping[str, int]) -> None:
         self.bots = np.array([[index[bot] for bot in deal.bots] for deal, _ in rows])
@@ -144,7 +160,8 @@ def fit_ratings(
         stretch = stretches(groups, strengths, information, centre)
     covariances = [centre @ inverse @ centre.T]
     if paired:
-        # Games of one deal are not independent. This estimate alone collapses for an unbeaten bot.
+        # Games of one deal are not independent, which this sandwich estimate allows for. It cannot
+        # replace the first estimate, because it falls to nearly 0 for an unbeaten bot.
         covariances.append(
             centre @ inverse @ _residual_products(groups, strengths) @ inverse @ centre.T
         )
@@ -202,7 +219,7 @@ def maximise(
 def field_weights(information: Floats, absent: list[int]) -> Floats:
     """Return each bot's weight in the mean that ratings are measured from.
 
-    The weights are equal, except that bots with very uncertain ratings count less. They would
+    The weights are equal, except that bots with very uncertain ratings count less. Those bots would
     otherwise widen every other bot's interval.
     """
     known = information.diagonal().copy()
@@ -257,7 +274,8 @@ class Fit(NamedTuple):
     def covariances(self, centre: Floats) -> tuple[Floats, ...]:
         """Return `errors` on the Elo scale, for strengths measured from a mean by `centre`.
 
-        A few games say little about their own variance, so it is blended with the model's.
+        A few games say little about their own variance, so each of `errors` is blended with the
+        covariance that the model predicts.
         """
         seen, least = (centre @ each @ centre.T for each in self.errors)
         model = centre @ np.linalg.inv(self.information) @ centre.T
@@ -278,8 +296,8 @@ def _share_covariance(chances: Floats) -> Floats:
 def luck_taken(chances: Floats) -> Floats:
     """Return, for each row of `chances`, the matrix that gives the part of the luck to take out.
 
-    Between equal bots that is all of it, since luck is measured as if they were equal. Where one
-    bot wins whatever the cards, luck is only noise, and little is taken out.
+    Between equal bots all the luck is taken out, since luck is measured as if the bots were equal.
+    Where one bot wins whatever the cards, luck is only noise, and little is taken out.
     """
     taken: Floats = _share_covariance(chances) / np.minimum(0.5, chances.max(axis=1))[:, None, None]
     return taken
@@ -298,7 +316,8 @@ def fit_adjusted(
 ) -> Fit:
     """Fit the strengths to results less their luck, so that the residuals balance the prior.
 
-    `mean` and `precision` are the prior's, and `prior_errors` are its mean's two covariances.
+    `mean` and `precision` describe the Gaussian prior. `prior_errors` are the two covariances of
+    the prior's mean, as in `Fit.errors`.
     """
     strengths, information = maximise(groups, mean, precision)
     for count in range(100):

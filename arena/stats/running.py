@@ -1,4 +1,9 @@
-"""A ladder's ratings, which go on as bots get new versions, at a cost that does not grow."""
+"""A ladder's ratings, which go on as bots get new versions, at a cost that does not grow.
+
+A *ladder* is a format in which each new version of a bot gets games and a rating. A *strength* is a
+rating in logits, and the *field* is all the bots together. A seat's *luck* is how much the cards
+that came changed its chance to win.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -26,7 +31,8 @@ _PRIOR_VARIANCE = (PRIOR_SD / ELO_PER_LOGIT) ** 2
 
 def _inverse(matrix: Floats) -> Floats:
     inverse = np.linalg.inv(matrix)
-    return np.asarray((inverse + inverse.T) / 2)  # or rounding would add up over many versions
+    # Make it exactly symmetric. Otherwise rounding errors would add up over many versions.
+    return np.asarray((inverse + inverse.T) / 2)
 
 
 class RunningRatings:
@@ -37,7 +43,10 @@ class RunningRatings:
     """
 
     def __init__(self, *, adjusted: bool = False) -> None:
-        """Start with no bots. If `adjusted`, results must have their luck, which is taken out."""
+        """Start with no bots.
+
+        If `adjusted`, every result must include its luck, which is subtracted before the fit.
+        """
         self._index: dict[str, int] = {}
         self._mean: Floats = np.zeros(0)
         self._covariance: Floats = np.zeros((0, 0))
@@ -70,7 +79,8 @@ class RunningRatings:
     def renew(self, bots: Mapping[str, tuple[float, float] | None]) -> None:
         """Start a new version of each of `bots`, adding those that are not known yet.
 
-        A bot's value is None, or the rating and margin of an earlier version that it returns to.
+        A bot's value is None, or the rating and margin of an earlier version that the bot returns
+        to. A margin is half the width of a rating's 95% interval.
         """
         if self._results:
             self._mean, information, errors = self._fit()
@@ -78,7 +88,8 @@ class RunningRatings:
             self._errors = [(each + each.T) / 2 for each in errors]
         matrices = [self._covariance, *self._errors]
         if changed := [bot for bot in bots if bot in self._index]:
-            # A version starts from the level of the field, so its own strength moves no other's.
+            # A new version starts from the mean strength of the field, so what is learnt of its own
+            # strength moves no other bot's strength.
             weights = field_weights(_inverse(self._covariance), [])
             level, rows = weights @ self._mean, [self._index[bot] for bot in changed]
             for matrix in matrices:

@@ -2,6 +2,10 @@
 
 This is a generalised sequential probability ratio test, as chess engines use. Throughout,
 `counts[i]` is the number of pairs in which the first bot had a mean score of i / 4.
+
+The bots swap seats between the two games of a pair, and a game scores 1 for a win and 0.5 for a
+draw. A *lead* is the first bot's advantage in Elo. *Luck* is how much the cards that came changed
+the first bot's chance to win.
 """
 
 import math
@@ -33,7 +37,11 @@ def _elo(score: float) -> float | None:
 
 
 def _misfit(counts: Sequence[int], score: float, scale: Sequence[float] = _SCORES) -> float:
-    """Return the log likelihood that is lost by the best distribution whose mean is `score`."""
+    """Return how badly a mean of `score` fits `counts`, as a loss of log likelihood.
+
+    The loss is that of the best distribution with this mean, against the best with any mean.
+    `counts[i]` is the number of pairs that scored `scale[i]`.
+    """
     possible = (*_SCORES, scale[0], scale[-1])
     terms = [
         (count or _UNSEEN, each - score)
@@ -72,7 +80,8 @@ class SequentialTest:
     llr: float = 0.0
     _plain: list[int] = field(default_factory=lambda: [0] * len(_SCORES))
     _adjusted: list[int] = field(default_factory=lambda: [0] * len(_ADJUSTED))
-    # Sums for the slope of scores on luck. They start as from a few pairs with a slope of 1.
+    # Sums for the regression slope of scores on luck. They start as if a few pairs had shown a
+    # slope of 1.
     _products: float = 0.5
     _squares: float = 0.5
 
@@ -122,7 +131,10 @@ class SequentialTest:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The first bot's mean score and lead. An Elo figure is None if unbounded, as by all wins."""
+    """The first bot's mean score and lead.
+
+    An Elo figure is None if it is unbounded, as when one bot won every game.
+    """
 
     score: float
     elo: float | None
@@ -152,7 +164,8 @@ def _likelihood_limits(
 ) -> tuple[float, float]:
     """Return the ends of the score's likelihood interval.
 
-    A test tends to stop when chance has favoured its verdict, so the other side gets more room.
+    A test tends to stop when chance has favoured its verdict, so the interval reaches further on
+    the side that is against the verdict.
     """
     return (
         _likelihood_limit(misfit, score, 0, _Z_99 if is_stronger is True else _Z_95),
