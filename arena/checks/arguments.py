@@ -1,6 +1,6 @@
 """This module reads the command-line arguments that name bots, variants and limits.
 
-`arena check`, `compare`, `play` and `connect` share it.
+`arena check`, `compare`, `play` and `connect` share this module.
 """
 
 import dataclasses
@@ -44,16 +44,19 @@ _INTERPRETERS = {".py": "python", ".js": "node", ".mjs": "node"}
 
 @dataclass(frozen=True)
 class Conditions:
-    """The terms under which a command plays its bots: a tournament file's, and the options."""
+    """The terms under which a command plays its bots: a tournament file's terms, as overridden by
+    the command-line options.
+    """
 
     variants: tuple[Rules, ...]  # empty if none were chosen
     limits: Limits
     ca_pem: str | None = None
     secrets: tuple[str, ...] = ()
-    warnings: list[str] = field(default_factory=list)  # from reading the files
+    warnings: list[str] = field(default_factory=list)  # from the tournament file and bot.toml files
     sandbox: Sandbox = field(default_factory=Sandbox)  # the limits of a sandboxed bot
     sandboxes_all: bool = False
-    sandboxed_folders: frozenset[Path] = frozenset()  # those of `bot_dirs`, by real path
+    # The real paths of the sandboxed folders from the tournament file's `bot_dirs`.
+    sandboxed_folders: frozenset[Path] = frozenset()
     sandboxed_by: Path | None = None  # the tournament file, unless an option asked for the sandbox
     private: dict[Path, str] = field(default_factory=dict)  # what no sandboxed bot may see
     allow_networks: tuple[str, ...] = ()
@@ -100,7 +103,7 @@ def read_conditions(
 
 
 def read_variant(name: str, of_the_file: Sequence[Rules]) -> Rules:
-    """Return the variant that --variant names: one of the tournament file's, or a preset."""
+    """Return the variant that --variant names: a variant of the tournament file, or a preset."""
     for rules in of_the_file:
         if name_key(rules.name) == name_key(name):
             return rules
@@ -117,7 +120,8 @@ def read_bot(text: str, conditions: Conditions, token_env: str | None = None) ->
     """Return the bot that an argument names, with its token and sandbox.
 
     `text` is a URL, `sample:NAME`, a folder with a bot.toml, a command line, or `FILE.py:FUNCTION`,
-    which is then served over HTTP. Warnings about a bot.toml are added to `conditions.warnings`.
+    whose function is then served over HTTP. Warnings about a bot.toml are added to
+    `conditions.warnings`.
     """
     is_sandboxed = conditions.sandboxes(folder := bot_folder(text))
     if is_sandboxed and folder:
@@ -171,7 +175,7 @@ def _entrant(text: str, warnings: list[str]) -> Entrant:
         from arena.bots.http.endpoint import Endpoint  # slow to import
 
         parsed = Endpoint(url=(url := check_url(text))).parsed
-        # The rest of a URL may hold a key.
+        # The name leaves out the rest of the URL, which may hold a secret key.
         return Hosted(name=f"{parsed.scheme}://{parsed.netloc.decode()}", url=url)
     if text.lower().startswith("sample:"):
         if (name := text.lower().removeprefix("sample:")) not in SAMPLE_BOTS:
@@ -212,7 +216,8 @@ def _token(variable: str | None) -> str | None:
     """Return the token in an environment variable, or None if no variable is named."""
     if variable is None:
         return None
-    # The message leaves the name out, because the usual mistake is to give the token itself.
+    # The message leaves the variable's name out, because the usual mistake is to give the token
+    # itself.
     if not (token := os.environ.get(variable, "")).strip():
         raise ArenaError(
             "the environment variable for the token is not set, or is empty. Set it, and give "

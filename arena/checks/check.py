@@ -1,6 +1,10 @@
 """This module runs the steps of `arena check` on a bot in order, and builds the report.
 
 It skips the remaining steps when they could show nothing new, as when the bot keeps hanging.
+
+To *wake* a bot is to start or reach it, and send it a practice request until it answers. The bot is
+then *present*. A *fault* is a reply that is late, missing, malformed or illegal. A *strength floor*
+is the least score that the bot must get against a given opponent.
 """
 
 import math
@@ -33,7 +37,7 @@ _USUAL_VARIANTS = (
 PRESENT = "present", "The bot is present"  # the first step's name and title
 _STRENGTH = "strength", "The strength floor"
 _MOST_SILENCES = 3  # after this many steps in which the bot gave no reply, the rest are skipped
-_RECOVERY_S = 10.0  # how long a hosted bot has to answer again after such a step
+_RECOVERY_S = 10.0  # how long a hosted bot is given to answer again after such a step
 
 
 async def check_bot(
@@ -52,7 +56,7 @@ async def check_bot(
     secrets = [*settings.secrets, *(each.token for each in entrants)]
     async with (
         supervising(secrets=secrets, patient=False) as supervisors,
-        # One strike ends a game, since one fault fails the check.
+        # The bot forfeits a game at its first fault, since one fault fails the check.
         refereeing(replace(settings.limits, strikes=1)) as referee,
     ):
         check = _Check(entrants, supervisors, referee, settings, on_step)
@@ -96,7 +100,8 @@ class _Check:
         if self._steps[-1].status == "fail":
             self._why_stopped = self._why_stopped or "the first move failed"
         await self._step("connection", "The connection", partial(steps.connection, subject, rules))
-        # Only whole games show whether the bank lasts, so half of the time is kept for them.
+        # Only whole games show whether the bank (a bot's reserve of time for one game) lasts, so
+        # half of the check's time is kept for them.
         subject.stop_at = start + settings.time_limit_s / 2
         await self._probe_all(settings.variants or _USUAL_VARIANTS)
         closing = partial(steps.closing_message, subject, rules, settings)
@@ -133,7 +138,8 @@ class _Check:
         for probe in PROBES:
             await self._probe(probe, variants)
             if self._steps[-1].status == "fail":
-                # A bot that cannot play a style would fail every step, and get the wrong advice.
+                # Drop the variants whose style of turn this probe tested. A bot that cannot play
+                # that style would otherwise fail every later step, and get the wrong advice.
                 variants = [rules for rules in variants if rules.style != probe.style] or variants
 
     async def _probe(self, probe: Probe, variants: Sequence[Rules]) -> None:
@@ -173,7 +179,7 @@ class _Check:
     async def _step(
         self, name: str, title: str, run: Callable[[], Awaitable[Finding]], *, recovers: bool = True
     ) -> None:
-        """Run one step and record it. If it `recovers`, a bot that fell silent is woken again."""
+        """Run one step and record it. If `recovers` is true, wake a bot that fell silent."""
         start, log_size = trio.current_time(), self.subject.log_size()
         try:
             finding = Finding("skipped", self._why_stopped) if self._why_stopped else await run()

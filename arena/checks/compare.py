@@ -2,6 +2,10 @@
 
 It is the work behind `arena compare`. Each deal is played as a pair of games, with the seats
 swapped.
+
+A game's *luck* is an estimate of how much the cards helped each seat. Taking it out of the results
+lets the test decide in fewer games. Games are *kept* if `--out` stores them, so that a later
+comparison can resume.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -43,7 +47,7 @@ class Side(Struct, kw_only=True):
     wins: int = 0
     faults: dict[FaultKind, int] = field(default_factory=lambda: dict.fromkeys(FAULT_KINDS, 0))
     first_fault: str | None = None
-    absent: str | None = None  # why it could not be woken
+    absent: str | None = None  # why the bot could not be started or reached
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -55,7 +59,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     old: Side
     games: int
     draws: int
-    pairs: list[int]  # by the new bot's mean score: 0, 1/4, 1/2, 3/4, 1
+    pairs: list[int]  # counts of pairs, by the new bot's mean score: 0, 1/4, 1/2, 3/4, 1
     score: float | None
     elo: float | None
     elo_low: float | None
@@ -93,7 +97,7 @@ class MatchGames:
 
 
 def same_server(one: Entrant, other: Entrant) -> bool:
-    """Return whether both are one running bot, whose concurrency the two sides must then share.
+    """Return whether both are one running bot, whose request limit the two sides must share.
 
     One URL with two different tokens counts as two bots, so that each side sends its own token.
     """
@@ -149,7 +153,7 @@ class Comparing:
         self._on_progress: Callable[[SequentialTest], object] = lambda _: None
 
     async def play(self, on_progress: Callable[[SequentialTest], object]) -> None:
-        """Play until the test decides, the games run out or a bot is absent."""
+        """Play until the test decides, the games run out or a bot cannot be reached."""
         self._on_progress = on_progress
         supervisors = None
         async with aclosing(self._luck_workers), AsyncExitStack() as stack:
@@ -185,7 +189,7 @@ class Comparing:
             await self._analyse()
 
     async def _analyse(self) -> None:
-        """Work out the luck of the games that wait for it, and count them.
+        """Work out the luck of the games that the match is waiting on, and count those games.
 
         No game is in play meanwhile, so the analysis takes no core from a bot.
         """
@@ -285,7 +289,7 @@ def _functions_and_servers(
 ) -> tuple[list[Function | Sample], list[Entrant]]:
     """Split the bots into those that are called directly and those that are reached over HTTP.
 
-    A sample bot can be either. It is a server only if its opponent is one.
+    A sample bot can be either. It is reached over HTTP only if its opponent has to be.
     """
     functions = [bot for bot in bots if isinstance(bot, Function | Sample)]
     servers: list[Entrant] = [bot for bot in bots if not isinstance(bot, Function | Sample)]

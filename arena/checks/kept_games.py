@@ -37,12 +37,12 @@ from arena.system.text import counted
 class _Terms(Struct):
     """The digests of everything that the kept games depend on."""
 
-    parts: dict[str, str]  # by the name that a notice gives each, such as "the seed"
-    files: dict[str, str | None]  # by path, for the files that a function has read
+    parts: dict[str, str]  # keyed by the name that messages use, such as "the seed"
+    files: dict[str, str | None]  # by path, for the files that a bot's Python function has read
 
 
 class KeptGames:
-    """A comparison's published folder, and its private store in a folder beside that."""
+    """A comparison's published folder, and its private store in a sibling folder."""
 
     def __init__(
         self,
@@ -141,7 +141,10 @@ class KeptGames:
         return games
 
     def note_files(self, files: Collection[str]) -> None:
-        """Record the digests of files that a function has read, so that `resume` notices edits."""
+        """Record the digests of files that a bot's Python function has read.
+
+        `resume` compares these digests with the files, to notice edits.
+        """
         if new := [path for path in files if path not in self._terms.files]:
             self._terms.files |= {path: _digest_of(Path(path)) for path in new}
             self._save_terms()

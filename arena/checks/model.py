@@ -22,11 +22,12 @@ class StrengthFloor(Struct, frozen=True, kw_only=True):
 class CheckSettings(Struct, frozen=True, kw_only=True):
     """The settings of one check."""
 
-    variants: tuple[Rules, ...] = ()  # if empty, the games are of every preset
+    variants: tuple[Rules, ...] = ()  # if empty, every preset variant is played
     limits: Limits = DEFAULT_LIMITS
     games: int = 4  # per variant
     seed: str = "check"
-    # Counted from when the bot is present. A request in flight is still awaited.
+    # Counted from when the bot first answers. A request that is in flight at the limit is still
+    # awaited.
     time_limit_s: float = 120
     floors: tuple[StrengthFloor, ...] = ()
     secrets: tuple[str, ...] = ()  # other people's secrets, which a launched bot must not inherit

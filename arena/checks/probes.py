@@ -1,7 +1,8 @@
 """This module builds the requests with which `arena check` probes a bot in awkward positions.
 
-Each position is found by playing games with a simple policy. So it is legal, comes with its true
-history, and exists only in the variants that can reach it. `PROBES` lists the steps that use them.
+Each position is found by playing games with a simple policy. So the position is legal, comes with
+its true history, and exists only in the variants that can reach it. `PROBES` lists the steps of the
+check that send these requests.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +46,8 @@ class Search:
     """A recipe for finding one kind of position: how to play, and how to score positions."""
 
     policy: Policy
-    # 0 means that the position is useless. The search stops at 1, or else takes the best it saw.
+    # 0 means that the position is useless. The search stops at 1, or else takes the best position
+    # that it saw.
     merit: Callable[[Transcript], float]
     applies: Callable[[Rules], bool] = lambda _: True
 
@@ -189,7 +191,7 @@ def _with_unknown_fields(transcript: Transcript, limits: Limits) -> Iterator[Que
 
 
 def _then_a_fault(transcript: Transcript, limits: Limits) -> Iterator[Question]:
-    """Yield a request, and then that seat's next one as if its reply had been a fault."""
+    """Yield a request, and then that seat's next request as if the first reply had been a fault."""
     game, seat, step = transcript.game, transcript.game.seat, transcript.game.step
     yield question(transcript, limits)
     while game.outcome is None:
@@ -209,7 +211,7 @@ class Probe:
     fix: str  # the advice for a bot that fails it
     searches: tuple[Search, ...]
     script: Callable[[Transcript, Limits], Iterator[Question]] = _once  # what to ask of a position
-    style: Style | None = None  # the style that this step is about
+    style: Style | None = None  # the style of turn that this step tests, if any
 
     def questions(self, variants: Sequence[Rules], seed: str, limits: Limits) -> list[Question]:
         """Return the step's requests, for each variant in which its position arises."""

@@ -53,7 +53,7 @@ def step_lines(step: Step, *, with_evidence: bool) -> str:
 
 
 def evidence_lines(step: Step, *, whole: bool) -> list[str]:
-    """Return a step's request, reply and log. Unless `whole`, the first two are shortened."""
+    """Return a step's request, reply and log. Unless `whole`, shorten the request and reply."""
     lines = []
     if step.request is not None:
         lines.append(f"request: {step.request if whole else _abridged(step.request)}")

@@ -1,7 +1,8 @@
 """This module has the steps of `arena check` that need more than one position's request.
 
-The first steps test the bot's server: its hello, its connections, its latency and its concurrency.
-The others play whole games. Each step returns a `Finding`.
+The first steps test the bot's server: its hello (the optional reply to a GET, in which a bot
+describes itself), its connections, its latency and its concurrency (the most requests that it takes
+at once). The other steps play whole games. Each step returns a `Finding`.
 """
 
 import json
@@ -47,7 +48,8 @@ _HELLO_FIELDS: dict[str, tuple[Any, str]] = {
 _STALL_S, _SLOWEST_WORTH_TIMING_S = 0.03, 0.3
 _NEAR_THE_LIMIT = 0.5  # a 99th percentile above this share of move_ms gets a warning
 _MOST_AT_ONCE, _BURSTS = 32, 3
-# Quicker replies than this lose nothing by waiting in line.
+# A bot that replies faster than this loses nothing if its requests wait in line, so it gets no
+# warning about concurrency.
 _SLOW_S = 0.02
 _CONCURRENCY_FIX = (
     "Keep no game's state in globals, and serve connections side by side (in http.server, use "
@@ -90,7 +92,7 @@ async def connection(subject: Subject, rules: Rules) -> Finding:
     endpoint = subject.ready.endpoint
     if endpoint.proxy:
         return Finding("skipped", "a proxy hides the bot's connections")
-    await subject.aclose()  # these connections count towards its concurrency too
+    await subject.aclose()  # the bot's open connections count towards its concurrency too
     transport = SlotTransport(endpoint)
     session = HttpSession(endpoint, lambda _: transport)
 
@@ -173,17 +175,19 @@ async def concurrency(subject: Subject, rules: Rules, settings: CheckSettings) -
     if (count := min(ready.concurrency, _MOST_AT_ONCE)) == 1:
         return Finding("skipped", "the bot takes one request at a time")
     bursts = _Bursts(subject, rules, settings)
-    # The referee limits a launched bot's requests to the cores, so they might never overlap.
+    # The referee sends launched bots no more requests at once than there are cores, so the requests
+    # might never overlap. Treat the bot as not launched, to lift that limit.
     await subject.connect(ready, launched=False)
     try:
         alone = await bursts.seconds(1)
-        if ready.launched:  # but send no more than this machine can serve within the deadline
+        if ready.launched:  # send no more requests than this machine can serve by the deadline
             count = min(count, max(2, int(subject.limits.deadline_s / 2 / max(*alone, _SLOW_S))))
         together = min(await bursts.seconds(count))
     except* Stopped:
         raise Stopped from None
     finally:
-        # After a fault it gets one request at a time, so that later steps fail on their own.
+        # After a fault the bot gets one request at a time, so that later steps do not fail for the
+        # same reason.
         await subject.connect(ready, concurrency=1 if bursts.fault else ready.concurrency)
     if bursts.fault:
         return bursts.fault
@@ -227,7 +231,8 @@ class _Bursts:
             # A fault in a lone request cannot be caused by concurrency.
             hint = _CONCURRENCY_FIX if len(questions) > 1 else ""
             finding = await self._subject.first_fault([questions[number]], hint)
-            if finding and hint and finding.fault == "timeout":  # it may have waited in line
+            # The request may have waited in line.
+            if finding and hint and finding.fault == "timeout":
                 finding = replace(finding, fix=hint)
             findings[number] = finding
 
@@ -273,7 +278,7 @@ async def whole_games(
 
 
 async def closing_message(subject: Subject, rules: Rules, settings: CheckSettings) -> Finding:
-    """Test that the bot survives the "game_over" message, if its hello asks for that."""
+    """Test that the bot survives the "game_over" message, if its hello asks for the message."""
     transcript = find(OPENING, rules, settings.seed, "game over")
     if not subject.ready.hello.game_over or transcript is None:
         return Finding("skipped", "the bot's hello does not ask for it")
@@ -302,7 +307,7 @@ async def strength(
     supervisors: Supervisors,
     settings: CheckSettings,
 ) -> tuple[Finding, float | None]:
-    """Play the first of `entrants` against the last, and return the finding and its score."""
+    """Play the first of `entrants` against the last, and return the finding and the first's score."""
     variants, opponent = settings.variants or (PRESETS["classic"],), floor.against.name
     names = entrants[0].name, entrants[-1].name
     match = Match(names, variants, math.ceil(floor.games / 2) * len(variants))

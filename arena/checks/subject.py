@@ -1,6 +1,7 @@
-"""This module wraps the bot under test: it asks it, times it, and explains its faults.
+"""This module wraps the bot under test: it sends requests, times replies and explains faults.
 
-The advice for a fault follows from its cause, and not only from the step in which it happened.
+A fault is a reply that is late, missing, malformed or illegal. The advice for a fault follows from
+its cause, and not only from the step of the check in which it happened.
 """
 
 import json
@@ -51,7 +52,7 @@ def house_player(referee: Referee) -> Player:
 
 
 class Subject:
-    """The bot under test. It can be seated in games, and stays valid if the bot is restarted."""
+    """The bot under test. This object can be seated in games, and survives the bot's restarts."""
 
     ready: ReadyBot
 
@@ -159,7 +160,8 @@ def may_be_the_request(fault: BotFault) -> bool:
 def _is_packed_wrongly(body: bytes) -> bool:
     """Return whether a reply mixes up a move and a list of moves.
 
-    A reply that holds no choice is another matter: the bot may have found none in this position.
+    A reply that holds no move at all does not count, because the bot may have found no move in this
+    position.
     """
     try:
         reply = json.loads(body)

@@ -24,8 +24,8 @@ _SHADES = 4  # on each side of an even score
 class RatingAxis:
     """The scale on which every row of the standings draws its rating interval.
 
-    A row may have two ratings: a plain one from results, and a skill rating with the luck taken
-    out.
+    A row may have two ratings: a plain one from results alone, and a skill rating from which the
+    estimated effect of lucky and unlucky cards has been taken out.
     """
 
     def __init__(self, rows: Sequence[Row], board: Leaderboard) -> None:
@@ -47,7 +47,7 @@ class RatingAxis:
         return f"{3 + 94 * (rating - self._low) / self._span:.1f}%"
 
     def labels(self) -> Markup:
-        """Return the axis. Where it is narrow, the style sheet hides labels by their class."""
+        """Return the axis. On a narrow screen, the style sheet hides some labels by their class."""
         most = _MAX_TICKS - 2 * self.has_skill  # the extra column narrows the chart
         step = next((s for s in _TICK_STEPS if self._span / s < most), _TICK_STEPS[-1])
         first = math.ceil((self._low - MEAN_RATING) / step)

@@ -1,4 +1,9 @@
-"""This module finds a bot's mistakes in its games, and groups them by kind into habits."""
+"""This module finds a bot's mistakes in its games, and groups them by kind.
+
+A *mistake* is a move that lowered the bot's estimated chance to win, compared with a better move. A
+*habit* is all of a bot's mistakes of one kind. A game is *reviewed* once it has been searched for
+mistakes.
+"""
 
 import itertools
 from collections import defaultdict
@@ -21,10 +26,10 @@ class GameMistake(Struct, frozen=True):
     game: str
     seat: int
     step: int
-    position: int  # in the replay, just before the move. Unlike steps, it counts forfeits.
+    position: int  # how many moves and forfeits precede the move. `step` counts only moves.
     kind: str
     cost: float  # the chance to win that it gave away, from 0 to 1
-    played: tuple[Move, ...]  # like `better`, the moves from there until a new card is seen
+    played: tuple[Move, ...]  # like `better`, the moves from this step until a new card is seen
     better: tuple[Move, ...]
 
 
@@ -36,7 +41,7 @@ class Habit(NamedTuple):
     advice: str
     times: int
     cost_per_game: float
-    examples: list[GameMistake]  # the costliest, each from another game
+    examples: list[GameMistake]  # the costliest mistakes, each from a different game
 
 
 class Habits(NamedTuple):
@@ -45,13 +50,14 @@ class Habits(NamedTuple):
     games: int
     cost_per_game: float
     mistakes: list[GameMistake]  # the costliest first
-    habits: list[Habit]  # likewise
+    habits: list[Habit]  # the costliest first
 
 
 def find_mistakes(game: PlayedGame, rules: Rules, seat: int) -> list[GameMistake]:
     """Return one seat's mistakes in a game, the costliest first.
 
-    A move that the referee made after a fault is not counted.
+    After a fault (a late, missing, malformed or illegal reply) the referee moves for the bot. Such
+    a move is not counted.
     """
     positions = [at for at, token in enumerate(game.moves.split()) if token != FORFEIT]
     lines = _rest_of_lines(game, rules)
@@ -74,7 +80,7 @@ def find_mistakes(game: PlayedGame, rules: Rules, seat: int) -> list[GameMistake
 
 
 def _rest_of_lines(played: PlayedGame, rules: Rules) -> list[tuple[Move, ...]]:
-    """Return, for each step, the moves from there until a new card is seen or the turn ends."""
+    """Return, for each step, the moves from that step until a new card is seen or the turn ends."""
     game, line, lines = played.dealt(rules), list[Move](), list[tuple[Move, ...]]()
     before = None
     for _, move in itertools.chain([(0, None)], replay(game, played.moves)):

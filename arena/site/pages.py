@@ -1,7 +1,8 @@
 """This module renders the pages that change as games come in, such as the standings.
 
-Each of a round's pages takes a `limit` on the rows of its lists. To add one, write its template and
-list it in `Pages.by_address`. The published folder and the live site then both have it.
+Each of a round's pages takes a `limit` on the rows of its lists. To add a page, write its template
+and list the page in `Pages.by_address`. The published folder and the live site then both have the
+page.
 """
 
 import heapq
@@ -45,7 +46,8 @@ _MAX_VERSIONS, _MAX_HISTORY = 5, 20
 _MAX_TIED = 6  # bots shown on one step of the podium
 _PERCENTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99, "Slowest": 1.0}
 
-# The bytes that each kind of static page may take in all. With the assets they stay under 20 MB.
+# The bytes that each kind of static page may take in all. These budgets and the assets add up to
+# less than 20 MB.
 _BOTS_BYTES = 8_000_000
 REPLAYS_BYTES = 7_800_000
 _VARIANTS_BYTES = 2_000_000
@@ -88,7 +90,8 @@ class Pages:
     """A round's pages, for its results at one moment.
 
     `replays` has each bot's games that have a replay page, or is None if every game has one.
-    `absent` says why each absent bot could not be reached when it was last woken.
+    `absent` has the bots that did not answer when the arena last tried to start or reach them, each
+    with the reason.
     """
 
     def __init__(
@@ -103,8 +106,9 @@ class Pages:
         self.site, self.board, self.plan, self.format = site, board, tally.plan, tally.format
         self._tally, self._totals, self._replays = tally, totals, replays
         self.absent = absent or {}
-        # The caller may set this. It returns a bot's habits, given its name and its latest games,
-        # or None while they are still being worked out.
+        # The caller may replace this function. Given a bot's name and its latest games, it returns
+        # the bot's habits (its mistakes, grouped by kind), or None while those are being worked
+        # out.
         self.habits: Callable[[str, Sequence[GameSummary]], Habits | None] = lambda *_: None
         self._places = {row.bot: place for place, row in enumerate(board.overall)}
         self._played: dict[str, dict[str, Row]] = defaultdict(dict)
@@ -136,7 +140,7 @@ class Pages:
         return pages
 
     def progress(self, variant: str | None) -> Progress:
-        """Return the progress of one variant, or with None of the whole tournament."""
+        """Return the progress of one variant, or of the whole tournament if `variant` is None."""
         unplayed = None if variant is None else self.format.unplayed_in(variant)
         if variant is None or unplayed is None or self.plan.ended_early:
             return Progress(self.board.games_played, self.board.games_planned, self.board.finished)
@@ -146,7 +150,7 @@ class Pages:
         return Progress(played, planned, 0 < planned == played)
 
     def _home(self, limit: int) -> str:
-        if len(self.board.variants) == 1:  # its standings are the overall ones
+        if len(self.board.variants) == 1:  # the only variant's standings are the overall ones
             return self._variant(next(iter(self.board.variants)), HOME, limit)
         return self._standings(
             HOME, self.board.overall, limit, variant=None, so_far=self.progress(None)
@@ -278,11 +282,11 @@ def _replays_first(
 
 
 def _podium(rows: Sequence[Row]) -> list[list[Row]]:
-    """Return a step for each of the first three ranks, with every bot that shares that rank."""
+    """Return a podium step for each of the first three ranks, with the bots of that rank."""
     leaders = [row for row in rows if row.games and not row.never_moved and row.rank <= 3]
     return [list(tied) for _, tied in itertools.groupby(leaders, lambda row: row.rank)]
 
 
 def season_page(site: Site, board: SeasonBoard) -> str:
-    """Render a season's own page. Each round's pages are in a folder below it."""
+    """Render a season's own page. Each round's pages are in a subfolder."""
     return render("season.html", site, HOME, board=board)

@@ -1,7 +1,8 @@
 """This module chooses which games get a replay in the published folder, and which a review.
 
 The replays must fit into a fixed number of bytes. A review adds the chances to win and the mistakes
-to a replay, and is slow to work out, so only a sample of the replays gets one.
+to a replay, and is slow to work out, so only a sample of the replays gets one. The *review file*,
+which lies beside the round's store, caches reviews in named parts.
 """
 
 import sys
@@ -25,23 +26,25 @@ if TYPE_CHECKING:
     from arena.site.habits import Habits
     from arena.site.review import Reviewer
 
-_PAGE_BYTES, _BYTES_PER_CHARACTER = 4000, 3  # a replay's likely size, from its moves' notation
+_PAGE_BYTES, _BYTES_PER_CHARACTER = 4000, 3  # to estimate a replay's size from its moves' notation
 _LEAST_PAGE_BYTES = 2500  # no replay is smaller than this plus its moves' notation
-_GAMES_WITH_FAULTS = 10  # of each bot, which still get a replay when room is short
-# The share of the budget that must stay free for a game to get a replay: any game, a bot's first
-# result of its kind in a variant, and a game with a fault.
+_GAMES_WITH_FAULTS = 10  # how many such games per bot still get a replay when room is short
+# The share of the byte budget that must stay free for a game to get a replay. The three values are
+# for any game, for a bot's first win, first loss and so on in a variant, and for a game with a
+# fault.
 _FREE_FOR_ANY, _FREE_FOR_FIRST_OF_A_KIND, _FREE_FOR_FAULT = 0.2, 0.12, 0.04
 # On a ladder, how many of a version's first games are kept as candidates: for a bot's current
 # version, and for an earlier one, which the team may go back to.
 _GAMES_OF_CURRENT_VERSION, _GAMES_OF_EARLIER_VERSION = 10, 2
 _PAGE_SIZE = "page size"  # the part in the review file that marks a game as in the sample
 
-# A function that writes a game's replay and returns its size, or None if that exceeds the limit.
+# A function that writes a game's replay and returns its size, or None if the size would exceed the
+# second argument.
 WriteReplay = Callable[[PlayedGame, int], int | None]
 
 
 class ReplayPicker(ABC):
-    """A policy that decides which games have a replay, and has those written."""
+    """A policy that decides which games have a replay, and calls `write` for those games."""
 
     def __init__(self, budget: int, write: WriteReplay) -> None:
         self.games: list[GameSummary] = []  # in the order of the list of replays
@@ -50,7 +53,7 @@ class ReplayPicker(ABC):
 
     @abstractmethod
     def add(self, game: PlayedGame, summary: GameSummary, *, reviewed: bool) -> None:
-        """Consider the next game that counts."""
+        """Consider giving a replay to the next game that counts in the standings."""
 
     @abstractmethod
     def add_review(self, game: PlayedGame) -> int | None:
@@ -65,8 +68,8 @@ class PermanentPicker(ReplayPicker):
     """A picker that never drops a replay, so that links to it keep working.
 
     Every game gets a replay until room is short. The rest of the room goes to each bot's first win,
-    loss and so on in each variant, then to games with its faults, and last to bots that have no
-    replay.
+    loss and so on in each variant, then to games in which a bot made a fault, and last to bots that
+    have no replay.
     """
 
     def __init__(self, budget: int, write: WriteReplay, bots: Iterable[str]) -> None:
@@ -89,7 +92,7 @@ class PermanentPicker(ReplayPicker):
         elif not self._wants(summary, game.moves):
             return
         elif self._write_within(game, self._bytes_left) is None:
-            self._bytes_left = 0  # or more pages would be made only to be thrown away
+            self._bytes_left = 0  # otherwise more pages would be made only to be thrown away
             return
         self._without_replay.difference_update(game.seats)
         self._kinds.update(_kinds_of(summary))
@@ -145,19 +148,20 @@ class _Candidate(NamedTuple):
 class LadderPicker(ReplayPicker):
     """A picker that chooses afresh at each update, because a ladder's games never stop coming.
 
-    The room goes to the first game of each current version, then up to half of it to reviewed
-    games, then to the current versions' next games and faults, and the rest to the latest games.
-    Only `update` writes replays, so reading a long history renders none that would be dropped.
+    The room goes first to the first game of each bot's current version. Up to half of the budget
+    then goes to reviewed games. Next come the current versions' other early games and their games
+    with faults, and the latest games get the rest. Only `update` writes replays, so reading a long
+    history renders no replay that would be dropped.
     """
 
     def __init__(self, budget: int, write: WriteReplay) -> None:
         super().__init__(budget, write)
         self._count = 0
-        self._latest: deque[_Candidate] = deque()  # at least as many as could fit
+        self._latest: deque[_Candidate] = deque()  # at least as many games as could fit
         self._least_bytes_of_latest = 0
         self._reviewed: list[_Candidate] = []
         self._first_games: dict[tuple[str, str], list[_Candidate]] = defaultdict(list)
-        self._last_version: dict[str, str] = {}  # that each bot played with
+        self._last_version: dict[str, str] = {}  # the version with which each bot last played
         self._picked: dict[str, _Candidate] = {}
 
     def add(self, game: PlayedGame, summary: GameSummary, *, reviewed: bool) -> None:
@@ -218,13 +222,16 @@ def _least_size(game: PlayedGame) -> int:
 class ReviewedSample:
     """The games whose published replays show a review.
 
-    The sample is recorded in the store's review file, and either that file or the folder is enough
-    to restore it. Games that only the live site has reviewed are not in it, so visitors cannot
-    fill the folder.
+    The sample is recorded in the store's review file, and either that file or the published folder
+    is enough to restore the sample. Games that only the live site has reviewed are not in the
+    sample, so visitors cannot fill the published folder.
     """
 
     def __init__(self, store: Store, in_folder: Mapping[str, int]) -> None:
-        """Restore the sample. `in_folder` has the size of each reviewed replay there, by game."""
+        """Restore the sample.
+
+        `in_folder` has the size of each reviewed replay in the published folder, by game id.
+        """
         self.page_sizes: dict[str, int] = {}  # by game
         self._games: dict[str, tuple[PlayedGame, Rules]] = {}
         self._file = ReviewFile(store.path)
@@ -258,7 +265,9 @@ class ReviewedSample:
         moves: int,
         rewrite: Callable[[PlayedGame], int | None],
     ) -> None:
-        """Choose games with up to `moves` moves in all from `replays`, and add the new ones.
+        """Choose games from `replays`, and add to the sample those that it lacks.
+
+        The chosen games have at most `moves` moves in all.
 
         `rewrite` writes a game's replay with its review. It returns the page's size, or None if
         there is no room, which ends the draw.
@@ -275,7 +284,10 @@ class ReviewedSample:
             self._file.add(game, rules, _PAGE_SIZE, size)
 
     def habits(self, bot: str, replays: Sequence[GameSummary]) -> "Habits | None":
-        """Return the bot's habits in the sampled games among `replays`, or None before a draw."""
+        """Return the bot's habits (its mistakes by kind) in the sampled games among `replays`.
+
+        Return None if no sample has been chosen yet.
+        """
         if not self._is_drawn:
             return None
         from arena.site.habits import habits_of
@@ -294,7 +306,10 @@ class ReviewedSample:
 def _draw(
     store: Store, replays: Mapping[str, Sequence[GameSummary]], moves_left: int
 ) -> Iterator[tuple[PlayedGame, Rules]]:
-    """Yield a game of each bot in turn. Ids are hashes, so their order is fair and repeatable."""
+    """Yield a game of each bot in turn, with up to `moves_left` moves in all.
+
+    Each bot's games are taken in order of id. Ids are hashes, so that order is fair and repeatable.
+    """
     from arena.engine.evaluator import unsupported_reason
 
     queues = [sorted(game.game for game in replays[bot]) for bot in sorted(replays)]

@@ -1,6 +1,6 @@
 """This module defines the pages' addresses, and renders templates with Jinja.
 
-The published folder and the live site share its one Jinja environment.
+The published folder and the live site share this module's one Jinja environment.
 """
 
 from collections.abc import Callable
@@ -28,10 +28,10 @@ _LONG_NAME = 24  # characters, past which a name may get smaller type
 class NextDeadline(NamedTuple):
     """A time at which a round is announced to start or to close."""
 
-    round: str  # its name
+    round: str  # the round's name
     kind: Literal["starts", "closes"]
     at: datetime
-    is_for_uploads: bool  # a later upload does not play the round
+    is_for_uploads: bool  # if so, a bot uploaded after this time does not play the round
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,14 @@ class Site:
     live: bool = False
     registration: bool = False
     playing: bool = False  # a run is playing now, which only the live site can know
-    activity: str | None = None  # what the scheduler is doing about the round, if there is one
-    waits_for: tuple[str, ...] = ()  # absent bots, if every game that is due needs one of them
+    activity: str | None = None  # what the scheduler, if one is running, is doing about the round
+    # The bots that cannot be reached, if every game that is due needs one of them.
+    waits_for: tuple[str, ...] = ()
     deadline: NextDeadline | None = None
-    stale: bool = False  # the store cannot be read, so the results are the last that could be
+    stale: bool = False  # the store cannot be read, so the last results that were read are shown
     analysis: bool = False
     only_play: bool = False  # the site of `arena play`, which has no tournament
-    only_review: bool = False  # likewise, that of `arena review --out`
+    only_review: bool = False  # the site of `arena review --out`, which has no tournament either
 
     @property
     def links(self) -> list[tuple[str, str]]:
@@ -95,7 +96,7 @@ def _isolated(text: str) -> Markup:
 
 
 def _moment(at: datetime, *, is_deadline: bool = False) -> Markup:
-    """Return a time in UTC, which the live site's script turns into the visitor's own."""
+    """Return a time in UTC, which the live site's script turns into the visitor's local time."""
     tag = (
         '<time datetime="%s" data-deadline>%s</time>'
         if is_deadline
@@ -117,7 +118,7 @@ _ENVIRONMENT = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
-    optimized=False,  # compiling is most of what a small site costs
+    optimized=False,  # compiling the templates takes most of a small site's rendering time
 )
 _ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _ENVIRONMENT.globals["release"] = __version__
@@ -141,8 +142,8 @@ _ENVIRONMENT.filters.update(
 def render(template: str, site: Site, address: str, /, **values: object) -> str:
     """Render the page that will be at `address`.
 
-    Its links to other pages start with the value `root`. By default they are relative, so that the
-    site works from disk and under any path.
+    The page's links to other pages start with the template value `root`. By default the links are
+    relative, so that the site works from disk and under any path.
     """
     if values.get("root") is None:
         values["root"] = "../" * address.count("/")

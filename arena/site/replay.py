@@ -1,14 +1,16 @@
-"""This module renders a game's replay page, and builds the frames that replay.js plays on it.
+"""This module renders a game's replay page, and builds the frames that replay.js plays on that
+page.
 
 A frame lists the changes that one move makes to the card table, so the script needs no rules.
 
 A *place* is a list of numbers. Each seat has its stock, its hand and its discard piles, in that
-order. The building piles follow, where a wild that stands for `n` is `-n`. The last place holds
-two counts: the draw pile's cards, and those set aside.
+order. The building piles follow, where a wild that stands for `n` is `-n`. The last place holds two
+counts: the draw pile's cards, and the cards set aside from completed building piles.
 
 A frame is `[source, target, card, *changes]`: the card leaves the place `source`, and lands on the
 place `target`. Then come the changes, each `[place, kept, *added]`: cut the place down to `kept`
-numbers, then add the others. A move that takes no card is `[stock, PASSED or FORFEITED, 0, ...]`.
+numbers, then append the `added` numbers. A move that takes no card is `[stock, PASSED or FORFEITED,
+0, ...]`.
 """
 
 from collections.abc import Sequence
@@ -61,8 +63,9 @@ def replay_page(
     - `link_bots` links each bot's name to its page, so every seat's bot must have one.
     - `back` is the text and the address of a link back.
     - `follows` makes a live page keep its `notice` up to date.
-    - `revision` goes into the page's head, to show later what it was made from.
-    - `review` is embedded in the page. Without it, the page may fetch one from `review_address`.
+    - `revision` goes into the page's head, so that a later run can tell whether it is current.
+    - `review`, the game's chances to win and mistakes, is embedded in the page. If it is None, the
+      page may fetch a review from `review_address`.
     - `own_seat` is the viewer's seat, which is drawn on the near side.
     """
     data = frames_of(game, rules)
@@ -134,7 +137,7 @@ def frames_of(played: PlayedGame, rules: Rules) -> ReplayFrames:
 
 @lru_cache(maxsize=8192)
 def _move_and_frame(token: str, stock: int, first_building: int) -> tuple[Move | None, Frame]:
-    """Return a token's move and the start of its frame. `stock` is the mover's first place."""
+    """Return a token's move and the start of its frame. `stock` is the mover's stock's place."""
     move = None if token == FORFEIT else from_token(token)
     if isinstance(move, Play):
         offset = int(move.source == "hand") if move.from_pile is None else 2 + move.from_pile
@@ -153,8 +156,8 @@ def frame_of(token: str, seat: int, rules: Rules) -> Frame:
 def move_between(source: int, target: int, card: int, seat: int, rules: Rules) -> Move:
     """Return the move that a frame stands for, which is the reverse of `frame_of`.
 
-    Raise `IllegalMove` if no move goes between those places. The rules decide whether it is legal
-    now.
+    Raise `IllegalMove` if no move goes between those places. This does not check whether the move
+    is legal in the current position.
     """
     per_seat = _places_per_seat(rules)
     start, end = source - seat * per_seat, target - seat * per_seat

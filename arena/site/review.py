@@ -1,6 +1,8 @@
 """This module works out a game's review, which review.js adds to its replay.
 
-A review has each seat's chance to win after every move, the luckiest cards, and the mistakes.
+A review has each seat's chance to win after every move, the luckiest cards (those whose appearance
+raised a seat's chance most), and the mistakes (moves that lowered the mover's chance). A *position*
+is the number of moves and forfeits so far.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,7 +30,7 @@ _Part = TypeVar("_Part")
 
 
 class MarkedMistake(Struct):
-    """A mistake as a replay shows it, with the better moves and the bot's request there."""
+    """A mistake as a replay shows it, with the better moves and the request for that move."""
 
     position: int
     seat: int
@@ -44,7 +46,7 @@ class GameReview(Struct, omit_defaults=True):
     """A game's review, in the form that review.js reads."""
 
     chances: list[list[int]] = []  # by seat and position, in percent
-    lucky: list[tuple[int, int, float]] = []  # position, seat and gain
+    lucky: list[tuple[int, int, float]] = []  # position, seat and gain in chance to win
     mistakes: list[MarkedMistake] = []
     problem: str | None = None  # why the game cannot be reviewed
 
@@ -76,7 +78,7 @@ class Reviewer:
         kind: type[_Part],
         work_out: Callable[[], _Part],
     ) -> _Part:
-        """Return one part of a review from the file, or work it out and add it there."""
+        """Return one part of a review from the cache file, or work it out and cache it."""
         if (value := self._file.get(game, rules, part, kind)) is None:
             value = work_out()
             self._file.add(game, rules, part, value)
@@ -86,7 +88,7 @@ class Reviewer:
 def review_of(
     game: PlayedGame, rules: Rules, by_seat: Iterable[Sequence[GameMistake]]
 ) -> GameReview:
-    """Review a game without a review file. `by_seat` has the mistakes of the seats of interest."""
+    """Review a game without a cache file. `by_seat` has the mistakes of the seats of interest."""
     return _refusal(rules) or _with_mistakes(_chances(game, rules), game, rules, by_seat)
 
 
@@ -135,7 +137,8 @@ def _with_mistakes(
 def _worth_marking(mistakes: Sequence[GameMistake]) -> Iterator[GameMistake]:
     """Yield the costliest few mistakes, and the costliest of each kind.
 
-    A habit may link to one of the latter as its example.
+    A bot's page groups its mistakes by kind, and may link to a game's costliest mistake of a kind
+    as an example.
     """
     kinds = set()
     for rank, mistake in enumerate(mistakes):

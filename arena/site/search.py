@@ -26,7 +26,7 @@ FAULTS = ("any", *FAULT_KINDS)
 class Filters(NamedTuple):
     """A visitor's search. An empty field matches every game.
 
-    `result` and `fault` apply to `bot`, or without one to any seat but the opponent's.
+    `result` and `fault` apply to `bot`, or, if `bot` is empty, to any seat but the opponent's.
     """
 
     bot: str = ""
@@ -54,7 +54,8 @@ class Found(NamedTuple):
     total: int
     page: int
     pages: int
-    links: dict[str, int | None]  # each other page's `before`, which is None for the latest
+    # By link text, the `before` to pass to `find` (None for the latest page).
+    links: dict[str, int | None]
 
 
 class GameIndex:
@@ -76,7 +77,7 @@ class GameIndex:
         self._numbers.append(self._outlines.setdefault(outline, len(self._outlines)))
 
     def find(self, filters: Filters, before: int) -> Found:
-        """Return the page of matches that starts below the serial `before`, or with 0 the latest.
+        """Return the page of matches below the serial number `before`, or the latest page for 0.
 
         Paging by serial keeps a page the same while new games come in.
         """

@@ -1,6 +1,8 @@
 """This module writes a round's pages and replays into its published folder.
 
-The folder is a static site, whose size is bounded however many games are played.
+The folder is a static site, whose size is bounded however many games are played. So only some games
+are *picked* to get a replay. A sample of those replays also gets a *review*, which shows the
+chances to win and the mistakes.
 """
 
 import hashlib
@@ -26,7 +28,8 @@ from arena.system.errors import ArenaError
 from arena.system.files import explaining_write_errors, when_released, write_atomically
 
 _HEAD_BYTES = 512  # of a page, which hold its "generator" and "revision" tags
-_REVIEW_MARK = b"data-review='"  # from review.html. No name can hold it, as quotes are escaped.
+# From review.html. Names cannot contain this mark, because quotes in names are escaped.
+_REVIEW_MARK = b"data-review='"
 
 
 class _ReplayOptions(NamedTuple):
@@ -50,7 +53,7 @@ class StaticSite:
             else PermanentPicker(REPLAYS_BYTES, self._write_replay, plan.bots)
         )
         self._replays: dict[str, tuple[_ReplayOptions, int]] = {}  # with its size, by game
-        self._sample: ReviewedSample | None = None  # only with analysis
+        self._sample: ReviewedSample | None = None  # None unless the round has analysis on
         self._has_kept_replays = False
         self._limits: dict[str, int] = {}
         self._written: tuple[Leaderboard, Mapping[str, str] | None] | None = None
@@ -78,7 +81,8 @@ class StaticSite:
         if not isinstance(self._picker, PermanentPicker):
             return
         format = new_format(self._plan)
-        # A bracket drops no standing game, and cannot say so before it has the results.
+        # In a knockout, every game that is not void counts. The format cannot confirm that yet,
+        # because it needs the results to know its pairings.
         may_count = (lambda _: True) if self._plan.policy.has_bracket else format.includes
         for game_id, size in sizes.items():
             with suppress(ArenaError):  # the store has no such game
@@ -87,22 +91,27 @@ class StaticSite:
                     self._picker.reserve(stored.game.game, size)
 
     def change_plan(self, plan: Plan) -> None:
-        """Go on with another plan, without reading any game again. The next `write` shows it.
+        """Switch to another plan of the round's bots and games, without reading any game again.
 
-        The plan must count every game added so far, and have the same name, season, format,
-        analysis and variants. So bots may be added, and on a ladder also removed.
+        The next `write` shows the change. The new plan must count every game added so far, and have
+        the same name, season, format, analysis and variants. So bots may be added, and on a ladder
+        also removed.
         """
         self._plan, self._limits, self._written = plan, {}, None
         if isinstance(self._picker, PermanentPicker):
             self._picker.update(plan.bots, {})  # so that the new bots' first games get replays
 
     def add(self, stored: StoredGame) -> None:
-        """Count one more game. If it is picked, its replay is there after the next `write`."""
+        """Count one more game. If it is picked, its replay exists after the next `write`."""
         game = stored.game
         self._picker.add(game, self._totals.add(game), reviewed=self._is_reviewed(game))
 
     def review(self, store: Store, moves: int, versions: Mapping[str, str]) -> None:
-        """Add reviews to a sample of the replays. The next `write` shows the bots' habits."""
+        """Add reviews to a sample of the replays.
+
+        `moves` is the most moves to review in all. The next `write` shows each bot's habits, which
+        are its mistakes grouped by kind.
+        """
         if self._sample:
             replays = {bot: self._replays_of(bot, versions) for bot in self._plan.bots}
             self._sample.draw(store, replays, moves, self._picker.add_review)
@@ -133,7 +142,7 @@ class StaticSite:
         self._written = board, absent
 
     def _replays_of(self, bot: str, versions: Mapping[str, str]) -> list[GameSummary]:
-        """Return the bot's games that have a replay: on a ladder, those of its current version."""
+        """Return the bot's games that have a replay: on a ladder, only its current version's."""
         games = self._picker.by_bot.get(bot, ())
         return [game for game in games if game.is_of(bot, versions.get(bot))]
 
@@ -166,7 +175,7 @@ class StaticSite:
         return len(page)
 
     def _write_page(self, address: str, page: Page) -> None:
-        """Write a page, shortening its lists until it fits. Remember that limit for next time."""
+        """Write a page, shortening its lists until it fits. Remember the row limit that fitted."""
         limit = self._limits.get(address, page.first_limit)
         while len(content := page.render(limit).encode()) > page.max_bytes and limit:
             limit = limit * page.max_bytes // len(content) * 9 // 10
@@ -183,7 +192,7 @@ def _digest_of_sources() -> str:
 
 
 class SiteFolder:
-    """A folder of pages. It rewrites only changed files, and removes only the arena's own."""
+    """A folder of pages. It rewrites only changed files, and removes only the arena's pages."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -191,7 +200,7 @@ class SiteFolder:
 
     @property
     def addresses(self) -> frozenset[str]:
-        """The relative paths of the files that were put and not removed since."""
+        """The relative paths of the files that were given to `put` and not removed since."""
         return frozenset(self._digests)
 
     def put(self, address: str, content: bytes) -> None:
@@ -215,9 +224,10 @@ class SiteFolder:
         return page if revision.encode() in page[:_HEAD_BYTES] else None
 
     def own_pages(self, folder: str) -> Iterator[Path]:
-        """Yield the pages of earlier runs that were not put since.
+        """Yield the pages in `folder` that earlier runs wrote, and that this run has not `put`.
 
-        Each page names its own address in its head, so a user's copy of one is not among them.
+        Each page names its own address in its head, so a copy that a user made under another name
+        is never yielded.
         """
         for path in list((self._path / folder).glob("*.html")):
             address = f"{folder}/{path.name}"
@@ -234,7 +244,7 @@ class SiteFolder:
                 del self._digests[address]
 
     def remove_stale_pages(self) -> None:
-        """Remove the pages of earlier runs that were not put since."""
+        """Remove the pages that earlier runs wrote, and that this run has not `put`."""
         for folder in PAGE_FOLDERS:
             for path in self.own_pages(folder):
                 _remove(path)
@@ -246,7 +256,10 @@ def _remove(path: Path) -> None:
 
 
 def _start_of(path: Path, size: int) -> bytes:
-    """Return a file's first `size` bytes, or all with -1, or nothing if it cannot be read."""
+    """Return a file's first `size` bytes, or all its bytes if `size` is -1.
+
+    Return no bytes if the file cannot be read.
+    """
     with suppress(OSError), path.open("rb") as file:
         return file.read(size)
     return b""

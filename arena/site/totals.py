@@ -1,6 +1,6 @@
 """This module keeps the running totals that the pages need beyond the standings.
 
-Their size does not grow with the number of games.
+The size of these totals does not grow with the number of games.
 """
 
 import itertools
@@ -40,7 +40,7 @@ class AtSeat(Struct, gc=False):
     """One bot's results from one seat."""
 
     games: int = 0
-    shares: int = 0  # of wins. A sole win is worth `WHOLE_GAME`, and a draw splits that
+    shares: int = 0  # win shares. A sole win is worth `WHOLE_GAME`, and a draw splits that
 
     @property
     def score(self) -> float | None:
@@ -48,9 +48,9 @@ class AtSeat(Struct, gc=False):
 
 
 class MarkedFault(Struct, frozen=True, gc=False):
-    """A fault, with its place in the game's replay."""
+    """A fault (a late, missing, malformed or illegal reply), with its place in the replay."""
 
-    position: int  # how many frames come before the one that the referee made for it
+    position: int  # how many moves and forfeits come before the referee's response to the fault
     seat: int
     kind: str
     step: int  # the protocol's number for that move, which is what pages and messages show
@@ -59,8 +59,8 @@ class MarkedFault(Struct, frozen=True, gc=False):
 def marked_faults(game: PlayedGame) -> tuple[MarkedFault, ...]:
     """Return a game's faults, each with its position in the replay.
 
-    A seat that forfeits does so at its last fault. That takes a frame but no step, so it shifts the
-    later positions.
+    A seat that forfeits does so at its last fault. A forfeit takes up a position in the replay but
+    has no step number, so it shifts the later positions.
     """
     last = {fault.seat: index for index, fault in enumerate(game.faults)}
     forfeits = [index for seat, index in last.items() if seat in game.forfeits]
@@ -127,7 +127,7 @@ class PageTotals:
     def add(self, game: PlayedGame) -> GameSummary:
         """Count one more game, and return its summary."""
         summary = GameSummary.of(game)
-        bots = dict.fromkeys(summary.seats)  # in a match, each may hold several seats
+        bots = dict.fromkeys(summary.seats)  # in a comparison, a bot may hold several seats
         for bot in bots:
             self.latest[bot].appendleft(summary)
             if summary.faults_of(bot):
