@@ -1,7 +1,7 @@
 """This package is the `arena` command.
 
-Each subcommand's module is imported only when that subcommand runs, so that the others start
-quickly.
+Each subcommand's module is imported only when that subcommand runs, so that no subcommand waits for
+the imports of the others.
 """
 
 import gc
@@ -58,8 +58,8 @@ _MODULES = {
     "demo": "run",
     "verify": "review",
 }
-# These commands get one BLAS thread, because more slow down their many small matrix products on a
-# busy machine. They start no bot that would inherit the setting.
+# These commands get one BLAS thread, because more threads slow down their many small matrix
+# products on a busy machine. These commands start no bot that would inherit the setting.
 _ANALYSING = ("review", "verify")
 
 
@@ -121,7 +121,7 @@ class _LazyGroup(click.Group):
         gc.disable()  # importing makes many objects, and next to no garbage
         try:
             module = importlib.import_module(f"arena.cli.{_MODULES.get(cmd_name, cmd_name)}")
-            gc.freeze()  # or the next collection would walk all of those objects
+            gc.freeze()  # otherwise the next collection would walk all of those objects
         finally:
             gc.enable()
         command: click.Command = getattr(module, f"{cmd_name}_command")
@@ -157,7 +157,7 @@ def main() -> None:
     """A bot arena for Skip-Bo and Skip-Bo Junior. Start with `arena demo`."""
     for stream in (sys.stdout, sys.stderr):
         # A name that the console cannot show must not end the run. Pipes and files get UTF-8,
-        # where Windows would use its code page.
+        # because Windows would otherwise use its code page for them.
         if isinstance(stream, io.TextIOWrapper):
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""This module is `arena bot`, which serves a sample bot or a user's own over HTTP."""
+"""This module is `arena bot`, which serves a sample bot or a user's own bot over HTTP."""
 
 import importlib
 import sys

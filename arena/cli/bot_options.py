@@ -78,7 +78,7 @@ def inert_errors() -> Iterator[None]:
 
 
 def say_if_nothing_to_sandbox(bots: Iterable[Entrant | Function]) -> None:
-    """Say that --sandbox confines none of `bots`, if so.
+    """Print a notice if none of `bots` is one that --sandbox would confine.
 
     That is no error, because CI gives the option for a folder whose bot.toml may name a URL.
     """
@@ -94,7 +94,7 @@ def refuse_unused_token(option: str, variable: str | None, bot: Entrant | Functi
 
 
 def prepare_to_write(*paths: Path | None) -> None:
-    """Make the folders of these reports, so that a bad path is refused before any game."""
+    """Make the folders of these reports, so that a bad path is refused before play starts."""
     taken: set[str] = set()
     for path in filter(None, paths):
         # A device such as /dev/stdout can take several reports, one after another.

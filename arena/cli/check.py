@@ -135,9 +135,9 @@ def check_command(
 
 
 def _waiting_notice() -> Callable[[str], None]:
-    """Return a callback that says why a bot is not present yet, once the wait is noticeable.
+    """Return a callback that says why a bot has not answered yet, once the wait is noticeable.
 
-    It reports each cause once, and at most three causes.
+    The callback reports each cause once, and at most three causes.
     """
     start, reported = time.monotonic(), set[str]()
 

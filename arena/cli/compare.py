@@ -119,7 +119,9 @@ def compare_command(
         kept=kept,
         luck=luck,
     )
-    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
+    # Otherwise a full garbage collection would walk every imported module, and that pause would be
+    # charged to some bot's reply time.
+    gc.freeze()
     interrupted = True
     with suppress(KeyboardInterrupt), _progress() as show:
         run_loop(partial(comparing.play, show))

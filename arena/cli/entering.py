@@ -42,12 +42,12 @@ _Answer = TypeVar("_Answer")
 class PrivateLink(NamedTuple):
     """A team's private link, split into the site's address and the team's secret."""
 
-    site: str  # its URL, with no final slash
+    site: str  # the site's URL, with no final slash
     secret: str
 
 
 def read_link(argument: str) -> PrivateLink:
-    """Parse a LINK argument, or with "-" the environment variable.
+    """Parse a LINK argument, or the variable ARENA_LINK if the argument is "-".
 
     No error message repeats the link, because it is the team's password.
     """
@@ -82,7 +82,9 @@ def connect_command(link: str, bot: str, token_env: str | None) -> None:
         entrant = replace(entrant, version_is_content=True, has_own_folder=has_own_folder)
     for warning in conditions.warnings:
         say(warning)
-    gc.freeze()  # a full collection would walk every imported module, on the bot's clock
+    # Otherwise a full garbage collection would walk every imported module, and that pause would be
+    # charged to the bot's reply time.
+    gc.freeze()
     try:
         end = run_loop(lambda: _play(site, entrant))
     except* Absent as absences:
@@ -96,7 +98,8 @@ def connect_command(link: str, bot: str, token_env: str | None) -> None:
 async def _play(site: Site, entrant: Entrant) -> wire.End:
     """Play for the team until the site ends the connection, and return the reason.
 
-    The bot is woken before it connects, so that a broken bot does not replace one that works.
+    The bot must answer a practice request before this command connects it to the site. A new
+    connection replaces the team's earlier one, and a broken bot should not replace one that works.
     """
     try:
         entry = await site.entry()
@@ -156,7 +159,7 @@ class _Status(msgspec.Struct):
 
 
 class _Readiness(msgspec.Struct):
-    """The site's answer to whether the team may upload, with the largest size it takes."""
+    """The site's answer to whether the team may upload, with the largest upload allowed."""
 
     max_bytes: int
 

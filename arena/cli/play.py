@@ -73,7 +73,7 @@ async def _host(
     seed: str | None,
     listener: socket,
 ) -> None:
-    """Serve the page until interrupted, and restart the bot whenever it ends."""
+    """Serve the page until interrupted, and restart the bot whenever its process ends."""
     background, limits = Background("normal"), conditions.limits
     if isinstance(entrant, Sample):
         samples = background.samples()
@@ -115,7 +115,7 @@ async def _follow_log(log: Path, shown: int) -> None:
 def _whole_lines(log: Path) -> bytes:
     try:
         printed = log.read_bytes()
-    except OSError:  # a hosted bot has none
+    except OSError:  # a bot at a URL has no log
         return b""
     return printed[: printed.rfind(b"\n") + 1]
 
@@ -123,7 +123,7 @@ def _whole_lines(log: Path) -> bytes:
 def _serve(tables: Tables, listener: socket) -> None:
     server = wsgi_server(
         create_play_app(tables),
-        listener.dup(),  # the server's thread may use it until this process ends
+        listener.dup(),  # the server's thread may use the socket until this process ends
         threads=8,
         max_request_body_size=16 * MAX_REQUEST_BYTES,
     )

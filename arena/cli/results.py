@@ -146,7 +146,8 @@ def replay_command(file: Path, game: str) -> None:
             for seat, name in enumerate(played.seats)
         }
     assert rules is not None
-    # The oldest evidence is dropped first, so a part of it could not be matched to its faults.
+    # The store keeps only a bot's latest explanations of faults. If some of a seat's explanations
+    # are missing, the rest cannot be matched to their faults, so none is shown.
     for seat, known in details.items():
         if len(known) != sum(fault.seat == seat for fault in played.faults):
             known.clear()
@@ -161,8 +162,8 @@ def narrate(
 ) -> Iterator[str]:
     """Yield the lines of text that describe a game, move by move.
 
-    `details` has, for each seat, the explanation of each of its faults, or nothing if they are not
-    all known.
+    `details` has, for each seat, the explanation of each of its faults, or nothing if some of the
+    explanations are missing.
     """
     names, game = played.seats, played.dealt(rules)
     yield f"Game {played.game}, {played.variant}. W is a wild, and a pile's top card is last."

@@ -1,8 +1,9 @@
 """This module has the two commands that read a published folder.
 
-`arena verify` checks that the folder is consistent. `arena review` finds a bot's mistakes in it,
-groups them into habits, and prints the costliest habits with example positions. With --out, it also
-writes those examples as replay pages.
+`arena verify` checks that the folder is consistent. `arena review` finds a bot's mistakes in the
+folder's games. A *mistake* is a move that lowered the bot's chance to win, and a *habit* is all of
+its mistakes of one kind. The command prints the costliest habits with example positions. With
+--out, it also writes those examples as replay pages.
 """
 
 import heapq
@@ -47,13 +48,13 @@ from arena.system.text import counted, printable, printable_lines, readable_json
 
 _HABITS, _EXAMPLES = 5, 2  # how many habits are printed, and how many examples of each
 _DEFAULT_GAMES = 20
-_DEFAULT_MOST_MOVES = 10_000  # of one game. An ordinary one has a few hundred
+_DEFAULT_MOST_MOVES = 10_000  # in one game. An ordinary game has a few hundred moves
 _LINE_GAP_S = 5.0
 _REVISION = "made-by-arena-review"  # marks the home page of a folder that --out has written
 
 
 class Found(NamedTuple):
-    """A game of the reviewed bot, with its rules and the round's folder that it is in."""
+    """A game of the reviewed bot, with its rules and its round's published folder."""
 
     game: LoggedGame
     rules: Rules
@@ -157,11 +158,11 @@ def _rounds_in(folder: Path) -> list[Path]:
 def _sample(
     rounds: dict[Path, tuple[Leaderboard, Plan]], bot: str, size: int, most_moves: float
 ) -> tuple[dict[str, Found], int]:
-    """Return up to `size` of the bot's games that can be judged, by id, and how many it played.
+    """Return up to `size` of the bot's judgeable games, by id, and how many games it played.
 
     Ids are hashes, so the games with the lowest ids are a fair sample, and always the same one.
     """
-    games: dict[str, Found] = {}  # rounds with one seed repeat their ids
+    games: dict[str, Found] = {}  # rounds that share a seed repeat their game ids
     played, left_out = 0, Counter[str]()
     for folder, (board, plan) in rounds.items():
         version = board.ladder_versions.get(bot)
@@ -183,8 +184,9 @@ def _sample(
 
 
 def _games_of(bot: str, folder: Path, plan: Plan) -> Iterator[tuple[LoggedGame, Rules]]:
-    """Yield the bot's games in one round, and raise `Mismatch` at a game that cannot be there."""
-    # Other formats know their games only from the results, which `arena verify` goes through.
+    """Yield the bot's games in one round, and raise `Mismatch` at a game that is not valid."""
+    # Only a fixed schedule is checked here. In other formats the schedule depends on the results,
+    # and going through those is left to `arena verify`.
     schedule = new_format(plan) if plan.policy.has_fixed_schedule else None
     for _, game in read_games(folder / GAMES_FILE):
         part = plan.variants.get(game.variant)
@@ -192,7 +194,7 @@ def _games_of(bot: str, folder: Path, plan: Plan) -> Iterator[tuple[LoggedGame, 
             raise Mismatch(f"game {quoted(game.game)} is of none of its variants")
         if schedule and not schedule.includes(game.scheduled):
             raise Mismatch(f"game {quoted(game.game)} is none of the games in {PLAN_FILE}")
-        if not re.fullmatch("[0-9a-f]{16}", game.game):  # it will name a file
+        if not re.fullmatch("[0-9a-f]{16}", game.game):  # the id becomes a file name
             raise Mismatch(f"{quoted(game.game)} is no game's id")
         if len(game.versions or game.seats) != len(game.seats):
             raise Mismatch(f"game {quoted(game.game)} has no version for each seat")
@@ -329,7 +331,7 @@ def _played_card(play: Play) -> str:
 def _check_examples_folder(path: Path) -> None:
     """Refuse an --out folder that holds anything but an earlier review.
 
-    Writing there replaces pages and removes replays.
+    Writing a review would replace that folder's pages and remove its replays.
     """
     if any(path.glob("[!.]*")) and not SiteFolder(path).page_with_revision(HOME, _REVISION):
         raise ArenaError(f"{path} holds other files than a review. Give --out another folder.")

@@ -1,7 +1,7 @@
 """This module has the commands that play a tournament and publish it.
 
-`arena run` plays the games that a tournament's store lacks, or with --dry-run estimates them.
-`arena demo` plays a built-in tournament of the sample bots.
+`arena run` plays the games that a tournament's store lacks, or with --dry-run estimates how long
+they would take. `arena demo` plays a built-in tournament of the sample bots.
 """
 
 import gc
@@ -45,7 +45,8 @@ if TYPE_CHECKING:
 
 _LINES = 10  # the most lines of progress that a run prints, where there is no terminal
 _LINE_GAP_S = 2.0
-_DEMO_BOTS = [name for name in SAMPLE_BOTS if name != "master"]  # it would double the games
+# Adding the master bot would double the games.
+_DEMO_BOTS = [name for name in SAMPLE_BOTS if name != "master"]
 
 
 def _progress_for_console() -> Progress:
@@ -185,7 +186,7 @@ def demo_command(out: Path) -> None:
             games=4,
             seed="demo",
             analysis=True,
-            review_moves=900,  # or reviewing would take longer than playing
+            review_moves=900,  # otherwise finding mistakes would take longer than playing
         )
         board, _ = run_and_publish(tournament, out, RunOptions(), _progress_for_console())
     _print_result(board, out)
@@ -196,7 +197,9 @@ def demo_command(out: Path) -> None:
 @contextmanager
 def _playing() -> Iterator[None]:
     """Prepare for timed play, and turn Ctrl-C into advice on how to resume."""
-    gc.freeze()  # a full collection would walk every imported module, on some bot's clock
+    # Otherwise a full garbage collection would walk every imported module, and that pause would be
+    # charged to some bot's reply time.
+    gc.freeze()
     try:
         yield
     except KeyboardInterrupt:
@@ -320,7 +323,8 @@ def _expected_duration(expected: Forecast) -> str:
     """Return a sentence that gives the run's expected duration, and what limits it."""
     if not any(expected.bot_seconds.values()):
         return "No table has all its bots present, so there is no expected duration."
-    # A bot that shares the slowest one's games is held up as long, but is not the cause.
+    # An opponent of the slowest bot may need just as long for its games, but is not the cause. So
+    # ties go to the bot with the slower replies.
     slowest = max(
         expected.speeds,
         key=lambda bot: (round(expected.bot_seconds[bot], 3), expected.speeds[bot].request_s),

@@ -1,7 +1,7 @@
 """This module has the commands that help a user to start.
 
 `arena init` writes a tournament file, `arena new` writes a starter bot, and `arena variants` lists
-the presets that a tournament file can name.
+the preset variants that a tournament file can name.
 """
 
 import json

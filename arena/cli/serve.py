@@ -33,9 +33,11 @@ from arena.web.teams.uploads import large_body_gate
 from arena.web.waitress_hooks import HandoverChannel, with_large_bodies
 
 _THREADS = 16
-_IDLE_S = 20  # a browser holds several connections, and a full room must not use them all up
-# Caddy reuses a connection that was idle for up to 2 minutes. If the site closes it just then,
-# a form gets a 502.
+# A browser holds several connections, and a room full of visitors must not use up all the server's
+# connections.
+_IDLE_S = 20
+# The reverse proxy Caddy reuses a connection that was idle for up to 2 minutes. If the site closes
+# the connection just as Caddy reuses it, a submitted form gets status 502.
 _IDLE_BEHIND_PROXY_S = 150
 
 
@@ -111,7 +113,8 @@ def serve_command(
             channel_timeout=_IDLE_BEHIND_PROXY_S if is_behind_proxy else _IDLE_S,
             cleanup_interval=5,
             max_request_header_size=MAX_REQUEST_BYTES,
-            # Above the app's own limit, which has an error page. The default is a gigabyte.
+            # This is above the app's own limit, so that the app can show its error page. The
+            # server's default is a gigabyte.
             max_request_body_size=16 * MAX_REQUEST_BYTES,
             **proxy,
         )

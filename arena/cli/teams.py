@@ -23,7 +23,11 @@ _numbers = click.option(
 
 
 def _open() -> tuple[Tournament, Registration]:
-    """Read the command's FILE, but not its teams, so that one whose name clashes can be removed."""
+    """Read the command's tournament FILE, without loading its teams.
+
+    Loading the teams would fail if a team's name clashes with another bot's, and that team could
+    then not be removed.
+    """
     file: Path = click.get_current_context().obj
     tournament = read_teams_round(file)
     if tournament.registration is None:

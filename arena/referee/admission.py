@@ -1,8 +1,12 @@
 """This module limits how many requests one referee has in flight.
 
-A request waits here before the bot's clock starts. The limits keep each bot within its concurrency,
-keep the referee from timing more replies than it can read promptly, and keep the bots that run on
-this machine from competing for its cores.
+A request waits here before the bot's clock starts. The limits keep each bot within its concurrency
+(the most requests that it takes at once), keep the referee from timing more replies than it can
+read promptly, and keep the bots that run on this machine from competing for the machine's cores.
+
+A bot on this machine is *quick* if its recent replies took only a small share of the time allowed.
+Any other bot on this machine is *thinking* while it has a request. A *slot* is room for one request
+in flight to one bot.
 """
 
 from collections import deque
@@ -16,7 +20,7 @@ from arena.system.network import most_open_files
 REFEREE_MS_PER_REQUEST = 0.15  # about how much CPU time the referee spends on one request
 _FEWEST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 128
 _QUICK_PER_CORE = 8  # requests in flight to quick bots
-CROWD = 8  # with more requests in flight than this, they are sent and timed in groups
+CROWD = 8  # with more requests in flight than this, requests are sent and timed in groups
 # A bot on this machine is quick while its recent replies take under this share of move_ms.
 _QUICK_SHARE, _RECENT_WEIGHT = 0.05, 0.3
 
@@ -64,8 +68,9 @@ class Capacity:
         )
         self.in_flight = _Limit(self.most_in_flight)
         self.quick_s, self.cores = _QUICK_SHARE * move_ms / 1000, cores
-        # These two limit the bots that run on this machine. A request to one that takes time to
-        # think gets a whole core. Quick ones may share the cores only while no bot is thinking.
+        # These two limits apply to the bots that run on this machine. A request to a bot that takes
+        # time to think gets a whole core. Quick bots may share the cores only while no bot is
+        # thinking.
         self.thinking = _Limit(cores)
         self.quick = _Limit(_QUICK_PER_CORE * cores)
 
@@ -79,8 +84,8 @@ class Admission:
 
     def __init__(self, capacity: Capacity, slots: int, *, shares_cores: bool) -> None:
         self._capacity = capacity
-        self._recent_s = 2 * capacity.quick_s  # it has yet to show that it is quick
-        # No bot may fill more than half of a shared limit, so a hung one holds up only itself.
+        self._recent_s = 2 * capacity.quick_s  # the bot has yet to show that it is quick
+        # No bot may fill more than half of a shared limit, so a hung bot holds up only itself.
         self._own = own = _Limit(min(slots, capacity.most_in_flight // 2))
         self._if_quick = [own, capacity.in_flight]
         self._if_thinking = self._if_quick

@@ -1,10 +1,10 @@
 """This module decides whether a failed request was the bot's fault or the arena's.
 
-A failure is the bot's unless a part of the arena failed while the bot was being asked. The arena's
-parts are the referee with its machine, and each of our processes between the referee and the bot. A
-failure of the arena costs the bot no strike: the request is sent again, or if that cannot be done,
-the game is played again. Any failure that a bot could cause or fake is excused only a limited
-number of times.
+A failure is the bot's fault unless a part of the arena failed while the bot was being asked. The
+arena's parts are the referee with its machine, and each of our processes between the referee and
+the bot. A failure of the arena costs the bot no strike (a fault that counts towards forfeiting the
+game): the request is sent again, or if that cannot be done, the game is played again. Any failure
+that a bot could cause or fake is excused only a limited number of times.
 
 docs/reference/fairness.md has the same rule as a table.
 """
@@ -37,7 +37,7 @@ if TYPE_CHECKING:  # slow to import, and a game of functions needs no HTTP clien
     from arena.bots.http.bot import ReadyBot
 
 # How often a game is played again because all its bots were unreachable at once. After that its
-# result stands, or a game between two broken bots would never finish.
+# result stands, because otherwise a game between two broken bots would never finish.
 MOST_OUTAGES_PER_GAME = 3
 _RESENDS_AFTER_STALLS, _RESENDS_AFTER_SHORTAGE = 5, 60
 _PAUSE_S = 1.0
@@ -51,7 +51,7 @@ async def excuses_stall(
     """Return whether to resend a request because the referee's own machine hindered it.
 
     `outcome` is None if the request was abandoned at its deadline. `stalled_s` is how long the
-    referee was stalled meanwhile, and `in_time` says that the bot has time left once that is
+    referee was stalled meanwhile, and `in_time` says that the bot has time left once the stall is
     deducted. `woke` says that the machine has just been asleep, and `asked` counts the earlier
     resends.
     """
@@ -70,16 +70,16 @@ async def excuses_stall(
 class Blame:
     """The judge of one bot's failed requests.
 
-    It lasts for a whole run, so that waking the bot again does not renew its allowances. A
-    connected bot is one that plays through `arena connect`, and its link is that command's
-    connection to the site.
+    This object lasts for a whole run, so that restarting or reconnecting to the bot does not renew
+    the bot's allowances of waits. A connected bot is one that plays through `arena connect`, and
+    its link is that command's connection to the site.
     """
 
     def __init__(
         self, pacer: Pacer, startup_s: float, on_wait: Callable[[LinkWait], object]
     ) -> None:
         self.pacer = pacer
-        self.link_down_since: float | None = None  # while requests wait for a connected bot
+        self.link_down_since: float | None = None  # set while requests wait for a connected bot
         self._restart_s, self._on_wait = min(startup_s, _RESTART_S), on_wait
         self._link = LinkAllowance()
         self._reconnect_until = -math.inf
@@ -154,10 +154,11 @@ class FailureLimit:
             self._say(f"The games that {bot} had in play are played again, because {failure}.")
 
     def apply(self, ready: "ReadyBot") -> "ReadyBot":
-        """Apply the limit to a bot that has just been woken, and return the bot to play with.
+        """Apply the limit to a bot that has just come up, and return the bot to play with.
 
-        Past the limit, a bot that could have killed its own process monitor is charged for such
-        failures from then on. For any other bot, raise `Absent`.
+        Past the limit, a bot that could have killed its own process monitor (the arena's process
+        that runs the bot) is charged for such failures from then on. For any other bot, raise
+        `Absent`.
         """
         from arena.bots.waking import Absent
 
@@ -182,8 +183,9 @@ class FailureLimit:
 def excuses_lost_worker(exit_code: int | None, *, in_function: bool, excused: int) -> bool:
     """Return whether the death of a function worker is charged to none of its functions.
 
-    A function runs inside that process, so a death during its call counts as its crash, unless the
-    cause was a signal that people send. `excused` counts this worker's earlier excused deaths.
+    A function worker is a process that calls bots' Python functions directly. So its death during a
+    call counts as that function's crash, unless the cause was a signal that people send (SIGTERM or
+    SIGKILL). `excused` counts this worker's earlier excused deaths.
     """
     was_killed = exit_code in (-signal.SIGTERM, -getattr(signal, "SIGKILL", signal.SIGTERM))
     return (was_killed or not in_function) and excused < MOST_ARENA_FAILURES

@@ -24,7 +24,7 @@ _TICK_S = 0.02  # how often the stall watch runs
 _NEAR_S = 0.1  # a timer is armed once its deadline is this close
 _SLEEP_S = 2.0  # a longer stall is treated as the machine having slept
 _WAKING_S = 15.0  # how long a laptop's network may be down after it wakes
-_GRACE_S = (3.0, 10.0)  # the least and the most: see `_grace_s`
+_GRACE_S = (3.0, 10.0)  # the shortest and the longest wait for a late reply: see `_grace_s`
 
 
 class Answer(Struct, gc=False):
@@ -55,7 +55,8 @@ class Timer:
     """A reusable timeout for the requests of one task.
 
     A new cancel scope for each request would cost a tenth more CPU. So a timer keeps one scope, and
-    `StallWatch` sets its deadline only once that is near, which for most requests is never.
+    `StallWatch` sets the scope's deadline only once the deadline is near, which for most requests
+    is never.
     """
 
     def __init__(self, timers: set["Timer"]) -> None:
@@ -122,8 +123,8 @@ class StallWatch:
         if (lag := now - self._due) > self._tolerance:
             self._stalls.append((self._due, now))
             self._due = now
-        # On most systems the monotonic clock stops during sleep, while the wall clock runs on.
-        # On Windows both run on, so there a sleep shows up as a long stall.
+        # On most systems the monotonic clock stops during sleep, while the wall clock runs on. On
+        # Windows both clocks run on, so a sleep shows up as a long stall.
         lead = self._wall_clock() - now
         if max(lag, lead - self._wall_lead) > _SLEEP_S:
             self._woke_at = now
@@ -148,14 +149,16 @@ class Clock:
         self._move_s, self._watch, self._capacity = move_ms / 1000, watch, capacity
         self._now = trio.lowlevel.current_clock().current_time
         self._poller = poller()
-        self._gets_grace = True  # False once it has let a whole grace period pass with no reply
+        # False once the bot has let a whole grace period pass with no reply.
+        self._gets_grace = True
 
     async def time(
         self, bot: Bot, request: bytes, deadline_s: float, scored: bool, timer: Timer | None
     ) -> Answer:
         """Send a request to the bot, and return its answer or a timeout fault.
 
-        A request that is not `scored` gets no grace period and is never resent.
+        A `scored` request is one whose fault would count against the bot. Any other request is
+        never resent, and gets no grace period, which is an extra wait for a late reply.
         """
         if timer is None:
             with self._watch.timer() as timer:
@@ -168,8 +171,9 @@ class Clock:
             # that arrive together are timed together. So no bot is charged for work on other games.
             departure = None
             if crowded := self._capacity.in_flight.taken > CROWD:
-                # The poller cannot hold a request to a local bot, which may be sandboxed, nor one
-                # with no grace period, whose timer must start when it is sent.
+                # The poller holds a request back until the end of the iteration. It cannot do that
+                # for a request to a local bot, which may be sandboxed, nor for a request with no
+                # grace period, whose timer must start at the moment of sending.
                 if self._poller and grace and not bot.shares_cores:
                     departure = self._poller.hold()
                 else:

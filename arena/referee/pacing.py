@@ -1,8 +1,11 @@
 """This module keeps requests under a host's rate limit, and limits waits for a lost link.
 
-When a bot's host refuses a request with status 429, the referee waits off the clock and sends it
-again. A wait lets the bot think about a request that it has already seen. So a bot gets only a few
-in a run, each lowers its request rate, and all are published.
+When a bot's host refuses a request with status 429, the referee waits off the clock (without
+charging the time to the bot) and sends the request again. A wait lets the bot think about a request
+that it has already seen. So a bot gets only a few waits in a run, each wait lowers the bot's
+request rate, and all waits are published.
+
+A *link* is the connection to the site of a bot that plays through `arena connect`.
 """
 
 import math
@@ -26,7 +29,7 @@ class LinkAllowance:
     """A token bucket of the seconds that a bot's requests may wait for its link to return.
 
     This is for a bot that plays through `arena connect`. The wait is off the clock, and the bot
-    could use it to think about its last position, so the bucket is small and refills slowly.
+    could use that time to think about its last position, so the bucket is small and refills slowly.
     """
 
     MOST_S, EARNED_PER_S, RETRY_S = 60.0, 0.05, 0.1
@@ -67,7 +70,7 @@ class Wait(Struct, frozen=True, tag=True):
 
     bot: str
     seconds: float
-    pace: Pace  # from then on
+    pace: Pace  # the pace after this wait
 
 
 class Pacer:
@@ -85,7 +88,7 @@ class Pacer:
         self._accepted_after_waits = 0
 
     def slow_to(self, pace: Pace) -> None:
-        """Adopt `pace` wherever it is stricter than the current one."""
+        """Adopt `pace` in each field in which it is stricter than the current pace."""
         per_minute = min(self.pace.per_minute, pace.per_minute)
         self.pace = Pace(max(self.pace.waits, pace.waits), per_minute)
         self.is_pacing = per_minute < math.inf
@@ -117,7 +120,7 @@ class Pacer:
         `waits_before` is how many waits the bot had been granted when the request was sent.
         """
         if waits_before < self.pace.waits:
-            return True  # another request that was in flight with it has already caused a wait
+            return True  # another request in flight at the same time has already caused a wait
         waits, now = self.pace.waits + 1, self._now()
         # If Retry-After is missing or did not help, waits double, to outlast a per-minute quota.
         seconds = max(1.0, retry_after_s or 0)

@@ -1,6 +1,9 @@
 """This module defines the records of finished games, as they are stored and published.
 
 It also has the other records that a round keeps: absences, rulings, seeds and voided games.
+
+A *fault* is a reply that is late, missing, malformed or illegal. A bot is *absent* if it did not
+answer when the arena tried to start or reach it. A *voided* game is one whose result was cancelled.
 """
 
 import itertools
@@ -33,12 +36,13 @@ class Evidence(Struct, frozen=True):
     """The private part of a fault: what was asked, what came back, and what to change."""
 
     seat: int
-    step: int  # later than the request's step if the reply was a plan whose first moves were legal
+    # Later than the request's step if the reply had several moves, and the first ones were legal.
+    step: int
     kind: FaultKind
     detail: str
     elapsed_ms: int
     request: bytes
-    reply: bytes  # its start
+    reply: bytes  # the start of the reply
 
 
 class GameLimits(Struct, frozen=True):
@@ -59,7 +63,7 @@ class GameResult(Struct, frozen=True, kw_only=True):
     absent: tuple[int, ...]  # the seats that were out from the start
     forfeits: tuple[int, ...]  # the seats that were out at the end, including the absent ones
     faults: tuple[Fault, ...]
-    limits: GameLimits | None = None  # stores of format 1 did not keep them
+    limits: GameLimits | None = None  # stores of format 1 did not keep the limits
 
     @staticmethod
     def of(
@@ -148,7 +152,7 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
     key: str  # in hexadecimal. It decides every shuffle
     moves: str  # in the rules' notation
     # Stores of format 1 kept neither of these.
-    versions: tuple[str | None, ...] | None = None  # by seat, from the bots' hellos
+    versions: tuple[str | None, ...] | None = None  # by seat, as the bots reported them
     finished_at: datetime | None = None
 
     @property
@@ -166,7 +170,8 @@ class PlayedGame(GameResult, frozen=True, kw_only=True, omit_defaults=True):
     def has_own_move(self, seat: int, rules: Rules) -> bool:
         """Return whether a seat's bot took part, and did not leave every choice to the referee.
 
-        A bot that was present but was never asked, as when its opponent was absent, took part.
+        A bot that was available but was never asked for a move, as when its opponent was absent,
+        took part.
         """
         faulty_steps = {fault.step for fault in self.faults if fault.seat == seat}
         if seat in self.absent or not faulty_steps:
@@ -199,13 +204,13 @@ class FinishedGame(NamedTuple):
 
 
 class Absence(Struct, frozen=True):
-    """The reason why a bot was absent when it was last woken. It is not published."""
+    """The reason why a bot was absent at the last attempt to reach it. It is not published."""
 
     bot: str
     at: datetime
     cause: str
-    request: bytes  # empty if none got to the bot
-    reply: bytes  # its start
+    request: bytes  # empty if no request got to the bot
+    reply: bytes  # the start of the reply
     public_cause: str = "it did not answer"  # the only part that visitors see
 
 
@@ -233,8 +238,9 @@ class Void(Struct, frozen=True, kw_only=True, omit_defaults=True):
     number: int
     winners: tuple[int, ...]
     reason: str
-    # A ladder chose its later pairings with this game counted, so verifying them needs these.
-    serial: int | None = None  # its place in the order in which games became public, from 1
+    # A ladder chose its later pairings with this game counted, so verifying those pairings needs
+    # the next two fields.
+    serial: int | None = None  # the game's place in the order in which games became public, from 1
     versions: tuple[str | None, ...] | None = None
 
     @property

@@ -1,8 +1,8 @@
-"""This module referees games: it asks each seat for moves, times it, and records the game.
+"""This module referees games: it asks each seat for moves, times the replies, and records the game.
 
-Each request has `move_ms`, and any time beyond that comes out of the seat's bank for the game. A
-fault, such as a timeout or an illegal move, is a strike, and the referee then moves for the bot. A
-seat forfeits at its last strike.
+Each request has `move_ms`, and any time beyond that comes out of the seat's *bank*, which is its
+reserve of time for the game. A fault, such as a timeout or an illegal move, is a strike, and the
+referee then moves for the bot. A seat forfeits the game when its strikes reach the limit.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -33,7 +33,8 @@ from arena.rules import Game, IllegalMove, Rules
 from arena.rules.notation import FORFEIT, to_token
 from arena.system.child_process import usable_cores
 
-# A forfeit with one of these suggests that the bot is asleep or down, rather than wrong.
+# A forfeit with one of these kinds of fault suggests that the bot is asleep or down, rather than
+# wrong.
 _SIGNS_OF_ABSENCE = ("timeout", "unreachable", "http_status")
 _EVIDENCE_PER_SEAT = 10
 
@@ -54,7 +55,10 @@ class Seated(Protocol):
 
 
 class Player:
-    """A bot together with its rate limit, its admission and its clock. Many games can share it."""
+    """A bot together with its rate limit, its limits on requests in flight, and its clock.
+
+    Many games can share one player.
+    """
 
     def __init__(self, bot: Bot, blame: Blame, admission: Admission, clock: Clock | None) -> None:
         self.bot, self.pacer, self._blame = bot, blame.pacer, blame
@@ -67,7 +71,8 @@ class Player:
         """Send a request once the bot's limits allow it, and return the timed answer.
 
         A `scored` request is one whose fault would count. It is sent again after a failure that is
-        not the bot's, and raises `ArenaFailure` if that cannot be done. `timer` saves making one.
+        not the bot's fault, and `ArenaFailure` is raised if it cannot be resent. Passing a `timer`
+        saves making a new timer for this request.
         """
         bot, blame, first_failed_at = self.bot, self._blame, None
         if self._clock is None:
@@ -134,12 +139,14 @@ class Referee:
         self.watch = StallWatch(limits.move_ms)
         self._capacity = Capacity(limits.move_ms, cores)
         self._on_wait = on_wait
-        self._blames: dict[str, Blame] = {}  # by bot. They outlast its players
+        # By bot name. Each outlasts that bot's `Player` objects.
+        self._blames: dict[str, Blame] = {}
 
     def player(self, bot: Bot, slots: int | None = None, *, timed: bool = True) -> Player:
         """Return a player for the bot, which the caller must close.
 
-        `slots` is this referee's share of the bot's concurrency, and is all of it by default.
+        `slots` is how many requests this referee may send the bot at once. By default that is the
+        bot's whole concurrency, the most requests that the bot takes at once.
         """
         capacity, slots = self._capacity, slots or bot.concurrency
         new = Blame(Pacer(bot.name, self._on_wait), self.limits.startup_s, self._on_wait)
@@ -180,7 +187,7 @@ async def refereeing(
 def apply_answer(answer: Answer, transcript: Transcript) -> BotFault | None:
     """Make an answer's moves, and return its fault, if any.
 
-    If a plan of several moves has an illegal one, the moves before it stand.
+    If a reply has several moves and one is illegal, the moves before that one stand.
     """
     if isinstance(outcome := answer.outcome, BotFault):
         return outcome
@@ -198,7 +205,7 @@ class _Seat:
     player: Seated
     bank_s: float
     last_fault: LastFault | None = None
-    out_of_reach: bool = False  # at its last request
+    out_of_reach: bool = False  # whether the bot could not be reached at its last request
     seconds: list[float] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
 
@@ -279,7 +286,7 @@ class RefereedGame:
             self._on_down(seat.player.bot.name)
 
     async def _look_for_outage(self) -> None:
-        """After a seat has forfeited as unreachable, test whether all the others are too.
+        """After a seat has forfeited as unreachable, test whether all other seats are too.
 
         If they are, the cause is probably the referee's network, and the record is marked as an
         outage.
@@ -301,7 +308,7 @@ class RefereedGame:
             self._on_down(seat.player.bot.name)
 
     async def _send_game_over(self) -> None:
-        """Send the closing message to each bot whose hello asked for it."""
+        """Send the "game_over" message to each bot that has asked to get such messages."""
 
         async def send(number: int, seat: _Seat) -> None:
             message = _encode(self._transcript.game_over(number, seat.last_fault))
