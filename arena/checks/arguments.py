@@ -44,8 +44,9 @@ _INTERPRETERS = {".py": "python", ".js": "node", ".mjs": "node"}
 
 @dataclass(frozen=True)
 class Conditions:
-    """The terms under which a command plays its bots: a tournament file's terms, as overridden by
-    the command-line options.
+    """The terms under which a command plays its bots.
+
+    They are a tournament file's terms, as overridden by the command-line options.
     """
 
     variants: tuple[Rules, ...]  # empty if none were chosen

@@ -307,7 +307,10 @@ async def strength(
     supervisors: Supervisors,
     settings: CheckSettings,
 ) -> tuple[Finding, float | None]:
-    """Play the first of `entrants` against the last, and return the finding and the first's score."""
+    """Play the first of `entrants` against the last.
+
+    Return the finding, and the first bot's score if all the games were played.
+    """
     variants, opponent = settings.variants or (PRESETS["classic"],), floor.against.name
     names = entrants[0].name, entrants[-1].name
     match = Match(names, variants, math.ceil(floor.games / 2) * len(variants))

@@ -3,8 +3,9 @@
 A worker is a referee that plays the games that it is sent. It runs in this process, in a child
 process or on a Dask cluster. Start reading at `runner.py`.
 
-The HTTP client is slow to import, and a comparison of two Python functions does not need it. So
-the modules that such a comparison loads import it only for type checking, or where it is used.
+The HTTP client is slow to import, and a comparison of two Python functions does not need it. So the
+modules that such a comparison loads import the HTTP client only for type checking, or inside the
+functions that use it.
 """
 
 import math
@@ -22,11 +23,14 @@ class RunnerSettings:
 
     limits: Limits
     seed: str  # the secret from which every deal is derived
-    # "wait" holds back only an absent bot's games. "stop" ends the run, and the games that finished
-    # since that bot went down do not count.
+    # What to do if a bot is absent, which means that it could not be started or reached. "wait"
+    # holds back only that bot's games. "stop" ends the run, and the games that finished since that
+    # bot went down do not count.
     if_absent: Literal["wait", "stop"] = "wait"
-    attempts: Mapping[Scheduled, int] = field(default_factory=dict)  # how often each was voided
-    # Whether a game that a failure of the arena cut short gets new cards, since bots saw the old.
+    # How often each game was voided.
+    attempts: Mapping[Scheduled, int] = field(default_factory=dict)
+    # Whether a game gets new cards after a failure of the arena has cut it short. The reason to
+    # deal again is that the bots have seen the old cards.
     redeal_lost_games: bool = False
     workers: int = 1
     dask: str | None = None  # the address of a Dask scheduler

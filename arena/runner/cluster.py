@@ -90,7 +90,7 @@ class _Cluster:
     async def _workers(self) -> list[str]:
         try:
             return list(await _in_thread(self._client.nthreads))
-        except Exception:  # Dask has no one error for a scheduler that is gone
+        except Exception:  # Dask has no single error type for a scheduler that is gone
             return []
 
     async def _start_tasks(self, nursery: trio.Nursery) -> list[trio.Event]:
@@ -134,7 +134,7 @@ class _TaskLink:
     def _start(self) -> None:
         from distributed import Queue
 
-        # Dask pickles a local function by value, so its scheduler need not have this package.
+        # Dask pickles a local function by value, so the Dask scheduler need not have this package.
         def task(name: str, version: str, refusal: bytes) -> None:
             from distributed import Queue, get_client
 

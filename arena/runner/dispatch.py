@@ -4,8 +4,11 @@ A pairing is a set of bots that meet in one variant. Pairings advance together, 
 standings are fair at any moment. But no pairing waits for one that has a slow or sleeping bot, so
 such a bot delays only its own games.
 
-A slot is room for one request in flight to a bot, so a bot has as many slots as its concurrency. A
-pairing's level measures how far it has advanced.
+A slot is room for one request in flight to a bot, so a bot has as many slots as its concurrency
+(the most requests that it takes at once). A game is *open* from when it is given to a worker until
+it ends. A bot is *present* while it is up and can be given games. A *paired deal* is a set of games
+with the same cards, one for each rotation of the seats. A pairing's *level* measures how far the
+pairing has advanced through its games.
 """
 
 import bisect
@@ -18,12 +21,14 @@ from typing import NamedTuple
 from arena.formats.deals import Members, Scheduled
 from arena.formats.interface import Format, Series
 
-# Open games for each slot. Two keep a bot busy while its opponents think, and a bot that goes down
-# loses no more than these.
+# The most open games for each slot. Two games keep a bot busy while its opponents think, and a bot
+# that goes down loses no more than its open games.
 GAMES_PER_SLOT = 2
 _GAMES_PER_WORKER = 256
 _LEAD = 2  # how many levels a pairing may be ahead of its bots' other pairings
-_SLOW = 3  # a bot is slow above this many times the median latency, or the median time per slot
+# A bot is slow if its latency, or its latency per slot, is over this many times the median of all
+# bots.
+_SLOW = 3
 
 
 @dataclass(eq=False)
@@ -33,14 +38,14 @@ class Worker:
     name: str
     machine: str
     fallback: bool = False  # it plays only the games that no other worker can
-    most_games: int = _GAMES_PER_WORKER  # that it can have open at once
+    most_games: int = _GAMES_PER_WORKER  # the most games that it can have open at once
     unreachable: set[str] = field(default_factory=set)  # bots that it cannot connect to
     open_games: int = 0
 
 
 @dataclass(slots=True)
 class _Share:
-    """The slots of one bot that one worker holds, and its open games of that bot."""
+    """The slots of one bot that one worker holds, and the worker's open games of that bot."""
 
     slots: int
     open_games: int = 0
@@ -129,7 +134,7 @@ class PairingQueue:
         """How far the pairing has advanced. Lower levels are played first.
 
         The rest of a paired deal that has begun gets a lower level, because the standings count
-        such a deal only once it is complete.
+        such a deal only once all its games are played.
         """
         deals, begun = divmod(self.numbers[0].start, self.games_per_deal)
         return deals if self.games_per_deal == 1 else 2 * deals - bool(begun)
@@ -159,7 +164,7 @@ class _Bot:
     """The dispatcher's record of one bot."""
 
     name: str
-    # Its queues that still have games, by level. Each inner dict is an ordered set.
+    # The bot's queues that still have games, by level. Each inner dict is an ordered set.
     levels: dict[int, dict[PairingQueue, None]] = field(default_factory=dict)
     open_games: list[Assignment] = field(default_factory=list)
     concurrency: int = 0  # 0 while it is not present
@@ -181,8 +186,8 @@ class _Bot:
 class Dispatcher:
     """The queues of unstarted games, and the choice of which to start.
 
-    The runner tells it of every change to the bots, the workers and the games, and then calls
-    `assignments`.
+    The runner tells the dispatcher of every change to the bots, the workers and the games, and then
+    calls `assignments`.
     """
 
     def __init__(self, format: Format) -> None:
@@ -260,7 +265,7 @@ class Dispatcher:
     def leave(self, name: str, *, forfeits: bool = False) -> None:
         """Hold back a bot's unstarted games until it arrives again.
 
-        If it `forfeits`, they start without it instead.
+        If `forfeits` is true, those games start without the bot instead.
         """
         bot = self._bot(name)
         bot.concurrency, bot.forfeits, bot.keeps_pace, bot.latency = 0, forfeits, False, None
@@ -326,7 +331,10 @@ class Dispatcher:
             self.mark_all_ready()
 
     def _index(self, queue: PairingQueue) -> None:
-        """File the queue under its level with each of its bots. Call this after changing it."""
+        """File the queue under its level with each of its bots.
+
+        Call this after changing the queue.
+        """
         for bot in map(self._bot, queue.members):
             self._ready[bot] = None
             if queue.numbers:

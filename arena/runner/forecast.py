@@ -1,6 +1,7 @@
 """This module estimates how many requests and how much time a round's remaining games take.
 
-It is behind `arena run --dry-run`. It wakes each bot, and times it on practice requests.
+It is behind `arena run --dry-run`. It wakes each bot (starts or reaches the bot, and waits until it
+answers), and times the bot on practice requests.
 """
 
 import math
@@ -36,7 +37,7 @@ class BotSpeed:
 
     bot: ReadyBot
     request_s: float
-    decisions_per_request: float  # above 1 for a bot that sends plans
+    decisions_per_request: float  # above 1 for a bot that sends several moves in one reply
     fault: BotFault | None  # its first fault in practice, if any
 
 
@@ -47,7 +48,8 @@ class Forecast:
     requests: Counter[str] = field(default_factory=Counter)  # by variant
     bot_requests: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     speeds: dict[str, BotSpeed] = field(default_factory=dict)
-    bot_seconds: dict[str, float] = field(default_factory=dict)  # the least that its games take
+    # The least time that each bot's games take.
+    bot_seconds: dict[str, float] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
     referee_seconds: float = 0.0
     machine_seconds: float = 0.0  # of the launched bots and the referee, on this machine's cores
@@ -80,7 +82,7 @@ async def forecast(tournament: Tournament, due: Sequence[Series], workers: int) 
                     nursery.start_soon(wake, supervisors.of(entrant))
         async with trio.open_nursery() as nursery:
             for bot in sorted(present, key=lambda bot: bot.launched):
-                if bot.launched:  # one at a time, or they would slow each other
+                if bot.launched:  # one at a time, because they would otherwise slow each other
                     await time_one(bot)
                 else:
                     nursery.start_soon(time_one, bot)

@@ -1,9 +1,9 @@
 """This module is a worker process that imports bots' Python functions and calls them directly.
 
-`arena compare` uses it to play without HTTP. It referees one game at a time, in which the other
-bot may be a server. A function that hangs can only be stopped by killing the process, so the worker
-writes each answer to a journal, from which the next process resumes the game. `pool.py` has the
-parent's side.
+`arena compare` uses it to play without HTTP. The worker referees one game at a time, in which the
+other bot may be a server. A function that hangs can only be stopped by killing the process, so the
+worker writes each answer to a journal, from which the next process resumes the game. `pool.py` has
+the parent's side.
 """
 
 import gc
@@ -182,13 +182,15 @@ def _work(parent: Parent[Any]) -> None:
     functions = {each.name: LoadedFunction(each) for each in load.samples}
     functions |= {each.name: LoadedFunction(each) for each in load.functions}
     parent.send([Loaded({name: each.version for name, each in functions.items()})])
-    gc.freeze()  # or a full collection would walk every imported module, on a function's clock
+    # Otherwise a full garbage collection would walk every imported module, and that pause would be
+    # charged to a function's reply time.
+    gc.freeze()
     bots = {name: _FunctionBot(name, each) for name, each in functions.items()}
     trio.run(_play_games, parent, load, bots, files)
 
 
 if __name__ == "__main__":
-    # Messages go out on a copy of standard output. The name keeps the file object alive.
+    # Messages go out on a copy of standard output. The variable `pipe` keeps the file object alive.
     sys.stdout = pipe = os.fdopen(os.dup(1), "w")
     runner: Parent[Any] = Parent(LoadFunctions | PlayGame[msgspec.Raw])
     try:

@@ -1,7 +1,8 @@
-"""Computes the luck of games in worker processes, so that no bot's clock waits for it.
+"""This module computes the luck of games in worker processes, so that it delays no timed bot.
 
 Luck is how much the cards helped each seat, as `analysis/luck.py` measures it. Only the workers
-import that module and the storage, because they are slow to load.
+import that module and the storage, because those modules are slow to load. The *luck file* beside a
+round's store caches each game's luck.
 """
 
 import itertools
@@ -21,7 +22,7 @@ from arena.system.errors import ArenaError
 from arena.system.worker import Worker
 
 _MAX_WORKERS = 8
-_GAMES_PER_WORKER = 16  # fewer are not worth starting a process
+_GAMES_PER_WORKER = 16  # fewer games are not worth starting a process
 _GAMES_PER_READ = 50
 _POLL_S = 0.5
 
@@ -43,7 +44,7 @@ class LuckWorkers:
         return await self._map(luck_of_game, calls, _workers_for(len(games)))
 
     async def fill(self, store: Path, games: int) -> None:
-        """Complete a store's luck file. `games` is about how many games it lacks."""
+        """Complete a store's luck file. `games` is roughly how many games the luck file lacks."""
         parts = _workers_for(games)
         await self._map(fill_luck_file, [(store, part, parts) for part in range(parts)], parts)
 
@@ -86,8 +87,8 @@ class LuckFileFiller:
                 await self._background.start(fill_luck_file, self._store, 0, 1, True)
 
     async def catch_up(self, games: int) -> None:
-        """Complete the file on every core. `games` is about how many games it lacks."""
-        await self.aclose()  # a process cannot raise its priority again, so new ones take over
+        """Complete the luck file on every core. `games` is roughly how many games it lacks."""
+        await self.aclose()  # a process cannot raise its priority again, so new processes take over
         async with aclosing(LuckWorkers()) as workers:
             await workers.fill(self._store, games)
 
@@ -118,7 +119,7 @@ def fill_luck_file(path: Path, part: int = 0, parts: int = 1, for_ever: bool = F
     file, serial = LuckFile(path), 0
     file.read_on()
     while True:
-        # The read is kept short, because SQLite cannot trim its write-ahead log during one.
+        # The read is kept short, because SQLite cannot trim its write-ahead log during a read.
         with read_store(path) as store:
             games = list(itertools.islice(store.games(serial), _GAMES_PER_READ))
             variants = {name: store.played_rules(name) for name in {g.game.variant for g in games}}

@@ -2,6 +2,9 @@
 
 The runner sends requests, and a worker sends back lists of reports. Both ends run the same version
 of the arena, so the messages need not stay compatible.
+
+A *function worker* is a worker that imports bots' Python functions and calls them directly. The
+other workers reach bots over HTTP.
 """
 
 import math
@@ -49,7 +52,11 @@ class LoadFunctions(Struct, tag=True):
 
 
 class PlayGame(Struct, Generic[_Server], tag=True):
-    """A request to play one game. It holds the key of that game's deal, and never the secret."""
+    """A request to play one game.
+
+    It holds the key that shuffles this one game, and never the secret from which all the games'
+    keys are derived.
+    """
 
     deal: Deal
     rules: Rules
@@ -91,7 +98,7 @@ class Interrupted(Struct, tag=True):
 
 
 class BotDown(Struct, tag=True):
-    """A report that a bot seems to be gone, and must be woken before its next game."""
+    """A report that a bot seems to be gone, and must be brought up before its next game."""
 
     bot: str
 
@@ -131,9 +138,9 @@ Report: TypeAlias = GameReport | Ready | Loaded | BotTried | Failed
 class JournalEntry(Struct, array_like=True):
     """One answer in the game that a function worker is playing.
 
-    The worker appends each to its journal, a file of JSON lines, so that a new process can resume
-    the game if this one is killed. While a function is being called, the journal's last line is a
-    number instead: the seconds that the function is allowed.
+    The worker appends each answer to its journal, a file of JSON lines, so that a new process can
+    resume the game if the worker's process is killed. While a function is being called, the
+    journal's last line is a number instead: the seconds that the function is allowed.
     """
 
     seconds: float
@@ -183,7 +190,8 @@ async def receive_batch(
 def this_machine() -> str:
     """Return an id that is equal for processes that share the address 127.0.0.1.
 
-    Containers on one host do not share it, so on Linux the id includes the network namespace.
+    Containers on one host do not share that address, so on Linux the id includes the network
+    namespace.
     """
     try:
         kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()

@@ -73,10 +73,12 @@ class WorkerPool:
 
     def __init__(self, settings: RunnerSettings, events: trio.MemorySendChannel[PoolEvent]) -> None:
         self._settings, self._events = settings, events
-        self._outboxes: dict[Worker, _Outbox] = {}  # of the workers that are ready
+        # The request queues of the workers that are ready.
+        self._outboxes: dict[Worker, _Outbox] = {}
         # Where the answer to each `TryBot` goes, by the worker and the bot.
         self._tries: dict[tuple[Worker, str], trio.MemorySendChannel[str | None]] = {}
-        # For each bot, the other machines that have tried to connect, and why each could not.
+        # For each bot, the other machines that have tried to connect, and why each could not (None
+        # if it could).
         self._problems: dict[str, dict[str, str | None]] = {}
         self._here = this_machine()
 
@@ -122,7 +124,8 @@ class WorkerPool:
     async def drive(self, name: str, link: Link, sharing: int, ready: trio.Event) -> None:
         """Exchange messages with a worker in another process, until it is lost.
 
-        `sharing` is how many workers share its machine's cores. `ready` is set once it can play.
+        `sharing` is how many workers share the cores of this worker's machine. `ready` is set once
+        the worker can play.
         """
         worker, missed_heartbeats = Worker(name, ""), 0
         outbox, unsent = self._new_outbox(sharing)
@@ -161,7 +164,8 @@ class WorkerPool:
 
     def _join(self, worker: Worker, outbox: _Outbox, machine: str) -> None:
         if worker in self._outboxes:
-            raise EOFError  # a second `Ready` means that it has restarted, and lost its games
+            # A second `Ready` means that the worker has restarted, and lost its games.
+            raise EOFError
         worker.machine = machine
         worker.unreachable = {bot for bot in self._problems if not self._reaches(worker, bot)}
         self._outboxes[worker] = outbox
@@ -193,7 +197,7 @@ class WorkerPool:
         return [bot for bot in worker.unreachable if worker.machine not in self._problems[bot]]
 
     async def find_routes(self, ready: "ReadyBot") -> str | None:
-        """Find out which workers can reach a bot. Return a notice if some newly cannot."""
+        """Find out which workers can reach a bot. Return a notice if some workers newly cannot."""
         bot, failed = ready.name, {}
         tried = self._problems.setdefault(bot, {})
         for machine, worker in {each.machine: each for each in self._outboxes}.items():
@@ -231,8 +235,9 @@ class _FunctionProcess:
     """The child process of one function worker, which is replaced if it hangs or dies.
 
     Heartbeats cannot detect a hang here, because a function blocks the worker's event loop for as
-    long as it runs. The worker's journal shows it instead, and lets a new process resume the game
-    with a fault for that move. So the runner never loses this kind of worker.
+    long as it runs. The worker's journal (a file in which it records each call and each answer)
+    shows the hang instead, and lets a new process resume the game with a fault for that move. So
+    the runner never loses this kind of worker.
     """
 
     def __init__(self, settings: RunnerSettings, folder: Path) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class BotRegistry:
-    """The status of each of a round's bots. It outlasts each runner that plays them.
+    """The status of each of a round's bots. It outlasts each runner that plays the bots.
 
     Each bot in `entrants` is in exactly one of `asleep`, `waking`, `present` and `absent`. A bot
     that cannot be reached at all, as when its folder is missing, is only in `absent`.
@@ -26,10 +26,11 @@ class BotRegistry:
 
     def __init__(self, earlier_absences: Mapping[str, str] | None = None) -> None:
         self.entrants: dict[str, Entrant] = {}
-        self.asleep: dict[str, None] = {}  # an ordered set. Each is woken once it has a game
+        self.asleep: dict[str, None] = {}  # an ordered set. Each bot is woken once it has a game
         self.waking: set[str] = set()
         self.present: dict[str, ReadyBot] = {}
-        self.absent: dict[str, Absent] = {}  # these are not woken again unless that is asked for
+        # These are not woken again unless a caller asks for that.
+        self.absent: dict[str, Absent] = {}
         self.to_wake: set[str] = set()  # these are woken anew, even if they have no game to play
         self.forfeiting: frozenset[str] = frozenset()
         # What each bot's latest waking found: why it was absent, or None if it was present.
@@ -40,7 +41,7 @@ class BotRegistry:
     def in_play(self, on_change: Callable[[Collection[str]], None]) -> Iterator[None]:
         """Call `on_change` with the names of the bots that change, while a runner plays.
 
-        On leaving, the bots that the runner woke are marked as asleep.
+        When the block ends, the bots that the runner woke are marked as asleep.
         """
         self._on_change = on_change
         try:
@@ -86,7 +87,10 @@ class BotRegistry:
         self._notify(changed)
 
     def wake(self, bots: Iterable[str]) -> None:
-        """Have the bots woken anew, even if absent. That is how a ladder learns their versions."""
+        """Have the bots woken anew, even if they are absent.
+
+        Waking a bot finds out its version, so this is how a ladder learns of new versions.
+        """
         names = (self.entrants.keys() & bots) - self.waking - self.forfeiting
         self.to_wake |= names
         for bot in names & self.absent.keys():

@@ -1,7 +1,11 @@
 """This module reserves a bot or the cores for work that would disturb a game.
 
 Such work is a team's test of its bot, or a build. No new game starts on a reserved resource, and
-the work waits for the games that are using it. So it never slows down a bot whose clock is running.
+the work waits for the games that are using it. So the work never slows down a bot whose reply is
+being timed.
+
+A *request* here is a reservation that is made for a team. Requests are rationed, so that teams
+cannot keep games from being played.
 """
 
 from collections import Counter
@@ -14,7 +18,8 @@ import trio
 
 from arena.bots.entrant import Entrant, Hosted
 
-_JOIN_S = 30.0  # for this long after a team's request for a resource, other requests may share it
+# For this long after a team's request for a resource, other requests may share the reservation.
+_JOIN_S = 30.0
 _LONGEST_PRIORITY_S = 60.0  # the longest that games then have priority over new requests
 _POLL_S = 0.02
 
@@ -78,10 +83,10 @@ class Reservations:
 
     @asynccontextmanager
     async def reserve(self, resource: Resource) -> AsyncIterator[None]:
-        """Wait until no game uses the resource, and keep games off it inside the block."""
+        """Wait until no game uses the resource, and start no such game inside the block."""
         self._change_holders(resource, +1)
         try:
-            while self._is_in_a_game(resource):  # noqa: ASYNC110, it is rare and brief
+            while self._is_in_a_game(resource):  # noqa: ASYNC110, the wait is rare and brief
                 await trio.sleep(_POLL_S)
             yield
         finally:

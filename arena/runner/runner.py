@@ -1,7 +1,9 @@
 """This module plays the games that a format has due, and yields their results.
 
-The runner joins three parts. The waker brings the bots up, the dispatcher chooses which game starts
-on which worker, and the pool carries messages to and from the workers.
+The runner joins three parts. The waker *wakes* the bots, which means starting or reaching each one
+until it answers. A bot is then *present*, or *absent* if it never answered. The dispatcher chooses
+which game starts on which worker, and the pool carries messages to and from the workers, which
+referee the games. A game is *open* while a worker is playing it.
 """
 
 from __future__ import annotations
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
     from arena.bots.http.bot import ReadyBot
     from arena.bots.supervisor import Supervisors
 
-# The first games wait for more bots only until none has arrived for this long.
+# The first games wait for more bots to wake, but only until no bot has arrived for this long.
 _GATHER_S = 2.0
 _OUTAGE = "Every seat was out of reach at once, so the referee dealt the game again."
 
@@ -48,16 +50,16 @@ class _OpenGame(NamedTuple):
 
 
 Event: TypeAlias = "ReadyBot | Absence | Wait | LinkWait | FinishedGame"
-# None only makes the runner look for games to start.
+# A message of None only makes the runner look for games to start.
 _Message: TypeAlias = PoolEvent | Woken | None
 
 
 class Runner:
     """An async iterator that plays a format's games. Make one with `running`.
 
-    It yields each bot that is woken or found absent, each wait for a bot's rate limit or link, and
-    each finished game. Games start only while the caller is waiting for the next event, so handle
-    each without delay.
+    It yields each bot that is woken or found absent, each wait for a bot's rate limit or for its
+    `arena connect` link, and each finished game. Games start only while the caller is waiting for
+    the next event, so handle each event without delay.
     """
 
     def __init__(
@@ -86,7 +88,8 @@ class Runner:
         self._uncounted: deque[FinishedGame] = deque()  # results that the format has yet to get
         self._events: deque[Event] = deque()
         if settings.functions:
-            self._workers_ready.set()  # theirs start in `gather`, and need no routes to be found
+            # Function workers start in `gather`, and need no check of which bots they can reach.
+            self._workers_ready.set()
         else:
             nursery.start_soon(self._start_workers)
         self.waker = Waker(
@@ -117,8 +120,8 @@ class Runner:
     async def gather(self) -> None:
         """Wait for the workers and for most bots, so that the first games start together.
 
-        If one absent bot would stop the run, wait for all of them. This also starts the function
-        workers, so a runner with `settings.functions` plays nothing until it is called.
+        If one absent bot would stop the run, wait for all the bots. This also starts the function
+        workers, so a runner with `settings.functions` plays nothing until `gather` is called.
         """
         await self._workers_ready.wait()
         while self._bots.waking and not (self._must_stop or self._dispatcher.is_draining):
@@ -149,7 +152,7 @@ class Runner:
 
     @property
     def is_idle(self) -> bool:
-        """Whether iterating would end at once. A change to its bots makes it busy again."""
+        """Whether iterating would end at once. A change to the bots can make it false."""
         has_messages = self._inbox.statistics().current_buffer_used
         return self._must_stop or not (self._open or has_messages or self.waker.awaits_a_bot)
 
@@ -157,7 +160,7 @@ class Runner:
     def _must_stop(self) -> bool:
         if self._settings.if_absent == "stop":
             return bool(self.absent) or self._format.is_finished
-        # A team's withdrawal can finish the round. Its games in play must still be completed.
+        # A team's withdrawal can finish the round. The games in play must still be completed.
         return self._format.is_finished and not self._open
 
     def _start_games(self) -> None:
@@ -201,7 +204,7 @@ class Runner:
                     self.versions[name] = ready.hello.version
             case WorkerJoined(worker):
                 self._dispatcher.slots.workers.append(worker)
-                # Waking them again shows whether its machine can reach them.
+                # Waking these bots again shows whether the new worker's machine can reach them.
                 for name in self._pool.untried_from(worker):
                     self.waker.bot_down(name)
                 self._dispatcher.mark_all_ready()
@@ -211,7 +214,7 @@ class Runner:
             self._dispatcher.mark_all_ready()
 
     def _finish(self, opened: _OpenGame, record: GameRecord) -> None:
-        """Accept a game's result, or queue the game again if an outage spoiled it."""
+        """Accept a game's result, or queue the game again if no seat could be reached."""
         self.excused += record.excused
         deal, scheduled = opened.request.deal, opened.assignment.game
         # A bot is never woken while it has a game open, so these are the versions that played.
@@ -260,7 +263,7 @@ class Runner:
         self._workers_ready.set()
 
     async def _start_function_workers(self) -> None:
-        """Start a function worker for each core, but no more than a server can serve at once."""
+        """Start a function worker for each core, up to the lowest concurrency of any HTTP bot."""
 
         async def start_one() -> None:
             loaded = await self._nursery.start(self._pool.run_function_worker)

@@ -1,8 +1,11 @@
 """This module wakes the bots that a runner needs, and tells the dispatcher which can play.
 
 To wake a bot is to start it if the arena launches it, and to send it practice requests until it
-answers. If the launched bots do not all fit into memory, they run in waves. A wave ends only once
-it has played all that it can, so that bots are seldom restarted.
+answers. The bot is then *present*, or *absent* if it never answered. A *reservation* keeps games
+off a bot or off the cores, while a team's test or a build uses them.
+
+If the launched bots do not all fit into memory, they run in groups, called *waves*. A wave ends
+only once its bots have played all the games that they can, so that bots are seldom restarted.
 """
 
 from __future__ import annotations
@@ -81,7 +84,9 @@ class MemoryBudget:
         wanted = list(filter(None, (self._sizes.keys() & group for group in groups)))
         if not wanted or any(group <= self.wave for group in wanted):
             return set()
-        before, self.wave = self.wave, wanted[0]  # even if it is too large, or it would never play
+        # The most urgent group runs even if it is too large for the memory, because otherwise it
+        # would never play.
+        before, self.wave = self.wave, wanted[0]
         for group in wanted:
             if self._fit(self.wave | group):
                 self.wave |= group
@@ -114,18 +119,18 @@ class Waker:
         """Start watching for crashes. `supervisors` may be None if no bot is a server.
 
         `post` queues a message for the runner, which hands a `Woken` back to `woken` and a
-        `BotDown` to `bot_down`. Posting None makes it look for games to start.
+        `BotDown` to `bot_down`. Posting None makes the runner look for games to start.
         """
         self._format, self._dispatcher, self._supervisors = format, dispatcher, supervisors
         self._settings, self._nursery, self._say = settings, nursery, settings.say
         self._bots, self._reservations = bots, reservations
         self._post, self._find_routes = post, find_routes
-        self._entered: dict[str, BotSupervisor] = {}  # every bot that it has ever had
+        self._entered: dict[str, BotSupervisor] = {}  # every bot that this waker has ever had
         self._attempts: dict[str, trio.CancelScope] = {}  # the wakings that are under way
         self._reserved: set[str] = set()  # the bots that a reservation holds back
         self._failures = FailureLimit(settings.say)
         self._memory = MemoryBudget(settings.memory_mb)
-        self._stopping = 0  # bots of the last wave, whose memory is not free yet
+        self._stopping = 0  # how many bots of the previous wave have not freed their memory yet
         if supervisors is not None:
             supervisors.builds.taking_cores = partial(reservations.reserve, Shared.CORES)
             nursery.start_soon(self._watch_crashes, supervisors)
@@ -145,7 +150,8 @@ class Waker:
                 known = self._entered.get(name)
                 has_moved = known and known.latest != entrant and isinstance(known.entrant, Hosted)
                 if has_moved and name in self._attempts:
-                    self._attempts[name].cancel()  # or it would keep trying the old address
+                    # Otherwise the attempt would keep trying the old address.
+                    self._attempts[name].cancel()
                 assert self._supervisors is not None
                 self._entered[name] = self._supervisors.of(entrant)
                 self._memory.enter(entrant)
@@ -255,7 +261,7 @@ class Waker:
     def woken(self, name: str, outcome: ReadyBot | Absent | None) -> ReadyBot | Absence | None:
         """Record the outcome of a waking, and return the event for the runner to yield, if any."""
         del self._attempts[name]
-        if name not in self._bots.waking:  # it was taken out meanwhile
+        if name not in self._bots.waking:  # the bot was taken out of the round meanwhile
             return None
         if outcome is None:
             self._bots.mark_asleep(name)

@@ -47,7 +47,7 @@ Requests: TypeAlias = list[WorkerRequest[ReadyBot]]
 async def work(
     next_requests: Callable[[], Awaitable[Requests]], report: Callable[[Report], object]
 ) -> NoReturn:
-    """Carry out the runner's requests until this is cancelled. The first must be a `Setup`."""
+    """Carry out the runner's requests until this is cancelled. A `Setup` must come first."""
     requests: Requests = []
     while not requests:
         requests = await next_requests()
@@ -97,8 +97,9 @@ class _Games:
             report = Interrupted(deal.game, failure.bot, failure.what)
         finally:
             self._open.subtract(players.keys())
-            # Close a bot's connections after its last game here. Another worker may get its share
-            # of the bot's concurrency, and idle connections count towards that.
+            # Close a bot's connections after its last game here. A bot's concurrency (the most
+            # requests that it takes at once) is divided among the workers. Another worker may get
+            # this worker's share, and idle connections count towards the concurrency.
             for name, player in players.items():
                 if not self._open[name]:
                     await player.aclose()
@@ -119,7 +120,10 @@ class _Games:
                 self._report(Latencies(latency))
 
     def _player(self, bot: ReadyBot, slots: int) -> Player:
-        """Return the bot's player, which is made anew if its details or slots have changed."""
+        """Return the bot's player, which is made anew if `bot` or `slots` has changed.
+
+        `slots` is how many requests this worker may send the bot at once.
+        """
         if self._players.get(bot.name, ())[1:] != (bot, slots):
             self._players[bot.name] = self._referee.player(HttpBot(bot), slots), bot, slots
         return self._players[bot.name][0]

@@ -1,5 +1,4 @@
-"""This module renders a game's replay page, and builds the frames that replay.js plays on that
-page.
+"""This module renders a game's replay page, and builds the frames that replay.js plays.
 
 A frame lists the changes that one move makes to the card table, so the script needs no rules.
 
@@ -9,8 +8,8 @@ counts: the draw pile's cards, and the cards set aside from completed building p
 
 A frame is `[source, target, card, *changes]`: the card leaves the place `source`, and lands on the
 place `target`. Then come the changes, each `[place, kept, *added]`: cut the place down to `kept`
-numbers, then append the `added` numbers. A move that takes no card is `[stock, PASSED or FORFEITED,
-0, ...]`.
+numbers, then append the `added` numbers. A move that takes no card is
+`[stock, PASSED or FORFEITED, 0, ...]`.
 """
 
 from collections.abc import Sequence
@@ -137,7 +136,10 @@ def frames_of(played: PlayedGame, rules: Rules) -> ReplayFrames:
 
 @lru_cache(maxsize=8192)
 def _move_and_frame(token: str, stock: int, first_building: int) -> tuple[Move | None, Frame]:
-    """Return a token's move and the start of its frame. `stock` is the mover's stock's place."""
+    """Return a token's move and the start of its frame.
+
+    `stock` is the number of the place that holds the mover's stock.
+    """
     move = None if token == FORFEIT else from_token(token)
     if isinstance(move, Play):
         offset = int(move.source == "hand") if move.from_pile is None else 2 + move.from_pile

@@ -77,9 +77,10 @@ class GameIndex:
         self._numbers.append(self._outlines.setdefault(outline, len(self._outlines)))
 
     def find(self, filters: Filters, before: int) -> Found:
-        """Return the page of matches below the serial number `before`, or the latest page for 0.
+        """Return the page of matches below the serial number `before`.
 
-        Paging by serial keeps a page the same while new games come in.
+        If `before` is 0, return the latest page. Paging by serial keeps a page the same while new
+        games come in.
         """
         serials = self._serials
         if any(filters):
