@@ -64,7 +64,8 @@ def test_interrupted_games_get_new_cards_and_ids(cup, serve_bot):
 def test_a_full_disk_leaves_the_store_whole(cup, steady):
     import resource
 
-    cup.write({"a": steady.url, "b": steady.url}, games=200)
+    # How soon the limit is reached depends on how many games each commit holds.
+    cup.write(bots := {"a": steady.url, "b": steady.url}, games=100_000)
     with cup.start(
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600_000,) * 2)
     ) as run:
@@ -73,9 +74,8 @@ def test_a_full_disk_leaves_the_store_whole(cup, steady):
     assert "free space" in errors
     assert "Traceback" not in errors
     kept = cup.stored()
-    assert 0 < len(kept) < 200
-    cup.run()
-    assert cup.stored()[: len(kept)] == kept
+    cup.write(bots, games=2 * (len(kept) // 2 + 10)).run()
+    assert 0 < len(kept) < len(cup.stored()) and cup.stored()[: len(kept)] == kept
     cup.assert_verifies()
 
 
