@@ -119,7 +119,7 @@ class _Bar(Progress):
 @click.option("--fresh", is_flag=True, help="Start over. The old store is renamed.")
 @click.option("--forfeit-absent", is_flag=True, help="Absent bots forfeit the games that are left.")
 @click.option(
-    "--close", is_flag=True, help="Keep the table as it is. A ladder plays its closing games."
+    "--close", is_flag=True, help="Freeze the standings. A ladder plays its closing games."
 )
 @click.option("--workers", type=int, metavar="N", help="Referee processes. [default: to suit]")
 @click.option("--dask", metavar="ADDRESS", help="Play on the Dask cluster with this scheduler.")
@@ -299,7 +299,7 @@ def _variants_table(plan: Plan, due: Sequence[Series], expected: Forecast) -> st
             expected.requests[name],
         )
         rows.append([printable(name), *(f"{figure:,}" for figure in figures)])
-    return _table(("Variant", "Seats", "Tables", "Games", "To play", "Requests"), rows)
+    return _table(("Variant", "Seats", "Pairings", "Games", "To play", "Requests"), rows)
 
 
 def _bots_table(expected: Forecast) -> str:
@@ -322,7 +322,7 @@ def _bots_table(expected: Forecast) -> str:
 def _expected_duration(expected: Forecast) -> str:
     """Return a sentence that gives the run's expected duration, and what limits it."""
     if not any(expected.bot_seconds.values()):
-        return "No table has all its bots present, so there is no expected duration."
+        return "No pairing has all its bots present, so there is no expected duration."
     # An opponent of the slowest bot may need just as long for its games, but is not the cause. So
     # ties go to the bot with the slower replies.
     slowest = max(

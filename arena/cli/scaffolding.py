@@ -61,7 +61,7 @@ drop_worst = 1                      # once more rounds than this are finished
 final = {final}
 """
 _FINAL = """\
-# The season's table seeds it, and its bots are those of the rounds.
+# The season's standings seed it, and its bots are those of the rounds.
 name = "Final"
 format = "knockout"
 seeding = {season}
@@ -78,10 +78,10 @@ TEMPLATE = """\
 
 # name = "Winter Cup"         # default: this file's name
 variants = ["classic", "junior-2"]  # `arena variants` lists the presets
-games = 10                    # per table and variant; more games give tighter ratings
+games = 10                    # per pairing and variant; more games give tighter ratings
 analysis = true               # rate skill apart from luck, and show each bot its mistakes
 # ranking = "skill"           # rank by results less their luck; default "results"
-# max_tables = 200            # tables of 3 or more seats: past this many, a balanced selection
+# max_tables = 200            # with 3 or more seats, play at most this many pairings
 # deals = "paired"            # play each deal once per seat rotation; default "independent"
 # seed = "rehearsal"          # repeatable deals, but guessable, so not for contests
 # roster = "teams.csv"        # more bots, from the columns name, url and optionally token
