@@ -117,7 +117,7 @@ def field() -> _Rows:
     bots, dice = [f"bot {number:03}" for number in range(300)], random.Random(0)
     start = time.process_time()
     select_pairings(bots, 4, 200)
-    yield "300 bots: choosing 200 tables of four", f"{time.process_time() - start:.1f} s"
+    yield "300 bots: choosing 200 pairings of four", f"{time.process_time() - start:.1f} s"
 
     start, running, results = time.process_time(), list[Assignment](), Counter[DealResult]()
     variants = {"v": VariantPlan(rules=PRESETS["classic"], games=2, tables=None)}

@@ -1,5 +1,6 @@
 """Times `arena compare` of the Python starter with sample:greedy, start-up included."""
 
+import itertools
 import json
 import os
 import statistics
@@ -7,13 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.rig import children_cpu
 
 _ROUNDS = 3
+_WAYS = {"over HTTP": "starter", "as a function": "starter/bot.py:choose"}
 
 
 class _Timed(NamedTuple):
@@ -39,22 +42,28 @@ def _compare(python: str, bot: str, folder: Path) -> _Timed:
 
 
 def time_comparisons() -> Iterator[tuple[str, str]]:
-    """Measure the comparison over HTTP and as functions, and check that the results agree."""
-    other = os.environ.get("BASELINE_PYTHON")
-    rounds = []
+    """Measure the comparison over HTTP and as functions, and check that all results agree."""
+    pythons = list(filter(None, (sys.executable, os.environ.get("BASELINE_PYTHON"))))
+    runs: dict[tuple[str, str], list[_Timed]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as name:
         new = [sys.executable, "-m", "arena", "new", "starter", "--lang", "python"]
         subprocess.run(new, cwd=name, check=True, capture_output=True)
-        for _ in range(_ROUNDS):
-            slow = _compare(other or sys.executable, "starter", Path(name))
-            fast = _compare(sys.executable, "starter/bot.py:choose", Path(name))
-            if fast.pairs != slow.pairs:
-                sys.exit(f"The results differ: {fast.pairs} and, over HTTP, {slow.pairs}.")
-            rounds.append((slow, fast))
-    yield "games", str(2 * sum(fast.pairs))
-    titles = f"over HTTP{', by BASELINE_PYTHON' if other else ''}", "as a function"
-    for title, runs in zip(titles, zip(*rounds, strict=True), strict=True):
-        wall_s, cpu_s = (statistics.median(run[part] for run in runs) for part in (0, 1))
-        yield title, f"{wall_s:.1f} s, and {cpu_s:.1f} s of CPU"
-    ratios = sorted(slow.wall_s / fast.wall_s for slow, fast in rounds)
-    yield "times as fast", f"{statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})"
+        for _, way, python in itertools.product(range(_ROUNDS), _WAYS, pythons):
+            runs[way, python].append(_compare(python, _WAYS[way], Path(name)))
+    results = {tuple(run.pairs) for each in runs.values() for run in each}
+    if len(results) > 1:
+        sys.exit(f"The results differ: {results}.")
+    yield "games", str(2 * sum(results.pop()))
+    for way in _WAYS:
+        own = runs[way, sys.executable]
+        wall_s, cpu_s = (statistics.median(run[part] for run in own) for part in (0, 1))
+        yield way, f"{wall_s:.1f} s, and {cpu_s:.1f} s of CPU"
+        for other in pythons[1:]:
+            yield f"{way}, time over BASELINE_PYTHON's", _ratio(own, runs[way, other])
+    yield "HTTP's time over a function's", _ratio(*(runs[way, sys.executable] for way in _WAYS))
+
+
+def _ratio(runs: Sequence[_Timed], others: Sequence[_Timed]) -> str:
+    """Describe the median and the range of the ratios between the times of each round."""
+    ratios = sorted(run.wall_s / other.wall_s for run, other in zip(runs, others, strict=True))
+    return f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
