@@ -249,7 +249,8 @@ def _find_header(
 ) -> _Header | None:
     """Return the roster's header, or None if it has none.
 
-    Each separator is tried until a header appears, so that titles and data cannot mislead.
+    The separator is the one under which the headings are recognised. Counting separators in the
+    text would not do, because titles and cells may contain other ones.
     """
     for number, line in enumerate(text.split("\n"), 1):
         if len(line) > _MAX_LINE_LENGTH:

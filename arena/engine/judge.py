@@ -55,7 +55,8 @@ NEXT_POSITIONS = 60  # where the search of the next line stops branching
 # A line's chance is a blend. The evaluator and the champion's network were trained separately, so
 # their errors differ and partly cancel.
 CHAMPION_WEIGHT = 0.15
-# Unlike the guesses, the first pass reflects what rivals tend to keep in hand.
+# The guesses deal rivals random hands. In the first pass, the network instead assumes the kind of
+# hand that rivals kept in its training games, so that estimate keeps some weight.
 FIRST_PASS_WEIGHT = 0.2
 LOOK_AHEAD_WEIGHT = 0.75  # less than 1, because so few guesses leave some noise
 
@@ -145,7 +146,8 @@ class _FirstPass(NamedTuple):
     options: Options
     rows: Array
     leads: Array
-    champions: Array  # the leads again, with the seat's own as the champion's network sees it
+    # A copy of `leads`, in which this seat's lead is replaced by the champion network's estimate.
+    champions: Array
     # The lines' numbers, with the best line first.
     order: list[int]
     behind: Array  # how far each line is behind the best, in stock cards
@@ -203,8 +205,8 @@ class Judge:
     def look_ahead(self, line: Line) -> float:
         """Return the line's chance to win, corrected by playing the best next line in each guess.
 
-        The evaluator is most often wrong about what a seat can do at once, which a search finds
-        out.
+        The evaluator is most often wrong about which plays are possible on the very next line,
+        and a search finds exactly that.
         """
         rules = self._rules
         if not rules.hand or not stock_sizes(rules, line.guesses).all():
@@ -246,7 +248,8 @@ class Judge:
         rules, own = self._rules, self._view.players[self._view.seat]
         rows = rows_after(rules, np.array([self._outlook.row]), [options.positions])
         leads, sizes = self._evaluator.leads(rules, rows), stock_sizes(rules, rows)
-        # The champion says what a line adds to the lead that the stocks show now.
+        # The champion scores how many stock cards a line gains. Adding the present difference in
+        # stock sizes turns that into a lead.
         now = min(rival.stock_size for rival in self._outlook.rivals) - own.stock_size
         lead, champions = own_lead(leads, sizes), leads.copy()
         champions[:, 0] += (difference := now + options.scores - lead) * (sizes[:, 0] > 0)
@@ -257,8 +260,8 @@ class Judge:
     def _with_guesses(self, first_pass: _FirstPass, few: Sequence[int]) -> list[Line]:
         """Value the lines numbered `few` by guessing the hidden cards.
 
-        Chances are averaged, and not leads, since the lead in a guess that wins would swamp the
-        rest.
+        Chances are averaged, and not leads. If the guessed cards end the game, the lead is
+        extreme, and one such guess would dominate a mean of leads.
         """
         rules, rows = self._rules, first_pass.rows[few]
         guesses, sizes = self._guesses(rows), stock_sizes(rules, rows)

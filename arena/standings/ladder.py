@@ -1,6 +1,8 @@
 """Computes a ladder's standings, in which each version of a bot is rated separately.
 
-Once the ladder has closed, only its closing games count, and they are rated like any other round.
+When the ladder closes, every bot plays a fresh set of "closing games". From then on only those
+count, and they are rated like any other round.
+
 In this module a "part" is a variant's name, or `OVERALL` for all variants together. An "entry"
 records that bots came, went or changed version. A "fit" computes all the ratings from the results.
 A bot's "skill" is its rating once the estimated luck of the cards is taken out of its results.
@@ -143,8 +145,9 @@ class LadderTally(Tally):
             for seat, version in enumerate(played):
                 if version is not None:
                     version.totals[part].add(game, rules, seat, latency[seat] if latency else {})
-            # A game of a paired deal is withheld until the deal's other games are played, so it can
-            # become public after one of its versions was replaced. Such a game is not rated.
+            # With paired deals, the same cards are played from each seat, and no game is public
+            # until all of them are played. So a game can arrive here after one of its versions was
+            # replaced. Such a game is not rated.
             if all(
                 each and each is self._current(bot)
                 for bot, each in zip(game.seats, played, strict=True)

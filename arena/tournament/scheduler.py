@@ -60,7 +60,8 @@ class Scheduler:
         self._held: dict[int, trio.CancelScope] = {}
         self._granted: set[int] = set()
         self._waiting: list[Logged] = []  # the organiser's actions that are yet to be carried out
-        self._choices: dict[str, Logged] = {}  # the last start, pause or step, by slug
+        # The organiser's last start, pause or step ("show the next game") of each round, by slug.
+        self._choices: dict[str, Logged] = {}
         # The keys of the actions that were handled, whose outcomes may not be in the organiser's
         # log yet.
         self._taken: set[str] = set()
@@ -71,11 +72,12 @@ class Scheduler:
         self._edits: object = None  # the same, for the files that people and the site change
         self._settings_stamps: object = None  # the same, for the tournament files at the last tick
         self._must_reread = True
-        self._season_source: object = None  # what the season's own files were last made from
+        # The states from which the season's standings were last published.
+        self._season_source: object = None
         # None unless the season's last publishing succeeded.
         self._season_files: tuple[str, ...] | None = None
         self._publishing_season = trio.Lock()
-        self._errors: dict[str, str] = {}  # by the step that failed
+        self._errors: dict[str, str] = {}  # by the name of the method that failed
         self._status = Status()
         self._tick_due = trio.Event()
 
@@ -151,13 +153,13 @@ class Scheduler:
             self._report(status)
         self._status = status
 
-    async def _noting_error(self, step: Callable[[], Awaitable[None]]) -> None:
-        """Run a step, and keep its error for the site's status until the step next succeeds."""
+    async def _noting_error(self, method: Callable[[], Awaitable[None]]) -> None:
+        """Call `method`, and keep its error for the site's status until it next succeeds."""
         try:
-            await step()
-            self._errors.pop(step.__name__, None)
+            await method()
+            self._errors.pop(method.__name__, None)
         except ArenaError as error:
-            self._errors[step.__name__] = str(error)
+            self._errors[method.__name__] = str(error)
 
     async def _reread(self) -> None:
         """Read the rounds' files again if one of them has changed.
@@ -183,8 +185,8 @@ class Scheduler:
         has_changed, now = stamps != self._stamps, trio.current_time()
         if has_changed or self._must_reread or now > self._read_at + health_checks.PING_S:
             self._stamps, self._read_at, self._must_reread = stamps, now, False
-            # The organiser's log is read first, so that the teams are read after every action that
-            # the log lists.
+            # Some actions change the teams file. Reading the organiser's log first ensures that the
+            # teams that are read next include the effect of each action in that log.
             await self._noting_error(self._read_log)
             await self._noting_error(self._read_file)
             for scheduled in self._rounds.values():

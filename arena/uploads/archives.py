@@ -255,7 +255,8 @@ def _checked_parts(name: str) -> Parts:
     """Return the components of a member's name, or refuse one that leads out of the archive."""
     name = name.replace("\\", "/")
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
-    # A drive such as C: is refused at any depth, since unpacking may take off the folders above it.
+    # A drive such as C: is refused at any depth. Unpacking strips the folders that wrap the whole
+    # upload, which could move the drive to the start of the path.
     if parts and (".." in parts or re.search(r"^/|(^|/)[A-Za-z]:", name)):
         raise ArenaError(
             f"the entry {quoted(name)} leads out of its folder. Zip the bot's folder itself."
