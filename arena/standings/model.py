@@ -116,8 +116,8 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     entries: list[Entry] | None = None  # only for a ladder
     actions: list[Ruling] = field(default_factory=list)
     analysis: Analysis | None = None
-    # `phase` and `events` are None for the games of `arena compare`, and for a round whose store has
-    # no log, because release 0.1 or 0.2 was the last to write to it.
+    # `phase` and `events` are None for the games of `arena compare`, and for a round whose store
+    # has no log, because release 0.1 or 0.2 was the last to write to it.
     phase: Phase | None = None
     events: list[PublicEvent] | None = None
 
