@@ -142,7 +142,7 @@ def test_a_table_that_changes_after_its_final_is_warned_of_and_still_verifies(tm
     season.run("--forfeit-absent")
     later = [write_round(tmp_path, n, bots | {"b": NOWHERE}, limits={"startup_s": 1}) for n in "xy"]
     write_season(tmp_path, [week, *later], final="final.toml")
-    assert "has changed since the final was seeded" in season.run("--forfeit-absent").output
+    assert "have changed since the final was seeded" in season.run("--forfeit-absent").output
     assert "NOT seeded in the order" in season.assert_verifies()
 
 
