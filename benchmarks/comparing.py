@@ -56,7 +56,8 @@ def time_comparisons() -> Iterator[tuple[str, str]]:
     yield "games", str(2 * sum(results.pop()))
     for way in _WAYS:
         own = runs[way, sys.executable]
-        wall_s, cpu_s = (statistics.median(run[part] for run in own) for part in (0, 1))
+        wall_s = statistics.median(run.wall_s for run in own)
+        cpu_s = statistics.median(run.cpu_s for run in own)
         yield way, f"{wall_s:.1f} s, and {cpu_s:.1f} s of CPU"
         for other in pythons[1:]:
             yield f"{way}, time over BASELINE_PYTHON's", _ratio(own, runs[way, other])
