@@ -4,6 +4,7 @@ import gzip
 import socket
 import ssl
 import struct
+import sys
 import threading
 import time
 
@@ -125,7 +126,12 @@ FAILURES = {
     "bad chunk": (lambda _: CHUNKED + b"zz\r\n", "bad_reply", "not HTTP"),
     "not JSON": (lambda _: http(b"<html>"), "bad_reply", "not JSON"),
     "empty": (lambda _: http(b""), "bad_reply", "empty"),
-    "deep nesting": (lambda _: http(b"[" * 50_000), "bad_reply", "nested"),
+    # Python 3.14 and later parse as deep as the stack allows, and may reach the end of this body.
+    "deep nesting": (
+        lambda _: http(b"[" * 50_000),
+        "bad_reply",
+        "nested" if sys.version_info < (3, 14) else "JSON",
+    ),
     "wrong shape": (lambda _: http({"move": {"action": "discard"}}), "bad_reply", '"card"'),
     "gzip bomb": (lambda _: http(BOMB, headers=b"Content-Encoding: gzip\r\n"), "bad_reply", "gzip"),
     "one byte too long": (lambda _: http(FIRST_MOVE.ljust(65_537)), "bad_reply", "64 KiB"),
