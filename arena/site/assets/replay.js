@@ -86,7 +86,10 @@
     if (following && frames.length) reveal(position);
     // Browsers limit how often the address may change, so the update is debounced.
     clearTimeout(addressTimer);
-    if (!wantsMistakes && (position || location.hash)) addressTimer = setTimeout(() => history.replaceState(null, "", link.href), 350);
+    // If a link has changed the address meanwhile, its hashchange may still be due, and must see it.
+    const { hash } = location;
+    const updateAddress = () => location.hash === hash && history.replaceState(null, "", link.href);
+    if (!wantsMistakes && (position || hash)) addressTimer = setTimeout(updateAddress, 350);
   }
 
   // Scrolls as little as will show what the caption is about. If not all fits, the later parts win.
