@@ -136,7 +136,7 @@ async def test_no_launched_bot_plays_while_the_cores_are_reserved(cup, steady):
     cup.write({"a": steady.url, "b": steady.url, "launched": {"sample": "random"}}, games=2)
     async with playing(cup) as driven:
         driven.scheduler.receive(Requests({1: Shared.CORES}, []))
-        await until(lambda: cup.count() >= 2 and driven.status.rounds["cup"].present)
+        await until(lambda: cup.count() >= 2 and len(driven.status.rounds["cup"].present) >= 2)
         assert (driven.status.granted, driven.status.rounds["cup"].present) == ([1], ["a", "b"])
         assert (driven.status.rounds["cup"].waking, cup.count()) == ([], 2)
         driven.scheduler.receive(Requests({}, []))

@@ -147,7 +147,7 @@ def follow_the_final(organiser, room, final):
         return organiser.browser.get(f"{organiser.url}/{address}")
 
     projector, team = room.tabs.values()
-    shows(projector, ".score", "Semi-final")
+    shows(projector, "h2.score", "Semi-final")
     expect(projector.locator(".match.now p").first).to_have_css(
         "padding-top", "0px"
     )  # projector.css
@@ -202,6 +202,6 @@ def follow_the_final(organiser, room, final):
     champion = published(final)["overall"][0]["bot"]
     shows(projector, "h2", f"{champion} won the final")
     projector.keyboard.press("ArrowRight")
-    shows(projector, ".score", f"{champion} wins")
+    shows(projector, "h2.score", f"{champion} wins")
     shows(team, "#round-final", re.compile(r"Cup.*Of \d game", re.S))
     room.check("10-over")
