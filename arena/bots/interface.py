@@ -42,7 +42,7 @@ class BotFault(Exception):
 
 
 class NoReply(BotFault):
-    """No complete reply arrived. A stall of the referee itself can cause this too."""
+    """The fault of sending no complete reply. A stall of the referee can cause it too."""
 
     def __init__(self, kind: FaultKind, detail: str, received: bytes = b"") -> None:
         super().__init__(kind, detail, received)

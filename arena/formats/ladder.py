@@ -62,7 +62,7 @@ class Ladder(RoundFormat):
         return before is not None and game.number >= before[game.variant, game.members]
 
     def can_replay(self, game: Scheduled) -> bool:
-        """Once the ladder has closed, only its closing games count and can be replayed."""
+        """Return whether a game can be played again. After closing, only closing games can."""
         return not self.is_closing or self.is_closing_game(game)
 
     def describe(self) -> str:

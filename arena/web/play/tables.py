@@ -228,11 +228,11 @@ def _numbered(bots: Sequence[Bot]) -> list[str]:
 
 
 class NoSuchTable(Exception):
-    """No open table has that id."""
+    """Raised when no open table has the id that was asked for."""
 
 
 class NotOwnTable(Exception):
-    """The table was opened by another browser."""
+    """Raised when a browser asks for a table that another browser opened."""
 
 
 class Tables:
